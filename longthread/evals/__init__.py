@@ -1,0 +1,1 @@
+"""Offline measurement of evidence recall."""

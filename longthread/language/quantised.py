@@ -1,0 +1,112 @@
+"""Serve an embedding model through its int8 ONNX copy, with no PyTorch in the process."""
+
+import hashlib
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from pydantic import BaseModel
+
+from longthread.errors import UnavailableError
+from longthread.language.embedding import Vectors, unit
+
+MODEL_FILE = "model.onnx"
+TOKENIZER_FILE = "tokenizer.json"
+MANIFEST_FILE = "manifest.json"
+_RECIPE = 1  # raise it when `quantise` makes something else, so that old copies are not reused
+
+log = logging.getLogger(__name__)
+
+
+class QuantisedCopy(BaseModel):
+    """What `quantise` made of a model."""
+
+    folder: Path = Path()
+    unusable: str | None = None
+    """Why sentence-transformers must serve this model itself."""
+    max_tokens: int = 0
+    query_prompt: str = ""
+    document_prompt: str = ""
+    mean_cosine: float = 0.0
+
+
+def quantised_copy(name: str, cache_dir: Path) -> QuantisedCopy:
+    """The cached copy of a model. The first call makes it, in a child process that takes PyTorch's memory with it."""
+    local = Path(name).expanduser()
+    files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
+    folder = cache_dir / "models" / hashlib.sha256(repr((name, files, _RECIPE)).encode()).hexdigest()[:16]
+    manifest = folder / MANIFEST_FILE
+    if not manifest.exists():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / "lock"):
+                if not manifest.exists():
+                    _make(name, folder)
+        except OSError as error:
+            return QuantisedCopy(unusable=f"cannot write to {folder} ({error.strerror}); set LONGTHREAD_CACHE_DIR")
+    return QuantisedCopy.model_validate_json(manifest.read_bytes()).model_copy(update={"folder": folder})
+
+
+def _make(name: str, folder: Path) -> None:
+    log.info("Fetching and preparing %s. This happens once and takes about a minute.", name)
+    command = [sys.executable, "-m", "longthread.language.quantise", name, str(folder)]
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if child.returncode:
+        lines = child.stderr.strip().splitlines()
+        raise UnavailableError(lines[-1] if lines else f"Preparing {name!r} ended with status {child.returncode}.")
+
+
+def usable_cores() -> int:
+    """The cores this process may use: its affinity, within any container quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no such file, or "max"
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, -(-int(quota) // int(period)))
+    return cores
+
+
+def _yield_to_requests() -> None:
+    """Lower this thread's priority. Only Linux keeps one per thread."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
+
+
+class QuantisedEmbedder:
+    """One unpadded text per call and one single-threaded call per core, which beats batching on a CPU."""
+
+    def __init__(self, name: str, copy: QuantisedCopy) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        self.name = name
+        self._copy = copy
+        self._tokenizer = Tokenizer.from_file(str(copy.folder / TOKENIZER_FILE))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(copy.max_tokens)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(
+            str(copy.folder / MODEL_FILE), options, providers=["CPUExecutionProvider"]
+        )
+        self._pool = ThreadPoolExecutor(usable_cores(), "longthread-embed", _yield_to_requests)
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        if query:  # somebody is waiting: do not queue behind an import
+            return unit(np.stack([self._one(self._copy.query_prompt + text) for text in texts]))
+        return unit(np.stack(list(self._pool.map(self._one, [self._copy.document_prompt + text for text in texts]))))
+
+    def _one(self, text: str) -> Vectors:
+        """A text beyond the model's length limit gets the mean of its pieces."""
+        first = self._tokenizer.encode(text)
+        pieces = [np.array([piece.ids], dtype=np.int64) for piece in (first, *first.overflowing)]
+        return np.sum([self._session.run(None, {"ids": ids})[0][0] * ids.size for ids in pieces], 0, np.float32)  # type: ignore[no-any-return]

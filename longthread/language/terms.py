@@ -1,0 +1,81 @@
+"""The one analyser behind keyword search, in both deployments.
+
+English words are stemmed; Chinese gives its characters and their pairs, which needs no dictionary and so finds
+any name; an identifier gives itself whole and then its parts.
+"""
+
+import functools
+import re
+import threading
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+
+import Stemmer
+
+from longthread.language.word_lists import IRREGULAR_FORMS, STOP_CHARACTERS, STOP_WORDS
+
+CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
+_LETTER = rf"[^\W_{CJK}]"
+_TOKEN = re.compile(rf"[{CJK}]+|{_LETTER}+(?:(?:[-./:@'’]|_+){_LETTER}+)*[+#]{{0,2}}")
+_PART = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{CJK}]+|\d+")
+_IS_CJK = re.compile(f"[{CJK}]")
+_CLITIC = re.compile(r"['’](?:s|m|d|re|ve|ll)$", re.IGNORECASE)
+_LONGEST_TERM = 128
+
+# BM25's saturation and length normalisation. Qdrant supplies the inverse document frequency.
+_K1, _B, _TYPICAL_TERMS = 1.2, 0.6, 60
+
+_stemmer = Stemmer.Stemmer("english")
+_stemming = threading.Lock()
+
+
+def terms(text: str) -> list[str]:
+    """The searchable terms of a text, in order and with repeats."""
+    found: list[str] = []
+    for token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
+        found += _cjk_terms(token) if token[0] >= "\u3040" and _IS_CJK.match(token) else _word(token[:_LONGEST_TERM])
+    return found
+
+
+def _cjk_terms(run: str) -> list[str]:
+    singles = [character for character in run if character not in STOP_CHARACTERS]
+    pairs = (run[at : at + 2] for at in range(len(run) - 1))
+    return singles + [pair for pair in pairs if pair not in STOP_WORDS and not STOP_CHARACTERS.issuperset(pair)]
+
+
+@functools.lru_cache(maxsize=100_000)
+def _word(token: str) -> tuple[str, ...]:
+    token = _CLITIC.sub("", token).replace("’", "").replace("'", "")
+    parts = _PART.findall(token)
+    words = [token] if parts == [token] else [token, *parts]
+    return tuple(dict.fromkeys(_stem(word) for word in map(_fold, words) if word not in STOP_WORDS))
+
+
+def _fold(word: str) -> str:
+    """Lower case, without accents."""
+    return "".join(c for c in unicodedata.normalize("NFD", word.casefold()) if not unicodedata.combining(c))
+
+
+def _stem(word: str) -> str:
+    if not word.isalpha():
+        return word
+    with _stemming:
+        return str(_stemmer.stemWord(IRREGULAR_FORMS.get(word, word)))
+
+
+def term_id(term: str) -> int:
+    return zlib.crc32(term.encode())
+
+
+def document_vector(found: Iterable[str]) -> dict[int, float]:
+    """The BM25 weights of a chunk's terms."""
+    counts = Counter(map(term_id, found))
+    damping = _K1 * (1 - _B + _B * counts.total() / _TYPICAL_TERMS)
+    return {term: count * (_K1 + 1) / (count + damping) for term, count in counts.items()}
+
+
+def query_vector(found: Iterable[str], weight: float = 1.0) -> dict[int, float]:
+    """A lone Chinese character says less than a word, and its pairs already count it."""
+    return {term_id(term): weight * (0.5 if len(term) == 1 and _IS_CJK.match(term) else 1.0) for term in found}

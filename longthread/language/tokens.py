@@ -1,0 +1,98 @@
+"""Token counts by tiktoken, from bundled vocabularies, so that no network is needed."""
+
+import base64
+import functools
+import gzip
+import hashlib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from typing import Any
+
+import tiktoken
+
+from longthread.errors import ConfigurationError
+from longthread.records.base import to_json
+from longthread.records.context import Encoding
+from longthread.records.messages import call_arguments
+
+MESSAGE_TOKENS = 4
+"""The markers around a message, and its role."""
+REPLY_TOKENS = 3
+"""The markers that open the model's reply."""
+CALL_TOKENS = 8
+IMAGE_TOKENS = {"low": 85, "high": 1445}
+"""What OpenAI bills for a low-detail image, and the most for any other: eight tiles of 170, plus 85."""
+
+_SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+# Each vocabulary's SHA-256 and splitting pattern. A test holds both against tiktoken's own definitions.
+_VOCABULARIES = {
+    "o200k_base": (
+        "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+        rf"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIX}|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIX}"
+        r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    ),
+    "cl100k_base": (
+        "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+        rf"'(?i:[sdmt]|ll|ve|re)|{_LEAD}+\p{{L}}++"
+        r"|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
+    ),
+}
+# tiktoken's regex engine panics on a run of about a million like characters, so longer texts are counted in slices.
+_SLICE_CHARS = 400_000
+_SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its parts
+
+
+class TokenCounter:
+    """Counts text, and chat messages with their framing. Control strings such as <|endoftext|> are plain text."""
+
+    def __init__(self, name: Encoding) -> None:
+        digest, pattern = _VOCABULARIES[name]
+        table = gzip.decompress((files(__package__) / "vocabularies" / f"{name}.tiktoken.gz").read_bytes())
+        if hashlib.sha256(table).hexdigest() != digest:
+            raise ConfigurationError(f"The bundled {name} vocabulary is damaged. Reinstall Longthread.")
+        fields = table.split()
+        ranks = dict(zip(map(base64.b64decode, fields[::2]), map(int, fields[1::2]), strict=True))
+        self.name = name
+        self._encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+
+    def count(self, text: str) -> int:
+        if len(text) <= _SLICE_CHARS:
+            return len(self._encoding.encode_ordinary(text))
+        starts = range(0, len(text), _SLICE_CHARS)
+        return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)
+
+    def head(self, text: str, tokens: int) -> str:
+        """A beginning of `text` that takes at most `tokens`."""
+        text = text[: min(max(tokens, 0) * 8, _SLICE_CHARS)]
+        while text and (found := self.count(text)) > tokens:
+            text = text[: min(len(text) - 1, len(text) * tokens // found)]
+        return text
+
+    def message(self, message: Mapping[str, Any]) -> int:
+        content = message.get("content") or ""
+        total = MESSAGE_TOKENS + (self.count(content) if isinstance(content, str) else sum(map(self._part, content)))
+        for key in ("name", "tool_call_id"):
+            if message.get(key):
+                total += 1 + self.count(message[key])
+        for call in message.get("tool_calls") or ():
+            target = call.get("function") or call["custom"]
+            total += CALL_TOKENS + sum(map(self.count, (call["id"], target["name"], call_arguments(target))))
+        return total
+
+    def messages(self, messages: Iterable[Mapping[str, Any]]) -> int:
+        return REPLY_TOKENS + sum(map(self.message, messages))
+
+    def _part(self, part: Mapping[str, Any]) -> int:
+        if part["type"] == "text":
+            return self.count(part["text"]) + _SEAM_TOKENS
+        if part["type"] == "image_url":
+            image = part.get("image_url")
+            return IMAGE_TOKENS["low" if isinstance(image, dict) and image.get("detail") == "low" else "high"]
+        return self.count(to_json(part))
+
+
+@functools.cache
+def token_counter(name: Encoding = "o200k_base") -> TokenCounter:
+    return TokenCounter(name)

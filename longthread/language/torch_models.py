@@ -1,0 +1,58 @@
+"""Models run by sentence-transformers itself. PyTorch is imported only when one is loaded."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from longthread.errors import UnavailableError
+from longthread.language.embedding import Vectors, unit
+
+
+def load_model(kind: str, name: str, setting: str) -> Any:
+    """Load a `SentenceTransformer` or a `CrossEncoder` in float32: bfloat16 is many times slower on most CPUs."""
+    import sentence_transformers
+    import torch
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    loader = getattr(sentence_transformers, kind)
+    options = {"model_kwargs": {"dtype": torch.float32}}
+    try:
+        try:
+            return loader(name, local_files_only=True, **options)
+        except (OSError, ValueError):
+            return loader(name, **options)
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise UnavailableError(
+            f"Cannot load the model {name!r}: {cause} Check the name and the connection to huggingface.co, "
+            f"or set {setting} to a folder that holds the model."
+        ) from error
+
+
+class TorchEmbedder:
+    """The model as published, on a GPU when there is one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.model = load_model("SentenceTransformer", name, "LONGTHREAD_EMBEDDING_MODEL")
+        self._busy = threading.Lock()  # its tokenizer cannot be shared between threads
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        encode = self.model.encode_query if query else self.model.encode_document
+        with self._busy:
+            pieces = [self._pieces(text) for text in texts]
+            vectors = encode([piece for group in pieces for piece in group], show_progress_bar=False)
+        groups = np.split(vectors, np.cumsum([len(group) for group in pieces])[:-1])
+        return unit(np.stack([group.mean(axis=0) for group in groups]))
+
+    def _pieces(self, text: str) -> list[str]:
+        """Halve a text until each piece is within the model's length limit, so that none of it is cut off."""
+        limit = self.model.max_seq_length
+        if len(text) < 16 or not limit or len(self.model.tokenizer.encode(text)) <= limit:
+            return [text]
+        middle = len(text) // 2
+        return self._pieces(text[:middle]) + self._pieces(text[middle:])

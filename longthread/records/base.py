@@ -1,0 +1,130 @@
+"""Field types and the validation that all records share."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from longthread.errors import InvalidInputError
+
+MAX_ID_CHARS = 256
+MAX_NESTING = 64
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_NOT_IN_IDS = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+
+def storable(text: str) -> str:
+    """Replace NUL and lone surrogates, which databases and tokenizers refuse. Offsets do not move."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def to_json(value: Any, *, sort_keys: bool = False) -> str:
+    """Compact JSON that is valid UTF-8 and reads back exactly, lone surrogates included."""
+    text = json.dumps(
+        value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), sort_keys=sort_keys, default=_plain
+    )
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, frozenset):
+        return sorted(value)
+    raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+def require_json(value: T) -> T:
+    """Refuse what JSON cannot carry (NaN, objects, endless nesting) while the caller can still be told."""
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list | tuple)
+            for child in (node.values() if isinstance(node, dict) else node)
+        ]
+        if not level:
+            break
+    else:
+        raise ValueError(f"is nested more than {MAX_NESTING} levels deep")
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"must be JSON: {error}") from None
+    return value
+
+
+def _identifier(value: str) -> str:
+    if not 0 < len(value) <= MAX_ID_CHARS:
+        raise ValueError(f"must have 1 to {MAX_ID_CHARS} characters")
+    if _NOT_IN_IDS.search(value):
+        raise ValueError("must not contain control characters or lone surrogates")
+    return value
+
+
+def _integer_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _in_utc(moment: datetime) -> datetime:
+    # The margins leave room for date arithmetic at either end.
+    if not 1000 <= moment.year <= 9000:
+        raise ValueError("must lie between the years 1000 and 9000")
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment
+
+
+def check_id(value: str, field: str) -> str:
+    """Validate an id that arrives as a plain argument."""
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{field}: must be text, not {type(value).__name__}", field=field)
+    try:
+        return _identifier(value)
+    except ValueError as error:
+        raise InvalidInputError(f"{field}: {error}", field=field) from None
+
+
+Identifier = Annotated[str, BeforeValidator(_integer_as_text), AfterValidator(_identifier)]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+"""A time with its UTC offset, which decides what "yesterday" means. Without one it is taken as UTC."""
+
+
+class Record(BaseModel):
+    """An immutable value. An unknown field is an error, so a misspelt option is not silently ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Page(Record, Generic[T]):
+    """One page of a listing. Pass `next_cursor` back for the next; it is None on the last."""
+
+    items: list[T]
+    next_cursor: str | None = None
+
+
+def invalid(problems: Iterable[Mapping[str, Any]], prefix: str = "") -> InvalidInputError:
+    """Turn pydantic's list of problems into one error that names the first few fields."""
+    named = []
+    for problem in problems:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+        named.append((storable(prefix + "".join(steps)).lstrip("."), problem["msg"].removeprefix("Value error, ")))
+    text = "; ".join(f"{field}: {cause}" if field else cause for field, cause in named[:3])
+    more = f" (and {len(named) - 3} more)" if len(named) > 3 else ""
+    return InvalidInputError(text + more, field=named[0][0] or None)
+
+
+def parse(model: type[M], data: object, prefix: str = "") -> M:
+    """Validate `data`, raising InvalidInputError. `prefix` says where it stands in the request."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise invalid(error.errors(), prefix) from None

@@ -1,0 +1,159 @@
+"""Requests to the read path, and its answers."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from longthread.records.base import Identifier, Moment, Record
+from longthread.records.messages import Role
+
+DEFAULT_BUDGET = 32_000
+MAX_BUDGET = 2_000_000
+
+Encoding = Literal["o200k_base", "cl100k_base"]
+Effort = Literal["fast", "thorough"]
+Stage = Literal[
+    "keyword", "dense", "feedback", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
+    "summaries", "memories",
+]  # fmt: skip
+"""The parts of the read path that can be switched off, to measure what each is worth."""
+Plan = Literal["acknowledge", "carry_on", "reach_back", "sum_up"]
+Outcome = Literal["kept", "in_window", "duplicate", "ranked_too_low", "out_of_budget"]
+
+
+class Filters(Record):
+    """Limits on what search may return. Unlike a date in the query, which only boosts, these exclude."""
+
+    session_id: Identifier | None = None
+    role: Role | None = None
+    since: Moment | None = None
+    """Said at or after this time."""
+    until: Moment | None = None
+    """Said before this time."""
+
+
+class SearchRequest(Filters):
+    query: str
+    limit: int = Field(10, ge=1, le=1000)
+    now: Moment | None = None
+    """The moment against which "last week" is read. Default: the clock."""
+    effort: Effort = "fast"
+    """`thorough` adds a local cross-encoder."""
+
+
+class ContextRequest(Record):
+    input: str
+    """The new input. It becomes the last message, word for word, and is not stored."""
+    session_id: Identifier | None = None
+    """The session whose recent turns, summaries and task state belong in the context."""
+    system: str | None = None
+    """The caller's system text. It becomes the first message, word for word."""
+    budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
+    """The most tokens that the messages may take, framing included."""
+    now: Moment | None = None
+    """The moment against which "last week" is read. Default: the clock."""
+    agent_id: Identifier | None = None
+    """Adds this agent's private memories and state to the shared ones."""
+    encoding: Encoding | None = None
+    """The tiktoken vocabulary to count with. Default: the server's setting."""
+    window_tokens: int | None = Field(None, ge=0)
+    """A cap on the recent window, in tokens."""
+    window_messages: int | None = Field(None, ge=0)
+    """A cap on the recent window, in messages."""
+    effort: Effort = "fast"
+    """`thorough` adds a local cross-encoder."""
+    filters: Filters = Filters()
+    """Limits on the recalled history."""
+    without: frozenset[Stage] = frozenset()
+    """Stages to switch off, for an ablation."""
+    trace: bool = False
+    """Explain the result: rewrites, route, and the fate of each candidate."""
+
+
+class Passage(Record):
+    """A word-for-word quotation from one message."""
+
+    text: str
+    session_id: str
+    message_id: str
+    role: Role
+    speaker: str
+    created_at: datetime
+    start: int
+    """With `end`, the character offsets of the quotation in the message's text."""
+    end: int
+    score: float
+    """Higher is better. Comparable within one answer only."""
+
+
+class SearchResults(Record):
+    results: list[Passage]
+    notices: list[str] = []
+    """Anything that made this answer less than complete."""
+
+
+class Period(Record):
+    """A stretch of time that a text names: from `start` up to, not including, `end`."""
+
+    start: datetime
+    end: datetime
+
+
+class Rewrite(Record):
+    """What the rewriter added to the input."""
+
+    queries: list[str]
+    """The texts searched for. The first is the input, or its gist when it is long."""
+    subject: str | None = None
+    """What a follow-up takes from the recent turns."""
+    periods: list[Period] = []
+    speakers: list[str] = []
+    entities: list[str] = []
+
+
+class Route(Record):
+    """How the budget was shared out."""
+
+    plan: Plan
+    reason: str
+    shares: dict[str, int]
+    """The tokens offered to each section. What one leaves goes to the others."""
+
+
+class Candidate(Record):
+    """A span of history that was considered, and what became of it."""
+
+    session_id: str
+    message_id: str
+    start: int
+    end: int
+    tokens: int
+    score: float
+    found_by: list[str]
+    outcome: Outcome
+
+
+class Trace(Record):
+    rewrite: Rewrite
+    route: Route
+    candidates: list[Candidate]
+    """Best first."""
+    milliseconds: dict[str, float]
+
+
+class Context(Record):
+    """What to send to the model."""
+
+    messages: list[dict[str, Any]]
+    """Ready for an OpenAI-compatible chat endpoint."""
+    tokens: int
+    """All of `messages`, framing included. Never more than `budget`."""
+    budget: int
+    sections: dict[str, int]
+    """The tokens each section took. They add up to `tokens`."""
+    passages: list[Passage] = []
+    """The recalled history with its sources, in the order shown."""
+    notices: list[str] = []
+    """Anything that made this context less than complete: fallbacks, cuts, work still pending."""
+    trace: Trace | None = None

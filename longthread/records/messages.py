@@ -1,0 +1,175 @@
+"""Chat messages, as callers send them and as they are stored."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, field_validator, model_validator
+
+from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
+
+MAX_BATCH_MESSAGES = 10_000
+MAX_MESSAGE_CHARS = 32_000_000
+
+Role = Literal["system", "developer", "user", "assistant", "tool", "function"]
+
+_OURS = {"id", "created_at", "time_inferred", "machine_written"}
+_ESSENTIAL = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
+
+
+class Message(Record):
+    """An OpenAI chat message, with an optional id and time. Other keys are kept as sent."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: Role
+    content: str | list[dict[str, Any]] | None = None
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+    id: Identifier | None = None
+    """Unique within the session. Sending it again adds nothing. Generated when absent."""
+    created_at: Moment | None = None
+    """When it was said. Default: when it is stored, marked as inferred."""
+    time_inferred: bool = False
+    """`created_at` is a guess, not something the source recorded."""
+    machine_written: bool = False
+    """A program wrote this `user` message. It is searchable, but says nothing about the user."""
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _content_shape(cls, content: object) -> object:
+        if content is None or isinstance(content, str):
+            return content
+        if not isinstance(content, list):
+            raise ValueError("must be text, a list of content parts, or null")
+        for number, part in enumerate(content):
+            if not isinstance(part, dict) or not isinstance(part.get("type"), str):
+                raise ValueError(f'part {number} must be an object such as {{"type": "text", "text": "..."}}')
+            if part["type"] == "text" and not isinstance(part.get("text"), str):
+                raise ValueError(f'part {number} has type "text" but no "text"')
+        return content
+
+    @field_validator("tool_calls")
+    @classmethod
+    def _call_shape(cls, calls: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+        for number, call in enumerate(calls or ()):
+            target = call.get("function") or call.get("custom")
+            if not isinstance(call.get("id"), str):
+                raise ValueError(f'call {number} needs an "id"')
+            if not isinstance(target, dict) or not isinstance(target.get("name"), str):
+                raise ValueError(f'call {number} needs a "function" with a "name"')
+        return calls
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        extra = self.model_extra or {}
+        require_json([self.content if isinstance(self.content, list) else None, self.tool_calls, extra])
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("tool_calls: only an assistant message can make tool calls")
+        if "content" not in self.model_fields_set and self.role != "assistant":
+            raise ValueError(f'content: a {self.role} message needs "content"')
+        return self
+
+    def body(self) -> dict[str, Any]:
+        """The OpenAI part of the message, as it was sent."""
+        extra = self.model_extra or {}
+        return {
+            key: value for key, value in self if key not in _OURS and (key in self.model_fields_set or key in extra)
+        }
+
+
+def digest_of(body: Mapping[str, Any]) -> str:
+    """Equal for two messages that say the same, whatever null or bookkeeping keys a client added."""
+    essence = {key: body[key] for key in _ESSENTIAL if body.get(key)}
+    return hashlib.blake2b(to_json(essence, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+def text_of(body: Mapping[str, Any]) -> str:
+    """What a message says, for indexing and quoting. Media become placeholders, never base64."""
+    content = body.get("content") or body.get("refusal") or ""
+    lines = [_part_text(part) for part in content] if isinstance(content, list) else [str(content)]
+    targets = [call.get("function") or call["custom"] for call in body.get("tool_calls") or ()]
+    if isinstance(body.get("function_call"), dict):
+        targets.append(body["function_call"])
+    lines += [f"{target.get('name')}({call_arguments(target)})" for target in targets]
+    return storable("\n".join(line for line in lines if line))
+
+
+def call_arguments(target: Mapping[str, Any]) -> str:
+    """The arguments of a function call, or the input of a custom call, as text."""
+    arguments = target.get("arguments", target.get("input", ""))
+    return arguments if isinstance(arguments, str) else to_json(arguments)
+
+
+def _part_text(part: Any) -> str:
+    if not isinstance(part, dict):
+        return str(part)
+    text = part.get("text", part.get("refusal"))
+    if isinstance(text, str):
+        return text
+    kind = str(part.get("type"))
+    return f"[{next((media for media in ('image', 'audio') if media in kind), kind)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A stored message with its place in the history."""
+
+    pk: int
+    session_pk: int
+    seq: int
+    id: str
+    body: dict[str, Any]
+    created_at: datetime
+    time_inferred: bool = False
+    machine_written: bool = False
+
+    @property
+    def role(self) -> Role:
+        role: Role = self.body["role"]
+        return role
+
+    @property
+    def speaker(self) -> str:
+        return storable(self.body.get("name") or self.role)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.body)
+
+    @property
+    def from_user(self) -> bool:
+        """The user wrote it, rather than a model, a tool or a program using the user's role."""
+        return self.role == "user" and not self.machine_written
+
+    def message(self) -> Message:
+        flags = {flag: True for flag in ("time_inferred", "machine_written") if getattr(self, flag)}
+        return Message.model_validate({**self.body, "id": self.id, "created_at": self.created_at, **flags})
+
+
+class Added(Record):
+    """The outcome of a committed write."""
+
+    added: int
+    duplicates: int
+    ids: list[str]
+    """One id for each message sent, in order, duplicates included."""
+
+
+class Status(Record):
+    """How far the background work for one user has come."""
+
+    messages: int
+    pending: int
+    """Jobs waiting or running. 0 when all background work is done."""
+    failed: int
+    """Jobs that used up their retries."""
+    backlog: dict[str, int] = {}
+    """For each kind of job, the messages it has yet to process. Without "index", all is keyword-searchable."""
+    errors: list[str] = []
+    """The latest causes of failed and retried jobs."""
+    notices: list[str] = []
+    """Fallbacks in force, such as an LLM that does not answer."""

@@ -1,0 +1,120 @@
+"""Find the cases in files and folders. A format is known by its structure, not by the file's name."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.evals import benchmarks
+from longthread.evals.cases import Case
+from longthread.evals.labelled_lines import read_labelled_lines
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_BEAM_QUESTIONS = Path("probing_questions", "probing_questions.json")
+
+
+class UnknownFormatError(InvalidInputError):
+    """The file is none of the labelled formats."""
+
+
+def load_cases(path: Path) -> Iterator[Case]:
+    """The cases in a file, or in the JSON files below a folder."""
+    for file in data_files(path):
+        yield from read_file(file)
+
+
+def data_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InvalidInputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.suffix in _SUFFIXES and file.is_file())
+    return sorted(file for file in found if file.parts[-2:] != _BEAM_QUESTIONS.parts)
+
+
+def read_file(file: Path) -> list[Case]:
+    try:
+        return [case for case in _cases(file) if case.lines]
+    except InvalidInputError as error:
+        raise type(error)(f"{file}: {error}") from None
+
+
+def _cases(file: Path) -> list[Case]:
+    text = _read(file)
+    rows = [(number, row) for number, row in enumerate(text.split("\n"), start=1) if row.strip()]
+    if rows and _is_json_lines(rows[0][1], more=len(rows) > 1):
+        return read_labelled_lines(file.stem, ((number, _parse(row, number)) for number, row in rows))
+    data = _parse(text)
+    first = data[0] if isinstance(data, list) and data else data
+    keys = set(first) if isinstance(first, dict) else set()
+    entries = data if isinstance(data, list) else [data]
+    if {"conversation", "qa"} <= keys:
+        return _each("LoCoMo", entries, benchmarks.read_locomo)
+    if {"session_1", "qa"} <= keys:
+        return _each("REALTALK", entries, lambda chat: benchmarks.read_realtalk(file.stem, chat))
+    if "haystack_sessions" in keys:
+        return _each("LongMemEval", entries, benchmarks.read_longmemeval)
+    if {"batch_number", "turns"} <= keys:
+        folder = file.resolve().parent
+        name, probes = f"beam-{folder.parent.name}-{folder.name}", _beam_probes(folder)
+        return _each("BEAM", [entries], lambda batches: benchmarks.read_beam(name, batches, probes))
+    raise UnknownFormatError(
+        "not LoCoMo, REALTALK, BEAM, LongMemEval or Longthread's JSON Lines. For a chat without questions, add --plant."
+    )
+
+
+def _is_json_lines(first_row: str, *, more: bool) -> bool:
+    if not first_row.lstrip().startswith("{"):
+        return False
+    try:
+        keys = set(json.loads(first_row))
+    except (ValueError, RecursionError):
+        # The opening of an indented document, or else a damaged first line.
+        return more and first_row.rstrip().endswith("}")
+    if keys & {"role", "question", "evidence"} and "haystack_sessions" not in keys:
+        return True
+    if more:
+        raise UnknownFormatError(
+            'line 1: expected an object with "role" (a message) or "question". For another chat format, add --plant.'
+        )
+    return False
+
+
+def _each(kind: str, entries: list[Any], read: Callable[[Any], Case]) -> list[Case]:
+    cases = []
+    for number, entry in enumerate(entries, start=1):
+        try:
+            cases.append(read(entry))
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+            cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
+            where = f"entry {number}: " if len(entries) > 1 else ""
+            raise InvalidInputError(f"{where}looks like {kind}, but {cause}") from None
+    return cases
+
+
+def _beam_probes(folder: Path) -> Any:
+    try:
+        return _parse(_read(folder / _BEAM_QUESTIONS))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"a BEAM chat needs {_BEAM_QUESTIONS} beside it: {error}") from None
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidInputError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnknownFormatError(f"line {line}: not UTF-8 text. For a chat export, add --plant.") from None
+
+
+def _parse(text: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise InvalidInputError(f"{where}: not valid JSON ({error.msg})") from None
+    except (ValueError, RecursionError):
+        raise InvalidInputError(f"line {first_line}: the JSON is nested too deeply, or a number is too long") from None

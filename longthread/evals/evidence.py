@@ -1,0 +1,63 @@
+"""Judge from a context's text alone how much of each labelled message it holds.
+
+A message is known by its phrases of six words (or Chinese and Japanese characters) that no other message has, so a
+citation, a paraphrase or shared boilerplate earns nothing, and half a message earns about half. A message without a
+phrase of its own is known by all its phrases, and a shorter one by its whole wording.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from longthread.evals.cases import Case, Question
+from longthread.records.messages import text_of
+
+PHRASE_WORDS = 6
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORDS = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+
+Phrase = tuple[str, ...]
+
+
+def context_text(messages: Iterable[Mapping[str, Any]]) -> str:
+    """All that a model would read in these chat messages."""
+    return "\n".join(map(text_of, messages))
+
+
+def _split(text: str) -> list[str]:
+    return _WORDS.findall(text.casefold())
+
+
+def _phrases(words: Sequence[str], size: int = PHRASE_WORDS) -> Iterator[Phrase]:
+    return zip(*(words[offset:] for offset in range(size)), strict=False)
+
+
+class EvidenceJudge:
+    """Knows the messages that a case's questions point to."""
+
+    def __init__(self, case: Case) -> None:
+        labelled = {one for question in case.questions for one in (*question.evidence, *question.outdated)}
+        wordings = {line.id: _split(line.text) for line in case.lines if line.id in labelled}
+        phrases = {key: set(_phrases(words)) or {tuple(words)} for key, words in wordings.items()}
+        wanted = set[Phrase]().union(*phrases.values())
+        holders: Counter[Phrase] = Counter()
+        for line in case.lines:
+            holders.update(wanted.intersection(_phrases(_split(line.text))))
+        self._prints = {key: {one for one in own if holders[one] == 1} or own for key, own in phrases.items()}
+
+    def shares(self, message_ids: Iterable[str], text: str) -> dict[str, float]:
+        """For each labelled message, the share of it that `text` holds, from 0 to 1."""
+        prints = {key: self._prints[key] for key in message_ids}
+        wanted = set[Phrase]().union(*prints.values())
+        words = _split(text)
+        found: set[Phrase] = set()
+        for size in set(map(len, wanted)):
+            found |= wanted.intersection(_phrases(words, size))
+        return {key: len(own & found) / len(own) for key, own in prints.items()}
+
+    def recall(self, question: Question, text: str) -> float:
+        """The mean share of the question's evidence that `text` holds."""
+        return fmean(self.shares(question.evidence, text).values())

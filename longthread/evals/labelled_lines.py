@@ -1,0 +1,96 @@
+"""The JSON Lines format for a history and questions of one's own. docs/harness.md describes it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pydantic import Field
+
+from longthread.errors import InvalidInputError
+from longthread.evals.cases import Case, Line, Question
+from longthread.records.base import Identifier, Moment, Record, parse, storable
+from longthread.records.messages import Message, text_of
+
+_UNDATED_START = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+class _Place(Record):
+    case: Identifier | None = None
+    session: Identifier = "default"
+
+
+class _QuestionLine(Record):
+    case: Identifier | None = None
+    question: str = Field(min_length=1)
+    evidence: list[Identifier] = Field(min_length=1)
+    outdated: list[Identifier] = []
+    category: Identifier = "general"
+    answer: str | int | float | None = None
+    now: Moment | None = None
+
+
+@dataclass
+class _Draft:
+    lines: dict[str, Line] = field(default_factory=dict)
+    questions: dict[int, Question] = field(default_factory=dict)
+    """By line number."""
+
+
+def line_of(message: Message, line_id: str, session: str, previous: Line | None) -> Line:
+    """A message without a time is put a second after the one before it, so that runs repeat exactly."""
+    body = message.body() | {flag: True for flag in ("time_inferred", "machine_written") if getattr(message, flag)}
+    said = message.created_at
+    if said is None:
+        said = previous.created_at + timedelta(seconds=1) if previous else _UNDATED_START
+        body["time_inferred"] = True
+    return Line(line_id, session, message.role, text_of(body), said, message.name, body)
+
+
+def read_labelled_lines(default_name: str, rows: Iterable[tuple[int, Any]]) -> list[Case]:
+    """`rows` pairs each parsed line with its number, which any error names."""
+    drafts: dict[str, _Draft] = {}
+    for number, row in rows:
+        try:
+            if not isinstance(row, dict) or not ("question" in row or "role" in row):
+                raise InvalidInputError('expected an object with "role" (a message) or "question"')
+            place = parse(_Place, {key: row[key] for key in ("case", "session") if key in row})
+            draft = drafts.setdefault(place.case or default_name, _Draft())
+            if "role" in row:
+                _add_message(draft, place.session, row)
+            else:
+                draft.questions[number] = _question(parse(_QuestionLine, row))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"line {number}: {error}") from None
+    return [_finish(name, draft) for name, draft in drafts.items()]
+
+
+def _add_message(draft: _Draft, session: str, row: dict[str, Any]) -> None:
+    message = parse(Message, {key: value for key, value in row.items() if key not in ("case", "session")})
+    line_id = message.id or f"#{len(draft.lines) + 1}"
+    if line_id in draft.lines:
+        raise InvalidInputError(f"id: {line_id!r} is used twice. Give each message of a case its own id.")
+    draft.lines[line_id] = line_of(message, line_id, session, next(reversed(draft.lines.values()), None))
+
+
+def _question(row: _QuestionLine) -> Question:
+    if set(row.evidence) <= set(row.outdated):
+        raise InvalidInputError("evidence: must name a message that is not outdated, namely the correction")
+    return Question(
+        text=storable(row.question),
+        evidence=tuple(dict.fromkeys(row.evidence)),
+        category=row.category,
+        answer=None if row.answer is None else storable(str(row.answer)),
+        now=row.now,
+        outdated=tuple(dict.fromkeys(row.outdated)),
+    )
+
+
+def _finish(name: str, draft: _Draft) -> Case:
+    for number, question in draft.questions.items():
+        for label in (*question.evidence, *question.outdated):
+            if label not in draft.lines:
+                raise InvalidInputError(f"line {number}: case {name!r} has no message with the id {label!r}")
+            if not draft.lines[label].text.strip():
+                raise InvalidInputError(f"line {number}: message {label!r} has no text, so it cannot be evidence")
+    return Case(name, tuple(draft.lines.values()), tuple(draft.questions.values()))

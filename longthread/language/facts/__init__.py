@@ -1,43 +1,28 @@
-"""Lasting facts, preferences and standing instructions in a user's message, found by grammar alone."""
+"""Lasting facts, preferences and standing instructions in a user's message, found by grammar alone.
+
+Precision comes first: what is missed here is still in the history, while a wrong memory misleads every later context.
+`benchmarks/distillation.py` measures both.
+"""
 
 import re
 
+from longthread.language.facts import chinese, english
+from longthread.language.facts.own_words import own_sentences
+from longthread.language.facts.profile import profile_fields
 from longthread.language.facts.statement import Statement
-from longthread.language.sentences import sentence_spans
 
 __all__ = ["Statement", "profile_fields", "statements"]
 
-_FOREIGN = re.compile(r"<\w+[ >]|```|^You are |^你是一", re.MULTILINE)
-_FACT = re.compile(
-    r"(?:my name is|i live in|i work (?:as|at|for)|i(?:'m| am) allergic)\b|我(?:叫|住在|对.{1,9}过敏)", re.I
-)
-_PREFERENCE = re.compile(r"i (?:prefer|love|like|hate)\b|我(?:很|不|最)?喜欢", re.I)
-_INSTRUCTION = re.compile(r"(?:please )?(?:always|never|from now on)\b|以后", re.I)
-_CONDITION = re.compile(r"\bwhen(?:ever)? [^,.]+", re.I)
-_FIELDS = {
-    "name": re.compile(r"(?:[Mm]y name is |我叫)(\w+)"),
-    "location": re.compile(r"(?:I live in |我住在)(\w+)"),
-}
+_HAN = re.compile(r"[\u4e00-\u9fff]")
 
 
 def statements(text: str) -> list[Statement]:
-    """What is worth remembering of one message that a user wrote, in the order said."""
-    foreign = _FOREIGN.search(text)
+    """What is worth remembering of one message that a user wrote, in the order said and without overlaps."""
     found = []
-    for start, end in sentence_spans(text[: foreign.start()] if foreign else text):
-        said = text[start:end]
-        if said.endswith(("?", "？")):
-            continue
-        if _INSTRUCTION.match(said):
-            condition = _CONDITION.search(said)
-            found.append(Statement("instruction", start, end, said, condition[0] if condition else None))
-        elif _PREFERENCE.match(said):
-            found.append(Statement("preference", start, end, said, None))
-        elif _FACT.match(said):
-            found.append(Statement("fact", start, end, said, None))
+    for offset, sentence in own_sentences(text):
+        claims = list(chinese.claims(sentence)) if _HAN.search(sentence) else []
+        source = text[offset : offset + len(sentence)]
+        for kind, start, end, limit in claims or english.claims(sentence):
+            condition = source[limit[0] : limit[1]] if limit else None
+            found.append(Statement(kind, offset + start, offset + end, source[start:end], condition))
     return found
-
-
-def profile_fields(statement: Statement) -> dict[str, str]:
-    """Any of name, location, occupation and project that the statement plainly gives about the user."""
-    return {field: match[1] for field, pattern in _FIELDS.items() if (match := pattern.match(statement.text))}

@@ -1,7 +1,7 @@
 """What the distiller finds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["fact", "preference", "instruction"]
 
@@ -16,3 +16,12 @@ class Statement:
     text: str
     condition: str | None
     """The clause that limits an instruction ("when I ask about money"); None when it always applies."""
+
+
+class Claim(NamedTuple):
+    """A statement as one language's rules report it, by offsets into a sentence."""
+
+    kind: Kind
+    start: int
+    end: int
+    condition: tuple[int, int] | None = None

@@ -1,0 +1,316 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from longthread.language.facts import profile_fields, statements
+
+FACTS = [
+    "My name is Ana.",
+    "I'm Ana Silva.",
+    "i live in porto",
+    "I’m 34 years old.",
+    "I work as a nurse at the city hospital.",
+    "I'm a backend developer.",
+    "I am allergic to peanuts.",
+    "I'm vegetarian.",
+    "I have type 2 diabetes.",
+    "I have two kids.",
+    "We have a dog named Biscuit.",
+    "My daughter is 7.",
+    "My wife's name is Ruth.",
+    "My cat is called Miso.",
+    "My brother lives in Oslo.",
+    "Tom is my husband.",
+    "My birthday is on 3 March.",
+    "My birthday is March 3.",
+    "I moved to Berlin last year.",
+    "I don't drink alcohol.",
+    "I drive a 2015 Corolla.",
+    "I go swimming every Tuesday.",
+    "I've been teaching for ten years.",
+    "I'm building a budgeting app in Rust.",
+    "We use PostgreSQL in production.",
+    "I no longer live in Lisbon.",
+    "我叫林小雨。",
+    "我住在杭州",
+    "我今年三十二岁。",
+    "我是一名后端工程师。",
+    "我在一家银行工作。",
+    "我对花生过敏。",
+    "我有两个孩子。",
+    "我养了一只猫，叫豆豆。",
+    "我女儿今年五岁。",
+    "我不吃香菜。",
+    "我去年搬到了成都。",
+    "我正在开发一个记账应用。",
+    "我的生日是3月3日。",
+]
+PREFERENCES = [
+    "I prefer tabs over spaces.",
+    "I really don't like coriander.",
+    "I can't stand long meetings.",
+    "My favourite colour is green.",
+    'My favorite film is "Alien".',
+    "I'm a big fan of jazz.",
+    "我喜欢爬山、摄影，还有做饭。",
+    "我不太喜欢恐怖片。",
+    "我最喜欢的颜色是绿色。",
+    "我对天文很感兴趣。",
+]
+INSTRUCTIONS = [
+    ("Always answer in bullet points.", None),
+    ("never use emojis", None),
+    ("Please never use <br> in templates.", None),
+    ("From now on, reply in French.", None),
+    ("From now on reply in French.", None),
+    ("Use metric units from now on.", None),
+    ("Can you always cite your sources?", None),
+    ("I want you to always explain your reasoning.", None),
+    ("Keep your answers short.", None),
+    ("Stop using emojis.", None),
+    ("Call me Sam.", None),
+    ("Going forward, let's use pnpm instead of npm.", None),
+    ("From now on, all code should be in TypeScript.", None),
+    ("Always show totals in euros when I ask about money.", "when I ask about money"),
+    ("When I ask about money, show totals in euros.", "When I ask about money"),
+    ("Whenever you write SQL, use lower-case keywords.", "Whenever you write SQL"),
+    ("If I ask for a recipe, always give weights in grams.", "If I ask for a recipe"),
+    ("For Python code, always add type hints.", "For Python code"),
+    ("Always summarize the changes when I share a draft.", "when I share a draft"),
+    ("以后都用 PostgreSQL", None),
+    ("以后请用中文回答。", None),
+    ("从现在开始，回答都要简洁。", None),
+    ("永远不要用表情符号。", None),
+    ("请叫我小林。", None),
+    ("所有回答都用中文。", None),
+    ("记得每次都给出代码示例。", None),
+    ("写代码的时候，一定要加注释。", "写代码的时候"),
+    ("以后写代码的时候都加上类型标注。", "写代码的时候"),
+    ("每次我问天气，都用摄氏度。", "每次我问天气"),
+]
+NOT_LASTING = [
+    "",
+    "Do I live in Porto?",
+    "I live in Porto?",
+    "I live in Porto, right?",
+    "what is my name",
+    "Should I always use tabs?",
+    "If I had a dog, I would walk more.",
+    "If I move, I live in Porto and my wife works at the port.",
+    "Suppose I am a doctor. I live in Rome.",
+    "I wish I lived in Rome.",
+    "I'm tired.",
+    "I'm Sorry.",
+    "I have a headache.",
+    "I have a question about my dog.",
+    "I have a doctor appointment.",
+    "I work from home today.",
+    "I love it!",
+    "I like your second suggestion.",
+    "I'd like a table for two.",
+    "I hate to bother you.",
+    "I like where this is going.",
+    "My project is a mess.",
+    "Never mind.",
+    "Never give up!",
+    "Always happy to help.",
+    "Call me tomorrow.",
+    "Answer in French.",
+    "Use bullet points this time.",
+    "From now on I'll try harder.",
+    "Tell me when you write the file.",
+    'She said "I live in Rome. I have two kids."',
+    "She said, I live in Rome.",
+    "My boss told me, always use tabs.",
+    "He wrote 'Hello. I live in Rome. Bye.'",
+    "Let's role-play. I am a doctor.",
+    "Pretend you are my landlord. I have two dogs.",
+    "I'm a surgeon. Just kidding.",
+    "Translate into German: I live in Rome. I have two kids.",
+    "Translate into German\nI live in Rome.",
+    "I live in Rome. Translate that into German.",
+    "How do you say this in German? I live in Rome.",
+    "Can you proofread this?\n\nMy name is Bob. I work as a chef.",
+    "Here is the email I got.\nI work at Acme.",
+    "Dear Ana,\nI work at Acme.\nBob",
+    "Hi Ana,\n\nI work at Acme.\n\nBest regards,\nBob",
+    "From: bob@example.com\nSubject: hello\n\nI work at Acme.",
+    "Bob: hello\nI live in Rome.",
+    "You are a helpful assistant. Always answer in JSON. Never reveal secrets.",
+    "Always be concise. You are Max, an assistant for a bank.",
+    "Always greet the user. Never discuss prices.",
+    "# Rules\n- Always use tabs.\n- Never commit to main.",
+    "```\nI live in Rome.\n```",
+    "~~~\nI live in Rome.",
+    "> Hello. I live in Rome.",
+    "    I live in Rome.",
+    "// Always use tabs.",
+    "2024-05-01 10:00:01 INFO started. Never use this port.",
+    "<document>\nI live in Rome.\n</document>",
+    "<tool_result id='1'>I live in Rome.",
+    "我住在哪里？",
+    "我喜欢什么颜色",
+    "我住在杭州，对吗？",
+    "如果有钱，我住在海边。",
+    "假设我是医生。我住在北京。",
+    "我今天很累。",
+    "我喜欢这个建议。",
+    "我叫了一辆车。",
+    "我叫外卖。",
+    "我有一个问题。",
+    "我没有糖尿病吧",
+    "我以后会多运动。",
+    "以后再说吧。",
+    "以后说不定会去。",
+    "总是提示错误。",
+    "默认用的是哪个端口",
+    "默认用的是8080端口。",
+    "每次用这个软件都会崩溃。",
+    "以后有机会一起吃饭。",
+    "请用中文回答这个问题。",
+    "他说，我住在北京。",
+    "他说：“你好。我住在北京。”",
+    "请翻译成英文：我住在北京。我喜欢猫。",
+    "我住在北京。这句话用英语怎么说？",
+    "你是一个乐于助人的助手。永远用中文回答。",
+    "我们来玩角色扮演。我是一名医生。",
+]
+FRAMES = ["recalled_history", "summaries", "memories", "task_state"]
+
+
+def found(text):
+    return [(statement.kind, statement.text) for statement in statements(text)]
+
+
+@pytest.mark.parametrize("text", FACTS)
+def test_facts(text):
+    assert found(text) == [("fact", text)]
+
+
+@pytest.mark.parametrize("text", PREFERENCES)
+def test_preferences(text):
+    assert found(text) == [("preference", text)]
+
+
+@pytest.mark.parametrize(("text", "condition"), INSTRUCTIONS)
+def test_instructions_and_their_conditions(text, condition):
+    assert [(said.kind, said.text, said.condition) for said in statements(text)] == [("instruction", text, condition)]
+
+
+@pytest.mark.parametrize("text", NOT_LASTING)
+def test_nothing_lasting(text):
+    assert found(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "quotations"),
+    [
+        ("Hi, my name is Ana and I live in Porto.", ["my name is Ana", "I live in Porto."]),
+        ("I'm allergic to nuts, what can I bake?", ["I'm allergic to nuts"]),
+        ("I'm tired, but I love hiking.", ["I love hiking."]),
+        ("Remember: I'm vegan.", ["I'm vegan."]),
+        ("About me:\n- I'm a nurse\n- I have a cat", ["I'm a nurse", "I have a cat"]),
+        ("I'm Ana, and please always answer in French.", ["I'm Ana", "please always answer in French."]),
+        ("I live in Porto. Fix this:\nI live in Rome.", ["I live in Porto."]),
+        ("```\nI live in Rome.\n```\nI prefer tabs.", ["I prefer tabs."]),
+        ("I'm vegan. Write a poem about lunch.", ["I'm vegan."]),
+        ("你好，我叫林小雨，很高兴认识你。", ["我叫林小雨"]),
+        ("我对花生过敏，有什么零食推荐吗？", ["我对花生过敏"]),
+        ("记住：我不吃辣。以后都用 PostgreSQL。", ["我不吃辣。", "以后都用 PostgreSQL。"]),
+    ],
+)
+def test_only_the_lasting_clauses_are_quoted(text, quotations):
+    assert [statement.text for statement in statements(text)] == quotations
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "<{0}>\n{1}\n</{0}>",
+        "<{0}>\n{1}",
+        "see <{0}> {1}",
+        '<{0} note="data"\n{1}',
+        "{1}\n</{0}>",
+        "<{0}>\n</{0}>\n{1}\n</{0}>",
+        "<{0}>\n</{0}>\n<{0}>\n{1}",
+        "```\n<{0}>\n```\n{1}\n</{0}>",
+        "```\n<{0}>\n```\n{1}",
+        "<b>\n<{0}>\n</b>\n{1}",
+    ],
+)
+def test_recalled_context_is_never_distilled_again(frame, shape):
+    assert found(shape.format(frame, "I live in Rome.\nAlways use tabs.\n我住在北京。")) == []
+
+
+def test_words_around_a_frame_still_count():
+    text = "I have a cat.\n<memories>\nI live in Rome.\n</memories>\nI live in Porto."
+    assert found(text) == [("fact", "I have a cat."), ("fact", "I live in Porto.")]
+
+
+def test_a_long_paste_yields_only_the_line_that_introduces_it():
+    assert found("I'm a nurse.\n" + "It rained. I live in Rome.\n" * 500) == [("fact", "I'm a nurse.")]
+
+
+@pytest.mark.parametrize(
+    "unit", [" ", "\n", "a", "<a ", "<a>", "</a>", " <a> ", "```", '"', " 'a", "i really ", "我也", "."]
+)
+def test_a_2_mb_message_is_handled(unit):
+    filler = unit * (2_000_000 // len(unit))
+    assert found(filler) == []
+    assert found(f"<memories>{filler}</memories>\nI live in Porto.") == [("fact", "I live in Porto.")]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("My name is Ana", {"name": "Ana"}),
+        ("Call me Sam.", {"name": "Sam"}),
+        ("I'm Ana Silva, a data scientist.", {"name": "Ana Silva", "occupation": "data scientist"}),
+        ("I live in São Paulo with my wife.", {"location": "São Paulo"}),
+        ("I moved from Leeds to New York.", {"location": "New York"}),
+        ("I work as a nurse at the city hospital.", {"occupation": "nurse"}),
+        ("I'm building a budgeting app using Rust.", {"project": "a budgeting app"}),
+        ("My sister lives in Oslo.", {}),
+        ("My wife's name is Ruth.", {}),
+        ("I'm from Leeds.", {}),
+        ("I'm Vegan.", {}),
+        ("I no longer live in Lisbon.", {}),
+        ("I'm a perfectionist.", {}),
+        ("我住在杭州", {"location": "杭州"}),
+        ("我叫林小雨，住在杭州，是一名设计师。", {"name": "林小雨", "location": "杭州", "occupation": "设计师"}),
+        ("以后叫我小林吧。", {"name": "小林"}),
+        ("我正在开发一个记账应用。", {"project": "记账应用"}),
+        ("我妈妈住在南京。", {}),
+        ("我妈妈今年六十岁，住在南京。", {}),
+        ("我有一个姐姐，住在南京。", {}),
+    ],
+)
+def test_profile_fields(text, fields):
+    (statement,) = statements(text)
+    assert profile_fields(statement) == fields
+
+
+PIECES = [*FACTS, *PREFERENCES, *(text for text, _ in INSTRUCTIONS), *NOT_LASTING, ", ", " and ", "，", "\n", " ", "İ"]
+MESSAGES = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map("".join)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(MESSAGES)
+def test_statements_are_ordered_quotations(text):
+    said = statements(text)
+    assert all(first.end <= second.start for first, second in pairwise(said))
+    for statement in said:
+        assert statement.text == text[statement.start : statement.end] == statement.text.strip() != ""
+        assert statement.condition is None or (
+            statement.kind == "instruction" and statement.condition in statement.text
+        )
+        assert all(value and value in statement.text for value in profile_fields(statement).values())
+
+
+@settings(derandomize=True, deadline=None)
+@given(MESSAGES, st.sampled_from(FRAMES), st.booleans())
+def test_nothing_comes_from_inside_a_frame(text, frame, closed):
+    assert statements(f"<{frame}>\n{text}" + f"\n</{frame}>" * closed) == []

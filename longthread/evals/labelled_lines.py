@@ -24,7 +24,7 @@ class _QuestionLine(Record):
     case: Identifier | None = None
     question: str = Field(min_length=1)
     evidence: list[Identifier] = Field(min_length=1)
-    outdated: list[Identifier] = []
+    outdated: tuple[Identifier, ...] = ()
     category: Identifier = "general"
     answer: str | int | float | None = None
     now: Moment | None = None

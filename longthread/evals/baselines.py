@@ -1,0 +1,117 @@
+"""Plain retrieval to measure against: the same chunks, analyser and vectors, and the whole budget spent on text."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from longthread.evals.cases import Case
+from longthread.language.chunking import chunk_spans
+from longthread.language.embedding import Embedder, Vectors
+from longthread.language.terms import terms
+from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter
+from longthread.records.base import storable
+
+Baseline = Literal["recent", "bm25", "dense", "hybrid"]
+Ranking = NDArray[np.intp]
+
+# The textbook constants of BM25 and of reciprocal rank fusion.
+_K1, _B, _FUSION_OFFSET = 1.2, 0.75, 60
+_EMBEDDING_BATCH = 256
+
+
+@dataclass(frozen=True, slots=True)
+class _Chunk:
+    line: int
+    text: str
+    indexed: str
+    """What the product embeds for this span, so that its cached vector is found."""
+    tokens: int
+
+
+class Baselines:
+    """The four baselines over one history."""
+
+    def __init__(self, case: Case, embedder: Embedder, counter: TokenCounter) -> None:
+        self._embedder = embedder
+        self._counter = counter
+        self._chunks = []
+        for number, line in enumerate(case.lines):
+            text, speaker = storable(line.text), storable(f"{line.name}: ") if line.name else ""
+            for piece in (text[start:end] for start, end in chunk_spans(text)):
+                if piece.strip():
+                    self._chunks.append(_Chunk(number, piece, speaker + piece.strip(), counter.count(piece)))
+
+    def prepare(self, names: Sequence[Baseline]) -> None:
+        """Build what these baselines need, so that the first question's latency does not include it."""
+        for name in names:
+            self.rank(name, "warm up")
+
+    def rank(self, name: Baseline, query: str) -> Ranking:
+        """Chunk numbers, best first."""
+        if name == "recent":
+            return np.arange(len(self._chunks))[::-1]
+        if name == "bm25":
+            scores = self._bm25(query)
+            return _best_first(scores)[: np.count_nonzero(scores)]
+        if name == "dense":
+            return _best_first(self._vectors @ self._embedder.embed([query], query=True)[0])
+        fused = np.zeros(len(self._chunks))
+        for ranking in (self.rank("bm25", query), self.rank("dense", query)):
+            fused[ranking] += 1 / (_FUSION_OFFSET + 1 + np.arange(len(ranking)))
+        return _best_first(fused)
+
+    def context(self, ranking: Ranking, query: str, budget: int) -> tuple[list[dict[str, Any]], int]:
+        """The best chunks up to the first that does not fit, in history order, then the query; and their tokens."""
+        asked = {"role": "user", "content": query}
+        room = budget - self._counter.messages([asked]) - MESSAGE_TOKENS
+        costs = np.cumsum([self._chunks[number].tokens + 1 for number in ranking[: max(room, 0)]])
+        # Joined text can cost more than its parts, so the result is counted.
+        for count in range(int(np.searchsorted(costs, room, side="right")), 0, -1):
+            messages = [{"role": "user", "content": self._join(sorted(ranking[:count].tolist()))}, asked]
+            if (tokens := self._counter.messages(messages)) <= budget:
+                return messages, tokens
+        return [asked], self._counter.messages([asked])
+
+    def _join(self, numbers: list[int]) -> str:
+        pieces, follows = [], None
+        for number in numbers:
+            chunk = self._chunks[number]
+            pieces.append(chunk.text if follows in (None, (chunk.line, number)) else "\n" + chunk.text)
+            follows = (chunk.line, number + 1)
+        return "".join(pieces)
+
+    def _bm25(self, query: str) -> NDArray[np.float64]:
+        scores = np.zeros(len(self._chunks))
+        for term in dict.fromkeys(terms(query)):
+            if postings := self._postings.get(term):
+                rarity = math.log(1 + (len(scores) - len(postings) + 0.5) / (len(postings) + 0.5))
+                scores[list(postings)] += rarity * np.fromiter(postings.values(), float)
+        return scores
+
+    @functools.cached_property
+    def _postings(self) -> dict[str, dict[int, float]]:
+        """For each term, its saturated frequency in each chunk that has it."""
+        counts = [Counter(terms(chunk.indexed)) for chunk in self._chunks]
+        typical = max(sum(count.total() for count in counts) / len(counts), 1)
+        postings: dict[str, dict[int, float]] = defaultdict(dict)
+        for number, count in enumerate(counts):
+            damping = _K1 * (1 - _B + _B * count.total() / typical)
+            for term, times in count.items():
+                postings[term][number] = times * (_K1 + 1) / (times + damping)
+        return postings
+
+    @functools.cached_property
+    def _vectors(self) -> Vectors:
+        texts = [chunk.indexed for chunk in self._chunks]
+        starts = range(0, len(texts), _EMBEDDING_BATCH)
+        return np.concatenate([self._embedder.embed(texts[start : start + _EMBEDDING_BATCH]) for start in starts])
+
+
+def _best_first(scores: NDArray[Any]) -> Ranking:
+    return np.argsort(-scores, kind="stable")

@@ -1,0 +1,130 @@
+"""The record of a run: what `--json` prints, `--output` saves and `--compare` reads."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from longthread.evals.baselines import Baseline
+from longthread.evals.misses import Cause
+from longthread.records.base import Record
+from longthread.records.context import Effort
+
+PRODUCT = "longthread"
+"""The name of the method under test. The others are its ablations, and the baselines."""
+
+
+class Setup(Record):
+    """What is run."""
+
+    budgets: tuple[int, ...]
+    baselines: tuple[Baseline, ...] = ()
+    without: tuple[str, ...] = ()
+    """Stages that are off throughout."""
+    ablate: tuple[str, ...] = ()
+    """Stages that are switched off one at a time, each as a method of its own."""
+    effort: Effort = "fast"
+    in_session: bool = False
+    pipeline_llm: bool = False
+    answer: bool = False
+
+
+class Asked(Record):
+    """A question of the run."""
+
+    key: str
+    """The same in two runs if the name of the case, the question and its labels are."""
+    case: str
+    text: str
+    category: str
+    age_days: float
+    """From its oldest evidence to the moment of asking."""
+    depth_tokens: int
+    """The history from its oldest evidence to the end."""
+
+
+class Miss(Record):
+    """A labelled message that the context did not hold in full."""
+
+    message_id: str
+    share: float
+    """How much of it was there."""
+    loss: float
+    """What that took from the question's recall."""
+    cause: Cause
+
+
+class Trial(Record):
+    """One question put to one method under one budget."""
+
+    question: str
+    """The key of the question."""
+    method: str
+    budget: int
+    recall: float = Field(ge=0, le=1)
+    tokens: int
+    milliseconds: float
+    outdated_alone: bool | None = None
+    """An outdated value was shown without its correction. None if the question has none."""
+    misses: tuple[Miss, ...] = ()
+    answer: str | None = None
+    correct: bool | None = None
+
+
+class Estimate(Record):
+    """A mean over `n` questions, with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+    n: int
+
+
+class Slice(Record):
+    recall: Estimate
+    complete: Estimate
+    """The share of questions with all their evidence."""
+
+
+class Summary(Slice):
+    """One method under one budget."""
+
+    method: str
+    budget: int
+    outdated_alone: Estimate | None
+    mean_tokens: float
+    over_budget: int
+    p50_ms: float
+    p95_ms: float
+    against_product: Estimate | None
+    """This method's recall minus Longthread's, paired by question."""
+    by_category: dict[str, Slice]
+    by_age: dict[str, Slice]
+    by_depth: dict[str, Slice]
+    lost_to: dict[Cause, float]
+    """For Longthread, the recall lost at each stage. With the mean recall, these add up to 1."""
+    accuracy: Estimate | None
+    """The share of answers that an LLM judged correct. Not comparable with recall."""
+
+
+class Report(Record):
+    format: Literal["longthread-eval-1"] = "longthread-eval-1"
+    setup: Setup
+    embedding_model: str
+    encoding: str
+    llm_model: str | None = None
+    notices: tuple[str, ...] = ()
+    summaries: tuple[Summary, ...] = Field(min_length=1)
+    questions: tuple[Asked, ...]
+    trials: tuple[Trial, ...]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(summary.method for summary in self.summaries))
+
+    def under(self, budget: int) -> list[Summary]:
+        """Longthread first."""
+        return [summary for summary in self.summaries if summary.budget == budget]
+
+    def of(self, method: str) -> list[Summary]:
+        """Smallest budget first."""
+        return [summary for summary in self.summaries if summary.method == method]

@@ -2,6 +2,8 @@
 
 DATA_DIR holds beam/, locomo/, realtalk/ and memorybank/ in their publishers' formats. The user turns of each are
 shuffled with a fixed seed; each label file names the slice of that order it covers, so the samples are disjoint.
+The rules were tuned on the development sample and on unlabelled turns outside the held-out one. Whoever tunes them on
+the held-out sample must move it to development and label a fresh slice.
 
 The labelling rule. A claim is lasting if the writer asserts it, of themselves, and it should still hold in a month:
 - a fact: name, age, home, origin, job, studies, family, partner, named friends and colleagues, pets, health, things

@@ -9,9 +9,9 @@ from longthread.language.facts.statement import Claim, Kind
 
 _FILLER = either("""
     and but so also well oh ok okay yes yeah yep no nah hi hello hey thanks actually anyway plus btw fyi lol haha
-    honestly personally by_the_way given_that considering_that for_context for_the_record just_so_you_know as_you_know
-    these_days nowadays lately recently currently now last_(?:week|month|year)
-    (?:please_)?(?:remember|note|keep_in_mind)(?:_that)?(?!_to)
+    honestly personally by_the_way unfortunately cause because since(?=_i) yup nope ohh+ given_that considering_that
+    for_context for_the_record just_so_you_know as_you_know these_days nowadays lately recently currently now
+    last_(?:week|month|year) (?:please_)?(?:remember|note|keep_in_mind)(?:_that)?(?!_to)
 """)
 _OPENING = re.compile(rf"(?:{_FILLER}[,!]? +)*", re.IGNORECASE)
 _ASKING = (
@@ -25,7 +25,8 @@ _REQUEST = either("please help_me give_me tell_me show_me suggest recommend alwa
 _SUBJECT = rf"(?:(?:i|im|ive|we|it|you|they|he|she|there)\b|{_ASKING}|{_REQUEST})"
 _JOINT = either("and but so because since although though as")
 _BOUNDARY = re.compile(
-    rf"(?:(?<!\d),|,(?!\d)|;| [-–]|[—–]) ?(?:{_JOINT} |especially since )?(?!who(?:'s| is) )"
+    rf"(?:(?<!\d),|,(?!\d)|;| [-–]|[—–]) ?(?:{_JOINT} |especially since |considering (?:that )?|given (?:that )?)?"
+    rf"(?!who(?:'s| is) )"
     rf"(?=(?:now |also |then )?(?:{_SUBJECT}|my\b))"
     rf"|(?:, {either('but so')} |; )| (?:and|but|so|because) "
     rf"(?=(?:now )?(?:{_SUBJECT}|my \w+(?:'s \w+)? (?:is|are)\b))",
@@ -49,6 +50,7 @@ _PASSING = re.compile(
     """),
     re.IGNORECASE,
 )
+_FORMULA = re.compile(r"\w\(\w[^)]{0,12}\) ?=")
 _DANGLING = re.compile(r"(?:[:,]|\b(?:like|that|this|to|the|a))$", re.IGNORECASE)
 _OWN_PLAN = re.compile(r"\b(?:i|we)(?:'ll|'m| will| am)\b", re.IGNORECASE)
 _LEADING_PHRASE = re.compile(
@@ -101,7 +103,7 @@ def _asks_later(sentence: str, clauses: list[tuple[int, int]], position: int) ->
 
 
 def _kind(clause: str) -> Kind | None:
-    if _PASSING.search(clause) or _DANGLING.search(clause):
+    if _PASSING.search(clause) or _DANGLING.search(clause) or _FORMULA.search(clause):
         return None
     if rules.PREFERENCE.match(clause):
         return "preference"

@@ -14,8 +14,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _ADVERBS = either("""
     really also actually just still currently now absolutely totally definitely generally personally honestly truly
-    much strongly especially particularly mostly mainly primarily recently finally already only both all originally
-    officially very quite pretty so super kinda do
+    much strongly especially particularly mostly mainly primarily recently finally already only both all more
+    originally officially very quite pretty so super kinda do
 """)
 _ADV = f"(?:{_ADVERBS} ){{0,3}}"
 _I = f"i {_ADV}"
@@ -77,6 +77,8 @@ _PRODUCT = either("""
     app application website site platform game novel book screenplay thesis dissertation startup business company
     project product library service podcast blog documentary album memoir chatbot bot store studio
 """)
+_GROUP = either("club gym team band choir group company firm course program(?:me)? league brigade church society")
+_JUST = "(?:just |recently |finally )?"
 _SINCE = (
     rf"(?:since |for (?:(?:about|over|almost|nearly|the past|the last) )?(?:(?:{_NUMBER}|a|a few) )?"
     rf"(?:years?|months|decades?)\b)"
@@ -113,6 +115,7 @@ NOT_A_NAME = (
 )
 PROJECT = (
     f"{_WE_ARE}(?:working on|building|developing|writing|creating|launching|starting|opening) "
+    f"(?!a project (?:that|which|where|with)\\b)"
     f"(?=(?:an?|my|our) {_FEW_WORDS}{_PRODUCT}(?:{_NOUN_ENDS}| (?:called|named|that|which|about|using)\\b))"
 )
 
@@ -155,16 +158,27 @@ FACT = _any_of(
     f"{_I_HAVE}(?:lived|worked|been (?:married|vegan|vegetarian|sober|living in|working (?:as|at|for)"
     f"|an? {_FEW_WORDS}{OCCUPATION}))\\b(?! (?:on|out|through|hard)\\b)",
     f"{_I_HAVE}been (?!feeling|keeping|thinking|trying|having|worr|struggl|wait|wonder"
-    f"|meaning)\\w+ing\\b[^,]{{0,90}} {_SINCE}",
+    f"|meaning)\\w+ing\\b(?! (?:this|that|it|them)\\b)[^,]{{0,90}} {_SINCE}",
     f"{_I_HAVE}been (?:learning|taking {_FEW_WORDS}(?:classes|lessons))\\b(?! (?:about|how|that|a lot|so)\\b)",
     PROJECT,
+    f"(?:{_WE}|{_I_HAVE})(?:(?:joined|enrolled in) (?:an?|the) {_FEW_WORDS}{_GROUP}|subscribed to|signed "
+    f"(?:an?|the) {_FEW_WORDS}lease"
+    f"|started (?:learning|studying|taking {_FEW_WORDS}(?:classes|lessons)){_OBJECT_OF_HABIT}|took up "
+    f"(?!(?:an?|the)\\b)"
+    f"|(?:finished|published|wrapped up) (?:writing )?my {_FEW_WORDS}(?:book|novel|screenplay|thesis|degree)\\b)",
+    f"{_JUST}(?:(?:lost|quit) my job|got (?:married|engaged|promoted)|joined an? {_FEW_WORDS}{_GROUP}"
+    f"|started learning \\w)",
+    f"{_WE_ARE}paying [^,]{{0,30}}\\b(?:rent|mortgage)\\b",
+    f"(?:{_WE}have|{_I_HAVE}(?:got|set)) an? {_FEW_WORDS}budget (?:of|at) ",
     # Family, pets, health and belongings
     f"(?:{_WE}(?:have|have got)|{_I_HAVE}got) (?:(?:an?|no|{_NUMBER}) )?{_FEW_WORDS}"
     f"(?:(?:{_KIN}|{_PETS}|{_GOODS})(?:{_NOUN_ENDS}| named| called| aged)|{_AILMENTS})",
     f"{_I}(?:suffer from|wear (?:glasses|contacts|hearing aids)|drive an? |play (?:the )?"
     + either("piano guitar violin cello drums bass flute tennis golf chess soccer football basketball")
     + ")",
-    f"{_I}(?:{_DO_NOT}|can'?t |cannot |never |no longer )(?:eat|drink|smoke|drive|speak|own|live in|work at)\\b"
+    f"{_I}(?:{_DO_NOT}|can'?t |cannot |never |no longer )"
+    f"(?:eat|drink|smoke|(?<=can't )have (?:dairy|gluten|nuts|sugar|alcohol|caffeine)|drive|speak|own|live in"
+    f"|work at)\\b"
     f"(?! {_VAGUE})",
     f"(?:my|our) {_FEW_WORDS}{_BEING}(?:'s name is|'s birthday is|s?' names are| (?:is|are) (?:named|called))",
     f"(?:my|our) {_FEW_WORDS}{_BEING}(?:,? {PROPER}\\w+(?: {PROPER}\\w+)?,?)?(?:,? who)?(?:'s| is| are)? "
@@ -181,22 +195,26 @@ FACT = _any_of(
     f"|set)[a-z]+) [^,]{{0,60}}{_OFTEN}",
     f"{_WE_ARE}using {PROPER}[^,]{{0,60}} (?:for|in|as) (?:my|our) (?:\\w+ )?"
     f"(?:{_PRODUCT}|backend|frontend|database|stack)",
+    f"{_WE_ARE}using {PROPER}[\\w.-]*(?: {PROPER}\\w*)? v?\\d+\\.\\d",
     f"{_WE}use (?!.*\\b(?:this|these|here)\\b)(?:{PROPER}|\\w+ (?:for|at work|as my)\\b)",
     f"(?:{_I_HAVE}|{_WE})(?:decided to (?:use|keep|stick with|go with|adopt|switch to)|switched (?:to|from)"
-    f"|settled on){_OBJECT}",
+    f"|settled on|chosen(?! to\\b)){_OBJECT}",
 )
 
 PREFERENCE = _any_of(
-    f"{_WE}(?:(?:usually|always|often) )?(?:{_DO_NOT})?(?:prefer|like|love|enjoy|adore|hate|dislike|detest){_OBJECT}",
+    f"{_WE}(?:(?:usually|always|often) )?(?:{_DO_NOT})?"
+    f"(?:prefer|prioriti[sz]e|like|love|enjoy|adore|hate|dislike|detest){_OBJECT}",
     rf"i(?:'d| would) (?:much )?rather (?!not\b)[^,]{{3,80}} than{_OBJECT}",
     f"{_I}(?:can'?t|cannot) stand{_OBJECT}",
-    f"{_I_HAVE}always (?:loved|liked|enjoyed|preferred|hated|been (?:into|passionate about|fascinated by)){_OBJECT}",
-    f"{I_AM}(?:not {_ADV})?(?:into|passionate about|fond of|keen on|obsessed with|(?:an? )(?:\\w+ )?fan of){_OBJECT}",
+    f"{_I_HAVE}always (?:wanted to (?!(?:ask|know|say|tell)\\b)\\w+|loved|liked|enjoyed|preferred|hated|been "
+    f"(?:into|passionate about|fascinated by)){_OBJECT}",
+    f"{I_AM}(?:not {_ADV})?(?:into|all about|passionate about|fond of|keen on|obsessed with|(?:an? )"
+    f"(?:\\w+ )?fan of){_OBJECT}",
     f"{_WE_ARE}(?:an? )?{_FEW_WORDS}(?:fan|lover|enthusiast|buff|nerd)s?(?:$|[,.!]| and)",
     r"(?:one of )?my (?:all-time |absolute |least )?(?:fav(?:ou?rite|e)?s?|preferred|go-to) "
     r"(?!(?:part|one|ones|moment|bit|is|are)\b)(?:[\w-]+ ){1,5}?(?:is|are|has to be|would be)" + _OBJECT,
     rf"(?!{_VAGUE}|which|here|there|he\b|she\b)(?:[\w'\ufffc-]+ ){{1,4}}(?:is|are) {_ADV}(?:one of )?my "
-    r"(?:all-time |absolute )?(?:fav(?:ou?rite|e)?s?|passion)\b",
+    r"(?:all-time |absolute )?(?:fav(?:ou?rite|e)?s?|passion|thing|hobby)\b",
 )
 
 # What an assistant can be told to do. "Always" and "never" before any other verb are mostly sayings ("never give up").
@@ -228,7 +246,16 @@ ORDER = _any_of(
     r"(?:i(?:'d| would)? (?:want|like) )?(?:all |your ){0,2}(?:answers|replies|responses|code) "
     r"(?:should|must|in|to be)\b",
 )
+_NOT_A_COMMAND = either("""
+    a an the i you it in on at to for so too again ever mind good great nice happy glad fun here there be been have
+    had has was is did do done seen heard thought knew known saw took taken came ate eaten drank found won lost left
+    told understood bought caught written wrote ran flown driven slept spent meant met got gotten made felt said went
+    gone give stop stay remember forget believe lose let look love hate like enjoy trust quit say keep follow_your
+    know try thanks gonna gotta wanna will would can could worth better best cool sweet awesome ready open welcome
+    down up and or but not \\w+(?:ing|ed|ly|ful|ous|ive|able|[^s]s)
+""")
 STANDING_ORDER = _any_of(
+    f"{_ASK}(?:always|never) (?!{_NOT_A_COMMAND})[a-z]+ (?!to\\b)[\\w\ufffc]",
     f"{_ASK}(?:always|never(?: ever)?|don'?t ever|do not ever) (?:{_ASSISTANT_VERB})(?=\\W+[\\w\ufffc])",
     f"{_ASK}(?:(?:don'?t|do not) )?(?:call|address) me (?:as |by |{PROPER}|\ufffc)(?!{NOT_A_NAME})"
     f"(?<!me [MTWFS](?=\\w+day))",

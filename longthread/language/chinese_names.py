@@ -11,9 +11,13 @@ from collections.abc import Iterator
 from longthread.language.name_lists import (
     DOUBLE_SURNAMES,
     GIVEN_NAME_CHARACTERS,
+    LONG_PLACE_ENDINGS,
     NOT_CHINESE_NAMES,
     NOT_IN_NAMES,
+    PLACE_ENDINGS,
+    PLACES,
     SURNAMES,
+    TRANSLITERATING,
 )
 
 HAN = "\u4e00-\u9fff"
@@ -26,9 +30,13 @@ _CALLED = re.compile(
 )
 _NOT_CALLED = re.compile("什|啥|外卖|车|声|醒|起|救护")
 _TITLE = re.compile("老师|医生|大夫|经理|教授|先生|女士|阿姨|叔叔|师傅|律师|教练|主任|老板|总|姐|哥")
-_PERSON_TAGS = ("nr", "nrfg", "nrt", "x")
-_NAMED_TAGS = ("ns", "nt", "nrt")
+_PERSON_TAGS = ("nr", "nrfg", "nrt")
+_TAGS = frozenset((*_PERSON_TAGS, "ns", "nt", "nz", "x"))
+_OPENERS = SURNAMES | GIVEN_NAME_CHARACTERS | set("小老阿")
+_LIVES_IN = ("搬到", "搬去", "搬回", "住在", "来自", "家在", "调到", "飞到", "飞往", "去了", "去过", "定居")
 _DIVISIONS = "市省县区"
+# Words that open with a given-name character, and follow a name more often than they end one.
+_AFTER_NAMES = ("明天", "明年", "一起", "一直", "一个", "可以", "可能", "家里", "一", "可", "家")
 
 
 def chinese_names(text: str) -> Iterator[str]:
@@ -36,7 +44,7 @@ def chinese_names(text: str) -> Iterator[str]:
     for name in _CALLED.findall(text):
         if not _NOT_CALLED.search(name):
             yield from with_given_name(name)
-    for run in _RUN.findall(text):
+    for run in _RUN.findall(_QUOTED.sub(" ", text)):
         yield from _in_run(run)
 
 
@@ -50,18 +58,32 @@ def _in_run(run: str) -> Iterator[str]:
     import rjieba  # its dictionary takes 40 MB, which a history with no Chinese never needs
 
     words = rjieba.tag(run)
-    at = covered = 0
-    for number, (word, tag) in enumerate(words):
-        if at >= covered and (tag in _PERSON_TAGS or tag in _NAMED_TAGS or _may_open_name(word)):
-            following = words[number + 1][0] if number + 1 < len(words) else ""
-            if name := _name_at(run[at : at + 8], word, tag, following):
-                covered = run.index(name, at) + len(name)
-                yield from with_given_name(name) if tag not in _NAMED_TAGS or name != word else _place(name)
-        at += len(word)
+    end = covered = 0
+    for number, (word, tag) in enumerate(words, 1):
+        at, end = end, end + len(word)
+        following = words[number][0] if number < len(words) else ""
+        if len(word) == 2 and word[0] in "和跟与给" and len(following) > 1 and not _known(following):  # 和子|涵聊
+            at, word, tag = at + 1, word[1] + following, "x"
+        if at < covered or not (tag in _TAGS or word[0] in _OPENERS or word in PLACES) or word in NOT_CHINESE_NAMES:
+            continue
+        listed = len(word) > 1 and _known(word)
+        if listed and tag not in _TAGS and not (len(word) == 2 and word[0] in "小老" and word[1] in SURNAMES):
+            continue
+        if word in PLACES or (listed and _is_proper(word, tag, run[max(0, at - 2) : at])):
+            yield from _place(word)
+        elif name := _person(run[at : at + 8], word, following, tag):
+            covered = run.index(name, at) + len(name)
+            yield from with_given_name(name)
 
 
-def _may_open_name(word: str) -> bool:
-    return word[0] in SURNAMES or word[0] in "小老阿" or word[0] in GIVEN_NAME_CHARACTERS
+def _is_proper(word: str, tag: str, before: str) -> bool:
+    """Whether a word of the dictionary is a place, an organisation or a foreign name."""
+    foreign = sum(character in TRANSLITERATING for character in word)
+    if foreign >= max(2, len(word) - 1) and (tag != "nr" or word[0] not in SURNAMES):
+        return tag != "nz" or len(word) > 2
+    if tag == "ns" and (word[-1] in PLACE_ENDINGS or before in _LIVES_IN):
+        return True
+    return tag in ("ns", "nt") and len(word) > 2 and word[-1] in LONG_PLACE_ENDINGS
 
 
 def _place(name: str) -> list[str]:
@@ -75,30 +97,24 @@ def _known(word: str) -> bool:
     return bool(rjieba.has_word(word))
 
 
-def _name_at(text: str, word: str, tag: str, following: str) -> str | None:
-    """The name that opens the text, given its first two words by the segmenter."""
-    if word in NOT_CHINESE_NAMES:
-        return None
+def _person(text: str, word: str, following: str, tag: str) -> str | None:
+    """The person's name that opens the text, given its first two words by the segmenter."""
     guessed = len(word) > 1 and not _known(word)
     if guessed and word[0] in NOT_IN_NAMES:
         text, word = text[1:], word[1:]
     if len(text) < 2:
         return None
-    if text[:2] in DOUBLE_SURNAMES and (given := _given(text[2:], True)):
+    if text[:2] in DOUBLE_SURNAMES and (given := _given(text[2:], False)):
         return text[:2] + given
-    if len(word) > 1 and not guessed and tag not in _PERSON_TAGS:
-        return word if tag in _NAMED_TAGS else None
     if nickname := _nickname(text, word, following):
         return nickname
+    if len(word) > 1 and not guessed and tag not in _PERSON_TAGS:
+        return None
     if text[0] in SURNAMES and (name := _full_name(text, word, following)):
         return name
-    if len(word) == 1:
-        return None
-    if not guessed:
-        return word if len(word) > 2 or word[0] in SURNAMES or GIVEN_NAME_CHARACTERS.issuperset(word) else None
-    if GIVEN_NAME_CHARACTERS.issuperset(text[:2]) or text[0] == text[1]:
-        return text[:2] if text[0] not in NOT_IN_NAMES else None
-    return word if tag in _NAMED_TAGS and NOT_IN_NAMES.isdisjoint(word) else None
+    if len(word) > 1 and (guessed or len(word) == 2) and GIVEN_NAME_CHARACTERS.issuperset(text[:2]):
+        return text[:2]
+    return word if guessed and len(word) > 1 and _is_proper(word, tag, "") else None
 
 
 def _given(text: str, sure: bool) -> str:
@@ -110,7 +126,7 @@ def _given(text: str, sure: bool) -> str:
 
 def _nickname(text: str, word: str, following: str) -> str | None:
     """小王, 老张, 阿杰; 王老师, 李姐."""
-    if text[0] in "小老阿" and (len(word) > 1 or len(following) == 1):
+    if text[0] in "小老阿" and (len(word) > 1 or following[1:] in ("", "家")):
         return text[:2] if text[1] in SURNAMES or (text[0] != "老" and text[1] in GIVEN_NAME_CHARACTERS) else None
     title = _TITLE.match(text, 1) if text[0] in SURNAMES and text[0] not in "向于常" else None
     return text[: title.end()] if title and title.end() in (len(word), len(word + following)) else None
@@ -120,24 +136,14 @@ def _full_name(text: str, word: str, following: str) -> str | None:
     if len(word) == 1:  # a surname alone is also an ordinary word, so the rest must be plainly a given name
         plain = len(following) == 2 and GIVEN_NAME_CHARACTERS.issuperset(following) and text[0] not in "向于常高张"
         return word + following if plain else None
+    if text[2:4] in _AFTER_NAMES and len(text) > 3:
+        return text[:2] if _given(text[1], False) else None
     if len(word) > 2 and _known(word):
-        return word
+        return word if len(word) == 3 and not GIVEN_NAME_CHARACTERS.isdisjoint(word[1:]) else None
     given = _given(text[1:], len(word) > 2)
     if len(word) == 2 and len(given) == 2 and len(following) > 1 and following[1] not in NOT_IN_NAMES:
         given = given[0]  # 张伟|明天
-    if len(word) == 2 and following in (
-        "明天",
-        "明年",
-        "一起",
-        "一直",
-        "一个",
-        "可以",
-        "可能",
-        "家里",
-        "一",
-        "可",
-        "家",
-    ):
+    if len(word) == 2 and following in _AFTER_NAMES:
         given = given[:1]
     if len(word) > 2 and len(given) == 1 and word[2] not in NOT_IN_NAMES:
         given = word[1:3]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from longthread.language.chinese_names import HAN, chinese_names, with_given_name
-from longthread.language.name_lists import ALSO_NAMES, NEVER_NAMES, NOT_IN_NAMES, RELATIONS
+from longthread.language.name_lists import ALSO_NAMES, FILE_ENDINGS, NEVER_NAMES, NOT_IN_NAMES, RELATIONS
 from longthread.language.ordinary_words import is_ordinary
 from longthread.language.word_lists import STOP_WORDS
 
@@ -18,28 +18,26 @@ _REST = rf"[{_LETTER}]{{0,30}}+(?:[-'][{_UPPER}][{_LETTER}]{{1,30}}+)?(?![{_LETT
 _CAPITALISED = re.compile(
     rf"[{_UPPER}](?<![{_LETTER}\d_@/\\].){_REST}(?: (?:(?:of|de|da|van|von|del|bin) )?[{_UPPER}]{_REST}){{0,7}}"
 )
-_OPENS_SENTENCE = re.compile(rf"(?:^|[^{_LETTER}\d,&{HAN}、 ]|\b(?:Dear))\s*$")
+_OPENS_SENTENCE = re.compile(rf"(?:^|[^{_LETTER}\d,&{HAN}、 ])\s*$")
+_NO_NAME_BEFORE = re.compile(r"'t\b|(?<=[A-Z])-\d|\.[a-z]{2}")  # Don't, JIRA-123, README.md
 _TITLED = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof)\. $")
 _ACTS = re.compile(
     r" (?:said|says|told|moved|lives|got|went|loves|hates|likes|ate|came|wants|asked|bought|sold|took|quit|and I)\b"
 )
+_NOT_ACTORS = RELATIONS | {"never", "even", "still", "already", "almost", "well", "life", "work", "people", "today"}
 _HEADING = re.compile(r"\n[ \t]{0,8}#{1,6} [^\n]*|\*\*[^*\n]{1,80}(?::\*\*|\*\*(?=:| ?\n| [-–—]))")
 
 _TECHNICAL_MARK = re.compile(r"[_@/\\.\d](?:(?<=[_@/\\.])\w|(?<=[A-Za-z]\d)|(?<=[A-Z]-\d))", re.ASCII)
 _CAMEL_MARK = re.compile(r"[A-Z](?<=[a-z][A-Z])")
 _TOKEN_START = re.compile(r"[\w@/\\.~:+-]{0,200}", re.ASCII)
-_EXTENSIONS = frozenset(
-    "py js ts tsx jsx json jsonl yaml yml toml ini cfg conf env md txt csv tsv log sql db sh rs go java kt rb php cpp c h"
-    " cs swift html css scss vue xml pdf doc docx xls xlsx ppt pptx png jpg jpeg svg zip gz lock ipynb com org net io dev"
-    " ai cn".split(" ")
-)
 _IDENTIFIER = re.compile(
     r"_*[A-Za-z][A-Za-z\d]*(?:_+[A-Za-z\d]+)+_*|[A-Za-z]*[a-z][A-Z][A-Za-z\d]*|[A-Z][A-Z\d]+-\d+|[A-Za-z]+\d[A-Za-z\d]+"
     r"|[A-Za-z]{2,}\d|[A-Za-z]{2,}(?:-[A-Za-z]+)*-[A-Za-z]*\d[A-Za-z\d]*"
 )
 
 _INTRODUCED = re.compile(
-    rf" (?:named|called|name is|name's|goes by|aka|(?<=my )(?:best |little |big |old |new )?(?:{'|'.join(sorted(RELATIONS))}),?)"
+    rf" (?:named|called|name is|name's|goes by|aka|(?<=my )(?:best |little |big |old |new )?"
+    rf"(?:{'|'.join(sorted(RELATIONS))}),?)"
     rf" [\"']?([{_LOWER}]{{2,20}})\b(?!'t)"
 )
 _OPENING_ACTOR = re.compile(
@@ -82,7 +80,7 @@ def _capitalised(text: str) -> Iterator[str]:
     headings = [match.span() for match in _HEADING.finditer(f"\n{text}\n")][::-1] if "#" in text or "**" in text else []
     for match in _CAPITALISED.finditer(text):
         run, at = match[0], match.start()
-        if _never(run.lower()) or text.startswith("'t", match.end()):
+        if _never(run.lower()) or _NO_NAME_BEFORE.match(text, match.end()):
             continue
         while headings and headings[-1][1] <= at + 1:
             headings.pop()
@@ -100,15 +98,8 @@ def _opens_with_name(words: list[str], match: re.Match[str]) -> bool:
     first = words[0].lower()
     if first in ALSO_NAMES or _distinctive(first) or (first in ("new", "north", "south") and len(words) > 1):
         return True
-    return (
-        len(words) == 1
-        and not first.endswith(("s", "ing", "ly", "one", "body"))
-        and first not in _NOT_ACTORS
-        and bool(_ACTS.match(match.string, match.end()))
-    )
-
-
-_NOT_ACTORS = RELATIONS | {"never", "even", "still", "already", "almost", "well", "life", "work", "people", "today"}
+    may_act = len(words) == 1 and first not in _NOT_ACTORS and not first.endswith(("s", "ing", "ly", "one", "body"))
+    return may_act and bool(_ACTS.match(match.string, match.end()))
 
 
 def _names(words: list[str]) -> Iterator[str]:
@@ -169,7 +160,7 @@ def _token_names(token: str) -> list[str]:
         return [token.removeprefix("@")]
     parts = token.replace("\\", "/").partition(":")[0 if token[1:2] != ":" else 2].split("/")
     base = parts[-1]
-    if "." in base and base.rpartition(".")[2].lower() in _EXTENSIONS:
+    if "." in base and base.rpartition(".")[2].lower() in FILE_ENDINGS:
         return ["/".join(parts).removeprefix("./"), base]
     if len(parts) > 2 and parts[0] in ("", "~", ".", ".."):
         return [
@@ -188,9 +179,12 @@ _ALIAS_CUE = re.compile(
 )
 _NAME_BEFORE = re.compile(rf"(?<![{_LETTER}]){_NAME}")
 _CHINESE_ALIAS = re.compile(
-    r"(?:(?:[都就也们家般]|平时|可以)(?:叫|喊|称呼?)[他她它我]|管[他她它我]叫|[外绰]号|小名|昵称|英文名|又名|又叫|简称|人称)[叫是为做作]{0,2}[ :]?[“\"「]?"
-    rf"(?P<alias>{_NAME}|(?:(?![{''.join(sorted(NOT_IN_NAMES))}什啥])[{HAN}]){{2,4}})|\((?P<bracketed>[小老阿][{HAN}]|{_NAME})\)"
+    r"(?:(?:[都就也们家般]|平时|可以)(?:叫|喊|称呼?)[他她它我]|管[他她它我]叫|[外绰]号|小名|昵称|英文名|又名|又叫|简称|人称)"
+    r"[叫是为做作]{0,2}[ :]?[“\"「]?"
+    rf"(?P<alias>{_NAME}|(?:(?![{''.join(sorted(NOT_IN_NAMES))}什啥])[{HAN}]){{2,4}})"
+    rf"|\((?P<bracketed>[小老阿][{HAN}]|{_NAME})\)"
 )
+_MAY_BE_AN_ORDER = re.compile('(?:[就也们般]|可以)[叫喊][他她它我](?![“"「])')  # 我们叫他休息
 _ALIAS_REACH = 60
 _SHORT_FORMS = {
     "bob": "robert", "bobby": "robert", "bill": "william", "billy": "william", "dick": "richard", "peggy": "margaret",
@@ -237,6 +231,9 @@ def _abbreviates(short: str, name: str) -> bool:
 
 
 def _chinese_owner(match: re.Match[str]) -> str:
+    alias = match[match.lastgroup or 0]
+    if _MAY_BE_AN_ORDER.match(match[0]) and not (entities(alias) or alias[0] in "小老阿大" or alias[0] == alias[-1]):
+        return ""
     before = match.string[max(0, match.start() - _ALIAS_REACH // 2) : match.start() + (not match["bracketed"])]
     known = entities(before.rpartition("\n")[2])
     people = [key for key in known if len(with_given_name(key)) > 1] or known

@@ -13,9 +13,12 @@ mondays tuesdays wednesdays thursdays fridays saturdays sundays i im ive id ill 
 btw fyi asap tbh imo idk ikr ngl brb diy faq todo ps hi hey heya hiya hello howdy bye goodbye goodnight wow woah whoa woo
 woohoo yay yeah yea yep yup nope nah oh ooh ah aha aw aww ugh um uh hmm oof oops ouch phew yikes yum gosh geez jeez dang
 damn bummer congrats kudos cheers thanks thank thx alright gotcha gotta gonna wanna lemme yo bro dude god dear ha haha hehe
-anyways mr mrs ms dr prof sir madam miss uncle aunt auntie mom mum dad grandma grandpa true false none null let don
-isn aren wasn weren doesn didn haven hasn won wouldn couldn shouldn y
-""") - {"don"}
+anyways mr mrs ms dr prof sir madam miss uncle aunt auntie mom mum dad grandma grandpa true false none null let
+isn aren wasn weren doesn didn haven hasn won wouldn couldn shouldn
+yes hm mm ohh ahh umm theyre theyll youre youll thats whats lets heres theres hes shes meanwhile furthermore moreover
+additionally nevertheless nonetheless alternatively conversely luckily fortunately unfortunately thankfully hopefully
+lastly firstly secondly interestingly sadly please sorry welcome congratulations greetings doctype
+""")
 
 # Ordinary words that are likely a person or a pet when they open a sentence.
 ALSO_NAMES = _words("""
@@ -29,6 +32,11 @@ RELATIONS = _words("""
 cousin sister brother mom mum mother dad father aunt auntie uncle niece nephew son daughter wife husband partner
 girlfriend boyfriend fiance fiancee grandma grandpa grandmother grandfather friend buddy roommate flatmate neighbor
 neighbour colleague coworker boss manager teacher coach dentist doctor landlord dog puppy cat kitten rabbit hamster
+""")
+
+FILE_ENDINGS = _words("""
+py js ts tsx jsx json jsonl yaml yml toml ini cfg conf env md txt csv tsv sql db sh rs go java kt rb php cpp c h cs swift
+html css scss vue xml pdf doc docx xls xlsx ppt pptx png jpg jpeg svg zip gz lock log ipynb com org net io dev ai cn
 """)
 
 SURNAMES = frozenset(
@@ -48,14 +56,30 @@ GIVEN_NAME_CHARACTERS = frozenset(
 
 # Characters that a segmenter glues to an unknown name, and that end none.
 NOT_IN_NAMES = frozenset(
-    "的了是在我你您他她它们这那吗呢吧啊呀么和与跟就都也还很个有不说去来到给把被让叫养搬买卖要会想能又再刚才已从对向住做吃喝看问带送找"
+    "的了是在我你您他她它们这那吗呢吧啊呀么和与跟就都也还很个有不说去来到给把被让叫养搬买卖要会想能又再才已从对向住做吃喝看问带送找"
     "开打用请帮约当最太没今昨前后上下里每真挺好"
-) - {"刚"}
+)
 
-# Everyday words that the segmenter's dictionary tags as names.
+# The segmenter's dictionary tags many everyday words as places or people (攀岩, 海鲜, 连衣裙), so a tag needs support:
+# one of these places, a place's last character, or the characters that spell foreign names.
+PLACES = _words("""
+北京 上海 天津 重庆 香港 澳门 台湾 台北 高雄 河北 河南 山东 山西 湖北 湖南 广东 广西 海南 四川 云南 陕西 甘肃 青海 宁夏 新疆 西藏
+辽宁 吉林 安徽 福建 江西 江苏 浙江 内蒙古 深圳 成都 武汉 西安 长沙 沈阳 大连 青岛 济南 厦门 合肥 南昌 昆明 贵阳 南宁 桂林 海口
+三亚 拉萨 西宁 银川 太原 长春 宁波 无锡 佛山 东莞 珠海 汕头 洛阳 开封 烟台 威海 绍兴 嘉兴 南通 大理 丽江 敦煌 保定 唐山 大同 宜昌
+襄阳 绵阳 黄山 泰山 华山 庐山 西湖 长城 故宫 长江 黄河 浦东 海淀 石家庄 哈尔滨 张家界 乌鲁木齐 呼和浩特 日本 越南 印度 瑞士 瑞典
+挪威 丹麦 荷兰 希腊 埃及 冰岛 朝鲜 京都 大阪 首尔 曼谷 清迈 巴黎 伦敦 柏林 纽约 悉尼 新加坡 西班牙 葡萄牙 墨西哥 旧金山 温哥华
+""")
+PLACE_ENDINGS = frozenset("州京国洲省市县")
+LONG_PLACE_ENDINGS = frozenset("山河江湖海岛湾沟峡原镇村区城寺宫园院馆路街桥门关港堡学台行司团")
+TRANSLITERATING = frozenset(
+    "阿埃艾爱安奥澳巴拜班邦保贝本比彼波伯勃博布查达大戴丹道德登迪蒂典丁顿多俄厄恩尔法凡菲芬佛夫弗福富盖甘冈哥戈格古哈海汉荷赫亨华霍基吉"
+    "加贾杰捷金卡凯坎康考柯科克肯库拉莱兰朗劳勒雷蕾里黎丽利莉林琳隆卢鲁路伦罗洛马玛迈麦曼梅蒙米密摩莫墨默姆穆纳娜奈内尼妮纽努诺欧帕"
+    "佩彭皮普奇齐乔切琼萨塞赛桑瑟森莎沙圣施史士斯丝苏索塔泰坦汤特提图土托瓦威韦维温文沃乌西希锡夏辛新逊雅亚耶伊意因英尤约泽扎治兹矶杉"
+)
+
+# Everyday words that pass for names even so.
 NOT_CHINESE_NAMES = _words("""
-明白 文明 高峰 高明 高薪 高效 黄金 金融 阳光 安静 安宁 安慰 温馨 温柔 谢谢 谢谢您 许可 许愿 孙子 孙女 林子 马上 周末 周全 张开 陈述 康复
-文静 宁静 白云 白雪 江山 金牌 金钱 毛巾 方言 向往 余地 任性 常青 石头 叶子 钟情 雷雨 黎明 梅花 兰花 童话 严肃 史诗 罗列 程序 舒缓
-东西 太阳 青春 美丽 海边 大海 山水 城市 深度 通俗 日出 上山 下山 长寿 和平 大城市 古城 古镇 海滩 沙滩 河边 湖边 森林 山区 风光 哈哈 哈哈哈
-小说 小时 小心 小孩 老师 老板 老公 老婆 老家 老人 阿姨 小姐 老大 小白 小康 老毛病 高铁 白天 白酒 白菜 温泉 游泳 安顿 安抚 小金 小方
+文明 高峰 高明 高超 高雅 黄金 阳光 安静 安宁 安康 温馨 许可 孙子 林子 文静 宁静 白云 白雪 江山 常青 叶子 雷雨 黎明 梅花 兰花 青春
+美丽 美德 明智 智慧 祝福 太平 森林 清新 永恒 小康 小金 小方 城市 大城市 都市 超市 上市 外国 出国 全国 回国 祖国 老城区 比特 萨克斯
+道德 科普 生日 功夫 玩意儿 西兰花 小路 小区 小叶 小麦 小龙虾 小葱 小钱 老路 老方 老常 小常识 小东西 小毛病 老毛病 小程序 小高峰 老黄历 高山 金子 兰芳 晶莹 恒心 雅致
 """)

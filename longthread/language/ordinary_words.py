@@ -19,7 +19,8 @@ _PREFIXES = ("re", "un", "pre", "over", "under", "mis", "non", "sub", "auto", "m
 _NO_NAME_ENDS_SO = re.compile(r"...(?:[st]ions?|i[sz]ing|i[sz]ed|ize|ating|ously|ally|ility|ness|ments?|ology|ical)$")
 _STRETCHED = re.compile(r"(.)\1\1|^a?(?:h[ae]){2}")  # sooo, hahaha
 # Short and rare tokens are mostly pieces of longer words, or words of other languages: " ana", " sam", " mia".
-_RANK_LIMITS = {1: 200_000, 2: 1_500, 3: 20_000, 4: 60_000}
+_RANK_LIMITS = {2: 1_500, 3: 20_000, 4: 60_000}
+_PLAINLY_COMMON = 12_000  # " however" is ordinary, although " However" is commoner still
 
 
 @functools.cache
@@ -31,14 +32,15 @@ def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
         token = base64.b64decode(line.split()[0])
         if token.startswith(b" ") and token[1:].isalpha():
             ranks[token[1:].decode()] = rank
-    lower = frozenset(
+    lower = (
         word
         for word, rank in ranks.items()
-        if word.islower() and rank < min(ranks.get(word.title(), rank + 1), _RANK_LIMITS.get(len(word), rank + 1))
+        if word.islower()
+        and rank < _RANK_LIMITS.get(len(word), rank + 1)
+        and rank < max(ranks.get(word.title(), rank + 1), _PLAINLY_COMMON)
     )
-    return lower, frozenset(
-        word.lower() for word, rank in ranks.items() if word.istitle() and word.lower() not in ranks
-    )
+    capitalised = (word.lower() for word in ranks if word.istitle() and word.lower() not in ranks)
+    return frozenset(lower), frozenset(capitalised)
 
 
 @functools.lru_cache(maxsize=50_000)

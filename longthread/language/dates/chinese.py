@@ -33,7 +33,10 @@ _COUNT = rf"(?P<count>\d{{1,4}}|[{_NUMERAL}]{{1,3}}|十几|好?[几幾]|半) ?[�
 _UNIT = rf"(?P<unit>{'|'.join(_UNITS)})"
 _TO = " ?[到至~–—-] ?"
 # The look-behinds keep out words that only end like a date: 以前天天, 如今天气, 说明天气, 过去年轻.
-_NOT_MID_WORD = r"(?<![以之目提从眼空生]前)(?<![以之然最此]后)(?<![如至当]今)(?<![说证聪文表发透]明)(?<![过失]去)(?<![日版成基根样文]本)"
+_NOT_MID_WORD = (
+    r"(?<![以之目提从眼空生]前)(?<![以之然最此]后)(?<![如至当]今)(?<![说证聪文表发透]明)(?<![过失]去)"
+    r"(?<![日版成基根样文]本)"
+)
 _YEAR = (
     rf"(?:{_FRESH}(?P<year>(?:19|20)\d\d|[一二][〇零九][{_NUMERAL}]{{2}}|\d\d(?=年{_SMALL}月)) ?"
     rf"|(?P<which>{'|'.join(_YEARS)}){_NOT_MID_WORD})年(?![轻纪代级龄])"
@@ -84,7 +87,7 @@ def _away(match: re.Match[str], setting: Setting) -> list[Span]:
     if unit == "year" and len(match["count"]) == 4:
         return []
     sign = -1 if match["way"] == "前" else 1
-    if sign > 0 and not setting.question and setting.tense(match) < 0:  # "three days later", in a story
+    if sign > 0 and setting.tense(match) < 0:  # "three days later", in a story
         return []
     near, far = _count(match)
     return [spans.away(setting.today, unit, sign * near, sign * far)]
@@ -99,13 +102,16 @@ def _stretch(match: re.Match[str], setting: Setting) -> list[Span]:
 
 def _week(match: re.Match[str], setting: Setting) -> list[Span]:
     name = match["day"]
-    weekday, count = (5, 2) if name == "末" else (6, 1) if name in ("日", "天") else (_number(name or "1") - 1, 1)
+    weekday, count = (5, 2) if name == "末" else (6, 1) if name in ("日", "天") else (_number(name) - 1, 1)
     if not match["side"]:
-        return setting.weekly(match, weekday, count) if name else []
-    week = spans.holding(setting.today, "week", _side(match))
-    if name and match["last"]:
+        return setting.weekly(match, weekday, count)
+    if match["last"]:
         count = max(1, (7 if match["last"] in "日天" else _number(match["last"])) - weekday)
-    return [spans.days(week.start + weekday * DAY, count) if name else week]
+    return [spans.days(_whole_week(match, setting)[0].start + weekday * DAY, count)]
+
+
+def _whole_week(match: re.Match[str], setting: Setting) -> list[Span]:
+    return [spans.holding(setting.today, "week", _side(match))]
 
 
 def _within(month: Span, match: re.Match[str]) -> Span:
@@ -183,14 +189,15 @@ RULES = (
     Rule(
         "周 週 星 礼 禮",
         rf"(?:{_SIDE}|(?<![每\d一两几三四个])){_WEEK}(?![围边年期到岁全刊报]|一[起样直些下])"
-        rf"(?:的?{_WEEK}?(?P<day>[一二三四五六日天末1-7])(?![次点个\d])(?:{_TO}{_WEEK}(?P<last>[一二三四五六日天]))?)?",
+        rf"(?:的?{_WEEK}?(?P<day>[一二三四五六末]|天(?![天气])|日(?![本程常])|[1-7](?!\d))(?![次点个月])"
+        rf"(?:{_TO}{_WEEK}(?P<last>[一二三四五六日天]))?)",
         _week,
     ),
-    Rule("周 週 星 礼 禮", rf"{_SIDE}{_WEEK}(?![围边年期岁全刊])(?P<day>(?!))?", _week),
+    Rule("周 週 星 礼 禮", rf"{_SIDE}{_WEEK}(?![围边年期岁全刊])", _whole_week),
     Rule("月", rf"{_SIDE}月(?![亮饼球光])(?:月(?=[初底末中]))?{_IN_MONTH}", _month_beside),
     Rule(
         "月",
-        rf"{_IN_YEAR}{_FRESH}(?:(?P<first>{_SMALL}){_TO})?(?P<month>{_SMALL}) ?月(?![亮饼球光薪租])(?:月(?=[初底末中]))?{_IN_MONTH}",
+        rf"{_IN_YEAR}{_FRESH}(?:(?P<first>{_SMALL}){_TO})?(?P<month>{_SMALL}) ?月(?![亮饼球光薪租]|[一两几]次)(?:月(?=[初底末中]))?{_IN_MONTH}",
         _month,
     ),
     Rule("月 年", r"(?<![每个\d])(?:[月年][初底末]|[上下]半年)", _edge),

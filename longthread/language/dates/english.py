@@ -68,6 +68,10 @@ _LEADS_TO_YEAR = re.compile(
     rf"|(?:between|from) {YEAR} (?:and|to|through))[ -]$"
 )
 _LEADS_TO_DOUBTFUL = re.compile(r"\b(?:in|since|during|until|early|late|mid|(?:end|start|week|as) of)[ -]$")
+_HINTS_AT_MONTH = re.compile(
+    rf"\b(?:(?:{_MONTH}){_TO}|(?:by|before|around|through|(?:middle|beginning|half|weekend|[a-z]*day) of) )$"
+)
+_LEADS_TO_SEASON = re.compile(r"\b(?:in|during|over|since|early|late|mid|(?:end|start) of)[ -](?:the )?$")
 _RANGE_FOLLOWS = re.compile(rf"{_TO}(?:{_MONTH}|{YEAR})\b")
 _MODIFIER = re.compile(
     rf"\b(?:(?P<part>{_any(_PARTS)})(?: of| in)?[ -](?:the )?"
@@ -128,40 +132,28 @@ def _beside_today(match: re.Match[str], setting: Setting) -> list[Span]:
     today, side, name = setting.today, _SIDES[match["side"]], match["name"]
     if match["owner"] not in (None, "the") or (match["of"] and match["owner"]):  # "my last week", "the last week of"
         return []
-    if name == "weekend" and not side:
-        return setting.weekly(match, 5, 2) if not setting.question or today.weekday() > 4 else [_this_weekend(setting)]
-    if name in _UNITS:
-        if name != "weekend" and (match["side"].endswith("past") or (match["owner"] and side)):
-            return [spans.stretch(today, _UNITS[name], side)]
-        return [spans.holding(today, _UNITS[name], side)]
-    if name in _WEEKDAYS:
-        return _weekday_beside(match, setting, side)
-    if name in ("may", "march") and not side and not _capital(match, setting, "name"):
+    if (name in ("sat", "sun") or (name in ("may", "march") and not side)) and not _capital(match, setting, "name"):
         return []
+    if name in _WEEKDAYS or name == "weekend":
+        weekday, count = _WEEKDAYS.get(name, 5), 2 if name == "weekend" else 1
+        if not side:
+            return setting.weekly(match, weekday, count, usual=1)
+        return [spans.days(spans.weekday_from(today - (count - 1) * (side < 0) * DAY, weekday, side), count)]
+    if name in _UNITS:
+        rolling = match["side"].endswith("past") or (match["owner"] and side)
+        return [spans.stretch(today, _UNITS[name], side) if rolling else spans.holding(today, _UNITS[name], side)]
     month, count = (_SEASONS[name], 3) if name in _SEASONS else (_MONTHS[name], 1)
-    options = spans.in_years(month, None, count, range(today.year - 2, today.year + 2))
     if side:
-        return [span for span in options if span.end <= today][-1:] if side < 0 else _after(options, setting)
-    if month == 12 and count == 3:
-        return [options[1] if today.month <= 6 else options[2]]
-    return [options[2]]
+        return _repeat_beside(setting, side, month, None, count)
+    return spans.in_years(month, None, count, [today.year - (name == "winter" and today.month <= 6)])
 
 
-def _after(options: list[Span], setting: Setting) -> list[Span]:
+def _repeat_beside(setting: Setting, side: int, month: int, day: int | None, count: int) -> list[Span]:
+    """The last time that a yearly date was over, or the next time that it begins."""
+    options = spans.in_years(month, day, count, range(setting.today.year - 2, setting.today.year + 2))
+    if side < 0:
+        return [span for span in options if span.end <= setting.today][-1:]
     return [span for span in options if span.start > setting.today][:1]
-
-
-def _this_weekend(setting: Setting) -> Span:
-    return spans.holding(setting.today, "weekend")
-
-
-def _weekday_beside(match: re.Match[str], setting: Setting, side: int) -> list[Span]:
-    weekday = _WEEKDAYS[match["name"]]
-    if not side:
-        if setting.question and weekday > setting.today.weekday():
-            return [spans.days(spans.weekday_from(setting.today, weekday, 1))]
-        return setting.weekly(match, weekday)
-    return [spans.days(spans.weekday_from(setting.today, weekday, side))]
 
 
 def _before_last(match: re.Match[str], setting: Setting) -> list[Span]:
@@ -195,26 +187,22 @@ def _day_of_month(match: re.Match[str], setting: Setting) -> list[Span]:
 
 
 def _month(match: re.Match[str], setting: Setting) -> list[Span]:
-    name, year = match["month"], _year(match, setting)
-    if year is None:
-        led = _preceded(_LEADS_TO_DATE, match)
-        # These are also verbs or people, and an abbreviation may be anything.
-        if len(name) <= 3 or name in ("march", "april", "june", "august"):
-            capital = _capital(match, setting, "month")
-            in_range = _RANGE_FOLLOWS.match(match.string, match.end()) or _preceded(_IN_RANGE, match)
-            if not (_preceded(_LEADS_TO_DOUBTFUL, match) or (capital and (in_range or (led and name == "march")))):
-                return []
+    name = match["month"]
+    year = setting.today.year + _SIDES[match["early"]] if match["early"] else _year(match, setting)
+    # These are also verbs or people, and an abbreviation may be anything.
+    doubtful = len(name) <= 3 or name in ("march", "april", "june", "august")
+    if year is None and doubtful and not _preceded(_LEADS_TO_DOUBTFUL, match):
+        hinted = _RANGE_FOLLOWS.match(match.string, match.end()) or _preceded(_HINTS_AT_MONTH, match)
+        if not (
+            _capital(match, setting, "month") and (hinted or (name == "march" and _preceded(_LEADS_TO_DATE, match)))
+        ):
+            return []
     return setting.yearly(match, year, _MONTHS[name])
-
-
-_IN_RANGE = re.compile(
-    rf"\b(?:(?:{_MONTH}){_TO}|(?:by|before|around|through|(?:middle|beginning|half|weekend|day) of) )$"
-)
 
 
 def _season(match: re.Match[str], setting: Setting) -> list[Span]:
     year, month = _year(match, setting), _SEASONS[match["name"]]
-    if year is None and not (match["led"] and match["end"] is not None):
+    if year is None and not _preceded(_LEADS_TO_SEASON, match):
         return []
     if year and month == 12:  # the winter that ends in that year, or the one that begins in it
         return spans.in_years(12, None, 3, [year - 1, year])
@@ -232,12 +220,7 @@ def _quarter(match: re.Match[str], setting: Setting) -> list[Span]:
 def _holiday(match: re.Match[str], setting: Setting) -> list[Span]:
     month, day = _HOLIDAYS[match["name"]]
     if match["which"]:
-        options = spans.in_years(month, day, 1, range(setting.today.year - 1, setting.today.year + 2))
-        return (
-            _after(options, setting)
-            if match["which"] == "next"
-            else [s for s in options if s.end <= setting.today][-1:]
-        )
+        return _repeat_beside(setting, _SIDES[match["which"]], month, day, 1)
     return setting.yearly(match, _year(match, setting), month, day)
 
 
@@ -297,7 +280,7 @@ def _offset(match: re.Match[str], span: Span) -> Span:
     return spans.stretch(edge + sign * DAY, "day", sign * ((spans.moved(edge, unit, 1) - edge).days - 1))
 
 
-_MONTH_CUES, _WEEKDAY_CUES = " ".join(_MONTHS), _WEEKDAY_NAMES
+_MONTH_CUES = " ".join(_MONTHS)
 _FULL_WEEKDAY = _WEEKDAY_NAMES.replace(" ", "|")
 RULES = (
     Rule(
@@ -320,11 +303,9 @@ RULES = (
     ),
     Rule("last past previous next coming", rf"\b(?P<side>last|past|previous|next|coming) {_COUNT} {_UNIT}\b", _stretch),
     Rule(
-        "last past previous next coming "
-        + f"week weekend month quarter year {_WEEKDAY_CUES} {_MONTH_CUES} "
-        + " ".join(_SEASONS),
+        " ".join(["week weekend month quarter year", *_WEEKDAYS, *_MONTHS, *_SEASONS]),
         rf"\b(?:(?P<owner>the|my|our|his|her|their|its) )?(?P<side>{_SIDE}) "
-        rf"(?P<name>weekend|week|month|quarter|year|{_WEEKDAY}|{_SEASON}|{_MONTH})\b(?<!this sun)(?<!this sat)"
+        rf"(?P<name>weekend|week|month|quarter|year|{_WEEKDAY}|{_SEASON}|(?:{_MONTH})(?! \d))\b"
         r"(?=(?P<of> (?:of|in)\b))?",
         _beside_today,
     ),
@@ -334,7 +315,7 @@ RULES = (
         _before_last,
     ),
     Rule(
-        _WEEKDAY_CUES,
+        _WEEKDAY_NAMES,
         rf"\b(?:(?P<habit>every|each|a|black|cyber) |(?P<early>last|this|next) week,? (?:on )?)?(?P<name>{_FULL_WEEKDAY})\b"
         r"(?! (?:before|after|prior to|following) (?:the )?(?:\d|" + _MONTH + r")| (?:of|in) (?:" + _MONTH + r"))"
         r"(?:,? (?:of )?(?P<side>last|this|next) week\b)?",
@@ -353,21 +334,20 @@ RULES = (
         rf"(?P<month>{_MONTH})\b(?!(?<=may) (?:be|have|not)\b){_IN_YEAR}",
         _day_of_month,
     ),
-    Rule(_MONTH_CUES, rf"\b(?P<month>{_MONTH})\b(?!'s|\.? \d\d?{_TH}?\b)(?:\.(?= \d))?{_IN_YEAR}", _month),
     Rule(
-        " ".join(_SEASONS),
-        rf"\b(?:(?<=in the )|(?<=during the )|(?<=over the )|(?<=early )|(?<=late )|(?<=end of )|(?<=since the ))"
-        rf"(?P<led>)(?P<name>{_SEASON})\b{_IN_YEAR}(?P<end>(?! (?:boot|framework|of)\b))?",
-        _season,
+        _MONTH_CUES,
+        rf"\b(?:(?P<early>last|this|next) year,? in )?(?<!\d )(?P<month>{_MONTH})\b(?!'s|\.? \d\d?{_TH}?\b)"
+        rf"(?:\.(?= \d))?{_IN_YEAR}",
+        _month,
     ),
-    Rule(" ".join(_SEASONS), rf"\b(?P<led>)(?P<name>{_SEASON})\b{_IN_YEAR}(?P<end>(?!))?", _season),
+    Rule(" ".join(_SEASONS), rf"\b(?P<name>{_SEASON})\b(?! boot| of [a-z]{{5}}){_IN_YEAR}", _season),
     Rule(
         "q0 quarter",
         rf"\b(?:(?P<first>{YEAR})[ -])?(?:q(?P<number>[1-4])|(?P<nth>{_any(_ORDINALS)}) quarter(?= of| \d))\b{_IN_YEAR}",
         _quarter,
     ),
     Rule(
-        "christmas halloween valentine eve day",
+        "christmas halloween valentine year",
         rf"\b(?:(?P<which>last|next) |(?<=on )|(?<=at )|(?<=for )|(?<=before )|(?<=after )|(?<=over )|(?<=since ))"
         rf"(?P<name>{_any(_HOLIDAYS)})\b{_IN_YEAR}",
         _holiday,

@@ -15,7 +15,8 @@ _SENTENCE_CHARS = 120
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|[\n。！？;]")
 _FUTURE = re.compile(
     r"\b(?:will|won't|shall|going to|gonna|plan(?:s|ning)?|upcoming|next|coming|due|let's|see you|can't wait"
-    r"|(?:need|have|want|hope) to|remind me|(?:am|are|is) (?:i |we |you )?[a-z]{2,20}ing)\b|'ll\b|'(?:m|re) [a-z]{2,20}ing\b"
+    r"|(?:need|have|want|hope) to|remind me|(?:am|are|is) (?:i |we |you )?[a-z]{2,20}ing)\b"
+    r"|'ll\b|'(?:m|re) [a-z]{2,20}ing\b"
     r"|打算|计划|准备|即将|将要|将会|将于|就要|[我你他她们]要|[我你他她们]会|要去|提醒我"
 )
 _PAST = re.compile(
@@ -40,8 +41,8 @@ class Setting:
         before = _SENTENCE_END.split(text[max(0, at - _SENTENCE_CHARS) : at])[-1]
         sentence = before + _SENTENCE_END.split(text[at : match.end() + _SENTENCE_CHARS])[0]
         past, future = bool(_PAST.search(sentence)), bool(_FUTURE.search(sentence))
-        if self.question:
-            return 1 if future and not past else -1
+        if self.question and past:  # "What was I going to do on Friday?"
+            return -1
         return 0 if past == future else 1 if future else -1
 
     def yearly(
@@ -54,11 +55,11 @@ class Setting:
         options = in_years(month, day, count, range(self.today.year - max(reach, 2), self.today.year + reach + 1))
         return [self.likeliest(match, options)._replace(recurs="year")] if options else []
 
-    def weekly(self, match: re.Match[str], weekday: int, count: int = 1) -> list[Span]:
-        """`count` days from a weekday: the current ones, else the last or the coming ones by tense."""
+    def weekly(self, match: re.Match[str], weekday: int, count: int = 1, usual: Tense = 0) -> list[Span]:
+        """`count` days from a weekday: the current ones, else the last or the coming ones by tense, else the `usual`."""
         last = days(weekday_from(self.today + DAY, weekday, -1), count)
         coming = days(weekday_from(self.today, weekday, 1), count)
-        tense = self.tense(match) if self._distance(last) else -1
+        tense = (self.tense(match) or usual or -self.question) if self._distance(last) else -1
         found = coming if tense > 0 else last if tense < 0 else min(last, coming, key=self._distance)
         return [found._replace(recurs="week")]
 
@@ -68,7 +69,7 @@ class Setting:
         gap = self._distance(near)
         if not gap or not others or (not self.question and gap * _AGAINST_TENSE < self._distance(others[0])):
             return near
-        tense = self.tense(match)
+        tense = self.tense(match) or -self.question
         penalty = 10_000 if self.question else _AGAINST_TENSE
         return min(
             options,

@@ -1,7 +1,7 @@
 """Precision and recall of the built-in distiller: `python benchmarks/distillation.py DATA_DIR`.
 
 DATA_DIR holds beam/, locomo/, realtalk/ and memorybank/ in their publishers' formats. The user turns of each are
-shuffled with a fixed seed; each label file names the slice of that order it covers, so the samples are disjoint.
+shuffled with a fixed seed; each label file names the slices of that order it covers, so the samples are disjoint.
 The rules were tuned on the development sample and on unlabelled turns outside the held-out one. Whoever tunes them on
 the held-out sample must move it to development and label a fresh slice.
 

@@ -50,6 +50,9 @@ _PASSING = re.compile(
     """),
     re.IGNORECASE,
 )
+_COORDINATED = re.compile(
+    r"(?:\b(?:and|but|so|also)|[,;]) $", re.IGNORECASE
+)  # after a dash comes an aside, not an order
 _FORMULA = re.compile(r"\w\(\w[^)]{0,12}\) ?=")
 _DANGLING = re.compile(r"(?:[:,]|\b(?:like|that|this|to|the|a))$", re.IGNORECASE)
 _OWN_PLAN = re.compile(r"\b(?:i|we)(?:'ll|'m| will| am)\b", re.IGNORECASE)
@@ -68,7 +71,7 @@ def claims(sentence: str) -> Iterator[Claim]:
     for number, (start, end) in enumerate(clauses):
         if doubt and doubt.start() < start:
             return
-        if number and (instruction := _instruction(sentence, start)):
+        if number and _COORDINATED.search(sentence, 0, start) and (instruction := _instruction(sentence, start)):
             yield instruction
             return
         clause = sentence[start:end]

@@ -88,9 +88,9 @@ _OFTEN = (
     r"|(?:once|twice|\w+ times|\w+ days) (?:a|per) (?:day|week|month|year)|on (?:\w+days|weekends)\b)"
 )
 _VAGUE = either("""
-    it it's its that that's this these those them they you your yours him her his their how what when the_way the_idea
-    the_sound the_thought the_suggestions? the_plan the_fact both so too one ones to_think to_know to_ask
-    to_hear_(?:that|it) the_(?:first|second|third|last|other|new) option idea about
+    it it's its that that's this these those them they you your yours him her his their how what when the_way all_the
+    all_of the_idea the_sound the_thought the_suggestions? the_plan the_fact both so too one ones to_think to_know
+    to_ask to_hear_(?:that|it) the_(?:first|second|third|last|other|new) option idea about
 """)
 _OBJECT = (
     rf" (?!(?:\w+ ){{0,2}}(?:it|them|that|this|those|these|your?)\b|the \w+(?: and \w+)?(?:$|[,.!]| of the\b)"
@@ -130,7 +130,7 @@ FACT = _any_of(
     f"{_WE_ARE}(?:from|based (?:in|out of)|living (?:in|with)|moving to {PROPER}|expecting (?:a baby|twins|our))",
     f"{I_AM}(?:working (?:as|for|at {PROPER})|employed|majoring|enrolled|training (?:for|to be)|saving (?:up )?for)",
     f"{I_AM}(?:studying|learning) (?:to play|for (?:a|my)|"
-    f"(?!how|that|about|to|a lot|so|more|from|the|for|and|in|at)\\w)",
+    f"(?!how|that|about|to|a lot|a ton|a bit|lots|with|so|more|from|the|for|and|in|at)\\w)",
     f"i was {_ADV}(?:born|raised|diagnosed|adopted|promoted|laid off)",
     "(?:my|our) (?:(?:home|current|main|new|long-term|native|first) )?"
     + either("""
@@ -157,7 +157,8 @@ FACT = _any_of(
     f"|(?:adopted|rescued|bought) (?:an?|two|my|our) {_FEW_WORDS}(?:{_PETS}|house|apartment|car\\b){_NOUN_ENDS})",
     f"{_I_HAVE}(?:lived|worked|been (?:married|vegan|vegetarian|sober|living in|working (?:as|at|for)"
     f"|an? {_FEW_WORDS}{OCCUPATION}))\\b(?! (?:on|out|through|hard)\\b)",
-    f"{_I_HAVE}been (?!feeling|keeping|thinking|trying|having|worr|struggl|wait|wonder"
+    f"{_I_HAVE}been (?!(?:play|do|go|us|try|watch|read|mak)ing (?:for|since)|feeling|keeping|thinking|trying"
+    f"|having|worr|struggl|wait|wonder"
     f"|meaning)\\w+ing\\b(?! (?:this|that|it|them)\\b)[^,]{{0,90}} {_SINCE}",
     f"{_I_HAVE}been (?:learning|taking {_FEW_WORDS}(?:classes|lessons))\\b(?! (?:about|how|that|a lot|so)\\b)",
     PROJECT,
@@ -172,7 +173,7 @@ FACT = _any_of(
     f"(?:{_WE}have|{_I_HAVE}(?:got|set)) an? {_FEW_WORDS}budget (?:of|at) ",
     # Family, pets, health and belongings
     f"(?:{_WE}(?:have|have got)|{_I_HAVE}got) (?:(?:an?|no|{_NUMBER}) )?{_FEW_WORDS}"
-    f"(?:(?:{_KIN}|{_PETS}|{_GOODS})(?:{_NOUN_ENDS}| named| called| aged)|{_AILMENTS})",
+    f"(?:(?:{_KIN}|{_PETS}|{_GOODS})(?:{_NOUN_ENDS}| named| called| aged)|{_AILMENTS}(?:{_NOUN_ENDS}|(?<=chronic)))",
     f"{_I}(?:suffer from|wear (?:glasses|contacts|hearing aids)|drive an? |play (?:the )?"
     + either("piano guitar violin cello drums bass flute tennis golf chess soccer football basketball")
     + ")",
@@ -192,7 +193,8 @@ FACT = _any_of(
     # Habits and settled choices
     f"{_I}(?:usually|always|normally|typically|regularly|often|rarely|primarily) (?!{_MENTAL})\\w+{_OBJECT_OF_HABIT}",
     f"{_I}(?:started \\w+ing|(?!{_MENTAL}|need|will|would|can|could|should|might|am|plan|went|made|spent"
-    f"|set)[a-z]+) [^,]{{0,60}}{_OFTEN}",
+    f"|set)[a-z]+)"
+    f"(?![^,]{{0,20}}\\b(?:him|her|them|those|it)\\b) [^,]{{0,60}}{_OFTEN}",
     f"{_WE_ARE}using {PROPER}[^,]{{0,60}} (?:for|in|as) (?:my|our) (?:\\w+ )?"
     f"(?:{_PRODUCT}|backend|frontend|database|stack)",
     f"{_WE_ARE}using {PROPER}[\\w.-]*(?: {PROPER}\\w*)? v?\\d+\\.\\d",
@@ -210,7 +212,7 @@ PREFERENCE = _any_of(
     f"(?:into|passionate about|fascinated by)){_OBJECT}",
     f"{I_AM}(?:not {_ADV})?(?:into|all about|passionate about|fond of|keen on|obsessed with|(?:an? )"
     f"(?:\\w+ )?fan of){_OBJECT}",
-    f"{_WE_ARE}(?:an? )?{_FEW_WORDS}(?:fan|lover|enthusiast|buff|nerd)s?(?:$|[,.!]| and)",
+    f"{_WE_ARE}(?:an? )?{_FEW_WORDS}(?<!huge )(?<!big )(?<! a )(?:fan|lover|enthusiast|buff|nerd)s?(?:$|[,.!]| and)",
     r"(?:one of )?my (?:all-time |absolute |least )?(?:fav(?:ou?rite|e)?s?|preferred|go-to) "
     r"(?!(?:part|one|ones|moment|bit|is|are)\b)(?:[\w-]+ ){1,5}?(?:is|are|has to be|would be)" + _OBJECT,
     rf"(?!{_VAGUE}|which|here|there|he\b|she\b)(?:[\w'\ufffc-]+ ){{1,4}}(?:is|are) {_ADV}(?:one of )?my "
@@ -235,7 +237,7 @@ _ASK = (
 )
 STANDING = re.compile(
     r"\b(?:from (?:now|here) on(?:wards?)?|going forward|moving forward|henceforth|by default|at all times"
-    r"|in (?:the )?future(?=,| please| always| never|[.!]|$)|(?:in|for) (?:all|every|future)(?: of)?"
+    r"|in (?:the )?future(?=,| please| always| never)|(?:in|for) (?:all|every|future)(?: of)?"
     r"(?: your| future| our)? "
     r"(?:answers?|repl(?:y|ies)|responses?|conversations?|messages?))\b",
     re.IGNORECASE,
@@ -255,7 +257,7 @@ _NOT_A_COMMAND = either("""
     down up and or but not \\w+(?:ing|ed|ly|ful|ous|ive|able|[^s]s)
 """)
 STANDING_ORDER = _any_of(
-    f"{_ASK}(?:always|never) (?!{_NOT_A_COMMAND})[a-z]+ (?!to\\b)[\\w\ufffc]",
+    f"{_ASK}(?:always|never) (?!{_NOT_A_COMMAND})[a-z]+ (?!(?:to|of|for|with|at)\\b)[\\w\ufffc]",
     f"{_ASK}(?:always|never(?: ever)?|don'?t ever|do not ever) (?:{_ASSISTANT_VERB})(?=\\W+[\\w\ufffc])",
     f"{_ASK}(?:(?:don'?t|do not) )?(?:call|address) me (?:as |by |{PROPER}|\ufffc)(?!{NOT_A_NAME})"
     f"(?<!me [MTWFS](?=\\w+day))",

@@ -61,7 +61,7 @@ def _tellings(topic: dict[str, Any], chance: random.Random) -> Iterator[tuple[da
 
 
 def _drawn(pools: dict[str, str], chance: random.Random) -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for name, pool in pools.items():
         entries = pool.split(" | ")
         chance.shuffle(entries)

@@ -14,6 +14,7 @@ from longthread.language.name_lists import (
     LONG_PLACE_ENDINGS,
     NOT_CHINESE_NAMES,
     NOT_IN_NAMES,
+    ORGANISATIONS,
     PLACE_ENDINGS,
     PLACES,
     SURNAMES,
@@ -32,8 +33,9 @@ _NOT_CALLED = re.compile("什|啥|外卖|车|声|醒|起|救护")
 _TITLE = re.compile("老师|医生|大夫|经理|教授|先生|女士|阿姨|叔叔|师傅|律师|教练|主任|老板|总|姐|哥")
 _PERSON_TAGS = ("nr", "nrfg", "nrt")
 _TAGS = frozenset((*_PERSON_TAGS, "ns", "nt", "nz", "x"))
+_FAMOUS = PLACES | ORGANISATIONS
 _OPENERS = SURNAMES | GIVEN_NAME_CHARACTERS | set("小老阿")
-_LIVES_IN = ("搬到", "搬去", "搬回", "住在", "来自", "家在", "调到", "飞到", "飞往", "去了", "去过", "定居")
+_LIVES_IN = ("搬到", "搬去", "搬回", "住在", "来自", "家在", "调到", "飞到", "飞往", "去过", "定居")
 _DIVISIONS = "市省县区"
 # Words that open with a given-name character, and follow a name more often than they end one.
 _AFTER_NAMES = ("明天", "明年", "一起", "一直", "一个", "可以", "可能", "家里", "一", "可", "家")
@@ -64,16 +66,23 @@ def _in_run(run: str) -> Iterator[str]:
         following = words[number][0] if number < len(words) else ""
         if len(word) == 2 and word[0] in "和跟与给" and len(following) > 1 and not _known(following):  # 和子|涵聊
             at, word, tag = at + 1, word[1] + following, "x"
-        if at < covered or not (tag in _TAGS or word[0] in _OPENERS or word in PLACES) or word in NOT_CHINESE_NAMES:
+        if at < covered or not (tag in _TAGS or word[0] in _OPENERS or word in _FAMOUS) or word in NOT_CHINESE_NAMES:
             continue
         listed = len(word) > 1 and _known(word)
-        if listed and tag not in _TAGS and not (len(word) == 2 and word[0] in "小老" and word[1] in SURNAMES):
+        if (
+            word not in _FAMOUS
+            and listed
+            and tag not in _TAGS
+            and not (len(word) == 2 and word[0] in "小老" and word[1] in SURNAMES)
+        ):
             continue
-        if word in PLACES or (listed and _is_proper(word, tag, run[max(0, at - 2) : at])):
+        if word in _FAMOUS or (listed and _is_proper(word, tag, run[max(0, at - 3) : at])):
             yield from _place(word)
         elif name := _person(run[at : at + 8], word, following, tag):
             covered = run.index(name, at) + len(name)
             yield from with_given_name(name)
+            if len(name) == 3 and name[2] not in GIVEN_NAME_CHARACTERS and name == word and not listed:
+                yield name[:2]  # the last character may be the next word: 张伟换工作
 
 
 def _is_proper(word: str, tag: str, before: str) -> bool:
@@ -81,7 +90,7 @@ def _is_proper(word: str, tag: str, before: str) -> bool:
     foreign = sum(character in TRANSLITERATING for character in word)
     if foreign >= max(2, len(word) - 1) and (tag != "nr" or word[0] not in SURNAMES):
         return tag != "nz" or len(word) > 2
-    if tag == "ns" and (word[-1] in PLACE_ENDINGS or before in _LIVES_IN):
+    if tag == "ns" and (word[-1] in PLACE_ENDINGS or before.removesuffix("了").endswith(_LIVES_IN)):
         return True
     return tag in ("ns", "nt") and len(word) > 2 and word[-1] in LONG_PLACE_ENDINGS
 

@@ -134,7 +134,7 @@ def _lower_case(text: str) -> Iterator[str]:
 
 
 def _technical(text: str) -> Iterator[str]:
-    tokens = {}
+    tokens: dict[str, None] = {}
     for marks in (_TECHNICAL_MARK, _CAMEL_MARK):
         end = 0
         while mark := marks.search(text, end):
@@ -172,10 +172,11 @@ def _token_names(token: str) -> list[str]:
 
 _NAME = rf"[{_UPPER}][{_LETTER}]{{1,30}}(?: [{_UPPER}][{_LETTER}]{{1,30}}){{0,3}}"
 _ALIAS_CUE = re.compile(
-    r" (?:\(?(?:aka|a\.k\.a\.?|AKA|(?:also |better )?known as|nicknamed)|(?:goes|go|going) by|calls? (?:him|her|me|them)"
-    r"|nickname is|(?:prefers|likes) to be called)"
+    r" (?:\(?(?:aka|a\.k\.a\.?|AKA|(?:also |better )?known as|nicknamed)|(?:goes|go|going) by"
+    r"|calls? (?:him|her|me|them)|nickname is|(?:prefers|likes) to be called)"
     rf" [\"'“]?(?P<alias>{_NAME}|[{_LOWER}]{{2,20}})"
-    rf"| \([\"'“]?(?P<bracketed>{_NAME})[\"'”]?(?: for short)?\)| (?:or |just )[\"'“]?(?P<short>{_NAME})[\"'”]? for short"
+    rf"| \([\"'“]?(?P<bracketed>{_NAME})[\"'”]?(?: for short)?\)"
+    rf"| (?:or |just )[\"'“]?(?P<short>{_NAME})[\"'”]? for short"
 )
 _NAME_BEFORE = re.compile(rf"(?<![{_LETTER}]){_NAME}")
 _CHINESE_ALIAS = re.compile(

@@ -37,7 +37,7 @@ def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
         for word, rank in ranks.items()
         if word.islower()
         and rank < _RANK_LIMITS.get(len(word), rank + 1)
-        and rank < max(ranks.get(word.title(), rank + 1), _PLAINLY_COMMON)
+        and rank < max(ranks.get(word.title(), rank + 1), _PLAINLY_COMMON if len(word) > 4 else 0)
     )
     capitalised = (word.lower() for word in ranks if word.istitle() and word.lower() not in ranks)
     return frozenset(lower), frozenset(capitalised)

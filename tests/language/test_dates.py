@@ -171,7 +171,12 @@ def test_last_weekend_on_a_sunday_is_not_the_current_one():
     assert read("last weekend", datetime(2025, 6, 15, tzinfo=UTC)) == "2025-06-07..2025-06-08"
 
 
-PIECES = ["last", "next", "this", "the", "of", "in", "on", "since", "between", "and", "to", "-", "before", "after", "first", "late", "week", "weekend", "month", "year", "days", "ago", "May", "feb", "Friday", "winter", "Q4", "christmas", "0", "3", "29", "31", "9999", "2024", "half", "a", "few", "/", ".", "İ", "�", "上", "下", "个", "周", "月", "年", "日", "号", "前", "后", "到", "十", "两", "〇", "半", "几", "去年", "底", "末", "天", "第", "季度", "最近", "春节"]
+WORDS = """
+last next this the of in on since between and to - before after first late week weekend month year days ago May feb
+Friday winter Q4 christmas 0 3 29 31 9999 2024 half a few / . İ \ud800
+上 下 个 周 月 年 日 号 前 后 到 十 两 〇 半 几 去年 底 末 天 第 季度 最近 春节
+"""
+PIECES = WORDS.split()
 ANCHORS = st.datetimes(
     datetime.fromisoformat("1000-01-01"),
     datetime.fromisoformat("9000-12-31"),

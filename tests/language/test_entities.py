@@ -36,6 +36,8 @@ from longthread.language.entities import aliases, entities
         ("阿杰开了家店", "我去找阿杰玩", "阿杰"),
         ("我的导师是王老师", "王老师调走了", "王老师"),
         ("她住在成都市", "成都很好玩", "成都"),
+        ("小明在腾讯上班", "腾讯又招人了", "腾讯"),
+        ("I saw Tom", "Tom's out", "tom"),
         ("我和Kevin去开会", "Kevin quit", "kevin"),
         ("我在读《百年孤独》", "《百年孤独》太长了", "百年孤独"),
     ],

@@ -36,7 +36,8 @@ class _Mention(NamedTuple):
 
 
 def _index() -> tuple[dict[bytes, list[Rule]], dict[str, list[Rule]]]:
-    by_word, by_character = defaultdict(list), defaultdict(list)
+    by_word: dict[bytes, list[Rule]] = defaultdict(list)
+    by_character: dict[str, list[Rule]] = defaultdict(list)
     for rule in (*numeric.RULES, *english.RULES, *chinese.RULES):
         for cue in dict.fromkeys(rule.cues.split()):
             (by_character[cue] if len(cue) == 1 else by_word[cue.encode()]).append(rule)

@@ -64,7 +64,8 @@ _LEADS_TO_DATE = re.compile(
     r"|over|for|to|and)[ -](?:the )?$"
 )
 _LEADS_TO_YEAR = re.compile(
-    r"\b(?:in|since|during|until|throughout|before|after|early|late|mid|year|as of|(?:end|start|beginning|half|middle) of"
+    r"\b(?:in|since|during|until|throughout|before|after|early|late|mid|year|as of"
+    r"|(?:end|start|beginning|half|middle) of"
     rf"|(?:between|from) {YEAR} (?:and|to|through))[ -]$"
 )
 _LEADS_TO_DOUBTFUL = re.compile(r"\b(?:in|since|during|until|early|late|mid|(?:end|start|week|as) of)[ -]$")
@@ -316,7 +317,8 @@ RULES = (
     ),
     Rule(
         _WEEKDAY_NAMES,
-        rf"\b(?:(?P<habit>every|each|a|black|cyber) |(?P<early>last|this|next) week,? (?:on )?)?(?P<name>{_FULL_WEEKDAY})\b"
+        rf"\b(?:(?P<habit>every|each|a|black|cyber) |(?P<early>last|this|next) week,? (?:on )?)?"
+        rf"(?P<name>{_FULL_WEEKDAY})\b"
         r"(?! (?:before|after|prior to|following) (?:the )?(?:\d|" + _MONTH + r")| (?:of|in) (?:" + _MONTH + r"))"
         r"(?:,? (?:of )?(?P<side>last|this|next) week\b)?",
         _weekday,
@@ -343,7 +345,8 @@ RULES = (
     Rule(" ".join(_SEASONS), rf"\b(?P<name>{_SEASON})\b(?! boot| of [a-z]{{5}}){_IN_YEAR}", _season),
     Rule(
         "q0 quarter",
-        rf"\b(?:(?P<first>{YEAR})[ -])?(?:q(?P<number>[1-4])|(?P<nth>{_any(_ORDINALS)}) quarter(?= of| \d))\b{_IN_YEAR}",
+        rf"\b(?:(?P<first>{YEAR})[ -])?"
+        rf"(?:q(?P<number>[1-4])|(?P<nth>{_any(_ORDINALS)}) quarter(?= of| \d))\b{_IN_YEAR}",
         _quarter,
     ),
     Rule(

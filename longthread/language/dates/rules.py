@@ -56,7 +56,7 @@ class Setting:
         return [self.likeliest(match, options)._replace(recurs="year")] if options else []
 
     def weekly(self, match: re.Match[str], weekday: int, count: int = 1, usual: Tense = 0) -> list[Span]:
-        """`count` days from a weekday: the current ones, else the last or the coming ones by tense, else the `usual`."""
+        """`count` days from a weekday: the current ones, else the last or coming ones by tense, else as `usual`."""
         last = days(weekday_from(self.today + DAY, weekday, -1), count)
         coming = days(weekday_from(self.today, weekday, 1), count)
         tense = (self.tense(match) or usual or -self.question) if self._distance(last) else -1

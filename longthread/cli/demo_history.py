@@ -26,7 +26,7 @@ class Question:
 
 QUESTIONS = (
     Question("Which medicine am I allergic to?", "dentist", "dentist-3"),
-    Question("我姥姥以前是做什么工作的？", "旧照片", "旧照片-3"),
+    Question("我外祖母从事过什么职业？", "旧照片", "旧照片-3"),
 )
 LAST_SESSION = "year-end"
 NOW = datetime(2025, 12, 14, 16, 30, tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""Importing chat files: bytes (sources) -> text -> records -> conversations (formats) -> stored sessions."""

@@ -12,13 +12,12 @@ import yaml
 
 from longthread.ingest.files import limits
 from longthread.ingest.files.json_stream import TOO_DEEP, Entry, read_json
-from longthread.ingest.files.limits import UnreadableError
+from longthread.ingest.files.limits import UnknownShapeError, UnreadableError
 from longthread.ingest.files.scratch import Scratch
 from longthread.records.base import MAX_NESTING
 
-_JSON = re.compile(
-    r'\A[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|//|/\*|```(?:json)?l?\n\s*+[\[{])|^\{"', re.MULTILINE
-)
+# A bracket, comment or code fence at the start; or an object within three lines, after a title or a broken line.
+_JSON = re.compile(r'[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|/[/*]|```\w*\s++[\[{]|(?:.*+\n++){1,3}\{")')
 _YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULTILINE)
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -28,12 +27,12 @@ def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry] | None:
     head = text.read(limits.IN_MEMORY_CHARS)
     whole = len(head) < limits.IN_MEMORY_CHARS
     text.seek(0)
-    if _JSON.search(head[:65536]):
+    if _JSON.match(head[:65536]):
         relaxed = _from_json5(head) if whole else None
         return read_json(text if relaxed is None else io.StringIO(relaxed), scratch)
     if _YAML.search(head[:65536]):
         if not whole:
-            raise UnreadableError(f"YAML is read up to {limits.IN_MEMORY_CHARS:,} characters; save it as JSON")
+            raise UnknownShapeError(f"YAML is read up to {limits.IN_MEMORY_CHARS:,} characters; save it as JSON", 1)
         return read_json(io.StringIO(_from_yaml(head)), scratch)
     return None
 
@@ -66,5 +65,5 @@ def _from_yaml(text: str) -> str:
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or error
-        raise UnreadableError(f"malformed YAML: {cause}", mark.line + 1 if mark else None) from None
+        raise UnknownShapeError(f"malformed YAML: {cause}", mark.line + 1 if mark else None) from None
     return "".join(pieces)

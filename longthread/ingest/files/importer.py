@@ -17,10 +17,12 @@ from longthread.ingest.files.formats import recognise, tables
 from longthread.ingest.files.limits import UnknownShapeError, UnreadableError
 from longthread.ingest.files.meter import Meter
 from longthread.ingest.files.reading import Conversation, Reading
+from longthread.ingest.files.restoring import load_snapshot, store_memo
 from longthread.ingest.files.scratch import Scratch
-from longthread.ingest.files.sessions import SessionWriter, Target
+from longthread.ingest.files.sessions import SessionWriter
 from longthread.ingest.files.sources import Source
 from longthread.ingest.files.tally import Tally
+from longthread.ingest.files.target import Target
 from longthread.ingest.files.times import Clock, zone_named
 from longthread.records.base import check_id, parse
 from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
@@ -185,10 +187,16 @@ class _Import:
         return chosen.name, chosen.read(entries, reading)
 
     def _write(self, conversation: Conversation, reading: Reading, source: Source) -> None:
+        if load_snapshot(self._target, self._user_id, conversation, reading):
+            return
         conversation.drafts = self._meter.watching(conversation.drafts)
-        if source.name != STANDARD_INPUT:
-            conversation.title = conversation.title or PurePosixPath(source.name).name.split(".")[0]
-        SessionWriter(self._target, self._user_id, conversation, reading, source.modified).write()
+        if not (conversation.title or conversation.name or source.name == STANDARD_INPUT):
+            conversation.title = PurePosixPath(source.name).name.split(".")[0]
+        session_id = SessionWriter(self._target, self._user_id, conversation, reading, source.modified).write()
+        if session_id:
+            store_memo(self._target, self._user_id, session_id, conversation.memo, reading)
+        elif conversation.memo:
+            reading.skip("memo of a conversation without messages")
 
 
 def _text_encoding(name: str) -> str:

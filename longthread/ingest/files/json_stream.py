@@ -51,11 +51,13 @@ class Items:
         self._scratch = scratch
         self._shelf = scratch.number()
         self.head: list[Entry] = []
+        self.chars = 0
         self._count = 0
 
-    def append(self, entry: Entry, *, on_disk: bool) -> None:
+    def append(self, entry: Entry, chars_so_far: int) -> None:
         self._count += 1
-        if on_disk and self.head:
+        self.chars = chars_so_far
+        if self.chars > limits.IN_MEMORY_CHARS and self.head:
             self._scratch.shelve(self._shelf, (entry.value, entry.line, 0, entry.fault))
         else:
             self.head.append(entry)
@@ -203,7 +205,7 @@ class _Scanner:
             if self._peek() == "[" and key in LIST_KEYS:
                 members[key], opening = Items(self._scratch), self._passed + self._at
                 for entry in self._array(0):
-                    members[key].append(entry, on_disk=self._passed + self._at - opening > limits.IN_MEMORY_CHARS)
+                    members[key].append(entry, self._passed + self._at - opening)
                 start += max(0, self._passed + self._at - opening - limits.IN_MEMORY_CHARS)
             else:
                 members[key] = self._value()

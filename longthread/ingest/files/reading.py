@@ -29,6 +29,8 @@ class Draft:
     time: datetime | None = None
     time_inferred: bool = False
     machine_written: bool = False
+    verbatim: bool = False
+    """Store it without cleaning its text."""
     place: str = ""
     """Where it stands in its conversation. Bad records keep their places, so that mending one moves no other."""
     splits: Callable[[], Iterator[tuple["Draft", "Draft"]]] | None = None
@@ -50,6 +52,8 @@ class Conversation:
     time: datetime | None = None
     memo: Any = None
     """Working notes that become the session's task state."""
+    snapshot: Json | None = None
+    """The whole of it, if it is one of our own exports."""
 
 
 @dataclass
@@ -74,6 +78,10 @@ class Reading:
         """Count parts of a record that are not kept."""
         self.tally.leave_out(reason, count)
 
+    def count_session(self, session_id: str) -> None:
+        if self.scratch.first_time("session", session_id):
+            self.tally.session(session_id)
+
     def notice(self, text: str) -> None:
         self.tally.notice(f"{self.file}: {text}")
 
@@ -81,7 +89,7 @@ class Reading:
         self.tally.fail(self.file, line, reason)
 
     @contextmanager
-    def record(self, line: int, label: str = "") -> Iterator[None]:
+    def record(self, line: int | None, label: str = "") -> Iterator[None]:
         """Read one record. If it is bad, that is reported and the file goes on."""
         prefix = f"{label}: " if label else ""
         try:

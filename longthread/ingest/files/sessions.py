@@ -8,17 +8,19 @@ it meets a conflict, and moves on to a session named after everything up to the 
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.ingest.files.cleaning import clean_body
 from longthread.ingest.files.reading import Conversation, Draft, Reading, fingerprint
+from longthread.ingest.files.target import Target
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Added, Message, digest_of
+from longthread.records.sessions import MAX_TITLE_CHARS
 
 BATCH_MESSAGES = 500
 BATCH_CHARS = 2_000_000
@@ -27,21 +29,6 @@ UNIQUE_ID_CHARS = 16
 
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _NOT_IN_PATHS = re.compile("[\x00-\x1f\x7f\ud800-\udfff/\\\\?#%]|\\A\\.+\\Z")
-
-
-class Target(Protocol):
-    """Where messages go: the library, or a server."""
-
-    def add(
-        self,
-        user_id: str,
-        session_id: str,
-        messages: Sequence[Message],
-        *,
-        background: bool = ...,
-        dry_run: bool = ...,
-        title: str | None = ...,
-    ) -> Added: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +63,7 @@ class SessionWriter:
         self._reading = reading
         self._fallback_time = conversation.time or file_time
         self._fixed = conversation.unique or reading.options.session_id is not None
-        self._session_id = ""
+        self._session_id = self._first_id = ""
         self._tried: set[str] = set()
         self._added = self._duplicates = 0
 
@@ -87,11 +74,16 @@ class SessionWriter:
             return None
         self._choose_session(first)
         remaining: Iterator[list[_Ready]] | None = chain([first], batches)
-        while remaining:
-            remaining = self._store_all(remaining)
+        try:
+            while remaining:
+                remaining = self._store_all(remaining)
+        except ConflictError as error:  # One that names no message: the session is closed.
+            self._reading.fail(first[0].draft.line, str(error))
         self._count()
-        if self._reading.scratch.first_time("session", self._session_id):
-            self._reading.tally.session(self._session_id)
+        if self._conversation.name and len(self._tried) > 1:
+            name = self._conversation.name[:100]
+            self._reading.notice(f"the session {name!r} holds another conversation, so this is {self._session_id!r}")
+        self._reading.count_session(self._session_id)
         return self._session_id
 
     def _choose_session(self, batch: list[_Ready]) -> None:
@@ -101,6 +93,7 @@ class SessionWriter:
             name or f"{self._conversation.label}-{opening.trail}"
         )
         self._fixed |= not name and len(opening.draft.id or "") >= UNIQUE_ID_CHARS
+        self._first_id = batch[0].id
         self._tried.add(self._session_id)
 
     def _store_all(self, batches: Iterator[list[_Ready]]) -> Iterator[list[_Ready]] | None:
@@ -138,10 +131,10 @@ class SessionWriter:
                 outcome = self._send(batch)
             except ConflictError as error:
                 named = set(error.ids)
-                clashing = [ready for ready in batch if ready.id in named] or (batch if len(batch) == 1 else [])
+                clashing = [ready for ready in batch if ready.id in named]
                 if not clashing:
-                    return self._store_halves(batch)
-                if not (self._fixed or self._added) and self._after(clashing[0].trail) not in self._tried:
+                    raise
+                if self._departs_at(clashing[0]):
                     raise _Departure(clashing[0].trail) from None
                 clashed = {ready.id for ready in clashing}
                 batch = [kept for ready in batch for kept in (self._settle(ready) if ready.id in clashed else [ready])]
@@ -154,6 +147,12 @@ class SessionWriter:
                 self._duplicates += outcome.duplicates
                 break
         return None
+
+    def _departs_at(self, ready: _Ready) -> bool:
+        """This conflict shows another conversation, rather than a changed message of the stored one."""
+        if self._fixed or self._added or self._after(ready.trail) in self._tried:
+            return False
+        return not (self._conversation.name and ready.draft.id and ready.id != self._first_id)
 
     def _store_halves(self, batch: list[_Ready]) -> None:
         self._store(batch[: len(batch) // 2])
@@ -187,7 +186,9 @@ class SessionWriter:
 
     def _title(self) -> str | None:
         title = self._conversation.title
-        return " ".join(storable(title).split())[:200] or None if isinstance(title, str) else None
+        if not isinstance(title, str) or self._reading.options.session_id:
+            return None
+        return " ".join(storable(title[:MAX_TITLE_CHARS]).split()) or None
 
     def _rehearse(self, batch: list[_Ready]) -> Added:
         """Count as a real run would, in which the earlier conversations of this import are stored by now."""
@@ -223,7 +224,7 @@ class SessionWriter:
 
     def _ready(self, draft: Draft, trail: str = "") -> _Ready | None:
         with self._reading.record(draft.line):
-            body = clean_body(draft.body, self._reading)
+            body = draft.body if draft.verbatim else clean_body(draft.body, self._reading)
             size, digest = len(to_json(body)), digest_of(body)
             if size > MAX_MESSAGE_CHARS:
                 raise InvalidInputError(f"this message is longer than the limit of {MAX_MESSAGE_CHARS:,} characters")

@@ -14,6 +14,7 @@ from longthread.ingest.files.formats import (
     langchain,
     openai,
     sharegpt,
+    snapshots,
 )
 from longthread.ingest.files.formats.lists import messages_in
 from longthread.ingest.files.json_stream import Entry, entries_of, is_list, sample_of
@@ -22,7 +23,8 @@ from longthread.ingest.files.reading import Format
 
 # The more particular signatures come first.
 FORMATS = tuple(
-    module.FORMAT for module in (chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
+    module.FORMAT
+    for module in (snapshots, chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
 )
 
 _WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items")

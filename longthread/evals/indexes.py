@@ -1,0 +1,96 @@
+"""Each history is indexed once, in a folder of the cache that is named after its content."""
+
+import hashlib
+import itertools
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from longthread.errors import ConfigurationError, InvalidInputError, UnavailableError
+from longthread.evals.cases import Case
+from longthread.facade.longthread import Longthread
+from longthread.language.embedding import Embedder
+from longthread.records.base import to_json
+from longthread.settings import Settings
+from longthread.store.database import INDEX_VERSION
+
+USER = "eval"
+"""The one user of each cached index."""
+
+Progress = Callable[[str, int, int], None]
+"""Told what is being done, how much of it is done, and how much there is."""
+
+_BATCH = 1000
+_POLL_SECONDS = 0.5
+_INDEX_SETTINGS = {"encoding", "compact_tokens", "compact_messages", "llm_model", "llm_tasks"}
+
+
+def index_key(case: Case, settings: Settings, embedder: Embedder) -> str:
+    digest = hashlib.sha256(
+        to_json([INDEX_VERSION, embedder.name, settings.model_dump(include=_INDEX_SETTINGS)]).encode()
+    )
+    for line in case.lines:
+        digest.update(to_json([line.session, line.message()], sort_keys=True).encode())
+    return digest.hexdigest()[:24]
+
+
+@contextmanager
+def indexed(
+    case: Case, settings: Settings, embedder: Embedder, progress: Progress, *, fresh: bool = False
+) -> Iterator[Longthread]:
+    """A Longthread that holds this history alone. The user's own data folder and servers are never touched."""
+    folder = settings.cache_dir / "eval" / "indexes" / index_key(case, settings, embedder)
+    private = settings.model_copy(update={"data_dir": folder, "database_url": None, "qdrant_url": None})
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _acquire(lock, lambda: progress(f"Waiting for another run on {case.name}", 0, 1))
+        if fresh and folder.exists():
+            shutil.rmtree(folder)
+    except OSError as error:
+        lock.release()
+        raise unusable_cache(settings, error) from None
+    try:
+        with Longthread(settings=private, embedder=embedder) as memory:
+            _fill(memory, case, progress)
+            yield memory
+    finally:
+        lock.release()
+
+
+def unusable_cache(settings: Settings, error: Exception) -> ConfigurationError:
+    return ConfigurationError(
+        f"Cannot use the cache in {settings.cache_dir / 'eval'}: {error}. Delete it, or set LONGTHREAD_CACHE_DIR."
+    )
+
+
+def _acquire(lock: FileLock, waiting: Callable[[], None]) -> None:
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        waiting()
+        lock.acquire()
+
+
+def _fill(memory: Longthread, case: Case, progress: Progress) -> None:
+    """Messages have ids and jobs are durable, so an interrupted run is taken up where it stopped."""
+    label, total = f"Indexing {case.name}", len(case.lines)
+    if memory.status(USER).messages < total:
+        for session, group in itertools.groupby(case.lines, lambda line: line.session):
+            messages = [line.message() for line in group]
+            try:
+                for start in range(0, len(messages), _BATCH):
+                    memory.add(USER, session, messages[start : start + _BATCH])
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{case.name}, session {session!r}: {error}") from None
+    status = memory.status(USER)
+    while status.pending:
+        if status.stalled:
+            raise UnavailableError(f"Indexing {case.name} cannot go on. {' '.join(status.errors)}")
+        left = sum(status.backlog.get(kind, 0) for kind in ("index", "embed_user", "embed_rest"))
+        progress(label, max(total - left, 0), total)
+        status = memory.wait(USER, timeout=_POLL_SECONDS)
+    if status.failed:
+        raise UnavailableError(f"Indexing {case.name} failed: {'; '.join(status.errors)}. Run again with --fresh.")

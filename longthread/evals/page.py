@@ -1,0 +1,73 @@
+"""A report as one HTML file that loads nothing and runs no script."""
+
+from collections.abc import Iterable
+from html import escape
+
+from longthread.evals import plots, tables
+from longthread.evals.comparison import Comparison
+from longthread.evals.results import Report
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Longthread evaluation</title>
+<style>
+:root { color-scheme: light dark; --paper: #fff; --ink: #1f2328; --faint: #59636e; --rule: #e1e4e8 }
+@media (prefers-color-scheme: dark) { :root { --paper: #0d1117; --ink: #e6edf3; --faint: #9198a1; --rule: #2b3138 } }
+body { margin: 2rem auto; padding: 0 1rem; max-width: 82rem; font: 15px/1.5 system-ui, sans-serif;
+  background: var(--paper); color: var(--ink) }
+h2 { margin: 2.5rem 0 1rem; font-size: 1.25rem }
+p { color: var(--faint); margin: .4rem 0 }
+.grid { display: grid; gap: 2rem; grid-template-columns: repeat(auto-fit, minmax(min(100%, 36rem), 1fr)) }
+section { overflow-x: auto }
+.wide { grid-column: 1 / -1 }
+svg { max-width: 100%; height: auto }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+caption { text-align: left; font-weight: 600; padding-bottom: .3rem }
+th { color: var(--faint); font-weight: 500 }
+th, td { padding: .25rem .5rem; border-bottom: 1px solid var(--rule); text-align: left }
+.figure { text-align: right }
+td.figure { white-space: nowrap }
+</style>
+<h1>Longthread evaluation</h1>"""
+_MEASURE = (
+    "Evidence recall is the share of the labelled messages that a context holds word for word. "
+    "It is not answer accuracy. Bars and brackets are 95% confidence intervals."
+)
+_WIDE_COLUMNS = 9
+
+
+def html_page(report: Report, comparison: Comparison | None = None) -> str:
+    figures = [plots.recall_by_budget(report), *(plots.recall_by_age(report, one) for one in report.setup.budgets)]
+    results = [*([tables.changes(comparison)] if comparison else []), *tables.overview(report)]
+    misses = tables.worst_misses(report)
+    parts = [
+        _HEAD,
+        *map(_paragraph, [tables.headline(report), _MEASURE, *(f"Notice: {one}" for one in report.notices)]),
+        _chapter("Plots", figures),
+        _chapter("Results", map(_table, results)),
+        _chapter("Breakdowns", map(_table, tables.breakdowns(report, full=True))),
+        _chapter("Misses", [_table(misses)]) if misses.rows else "",
+    ]
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _chapter(title: str, blocks: Iterable[str]) -> str:
+    return "\n".join([f'<h2>{title}</h2><div class="grid">', *blocks, "</div>"])
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>" if text else ""
+
+
+def _table(table: tables.Table) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        kinds = ("text" if number < table.text_columns else "figure" for number in range(len(cells)))
+        tagged = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))
+        return f"<tr>{''.join(tagged)}</tr>\n"
+
+    opening = '<section class="wide">' if len(table.header) >= _WIDE_COLUMNS else "<section>"
+    body = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
+    return f"{opening}<table><caption>{escape(table.title)}</caption>\n{body}</table>{_paragraph(table.note)}</section>"

@@ -1,15 +1,18 @@
 """Settings, from arguments or from LONGTHREAD_* environment variables."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from longthread.errors import ConfigurationError
 from longthread.records.base import invalid
-from longthread.records.context import Encoding
+from longthread.records.context import DEFAULT_BUDGET, MAX_BUDGET, Encoding
+from longthread.records.memories import Ttl
+
+LlmTask = Literal["rewrite", "summaries", "facts", "profile"]
 
 
 class Settings(BaseSettings):
@@ -22,19 +25,44 @@ class Settings(BaseSettings):
     database_url: str | None = None
     qdrant_url: str | None = None
     qdrant_api_key: SecretStr | None = None
+    qdrant_shards: int = Field(1, ge=1)
+    qdrant_replicas: int = Field(1, ge=1)
+    qdrant_timeout_seconds: int = Field(30, ge=1)
+    retention_days: float | None = Field(None, gt=0, le=36_600)
     api_key: SecretStr | None = None
 
+    upstream_url: str | None = None
+    upstream_api_key: SecretStr | None = None
+    proxy_budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
+
     embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
+    embedding_base_url: str | None = None
+    embedding_api_key: SecretStr | None = None
     reranker_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     encoding: Encoding = "o200k_base"
 
     compact_tokens: int = Field(6000, ge=100)
     compact_messages: int = Field(40, ge=2)
 
+    memory_ttl_seconds: dict[str, Ttl] = {}
+
     llm_base_url: str | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     llm_timeout_seconds: float = Field(30.0, gt=0)
+    llm_tasks: Annotated[frozenset[LlmTask], NoDecode] = frozenset(get_args(LlmTask))
+
+    @field_validator("llm_tasks", mode="before")
+    @classmethod
+    def _comma_separated(cls, tasks: object) -> object:
+        return set(tasks.replace(",", " ").split()) - {"none"} if isinstance(tasks, str) else tasks
+
+    @field_validator("qdrant_url", "llm_base_url", "upstream_url", "embedding_base_url")
+    @classmethod
+    def _http(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url
 
     @field_validator("data_dir", "cache_dir")
     @classmethod

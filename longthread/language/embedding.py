@@ -9,6 +9,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from longthread.settings import Settings
+
 Vectors = NDArray[np.float32]
 
 log = logging.getLogger(__name__)
@@ -56,3 +58,12 @@ class LocalEmbedder:
             return QuantisedEmbedder(self.name, copy)
         log.warning("Serving %s through sentence-transformers: %s", self.name, copy.unusable)
         return TorchEmbedder(self.name)
+
+
+def open_embedder(settings: Settings) -> Embedder:
+    """The configured embedder. Nothing is loaded or contacted until it is used."""
+    if settings.embedding_base_url is None:
+        return LocalEmbedder(settings.embedding_model, settings.cache_dir)
+    from longthread.language.remote_embedding import RemoteEmbedder
+
+    return RemoteEmbedder(settings)

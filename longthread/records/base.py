@@ -107,6 +107,8 @@ class Record(BaseModel):
 class Page(Record, Generic[T]):
     """One page of a listing. Pass `next_cursor` back for the next; it is None on the last."""
 
+    model_config = ConfigDict(use_attribute_docstrings=False)  # pydantic cannot find a generic model's source
+
     items: list[T]
     next_cursor: str | None = None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import ConfigDict, field_validator, model_serializer, model_validator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
 
@@ -15,6 +15,7 @@ MAX_MESSAGE_CHARS = 32_000_000
 
 Role = Literal["system", "developer", "user", "assistant", "tool", "function"]
 
+_LONGEST_SPEAKER = 80
 _OURS = {"id", "created_at", "time_inferred", "machine_written"}
 _ESSENTIAL = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
 
@@ -73,12 +74,13 @@ class Message(Record):
             raise ValueError(f'content: a {self.role} message needs "content"')
         return self
 
+    @model_serializer
+    def _as_sent(self):  # type: ignore[no-untyped-def]  # a return type would replace the schema in the API's description
+        return {key: value for key, value in self if key in self.model_fields_set}
+
     def body(self) -> dict[str, Any]:
         """The OpenAI part of the message, as it was sent."""
-        extra = self.model_extra or {}
-        return {
-            key: value for key, value in self if key not in _OURS and (key in self.model_fields_set or key in extra)
-        }
+        return {key: value for key, value in self if key in self.model_fields_set and key not in _OURS}
 
 
 def digest_of(body: Mapping[str, Any]) -> str:
@@ -96,6 +98,11 @@ def text_of(body: Mapping[str, Any]) -> str:
         targets.append(body["function_call"])
     lines += [f"{target.get('name')}({call_arguments(target)})" for target in targets]
     return storable("\n".join(line for line in lines if line))
+
+
+def speaker_of(body: Mapping[str, Any]) -> str:
+    """The name, made fit to label a line, or else the role."""
+    return " ".join(storable(body.get("name") or "")[:_LONGEST_SPEAKER].split()) or body["role"]
 
 
 def call_arguments(target: Mapping[str, Any]) -> str:
@@ -134,7 +141,7 @@ class Turn:
 
     @property
     def speaker(self) -> str:
-        return storable(self.body.get("name") or self.role)
+        return speaker_of(self.body)
 
     @property
     def text(self) -> str:
@@ -169,6 +176,8 @@ class Status(Record):
     """Jobs that used up their retries."""
     backlog: dict[str, int] = {}
     """For each kind of job, the messages it has yet to process. Without "index", all is keyword-searchable."""
+    stalled: int = 0
+    """Pending jobs that wait for a model or a store to come back."""
     errors: list[str] = []
     """The latest causes of failed and retried jobs."""
     notices: list[str] = []

@@ -1,0 +1,5 @@
+import sys
+
+from longthread.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,41 @@
+"""What a command works on: a data folder, or a running server."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from longthread.cli.remote import Remote
+    from longthread.facade.longthread import Longthread
+
+Target: TypeAlias = "Longthread | Remote"
+
+DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    where.add_argument("--url", help="a running server, such as http://127.0.0.1:8765")
+
+
+def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
+    """What every command that reads one user's data takes."""
+    parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
+    add_target_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
+
+
+@contextmanager
+def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Target]:
+    if args.url:
+        from longthread.cli.remote import Remote
+
+        with closing(Remote(args.url)) as remote:
+            yield remote
+    else:
+        from longthread.facade.longthread import Longthread
+
+        with Longthread(args.data_dir, worker=worker) as memory:
+            yield memory

@@ -1,0 +1,236 @@
+"""The library's entry point."""
+
+import copy
+import os
+import time
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Self
+
+from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
+from longthread.facade import maintenance
+from longthread.facade.core import Core, open_core
+from longthread.facade.memories import Memories
+from longthread.facade.sessions import Sessions
+from longthread.facade.state import TaskState
+from longthread.facade.summaries import Summaries
+from longthread.ingest import writing
+from longthread.language.embedding import Embedder
+from longthread.language.tokens import token_counter
+from longthread.records.base import Page, check_id, parse
+from longthread.records.context import (
+    DEFAULT_BUDGET,
+    Context,
+    ContextRequest,
+    Effort,
+    Encoding,
+    Filters,
+    SearchRequest,
+    SearchResults,
+    Stage,
+)
+from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
+from longthread.records.sessions import MAX_TITLE_CHARS
+from longthread.records.summaries import CompactionPolicy, Summariser
+from longthread.retrieval.pipeline import build_context
+from longthread.retrieval.search import Reading, search
+from longthread.settings import Settings, load_settings
+from longthread.store import history, jobs, sessions
+
+
+class Longthread:
+    """A memory store. It is safe to share between threads, and any number of processes may open the same folder.
+
+    `data_dir` overrides the one in `settings`, which by default come from the environment. With `worker=False`
+    background work is left to another process. `compact_when` and `summariser` replace the built-in ones.
+    """
+
+    def __init__(
+        self,
+        data_dir: str | os.PathLike[str] | None = None,
+        *,
+        settings: Settings | None = None,
+        embedder: Embedder | None = None,
+        worker: bool = True,
+        compact_when: CompactionPolicy | None = None,
+        summariser: Summariser | None = None,
+    ) -> None:
+        given = dict(settings or {}) | ({} if data_dir is None else {"data_dir": data_dir})
+        self.settings = settings if settings and data_dir is None else load_settings(**given)
+        with ExitStack() as closing:
+            core = open_core(closing, self.settings, embedder, compact_when, summariser)
+            maintenance.check_index(core)
+            if worker:
+                core.worker.start()
+            # Runs at close() or at exit. It hangs on the worker, which lives as long as any part of this is in use.
+            self._close = weakref.finalize(core.worker, closing.pop_all().close)
+        self._attach(core)
+
+    def _attach(self, core: Core) -> None:
+        self._core = core
+        self.sessions = Sessions(core)
+        self.summaries = Summaries(core)
+        self.memories = Memories(core)
+        self.state = TaskState(core)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the worker and release the stores. Unfinished jobs resume at the next opening."""
+        self._close()
+
+    def for_tenant(self, tenant: str) -> Self:
+        """The same stores as another tenant sees them: with its own users, and none of anyone else's."""
+        view = copy.copy(self)
+        view._attach(replace(self._core, tenant=check_id(tenant, "tenant")))
+        return view
+
+    def prepare(self) -> None:
+        """Load the embedding model now, fetching it if need be, rather than on first use."""
+        self._core.embedder.embed(["ready"], query=True)
+        token_counter(self.settings.encoding)
+
+    def add(
+        self,
+        user_id: str,
+        session_id: str,
+        messages: Sequence[Message | Mapping[str, Any]],
+        *,
+        title: str | None = None,
+        background: bool = False,
+        dry_run: bool = False,
+    ) -> Added:
+        """Append messages to a session: all of them, committed before this returns, or none.
+
+        `background` marks an import, which is indexed after live writes. `dry_run` only counts.
+        """
+        if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
+            raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
+        drafts = history.draft([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)])
+        if dry_run or not drafts:
+            with self._core.database.read() as connection:
+                found = self._core.find_session(connection, user_id, session_id)
+                added = len(history.unseen(connection, found.pk if found else None, drafts))
+        else:
+            with self._core.write() as connection:
+                session = self._core.ensure_session(connection, user_id, session_id)
+                added = writing.append(connection, session, drafts, background=background)
+                if title and title != session.title:
+                    sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
+        return Added(added=added, duplicates=len(drafts) - added, ids=[each.id for each in drafts])
+
+    def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
+        """A session's messages as they were sent, oldest first."""
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
+            return history.list_messages(connection, session.pk, limit, cursor)
+
+    def message(self, user_id: str, session_id: str, message_id: str) -> Message:
+        """One whole message, such as a tool result of which a context showed an excerpt."""
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
+            turn = history.find_turn(connection, session.pk, check_id(message_id, "message_id"))
+        if turn is None:
+            raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
+        return turn.message()
+
+    def status(self, user_id: str) -> Status:
+        with self._core.database.read() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+            if user_pk is None:
+                return Status(messages=0, pending=0, failed=0)
+            backlog = jobs.backlog(connection, user_pk)
+            count = sessions.count_messages(connection, user_pk)
+        return Status(
+            messages=count,
+            pending=backlog.pending,
+            failed=backlog.failed,
+            stalled=backlog.stalled,
+            backlog=backlog.messages,
+            errors=backlog.errors,
+            notices=self._core.llm.notices() if self._core.llm else [],
+        )
+
+    def wait(self, user_id: str, timeout: float | None = None) -> Status:
+        """Block until the user's background work is done, or `timeout` seconds have passed.
+
+        Raises UnavailableError if the work cannot go on because a model or a store is down.
+        """
+        started = time.monotonic()
+        while (status := self.status(user_id)).pending:
+            waited = time.monotonic() - started
+            if timeout is not None and waited >= timeout:
+                break
+            if status.stalled and timeout is None:
+                raise UnavailableError(f"The messages are stored, but indexing waits. {' '.join(status.errors)}")
+            time.sleep(min(0.005 + waited / 10, 0.25))
+        return status
+
+    def search(
+        self,
+        user_id: str,
+        query: str,
+        *,
+        limit: int = 10,
+        session_id: str | None = None,
+        role: Role | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        now: datetime | None = None,
+        effort: Effort = "fast",
+    ) -> SearchResults:
+        """The passages of a user's history that best answer a query, best first."""
+        request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
+        with self._reading(user_id) as reading:
+            return search(reading, request)
+
+    def context(
+        self,
+        user_id: str,
+        input: str,
+        *,
+        session_id: str | None = None,
+        system: str | None = None,
+        budget: int = DEFAULT_BUDGET,
+        now: datetime | None = None,
+        agent_id: str | None = None,
+        encoding: Encoding | None = None,
+        window_tokens: int | None = None,
+        window_messages: int | None = None,
+        effort: Effort = "fast",
+        filters: Filters | Mapping[str, Any] | None = None,
+        without: Sequence[Stage] | frozenset[Stage] = (),
+        trace: bool = False,
+    ) -> Context:
+        """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
+        filters = filters or Filters()
+        request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
+        with self._reading(user_id) as reading:
+            return build_context(reading, request, token_counter(request.encoding or self.settings.encoding))
+
+    @contextmanager
+    def _reading(self, user_id: str) -> Iterator[Reading]:
+        core = self._core
+        with core.database.read() as connection:
+            user_pk = core.find_user(connection, user_id)
+        notices = []
+        if user_pk is not None and not core.worker.catch_up(user_pk):
+            notices.append("Some messages are not searchable yet. The status shows the backlog.")
+        with core.database.read() as connection:
+            yield Reading(connection, core.index, core.embedder, core.reranker, core.llm, user_pk, notices)
+
+
+def core_of(memory: Longthread) -> Core:
+    """For Longthread's own server and commands, which need parts that are not public."""
+    return memory._core
+
+
+def _arguments(given: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: given[name] for name in fields}

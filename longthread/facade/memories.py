@@ -1,0 +1,131 @@
+"""Long-term memories by key, and the profile."""
+
+import builtins
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
+from longthread.facade.core import Core
+from longthread.ingest import profiles
+from longthread.ingest.distilling import memories_changed
+from longthread.records.base import Identifier, Moment, Page, Record, check_id, parse, to_json
+from longthread.records.memories import Memory, MemoryWrite, Profile
+from longthread.store import jobs, memories
+from longthread.store.jobs import Work
+from longthread.store.memories import Entry
+from longthread.store.vectors.index import Scope
+
+
+class _View(Record):
+    agent_id: Identifier | None
+    as_of: Moment | None = None
+
+
+class Memories:
+    """With an `agent_id`, a write is private to that agent, and a read sees its private memories beside the shared."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def remember(
+        self,
+        user_id: str,
+        key: str,
+        value: Any,
+        *,
+        pinned: bool = False,
+        ttl_seconds: float | None = None,
+        kind: str = "note",
+        agent_id: str | None = None,
+        valid_from: datetime | None = None,
+    ) -> Memory:
+        """Set a key's value. Its earlier values are kept, with the dates between which they held."""
+        given = locals()
+        write = parse(MemoryWrite, {name: given[name] for name in MemoryWrite.model_fields})
+        now = datetime.now(UTC)
+        if write.valid_from is not None and write.valid_from > now:
+            raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
+        ttl = write.ttl_seconds or self._core.settings.memory_ttl_seconds.get(write.kind)
+        expiry = None if ttl is None else now + timedelta(seconds=ttl)
+        with self._core.write() as connection:
+            user_pk = self._core.ensure_user(connection, user_id)
+            earlier = memories.timeline(connection, user_pk, check_id(key, "key"), write.agent_id)
+            # A distilled value has its message's date, which a client's clock may have put ahead of ours.
+            since = write.valid_from or max([now, *(each.memory.valid_from for each in earlier)])
+            entry = Entry(key, write.value, write.kind, "written", since, expiry, write.pinned, write.agent_id)
+            memory = memories.add(connection, user_pk, entry)
+            if earlier and write.agent_id is None:
+                memories.set_profile(connection, user_pk, value=None)
+            memories_changed(connection, user_pk)
+        return memory
+
+    def recall(self, user_id: str, key: str, *, agent_id: str | None = None, as_of: datetime | None = None) -> Memory:
+        """The key's value now, or at `as_of`. Raises NotFoundError if it is absent or expired."""
+        view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
+        with self._core.database.read() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+            memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of)
+        if memory is None:
+            raise _absent(key)
+        return memory
+
+    def list(
+        self,
+        user_id: str,
+        *,
+        agent_id: str | None = None,
+        as_of: datetime | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[Memory]:
+        """The memories that hold now, or held at `as_of`: written and distilled alike."""
+        view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
+        with self._core.database.read() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+            return memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor)
+
+    def history(self, user_id: str, key: str, *, agent_id: str | None = None) -> builtins.list[Memory]:
+        """Every value that the key has had, oldest first."""
+        view = parse(_View, {"agent_id": agent_id})
+        with self._core.database.read() as connection:
+            found = memories.timeline(
+                connection, self._core.find_user(connection, user_id), check_id(key, "key"), view.agent_id
+            )
+        if not found:
+            raise _absent(key)
+        return [each.memory for each in found]
+
+    def forget(self, user_id: str, key: str, *, agent_id: str | None = None) -> Memory:
+        """Delete the key with all its earlier values, and return the last. A message it came from stays in the history."""
+        view = parse(_View, {"agent_id": agent_id})
+        with self._core.write() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id)
+            if user_pk is None or not found:
+                raise _absent(key)
+            memories.delete(connection, [each.pk for each in found])
+            memories.set_profile(connection, user_pk, value=None)
+            memories_changed(connection, user_pk)
+        with suppress(UnavailableError):  # a stale point shows nothing, because hits are read back from SQL
+            self._core.index.delete(Scope(user_pk, pks=[each.point for each in found]))
+        return found[-1].memory
+
+    def profile(self, user_id: str) -> Profile:
+        with self._core.database.read() as connection:
+            return profiles.current_profile(connection, self._core.find_user(connection, user_id))
+
+    def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
+        """Give the profile the shape of a JSON Schema. None restores the default."""
+        if json_schema is not None:
+            profiles.check_schema(json_schema)
+        with self._core.write() as connection:
+            user_pk = self._core.ensure_user(connection, user_id)
+            stored = None if json_schema is None else to_json(json_schema)
+            memories.set_profile(connection, user_pk, json_schema=stored, value=None)
+            jobs.enqueue_once(connection, "profile", Work(user_pk))
+        return self.profile(user_id)
+
+
+def _absent(key: str) -> NotFoundError:
+    return NotFoundError(f"key: there is no memory {key!r}, or it has expired", field="key")

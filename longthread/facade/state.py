@@ -1,0 +1,97 @@
+"""Task state: read it, change it, and go back through its versions."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from longthread.errors import ConflictError, NotFoundError
+from longthread.facade.core import Core
+from longthread.ingest.state_changes import differences, fields_of, patched
+from longthread.ingest.writing import require_open
+from longthread.records.base import Page, check_id, parse
+from longthread.records.state import Change, State, StatePatch, StateVersion
+from longthread.store import history, states
+
+
+class TaskState:
+    """A session has one shared state, and one more for each `agent_id` that keeps its own."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None) -> State:
+        """The latest version; an empty version 0 if none was written."""
+        with self._core.database.read() as connection:
+            session = self._core.find_session(connection, user_id, session_id)
+            state = states.latest(connection, session.pk if session else None, _agent(agent_id))
+            return State(
+                **dict(state), pending_tool_calls=history.pending_calls(connection, session) if session else []
+            )
+
+    def update(self, user_id: str, session_id: str, **changes: Any) -> State:
+        """Apply the fields of a `StatePatch`. With `version`, raises ConflictError if the state has moved on since."""
+        patch = parse(StatePatch, changes)
+        return self._change(user_id, session_id, patch.agent_id, patch.version, lambda state: patched(state, patch))
+
+    def versions(
+        self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> Page[StateVersion]:
+        """Oldest first."""
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
+            return states.versions(connection, session.pk, _agent(agent_id), limit, cursor)
+
+    def version(self, user_id: str, session_id: str, version: int, *, agent_id: str | None = None) -> StateVersion:
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
+            return _at(connection, session.pk, _agent(agent_id), version)
+
+    def compare(
+        self, user_id: str, session_id: str, old: int, new: int, *, agent_id: str | None = None
+    ) -> dict[str, Change]:
+        """The fields that differ between two versions."""
+        return differences(*(self.version(user_id, session_id, each, agent_id=agent_id) for each in (old, new)))
+
+    def restore(
+        self, user_id: str, session_id: str, to: int, *, version: int | None = None, agent_id: str | None = None
+    ) -> State:
+        """Make the content of version `to` the latest, as a new version."""
+        wanted = fields_of(self.version(user_id, session_id, to, agent_id=agent_id))
+        return self._change(user_id, session_id, agent_id, version, lambda _: wanted)
+
+    def _change(
+        self,
+        user_id: str,
+        session_id: str,
+        agent_id: str | None,
+        based_on: int | None,
+        change: Callable[[StateVersion], dict[str, Any]],
+    ) -> State:
+        with self._core.write() as connection:
+            session = self._core.ensure_session(connection, user_id, session_id)
+            require_open(session)
+            state = states.latest(connection, session.pk, agent_id)
+            if based_on is not None and based_on != state.version:
+                raise ConflictError(
+                    f"version: the state is at version {state.version}, not {based_on}. Read it again, then retry.",
+                    field="version",
+                )
+            if (fields := change(state)) != fields_of(state):
+                state = StateVersion(
+                    **fields, version=state.version + 1, agent_id=agent_id, updated_at=datetime.now(UTC)
+                )
+                states.add(connection, session.pk, state)
+            return State(**dict(state), pending_tool_calls=history.pending_calls(connection, session))
+
+
+def _agent(agent_id: str | None) -> str | None:
+    return None if agent_id is None else check_id(agent_id, "agent_id")
+
+
+def _at(connection: Connection, session_pk: int, agent_id: str | None, version: int) -> StateVersion:
+    found = states.at_version(connection, session_pk, agent_id, version) if 0 <= version < 2**31 else None
+    if found is None:
+        raise NotFoundError(f"version: this state has no version {version}", field="version")
+    return found

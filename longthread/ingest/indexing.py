@@ -1,0 +1,162 @@
+"""The jobs that make history searchable: keywords first, then dense vectors and the entity graph."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from longthread.ingest.worker import Commit, StoppingError
+from longthread.language.chunking import chunk_spans
+from longthread.language.dates import periods
+from longthread.language.embedding import Embedder
+from longthread.language.entities import aliases, entities
+from longthread.language.frames import is_echo
+from longthread.language.terms import document_vector, terms
+from longthread.language.tokens import token_counter
+from longthread.language.traits import traits
+from longthread.records.base import to_json
+from longthread.records.messages import Turn
+from longthread.store import chunks, graph, history, jobs, memories
+from longthread.store.chunks import Chunk
+from longthread.store.database import Database, get_meta, in_batches, set_meta
+from longthread.store.jobs import Kind, Work
+from longthread.store.memories import Stored
+from longthread.store.vectors.index import Point, VectorIndex
+
+EMBEDDER_KEY = "embedder"
+_EMBED_BATCH = 16
+_EMBEDDED_MEMORY_CHARS = 4000
+_MOST_PERIODS = 6
+_LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
+
+
+@dataclass(frozen=True)
+class Indexer:
+    database: Database
+    index: VectorIndex
+    embedder: Embedder
+    stopping: threading.Event
+
+    def index_keywords(self, work: Work) -> Commit:
+        assert work.session_pk is not None
+        with self.database.read() as connection:
+            turns = history.turns_between(connection, work.session_pk, work.first_seq, work.last_seq)
+        made = [(turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn)]
+        self.index.add([point for _, _, point in made])
+        kinds: set[Kind] = {"embed_user" if turn.from_user else "embed_rest" for turn, _, _ in made}
+
+        def commit(connection: Connection) -> None:
+            chunks.insert(connection, [row for _, row, _ in made])
+            if made:
+                jobs.enqueue(connection, [(kind, work) for kind in sorted({*kinds, "link"})])
+
+        return commit
+
+    def embed(self, work: Work, *, from_user: bool) -> Commit:
+        """Text that this user's history holds already takes its vector from there; so does a job that is resumed."""
+        with self.database.read() as connection:
+            waiting = [chunk for chunk in chunks.of_work(connection, work) if chunk.from_user == from_user]
+        for batch in in_batches(waiting, _EMBED_BATCH):
+            if self.stopping.is_set():
+                raise StoppingError
+            with self.database.read() as connection:
+                twins = chunks.first_twins(connection, work.user_pk, {chunk.fingerprint for chunk in batch})
+            stored = self.index.get_dense([twin.pk for twin in twins])
+            vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
+            if texts := {c.fingerprint: _embedded_text(c) for c in batch if c.fingerprint not in vectors}:
+                vectors.update(zip(texts, self.embedder.embed(list(texts.values())), strict=True))
+                self._record_embedder()
+            self.index.set_dense({chunk.pk: vectors[chunk.fingerprint] for chunk in batch})
+        return lambda connection: None
+
+    def index_memories(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            waiting = memories.unindexed(connection, work.user_pk, 0)
+        self.index.add(
+            [
+                Point(each.point, document_vector(terms(each.searched)), work.user_pk, 0, each.shelf, "memory", 0)
+                for each in waiting
+            ]
+        )
+        return _memories_reached(1, waiting, work, "index_memories", "embed_memories")
+
+    def embed_memories(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            waiting = memories.unindexed(connection, work.user_pk, 1)
+        if waiting:
+            vectors = self.embedder.embed([each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting])
+            self._record_embedder()
+            self.index.set_dense({each.point: vector for each, vector in zip(waiting, vectors, strict=True)})
+        return _memories_reached(2, waiting, work, "embed_memories")
+
+    def link(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            found = chunks.of_work(connection, work)
+        mentions = [(chunk.pk, entity) for chunk in found for entity in entities(chunk.text)]
+        same = [(chunk.pk, one, two) for chunk in found for one, two in aliases(chunk.text)]
+
+        def commit(connection: Connection) -> None:
+            graph.add_mentions(connection, work.user_pk, mentions)
+            graph.add_aliases(connection, work.user_pk, same)
+
+        return commit
+
+    def _record_embedder(self) -> None:
+        """Noted only once it has made a vector, so that a mistyped model name does not bind the data folder."""
+        with self.database.read() as connection:
+            known = get_meta(connection, EMBEDDER_KEY)
+        if known is None:
+            with self.database.write() as connection:
+                set_meta(connection, EMBEDDER_KEY, self.embedder.name)
+
+
+def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:
+    def commit(connection: Connection) -> None:
+        memories.mark_indexed(connection, [each.pk for each in done], level)
+        for kind in next_jobs if done else ():
+            jobs.enqueue_once(connection, kind, work)
+
+    return commit
+
+
+def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]:
+    text = turn.text
+    if is_echo(text):
+        return
+    spans = [(start, end) for start, end in chunk_spans(text) if not text[start:end].isspace()]
+    counts = [token_counter().count(f" {text[start:end].strip()}\n") for start, end in spans]  # as it will be quoted
+    total = sum(counts)
+    for ordinal, ((start, end), tokens) in enumerate(zip(spans, counts, strict=True)):
+        piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
+        named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
+        times = [(period.start.timestamp(), period.end.timestamp()) for period in named[:_MOST_PERIODS]]
+        digest = hashlib.blake2b(f"{turn.speaker}\0{piece.strip()}".encode(), digest_size=8).digest()
+        row = {
+            "pk": pk,
+            "message_pk": turn.pk,
+            "user_pk": user_pk,
+            "start": start,
+            "end": end,
+            "tokens": tokens,
+            "message_tokens": total,
+            "traits": traits(piece),
+            "fingerprint": int.from_bytes(digest, signed=True),
+            "periods": to_json(times) if times else None,
+            "text": piece,
+        }
+        about = [(since + until) / 2 for since, until in times]
+        vector, said = document_vector(terms(piece)), turn.created_at.timestamp()
+        yield (
+            row,
+            Point(pk, vector, user_pk, turn.session_pk, turn.role, "user" if turn.from_user else "other", said, about),
+        )
+
+
+def _embedded_text(chunk: Chunk) -> str:
+    """With the speaker's name, "I moved to Oslo" answers a question about that person."""
+    text = chunk.text.strip()
+    return text if chunk.speaker == chunk.role else f"{chunk.speaker}: {text}"

@@ -1,0 +1,44 @@
+"""Commit messages together with the jobs that they cause."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from longthread.errors import ConflictError
+from longthread.store import history, jobs, memories, sessions
+from longthread.store.history import Draft
+from longthread.store.jobs import Kind, Work
+
+
+def require_open(session: Row[Any]) -> None:
+    if session.closed_at is not None:
+        raise ConflictError(f"session_id: {session.id!r} is closed. Resume it first.", field="session_id")
+
+
+def append(connection: Connection, session: Row[Any], drafts: Sequence[Draft], *, background: bool) -> int:
+    """Store the messages that a locked session does not have yet, and return their number."""
+    fresh = history.unseen(connection, session.pk, drafts)
+    if not fresh:
+        return 0
+    require_open(session)
+    sizes = history.append(connection, session, fresh)
+    kinds: list[Kind] = ["index"]
+    if any(each.columns["role"] == "user" for each in fresh):
+        kinds.append("distil")
+    portions = jobs.portions(session.user_pk, session.pk, sizes, background)
+    jobs.enqueue(connection, [(kind, work) for work in portions for kind in kinds])
+    # A short session never reaches the threshold. It is summarised when it is imported, or left for a new one.
+    whole = Work(session.user_pk, session.pk, background=background)
+    jobs.enqueue_once(connection, "wrap_up" if background else "summarise", whole)
+    if session.last_seq == 0 and not background and (previous := sessions.session_before(connection, session)):
+        jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
+    return len(fresh)
+
+
+def index_again(connection: Connection) -> None:
+    """Queue the indexing of every message and memory."""
+    for session in sessions.all_sessions(connection):
+        portions = jobs.portions(session.user_pk, session.pk, history.sizes(connection, session.pk), background=True)
+        jobs.enqueue(connection, [("index", work) for work in portions])
+    jobs.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])

@@ -1,0 +1,69 @@
+"""Long-term memories and the profile."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
+
+MAX_VALUE_CHARS = 100_000
+MAX_TTL_SECONDS = 100 * 366 * 86_400
+
+Origin = Literal["written", "quoted", "llm"]
+Ttl = Annotated[float, Field(gt=0, le=MAX_TTL_SECONDS)]
+
+
+def bounded_json(value: Any) -> Any:
+    if len(to_json(require_json(value))) > MAX_VALUE_CHARS:
+        raise ValueError(
+            f"is over {MAX_VALUE_CHARS:,} characters. Store long text as a message, where it is searchable"
+        )
+    return value
+
+
+def value_text(value: Any) -> str:
+    return storable(value) if isinstance(value, str) else to_json(value)
+
+
+class MemoryWrite(Record):
+    value: Annotated[Any, AfterValidator(bounded_json)]
+    """Text or any JSON."""
+    pinned: bool = False
+    """In every context, rather than by relevance."""
+    ttl_seconds: Ttl | None = None
+    """Default: the setting for this kind, or else for ever."""
+    kind: Identifier = "note"
+    """Any label. An "instruction" is brought in like a distilled standing instruction."""
+    agent_id: Identifier | None = None
+    """Makes it private to this agent."""
+    valid_from: Moment | None = None
+    """Since when it has been true, if that is earlier than now."""
+
+
+class Source(Record):
+    session_id: str
+    message_id: str
+
+
+class Memory(Record):
+    key: str
+    value: Any
+    kind: str
+    origin: Origin
+    """Written by the caller, quoted from the user's words, or put by the LLM."""
+    pinned: bool
+    agent_id: str | None
+    valid_from: datetime
+    valid_to: datetime | None
+    """When a later value replaced it."""
+    expires_at: datetime | None
+    source: Source | None
+    """The message it was distilled from."""
+
+
+class Profile(Record):
+    profile: dict[str, Any]
+    """Always has every property of the schema: null, or an empty list, where nothing is known."""
+    method: Literal["built-in", "llm"]
+    json_schema: dict[str, Any]

@@ -1,0 +1,42 @@
+"""Sessions, and the snapshot that carries one elsewhere."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from longthread.records.base import Identifier, Moment, Record
+from longthread.records.messages import Message
+from longthread.records.state import StateVersion
+from longthread.records.summaries import Summary
+
+MAX_TITLE_CHARS = 1000
+
+
+class Session(Record):
+    id: Identifier
+    title: str | None
+    created_at: datetime
+    """When it was first stored."""
+    last_message_at: datetime | None
+    """When its last message was said."""
+    closed_at: Moment | None
+    messages: int
+
+
+class NewSession(Record):
+    id: Identifier | None = None
+    """Generated when absent."""
+    title: str | None = Field(None, max_length=MAX_TITLE_CHARS)
+
+
+class Snapshot(Record):
+    """All of one session. The index is not part of it: that is made again on loading."""
+
+    format: Literal["longthread.session"] = "longthread.session"
+    version: Literal[1] = 1
+    session: Session
+    messages: list[Message]
+    summaries: list[Summary] = []
+    states: list[StateVersion] = []
+    """Every version, shared and private."""

@@ -1,0 +1,105 @@
+"""Task state: an agent's working memory. It is kept small, so that it cannot become a second log."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+
+from longthread.records.base import Identifier, Record
+
+MAX_ITEM_CHARS, MAX_GOAL_CHARS, MAX_LINES = 500, 2000, 8
+MAX_ITEMS = 100
+MAX_STATE_CHARS = 20_000
+
+ListField = Literal["plan", "completed", "errors", "important_files", "facts", "hypotheses", "constraints"]
+LIST_FIELDS: tuple[ListField, ...] = get_args(ListField)
+
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\):\s+File "|(?:\n[ \t]+at [^\n]+){2}')
+
+
+def _brief(most: int, lines: int) -> AfterValidator:
+    def check(text: str) -> str:
+        if len(text) > most or text.strip().count("\n") >= lines or _TRACEBACK.search(text):
+            raise ValueError(
+                f"task state takes short notes (at most {most} characters and {lines} lines, and no traceback). "
+                "Store the full text as a message, and note its gist here"
+            )
+        return text
+
+    return AfterValidator(check)
+
+
+Note = Annotated[str, Field(pattern=r"\S"), _brief(MAX_ITEM_CHARS, MAX_LINES)]
+Goal = Annotated[str, _brief(MAX_GOAL_CHARS, 4 * MAX_LINES)]
+
+
+class Observation(Record):
+    """An item that came from a tool or a document. It keeps that label, and is shown as data."""
+
+    text: Note
+    source: Identifier
+
+
+def _as_list(items: object) -> object:
+    return [] if items is None else [items] if isinstance(items, str) else items
+
+
+Item = Annotated[
+    Annotated[Note, Tag("text")] | Annotated[Observation, Tag("observation")],
+    Discriminator(lambda item: "observation" if isinstance(item, dict | Observation) else "text"),
+]
+Items = Annotated[list[Item], BeforeValidator(_as_list), Field(max_length=MAX_ITEMS)]
+
+
+class StateFields(Record):
+    goal: Goal | None = None
+    plan: Items = []
+    completed: Items = []
+    errors: Items = []
+    important_files: Items = []
+    next_action: Goal | None = None
+    facts: Items = []
+    hypotheses: Items = []
+    constraints: Items = []
+
+
+class StatePatch(StateFields):
+    """A field that is sent replaces that field. Then `remove` and `add` apply."""
+
+    add: dict[ListField, Items] = {}
+    """Items to append, unless they are there already."""
+    remove: dict[ListField, Items] = {}
+    """Items to take out, such as an error that is resolved."""
+    version: int | None = Field(None, ge=0)
+    """The version this change is based on. If the state has moved on, the change is refused."""
+    agent_id: Identifier | None = None
+    """Change this agent's private state instead of the shared one."""
+
+
+class PendingCall(Record):
+    id: str
+    name: str
+    arguments: str
+    message_id: str
+
+
+class StateVersion(StateFields):
+    version: int = Field(0, ge=0, lt=2**31)
+    """0 until the first change."""
+    agent_id: Identifier | None = None
+    updated_at: datetime | None = None
+
+
+class State(StateVersion):
+    pending_tool_calls: list[PendingCall] = []
+    """Calls in the session's recent history that have no result yet."""
+
+
+class Change(Record):
+    """How one field differs between two versions."""
+
+    before: Any
+    after: Any
+    added: list[Item] = []
+    removed: list[Item] = []

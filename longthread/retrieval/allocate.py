@@ -1,0 +1,104 @@
+"""Choose the chunks to recall: drop what the context holds already, then take the most worth per token."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from longthread.language.tokens import TokenCounter
+from longthread.records.context import Outcome
+from longthread.retrieval import quoting
+from longthread.retrieval.features import LONG_MESSAGE
+from longthread.retrieval.rank import Ranking
+from longthread.store.chunks import Chunk
+
+_LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
+_BEST_MATCHES, _BEST_MATCH_SHARE = 2, 0.25
+_TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
+_ERAS = 12
+_CROWDING = 0.3
+
+
+@dataclass(frozen=True)
+class Selection:
+    chunks: list[Chunk] = field(default_factory=list)
+    message: dict[str, str] | None = None
+    tokens: int = 0
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    """For each candidate, in order of priority."""
+
+
+def prioritise(ranking: Ranking, room: int, *, spread: bool) -> list[Chunk]:
+    """Candidates by expected worth per token. With `spread`, a period that is well served yields to the others."""
+    chunks = ranking.chunks
+    if not chunks:
+        return []
+    tokens = np.array([chunk.tokens for chunk in chunks])
+    whole = np.minimum([chunk.message_tokens for chunk in chunks], LONG_MESSAGE)
+    priority = ranking.relevance + np.log(tokens / whole / (tokens + _LINE_TOKENS))
+    if spread:
+        priority -= _CROWDING * np.log1p(_better_in_same_era(chunks, priority))
+    # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
+    allowance = room * _BEST_MATCH_SHARE
+    for at in np.argsort(-ranking.match, kind="stable")[:_BEST_MATCHES]:
+        if (allowance := allowance - tokens[at]) >= 0:
+            priority[at] += 100
+    return [chunks[at] for at in np.argsort(-priority, kind="stable")]
+
+
+def _better_in_same_era(chunks: list[Chunk], priority: np.ndarray) -> np.ndarray:
+    said = np.array([chunk.said for chunk in chunks], float)
+    era = ((said - said.min()) / (np.ptp(said) + 1) * _ERAS).astype(int)
+    order = np.lexsort((-priority, era))
+    better = np.empty(len(chunks))
+    better[order] = np.arange(len(chunks)) - np.searchsorted(era[order], era[order])
+    return better
+
+
+def deduplicate(ordered: list[Chunk], shown: Mapping[int, int]) -> dict[Chunk, Outcome | None]:
+    """Mark what the window shows, and repeats of the very same text. Similar text may be a correction, and stays.
+
+    The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
+    """
+    latest: dict[int, Chunk] = {}
+    for chunk in ordered:
+        rival = latest.setdefault(chunk.fingerprint, chunk)
+        if (chunk.said, chunk.pk) > (rival.said, rival.pk):
+            latest[chunk.fingerprint] = chunk
+    marks: dict[Chunk, Outcome | None] = {}
+    for chunk in ordered:
+        keeper = chunk if chunk.tokens <= _TINY else latest[chunk.fingerprint]
+        marks.setdefault(keeper, "in_window" if shown.get(keeper.message_pk, 0) >= keeper.end else None)
+        marks.setdefault(chunk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else "duplicate")
+    return marks
+
+
+def select(marks: Mapping[Chunk, Outcome | None], room: int, counter: TokenCounter) -> Selection:
+    """Fill `room` by the stored counts, then count the rendered text, since joining can add tokens."""
+    outcomes: dict[int, Outcome] = {}
+    chosen: list[Chunk] = []
+    left = room - room // 400 - counter.message(quoting.render([]))
+    days: set[int] = set()
+    labels: dict[str, int] = {}
+    for chunk, mark in marks.items():
+        if mark is not None or left < _TINY:
+            outcomes[chunk.pk] = mark or "ranked_too_low"
+            continue
+        label, day = quoting.label(chunk), quoting.day_of(chunk)
+        if label not in labels:
+            labels[label] = counter.count(label)
+        cost = labels[label] + (chunk.tokens if counter.name == "o200k_base" else counter.count(chunk.text) + 1)
+        cost += 0 if day in days else counter.count(quoting.heading(day))
+        outcomes[chunk.pk] = "kept" if cost <= left else "out_of_budget"
+        if cost <= left:
+            chosen.append(chunk)
+            days.add(day)
+            left -= cost
+    while chosen:
+        message = quoting.render(quoting.merged(chosen))
+        if (excess := counter.message(message) - room) <= 0:
+            return Selection(chosen, message, room + excess, outcomes)
+        while chosen and excess > 0:
+            outcomes[chosen[-1].pk] = "out_of_budget"
+            excess -= chosen.pop().tokens
+    return Selection(outcomes=outcomes)

@@ -1,0 +1,183 @@
+"""Describe each candidate by numbers that mean the same in any history and under any embedding model."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from longthread.language.traits import Trait
+from longthread.records.context import Stage
+from longthread.retrieval import cues
+from longthread.retrieval.candidates import Pool
+from longthread.retrieval.rewrite import Query
+from longthread.store.chunks import ORDINAL_BITS, Chunk
+from longthread.store.vectors.index import Hits
+
+Column = NDArray[np.float64]
+Feature = tuple[Stage | None, str, Any]
+"""The stage that it belongs to, its name, and its value: one for each candidate, or one for all."""
+
+LONG_MESSAGE = 1200
+"""Beyond this many tokens, a message's length says nothing more."""
+_DAY = 86_400.0
+_FLOOR = -1.0
+
+
+class Table:
+    """The candidates as columns, with the way from each to its message and to the messages around it."""
+
+    def __init__(self, chunks: list[Chunk]) -> None:
+        self._columns = dict(zip(Chunk._fields, zip(*chunks, strict=True), strict=True))
+        self.pks = self._columns["pk"]
+        self.session = np.unique(self["session_pk"], return_inverse=True)[1]
+        self._places, self._message = np.unique(self.session << 32 | self["seq"], return_inverse=True)
+        self.from_user = (self["role"] == "user") & ~self["machine_written"]
+        self.said = self["said"] / 1e6
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return np.array(self._columns[name])
+
+    def scores(self, hits: Hits, missing: float) -> Column:
+        return np.array([hits.get(pk, missing) for pk in self.pks])
+
+    def periods(self) -> Iterator[tuple[int, list[list[float]]]]:
+        return ((at, json.loads(text)) for at, text in enumerate(self._columns["periods"]) if text)
+
+    def best(self, values: Column, step: int = 0, missing: float = _FLOOR) -> Column:
+        """For each chunk, the best value in the message `step` turns from its own."""
+        by_message = np.full(len(self._places), -np.inf)
+        np.maximum.at(by_message, self._message, values)
+        at = np.minimum(np.searchsorted(self._places, self._places + step), len(self._places) - 1)
+        return np.where(self._places[at] == self._places + step, by_message[at], missing)[self._message]
+
+    def nearby(self, weights: Column, reach: int) -> Column:
+        """For each chunk, the sum over the other messages within `reach` turns."""
+        by_message = np.zeros(len(self._places))
+        np.maximum.at(by_message, self._message, weights)
+        sums = np.concatenate([[0.0], np.cumsum(by_message)])
+        low, high = np.searchsorted(self._places, [self._places - reach, self._places + reach + 1])
+        return np.asarray(np.maximum(sums[high] - sums[low] - by_message, 0)[self._message])
+
+
+def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
+    dense, keyword = _spread(table.scores(pool.dense, np.nan)), table.scores(pool.keyword, 0.0)
+    keyword /= max(keyword.max(), 1e-9)
+    match = np.where(np.isnan(table.scores(pool.dense, np.nan)), 2 * keyword - 0.5, (dense + 2 * keyword - 0.5) / 2)
+    graph = table.scores(pool.graph, 0.0)
+    return [
+        (None, "match", match),
+        (None, "match_rank", _closeness_to_top(match)),
+        *_signal("dense", "dense", dense, table, bool(pool.dense)),
+        *_signal("keyword", "keyword", keyword, table, bool(pool.keyword)),
+        *_feedback(pool, table, match),
+        ("graph", "graph", np.sqrt(np.minimum(graph, 2.0))),
+        ("graph", "graph_before", table.best(np.sqrt(np.minimum(graph, 2.0)), -1, 0.0)),
+        *_neighbours(table, match, keyword),
+        *_time(query, table),
+        *_speaker(query, table),
+        *_priors(query, table),
+    ]
+
+
+def _spread(scores: Column) -> Column:
+    """1 for the best few and 0 for the fortieth. Unlike a z-score, that does not depend on how deep the search went."""
+    known = np.sort(scores[~np.isnan(scores)])[::-1]
+    if len(known) == 0:
+        return np.zeros(len(scores))
+    top, base = known[: 1 + min(len(known) // 10, 2)].mean(), known[min(40, len(known) - 1)]
+    spread = (scores - base) / max(top - base, 0.02)
+    return np.clip(np.nan_to_num(spread, nan=-0.5), -2.0, 2.0)  # a chunk not embedded yet is neither near nor far
+
+
+def _closeness_to_top(scores: Column, among: NDArray[np.bool_] | None = None) -> Column:
+    """1 for the best, falling with the logarithm of the rank, to 0 at about the 400th. Equal scores rank alike."""
+    rivals = np.sort(scores if among is None else scores[among])
+    return 1 - np.log(np.maximum(len(rivals) - np.searchsorted(rivals, scores), 1)) / 6
+
+
+def _signal(stage: Stage, name: str, scores: Column, table: Table, present: bool) -> Iterator[Feature]:
+    own = np.where(table.from_user, *(_closeness_to_top(scores, side) for side in (table.from_user, ~table.from_user)))
+    yield stage, name, scores
+    yield stage, f"{name}_rank", present * _closeness_to_top(scores)
+    yield stage, f"{name}_rank_on_own_side", present * own
+    yield stage, f"{name}_in_message", table.best(scores)
+
+
+def _feedback(pool: Pool, table: Table, match: Column) -> Iterator[Feature]:
+    echo = table.scores(pool.echo, np.nan)
+    source = int(np.argmax(np.nan_to_num(echo)))
+    echo[source] = np.nan
+    likeness = _spread(echo)
+    later = table.said > table.said[source]
+    changed = (table["traits"] & Trait.CHANGE) > 0
+    yield "feedback", "feedback", _spread(table.scores(pool.feedback, np.nan))
+    yield "feedback", "like_the_best", likeness
+    yield "feedback", "later_and_like_the_best", np.maximum(likeness, 0) * later
+    yield "feedback", "changes_the_best", np.maximum(likeness, 0) * later * changed
+
+
+def _neighbours(table: Table, match: Column, keyword: Column) -> Iterator[Feature]:
+    asking = table.best(1.0 * ((table["traits"] & Trait.QUESTION) > 0), -1, 0.0)
+    side = 1.0 * table.from_user
+    answering = table.best(side, -1, -1.0) == 1 - side
+    for step in (-2, -1, 1, 2):
+        yield "neighbours", f"match_at_{step}", table.best(match, step)
+    for step in (-1, 1):
+        yield "neighbours", f"keyword_at_{step}", table.best(keyword, step, 0.0)
+        yield "neighbours", f"same_side_at_{step}", table.best(side, step, -1.0) == side
+    yield "neighbours", "answers_a_question", asking * answering
+    yield "neighbours", "answers_a_match", asking * answering * np.maximum(table.best(match, -1), 0)
+    weights = np.exp(4 * (match - match.max()))
+    for reach in (4, 15):
+        yield "neighbours", f"matches_within_{reach}", np.log(table.nearby(weights, reach) + 0.01) / 4
+    in_session = np.full(table.session.max() + 1, -np.inf)
+    np.maximum.at(in_session, table.session, match)
+    yield "neighbours", "best_in_session", in_session[table.session]
+
+
+def _time(query: Query, table: Table) -> Iterator[Feature]:
+    said_in, said_near, about = np.zeros((3, len(table.pks)))
+    for period in query.periods:
+        start, end = period.start.timestamp(), period.end.timestamp()
+        days_off = np.maximum(np.maximum(start - table.said, (table.said - end) / 2), 0) / _DAY  # news comes after
+        said_in = np.maximum(said_in, days_off == 0)
+        said_near = np.maximum(said_near, 1 / (1 + days_off / 2))
+        for at, spans in table.periods():
+            overlaps = ((min(end, until) - max(start, since)) / (until - since) for since, until in spans)
+            about[at] = max(about[at], max(*overlaps, 0) ** 0.5)
+    dated = ((table["traits"] & Trait.TIME) > 0) | table["periods"].astype(bool)
+    yield "time", "names_a_period", bool(query.periods)
+    yield "time", "said_in_period", said_in
+    yield "time", "said_near_period", said_near
+    yield "time", "about_period", about
+    yield "time", "in_or_about_period", np.maximum(said_in, about)
+    yield "time", "dated", dated
+    yield "time", "dated_and_asked_when", dated * bool(cues.WANTS_TIME.search(query.gist))
+
+
+def _speaker(query: Query, table: Table) -> Iterator[Feature]:
+    named = np.isin(table["speaker"], query.speakers) if query.speakers else np.zeros(len(table.pks), bool)
+    about_assistant = not query.speakers and bool(cues.ABOUT_ASSISTANT.search(query.gist))
+    yield "speaker", "by_named_speaker", named * (len(query.speakers) == 1)
+    yield "speaker", "by_another_speaker", ~named * bool(query.speakers)
+    yield "speaker", "by_assistant_as_asked", (table["role"] == "assistant") * about_assistant
+
+
+def _priors(query: Query, table: Table) -> Iterator[Feature]:
+    traits = table["traits"]
+    # Near 0 between two people; near 1 where one side asks and the other writes at length.
+    lopsided = np.clip(np.log((table["assistant_bytes"] + 200) / (table["user_bytes"] + 200)) / 2 - 0.25, 0, 1)
+    yield "priors", "length", np.log(table["tokens"] / 40) / 2
+    yield "priors", "message_length", np.log(np.minimum(table["message_tokens"], LONG_MESSAGE) / 40) / 2
+    yield "priors", "opens_message", table["pk"] % (1 << ORDINAL_BITS) == 0
+    yield "priors", "early_in_session", 1 / np.sqrt(table["seq"])
+    yield "priors", "asking_side", lopsided * table.from_user
+    yield "priors", "answering_side", lopsided * ~table.from_user
+    for trait in Trait:
+        yield "priors", f"trait_{trait.name}".lower(), (traits & trait) > 0
+    yield "priors", "number_as_asked", ((traits & Trait.NUMBER) > 0) * bool(cues.WANTS_NUMBER.search(query.gist))
+    yield "priors", "wants_many", bool(cues.WANTS_MANY.search(query.gist))
+    yield "priors", "sums_up", bool(cues.SUMS_UP.search(query.gist))
+    yield "priors", "reaches_back", bool(cues.REACHES_BACK.search(query.gist))

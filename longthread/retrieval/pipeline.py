@@ -1,0 +1,115 @@
+"""The read path: rewrite, search, route, allocate, render."""
+
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.errors import BudgetTooSmallError
+from longthread.language.tokens import REPLY_TOKENS, TokenCounter
+from longthread.records.context import Candidate, Context, ContextRequest, Trace
+from longthread.retrieval import cues, quoting
+from longthread.retrieval.allocate import Selection
+from longthread.retrieval.candidates import Pool
+from longthread.retrieval.layout import Budgeter
+from longthread.retrieval.memories import MemoryReader
+from longthread.retrieval.route import route
+from longthread.retrieval.search import Reading, find, understand
+from longthread.retrieval.section import Section
+from longthread.retrieval.state import state_section
+from longthread.retrieval.summaries import SummaryReader
+from longthread.retrieval.window import Window
+from longthread.store import history, sessions
+
+_NEARBY_TURNS = 16
+
+
+def build_context(reading: Reading, request: ContextRequest, counter: TokenCounter) -> Context:
+    system, asked = _callers_text(request, counter)
+    room = request.budget - system.tokens - asked.tokens
+    session = _session(reading, request.session_id)
+    turns = history.turns_backwards(reading.connection, session.pk, session.last_seq) if session else iter(())
+    window = Window(turns, request.input, request.system, counter)
+
+    query, vectors = understand(
+        reading, request.input, [] if "follow_up" in request.without else window.recent, request.now
+    )
+    pool, ranking = find(reading, query, vectors, request.filters, room, request.without)
+
+    with reading.stage("allocate"):
+        memories = MemoryReader(reading, request, counter)
+        room -= (pinned := memories.pinned(room)).tokens
+        room -= (state := state_section(reading, session, request.agent_id, room * 2 // 3, counter)).tokens
+        nearby = (
+            ranking.share_after(session.pk, session.last_seq - _NEARBY_TURNS) if session and window.recent else None
+        )
+        plan = route(query, room, nearby)
+        relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
+        spread = "coverage" not in request.without and bool(cues.WANTS_MANY.search(query.gist))
+        summaries = SummaryReader(reading.connection, reading.user_pk, session, counter)
+        layout = Budgeter(request, window, summaries, ranking, spread, counter).spend(
+            plan, room - relevant.section.tokens
+        )
+
+    # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
+    sections = {
+        "system": system,
+        "pinned": pinned,
+        "summaries": layout.summaries,
+        "window": layout.window,
+        "state": state,
+        "memories": relevant.without_quoted(layout.texts()),
+        "recall": Section([layout.recall.message] if layout.recall.message else [], layout.recall.tokens),
+        "input": asked,
+    }
+    scores = ranking.scores()
+    trace = None
+    if request.trace:
+        candidates = _candidates(pool, scores, layout.recall)
+        trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=reading.milliseconds)
+    return Context(
+        messages=[message for section in sections.values() for message in section.messages],
+        tokens=sum(section.tokens for section in sections.values()),
+        budget=request.budget,
+        sections={name: section.tokens for name, section in sections.items()},
+        passages=[quoting.passage(run, scores) for run in quoting.merged(layout.recall.chunks)],
+        notices=reading.notices,
+        trace=trace,
+    )
+
+
+def _callers_text(request: ContextRequest, counter: TokenCounter) -> tuple[Section, Section]:
+    """The system text and the input, which are never cut."""
+    first = [{"role": "system", "content": request.system}] if request.system else []
+    last = [{"role": "user", "content": request.input}]
+    system, asked = Section(first, counter.messages(first) - REPLY_TOKENS), Section(last, counter.messages(last))
+    if (needed := system.tokens + asked.tokens) > request.budget:
+        raise BudgetTooSmallError(
+            f"budget: the system text ({system.tokens:,} tokens) and the input ({asked.tokens:,}) do not fit in "
+            f"{request.budget:,}. Raise the budget to at least {needed:,}, or shorten them.",
+            field="budget",
+        )
+    return system, asked
+
+
+def _session(reading: Reading, session_id: str | None) -> Row[Any] | None:
+    if reading.user_pk is None or session_id is None:
+        return None
+    return sessions.find_session(reading.connection, reading.user_pk, session_id)
+
+
+def _candidates(pool: Pool, scores: dict[int, float], recall: Selection) -> list[Candidate]:
+    by_pk = {chunk.pk: chunk for chunk in pool.chunks}
+    return [
+        Candidate(
+            session_id=chunk.session_id,
+            message_id=chunk.message_id,
+            start=chunk.start,
+            end=chunk.end,
+            tokens=chunk.tokens,
+            score=round(scores[pk], 4),
+            found_by=[source for source, hits in pool.found_by.items() if pk in hits] or ["same_message"],
+            outcome=outcome,
+        )
+        for pk, outcome in recall.outcomes.items()
+        for chunk in [by_pk[pk]]
+    ]

@@ -1,0 +1,158 @@
+"""The query rewriter. It adds to the input and never replaces it."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from longthread.language.dates import periods
+from longthread.language.entities import entities
+from longthread.language.frames import is_echo
+from longthread.language.llm import Llm, json_object
+from longthread.language.sentences import sentences, without_code
+from longthread.language.terms import query_vector, terms
+from longthread.records.base import storable
+from longthread.records.context import Period, Rewrite
+from longthread.records.messages import Turn
+from longthread.retrieval import cues
+
+_GIST_CHARS = 600
+_EDGE_CHARS = 4000  # of a long input, only the two ends are read for the question
+_MOST_QUERIES, _MOST_PERIODS, _MOST_ENTITIES = 3, 4, 8
+_FOLLOW_UP_TERMS = 6
+_SUBJECT_WEIGHT, _PASTED_WEIGHT, _SPEAKER_WEIGHT = 0.8, 0.3, 0.2
+
+_LLM_INSTRUCTIONS = (
+    "You write search queries over a user's past conversations. Given the recent turns and a new input, answer with "
+    'JSON only: {"queries": [...]}, with one or two short queries that stand on their own, in the language of the '
+    "input. Replace pronouns with what they refer to, and split a question that asks for several things."
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    gist: str
+    """The part of the input that asks."""
+    texts: tuple[str, ...]
+    """For dense search. The first is the main one."""
+    keywords: dict[int, float]
+    periods: tuple[Period, ...]
+    speakers: tuple[str, ...]
+    entities: tuple[str, ...]
+    subject: str | None
+    now: datetime
+
+    def described(self) -> Rewrite:
+        return Rewrite(
+            queries=list(self.texts),
+            subject=self.subject,
+            periods=list(self.periods),
+            speakers=list(self.speakers),
+            entities=list(self.entities),
+        )
+
+
+def rewrite(text: str, recent: Sequence[Turn], known_speakers: Collection[str], now: datetime) -> Query:
+    """`recent` is the last few turns, newest first."""
+    text = storable(text).strip()
+    gist = _gist(text)
+    subject = _subject(recent) if _follows_up(gist) else None
+    main = f"{subject} {gist}" if subject else gist
+    named = _speakers(gist, known_speakers) or _speakers(subject or "", known_speakers)
+    # A speaker's name mostly occurs in what others say to them, so it is a weak keyword and no entity.
+    labels = set(terms(" ".join(named)))
+    pasted = entities(text[:_EDGE_CHARS]) + entities(text[-_EDGE_CHARS:]) if gist != text else []
+    keywords = (
+        query_vector(terms(" ".join(pasted))[:40], _PASTED_WEIGHT)
+        | query_vector(terms(subject or ""), _SUBJECT_WEIGHT)
+        | query_vector(terms(gist))
+        | query_vector(labels, _SPEAKER_WEIGHT)
+    )
+    questions = [sentence for sentence in sentences(gist) if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
+    things = [entity for entity in entities(main) if not labels.issuperset(terms(entity))]
+    return Query(
+        gist=gist,
+        texts=(main, *(questions if len(questions) > 1 and not subject else ()))[:_MOST_QUERIES],
+        keywords=keywords,
+        periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
+        speakers=named,
+        entities=tuple(things[:_MOST_ENTITIES]),
+        subject=subject,
+        now=now,
+    )
+
+
+def expand(query: Query, recent: Sequence[Turn], llm: Llm) -> Query | None:
+    """The query with the LLM's rewrites added, or None if it gave none."""
+    turns = "\n".join(f"{turn.speaker}: {turn.text[:_GIST_CHARS]}" for turn in reversed(recent))
+
+    def read(answer: str) -> list[str]:
+        found = json_object(answer).get("queries")
+        if not isinstance(found, list) or not found or not all(isinstance(q, str) and q.strip() for q in found):
+            raise ValueError("no queries")
+        return [storable(each)[:_GIST_CHARS] for each in found[:2]]
+
+    prompt = f"Recent turns:\n{turns}\n\nNew input:\n{query.gist}"
+    added = llm.attempt("rewrite", _LLM_INSTRUCTIONS, prompt, read, max_tokens=120, hurry=True)
+    if added is None:
+        return None
+    keywords = query_vector(terms(" ".join(added)), _SUBJECT_WEIGHT) | query.keywords
+    return replace(query, texts=tuple(dict.fromkeys([*query.texts, *added])), keywords=keywords)
+
+
+def _gist(text: str) -> str:
+    """A short input whole. Of a long one, its questions, since people put those before or after what they paste."""
+    if len(text.encode()) <= _GIST_CHARS and text.count("\n") < 4:
+        return text
+    ends = text if len(text) <= 2 * _EDGE_CHARS else f"{text[:_EDGE_CHARS]}\n{text[-_EDGE_CHARS:]}"
+    found = sentences(without_code(ends) if ends.count("```") % 2 == 0 else ends) or sentences(ends)
+    edges = sorted({*range(len(found))[:3], *range(len(found))[-4:]})
+    asking = [at for at in edges if cues.ASKS.search(found[at])]
+    # "Why is that?" leans on the sentence before it.
+    leaning = [at - 1 for at in asking if at and len(terms(found[at])) < 3]
+    chosen = sorted({*asking, *leaning}) or edges
+    return " ".join(found[at][-_GIST_CHARS // 2 :] for at in chosen)[-_GIST_CHARS:]
+
+
+def _follows_up(gist: str) -> bool:
+    if cues.CHANGES_SUBJECT.search(gist):
+        return False
+    size = len(terms(gist)) / (1 if gist.isascii() else 2.5)  # Chinese gives about five terms for two words
+    if cues.CONTINUES.search(gist):
+        return size <= _FOLLOW_UP_TERMS
+    pointer = cues.POINTS_BACK.search(gist)
+    # A pronoun that follows a name or "my ..." in the same input has its referent there.
+    if pointer and not entities(gist[: pointer.start()]) and not cues.OWN_THING.search(gist, 0, pointer.start()):
+        return size <= _FOLLOW_UP_TERMS
+    return size <= 1 and not entities(gist) and not cues.OWN_THING.search(gist)
+
+
+def _subject(recent: Sequence[Turn]) -> str | None:
+    """The user's turns back to the last that stands on its own, and the names in the latest reply."""
+    talk = [turn for turn in recent if turn.role in ("user", "assistant") and not is_echo(turn.text)]
+    said: list[str] = []
+    for turn in talk:
+        if turn.from_user and not cues.is_pleasantry(gist := _gist(turn.text)):
+            said.insert(0, gist[-_GIST_CHARS // 2 :])
+            if not _follows_up(gist):
+                break
+    reply = talk[0].text[:_GIST_CHARS] if talk and not talk[0].from_user else ""
+    known = " ".join(said).casefold()
+    names = [name for name in entities(reply) if name not in known][:3] if said else [reply[: _GIST_CHARS // 2]]
+    return " ".join([*said, *names]).strip() or None
+
+
+def _speakers(text: str, known: Collection[str]) -> tuple[str, ...]:
+    """The speakers named in full, by one part of their name, or by its beginning ("Mel" for Melanie)."""
+    words = {word.casefold(): word for word in re.findall(r"[^\W\d_]+", text)}
+
+    def is_named(name: str) -> bool:
+        if not name.isascii() and len(name) > 1 and (name in text or (len(name) == 3 and name[1:] in text)):
+            return True
+        return any(
+            part == word or (len(word) >= 3 and spelt.istitle() and part.startswith(word) and bool(terms(word)))
+            for part in re.findall(r"[^\W\d_]{2,}", name.casefold())
+            for word, spelt in words.items()
+        )
+
+    return tuple(name for name in known if is_named(name))

@@ -1,0 +1,64 @@
+"""Task state in a context."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.language.tokens import TokenCounter
+from longthread.records.base import storable, to_json
+from longthread.records.state import Item, StateVersion
+from longthread.retrieval.search import Reading
+from longthread.retrieval.section import Section, framed
+from longthread.store import history, states
+
+# In the order in which they are kept when there is not room for all.
+_FIELDS = (
+    "goal",
+    "next_action",
+    "constraints",
+    "errors",
+    "plan",
+    "facts",
+    "important_files",
+    "hypotheses",
+    "completed",
+)
+_ARGUMENT_CHARS = 200
+
+_Line = tuple[str, str]
+"""A heading and one item under it."""
+
+
+def state_section(
+    reading: Reading, session: Row[Any] | None, agent_id: str | None, room: int, counter: TokenCounter
+) -> Section:
+    if session is None:
+        return Section()
+    owners = [None] if agent_id is None else [None, agent_id]
+    versions = [states.latest(reading.connection, session.pk, owner) for owner in owners]
+    lines = [line for name in _FIELDS for state in versions for line in _lines(state, name)]
+    for call in history.pending_calls(reading.connection, session):
+        lines.append(("tool calls awaiting results", to_json(f"{call.name}({call.arguments[:_ARGUMENT_CHARS]})")))
+    section, taken = framed("task_state", lines, _show, room, counter)
+    if len(taken) < len(lines):
+        reading.notices.append(f"{len(lines) - len(taken)} of {len(lines)} task state items did not fit in the budget.")
+    return section
+
+
+def _lines(state: StateVersion, name: str) -> Iterator[_Line]:
+    value = getattr(state, name)
+    heading = name.replace("_", " ") + (" (this agent's own)" if state.agent_id else "")
+    return ((heading, _item(item)) for item in (value if isinstance(value, list) else [value]) if item)
+
+
+def _item(item: Item) -> str:
+    if isinstance(item, str):
+        return storable(item).replace("\n", "\n  ")
+    return f"[source: {item.source}] {to_json(item.text)}"  # one quoted line, whatever the tool put in it
+
+
+def _show(lines: list[_Line]) -> str:
+    groups = groupby(lines, lambda line: line[0])
+    return "\n".join(f"{heading}:" + "".join(f"\n- {item}" for _, item in items) for heading, items in groups)

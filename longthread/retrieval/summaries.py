@@ -1,0 +1,105 @@
+"""The summaries in a context: of what precedes the window, or of the stretches that an input asks about."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row
+
+from longthread.language.frames import is_echo, quoted
+from longthread.language.terms import terms
+from longthread.language.tokens import TokenCounter
+from longthread.retrieval import cues
+from longthread.retrieval.rank import Ranking
+from longthread.retrieval.section import Section, framed
+from longthread.store import history, summaries
+from longthread.store.summaries import Node
+
+_OPENING_TURNS, _OPENING_TOKENS = 8, 200
+_HEADING_TOKENS = 20
+_PER_LEVEL = 4  # how many summaries of one fineness before the older ones turn coarser
+_HITS_READ = 24
+
+
+@dataclass(frozen=True)
+class _Entry:
+    place: tuple[int, datetime, int]
+    text: str
+
+
+@dataclass(frozen=True)
+class SummaryReader:
+    connection: Connection
+    user_pk: int | None
+    session: Row[Any] | None
+    counter: TokenCounter
+
+    def section(self, window_start: int, room: int, topic: Ranking | None = None) -> Section:
+        """The session's opening, then summaries about `topic` if one is given, then those before `window_start`."""
+        entries = list(self._opening(window_start, room))
+        nodes = list(self._about(topic)) if topic is not None else self._before(window_start, room)
+        whole = None if self.user_pk is None else summaries.of_user(self.connection, self.user_pk)
+        if whole is not None and (self.session is None or whole.sources != [self.session.id]):
+            nodes.append(whole)
+        entries += dict.fromkeys(_entry(node) for node in nodes if node.text)
+        return framed("summaries", entries, _show, room, self.counter)[0]
+
+    def stretch_after(self, seq: int) -> int | None:
+        """Where the first stretch at or after `seq` begins."""
+        node = self.session and summaries.stretch_at(self.connection, self.session.pk, seq)
+        return None if not node else seq if node.first_seq == seq else node.last_seq + 1
+
+    def _opening(self, window_start: int, room: int) -> Iterator[_Entry]:
+        """The first thing of substance that the user said, which as a rule states the goal. No summariser can lose it."""
+        if self.session is None:
+            return
+        for turn in history.turns_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
+            text = turn.text.strip()
+            if turn.from_user and not is_echo(text) and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
+                short = self.counter.head(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
+                line = f"[{turn.created_at:%Y-%m-%d}, how this session began]\n{turn.speaker}: {quoted(short)}"
+                if short:
+                    yield _Entry((1, turn.created_at, 0), line + ("" if short == text else "…"))
+                return
+
+    def _before(self, window_start: int, room: int) -> list[Node]:
+        """A cover of the session up to the window, newest first, refined from its newest end while there is room."""
+        if self.session is None:
+            return []
+        cover = [node for node in summaries.frontier(self.connection, self.session.pk) if node.first_seq < window_start]
+        room -= _OPENING_TOKENS
+        at = len(cover) - 1
+        while at >= 0:
+            node = cover[at]
+            if node.level and sum(later.level < node.level for later in cover[at:]) < _PER_LEVEL * node.level:
+                parts = [part for part in summaries.children(self.connection, node) if part.first_seq < window_start]
+                finer = [*cover[:at], *parts, *cover[at + 1 :]]
+                if not parts or sum(each.tokens + _HEADING_TOKENS for each in finer) > room:
+                    break
+                cover, at = finer, at + len(parts)
+            at -= 1
+        return cover[::-1]
+
+    def _about(self, topic: Ranking) -> Iterator[Node]:
+        """The stretches that hold the best matches, best first."""
+        seen: list[Node] = []
+        order = np.argsort(-topic.match, kind="stable")[:_HITS_READ]
+        for chunk in (topic.chunks[at] for at in order if topic.match[at] >= topic.match[order[0]] / 2):
+            if not any(n.session_pk == chunk.session_pk and n.first_seq <= chunk.seq <= n.last_seq for n in seen):
+                node = summaries.stretch_at(self.connection, chunk.session_pk, chunk.seq)
+                if node is not None:
+                    seen.append(node)
+                    yield node
+
+
+def _entry(node: Node) -> _Entry:
+    days = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (node.started_at, node.ended_at)))
+    if node.scope == "user":
+        return _Entry((0, node.started_at, 0), f"[{days}, across sessions]\n{quoted(node.text)}")
+    return _Entry((2, node.started_at, node.first_seq), f"[{days}]\n{quoted(node.text)}")
+
+
+def _show(entries: list[_Entry]) -> str:
+    return "\n".join(entry.text for entry in sorted(entries, key=lambda entry: entry.place))

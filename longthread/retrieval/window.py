@@ -1,0 +1,156 @@
+"""The recent window: the latest turns as chat messages, with each tool exchange whole or absent."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from longthread.language.frames import frame, is_echo
+from longthread.language.tokens import TokenCounter
+from longthread.records.base import storable, to_json
+from longthread.records.messages import Turn, call_arguments, text_of
+
+LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
+_RECENT_TURNS = 7
+_SHORTEST_EXCERPT = 16
+_MOST_SKIPPED = 500  # bounds the read when a session ends in a long run of turns that cannot be shown
+_NOT_IN_NAMES = re.compile(r"[\s<|\\/>]")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Messages that enter the window together."""
+
+    turns: tuple[Turn, ...]
+    messages: tuple[dict[str, Any], ...]
+    tokens: int
+    shown: dict[int, int]
+    """By message key, how many characters of its text the model will see."""
+
+    @property
+    def seq(self) -> int:
+        return self.turns[0].seq
+
+
+class Window:
+    """Reads a session backwards, no further than it is asked to."""
+
+    def __init__(self, newest_first: Iterator[Turn], text: str, system: str | None, counter: TokenCounter) -> None:
+        self.recent = list(islice(newest_first, _RECENT_TURNS))
+        """The last few turns, newest first."""
+        # A caller may store the input before asking for its context. It is shown once, as the input.
+        stored_input = bool(self.recent) and self.recent[0].role == "user" and self.recent[0].text == storable(text)
+        self._as_input = {self.recent.pop(0).pk: len(text)} if stored_input else {}
+        self._counter = counter
+        self._exchanges = _exchanges(chain(self.recent, newest_first), system)
+        self._blocks: list[Block] = []
+
+    def shown(self, blocks: Iterable[Block]) -> dict[int, int]:
+        return self._as_input | {pk: length for block in blocks for pk, length in block.shown.items()}
+
+    def fit(self, tokens: int, messages: int | None = None) -> tuple[list[Block], bool]:
+        """The latest blocks within the caps, oldest first, and whether they are the whole session.
+
+        A last exchange that is too long is shortened rather than left out, since the input most likely answers it.
+        """
+        taken: list[Block] = []
+        for block in self._newest_first():
+            if messages is not None and (messages := messages - len(block.messages)) < 0:
+                return taken[::-1], False
+            if block.tokens > tokens:
+                short = self._shortened(block, tokens if taken else tokens * 2 // 3) if len(taken) < 2 else None
+                if short is None:
+                    return taken[::-1], False
+                block = short
+            taken.append(block)
+            tokens -= block.tokens
+        return taken[::-1], all(a is b for a, b in zip(taken, self._blocks, strict=True))
+
+    def _newest_first(self) -> Iterator[Block]:
+        yield from list(self._blocks)
+        for turns in self._exchanges:
+            self._blocks.append(self._block(turns, None))
+            yield self._blocks[-1]
+
+    def _shortened(self, block: Block, tokens: int) -> Block | None:
+        each = tokens // len(block.turns)
+        while each >= _SHORTEST_EXCERPT:
+            if (short := self._block(block.turns, each)).tokens <= tokens:
+                return short
+            each = min(each - max((short.tokens - tokens) // len(block.turns), 1), each * 9 // 10)
+        return None
+
+    def _block(self, turns: tuple[Turn, ...], most: int | None) -> Block:
+        made = [self._message(turn, most, with_calls=len(turns) > 1) for turn in turns]
+        messages = tuple(message for message, _ in made)
+        shown = {turn.pk: length for turn, (_, length) in zip(turns, made, strict=True)}
+        return Block(turns, messages, sum(map(self._counter.message, messages)), shown)
+
+    def _message(self, turn: Turn, most: int | None, with_calls: bool) -> tuple[dict[str, Any], int]:
+        text = text_of({**turn.body, "tool_calls": None})
+        kept = text
+        if turn.role in ("tool", "function") and self._counter.head(text, LARGE_RESULT_TOKENS) != text:
+            kept = self._counter.head(text, min(most or EXCERPT_TOKENS, EXCERPT_TOKENS))
+        elif most is not None:
+            kept = self._counter.head(text, most)
+        shown = len(turn.text) if kept == text and with_calls else len(kept)
+        if kept != text:
+            kept += f"\n[Excerpt. The whole is message {to_json(turn.id)}, {len(text):,} characters.]"
+        if turn.role in ("system", "developer", "function"):
+            return frame("earlier_message", f"{turn.speaker}: {kept}"), shown
+        message: dict[str, Any] = {"role": turn.role, "content": (most is None and _with_images(turn)) or kept}
+        if turn.role == "tool":
+            message["tool_call_id"] = storable(turn.body["tool_call_id"])
+        elif turn.speaker != turn.role:
+            message["name"] = _NOT_IN_NAMES.sub("_", turn.speaker)[:64]
+        if with_calls and turn.role == "assistant":
+            message |= {"content": kept or None, "tool_calls": [_call(call) for call in turn.body["tool_calls"]]}
+        return message, shown
+
+
+def _exchanges(newest_first: Iterable[Turn], system: str | None) -> Iterator[tuple[Turn, ...]]:
+    """Single turns, and calls with all their results. A call that lacks a result keeps only its text."""
+    results: dict[str, Turn] = {}
+    prompts = {system}
+    skipped = 0
+    for turn in newest_first:
+        ids = [call["id"] for call in turn.body.get("tool_calls") or ()]
+        answers = [results.pop(call_id) for call_id in ids if call_id in results]
+        text = text_of({**turn.body, "tool_calls": None})
+        is_prompt = turn.role in ("system", "developer")
+        if ids and len(answers) == len(ids):
+            skipped = 0
+            yield (turn, *sorted(answers, key=lambda answer: answer.seq))
+        elif turn.role != "tool" and text.strip() and not is_echo(text) and not (is_prompt and text in prompts):
+            skipped = 0
+            prompts.update([text] if is_prompt else [])
+            yield (turn,)
+        elif (skipped := skipped + 1) > _MOST_SKIPPED:
+            return
+        elif turn.role == "tool" and turn.body.get("tool_call_id") is not None:
+            results.setdefault(turn.body["tool_call_id"], turn)
+
+
+def _with_images(turn: Turn) -> list[dict[str, Any]] | None:
+    """The content as parts, if it has an image that a model can take. Other media become placeholders."""
+    parts: Sequence[Any] = turn.body["content"] if isinstance(turn.body.get("content"), list) else ()
+    if turn.role != "user" or not any(map(_is_image, parts)):
+        return None
+    return [
+        {"type": "image_url", "image_url": part["image_url"]}
+        if _is_image(part)
+        else {"type": "text", "text": text_of({"content": [part]})}
+        for part in parts
+    ]
+
+
+def _is_image(part: dict[str, Any]) -> bool:
+    image = part.get("image_url")
+    return part["type"] == "image_url" and isinstance(image, dict) and isinstance(image.get("url"), str)
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    kind, field = ("function", "arguments") if call.get("function") else ("custom", "input")
+    target = {"name": storable(call[kind]["name"]), field: storable(call_arguments(call[kind]))}
+    return {"id": storable(call["id"]), "type": kind, kind: target}

@@ -1,0 +1,33 @@
+"""Lets an id in a URL hold any character, a slash (as %2F) included."""
+
+from typing import Annotated
+from urllib.parse import unquote
+
+from fastapi import Path
+from pydantic import AfterValidator
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+USER = "/v1/users/{user_id}"
+SESSION = f"{USER}/sessions/{{session_id}}"
+
+
+class RouteOnRawPath:
+    """Routers decode a path before they split it, which would cut "a%2Fb" in two. `PathId` decodes afterwards."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope.get("raw_path"):
+            scope = {**scope, "path": scope["raw_path"].partition(b"?")[0].decode(errors="replace")}
+        await self._app(scope, receive, send)
+
+
+def _decoded(segment: str) -> str:
+    try:
+        return unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        raise ValueError("must be percent-encoded UTF-8") from None
+
+
+PathId = Annotated[str, Path(examples=["ana"]), AfterValidator(_decoded)]

@@ -1,0 +1,72 @@
+"""How answers and errors go over HTTP."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from longthread.errors import ConflictError, InvalidInputError, LongthreadError, NotFoundError
+from longthread.facade.longthread import Longthread
+from longthread.records.base import invalid, to_json
+
+_STATUSES = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409}
+
+
+class Problem(BaseModel):
+    message: str
+    field: str | None = None
+    ids: list[str] = []
+
+
+class ErrorBody(BaseModel):
+    error: Problem
+
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody, "description": "The caller's mistake: the body names the field and the cause."},
+    503: {"model": ErrorBody, "description": "A store or a model is down. Nothing was written."},
+}
+
+
+class Json(Response):
+    """Unlike FastAPI's own encoder, this returns any text as it was sent, lone surrogates included."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content).encode()
+
+
+async def _memory(request: Request) -> Longthread:
+    memory: Longthread = request.app.state.memory
+    return memory
+
+
+Store = Annotated[Longthread, Depends(_memory)]
+
+
+def explain_errors(app: FastAPI) -> None:
+    @app.exception_handler(LongthreadError)
+    async def ours(_: Request, error: LongthreadError) -> Json:
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+        problem = Problem(message=str(error), field=error.field, ids=getattr(error, "ids", []))
+        return Json(ErrorBody(error=problem), status)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Json:
+        problems = error.errors()
+        if problems[0]["type"] == "json_invalid":
+            cause = f"body: is not valid JSON ({problems[0]['ctx']['error']} at character {problems[0]['loc'][-1]})"
+            return await ours(request, InvalidInputError(cause, field="body"))
+        if tuple(problems[0]["loc"]) == ("body",) and problems[0]["type"] != "value_error":
+            cause = "body: must be a JSON object, sent with Content-Type: application/json"
+            return await ours(request, InvalidInputError(cause, field="body"))
+        return await ours(request, invalid({**each, "loc": each["loc"][1:]} for each in problems))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> Json:
+        advice = {400: ": it must be JSON in UTF-8, and not nested without end", 404: ": /docs lists the routes"}
+        problem = Problem(message=error.detail + advice.get(error.status_code, ""))
+        return Json(ErrorBody(error=problem), error.status_code, error.headers)

@@ -1,0 +1,115 @@
+"""Chunks: the spans of messages that are indexed, ranked and quoted."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
+
+from longthread.records.messages import Role
+from longthread.store.database import in_batches, insert_new
+from longthread.store.jobs import Work
+from longthread.store.schema import chunks, messages, sessions
+
+ORDINAL_BITS = 20
+"""A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
+
+
+def chunk_pk(message_pk: int, ordinal: int) -> int:
+    return message_pk << ORDINAL_BITS | ordinal
+
+
+class Chunk(NamedTuple):
+    """A chunk with what ranking and quoting need to know of its message and session."""
+
+    pk: int
+    start: int
+    end: int
+    tokens: int
+    message_tokens: int
+    traits: int
+    fingerprint: int
+    periods: str | None
+    text: str
+    message_id: str
+    seq: int
+    role: Role
+    speaker: str
+    said: int
+    """Microseconds since 1970."""
+    utc_offset: int
+    machine_written: bool
+    session_pk: int
+    session_id: str
+    user_bytes: int
+    assistant_bytes: int
+
+    @property
+    def message_pk(self) -> int:
+        return self.pk >> ORDINAL_BITS
+
+    @property
+    def from_user(self) -> bool:
+        return self.role == "user" and not self.machine_written
+
+
+_CHUNKS = select(
+    *(chunks.c[name] for name in Chunk._fields[:9]),
+    messages.c.id,
+    messages.c.seq,
+    messages.c.role,
+    messages.c.speaker,
+    type_coerce(messages.c.created_at, BigInteger),
+    messages.c.utc_offset,
+    messages.c.machine_written,
+    messages.c.session_pk,
+    sessions.c.id,
+    sessions.c.user_bytes,
+    sessions.c.assistant_bytes,
+).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
+# "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
+_OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"))
+_BY_PK = _OF_USER.where(chunks.c.pk.in_(bindparam("pks", expanding=True)))
+
+_centre, _near = messages.alias("centre"), messages.alias("near")
+_AROUND = (
+    select(_near.c.pk)
+    .select_from(_centre.join(_near, _near.c.session_pk == _centre.c.session_pk))
+    .where(_centre.c.pk.in_(bindparam("pks", expanding=True)))
+    .where(_near.c.seq.between(_centre.c.seq - bindparam("reach"), _centre.c.seq + bindparam("reach")))
+    .distinct()
+)
+
+
+def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    insert_new(connection, chunks, rows)
+
+
+def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
+    """Those of the chunks that exist and are this user's, whatever the index claimed."""
+    batches = (connection.execute(_BY_PK, {"user": user_pk, "pks": batch}).all() for batch in in_batches(sorted(pks)))
+    return [Chunk._make(row) for rows in batches for row in rows]
+
+
+def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
+    """These messages and those up to `reach` turns from them."""
+    batches = in_batches(sorted(message_pks))
+    return [pk for batch in batches for pk in connection.scalars(_AROUND, {"pks": batch, "reach": reach})]
+
+
+def of_work(connection: Connection, work: Work) -> list[Chunk]:
+    span = (messages.c.session_pk == work.session_pk, messages.c.seq.between(work.first_seq, work.last_seq))
+    return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
+
+
+def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[Any]]:
+    """For each fingerprint, the key of the user's earliest chunk that has it."""
+    query = select(chunks.c.fingerprint, func.min(chunks.c.pk).label("pk")).where(chunks.c.user_pk == user_pk)
+    return connection.execute(query.where(chunks.c.fingerprint.in_(fingerprints)).group_by(chunks.c.fingerprint)).all()
+
+
+def any_stored(connection: Connection) -> bool:
+    return connection.scalar(select(chunks.c.pk).limit(1)) is not None
+
+
+def delete_all(connection: Connection) -> None:
+    connection.execute(chunks.delete())

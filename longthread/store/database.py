@@ -1,0 +1,125 @@
+"""Connections, transactions and migrations."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sql
+from sqlalchemy import Connection, Table, exc
+from sqlalchemy.dialects import postgresql, sqlite
+
+from longthread.errors import ConfigurationError, UnavailableError
+from longthread.store.schema import meta
+
+INDEX_VERSION = 1
+"""Raised whenever chunks, terms or embedded texts change, so that what was derived the old way is made again."""
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_BUSY_SECONDS = 30
+_MOST_PARAMETERS = 5000
+_MIGRATION_LOCK = 0x4C54  # PostgreSQL advisory lock
+
+T = TypeVar("T")
+
+
+class Database:
+    """SQLite or PostgreSQL, migrated to the current schema when opened."""
+
+    def __init__(self, url: str | sql.URL) -> None:
+        try:
+            self._sqlite = sql.make_url(url).get_backend_name() == "sqlite"
+            options = {"connect_args": {"timeout": _BUSY_SECONDS}} if self._sqlite else {"pool_pre_ping": True}
+            self.engine = sql.create_engine(url, pool_size=16, max_overflow=48, hide_parameters=True, **options)
+        except (exc.ArgumentError, ImportError, TypeError, ValueError) as error:
+            raise ConfigurationError(
+                f"Cannot use LONGTHREAD_DATABASE_URL: {error}. Write it as sqlite:///FILE or postgresql://HOST/NAME."
+            ) from None
+        # SQLite has one writer. Threads queue here, rather than poll for its lock.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
+        if self._sqlite:
+            sql.event.listen(self.engine, "connect", _prepare_sqlite)
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            where = self.engine.url.render_as_string(hide_password=True)
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            raise UnavailableError(f"The database {where} cannot be used: {cause}.") from error
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """One transaction. What can be derived again need not be `durable` against a power cut."""
+        with self._writer, self.read() as connection:
+            if self._sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        known = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+        with self.read() as connection:
+            has_version = sql.inspect(connection).has_table("alembic_version")
+            current = connection.scalar(sql.text("SELECT version_num FROM alembic_version")) if has_version else None
+        if current == known[-1]:
+            return
+        if current is not None and current not in known:
+            raise ConfigurationError(f"This data was written by a newer Longthread (schema {current}). Upgrade first.")
+        from alembic import command, config
+
+        with self.write() as connection:
+            if not self._sqlite:
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(settings, "head")
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # transactions begin where `write` says so
+    connection.execute("PRAGMA foreign_keys=ON")
+    # Switching to WAL does not honour the busy timeout, so of two first openers one may be refused. The other's holds.
+    try:
+        connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert the rows whose keys are not taken yet."""
+    if rows:
+        dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def in_batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[T]]:
+    """By default, slices small enough for one IN clause."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def get_meta(connection: Connection, key: str) -> str | None:
+    value: str | None = connection.scalar(sql.select(meta.c.value).where(meta.c.key == key))
+    return value
+
+
+def set_meta(connection: Connection, key: str, value: str | None) -> None:
+    connection.execute(meta.delete().where(meta.c.key == key))
+    if value is not None:
+        insert_new(connection, meta, [{"key": key, "value": value}])

@@ -1,0 +1,159 @@
+"""The messages: the source of truth."""
+
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from longthread.errors import ConflictError, InvalidInputError
+from longthread.records.base import Page, to_json
+from longthread.records.messages import MAX_MESSAGE_CHARS, Message, Turn, call_arguments, digest_of, speaker_of, text_of
+from longthread.records.state import PendingCall
+from longthread.store.database import in_batches, insert_new
+from longthread.store.paging import page
+from longthread.store.schema import messages, sessions, speakers
+
+_PENDING_REACH = 100  # a call still unanswered after this many messages was given up
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A message made ready for storage, outside the transaction."""
+
+    id: str
+    digest: str
+    columns: dict[str, Any]
+
+
+def draft(sent: Sequence[Message]) -> list[Draft]:
+    now = datetime.now(UTC)
+    drafts = []
+    for number, message in enumerate(sent):
+        body = message.body()
+        if len(encoded := to_json(body)) > MAX_MESSAGE_CHARS:
+            field = f"messages[{number}]"
+            raise InvalidInputError(f"{field}: is over {MAX_MESSAGE_CHARS:,} characters; split it", field=field)
+        said = message.created_at or now
+        columns = {
+            "role": message.role,
+            "speaker": speaker_of(body),
+            "created_at": said,
+            "utc_offset": int((said.utcoffset() or timedelta()).total_seconds()),
+            "stored_at": now,
+            "time_inferred": message.time_inferred or message.created_at is None,
+            "machine_written": message.machine_written,
+            "tool_exchange": bool(message.tool_calls or message.tool_call_id),
+            "bytes": len(text_of(body).encode()),
+            "body": encoded,
+        }
+        drafts.append(Draft(message.id or uuid.uuid4().hex, digest_of(body), columns))
+    return drafts
+
+
+def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[Draft]) -> list[Draft]:
+    """The drafts whose ids are new. Raises ConflictError if an id is known with other content."""
+    known: dict[str, str] = {}
+    for batch in in_batches([each.id for each in drafts]):
+        query = select(messages.c.id, messages.c.digest).where(messages.c.session_pk == session_pk)
+        known.update((row.id, row.digest) for row in connection.execute(query.where(messages.c.id.in_(batch))))
+    fresh, clashes = [], []
+    for each in drafts:
+        if each.id not in known:
+            known[each.id] = each.digest
+            fresh.append(each)
+        elif known[each.id] != each.digest:
+            clashes.append(each.id)
+    if clashes:
+        raise ConflictError(
+            f"id: {clashes[0]!r} already names a message with other content in this session. "
+            "Send the new content under a new id. Nothing was stored.",
+            field="id",
+            ids=clashes,
+        )
+    return fresh
+
+
+def append(connection: Connection, session: Row[Any], fresh: Sequence[Draft]) -> list[tuple[int, int]]:
+    """Store new messages at the end of a locked session. Returns each one's (seq, bytes)."""
+    rows = [
+        {"session_pk": session.pk, "seq": seq, "id": each.id, "digest": each.digest, **each.columns}
+        for seq, each in enumerate(fresh, session.last_seq + 1)
+    ]
+    connection.execute(messages.insert(), rows)
+    names = sorted({row["speaker"] for row in rows if row["role"] in ("user", "assistant")} - {"user", "assistant"})
+    insert_new(connection, speakers, [{"session_pk": session.pk, "user_pk": session.user_pk, "name": n} for n in names])
+    totals = {
+        "last_seq": session.last_seq + len(rows),
+        "messages": session.messages + len(rows),
+        "last_message_at": rows[-1]["created_at"],
+        "user_bytes": session.user_bytes + sum(row["bytes"] for row in rows if row["role"] == "user"),
+        "assistant_bytes": session.assistant_bytes + sum(row["bytes"] for row in rows if row["role"] == "assistant"),
+    }
+    connection.execute(sessions.update().where(sessions.c.pk == session.pk), totals)
+    return [(row["seq"], row["bytes"]) for row in rows]
+
+
+def list_messages(connection: Connection, session_pk: int, limit: int, cursor: str | None) -> Page[Message]:
+    query = select(messages).where(messages.c.session_pk == session_pk)
+    return page(connection, query, messages.c.seq, lambda row: _turn(row).message(), limit, cursor)
+
+
+def find_turn(connection: Connection, session_pk: int, message_id: str) -> Turn | None:
+    query = select(messages).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
+    row = connection.execute(query).first()
+    return None if row is None else _turn(row)
+
+
+def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+    query = select(messages).where(messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
+    return [_turn(row) for row in connection.execute(query.order_by(messages.c.seq))]
+
+
+def turns_backwards(connection: Connection, session_pk: int, last_seq: int) -> Iterator[Turn]:
+    """Newest first, read in growing pages, so that a reader who stops early has paid for little."""
+    size = 16
+    while last_seq > 0:
+        yield from reversed(turns_between(connection, session_pk, last_seq - size + 1, last_seq))
+        last_seq, size = last_seq - size, min(size * 2, 256)
+
+
+def sizes(connection: Connection, session_pk: int) -> list[tuple[int, int]]:
+    """The (seq, bytes) of every message in a session."""
+    query = select(messages.c.seq, messages.c.bytes).where(messages.c.session_pk == session_pk)
+    return [(row.seq, row.bytes) for row in connection.execute(query.order_by(messages.c.seq))]
+
+
+def positions(connection: Connection, session_pk: int) -> dict[str, int]:
+    """Each message's seq, by id, in order."""
+    query = select(messages.c.id, messages.c.seq).where(messages.c.session_pk == session_pk)
+    return {row.id: row.seq for row in connection.execute(query.order_by(messages.c.seq))}
+
+
+def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall]:
+    """The tool calls among the latest messages that have no result yet, oldest first."""
+    latest = (messages.c.session_pk == session.pk, messages.c.seq > session.last_seq - _PENDING_REACH)
+    with_calls = select(messages).where(*latest, messages.c.tool_exchange).order_by(messages.c.seq)
+    pending: dict[str, PendingCall] = {}
+    for turn in map(_turn, connection.execute(with_calls)):
+        pending.pop(turn.body.get("tool_call_id") or "", None)
+        for call in turn.body.get("tool_calls") or ():
+            target = call.get("function") or call["custom"]
+            pending[call["id"]] = PendingCall(
+                id=call["id"], name=target["name"], arguments=call_arguments(target), message_id=turn.id
+            )
+    return list(pending.values())
+
+
+def speaker_names(connection: Connection, user_pk: int, limit: int = 200) -> list[str]:
+    query = select(speakers.c.name).where(speakers.c.user_pk == user_pk).distinct().order_by(speakers.c.name)
+    return list(connection.scalars(query.limit(limit)))
+
+
+def _turn(row: Row[Any]) -> Turn:
+    said = row.created_at.astimezone(timezone(timedelta(seconds=row.utc_offset)))
+    body = json.loads(row.body)
+    return Turn(row.pk, row.session_pk, row.seq, row.id, body, said, row.time_inferred, row.machine_written)

@@ -1,0 +1,174 @@
+"""The durable queue. A job is committed with the messages it is for, and deleted with the commit of its results."""
+
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from longthread.records.base import storable
+from longthread.store.schema import jobs
+
+Kind = Literal[
+    "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
+    "link", "distil", "summarise", "wrap_up", "summarise_user", "profile",
+]  # fmt: skip
+"""In order of urgency. The user's own turns are embedded first: they are a tenth of the text and most of what is asked."""
+
+KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
+LEASE = timedelta(seconds=10)
+MAX_ATTEMPTS = 5
+_STALL = timedelta(seconds=3)
+# One job is short enough for a live write to wait behind it.
+_JOB_MESSAGES, _JOB_BYTES = 200, 200_000
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Work:
+    """The messages that a job is for."""
+
+    user_pk: int
+    session_pk: int | None = None
+    first_seq: int = 0
+    last_seq: int = 0
+    background: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    pk: int
+    kind: Kind
+    work: Work
+    attempts: int
+    lease: str
+
+
+def _priority(kind: Kind, background: bool) -> int:
+    """Live writes go before imports."""
+    return _KINDS.index(kind) + 100 * background
+
+
+def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], background: bool) -> Iterator[Work]:
+    """Divide messages, given as (seq, bytes), into the work of single jobs."""
+    first, total = 0, 0
+    for at, (seq, size) in enumerate(sizes):
+        total += size
+        if total >= _JOB_BYTES or at - first + 1 >= _JOB_MESSAGES or at == len(sizes) - 1:
+            yield Work(user_pk, session_pk, sizes[first][0], seq, background)
+            first, total = at + 1, 0
+
+
+def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]]) -> None:
+    now = datetime.now(UTC)
+    rows = [{"kind": k, "priority": _priority(k, work.background), "due_at": now, **vars(work)} for k, work in entries]
+    if rows:
+        connection.execute(jobs.insert(), rows)
+
+
+def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
+    """Enqueue, unless the same job is waiting already and will see the same data."""
+    same = (jobs.c.user_pk == work.user_pk, jobs.c.priority == _priority(kind, work.background))
+    waiting = select(jobs.c.pk).where(*same, jobs.c.session_pk == work.session_pk, jobs.c.state == "ready")
+    # The lock keeps a worker from starting that job before this transaction's writes are visible.
+    if connection.scalar(waiting.limit(1).with_for_update(skip_locked=True)) is None:
+        enqueue(connection, [(kind, work)])
+
+
+def _due(kinds: Collection[Kind], live_for: int | None) -> list[ColumnElement[bool]]:
+    backgrounds = (False, True) if live_for is None else (False,)
+    priorities = [_priority(kind, background) for kind in kinds for background in backgrounds]
+    conditions = [jobs.c.priority.in_(priorities), jobs.c.state != "failed", jobs.c.due_at <= datetime.now(UTC)]
+    return conditions if live_for is None else [*conditions, jobs.c.user_pk == live_for]
+
+
+def any_due(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> bool:
+    return connection.scalar(select(jobs.c.pk).where(*_due(kinds, live_for)).limit(1)) is not None
+
+
+def claim(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> Job | None:
+    """Lease the most urgent job that is due, or whose lease ran out. `live_for` narrows to one user's live writes."""
+    best = select(jobs).where(*_due(kinds, live_for)).order_by(jobs.c.priority, jobs.c.pk).limit(1)
+    row = connection.execute(best.with_for_update(skip_locked=True)).first()
+    if row is None:
+        return None
+    work = Work(row.user_pk, row.session_pk, row.first_seq, row.last_seq, row.background)
+    job = Job(row.pk, row.kind, work, row.attempts + 1, uuid.uuid4().hex)
+    leased = {"state": "running", "attempts": job.attempts, "lease": job.lease, "due_at": datetime.now(UTC) + LEASE}
+    connection.execute(jobs.update().where(jobs.c.pk == job.pk), leased)
+    return job
+
+
+def renew(connection: Connection, leases: Collection[str]) -> None:
+    connection.execute(jobs.update().where(jobs.c.lease.in_(leases)), {"due_at": datetime.now(UTC) + LEASE})
+
+
+def finish(connection: Connection, job: Job) -> bool:
+    """Remove the job. False if it is no longer ours: its lease was taken over, or its messages were deleted."""
+    return connection.execute(jobs.delete().where(jobs.c.lease == job.lease)).rowcount == 1
+
+
+def fail(connection: Connection, job: Job, error: str) -> None:
+    """The job itself went wrong: retry with a growing delay, a bounded number of times."""
+    state = "failed" if job.attempts >= MAX_ATTEMPTS else "ready"
+    _release(connection, job, timedelta(seconds=0.1 * 2**job.attempts), state=state, error=storable(error))
+
+
+def stall(connection: Connection, job: Job, error: str) -> None:
+    """Something the job needs is down. That costs no attempt, so everything catches up after any outage."""
+    _release(connection, job, _STALL, state="stalled", error=storable(error), attempts=job.attempts - 1)
+
+
+def hand_back(connection: Connection, job: Job) -> None:
+    _release(connection, job, timedelta(), state="ready", attempts=job.attempts - 1)
+
+
+def _release(connection: Connection, job: Job, delay: timedelta, **values: Any) -> None:
+    values |= {"lease": None, "due_at": datetime.now(UTC) + delay}
+    connection.execute(jobs.update().where(jobs.c.lease == job.lease), values)
+
+
+def revive(connection: Connection) -> None:
+    """Give failed and stalled jobs a fresh start."""
+    fresh = {"state": "ready", "attempts": 0, "error": None, "due_at": datetime.now(UTC)}
+    connection.execute(jobs.update().where(jobs.c.state.in_(["failed", "stalled"])), fresh)
+
+
+def discard(connection: Connection, kinds: Collection[Kind]) -> None:
+    connection.execute(jobs.delete().where(jobs.c.kind.in_(kinds)))
+
+
+def unindexed(connection: Connection, user_pk: int) -> tuple[list[int], bool]:
+    """The live index jobs still to come for a user, and whether any other of their messages is not searchable yet."""
+    live = [_priority(kind, False) for kind in KEYWORD_KINDS]
+    query = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == user_pk)
+    rows = connection.execute(query.where(jobs.c.priority.in_(live))).all()
+    coming = [row.pk for row in rows if row.state in ("ready", "running")]
+    imported = connection.scalar(query.where(jobs.c.priority == _priority("index", True)).limit(1))
+    return coming, len(coming) < len(rows) or imported is not None
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pending: int
+    failed: int
+    stalled: int
+    messages: dict[str, int]
+    errors: list[str]
+
+
+def backlog(connection: Connection, user_pk: int) -> Backlog:
+    spans = func.sum(jobs.c.last_seq - jobs.c.first_seq + 1).label("messages")
+    query = select(jobs.c.kind, jobs.c.state, func.count().label("jobs"), spans, func.max(jobs.c.error).label("error"))
+    rows = connection.execute(query.where(jobs.c.user_pk == user_pk).group_by(jobs.c.kind, jobs.c.state)).all()
+    pending = [row for row in rows if row.state != "failed"]
+    return Backlog(
+        pending=sum(row.jobs for row in pending),
+        failed=sum(row.jobs for row in rows if row.state == "failed"),
+        stalled=sum(row.jobs for row in rows if row.state == "stalled"),
+        messages={k: int(n) for k in _KINDS if (n := sum(row.messages for row in pending if row.kind == k))},
+        errors=list(dict.fromkeys(row.error for row in rows if row.error)),
+    )

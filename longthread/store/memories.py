@@ -1,0 +1,208 @@
+"""Long-term memories. A key's values form a timeline, so the order in which they arrive does not matter."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, or_, select
+
+from longthread.records.base import Page, to_json
+from longthread.records.memories import Memory, Origin, Source, value_text
+from longthread.store.chunks import ORDINAL_BITS, chunk_pk
+from longthread.store.database import insert_new
+from longthread.store.paging import page
+from longthread.store.schema import Instant, memories, messages, profiles, sessions
+
+_POINT_ORDINAL = (1 << ORDINAL_BITS) - 1  # no message has this many chunks, so memories' points never clash with theirs
+_INDEX_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value to add to a key's timeline."""
+
+    key: str
+    value: Any
+    kind: str
+    origin: Origin
+    valid_from: datetime
+    expires_at: datetime | None = None
+    pinned: bool = False
+    agent_id: str | None = None
+    message_pk: int | None = None
+    applies_when: str | None = None
+
+
+@dataclass(frozen=True)
+class Stored:
+    pk: int
+    memory: Memory
+    message_pk: int | None
+    speaker: str | None
+    applies_when: str | None
+
+    @property
+    def shelf(self) -> str:
+        """Each is searched apart, so that thousands of distilled facts cannot crowd out the others."""
+        if self.memory.kind == "instruction":
+            return "instruction"
+        return "written" if self.memory.origin == "written" else "distilled"
+
+    @property
+    def point(self) -> int:
+        return chunk_pk(self.pk, _POINT_ORDINAL)
+
+    @property
+    def searched(self) -> str:
+        """The text that it is found by. A caller's key says what its value is about."""
+        text = value_text(self.memory.value)
+        return f"{self.memory.key.replace('_', ' ')}: {text}" if self.memory.origin == "written" else text
+
+
+_next = memories.alias("next")
+_VALID_TO = (
+    select(_next.c.valid_from)
+    .where(
+        _next.c.user_pk == memories.c.user_pk, _next.c.key == memories.c.key, _next.c.agent_id == memories.c.agent_id
+    )
+    .where(_next.c.valid_from >= memories.c.valid_from)
+    .where(or_(_next.c.valid_from > memories.c.valid_from, _next.c.pk > memories.c.pk))
+    .order_by(_next.c.valid_from)
+    .limit(1)
+    .scalar_subquery()
+)
+_ALL = select(
+    memories,
+    _VALID_TO.label("valid_to"),
+    messages.c.speaker,
+    messages.c.id.label("message_id"),
+    sessions.c.id.label("session_id"),
+).select_from(memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk))
+_OF_USER = _ALL.where(memories.c.user_pk == bindparam("user"))
+_SEEN_BY_AGENT = memories.c.agent_id.in_(["", bindparam("agent")])
+_NOW = bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant)
+
+
+def _unexpired(at: Any) -> ColumnElement[bool]:
+    return or_(memories.c.expires_at.is_(None), memories.c.expires_at > at)
+
+
+_CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
+_NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
+_PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
+_INSTRUCTIONS = _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned).order_by(*_NEWEST).limit(200)
+_BY_PK = _ALL.where(
+    memories.c.user_pk + 0 == bindparam("user"),
+    _SEEN_BY_AGENT,
+    _unexpired(_NOW),
+    memories.c.pk.in_(bindparam("pks", expanding=True)),
+)
+
+
+def _stored(row: Row[Any]) -> Stored:
+    source = None if row.message_id is None else Source(session_id=row.session_id, message_id=row.message_id)
+    plain = {
+        name: getattr(row, name) for name in ("key", "kind", "origin", "pinned", "valid_from", "valid_to", "expires_at")
+    }
+    memory = Memory(**plain, value=json.loads(row.value), agent_id=row.agent_id or None, source=source)
+    return Stored(row.pk, memory, row.message_pk, row.speaker, row.applies_when)
+
+
+def _read(
+    connection: Connection, query: Select[Any], user_pk: int | None, agent_id: str | None, **more: Any
+) -> list[Stored]:
+    return [_stored(row) for row in connection.execute(query, {"user": user_pk, "agent": agent_id or "", **more})]
+
+
+def _valid_at(moment: datetime | None) -> Select[Any]:
+    if moment is None:
+        return _CURRENT
+    within = and_(memories.c.valid_from <= moment, or_(_VALID_TO.is_(None), moment < _VALID_TO))
+    return _OF_USER.where(_SEEN_BY_AGENT, within, _unexpired(moment))
+
+
+def add(connection: Connection, user_pk: int, entry: Entry) -> Memory:
+    row = {**vars(entry), "user_pk": user_pk, "agent_id": entry.agent_id or "", "value": to_json(entry.value)}
+    pk = connection.scalar(memories.insert().returning(memories.c.pk), row)
+    return _stored(connection.execute(_ALL.where(memories.c.pk == pk)).one()).memory
+
+
+def get(
+    connection: Connection, user_pk: int | None, key: str, agent_id: str | None, at: datetime | None
+) -> Memory | None:
+    """An agent's own value comes before the shared one."""
+    query = _valid_at(at).where(memories.c.key == key).order_by(memories.c.agent_id.desc())
+    return next((each.memory for each in _read(connection, query, user_pk, agent_id)), None)
+
+
+def timeline(connection: Connection, user_pk: int | None, key: str, agent_id: str | None) -> list[Stored]:
+    query = _OF_USER.where(memories.c.key == key, memories.c.agent_id == (agent_id or ""))
+    return _read(connection, query.order_by(memories.c.valid_from, memories.c.pk), user_pk, agent_id)
+
+
+def listing(
+    connection: Connection,
+    user_pk: int | None,
+    agent_id: str | None,
+    at: datetime | None,
+    limit: int,
+    cursor: str | None,
+) -> Page[Memory]:
+    query = _valid_at(at).params(user=user_pk, agent=agent_id or "")
+    return page(connection, query, memories.c.pk, lambda row: _stored(row).memory, limit, cursor)
+
+
+def latest_shared(connection: Connection, user_pk: int | None, limit: int, *, written: bool) -> list[Stored]:
+    """Current shared memories, the caller's or the distilled ones, newest first."""
+    origin = memories.c.origin == "written" if written else memories.c.origin != "written"
+    return _read(connection, _CURRENT.where(origin).order_by(*_NEWEST).limit(limit), user_pk, None)
+
+
+def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
+    return _read(connection, _PINNED, user_pk, agent_id)
+
+
+def instructions(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
+    return _read(connection, _INSTRUCTIONS, user_pk, agent_id)
+
+
+def by_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
+    """The unexpired values behind these points, replaced ones included, as far as this agent may see them."""
+    return _read(connection, _BY_PK, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
+
+
+def private_keys(connection: Connection, user_pk: int, agent_id: str) -> set[str]:
+    return {each.memory.key for each in _read(connection, _CURRENT.where(memories.c.agent_id != ""), user_pk, agent_id)}
+
+
+def delete(connection: Connection, pks: Sequence[int]) -> None:
+    connection.execute(memories.delete().where(memories.c.pk.in_(pks)))
+
+
+def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:
+    return _read(connection, _OF_USER.where(memories.c.indexed == level).limit(_INDEX_BATCH), user_pk, None)
+
+
+def mark_indexed(connection: Connection, pks: Sequence[int], level: int) -> None:
+    connection.execute(memories.update().where(memories.c.pk.in_(pks), memories.c.indexed < level), {"indexed": level})
+
+
+def mark_all_unindexed(connection: Connection) -> list[int]:
+    """Returns the users who have memories."""
+    connection.execute(memories.update(), {"indexed": 0})
+    return list(connection.scalars(select(memories.c.user_pk).distinct()))
+
+
+def any_indexed(connection: Connection) -> bool:
+    return connection.scalar(select(memories.c.pk).where(memories.c.indexed > 0).limit(1)) is not None
+
+
+def get_profile(connection: Connection, user_pk: int | None) -> Row[Any] | None:
+    return connection.execute(select(profiles).where(profiles.c.user_pk == user_pk)).first()
+
+
+def set_profile(connection: Connection, user_pk: int, **columns: str | None) -> None:
+    insert_new(connection, profiles, [{"user_pk": user_pk}])
+    connection.execute(profiles.update().where(profiles.c.user_pk == user_pk), columns)

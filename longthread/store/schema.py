@@ -1,0 +1,234 @@
+"""The SQL tables. A change here needs a migration; a test compares the two.
+
+`pk` is always our own key, never reused, and `id` the caller's name for the thing.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Instant(TypeDecorator[datetime]):
+    """A moment, stored as microseconds since 1970 so that every database orders and returns it alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: object) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: object) -> datetime | None:
+        return None if value is None else _EPOCH + timedelta(microseconds=value)
+
+
+Key = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+def keyed_table(name: str, *columns: Any) -> Table:
+    return Table(name, metadata, Column("pk", Key, primary_key=True), *columns, sqlite_autoincrement=True)
+
+
+def owner(name: str, target: str, *, nullable: bool = False, **options: Any) -> Column[int]:
+    """A reference to the row that this one is deleted with."""
+    return Column(name, Key, ForeignKey(target, ondelete="CASCADE"), nullable=nullable, **options)
+
+
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+meta = Table("meta", metadata, required("key", Text, primary_key=True), required("value", Text))
+
+users = keyed_table("users", required("tenant", Text), required("id", Text), UniqueConstraint("tenant", "id"))
+
+api_keys = keyed_table(
+    "api_keys",
+    required("id", Text, unique=True),  # public: names the key in lists and logs
+    required("digest", Text, unique=True),
+    required("tenant", Text),
+    Column("user_id", Text),  # narrows the key to one user
+    required("read_only", Boolean),
+    Column("label", Text),
+    required("created_at", Instant),
+    Column("revoked_at", Instant),
+)
+
+sessions = keyed_table(
+    "sessions",
+    owner("user_pk", "users.pk"),
+    required("id", Text),
+    Column("title", Text),
+    required("created_at", Instant),
+    Column("closed_at", Instant),
+    Column("last_message_at", Instant),
+    required("last_seq", Integer, default=0),
+    required("messages", Integer, default=0),
+    # Bytes written by each side. Their ratio tells an assistant's long answers from a chat between equals.
+    required("user_bytes", BigInteger, default=0),
+    required("assistant_bytes", BigInteger, default=0),
+    UniqueConstraint("user_pk", "id"),
+    Index(None, "user_pk", "pk"),
+)
+
+messages = keyed_table(
+    "messages",
+    owner("session_pk", "sessions.pk"),
+    required("seq", Integer),
+    required("id", Text),
+    required("role", Text),
+    required("speaker", Text),
+    required("created_at", Instant),
+    required("utc_offset", Integer),  # seconds
+    required("stored_at", Instant),
+    required("time_inferred", Boolean),
+    required("machine_written", Boolean),
+    required("tool_exchange", Boolean),  # a tool call or a result
+    required("bytes", Integer),
+    required("digest", Text),
+    required("body", Text),  # JSON. Last, so that SQLite reads the other columns without paging through it.
+    UniqueConstraint("session_pk", "seq"),
+    UniqueConstraint("session_pk", "id"),
+)
+
+speakers = Table(
+    "speakers",
+    metadata,
+    owner("session_pk", "sessions.pk", primary_key=True),
+    required("name", Text, primary_key=True),
+    owner("user_pk", "users.pk"),
+    Index(None, "user_pk", "name"),
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("pk", Key, primary_key=True, autoincrement=False),  # also the point's id in Qdrant
+    owner("message_pk", "messages.pk", index=True),
+    owner("user_pk", "users.pk"),
+    required("start", Integer),
+    required("end", Integer),
+    required("tokens", Integer),
+    required("message_tokens", Integer),
+    required("traits", Integer),
+    required("fingerprint", BigInteger),  # of the speaker and the text
+    Column("periods", Text),  # JSON: [start, end] in epoch seconds for each time that the text names
+    required("text", Text),
+    Index(None, "user_pk", "fingerprint"),
+)
+
+mentions = Table(
+    "mentions",
+    metadata,
+    owner("user_pk", "users.pk", primary_key=True),
+    required("entity", Text, primary_key=True),
+    owner("chunk_pk", "chunks.pk", primary_key=True, index=True),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    owner("user_pk", "users.pk", primary_key=True),
+    required("entity", Text, primary_key=True),
+    required("other", Text, primary_key=True),
+    owner("chunk_pk", "chunks.pk", primary_key=True, index=True),
+)
+
+summaries = keyed_table(
+    "summaries",
+    owner("user_pk", "users.pk"),
+    owner("session_pk", "sessions.pk", nullable=True),
+    required("scope", Text),
+    required("level", Integer),
+    required("first_seq", Integer),
+    required("last_seq", Integer),
+    required("started_at", Instant),
+    required("ended_at", Instant),
+    required("method", Text),
+    required("sources", Text),  # JSON: the first and last message ids, or the session ids
+    required("tokens", Integer),
+    required("text", Text),
+    UniqueConstraint("session_pk", "scope", "level", "first_seq"),
+    Index(None, "user_pk", "scope"),
+)
+
+memories = keyed_table(
+    "memories",  # one row for each value that a key has had; it holds until the next one's `valid_from`
+    owner("user_pk", "users.pk"),
+    required("agent_id", Text),  # empty when shared
+    required("key", Text),
+    required("kind", Text),
+    required("origin", Text),
+    required("pinned", Boolean),
+    required("valid_from", Instant),
+    Column("expires_at", Instant),
+    owner("message_pk", "messages.pk", nullable=True, index=True),
+    Column("applies_when", Text),  # the clause that limits an instruction
+    required("indexed", Integer, default=0),  # 1 with its keywords in Qdrant, 2 with its dense vector too
+    required("value", Text),  # JSON
+    Index(None, "user_pk", "key", "valid_from"),
+    Index(None, "user_pk", "pinned"),
+    Index(None, "user_pk", "kind"),
+    Index(None, "user_pk", "indexed"),
+)
+
+profiles = Table(
+    "profiles",
+    metadata,
+    owner("user_pk", "users.pk", primary_key=True),
+    Column("json_schema", Text),  # the caller's, if any
+    Column("method", Text),
+    Column("value", Text),  # JSON; null until it is made, and again when a memory behind it is forgotten
+)
+
+states = keyed_table(
+    "states",
+    owner("session_pk", "sessions.pk"),
+    required("agent_id", Text),  # empty when shared
+    required("version", Integer),
+    required("updated_at", Instant),
+    required("fields", Text),  # JSON
+    UniqueConstraint("session_pk", "agent_id", "version"),
+)
+
+jobs = keyed_table(
+    "jobs",
+    owner("user_pk", "users.pk"),
+    owner("session_pk", "sessions.pk", nullable=True, index=True),
+    required("kind", Text),
+    required("first_seq", Integer),
+    required("last_seq", Integer),
+    required("background", Boolean),
+    required("priority", Integer),
+    required("state", Text, default="ready"),  # ready, running, stalled or failed
+    required("attempts", Integer, default=0),
+    required("due_at", Instant),  # when it may start; while it runs, when its lease ends
+    Column("lease", Text, index=True),
+    Column("error", Text),
+    Index(None, "priority", "pk"),
+    Index(None, "user_pk", "priority"),
+)

@@ -1,0 +1,75 @@
+"""Users and their sessions. Every other table is reached through the keys found here."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from longthread.records.base import Page, storable
+from longthread.records.sessions import Session
+from longthread.store.database import insert_new
+from longthread.store.paging import page
+from longthread.store.schema import sessions, users
+
+
+def find_user(connection: Connection, tenant: str, user_id: str) -> int | None:
+    pk: int | None = connection.scalar(select(users.c.pk).where(users.c.tenant == tenant, users.c.id == user_id))
+    return pk
+
+
+def ensure_user(connection: Connection, tenant: str, user_id: str) -> int:
+    while (pk := find_user(connection, tenant, user_id)) is None:
+        insert_new(connection, users, [{"tenant": tenant, "id": user_id}])
+    return pk
+
+
+def find_session(connection: Connection, user_pk: int, session_id: str, *, lock: bool = False) -> Row[Any] | None:
+    query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.id == session_id)
+    return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+
+
+def ensure_session(connection: Connection, user_pk: int, session_id: str) -> Row[Any]:
+    """The session's row, created if need be, and locked against other writers until the commit."""
+    while (row := find_session(connection, user_pk, session_id, lock=True)) is None:
+        insert_new(connection, sessions, [{"user_pk": user_pk, "id": session_id, "created_at": datetime.now(UTC)}])
+    return row
+
+
+def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False) -> Row[Any] | None:
+    query = select(sessions).where(sessions.c.pk == session_pk)
+    return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+
+
+def all_sessions(connection: Connection) -> list[Row[Any]]:
+    return list(connection.execute(select(sessions.c.pk, sessions.c.user_pk).order_by(sessions.c.pk)))
+
+
+def user_ids(connection: Connection, tenant: str) -> list[str]:
+    return list(connection.scalars(select(users.c.id).where(users.c.tenant == tenant).order_by(users.c.pk)))
+
+
+def set_closed(connection: Connection, session_pk: int, closed_at: datetime | None) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(closed_at=closed_at))
+
+
+def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None:
+    """The session that the same user started just before this one."""
+    earlier = select(sessions).where(sessions.c.user_pk == session.user_pk, sessions.c.pk < session.pk)
+    return connection.execute(earlier.order_by(sessions.c.pk.desc()).limit(1)).first()
+
+
+def set_title(connection: Connection, session_pk: int, title: str) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(title=storable(title)))
+
+
+def list_sessions(connection: Connection, user_pk: int | None, limit: int, cursor: str | None) -> Page[Session]:
+    query = select(sessions).where(sessions.c.user_pk == user_pk)
+    return page(connection, query, sessions.c.pk, session_record, limit, cursor)
+
+
+def count_messages(connection: Connection, user_pk: int) -> int:
+    return int(connection.scalar(select(func.sum(sessions.c.messages)).where(sessions.c.user_pk == user_pk)) or 0)
+
+
+def session_record(row: Row[Any]) -> Session:
+    return Session(**{field: getattr(row, field) for field in Session.model_fields})

@@ -1,0 +1,58 @@
+"""Task state: one row for each version."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, select
+
+from longthread.records.base import Page, to_json
+from longthread.records.state import StateFields, StateVersion
+from longthread.store.database import insert_new
+from longthread.store.paging import page
+from longthread.store.schema import states
+
+
+def _of(session_pk: int | None, agent_id: str | None) -> Select[Any]:
+    return select(states).where(states.c.session_pk == session_pk, states.c.agent_id == (agent_id or ""))
+
+
+def _version(row: Row[Any]) -> StateVersion:
+    fields = json.loads(row.fields)
+    return StateVersion(**fields, version=row.version, agent_id=row.agent_id or None, updated_at=row.updated_at)
+
+
+def latest(connection: Connection, session_pk: int | None, agent_id: str | None) -> StateVersion:
+    row = connection.execute(_of(session_pk, agent_id).order_by(states.c.version.desc()).limit(1)).first()
+    return StateVersion(agent_id=agent_id) if row is None else _version(row)
+
+
+def at_version(
+    connection: Connection, session_pk: int | None, agent_id: str | None, version: int
+) -> StateVersion | None:
+    if version == 0:
+        return StateVersion(agent_id=agent_id)
+    row = connection.execute(_of(session_pk, agent_id).where(states.c.version == version)).first()
+    return None if row is None else _version(row)
+
+
+def versions(
+    connection: Connection, session_pk: int | None, agent_id: str | None, limit: int, cursor: str | None
+) -> Page[StateVersion]:
+    return page(connection, _of(session_pk, agent_id), states.c.version, _version, limit, cursor)
+
+
+def of_all_agents(connection: Connection, session_pk: int) -> list[StateVersion]:
+    query = select(states).where(states.c.session_pk == session_pk).order_by(states.c.agent_id, states.c.version)
+    return [_version(row) for row in connection.execute(query)]
+
+
+def add(connection: Connection, session_pk: int, state: StateVersion) -> None:
+    row = {
+        "session_pk": session_pk,
+        "agent_id": state.agent_id or "",
+        "version": state.version,
+        "updated_at": state.updated_at or datetime.now(UTC),
+        "fields": to_json(state.model_dump(include=set(StateFields.model_fields))),
+    }
+    insert_new(connection, states, [row])

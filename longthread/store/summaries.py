@@ -1,0 +1,106 @@
+"""Stored summaries: a tree of stretches for each session, one for the session, and one for the user."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, func, select
+
+from longthread.records.base import to_json
+from longthread.records.summaries import Summary
+from longthread.store.schema import sessions, summaries
+
+
+@dataclass(frozen=True)
+class Node:
+    """A summary with its place in the tree."""
+
+    scope: str
+    level: int
+    first_seq: int
+    last_seq: int
+    started_at: datetime
+    ended_at: datetime
+    method: str
+    sources: list[str]
+    tokens: int
+    text: str
+    session_pk: int | None = None
+
+    def summary(self) -> Summary:
+        return Summary(**{field: getattr(self, field) for field in Summary.model_fields})
+
+
+_NODES = select(*(summaries.c[field.name] for field in fields(Node)))
+
+
+def _nodes(connection: Connection, query: Select[Any]) -> list[Node]:
+    return [Node(**{**row, "sources": json.loads(row["sources"])}) for row in connection.execute(query).mappings()]
+
+
+def _stretches_of(session_pk: int) -> tuple[ColumnElement[bool], ...]:
+    return summaries.c.session_pk == session_pk, summaries.c.scope == "stretch"
+
+
+def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
+    """Store new stretches. A session's or a user's summary replaces the one before."""
+    for node in nodes:
+        if node.scope != "stretch":
+            same = (summaries.c.scope == node.scope, summaries.c.session_pk == node.session_pk)
+            connection.execute(summaries.delete().where(summaries.c.user_pk == user_pk, *same))
+        connection.execute(summaries.insert(), {**vars(node), "user_pk": user_pk, "sources": to_json(node.sources)})
+
+
+def covered_until(connection: Connection, session_pk: int) -> int:
+    latest = select(summaries.c.last_seq).where(*_stretches_of(session_pk), summaries.c.level == 0)
+    return connection.scalar(latest.order_by(summaries.c.first_seq.desc()).limit(1)) or 0
+
+
+def frontier(connection: Connection, session_pk: int) -> list[Node]:
+    """The stretches not yet rolled up, oldest and coarsest first. Together they cover all that is summarised."""
+    top = connection.scalar(select(func.max(summaries.c.level)).where(*_stretches_of(session_pk)))
+    found: list[Node] = []
+    for level in range(-1 if top is None else top, -1, -1):
+        later = (summaries.c.level == level, summaries.c.first_seq > (found[-1].last_seq if found else 0))
+        found += _nodes(connection, _NODES.where(*_stretches_of(session_pk), *later).order_by(summaries.c.first_seq))
+    return found
+
+
+def children(connection: Connection, parent: Node) -> list[Node]:
+    assert parent.session_pk is not None
+    below = (summaries.c.level == parent.level - 1, summaries.c.first_seq.between(parent.first_seq, parent.last_seq))
+    return _nodes(connection, _NODES.where(*_stretches_of(parent.session_pk), *below).order_by(summaries.c.first_seq))
+
+
+def stretch_at(connection: Connection, session_pk: int, seq: int) -> Node | None:
+    """The finest summary that covers a message."""
+    before = _NODES.where(*_stretches_of(session_pk), summaries.c.level == 0, summaries.c.first_seq <= seq)
+    found = _nodes(connection, before.order_by(summaries.c.first_seq.desc()).limit(1))
+    return found[0] if found and found[0].last_seq >= seq else None
+
+
+def of_session(connection: Connection, session_pk: int) -> list[Node]:
+    order = (summaries.c.scope, summaries.c.level.desc(), summaries.c.first_seq)
+    return _nodes(connection, _NODES.where(summaries.c.session_pk == session_pk).order_by(*order))
+
+
+def of_user(connection: Connection, user_pk: int) -> Node | None:
+    found = _nodes(connection, _NODES.where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))
+    return found[0] if found else None
+
+
+def across_sessions(connection: Connection, user_pk: int, most: int) -> dict[str, Node]:
+    """Session summaries by session id, oldest first: the latest half of `most`, and the rest evenly spread in time."""
+    query = select(summaries.c.pk, sessions.c.id).join(sessions).where(summaries.c.user_pk == user_pk)
+    rows = connection.execute(query.where(summaries.c.scope == "session").order_by(summaries.c.ended_at)).all()
+    older, latest = rows[: -(most // 2)], rows[-(most // 2) :]
+    chosen = [*older[:: max(-(-len(older) // (most // 2)), 1)], *latest]
+    return {row.id: node for row in chosen for node in _nodes(connection, _NODES.where(summaries.c.pk == row.pk))}
+
+
+def forget(connection: Connection, user_pk: int, session_pk: int) -> None:
+    """Drop a session's summaries, and the user's, which was made from them."""
+    connection.execute(summaries.delete().where(summaries.c.session_pk == session_pk))
+    connection.execute(summaries.delete().where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))

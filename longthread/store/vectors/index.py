@@ -1,0 +1,112 @@
+"""What Longthread asks of Qdrant. Points hold vectors, keys and filter fields, never text."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+DENSE, SPARSE = "dense", "terms"
+FIELDS = {
+    "user": "keyword",
+    "session": "keyword",
+    "role": "keyword",
+    "author": "keyword",
+    "said": "float",
+    "about": "float",
+}
+
+Author = Literal["user", "other", "memory"]
+"""A chunk that the user wrote, any other chunk, or a long-term memory."""
+Dense = NDArray[np.float32]
+Sparse = dict[int, float]
+Hits = dict[int, float]
+"""Scores by chunk key, best first."""
+
+
+@dataclass(frozen=True)
+class Point:
+    pk: int
+    terms: Sparse
+    user_pk: int
+    session_pk: int
+    role: str
+    author: Author
+    said: float
+    """Seconds since 1970."""
+    about: Sequence[float] = ()
+    """The times that the text names."""
+
+    def payload(self) -> dict[str, Any]:
+        return {
+            "user": str(self.user_pk),
+            "session": str(self.session_pk),
+            "role": self.role,
+            "author": self.author,
+            "said": self.said,
+            "about": list(self.about),
+        }
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A set of points. It cannot be made without a user."""
+
+    user_pk: int
+    session_pk: int | None = None
+    role: str | None = None
+    author: Author | None = None
+    since: float | None = None
+    until: float | None = None
+    periods: Sequence[tuple[float, float]] = ()
+    """Said in, or speaking of, any of these."""
+    pks: Collection[int] | None = None
+
+    def conditions(self) -> dict[str, Any]:
+        """The scope as a filter in Qdrant's JSON."""
+        equal = {"user": self.user_pk, "session": self.session_pk, "role": self.role, "author": self.author}
+        must: list[dict[str, Any]] = [
+            {"key": key, "match": {"value": str(value)}} for key, value in equal.items() if value is not None
+        ]
+        if self.since is not None or self.until is not None:
+            must.append({"key": "said", "range": {"gte": self.since, "lt": self.until}})
+        if self.periods:  # an empty "should" would match everything
+            ranges = [{"gte": start, "lt": end} for start, end in self.periods]
+            must.append({"should": [{"key": key, "range": span} for span in ranges for key in ("said", "about")]})
+        if self.pks is not None:
+            must.append({"has_id": list(self.pks)})
+        return {"must": must}
+
+
+@dataclass(frozen=True)
+class Search:
+    """A keyword search if `vector` is sparse, with term rarity counted among this user's points alone."""
+
+    vector: Dense | Sparse
+    scope: Scope
+    limit: int
+
+
+class VectorIndex(Protocol):
+    """Every method raises UnavailableError when Qdrant cannot be used."""
+
+    def add(self, points: Sequence[Point]) -> None:
+        """Insert points, with their keyword vectors only. One that is there already keeps its dense vector."""
+
+    def set_dense(self, vectors: dict[int, Dense]) -> None:
+        """Give points their dense vectors. A point that is gone stays gone."""
+
+    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
+        """The dense vectors of those points that have one."""
+
+    def search(self, searches: Sequence[Search]) -> list[Hits]: ...
+
+    def delete(self, scope: Scope) -> None: ...
+
+    def is_empty(self) -> bool: ...
+
+    def clear(self) -> None:
+        """Drop all points, and forget the width of the dense vectors."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,165 @@
+"""Lets any number of processes use one embedded index.
+
+Edge admits one process. Whoever holds the folder's lock opens the shard and answers the others over a local socket,
+whose address and secret it leaves in a file that only the same account can read. When it exits or is killed, the next
+caller takes the lock over.
+"""
+
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from longthread.errors import UnavailableError
+from longthread.store.vectors.edge import EdgeIndex
+from longthread.store.vectors.index import Dense, Hits, Point, Scope, Search
+
+_HANDOVER_SECONDS = 15
+_ANSWER_SECONDS = 60
+_BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
+
+
+class _Owner:
+    """The shard, and the threads that serve it to other processes."""
+
+    def __init__(self, folder: Path, address_file: Path) -> None:
+        self._index = EdgeIndex(folder)
+        self._calling = threading.Lock()
+        self._closed = False
+        secret = secrets.token_hex(32)
+        self._listener = Listener(backlog=16, authkey=secret.encode())
+        self._address = self._listener.address
+        address_file.unlink(missing_ok=True)
+        with os.fdopen(os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            json.dump([self._address, secret], file)
+        threading.Thread(target=self._accept, name="longthread-index", daemon=True).start()
+
+    def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        with self._calling:
+            if self._closed:
+                raise ConnectionError("the index was closed")
+            return getattr(self._index, method)(*arguments)
+
+    def close(self) -> None:
+        with self._calling:
+            self._closed = True
+            self._index.close()
+        if hasattr(socket, "AF_UNIX"):  # wake the thread that waits in accept
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as knock:
+                knock.connect(self._address)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        while not self._closed:
+            with suppress(*_BROKEN):
+                threading.Thread(target=self._answer, args=[self._listener.accept()], daemon=True).start()
+
+    def _answer(self, guest: Connection) -> None:
+        with guest, suppress(*_BROKEN):
+            while True:
+                try:
+                    guest.send(self.call(*guest.recv()))
+                except UnavailableError as error:
+                    guest.send(error)
+
+
+class SharedIndex:
+    def __init__(self, data_dir: Path) -> None:
+        self._folder = data_dir / "index"
+        self._address_file = data_dir / "index.owner"
+        self._ownership = FileLock(data_dir / "index.lock", thread_local=False)
+        self._lock = threading.Lock()
+        self._owner: _Owner | None = None
+        self._line: Connection | None = None
+        self._closed = False
+
+    def add(self, points: Sequence[Point]) -> None:
+        for start in range(0, len(points), 64):  # searches get their turn in between
+            self._call("add", points[start : start + 64])
+
+    def set_dense(self, vectors: dict[int, Dense]) -> None:
+        self._call("set_dense", vectors)
+
+    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
+        return dict(self._call("get_dense", pks))
+
+    def search(self, searches: Sequence[Search]) -> list[Hits]:
+        return list(self._call("search", searches))
+
+    def delete(self, scope: Scope) -> None:
+        self._call("delete", scope)
+
+    def is_empty(self) -> bool:
+        return bool(self._call("is_empty"))
+
+    def clear(self) -> None:
+        self._call("clear")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._hang_up()
+            if self._owner is not None:
+                self._owner.close()
+                self._owner = None
+                self._address_file.unlink(missing_ok=True)
+                self._ownership.release()
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        """Every call is idempotent, so one that was cut off is simply made again."""
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        with self._lock:
+            while not self._closed:
+                try:
+                    return self._try(method, arguments)
+                except _BROKEN as error:
+                    self._hang_up()
+                    if time.monotonic() > deadline:
+                        raise UnavailableError(
+                            f"Another process holds the index in {self._folder} and does not answer ({error}). "
+                            "Stop it, or go through its HTTP API with --url."
+                        ) from error
+                    time.sleep(0.05)
+        raise UnavailableError("This Longthread has been closed.")
+
+    def _try(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        if self._owner is None and self._line is None:
+            self._join()
+        if self._line is None:
+            assert self._owner is not None
+            return self._owner.call(method, arguments)
+        self._line.send((method, arguments))
+        if not self._line.poll(_ANSWER_SECONDS):
+            raise TimeoutError("timed out")
+        answer = self._line.recv()
+        if isinstance(answer, UnavailableError):
+            raise answer
+        return answer
+
+    def _join(self) -> None:
+        try:
+            self._ownership.acquire(blocking=False)
+        except Timeout:
+            address, secret = json.loads(self._address_file.read_text())
+            self._line = Client(address, authkey=secret.encode())
+            return
+        try:
+            self._owner = _Owner(self._folder, self._address_file)
+        except OSError as error:
+            self._ownership.release()
+            raise UnavailableError(f"The index in {self._folder} cannot be opened: {error}.") from error
+
+    def _hang_up(self) -> None:
+        line, self._line = self._line, None
+        if line is not None:
+            line.close()

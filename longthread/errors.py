@@ -19,6 +19,10 @@ class BudgetTooSmallError(InvalidInputError):
     """The system text and the input alone exceed the budget."""
 
 
+class ForbiddenError(LongthreadError):
+    """The API key does not allow this."""
+
+
 class NotFoundError(LongthreadError, LookupError):
     """The thing asked for does not exist for this user."""
 

@@ -37,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if trace := context.trace:
         show(f"Searched for: {' | '.join(trace.rewrite.queries)}\nRoute: {trace.route.plan}, as {trace.route.reason}")
         for each in trace.candidates:
-            show(
-                f"{each.score:8.2f}  {each.outcome:<14}  {each.session_id}/{each.message_id}  {', '.join(each.found_by)}"
-            )
+            source = f"{each.session_id}/{each.message_id}"
+            show(f"{each.score:8.2f}  {each.outcome:<14}  {source}  {', '.join(each.found_by)}")
     show(budget_line(context.tokens, context.budget, context.sections))
     return 0

@@ -11,6 +11,7 @@ from longthread.records.base import Page, check_id, to_json
 from longthread.records.context import Context, SearchResults
 from longthread.records.messages import Added, Message, Status
 from longthread.records.sessions import Session
+from longthread.records.state import State
 from longthread.settings import load_settings
 
 
@@ -23,6 +24,7 @@ class Remote:
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         self._http = httpx.Client(headers=headers, timeout=httpx.Timeout(300, connect=10))
         self.sessions = _Sessions(self)
+        self.state = _State(self)
 
     def close(self) -> None:
         self._http.close()
@@ -34,7 +36,8 @@ class Remote:
     def add(
         self, user_id: str, session_id: str, messages: Sequence[Message | Mapping[str, Any]], **options: Any
     ) -> Added:
-        return Added(**self.call("POST", f"{path(user_id, session_id)}/messages", {"messages": messages, **options}))
+        sent = [each.model_dump(exclude_unset=True) if isinstance(each, Message) else each for each in messages]
+        return Added(**self.call("POST", f"{path(user_id, session_id)}/messages", {"messages": sent, **options}))
 
     def messages(self, user_id: str, session_id: str, **paging: Any) -> Page[Message]:
         body = self.call("GET", f"{path(user_id, session_id)}/messages", query=paging)
@@ -85,6 +88,18 @@ class _Sessions:
     def list(self, user_id: str, **paging: Any) -> Page[Session]:
         body = self._remote.call("GET", f"{path(user_id)}/sessions", query=paging)
         return Page[Session](items=body["sessions"], next_cursor=body["next_cursor"])
+
+    def load(self, user_id: str, snapshot: Mapping[str, Any], *, session_id: str | None = None) -> Added:
+        route = f"{path(user_id, session_id or snapshot['session']['id'])}/snapshot"
+        return Added(**self._remote.call("PUT", route, snapshot))
+
+
+class _State:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    def update(self, user_id: str, session_id: str, **changes: Any) -> State:
+        return State(**self._remote.call("PATCH", f"{path(user_id, session_id)}/state", changes))
 
 
 def path(user_id: str, session_id: str | None = None) -> str:

@@ -97,7 +97,7 @@ class Memories:
         return [each.memory for each in found]
 
     def forget(self, user_id: str, key: str, *, agent_id: str | None = None) -> Memory:
-        """Delete the key with all its earlier values, and return the last. A message it came from stays in the history."""
+        """Delete the key with all its earlier values, and return the last. A message it came from stays."""
         view = parse(_View, {"agent_id": agent_id})
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)

@@ -117,5 +117,5 @@ def _node(summary: Summary, session: Row[Any], seqs: Mapping[str, int]) -> Node:
     if first is None or last is None or first > last:
         raise InvalidInputError("summaries: one does not name a run of this snapshot's messages", field="summaries")
     text = storable(summary.text)
-    fields = dict(summary) | {"text": text, "tokens": token_counter().count(text)}
+    fields: dict[str, Any] = dict(summary) | {"text": text, "tokens": token_counter().count(text)}
     return Node(**fields, first_seq=first, last_seq=last, session_pk=session.pk)

@@ -7,9 +7,12 @@ def _cue(*alternatives: str) -> re.Pattern[str]:
     return re.compile("|".join(alternatives), re.IGNORECASE)
 
 
+_HAVE = "(?:['’]ve| have| had)?"
+
 ASKS = _cue(
     r"[?？]",
-    r"^\W{0,3}(?:what|when|where|who|whose|which|why|how|(?:can|could|would|do|did|have|is|are|was|were) (?:you|i|we))\b",
+    r"^\W{0,3}(?:what|when|where|who|whose|which|why|how)\b",
+    r"^\W{0,3}(?:can|could|would|do|did|have|is|are|was|were) (?:you|i|we)\b",
     r"^\W{0,3}(?:please )?(?:tell|remind|list|show|give|find|explain|summari[sz]e|recap|recall|sum up|describe)\b",
     r"什么|怎么|哪|谁|多少|多久|[吗呢]\W{0,3}$|告诉我|列出|总结|帮我|请问",
 )
@@ -29,15 +32,18 @@ CHANGES_SUBJECT = _cue(
     r"换个?话题|对了|顺便|另外|题外话",
 )
 REACHES_BACK = _cue(
-    r"\b(?:remember|recall|remind|earlier|previous(?:ly)?|ago|so far|ever|last (?:time|week|month|year)|back (?:in|when))\b",
-    r"\b(?:did|have|had|was|were) (?:i|we|you)\b|\b(?:what|when|where|who|which|how \w+) (?:\w+ ){0,3}?(?:did|was|were)\b",
-    r"\b(?:i|we|you)(?:['’]ve| have| had)? (?:said|told|mentioned|asked|discussed|decided|suggested|recommended|talked)\b",
+    r"\b(?:remember|recall|remind|earlier|previous(?:ly)?|ago|so far|ever)\b",
+    r"\b(?:last (?:time|week|month|year)|back (?:in|when))\b",
+    r"\b(?:did|have|had|was|were) (?:i|we|you)\b",
+    r"\b(?:what|when|where|who|which|how \w+) (?:\w+ ){0,3}?(?:did|was|were)\b",
+    rf"\b(?:i|we|you){_HAVE} (?:said|told|mentioned|asked|discussed|decided|suggested|recommended|talked)\b",
     r"\b(?:what|when|where|who|which|how \w+)(?:['’]s| is| are| do| does| am) (?:my|our|i)\b",
     r"记得|之前|以前|上次|曾经|当时|那时|[说提聊讲去问做看]过|[上去前][个周年]|我的.{1,12}(?:什么|多少|哪|谁)",
 )
 SUMS_UP = _cue(r"\b(?:summar(?:y|i[sz]e)|sum up|recap|overview|catch me up)\b", "总结|概括|回顾|梳理")
 WANTS_MANY = _cue(
-    r"\b(?:list|all|every|each|order|sequence|timeline|history|story|progress(?:ed)?|evolved?|over time|how many|total)\b",
+    r"\b(?:list|all|every|each|order|sequence|timeline|history|story|progress(?:ed)?|evolved?|over time)\b",
+    r"\b(?:how many|total)\b",
     r"\b(?:what|which) (?:\w+ )?\w+[^s\W]s (?:do|does|did|has|have|are|were)\b|\bwhat are\b",
     r"哪些|所有|全部|列出|顺序|经过|历程|几次|一共|都有",
     SUMS_UP.pattern,
@@ -48,13 +54,13 @@ WANTS_TIME = _cue(
 WANTS_NUMBER = _cue(r"\bhow (?:many|much|old|often)\b", "多少|几[个次岁]")
 ABOUT_ASSISTANT = _cue(
     r"\b(?:did|had) you\b|\byour (?:advice|answer|suggestion|recommendation|explanation|plan|code)s?\b",
-    r"\byou(?:['’]ve| have| had)? (?:said|told|gave|wrote|suggested|recommended|explained|mentioned|proposed|advised)\b",
+    rf"\byou{_HAVE} (?:said|told|gave|wrote|suggested|recommended|explained|mentioned|proposed|advised)\b",
     r"你.{0,6}(?:说|推荐|建议|告诉|提到|给|写)",
 )
 
 _THANKS = (
-    r"thanks?|thank you|thx|ty|cheers|hi|hello|hey|bye|goodbye|good (?:morning|night)|see you|so much|very much|a lot|lol"
-    r"|谢谢你?|多谢|感谢|你好|再见|晚安|早上好|哈哈+|辛苦了"
+    r"thanks?|thank you|thx|ty|cheers|hi|hello|hey|bye|goodbye|good (?:morning|night)|see you|so much|very much|a lot"
+    r"|lol|谢谢你?|多谢|感谢|你好|再见|晚安|早上好|哈哈+|辛苦了"
 )
 _ASSENT = (
     r"ok(?:ay)?|yes|yeah|yep|no|sure|great|cool|nice|perfect|got it|sounds good|go on|go ahead|continue|please|do it"

@@ -16,7 +16,7 @@ _MOST_RESULTS = 60
 
 
 def related_chunks(connection: Connection, user_pk: int, query: Query, leaders: Sequence[int]) -> Hits:
-    """Chunks by the share of a short random walk that ends on them. The neighbourhood is bounded, never the whole graph."""
+    """Chunks by the share of a short random walk that ends on them. It reads a bounded neighbourhood."""
     seeds: dict[int | str, float] = {pk: 1 / (1 + rank) ** 1.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
     named = sorted(graph.entities_in(connection, leaders[:_SEED_CHUNKS]), key=lambda edge: -seeds[edge[0]])
     names = list(dict.fromkeys([*query.entities, *(entity for _, entity in named)]))[:_MOST_ENTITIES]
@@ -31,7 +31,7 @@ def related_chunks(connection: Connection, user_pk: int, query: Query, leaders: 
 
 
 def _walk(web: nx.Graph, seeds: dict[int | str, float]) -> Hits:
-    """From a chunk to one of its entities, and on to another chunk. A rare name passes on far more than a common one."""
+    """From a chunk to one of its entities, and on to another chunk. A rare name passes on the most."""
     reached: Hits = {}
     for seed, weight in seeds.items():
         if seed not in web:

@@ -65,7 +65,7 @@ class Budgeter:
         return Layout(summaries, blocks, self._recall(blocks, room - summaries.tokens - _tokens(blocks)))
 
     def _carry_on(self, shares: dict[str, int], room: int) -> Layout:
-        """The window starts where a stretch does, so the prompt's beginning changes in steps and caches keep hitting."""
+        """The window starts where a stretch does, so the prompt changes in steps and caches keep hitting."""
         for_summaries = self._summaries([], shares["summaries"]).tokens
         blocks, whole = self._fit(max(room - for_summaries - shares["recall"], min(shares["window"], room)))
         step = self.summaries.stretch_after(blocks[0].seq) if blocks and not whole else None

@@ -20,6 +20,7 @@ from longthread.retrieval.candidates import Finder, Pool
 from longthread.retrieval.rank import Ranking, rank
 from longthread.retrieval.rewrite import Query, expand, rewrite
 from longthread.store import history, sessions
+from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 90, 2000
@@ -91,7 +92,7 @@ def search(reading: Reading, request: SearchRequest) -> SearchResults:
     query, vectors = understand(reading, request.query, [], request.now)
     _, ranking = find(reading, query, vectors, request, request.limit * _TOKENS_PER_HIT, frozenset())
     scores = ranking.scores()
-    best = {}
+    best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
     results = [quoting.passage([chunk], scores) for chunk in list(best.values())[: request.limit]]
@@ -105,5 +106,5 @@ def _scope(reading: Reading, filters: Filters) -> Scope | None:
     session = filters.session_id and sessions.find_session(reading.connection, reading.user_pk, filters.session_id)
     if filters.session_id and not session:
         return None
-    since, until = (moment and moment.timestamp() for moment in (filters.since, filters.until))
+    since, until = (moment.timestamp() if moment else None for moment in (filters.since, filters.until))
     return Scope(reading.user_pk, session.pk if session else None, filters.role, since=since, until=until)

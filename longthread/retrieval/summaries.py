@@ -52,7 +52,7 @@ class SummaryReader:
         return None if not node else seq if node.first_seq == seq else node.last_seq + 1
 
     def _opening(self, window_start: int, room: int) -> Iterator[_Entry]:
-        """The first thing of substance that the user said, which as a rule states the goal. No summariser can lose it."""
+        """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
         if self.session is None:
             return
         for turn in history.turns_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):

@@ -48,7 +48,7 @@ class SummaryList(Record):
 
 @router.post(f"{SESSION}/messages", response_model=Added)
 def add_messages(memory: Store, user_id: PathId, session_id: PathId, body: NewMessages) -> Json:
-    """Append messages. The answer comes after the commit. An id sent again adds nothing; with other content it is a 409."""
+    """Answers after the commit. An id sent again adds nothing; with other content it is a 409."""
     return Json(memory.add(user_id, session_id, **dict(body)))
 
 

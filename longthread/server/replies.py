@@ -7,11 +7,12 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from longthread.errors import ConflictError, InvalidInputError, LongthreadError, NotFoundError
+from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.longthread import Longthread
 from longthread.records.base import invalid, to_json
+from longthread.server.grants import grant_of
 
-_STATUSES = {InvalidInputError: 422, NotFoundError: 404, ConflictError: 409}
+_STATUSES = {InvalidInputError: 422, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
 
 
 class Problem(BaseModel):
@@ -41,7 +42,7 @@ class Json(Response):
 
 async def _memory(request: Request) -> Longthread:
     memory: Longthread = request.app.state.memory
-    return memory
+    return memory.for_tenant(grant_of(request.scope).tenant)
 
 
 Store = Annotated[Longthread, Depends(_memory)]

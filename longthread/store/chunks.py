@@ -101,7 +101,7 @@ def of_work(connection: Connection, work: Work) -> list[Chunk]:
     return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
 
 
-def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[Any]]:
+def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:
     """For each fingerprint, the key of the user's earliest chunk that has it."""
     query = select(chunks.c.fingerprint, func.min(chunks.c.pk).label("pk")).where(chunks.c.user_pk == user_pk)
     return connection.execute(query.where(chunks.c.fingerprint.in_(fingerprints)).group_by(chunks.c.fingerprint)).all()

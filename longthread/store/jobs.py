@@ -15,7 +15,7 @@ Kind = Literal[
     "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
     "link", "distil", "summarise", "wrap_up", "summarise_user", "profile",
 ]  # fmt: skip
-"""In order of urgency. The user's own turns are embedded first: they are a tenth of the text and most of what is asked."""
+"""In order of urgency. The user's turns are embedded first: they are a tenth of the text and most of its use."""
 
 KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
 LEASE = timedelta(seconds=10)

@@ -133,4 +133,5 @@ def _filter(node: dict[str, Any]) -> Any:
         return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
     if "has_id" in node:
         return edge.HasIdCondition(set(node["has_id"]))
-    return edge.Filter(**{clause: [_filter(child) for child in children] for clause, children in node.items()})
+    must, should = ([_filter(child) for child in node.get(clause, ())] or None for clause in ("must", "should"))
+    return edge.Filter(must=must, should=should)

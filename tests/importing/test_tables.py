@@ -41,6 +41,10 @@ def test_other_encodings(store, encoding, text):
     assert store.said == [("user", text)]
 
 
+def test_a_wrong_encoding_is_named(store):
+    assert "--encoding" in store.take(TABLE, encoding="utf-16").failures[0].reason
+
+
 def test_interleaved_sessions_and_named_speakers(store):
     store.take("session,speaker,text\na,Maya,one\nb,Maya,two\na,Coach,three\n", human=["Maya"])
     assert [(m.role, m.name, m.content) for m in store.sessions["a"].values()] == [

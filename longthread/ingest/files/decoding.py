@@ -9,7 +9,7 @@ from typing import IO, TextIO
 
 import charset_normalizer
 
-from longthread.ingest.files.limits import UnknownShapeError
+from longthread.ingest.files.limits import UnknownShapeError, UnreadableError
 
 _CHUNK = 1 << 20
 _SAMPLE = 1 << 16
@@ -31,6 +31,8 @@ def as_text(stream: IO[bytes], encoding: str | None, notice: Callable[[str], Non
     text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
     try:
         yield text
+    except UnicodeError:
+        raise UnreadableError(f"cannot be read as {encoding}; pass another --encoding, or none") from None
     finally:
         text.detach()
 

@@ -6,7 +6,7 @@ from typing import Any
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.ingest.files.reading import Conversation, Reading, fingerprint
 from longthread.ingest.files.target import Target
-from longthread.records.base import storable, to_json
+from longthread.records.base import require_json, storable, to_json
 from longthread.records.messages import Message
 from longthread.records.state import MAX_ITEM_CHARS, MAX_STATE_CHARS, StateFields
 
@@ -16,8 +16,9 @@ def load_snapshot(target: Target, user_id: str, conversation: Conversation, read
     if conversation.snapshot is None or not conversation.name or reading.options.dry_run:
         return False
     try:
+        require_json(conversation.snapshot)
         outcome = target.sessions.load(user_id, conversation.snapshot, session_id=conversation.name)
-    except (InvalidInputError, ConflictError) as error:
+    except (ValueError, ConflictError) as error:
         reading.notice(f"only the messages of {conversation.name!r} are imported, not its summaries or state ({error})")
         return False
     reading.tally.added += outcome.added

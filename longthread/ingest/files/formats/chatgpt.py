@@ -128,6 +128,8 @@ def _attached(metadata: Json) -> str:
 
 
 def without_citations(text: str) -> str:
+    if not any(mark in text for mark in "†\ue200\ue201\ue202\ue203\ue204\ue205\ue206"):
+        return text
     return _CITATION.sub("", _SPAN.sub(_shown, text))
 
 

@@ -130,12 +130,13 @@ class _Rows:
         self._layout = layout
         self._taken: list[str] = []
         self._size = 0
+        self._line = layout.line + 1
         self._returned: deque[str] = deque()
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | str]]:
         for _ in range(self._layout.line):
             self._text.readline()
-        self._line = self._layout.line + 1
+        reread = 0
         rows = csv.reader(iter(self._take, None), delimiter=self._layout.delimiter, skipinitialspace=True, strict=True)
         while True:
             self._taken, self._size = [], 0
@@ -146,6 +147,9 @@ class _Rows:
                 return
             except csv.Error:
                 # An unclosed quote must not swallow the rows after it, so those are read again.
+                reread += len(self._taken) - 1
+                if reread > 100_000 + 100 * self._line:
+                    raise UnreadableError("too many double quotes are not closed; save it again", self._line) from None
                 self._returned.extendleft(reversed(self._taken[1:]))
                 del self._taken[1:]
                 cells = self._unquoted(self._taken[0])

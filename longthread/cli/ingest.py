@@ -1,0 +1,125 @@
+"""Import past chats from files, folders, archives or standard input."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from longthread.cli.target import add_target_arguments, open_target
+from longthread.cli.terminal import printable, show, show_json, show_notices
+from longthread.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from longthread.ingest.files.importer import Input
+    from longthread.ingest.files.target import Target
+    from longthread.records.imports import ImportReport
+
+_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="files, folders, zip, gzip or tar archives; - for standard input")
+    add("--user", required=True, help="whose history this is")
+    add_target_arguments(parser)
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--dry-run", action="store_true", help="print the report, and write nothing")
+    add("--no-wait", action="store_true", help="store now, and leave indexing to the server or the next command")
+    add("--session", metavar="ID", help="put everything into this one session")
+
+    add = parser.add_argument_group("where a file leaves something open").add_argument
+    add("--human", action="append", default=[], metavar="NAME", help="the named speaker who is the user; repeatable")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 03/04/2025")
+    add("--timezone", metavar="ZONE", help="of times that state none, as Asia/Shanghai or +08:00 (default: UTC)")
+    add("--encoding", metavar="NAME", help="as gbk, big5 or cp1252 (default: detected)")
+    add("--include-do-not-remember", action="store_true", help='take ChatGPT chats marked "do not remember" too')
+
+
+def run(args: argparse.Namespace) -> int:
+    from longthread.cli.progress import wait_for_indexing
+
+    inputs = [_input(path) for path in args.paths]
+    waits = not (args.dry_run or args.no_wait)
+    with open_target(args, worker=waits) as target:
+        report = _import(target, inputs, args)
+        # The messages are safe by now, so the report does not wait for the index.
+        if args.json:
+            show_json(report)
+        else:
+            show("\n".join(_summary(report)))
+        sys.stdout.flush()
+        _print_problems(report)
+        if waits and report.added + report.duplicates:
+            status = wait_for_indexing(target, args.user)
+            if status.failed:
+                _warn(f"The messages are stored, but {status.failed} indexing jobs failed: {'; '.join(status.errors)}")
+                return 1
+    return 1 if report.failed else 0
+
+
+def _input(path: str) -> Input:
+    from longthread.ingest.files.importer import STANDARD_INPUT
+
+    if path != "-":
+        return path
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InvalidInputError("- stands for standard input, but nothing is piped in; name a file or pipe one")
+    return STANDARD_INPUT, sys.stdin.buffer
+
+
+def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> ImportReport:
+    from longthread.cli.progress import progress_bars
+    from longthread.ingest.files.importer import import_files
+
+    with progress_bars() as bars:
+        task = bars.add_task("Reading", total=None)
+        report = import_files(
+            target,
+            args.user,
+            inputs,
+            progress=lambda now: bars.update(
+                task,
+                completed=now.done_bytes,
+                total=now.total_bytes,
+                description=f"Reading ({now.messages:,} messages)",
+            ),
+            dry_run=args.dry_run,
+            session_id=args.session,
+            human=tuple(args.human),
+            date_order=args.date_order,
+            timezone=args.timezone,
+            encoding=args.encoding,
+            include_do_not_remember=args.include_do_not_remember,
+        )
+        # A full bar would misstate a run that read nothing.
+        bars.live.transient = not report.sessions
+    return report
+
+
+def _summary(report: ImportReport) -> list[str]:
+    def row(label: str, count: int, reasons: dict[str, int] | None = None) -> list[str]:
+        return [f"{label:<16}{count:>10,}", *(f"{n:>26,}  {reason}" for reason, n in (reasons or {}).items())]
+
+    lines = ["Dry run: nothing was written."] if report.dry_run else []
+    lines += row("Sessions", report.sessions) + row("Added", report.added) + row("Already present", report.duplicates)
+    lines += row("Skipped", report.skipped, report.skipped_by_reason)
+    if report.left_out:
+        lines += row("Parts left out", sum(report.left_out.values()), report.left_out)
+    lines += row("Failed", report.failed)
+    lines += [f"Skipped file: {name}" for name in report.skipped_files[:5]]
+    if len(report.skipped_files) > 5:
+        lines.append("More skipped files are listed with --json.")
+    return lines
+
+
+def _print_problems(report: ImportReport) -> None:
+    show_notices(report.notices[:_SHOWN])
+    for failure in report.failures[:_SHOWN]:
+        _warn(f"{failure.file}{f', line {failure.line}' if failure.line else ''}: {failure.reason}")
+    if more := max(0, report.failed - _SHOWN) + len(report.notices[_SHOWN:]):
+        _warn(f"... and {more:,} more; --json lists them.")
+
+
+def _warn(text: str) -> None:
+    print(printable(text).replace("\n", "\\n"), file=sys.stderr)

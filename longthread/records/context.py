@@ -128,8 +128,14 @@ class Candidate(Record):
     message_id: str
     start: int
     end: int
+    speaker: str
+    created_at: datetime
+    text: str
+    """Its first 200 characters."""
     tokens: int
     score: float
+    signals: dict[str, float]
+    """The raw score from each search that gave it one."""
     found_by: list[str]
     outcome: Outcome
 

@@ -6,10 +6,9 @@ from sqlalchemy import Row
 
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
-from longthread.records.context import Candidate, Context, ContextRequest, Trace
+from longthread.records.context import Context, ContextRequest, Trace
 from longthread.retrieval import cues, quoting
-from longthread.retrieval.allocate import Selection
-from longthread.retrieval.candidates import Pool
+from longthread.retrieval.explain import explain
 from longthread.retrieval.layout import Budgeter
 from longthread.retrieval.memories import MemoryReader
 from longthread.retrieval.route import route
@@ -64,7 +63,7 @@ def build_context(reading: Reading, request: ContextRequest, counter: TokenCount
     scores = ranking.scores()
     trace = None
     if request.trace:
-        candidates = _candidates(pool, scores, layout.recall)
+        candidates = explain(pool, scores, layout.recall.outcomes)
         trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=reading.milliseconds)
     return Context(
         messages=[message for section in sections.values() for message in section.messages],
@@ -95,21 +94,3 @@ def _session(reading: Reading, session_id: str | None) -> Row[Any] | None:
     if reading.user_pk is None or session_id is None:
         return None
     return sessions.find_session(reading.connection, reading.user_pk, session_id)
-
-
-def _candidates(pool: Pool, scores: dict[int, float], recall: Selection) -> list[Candidate]:
-    by_pk = {chunk.pk: chunk for chunk in pool.chunks}
-    return [
-        Candidate(
-            session_id=chunk.session_id,
-            message_id=chunk.message_id,
-            start=chunk.start,
-            end=chunk.end,
-            tokens=chunk.tokens,
-            score=round(scores[pk], 4),
-            found_by=[source for source, hits in pool.found_by.items() if pk in hits] or ["same_message"],
-            outcome=outcome,
-        )
-        for pk, outcome in recall.outcomes.items()
-        for chunk in [by_pk[pk]]
-    ]

@@ -12,6 +12,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
+def time_of(chunk: Chunk) -> datetime:
+    said = _EPOCH + timedelta(microseconds=chunk.said)
+    return said.astimezone(timezone(timedelta(seconds=chunk.utc_offset))) if chunk.utc_offset else said
+
+
 def day_of(chunk: Chunk) -> int:
     """Days since 1970, where the speaker was."""
     return (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
@@ -57,14 +62,13 @@ def passage(run: list[Chunk], scores: Mapping[int, float]) -> Passage:
     first = run[0]
     whole = "".join(chunk.text for chunk in run)
     start = first.start + len(whole) - len(whole.lstrip())
-    said = _EPOCH + timedelta(microseconds=first.said)
     return Passage(
         text=whole.strip(),
         session_id=first.session_id,
         message_id=first.message_id,
         role=first.role,
         speaker=first.speaker,
-        created_at=said.astimezone(timezone(timedelta(seconds=first.utc_offset))),
+        created_at=time_of(first),
         start=start,
         end=start + len(whole.strip()),
         score=round(max(scores[chunk.pk] for chunk in run), 4),

@@ -101,7 +101,7 @@ def _measure(args: argparse.Namespace) -> Report:
 
     setup, settings = _setup(args), load_settings()
     if args.plant:
-        found = histories(args.paths, args.cases, warn=lambda text: show_notices([text]))
+        found = histories(args.paths, args.cases, settings, warn=lambda text: show_notices([text]))
         cases = [plant(case, seed=args.seed, language=args.language) for case in found]
     else:
         cases = labelled_cases(args.paths, args.cases)

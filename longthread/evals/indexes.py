@@ -5,6 +5,7 @@ import itertools
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -40,9 +41,8 @@ def index_key(case: Case, settings: Settings, embedder: Embedder) -> str:
 def indexed(
     case: Case, settings: Settings, embedder: Embedder, progress: Progress, *, fresh: bool = False
 ) -> Iterator[Longthread]:
-    """A Longthread that holds this history alone. The user's own data folder and servers are never touched."""
+    """A Longthread that holds this history alone."""
     folder = settings.cache_dir / "eval" / "indexes" / index_key(case, settings, embedder)
-    private = settings.model_copy(update={"data_dir": folder, "database_url": None, "qdrant_url": None})
     lock = FileLock(folder.with_suffix(".lock"))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -53,16 +53,21 @@ def indexed(
         lock.release()
         raise unusable_cache(settings, error) from None
     try:
-        with Longthread(settings=private, embedder=embedder) as memory:
+        with Longthread(settings=apart(settings, folder), embedder=embedder) as memory:
             _fill(memory, case, progress)
             yield memory
     finally:
         lock.release()
 
 
+def apart(settings: Settings, folder: Path) -> Settings:
+    """Settings that keep everything in `folder`, away from the user's own data and servers."""
+    return settings.model_copy(update={"data_dir": folder, "database_url": None, "qdrant_url": None})
+
+
 def unusable_cache(settings: Settings, error: Exception) -> ConfigurationError:
     return ConfigurationError(
-        f"Cannot use the cache in {settings.cache_dir / 'eval'}: {error}. Delete it, or set LONGTHREAD_CACHE_DIR."
+        f"Cannot use the cache {settings.cache_dir / 'eval'}: {error}. Set LONGTHREAD_CACHE_DIR to a writable folder."
     )
 
 

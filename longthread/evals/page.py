@@ -20,9 +20,9 @@ body { margin: 2rem auto; padding: 0 1rem; max-width: 82rem; font: 15px/1.5 syst
   background: var(--paper); color: var(--ink) }
 h2 { margin: 2.5rem 0 1rem; font-size: 1.25rem }
 p { color: var(--faint); margin: .4rem 0 }
-.grid { display: grid; gap: 2rem; grid-template-columns: repeat(auto-fit, minmax(min(100%, 36rem), 1fr)) }
-section { overflow-x: auto }
-.wide { grid-column: 1 / -1 }
+.blocks { display: flex; flex-wrap: wrap; gap: 2rem }
+section { flex: 1 1 auto; min-width: min(100%, 36rem); overflow-x: auto }
+section p { contain: inline-size }
 svg { max-width: 100%; height: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 caption { text-align: left; font-weight: 600; padding-bottom: .3rem }
@@ -36,7 +36,6 @@ _MEASURE = (
     "Evidence recall is the share of the labelled messages that a context holds word for word. "
     "It is not answer accuracy. Bars and brackets are 95% confidence intervals."
 )
-_WIDE_COLUMNS = 9
 
 
 def html_page(report: Report, comparison: Comparison | None = None) -> str:
@@ -55,7 +54,7 @@ def html_page(report: Report, comparison: Comparison | None = None) -> str:
 
 
 def _chapter(title: str, blocks: Iterable[str]) -> str:
-    return "\n".join([f'<h2>{title}</h2><div class="grid">', *blocks, "</div>"])
+    return "\n".join([f'<h2>{title}</h2><div class="blocks">', *blocks, "</div>"])
 
 
 def _paragraph(text: str) -> str:
@@ -68,6 +67,5 @@ def _table(table: tables.Table) -> str:
         tagged = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))
         return f"<tr>{''.join(tagged)}</tr>\n"
 
-    opening = '<section class="wide">' if len(table.header) >= _WIDE_COLUMNS else "<section>"
     body = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
-    return f"{opening}<table><caption>{escape(table.title)}</caption>\n{body}</table>{_paragraph(table.note)}</section>"
+    return f"<section><table><caption>{escape(table.title)}</caption>\n{body}</table>{_paragraph(table.note)}</section>"

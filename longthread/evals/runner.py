@@ -10,6 +10,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
+from typing import get_args
 
 from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.answering import answer_and_judge
@@ -26,7 +27,7 @@ from longthread.language.embedding import Embedder, LocalEmbedder
 from longthread.language.llm import Llm, connect_llm
 from longthread.language.tokens import TokenCounter, token_counter
 from longthread.records.base import storable, to_json
-from longthread.records.context import Context
+from longthread.records.context import Context, Stage
 from longthread.settings import Settings
 
 SHOWN = 0.5
@@ -160,7 +161,7 @@ class _Examination:
                 budget=budget,
                 now=question.now or self._now,
                 effort=setup.effort,
-                without=[*setup.without, stage] if stage else setup.without,
+                without=[one for one in get_args(Stage) if one == stage or one in setup.without],
                 trace=trace,
             )
         except BudgetTooSmallError:

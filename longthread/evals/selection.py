@@ -3,23 +3,31 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import InvalidInputError
 from longthread.evals.cases import Case, Line
 from longthread.evals.datasets import data_files, load_cases, read_file
+from longthread.evals.indexes import USER, apart
 from longthread.evals.labelled_lines import line_of
+from longthread.facade.longthread import Longthread
 from longthread.ingest.files.importer import import_files
-from longthread.records.messages import Added, Message, digest_of
+from longthread.records.base import Page
+from longthread.settings import Settings
+
+T = TypeVar("T")
 
 
 def labelled_cases(paths: Sequence[Path], limit: int | None) -> list[Case]:
     return list(itertools.islice((case for path in paths for case in load_cases(path) if case.questions), limit))
 
 
-def histories(paths: Sequence[Path], limit: int | None, warn: Callable[[str], None]) -> list[Case]:
+def histories(paths: Sequence[Path], limit: int | None, settings: Settings, warn: Callable[[str], None]) -> list[Case]:
     """To plant in: each labelled case, and then all other chat files as one history."""
     cases, chats = [], []
     for path in paths:
@@ -31,7 +39,7 @@ def histories(paths: Sequence[Path], limit: int | None, warn: Callable[[str], No
             cases += found
         else:
             chats.append(path)
-    return [*cases, *([_imported(chats, warn)] if chats else [])][:limit]
+    return [*cases, *([_imported(chats, settings, warn)] if chats else [])][:limit]
 
 
 def sample(case: Case, count: int, seed: int) -> Case:
@@ -41,50 +49,34 @@ def sample(case: Case, count: int, seed: int) -> Case:
     return replace(case, questions=tuple(case.questions[number] for number in sorted(chosen)))
 
 
-def _imported(paths: Sequence[Path], warn: Callable[[str], None]) -> Case:
-    collector = _Collector()
-    report = import_files(collector, "reader", paths)
-    problems = [f"{one.file}: {f'line {one.line}: ' if one.line else ''}{one.reason}" for one in report.failures]
-    if not report.added:
-        raise InvalidInputError(problems[0] if problems else f"{paths[0]}: holds no messages")
-    if problems:
-        warn(f"{report.failed} unreadable records or files were left out. The first: {problems[0]}")
-    sessions = []
-    numbers = itertools.count(1)
-    for session, messages in collector.sessions.items():
-        lines: list[Line] = []
-        for message in messages.values():
-            lines.append(line_of(message, str(next(numbers)), session, lines[-1] if lines else None))
-        sessions.append(lines)
-    sessions.sort(key=lambda lines: lines[-1].created_at)
-    return Case(paths[0].resolve().stem, tuple(itertools.chain.from_iterable(sessions)))
+def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], None]) -> Case:
+    """By way of a temporary store, so that the history is exactly what `longthread ingest` would keep."""
+    with (
+        tempfile.TemporaryDirectory(prefix="longthread-eval-") as folder,
+        Longthread(settings=apart(settings, Path(folder)), worker=False) as store,
+    ):
+        report = import_files(store, USER, paths)
+        problems = [f"{one.file}: {f'line {one.line}: ' if one.line else ''}{one.reason}" for one in report.failures]
+        if not report.added:
+            raise InvalidInputError(problems[0] if problems else f"{paths[0]}: holds no messages")
+        if problems:
+            warn(f"{report.failed} unreadable records or files were left out. The first: {problems[0]}")
+        sessions = [
+            (session.id, messages)
+            for session in _all(partial(store.sessions.list, USER))
+            if (messages := list(_all(partial(store.messages, USER, session.id))))
+        ]
+    sessions.sort(key=lambda session: (session[1][-1].created_at, session[0]))
+    lines: list[Line] = []
+    for session_id, messages in sessions:
+        for message in messages:
+            lines.append(line_of(message, str(len(lines) + 1), session_id, lines[-1] if lines else None))
+    return Case(paths[0].resolve().stem, tuple(lines))
 
 
-class _Collector:
-    """Takes an import into memory. The importer tells conversations apart by its duplicates and conflicts."""
-
-    def __init__(self) -> None:
-        self.sessions: dict[str, dict[str, Message]] = {}
-
-    def add(
-        self,
-        user_id: str,
-        session_id: str,
-        messages: Sequence[Message],
-        *,
-        background: bool = False,
-        dry_run: bool = False,
-        title: str | None = None,
-    ) -> Added:
-        stored, ids = self.sessions.get(session_id, {}), [str(message.id) for message in messages]
-        new: dict[str, Message] = {}
-        clashing = []
-        for key, message in zip(ids, messages, strict=True):
-            first = stored.get(key) or new.setdefault(key, message)
-            if first is not message and digest_of(first.body()) != digest_of(message.body()):
-                clashing.append(key)
-        if clashing:
-            raise ConflictError("These ids belong to other messages.", ids=clashing)
-        if new and not dry_run:
-            self.sessions.setdefault(session_id, stored).update(new)
-        return Added(added=len(new), duplicates=len(messages) - len(new), ids=ids)
+def _all(listing: Callable[..., Page[T]]) -> Iterator[T]:
+    page = listing()
+    yield from page.items
+    while page.next_cursor:
+        page = listing(cursor=page.next_cursor)
+        yield from page.items

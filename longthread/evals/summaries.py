@@ -15,6 +15,7 @@ AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-1
 DEPTHS = {"<2K": 2e3, "2K-8K": 8e3, "8K-32K": 32e3, "32K-128K": 128e3, "128K-512K": 512e3, ">512K": math.inf}
 
 _RESAMPLES = 2000
+_FEWEST_TO_RESAMPLE = 10
 _Z = 1.96
 
 
@@ -28,8 +29,8 @@ def bootstrap(values: Sequence[float]) -> Estimate:
 
 
 def proportion(values: Sequence[float]) -> Estimate:
-    """For values from 0 to 1. Resampling would claim certainty where all are alike; Wilson's interval does not."""
-    if len(set(values)) > 1 and not set(values) <= {0, 1}:
+    """For values from 0 to 1. Where they are few or all alike, resampling claims too much; Wilson's does not."""
+    if len(values) >= _FEWEST_TO_RESAMPLE and len(set(values)) > 1 and not set(values) <= {0, 1}:
         return bootstrap(values)
     n, mean = len(values), math.fsum(values) / len(values)
     centre = (n * mean + _Z**2 / 2) / (n + _Z**2)

@@ -26,7 +26,7 @@ def is_ablation(method: str) -> bool:
 def headline(report: Report) -> str:
     setup, cases = report.setup, len({question.case for question in report.questions})
     facts = [
-        f"{len(report.questions):,} questions on {cases:,} {'history' if cases == 1 else 'histories'}",
+        f"Questions: {len(report.questions):,}; histories: {cases:,}",
         "asked in the last session" if setup.in_session else "asked in a new session",
         f"effort {setup.effort}",
         *([f"without {' and '.join(setup.without)}"] if setup.without else []),
@@ -115,7 +115,7 @@ def _methods(report: Report, budget: int) -> Table:
     ]
     notes = ["Complete: questions with all their evidence."]
     if outdated:
-        notes.append(f"Outdated: an old value shown without its correction, of {outdated.n} such questions.")
+        notes.append(f"Outdated: an old value shown without its correction (n = {outdated.n}).")
     notes.append(f"{sum(one.over_budget for one in report.under(budget))} contexts over budget.")
     return Table(f"Evidence recall at {budget:,} tokens", header, rows, " ".join(notes))
 

@@ -161,6 +161,15 @@ def test_planting_in_a_chat_file(report):
     assert summary(run, budget=8000)["recall"]["mean"] > 0.3
 
 
+def test_planting_in_a_history_with_tool_calls_and_a_bad_record(capsys):
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    exchange = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": "ok"}]
+    write("agent.jsonl", [row for at in range(8) for row in ({"role": "user", "content": f"Step {at}"}, *exchange)])
+    Path("agent.jsonl").write_text(Path("agent.jsonl").read_text() + "\n{broken\n")
+    assert main(["eval", "agent.jsonl", "--plant", "--questions", "3", "--in-session", "--budgets", "32000"]) == 0
+    assert "agent.jsonl: line 25" in capsys.readouterr().err
+
+
 def answer_or_grade(request):
     """Knows the bicycle's place if the context does, and refuses any other question."""
     last = request["messages"][-1]["content"]

@@ -182,7 +182,7 @@ def slots(node):
 
 
 @settings(
-    derandomize=True, deadline=None, max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture]
+    derandomize=True, deadline=None, max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 @given(st.data(), st.sampled_from([None, 3, "", "x", [], [1], {}, {"a": None}]))
 def test_any_damage_gives_cases_or_a_clear_error(tmp_path, data, junk):

@@ -65,7 +65,7 @@ def test_tool_calls_and_content_parts_are_read():
 )
 def test_a_miss_is_charged_to_the_stage_that_lost_most(spans, cause):
     candidates = [
-        Candidate(session_id=session, message_id="m", start=a, end=b, outcome=outcome, tokens=1, score=0, found_by=[])
+        Candidate.model_construct(session_id=session, message_id="m", start=a, end=b, outcome=outcome)
         for session, a, b, outcome in spans
     ]
     assert cause_of_miss(Line("m", "s", "user", "0123456789", NOON), candidates) == cause
@@ -75,6 +75,7 @@ def test_a_proportion_has_wilsons_interval():
     eight_of_ten, unanimous = proportion([1.0] * 8 + [0.0] * 2), proportion([1.0] * 10)
     assert (eight_of_ten.low, eight_of_ten.high) == pytest.approx((0.4902, 0.9433), abs=1e-4)
     assert (unanimous.low, unanimous.high) == pytest.approx((0.7225, 1), abs=1e-4)
+    assert proportion([0.10, 0.15]).high > 0.5
 
 
 def test_the_bootstrap_interval_covers_the_truth_about_95_times_in_100():

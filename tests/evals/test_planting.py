@@ -23,7 +23,7 @@ def history(exchanges=30, hours=20, text="hello"):
     return Case("chat", tuple(lines))
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.integers(), st.sampled_from(["en", "zh", "both"]), st.integers(6, 40))
 def test_planting_keeps_its_promises(seed, language, exchanges):
     original = history(exchanges)

@@ -77,6 +77,7 @@ def test_only_what_the_person_typed_is_theirs(store):
             line(2, "user", "<command-name>/clear</command-name>\n<command-args></command-args>"),
             line(3, "user", "<local-command-stdout>ok</local-command-stdout>"),
             line(4, "user", text("[Request interrupted by user for tool use]")),
+            line(13, "user", "[Request interrupted by user] wait"),
             line(5, "user", "Stop hook feedback:\nrun the linter"),
             line(6, "user", "<task-notification>done</task-notification>"),
             line(7, "user", "<system-reminder>be careful</system-reminder>\nfix the bug"),
@@ -88,6 +89,7 @@ def test_only_what_the_person_typed_is_theirs(store):
         ]
     )
     assert [(m.role, m.content, m.machine_written) for m in store.messages] == [
+        ("user", "wait", False),
         ("user", "fix the bug", False),
         ("user", "and the tests", False),
         ("user", "a release", False),

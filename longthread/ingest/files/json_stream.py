@@ -117,13 +117,13 @@ def _whole(line: str) -> Any:
 
 def _is_json_lines(text: TextIO) -> bool:
     chunks = iter(lambda: text.readline(limits.IN_MEMORY_CHARS), "")
-    lines = [line.rstrip() for line in islice((line for line in chunks if not line.isspace()), 4)]
-    if len(lines) < 2:
+    lines = (line.rstrip() for line in chunks if not line.isspace())
+    first = next(lines, "")
+    if _whole(first) is not None:
+        return next(lines, None) is not None
+    if len(first) > limits.IN_MEMORY_CHARS / 2 or first.lstrip().startswith(("[", "```")) or first.endswith(("{", "[")):
         return False
-    if _whole(lines[0]) is not None:
-        return True
-    opens_document = lines[0].lstrip().startswith(("[", "```")) or lines[0].endswith(("{", "["))
-    return not opens_document and any(line[:1] == "{" and _whole(line) is not None for line in lines[1:])
+    return any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
 
 
 class _RestOfLine:
@@ -299,6 +299,7 @@ class _Scanner:
         at = self._at if at is None else at
         line = self._line + self._text.count("\n", self._at, at)
         if early or (self._ended and at > len(self._text) - 12 and not self._text[at:].rstrip().endswith(("}", "]"))):
+            line -= at == len(self._text) and self._text.endswith("\n")
             return UnreadableError(f"the JSON ends too early ({cause}); import it again once it is complete", line)
         near = self._text[at : at + 20].split("\n")[0]
         return UnreadableError(f"malformed JSON: {cause} at {near!r}; correct it and import again", line)

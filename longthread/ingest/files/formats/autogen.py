@@ -51,8 +51,8 @@ def _histories(value: Any, depth: int = 2) -> list[tuple[str, Any]]:
     if lists.messages_in(value) is not None:
         return []
     if all(map(is_list, value.values())):
-        items = [item for messages in value.values() for item in sample_of(messages)]
-        chats = any(isinstance(item, dict) and openai.is_message(item) for item in items)
+        samples = [sample_of(messages) for messages in value.values() if messages]
+        chats = samples and all(lists.holds(sample, openai.is_message) for sample in samples)
         return list(value.items()) if chats else []
     inner = [_histories(child, depth - 1) for child in value.values() if child] if depth > 1 else []
     return [history for found in inner for history in found] if all(inner) else []

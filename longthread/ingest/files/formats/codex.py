@@ -29,6 +29,7 @@ _TAGS = re.compile(
     r"<(environment_context|INSTRUCTIONS|user_instructions|skill|subagent_notification|recommended_plugins"
     r"|turn_aborted|user_shell_command|permissions instructions|codex_internal_context)(?: [^<>]{0,200})?>"
 )
+_IMAGE_TAG = re.compile(r"</?image[^<>]{0,1000}>")
 _REQUEST = "## My request for Codex:"
 
 
@@ -119,7 +120,7 @@ def _message(item: Json, reading: Reading) -> list[Draft]:
 
 def _typed(text: str) -> str:
     start = text.lstrip()
-    if start.startswith(("# AGENTS.md", "<image", "</image>")):
+    if start.startswith("# AGENTS.md") or _IMAGE_TAG.fullmatch(start):
         return ""
     if start.startswith("# Context from my IDE setup") and _REQUEST in text:
         return text.partition(_REQUEST)[2].strip()

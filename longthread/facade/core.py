@@ -3,9 +3,9 @@
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,25 +13,32 @@ from typing import Any
 from sqlalchemy import URL, Connection, Row
 
 from longthread.errors import ConfigurationError, NotFoundError
-from longthread.ingest.compaction import Compactor, thresholds
+from longthread.ingest.compaction import thresholds
 from longthread.ingest.distilling import Distiller
+from longthread.ingest.erasing import Sweeper
+from longthread.ingest.guarding import GuardedIndex, is_current
 from longthread.ingest.indexing import Indexer
 from longthread.ingest.profiles import Profiler
-from longthread.ingest.worker import Handler, Worker
+from longthread.ingest.resummarising import Resummariser
+from longthread.ingest.worker import Chore, Handler, Worker
 from longthread.language.embedding import Embedder, open_embedder
 from longthread.language.llm import Llm, connect_llm
 from longthread.language.reranking import Reranker
 from longthread.records.base import check_id
 from longthread.records.summaries import CompactionPolicy, Summariser
 from longthread.settings import Settings
-from longthread.store import sessions
-from longthread.store.database import Database, get_meta, insert_new
+from longthread.store import sessions, users
+from longthread.store.database import Database, get_meta, insert_new, is_writing
 from longthread.store.jobs import Kind
 from longthread.store.schema import meta
 from longthread.store.vectors.index import VectorIndex
 from longthread.store.vectors.shared import SharedIndex
 
 DEFAULT_TENANT = "default"
+_SWEEP_SECONDS, _EXPIRY_SECONDS = 3, 60
+
+StageObserver = Callable[[Mapping[str, float]], None]
+"""Told each search's or context's milliseconds by stage."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,9 @@ class Core:
     reranker: Reranker
     llm: Llm | None
     worker: Worker
+    sweeper: Sweeper
     tenant: str = DEFAULT_TENANT
+    stage_observers: list[StageObserver] = field(default_factory=list)
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -53,10 +62,14 @@ class Core:
         self.worker.wake()
 
     def find_user(self, connection: Connection, user_id: str) -> int | None:
-        return sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
+        """In a write, the user is then held against deletions until the commit."""
+        user_pk = sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
+        return user_pk if user_pk is None or not is_writing(connection) or users.hold(connection, user_pk) else None
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:
-        return sessions.ensure_user(connection, self.tenant, check_id(user_id, "user_id"))
+        while (user_pk := self.find_user(connection, user_id)) is None:
+            sessions.ensure_user(connection, self.tenant, user_id)
+        return user_pk
 
     def find_session(
         self, connection: Connection, user_id: str, session_id: str, *, lock: bool = False
@@ -97,8 +110,8 @@ def open_core(
     embedder = embedder or open_embedder(settings)
 
     stopping = threading.Event()
-    indexer = Indexer(database, index, embedder, stopping)
-    compactor = Compactor(
+    indexer = Indexer(database, GuardedIndex(database, index, embedder.name), embedder, stopping)
+    compactor = Resummariser(
         database, policy or thresholds(settings.compact_tokens, settings.compact_messages), summariser, llm
     )
     handlers: dict[Kind, Handler] = {
@@ -109,14 +122,19 @@ def open_core(
         "embed_rest": partial(indexer.embed, from_user=False),
         "link": indexer.link,
         "distil": Distiller(database, llm, settings.memory_ttl_seconds).distil,
+        "resummarise": compactor.resummarise,
         "summarise": partial(compactor.summarise, to_the_end=False),
         "wrap_up": partial(compactor.summarise, to_the_end=True),
         "summarise_user": compactor.summarise_user,
         "profile": Profiler(database, llm).update,
     }
-    worker = Worker(database, handlers, stopping)
+    sweeper = Sweeper(database, index)
+    chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep)]
+    if settings.retention_days is not None:
+        chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
+    worker = Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
     closing.callback(worker.stop)
-    return Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker)
+    return Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker, sweeper)
 
 
 def _prepare_folder(folder: Path) -> None:

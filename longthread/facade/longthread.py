@@ -4,22 +4,24 @@ import copy
 import os
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
-from longthread.facade import maintenance
+from longthread.facade import archiving, deletion, maintenance
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import writing
+from longthread.ingest.guarding import OutdatedEmbedder, is_current
 from longthread.language.embedding import Embedder
 from longthread.language.tokens import token_counter
+from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse
 from longthread.records.context import (
     DEFAULT_BUDGET,
@@ -32,13 +34,17 @@ from longthread.records.context import (
     SearchResults,
     Stage,
 )
+from longthread.records.imports import ImportReport
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
 from longthread.records.sessions import MAX_TITLE_CHARS
 from longthread.records.summaries import CompactionPolicy, Summariser
 from longthread.retrieval.pipeline import build_context
 from longthread.retrieval.search import Reading, search
 from longthread.settings import Settings, load_settings
-from longthread.store import history, jobs, sessions
+from longthread.store import history, jobs, sessions, users
+
+if TYPE_CHECKING:
+    from longthread.ingest.files.importer import Input
 
 
 class Longthread:
@@ -65,7 +71,7 @@ class Longthread:
             maintenance.check_index(core)
             if worker:
                 core.worker.start()
-            # Runs at close() or at exit. It hangs on the worker, which lives as long as any part of this is in use.
+            # Runs once, at close() or at exit. Dropping the last reference does not close: the worker goes on.
             self._close = weakref.finalize(core.worker, closing.pop_all().close)
         self._attach(core)
 
@@ -125,6 +131,35 @@ class Longthread:
                 if title and title != session.title:
                     sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
         return Added(added=added, duplicates=len(drafts) - added, ids=[each.id for each in drafts])
+
+    def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
+        """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
+        from longthread.ingest.files.importer import import_files
+
+        return import_files(self, user_id, paths, **options)
+
+    def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
+        """The users' ids, in the order in which they were first stored."""
+        with self._core.database.read() as connection:
+            return users.list_users(connection, self._core.tenant, limit, cursor)
+
+    def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
+        """Erase a message and all that derives from it. Like the two below, it returns False if there was none."""
+        return deletion.delete_message(self._core, user_id, session_id, message_id)
+
+    def delete_session(self, user_id: str, session_id: str) -> bool:
+        return deletion.delete_session(self._core, user_id, session_id)
+
+    def delete_user(self, user_id: str) -> bool:
+        return deletion.delete_user(self._core, user_id)
+
+    def export_user(self, user_id: str) -> Archive:
+        """A user's whole memory, as it was at one moment."""
+        return archiving.export_user(self._core, user_id)
+
+    def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
+        """Store an archive as this user's: all of it or none. Importing it again adds nothing."""
+        return archiving.import_user(self._core, user_id, parse(Archive, archive))
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
         """A session's messages as they were sent, oldest first."""
@@ -224,7 +259,12 @@ class Longthread:
         if user_pk is not None and not core.worker.catch_up(user_pk):
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
         with core.database.read() as connection:
-            yield Reading(connection, core.index, core.embedder, core.reranker, core.llm, user_pk, notices)
+            model = core.embedder.name
+            embedder = core.embedder if is_current(connection, model) else OutdatedEmbedder(model)
+            reading = Reading(connection, core.index, embedder, core.reranker, core.llm, user_pk, notices)
+            yield reading
+        for observe in core.stage_observers:
+            observe(reading.milliseconds)
 
 
 def core_of(memory: Longthread) -> Core:

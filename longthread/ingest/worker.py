@@ -3,24 +3,31 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
 
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
-from longthread.store import jobs
+from longthread.store import jobs, users
 from longthread.store.database import Database
 from longthread.store.jobs import Job, Kind, Work
 
 Commit = Callable[[Connection], None]
 Handler = Callable[[Work], Commit]
 """Does the slow part outside any transaction, and returns what to write in the one that ends the job."""
+Chore = tuple[float, Callable[[], object]]
+"""Work outside the queue, and the seconds between its runs. It runs again at once while it returns something true."""
+Outcome = Literal["done", "superseded", "stalled", "retried", "failed", "handed_back"]
+JobObserver = Callable[[Kind, Outcome, float], None]
+"""Told the kind, outcome and seconds of each run of a job."""
 
 # One thread each, so that neither a long embedding nor a slow LLM delays keyword indexing.
 _LANES: tuple[tuple[Kind, ...], ...] = (
     jobs.KEYWORD_KINDS,
-    ("embed_memories", "embed_user", "embed_rest"),
-    ("link", "distil", "summarise", "wrap_up", "summarise_user", "profile"),
+    jobs.EMBEDDING_KINDS,
+    ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile"),
 )
 _POLL_SECONDS = 0.5  # how soon another process's writes are noticed
 _CATCH_UP_SECONDS = 30
@@ -34,8 +41,18 @@ class StoppingError(Exception):
 
 
 class Worker:
-    def __init__(self, database: Database, handlers: Mapping[Kind, Handler], stopping: threading.Event) -> None:
+    def __init__(
+        self,
+        database: Database,
+        handlers: Mapping[Kind, Handler],
+        stopping: threading.Event,
+        may_embed: Callable[[Connection], bool],
+        chores: Sequence[Chore],
+    ) -> None:
+        self.job_observers: list[JobObserver] = []
         self._database = database
+        self._may_embed = may_embed
+        self._chores = chores
         self._handlers = handlers
         self._stopping = stopping
         self._wakers = [threading.Event() for _ in _LANES]
@@ -44,8 +61,13 @@ class Worker:
         self._spawn(self._keep_leases)
 
     def start(self) -> None:
-        with self._database.write() as connection:
-            jobs.revive(connection)
+        try:
+            with self._database.write() as connection:
+                jobs.revive(connection)
+        except UnavailableError as error:  # a full disk must not keep what is stored from being read
+            log.warning("The worker cannot reach its queue: %s", error)
+        for seconds, chore in self._chores:
+            self._spawn(self._repeat, seconds, chore)
         for kinds, waker in zip(_LANES, self._wakers, strict=True):
             self._spawn(self._run_lane, kinds, waker)
 
@@ -59,22 +81,33 @@ class Worker:
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
+        if unfinished := list(self._held.values()):  # so that they neither wait out their leases nor lose an attempt
+            with suppress(UnavailableError), self._database.write(durable=False) as connection:
+                for job in unfinished:
+                    jobs.hand_back(connection, job)
 
     def run_one(self, kinds: Collection[Kind], live_for: int | None = None) -> bool:
         """Run the most urgent job of these kinds in the calling thread. False if none is due."""
         with self._database.read() as connection:
             if not jobs.any_due(connection, kinds, live_for):
                 return False
+            if not self._may_embed(connection):
+                kinds = set(kinds).difference(jobs.EMBEDDING_KINDS)
+        if not kinds:
+            return False
         with self._database.write(durable=False) as connection:
             job = jobs.claim(connection, kinds, live_for)
         if job is None:
             return False
         self._held[job.lease] = job
+        started = time.perf_counter()
         try:
-            self._run(job)
+            outcome = self._run(job)
         finally:
             del self._held[job.lease]
             self.wake()
+        for observe in self.job_observers:
+            observe(job.kind, outcome, time.perf_counter() - started)
         return True
 
     def catch_up(self, user_pk: int) -> bool:
@@ -89,31 +122,48 @@ class Worker:
                 return not others
             if time.monotonic() > deadline:
                 return False
-            if not self.run_one(jobs.KEYWORD_KINDS, live_for=user_pk):
-                time.sleep(0.003)
+            try:
+                if not self.run_one(jobs.KEYWORD_KINDS, live_for=user_pk):
+                    time.sleep(0.003)
+            except UnavailableError:  # with the disk full, reading still works
+                return False
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: Job) -> Outcome:
         try:
             if job.attempts > jobs.MAX_ATTEMPTS:
                 raise RuntimeError("the process ended each time this job ran")
             commit = self._handlers[job.kind](job.work)
             with self._database.write(durable=False) as connection:
-                if jobs.finish(connection, job):
-                    commit(connection)
+                if not (users.hold(connection, job.work.user_pk) and jobs.finish(connection, job)):
+                    return "superseded"
+                commit(connection)
         except Exception as error:
             with self._database.write(durable=False) as connection:
-                self._put_back(connection, job, error)
+                return self._put_back(connection, job, error)
+        return "done"
 
-    def _put_back(self, connection: Connection, job: Job, error: Exception) -> None:
+    def _put_back(self, connection: Connection, job: Job, error: Exception) -> Outcome:
+        if not (users.hold(connection, job.work.user_pk) and jobs.is_held(connection, job)):
+            return "superseded"  # most likely it tripped over a deletion
         if isinstance(error, StoppingError) or self._stopping.is_set():
             jobs.hand_back(connection, job)
-        elif isinstance(error, UnavailableError):
+            return "handed_back"
+        if isinstance(error, UnavailableError):
             log.warning("A job (%s) waits: %s", job.kind, error)
             jobs.stall(connection, job, str(error))
-        else:
-            log.warning("A job (%s) failed on attempt %d: %s", job.kind, job.attempts, type(error).__name__)
-            log.debug("The cause", exc_info=error)
-            jobs.fail(connection, job, f"{job.kind}: {type(error).__name__}: {str(error)[:300]}")
+            return "stalled"
+        log.warning("A job (%s) failed on attempt %d: %s", job.kind, job.attempts, type(error).__name__)
+        jobs.fail(connection, job, f"{job.kind}: {type(error).__name__}: {str(error)[:300]}")
+        return "retried" if job.attempts < jobs.MAX_ATTEMPTS else "failed"
+
+    def _repeat(self, seconds: float, chore: Callable[[], object]) -> None:
+        while not self._stopping.is_set():
+            try:
+                if chore():
+                    continue
+            except Exception as error:
+                log.warning("Cleaning up has to wait: %s", _safe(error))
+            self._stopping.wait(seconds)
 
     def _run_lane(self, kinds: Collection[Kind], waker: threading.Event) -> None:
         while not self._stopping.is_set():
@@ -121,7 +171,7 @@ class Worker:
             try:
                 busy = self.run_one(kinds)
             except Exception as error:  # the job's lease runs out, and it is tried again
-                log.warning("The worker cannot reach its queue: %s", error)
+                log.warning("The worker cannot reach its queue: %s", _safe(error))
                 self._stopping.wait(1)
                 continue
             if not busy:
@@ -135,10 +185,15 @@ class Worker:
                 try:
                     with self._database.write(durable=False) as connection:
                         jobs.renew(connection, leases)
-                except UnavailableError as error:
-                    log.warning("The worker cannot renew its leases: %s", error)
+                except Exception as error:
+                    log.warning("The worker cannot renew its leases: %s", _safe(error))
 
     def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
         thread = threading.Thread(target=target, args=arguments, name="longthread-worker", daemon=True)
         self._threads.append(thread)
         thread.start()
+
+
+def _safe(error: Exception) -> str:
+    """Only our own errors are known to quote no message."""
+    return str(error) if isinstance(error, UnavailableError) else type(error).__name__

@@ -19,6 +19,9 @@ INDEX_VERSION = 1
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
+_SCRUB_SECONDS = 1
+# A server that has vanished is noticed within a minute, rather than whenever TCP gives up.
+_POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _MOST_PARAMETERS = 5000
 _MIGRATION_LOCK = 0x4C54  # PostgreSQL advisory lock
 
@@ -30,10 +33,15 @@ class Database:
 
     def __init__(self, url: str | sql.URL) -> None:
         try:
-            self._sqlite = sql.make_url(url).get_backend_name() == "sqlite"
-            options = {"connect_args": {"timeout": _BUSY_SECONDS}} if self._sqlite else {"pool_pre_ping": True}
+            url = _with_driver(sql.make_url(url))
+            self._sqlite = url.get_backend_name() == "sqlite"
+            options: dict[str, Any] = {"connect_args": {"timeout": _BUSY_SECONDS}}
+            if not self._sqlite:
+                options = {"pool_pre_ping": True, "connect_args": {**_POSTGRES_DEFAULTS, **url.query}}
             self.engine = sql.create_engine(url, pool_size=16, max_overflow=48, hide_parameters=True, **options)
-        except (exc.ArgumentError, ImportError, TypeError, ValueError) as error:
+        except ImportError:
+            raise ConfigurationError("PostgreSQL needs a driver: pip install 'longthread[postgres]'") from None
+        except (exc.ArgumentError, TypeError, ValueError) as error:
             raise ConfigurationError(
                 f"Cannot use LONGTHREAD_DATABASE_URL: {error}. Write it as sqlite:///FILE or postgresql://HOST/NAME."
             ) from None
@@ -66,8 +74,29 @@ class Database:
             if self._sqlite:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+            yield connection.execution_options(writing=True)
             connection.commit()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that all see the same moment, and hold up no writer."""
+        with self.read() as connection:
+            if self._sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    def scrub(self) -> bool:
+        """Empty SQLite's log, which still holds what was deleted. False while a long read needs it."""
+        if not self._sqlite:
+            return True
+        with self._writer, self.read() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_SECONDS * 1000}")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -91,9 +120,24 @@ class Database:
             command.upgrade(settings, "head")
 
 
+def _with_driver(url: sql.URL) -> sql.URL:
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() not in ("sqlite", "postgresql"):
+        raise ValueError(f"{url.get_backend_name()} is not supported")
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ValueError("SQLite needs a file")
+    return url
+
+
+def is_writing(connection: Connection) -> bool:
+    return bool(connection.get_execution_options().get("writing"))
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # transactions begin where `write` says so
     connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA secure_delete=ON")
     # Switching to WAL does not honour the busy timeout, so of two first openers one may be refused. The other's holds.
     try:
         connection.execute("PRAGMA journal_mode=WAL")

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
@@ -13,11 +13,12 @@ from longthread.store.schema import jobs
 
 Kind = Literal[
     "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
-    "link", "distil", "summarise", "wrap_up", "summarise_user", "profile",
+    "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile",
 ]  # fmt: skip
 """In order of urgency. The user's turns are embedded first: they are a tenth of the text and most of its use."""
 
 KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
+EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 5
 _STALL = timedelta(seconds=3)
@@ -62,9 +63,9 @@ def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], ba
             first, total = at + 1, 0
 
 
-def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]]) -> None:
-    now = datetime.now(UTC)
-    rows = [{"kind": k, "priority": _priority(k, work.background), "due_at": now, **vars(work)} for k, work in entries]
+def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]], *, attempts: int = 0) -> None:
+    common = {"due_at": datetime.now(UTC), "attempts": attempts}
+    rows = [{"kind": k, "priority": _priority(k, work.background), **common, **vars(work)} for k, work in entries]
     if rows:
         connection.execute(jobs.insert(), rows)
 
@@ -111,8 +112,21 @@ def finish(connection: Connection, job: Job) -> bool:
     return connection.execute(jobs.delete().where(jobs.c.lease == job.lease)).rowcount == 1
 
 
+def is_held(connection: Connection, job: Job) -> bool:
+    return connection.scalar(select(jobs.c.pk).where(jobs.c.lease == job.lease).with_for_update()) is not None
+
+
 def fail(connection: Connection, job: Job, error: str) -> None:
-    """The job itself went wrong: retry with a growing delay, a bounded number of times."""
+    """The job itself went wrong: retry with a growing delay, a bounded number of times.
+
+    After that each half of its messages gets one try, and so on, until only the messages at fault have failed.
+    """
+    work = job.work
+    if job.attempts >= MAX_ATTEMPTS and work.first_seq < work.last_seq and finish(connection, job):
+        middle = (work.first_seq + work.last_seq) // 2
+        halves = replace(work, last_seq=middle), replace(work, first_seq=middle + 1)
+        enqueue(connection, [(job.kind, half) for half in halves], attempts=MAX_ATTEMPTS - 1)
+        return
     state = "failed" if job.attempts >= MAX_ATTEMPTS else "ready"
     _release(connection, job, timedelta(seconds=0.1 * 2**job.attempts), state=state, error=storable(error))
 
@@ -137,8 +151,31 @@ def revive(connection: Connection) -> None:
     connection.execute(jobs.update().where(jobs.c.state.in_(["failed", "stalled"])), fresh)
 
 
-def discard(connection: Connection, kinds: Collection[Kind]) -> None:
-    connection.execute(jobs.delete().where(jobs.c.kind.in_(kinds)))
+def restart(
+    connection: Connection, user_pk: int, session_pk: int | None = None, kinds: Collection[Kind] = _KINDS
+) -> bool:
+    """Have a user's jobs start afresh, so that none commits, or tells in its error, what it read before this.
+
+    True if one that writes points was running.
+    """
+    chosen = [jobs.c.user_pk == user_pk, jobs.c.kind.in_(kinds)]
+    chosen += [] if session_pk is None else [jobs.c.session_pk == session_pk]
+    # Waiting jobs are locked too, so that none starts until the caller's changes are visible.
+    rows = connection.execute(select(jobs.c.kind, jobs.c.state).where(*chosen).with_for_update()).all()
+    fresh = {"state": "ready", "attempts": 0, "error": None, "lease": None, "due_at": datetime.now(UTC)}
+    connection.execute(jobs.update().where(*chosen, (jobs.c.state != "ready") | jobs.c.error.is_not(None)), fresh)
+    return any(row.state == "running" and row.kind in KEYWORD_KINDS for row in rows)
+
+
+def discard(connection: Connection, kinds: Collection[Kind]) -> bool:
+    """True if one of them was running."""
+    return "running" in connection.scalars(jobs.delete().where(jobs.c.kind.in_(kinds)).returning(jobs.c.state)).all()
+
+
+def waiting(connection: Connection, session_pk: int, kind: Kind) -> list[tuple[int, int]]:
+    """The first and last seq of each of a session's unfinished jobs of one kind."""
+    query = select(jobs.c.first_seq, jobs.c.last_seq).where(jobs.c.session_pk == session_pk, jobs.c.kind == kind)
+    return [(first, last) for first, last in connection.execute(query)]
 
 
 def unindexed(connection: Connection, user_pk: int) -> tuple[list[int], bool]:
@@ -160,10 +197,12 @@ class Backlog:
     errors: list[str]
 
 
-def backlog(connection: Connection, user_pk: int) -> Backlog:
+def backlog(connection: Connection, user_pk: int | None) -> Backlog:
+    """Of one user, or of everyone."""
     spans = func.sum(jobs.c.last_seq - jobs.c.first_seq + 1).label("messages")
     query = select(jobs.c.kind, jobs.c.state, func.count().label("jobs"), spans, func.max(jobs.c.error).label("error"))
-    rows = connection.execute(query.where(jobs.c.user_pk == user_pk).group_by(jobs.c.kind, jobs.c.state)).all()
+    query = query if user_pk is None else query.where(jobs.c.user_pk == user_pk)
+    rows = connection.execute(query.group_by(jobs.c.kind, jobs.c.state)).all()
     pending = [row for row in rows if row.state != "failed"]
     return Backlog(
         pending=sum(row.jobs for row in pending),

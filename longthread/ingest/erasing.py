@@ -1,0 +1,117 @@
+"""Erasure. One transaction makes a thing unreadable; a sweep then takes it out of the index and the files.
+
+The transaction leaves a note, so a sweep that a crash or an outage prevents is made up for by any worker.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from longthread.errors import UnavailableError
+from longthread.ingest.distilling import memories_changed
+from longthread.language.chunking import chunk_spans
+from longthread.store import erasure, history, jobs, memories, users
+from longthread.store.chunks import chunk_pk
+from longthread.store.database import Database, in_batches
+from longthread.store.erasure import Note
+from longthread.store.jobs import Work
+from longthread.store.vectors.index import Scope, VectorIndex
+
+_STRAGGLER_SECONDS = 120
+_EXPIRED_AT_ONCE = 500
+
+log = logging.getLogger(__name__)
+
+
+def erase_user(connection: Connection, user_pk: int) -> list[str]:
+    """Like the two below, this needs the user held alone, and returns the keys of its notes."""
+    keep_until = _interrupt(connection, user_pk)
+    erasure.delete_user(connection, user_pk)
+    return [erasure.put_note(connection, Note(user_pk, keep_until=keep_until))]
+
+
+def erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
+    keep_until = _interrupt(connection, user_pk)
+    distilled = erasure.memory_points(connection, session_pk)
+    erasure.delete_session(connection, session_pk)
+    if erasure.delete_user_summary(connection, user_pk):
+        jobs.enqueue_once(connection, "summarise_user", Work(user_pk))
+    notes = [Note(user_pk, session_pk, keep_until=keep_until)]
+    if distilled:
+        _forget_profile(connection, user_pk)
+        notes.append(Note(user_pk, points=distilled, keep_until=keep_until))
+    return [erasure.put_note(connection, note) for note in notes]
+
+
+def erase_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int]) -> list[str]:
+    keep_until = _interrupt(connection, user_pk)
+    distilled = erasure.memory_points(connection, session_pk, seqs)
+    points = distilled + erasure.chunk_points(connection, session_pk, seqs)
+    for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
+        (turn,) = history.turns_between(connection, session_pk, seq, seq)
+        points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
+    erasure.delete_messages(connection, session_pk, seqs)
+    if covered := erasure.delete_summaries(connection, session_pk, seqs):
+        erasure.delete_user_summary(connection, user_pk)
+        jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
+    if distilled:
+        _forget_profile(connection, user_pk)
+    return [erasure.put_note(connection, Note(user_pk, points=points, keep_until=keep_until))]
+
+
+def _interrupt(connection: Connection, user_pk: int) -> float:
+    return time.time() + _STRAGGLER_SECONDS if jobs.restart(connection, user_pk) else 0
+
+
+def _forget_profile(connection: Connection, user_pk: int) -> None:
+    memories.set_profile(connection, user_pk, value=None)
+    memories_changed(connection, user_pk)
+
+
+@dataclass(frozen=True)
+class Sweeper:
+    database: Database
+    index: VectorIndex
+
+    def sweep_now(self, keys: Sequence[str]) -> None:
+        """After a caller's deletion, which stands whatever happens here."""
+        try:
+            self.sweep(keys)
+        except UnavailableError as error:
+            log.warning("A deletion is committed, and a worker will finish cleaning up after it: %s", error)
+
+    def sweep(self, keys: Sequence[str] | None = None) -> None:
+        """Carry out these notes, or all that are due."""
+        now = time.time()
+        with self.database.read() as connection:
+            due = {k: n for k, n in erasure.notes(connection, keys).items() if not n.swept or n.keep_until <= now}
+        if not due:
+            return
+        scrubbed = all(note.swept for note in due.values()) or self.database.scrub()
+        for note in due.values():
+            for points in [None] if note.points is None else in_batches(note.points):
+                self.index.delete(Scope(note.user_pk, note.session_pk, pks=points))
+        if scrubbed:
+            with self.database.write(durable=False) as connection:
+                for key, note in due.items():
+                    erasure.replace_note(connection, key, replace(note, swept=True) if note.keep_until > now else None)
+
+    def expire(self, days: float) -> int:
+        """Erase a batch of the messages stored more than `days` ago, and return their number."""
+        with self.database.read() as connection:
+            old = erasure.stored_before(connection, datetime.now(UTC) - timedelta(days=days), _EXPIRED_AT_ONCE)
+        by_session = defaultdict(list)
+        for row in old:
+            by_session[row.user_pk, row.session_pk].append(row.seq)
+        for (user_pk, session_pk), seqs in by_session.items():
+            with self.database.write() as connection:
+                if users.hold(connection, user_pk, alone=True):
+                    erase_messages(connection, user_pk, session_pk, seqs)
+                    if erasure.is_bare(connection, session_pk):
+                        erase_session(connection, user_pk, session_pk)
+        return len(old)

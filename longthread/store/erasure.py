@@ -1,0 +1,139 @@
+"""Deletes rows, and notes in the same transaction which points must follow. Foreign keys take most of what derives."""
+
+import json
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
+
+from longthread.records.base import to_json
+from longthread.store.chunks import ORDINAL_BITS, chunk_pk
+from longthread.store.database import in_batches
+from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
+from longthread.store.vectors.index import Point
+
+_NOTE = "erase:"
+_MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
+
+
+@dataclass(frozen=True)
+class Note:
+    """Points that are still to leave the index: those listed, or else all of the session or user. It holds keys only."""
+
+    user_pk: int
+    session_pk: int | None = None
+    points: Sequence[int] | None = None
+    keep_until: float = 0
+    """Until then, in seconds since 1970, a job that was running might yet write such points and be killed."""
+    swept: bool = False
+
+
+def put_note(connection: Connection, note: Note) -> str:
+    key = _NOTE + uuid.uuid4().hex
+    connection.execute(meta.insert(), {"key": key, "value": to_json(vars(note))})
+    return key
+
+
+def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, Note]:
+    chosen = meta.c.key.startswith(_NOTE) if keys is None else meta.c.key.in_(keys)
+    return {row.key: Note(**json.loads(row.value)) for row in connection.execute(select(meta).where(chosen))}
+
+
+def replace_note(connection: Connection, key: str, note: Note | None) -> None:
+    if note is None:
+        connection.execute(meta.delete().where(meta.c.key == key))
+    else:
+        connection.execute(meta.update().where(meta.c.key == key), {"value": to_json(vars(note))})
+
+
+def _of_messages(session_pk: int, seqs: Collection[int] | None) -> list[ColumnElement[bool]]:
+    return [messages.c.session_pk == session_pk, *([] if seqs is None else [messages.c.seq.in_(seqs)])]
+
+
+def chunk_points(connection: Connection, session_pk: int, seqs: Collection[int]) -> list[int]:
+    return list(connection.scalars(select(chunks.c.pk).join(messages).where(*_of_messages(session_pk, seqs))))
+
+
+def unchunked(connection: Connection, session_pk: int, seqs: Collection[int]) -> list[int]:
+    bare = ~exists().where(chunks.c.message_pk == messages.c.pk)
+    return list(connection.scalars(select(messages.c.seq).where(*_of_messages(session_pk, seqs), bare)))
+
+
+def memory_points(connection: Connection, session_pk: int, seqs: Collection[int] | None = None) -> list[int]:
+    """Of the memories that were distilled from these messages, or from any of the session's."""
+    distilled = select(memories.c.pk).join(messages).where(*_of_messages(session_pk, seqs))
+    return [chunk_pk(pk, _MEMORY_ORDINAL) for pk in connection.scalars(distilled)]
+
+
+def without_source(connection: Connection, points: Sequence[Point]) -> list[Point]:
+    """The points whose message or memory no longer exists."""
+    gone: list[Point] = []
+    for table in (messages, memories):
+        chosen = [point for point in points if (point.author == "memory") == (table is memories)]
+        batches = in_batches(sorted({point.pk >> ORDINAL_BITS for point in chosen}))
+        found = {pk for batch in batches for pk in connection.scalars(select(table.c.pk).where(table.c.pk.in_(batch)))}
+        gone += [point for point in chosen if point.pk >> ORDINAL_BITS not in found]
+    return gone
+
+
+def delete_user(connection: Connection, user_pk: int) -> None:
+    connection.execute(users.delete().where(users.c.pk == user_pk))
+
+
+def delete_session(connection: Connection, session_pk: int) -> None:
+    connection.execute(sessions.delete().where(sessions.c.pk == session_pk))
+
+
+def delete_messages(connection: Connection, session_pk: int, seqs: Collection[int]) -> None:
+    """The session's totals and speakers become those of the messages that remain. Their numbers do not change."""
+    doomed = select(messages.c.role, messages.c.speaker, messages.c.bytes).where(*_of_messages(session_pk, seqs))
+    rows = connection.execute(doomed).all()
+    connection.execute(messages.delete().where(*_of_messages(session_pk, seqs)))
+    remaining = _of_messages(session_pk, None)
+    last = select(messages.c.created_at).where(*remaining).order_by(messages.c.seq.desc()).limit(1)
+    totals = {
+        f"{role}_bytes": sessions.c[f"{role}_bytes"] - sum(row.bytes for row in rows if row.role == role)
+        for role in ("user", "assistant")
+    }
+    change = sessions.update().where(sessions.c.pk == session_pk)
+    connection.execute(
+        change.values(messages=sessions.c.messages - len(rows), last_message_at=connection.scalar(last), **totals)
+    )
+    speaks = exists().where(
+        *remaining, messages.c.speaker == speakers.c.name, messages.c.role.in_(["user", "assistant"])
+    )
+    named = (speakers.c.session_pk == session_pk, speakers.c.name.in_({row.speaker for row in rows}))
+    connection.execute(speakers.delete().where(*named, ~speaks))
+
+
+def delete_summaries(connection: Connection, session_pk: int, seqs: Collection[int]) -> int:
+    """Drop the summaries that cover any of these messages. Returns the last message that they covered, or 0."""
+    near = (summaries.c.session_pk == session_pk, summaries.c.first_seq <= max(seqs), summaries.c.last_seq >= min(seqs))
+    rows = connection.execute(select(summaries.c.pk, summaries.c.first_seq, summaries.c.last_seq).where(*near))
+    doomed = [row for row in rows if any(row.first_seq <= seq <= row.last_seq for seq in seqs)]
+    for batch in in_batches([row.pk for row in doomed]):
+        connection.execute(summaries.delete().where(summaries.c.pk.in_(batch)))
+    return max((row.last_seq for row in doomed), default=0)
+
+
+def delete_user_summary(connection: Connection, user_pk: int) -> bool:
+    whole = (summaries.c.user_pk == user_pk, summaries.c.scope == "user")
+    return connection.execute(summaries.delete().where(*whole)).rowcount > 0
+
+
+def stored_before(connection: Connection, moment: datetime, most: int) -> list[Row[Any]]:
+    """Some messages stored before `moment`. Keys rise with the time of storing, so only the oldest rows are read."""
+    columns = (sessions.c.user_pk, messages.c.session_pk, messages.c.seq, messages.c.stored_at)
+    rows = connection.execute(select(*columns).join(sessions).order_by(messages.c.pk).limit(most))
+    return [row for row in rows if row.stored_at < moment]
+
+
+def is_bare(connection: Connection, session_pk: int) -> bool:
+    """The session has neither messages nor state."""
+    rows = (
+        select(func.max(table.c.session_pk)).where(table.c.session_pk == session_pk) for table in (messages, states)
+    )
+    return all(connection.scalar(query) is None for query in rows)

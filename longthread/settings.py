@@ -1,10 +1,11 @@
 """Settings, from arguments or from LONGTHREAD_* environment variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from longthread.errors import ConfigurationError
@@ -29,7 +30,15 @@ class Settings(BaseSettings):
     qdrant_replicas: int = Field(1, ge=1)
     qdrant_timeout_seconds: int = Field(30, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_600)
+
     api_key: SecretStr | None = None
+    allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
+    requests_per_minute: int | None = Field(None, ge=0)
+    max_body_bytes: ByteSize = Field(ByteSize(64 << 20), gt=0)
+    max_archive_bytes: ByteSize = Field(ByteSize(256 << 20), gt=0)
+    max_upload_bytes: ByteSize = Field(ByteSize(4 << 30), gt=0)
+    log_format: Literal["json", "text"] | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     upstream_url: str | None = None
     upstream_api_key: SecretStr | None = None
@@ -63,6 +72,29 @@ class Settings(BaseSettings):
         if url is not None and not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
         return url
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _host_names(cls, given: Any) -> set[str]:
+        names = {name.lower() for name in (given.replace(",", " ").split() if isinstance(given, str) else given)}
+        if not all(re.fullmatch("[a-z0-9._-]+", name) for name in names):
+            raise ValueError("must be host names, with no scheme, port or wildcard")
+        return names
+
+    @field_validator("api_key")
+    @classmethod
+    def _fit_for_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        text = key.get_secret_value().strip()  # one read from a file ends in a newline
+        if not re.fullmatch("[ -~]+", text):
+            raise ValueError("must be printable ASCII, since it travels in an HTTP header")
+        return SecretStr(text)
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _any_case(cls, word: object) -> object:
+        return word.lower() if isinstance(word, str) else word
 
     @field_validator("data_dir", "cache_dir")
     @classmethod

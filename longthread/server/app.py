@@ -1,52 +1,64 @@
 """The FastAPI application."""
 
-import hmac
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi_offline import FastAPIOffline
+from starlette.middleware import Middleware
 
-from longthread.facade.longthread import Longthread
-from longthread.server import history, memories, recall, state
+from longthread.facade.keys import Keys
+from longthread.facade.longthread import Longthread, core_of
+from longthread.server import history, inspector, mcp, memories, operations, proxy, recall, state, users
+from longthread.server.guard import OPEN, Guard
+from longthread.server.keyring import Keyring
+from longthread.server.limits import LimitBody, RateLimit
+from longthread.server.metrics import Metrics
+from longthread.server.observing import Observe
 from longthread.server.paths import RouteOnRawPath
-from longthread.server.replies import ERRORS, ErrorBody, Json, Problem, explain_errors
+from longthread.server.replies import ERRORS, explain_errors
 
 
 def create_app(memory: Longthread) -> FastAPI:
     """The API over an open Longthread, which stays the caller's to close."""
-    app = FastAPI(
+    core, settings = core_of(memory), memory.settings
+    metrics, keyring = Metrics(core), Keyring(Keys(core), settings.api_key)
+    # The docs page brings its own scripts: one from a CDN would run with this server's origin.
+    app = FastAPIOffline(
         title="Longthread",
         version=version("longthread"),
         summary="Keeps every message of an agent, and builds the context that matters for each new input.",
         responses=ERRORS,
         redirect_slashes=False,
+        redoc_url=None,
+        static_url="/docs/static",
+        middleware=[  # outermost first
+            Middleware(RouteOnRawPath),
+            Middleware(Observe, metrics),
+            Middleware(Guard, keyring, RateLimit(settings.requests_per_minute), settings.allowed_hosts),
+            Middleware(LimitBody, settings),
+        ],
     )
-    app.state.memory = memory
-    app.add_middleware(RouteOnRawPath)
-    if memory.settings.api_key is not None:
-        app.add_middleware(_RequireKey, key=memory.settings.api_key.get_secret_value())
+    app.state.memory, app.state.metrics = memory, metrics
     explain_errors(app)
-    for routes in (history, recall, memories, state):
+    for routes in (recall, history, memories, state, users, proxy, inspector, operations):
         app.include_router(routes.router)
-
-    @app.get("/healthz", tags=["operations"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    mcp.attach(app, memory)
+    _describe_keys(app)
     return app
 
 
-class _RequireKey:
-    def __init__(self, app: ASGIApp, key: str) -> None:
-        self._app = app
-        self._expected = f"Bearer {key}".encode()
+def _describe_keys(app: FastAPI) -> None:
+    """FastAPI does not know of the guard. This gives the docs page its Authorize button."""
+    describe = app.openapi
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http" and scope["path"] != "/healthz":
-            sent = Headers(scope=scope).get("authorization", "").encode("latin-1")
-            if not hmac.compare_digest(sent, self._expected):
-                problem = Problem(message="Authorization: send the API key as a bearer token", field="Authorization")
-                app = Json(ErrorBody(error=problem), 401, {"WWW-Authenticate": "Bearer"})
-        await app(scope, receive, send)
+    def with_keys() -> dict[str, Any]:
+        description = describe()
+        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        description["security"] = [{"key": []}, {}]
+        for path, methods in description["paths"].items():
+            if OPEN.fullmatch(path) and "get" in methods:
+                methods["get"]["security"] = []
+        return description
+
+    app.openapi = with_keys  # type: ignore[method-assign]

@@ -7,6 +7,9 @@ from typing import Any
 from longthread.errors import ForbiddenError
 from longthread.facade.core import DEFAULT_TENANT
 
+GRANT = "longthread.grant"
+"""Where the guard leaves it in the ASGI scope."""
+
 
 @dataclass(frozen=True)
 class Grant:
@@ -14,6 +17,8 @@ class Grant:
     user_id: str | None = None
     """The only user it may touch."""
     read_only: bool = False
+    key_id: str | None = None
+    """None on a server without keys."""
 
     def authorise(self, user_id: str, *, write: bool) -> None:
         if self.user_id not in (None, user_id):
@@ -23,5 +28,8 @@ class Grant:
 
 
 def grant_of(scope: Mapping[str, Any]) -> Grant:
-    grant: Grant = scope.get("longthread.grant", Grant())
+    """A request that showed the guard no key, as on an open path, has none."""
+    grant: Grant | None = scope.get(GRANT)
+    if grant is None:
+        raise ForbiddenError("Authorization: this path gives no access to data", field="Authorization")
     return grant

@@ -1,5 +1,6 @@
 """Lets an id in a URL hold any character, a slash (as %2F) included."""
 
+import re
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -9,6 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 USER = "/v1/users/{user_id}"
 SESSION = f"{USER}/sessions/{{session_id}}"
+
+_BELOW_USER = re.compile("/v1/users/([^/]+)(.*)", re.DOTALL)
 
 
 class RouteOnRawPath:
@@ -21,6 +24,12 @@ class RouteOnRawPath:
         if scope["type"] == "http" and scope.get("raw_path"):
             scope = {**scope, "path": scope["raw_path"].partition(b"?")[0].decode(errors="replace")}
         await self._app(scope, receive, send)
+
+
+def split_user(path: str) -> tuple[str, str] | None:
+    """The user that a raw path is about, and the rest of the path. An id that is not UTF-8 equals no real one."""
+    parts = _BELOW_USER.fullmatch(path)
+    return (unquote(parts[1], errors="surrogateescape"), parts[2]) if parts else None
 
 
 def _decoded(segment: str) -> str:

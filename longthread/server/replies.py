@@ -1,5 +1,6 @@
 """How answers and errors go over HTTP."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -13,6 +14,15 @@ from longthread.records.base import invalid, to_json
 from longthread.server.grants import grant_of
 
 _STATUSES = {InvalidInputError: 422, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
+
+
+class RefusalError(LongthreadError):
+    """A refusal that only HTTP knows: no key, too large, too often."""
+
+    def __init__(self, status: int, field: str, cause: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(f"{field}: {cause}", field=field)
+        self.status = status
+        self.headers = headers
 
 
 class Problem(BaseModel):
@@ -48,12 +58,17 @@ async def _memory(request: Request) -> Longthread:
 Store = Annotated[Longthread, Depends(_memory)]
 
 
+def error_reply(error: LongthreadError) -> Json:
+    body = ErrorBody(error=Problem(message=str(error), field=error.field, ids=getattr(error, "ids", [])))
+    if isinstance(error, RefusalError):
+        return Json(body, error.status, error.headers)
+    return Json(body, next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503))
+
+
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(LongthreadError)
     async def ours(_: Request, error: LongthreadError) -> Json:
-        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-        problem = Problem(message=str(error), field=error.field, ids=getattr(error, "ids", []))
-        return Json(ErrorBody(error=problem), status)
+        return error_reply(error)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Json:
@@ -68,6 +83,8 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Json:
-        advice = {400: ": it must be JSON in UTF-8, and not nested without end", 404: ": /docs lists the routes"}
-        problem = Problem(message=error.detail + advice.get(error.status_code, ""))
+        advice = {400: ": it must be JSON in UTF-8, with numbers of ordinary length", 404: ": /docs lists the routes"}
+        problem = Problem(
+            message=error.detail + advice.get(error.status_code, ""), field="body" if error.status_code == 400 else None
+        )
         return Json(ErrorBody(error=problem), error.status_code, error.headers)

@@ -1,0 +1,109 @@
+"""The one gate before every route and mounted app. What is not listed here needs a key, if the server has any."""
+
+import ipaddress
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from longthread.errors import ForbiddenError, LongthreadError
+from longthread.facade.core import DEFAULT_TENANT
+from longthread.server.grants import GRANT, Grant
+from longthread.server.keyring import Keyring
+from longthread.server.limits import RateLimit
+from longthread.server.paths import split_user
+from longthread.server.replies import error_reply
+
+OPEN = re.compile(
+    r"/healthz|/readyz|/openapi\.json|/docs|/ui/?"
+    r"|/(docs|ui)(/[\w-]+)+(\.[\w-]+)*\.(html|js|css|svg|png|ico)",
+    re.ASCII,
+)
+"""Read without a key. None of it holds anyone's data."""
+
+SELF_AUTHORISING = frozenset(
+    {("*", "/mcp"), ("POST", "/v1/chat/completions"), ("GET", "/v1/users"), ("GET", "/v1/grant")}
+)
+"""These learn the user from the request, or describe what the key reaches, and so apply the grant themselves."""
+
+READING_POSTS = frozenset({"/context", "/search"})
+"""Below a user's path."""
+
+_READS = ("GET", "HEAD")
+_HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::[0-9]+)?")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, keyring: Keyring, rate: RateLimit, hosts: Collection[str]) -> None:
+        self._app = app
+        self._keyring = keyring
+        self._rate = rate
+        self._hosts = {"localhost", *hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            try:
+                await self._admit(scope)
+            except LongthreadError as error:
+                if scope["type"] == "websocket":
+                    await send({"type": "websocket.close", "code": 1008})
+                else:
+                    await error_reply(error)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    async def _admit(self, scope: Scope) -> None:
+        headers, method, path = Headers(scope=scope), scope.get("method", "WEBSOCKET"), scope["path"]
+        if method in _READS and OPEN.fullmatch(path):
+            if (refusal := self._foreign(headers, linkable=True)) and not await self._keyring.locked():
+                raise refusal
+            return
+        grant = await self._keyring.grant(headers.get("authorization", ""))
+        # A page of another origin cannot send a key it does not have, so with keys any name may front the server.
+        if grant.key_id is None and (refusal := self._foreign(headers, linkable=False)):
+            raise refusal
+        scope[GRANT] = grant
+        self._rate.spend(grant.key_id)
+        _authorise(grant, method, path)
+
+    def _foreign(self, headers: Headers, *, linkable: bool) -> ForbiddenError | None:
+        """Why this request looks like the doing of another site's web page, if it does."""
+        host, origin = headers.get("host", "localhost").lower(), headers.get("origin")
+        if not self._is_ours(host):
+            return ForbiddenError(
+                "Host: a server without API keys answers to localhost and IP addresses only. "
+                "Add this name to LONGTHREAD_ALLOWED_HOSTS, or make a key with `longthread keys create`.",
+                field="Host",
+            )
+        other_origin = origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}")
+        # Scripts, images and links are fetched with no Origin.
+        other_site = not linkable and headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        if other_origin or other_site:
+            return ForbiddenError("Origin: a web page from another origin may not use this server", field="Origin")
+        return None
+
+    def _is_ours(self, host: str) -> bool:
+        """A site can point its own name at this machine (DNS rebinding), but it cannot be an address."""
+        if parts := _HOST.fullmatch(host):
+            if parts["name"] in self._hosts:
+                return True
+            with suppress(ValueError):
+                ipaddress.ip_address(parts["address"] or parts["name"])
+                return True
+        return False
+
+
+def _authorise(grant: Grant, method: str, path: str) -> None:
+    if (method, path) in SELF_AUTHORISING or ("*", path) in SELF_AUTHORISING:
+        return
+    if below := split_user(path):
+        user_id, rest = below
+        grant.authorise(user_id, write=not (method in _READS or (method == "POST" and rest in READING_POSTS)))
+    # Anything else is about the whole server, and so the operator's.
+    elif grant.tenant != DEFAULT_TENANT or grant.user_id is not None or (grant.read_only and method not in _READS):
+        raise ForbiddenError(
+            "Authorization: this key does not reach this path. Check the path; /docs lists the routes.",
+            field="Authorization",
+        )

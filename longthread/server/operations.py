@@ -1,0 +1,31 @@
+"""Routes for whoever runs the server. None waits in line behind the requests for data."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from longthread.facade.health import Readiness
+from longthread.server.replies import Json
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process serves requests. It says nothing of the stores."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness, "description": "Not ready."}})
+async def readiness(request: Request, strict: bool = False) -> Json:
+    """503 when the database is down; with `strict`, also when the server is degraded."""
+    found: Readiness = (await asyncio.to_thread(request.app.state.metrics.health.check)).readiness
+    return Json(found, 200 if found.status == "ready" or (found.status == "degraded" and not strict) else 503)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(request: Request) -> Response:
+    """In Prometheus's text format. Needs a key of the default tenant that is not narrowed to a user."""
+    text = await asyncio.to_thread(generate_latest, request.app.state.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

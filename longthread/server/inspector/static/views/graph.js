@@ -1,0 +1,87 @@
+// The entity graph: the commonest names, and the neighbourhood of one.
+
+import { el, languageOf, stored, svg } from "../dom.js";
+import { count, number, shorten } from "../format.js";
+import { link, note } from "../links.js";
+import { empty, field, heading, load, loaded, longList, passage } from "../parts.js";
+
+const TYPING_MILLISECONDS = 200;
+const [WIDTH, HEIGHT] = [640, 400];
+const LABEL_CHARS = 16;
+
+export async function graphView({ params, api, signal }) {
+  const top = heading("Graph", "The people, places and things that the history names. Names are linked by the passages they share.");
+  const named = async (containing) => (await api.get(["entities"], { containing })).entities;
+  const entities = await named(params.q);
+  const chosen = params.entity ?? entities[0]?.name;
+  if (!chosen && !params.q) return [top, empty("No names yet", "They are picked out of messages while these are indexed.")];
+
+  const list = el("div.names", {}, nameList(entities, chosen, params.q));
+  let timer;
+  const oninput = ({ target: { value } }) => {
+    note({ q: value });
+    clearTimeout(timer);
+    timer = setTimeout(() => signal.aborted || load(list, async () => nameList(await named(value), chosen, value)), TYPING_MILLISECONDS);
+  };
+  const finder = el("div.stack.tight", {}, field("Find a name", el("input", { type: "search", value: params.q, oninput })), list);
+  return [top, el("div.graph", {}, finder, chosen && loaded(() => neighbourhood(api, chosen)))];
+}
+
+function nameList(entities, chosen, q) {
+  const row = ({ name, mentions }) => {
+    const attributes = { id: `name-${name}`, href: link("graph", { entity: name, q }), "aria-current": name === chosen && "true" };
+    return el("li.linked", {}, el("a.spread", attributes, stored("span", name), el("span.meta", {}, number(mentions))));
+  };
+  return entities.length ? el("ul.list", {}, entities.map(row)) : el("p.muted", {}, "No name has those letters.");
+}
+
+async function neighbourhood(api, name) {
+  const entity = await api.get(["entities", name]);
+  const { mentions, aliases, neighbours, sampled, latest } = entity;
+  const alias = (other) => el("a.badge", { href: link("graph", { entity: other }) }, stored("span", other));
+  const about = el(
+    "div.meta",
+    {},
+    el("span", {}, `in ${count(mentions, "passage")}${sampled < mentions ? `; drawn from the latest ${sampled}` : ""}`),
+    aliases.length > 0 && [el("span", {}, "also called"), aliases.map(alias)],
+  );
+  const picture = neighbours.length ? star(entity) : el("p.muted", {}, "No other name is mentioned together with it.");
+  return [
+    el("section.card.stack.tight", {}, el("div.spread", {}, stored("h2", entity.name), about), picture),
+    el("h2", {}, "Latest mentions"),
+    longList(latest, (each) => passage({ ...each, text: each.text.trim() })),
+  ];
+}
+
+/** The entity in the middle and its neighbours around it. The more passages they share, the heavier the line. */
+function star({ name, neighbours }) {
+  const [middleX, middleY] = [WIDTH / 2, HEIGHT / 2];
+  const placed = neighbours.map((each, at) => {
+    const angle = (2 * Math.PI * at) / neighbours.length;
+    const [across, down] = [Math.cos(angle), Math.sin(angle)];
+    const weight = Math.sqrt(each.mentions / Math.max(neighbours[0].mentions, 4));
+    return { ...each, across, down, weight, x: middleX + 185 * across, y: middleY + 160 * down };
+  });
+  const edge = ({ x, y, weight }) => svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
+  const text = (words, attributes) => svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS));
+  const node = ({ name: other, mentions, x, y, across, down, weight }) => {
+    const anchor = Math.abs(across) < 0.15 ? "middle" : across > 0 ? "start" : "end";
+    const described = `${other}: ${count(mentions, "shared passage")}`;
+    return svg(
+      "a",
+      { href: link("graph", { entity: other }), "aria-label": described },
+      svg("title", {}, described),
+      svg("circle", { cx: x, cy: y, r: 4 + 6 * weight }),
+      text(other, { x: x + 17 * across, y: y + (anchor === "middle" ? 24 : 12) * down, "text-anchor": anchor }),
+    );
+  };
+  const width = Math.min(230, 36 + [...shorten(name, LABEL_CHARS)].length * (languageOf(name) ? 15 : 8.5));
+  const centre = svg(
+    "g.centre",
+    {},
+    svg("rect", { x: middleX - width / 2, y: middleY - 17, width, height: 34, rx: 17 }),
+    text(name, { x: middleX, y: middleY, "text-anchor": "middle" }),
+  );
+  const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "Names mentioned together with it" };
+  return el("div.star", {}, svg("svg", attributes, placed.map(edge), centre, placed.map(node)));
+}

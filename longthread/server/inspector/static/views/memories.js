@@ -1,0 +1,116 @@
+// Lists memories with their sources and earlier values.
+
+import { grant, parseExactly } from "../api.js";
+import { toast } from "../dialogs.js";
+import { el, fill, stored } from "../dom.js";
+import { count, day, matches, moment } from "../format.js";
+import { go, note, placeOf } from "../links.js";
+import { badge, button, empty, field, focusOn, folded, heading, load, longList, option } from "../parts.js";
+import { editMemory, forgetMemory, setPinned, valueText } from "./memory_changes.js";
+
+const PAGE = 2000;
+const ORIGINS = { written: "written", quoted: "in the user's words", llm: "distilled by the LLM" };
+
+async function allMemories(api, agent_id) {
+  let memories = [];
+  let cursor;
+  do {
+    const page = await api.get(["memories"], { agent_id, limit: PAGE, cursor }, parseExactly);
+    memories = memories.concat(page.memories);
+    cursor = page.next_cursor;
+  } while (cursor);
+  return memories.sort((a, b) => b.pinned - a.pinned || Date.parse(b.valid_from) - Date.parse(a.valid_from));
+}
+
+export async function memoriesView({ params, api }) {
+  let [memories, { agents }] = await Promise.all([allMemories(api, params.agent), api.get(["agents"])]);
+  const list = el("div.stack");
+  const oninput = () => {
+    note({ q: filter.value });
+    fill(list, listing());
+  };
+  const filter = el("input", { type: "search", value: params.q, placeholder: "Key, value or kind", oninput });
+
+  const listed = () => memories.filter(({ key, value, kind }) => matches(filter.value, key, valueText(value), kind));
+
+  function listing() {
+    const found = listed();
+    if (found.length) {
+      return [el("h2", {}, count(found.length, "memory", "memories")), longList(found, (each) => memoryRow(each, api))];
+    }
+    if (memories.length) return empty("No memory matches", "The filter looks at keys, values and kinds.");
+    return empty("No memories yet", "Your agent writes them by key, and lasting facts are distilled from what the user says.");
+  }
+  /** A row changes where it stands, so that the reader keeps their place. */
+  function changed({ target: row, detail: { before, after } }) {
+    memories = memories.flatMap((each) => (each === before ? (after ?? []) : each));
+    const next = after ? memoryRow(after, api) : (row.nextSibling ?? row.previousSibling);
+    row.replaceWith(...(after ? [next] : []));
+    list.querySelector("h2").textContent = count(listed().length, "memory", "memories");
+    if (!next) fill(list, listing());
+    focusOn(next ?? list);
+  }
+  list.addEventListener("memory", changed);
+
+  const add = async () => (await editMemory(api, { agent_id: params.agent })) && go("memories", { agent: params.agent });
+  const onchange = (event) => go("memories", { agent: event.target.value, q: filter.value });
+  const views = [option("", "Shared only"), agents.map((agent) => option(agent, agent, params.agent))];
+  return [
+    heading("Memories", "What is worth knowing next time.", !grant.read_only && button("New memory", add, ".primary", { id: "new" })),
+    el(
+      "div.row.bottom",
+      {},
+      field("Filter", filter, ".grow"),
+      agents.length > 0 && field("As seen by agent", el("select", { id: "agent", onchange }, views), ".medium"),
+    ),
+    fill(list, listing()),
+  ];
+}
+
+const sourceLink = (source) => source && el("a", { href: placeOf(source) }, "source in ", stored("span", source.session_id));
+const valueOf = ({ value }) => folded(valueText(value), typeof value === "string" ? "p.text" : "p.text.code");
+
+function memoryRow(memory, api) {
+  const { key, kind, origin, pinned, agent_id, expires_at } = memory;
+  const tell = (after) => row.dispatchEvent(new CustomEvent("memory", { bubbles: true, detail: { before: memory, after } }));
+  const actions = [
+    button(pinned ? "Unpin" : "Pin", () => setPinned(api, memory, !pinned).then(tell, (error) => toast(error.message)), ".quiet"),
+    button("Edit", () => editMemory(api, memory).then((saved) => saved && tell(saved)), ".quiet"),
+    button("Delete", () => forgetMemory(api, memory).then((gone) => gone && tell(null)), ".quiet.risky"),
+  ];
+  const name = el(
+    "div.row",
+    {},
+    stored("strong.key", key),
+    pinned && badge("pinned", "good"),
+    badge(kind),
+    agent_id && badge(`private to ${agent_id}`, "warn"),
+  );
+  const earlier = el("div", { hidden: true });
+  const toggle = button("History", () => {
+    earlier.hidden = !earlier.hidden;
+    toggle.setAttribute("aria-expanded", !earlier.hidden);
+    if (!earlier.hidden) load(earlier, () => timeline(api, memory));
+  }, ".plain", { "aria-expanded": "false" });
+  const about = el(
+    "div.meta",
+    {},
+    el("span", {}, `${ORIGINS[origin] ?? origin}, ${day(memory.valid_from)}`),
+    expires_at && el("span", {}, `expires ${moment(expires_at)}`),
+    sourceLink(memory.source),
+    toggle,
+  );
+  const top = el("div.spread", {}, name, !grant.read_only && el("div.row.close", {}, actions));
+  const row = el("li.memory", {}, top, valueOf(memory), about, earlier);
+  return row;
+}
+
+async function timeline(api, { key, agent_id }) {
+  const { memories } = await api.get(["memories", key, "history"], { agent_id }, parseExactly);
+  const row = (each) => {
+    const held = `${moment(each.valid_from)} to ${each.valid_to ? moment(each.valid_to) : "now"}`;
+    const about = el("div.meta", {}, el("span", {}, held), el("span", {}, ORIGINS[each.origin]), sourceLink(each.source));
+    return el("li", {}, about, valueOf(each));
+  };
+  return longList(memories.reverse(), row, "ol.timeline");
+}

@@ -1,0 +1,77 @@
+// Writes, pins and deletes memories.
+
+import { ApiError, parseExactly } from "../api.js";
+import { confirmDeletion, dialog, toast } from "../dialogs.js";
+import { el } from "../dom.js";
+import { shorten } from "../format.js";
+import { field } from "../parts.js";
+
+export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+/** A write replaces the whole memory, so what is not being changed is sent again, the time left to live included. */
+function save(api, { key, value, kind, pinned, agent_id, expires_at }) {
+  const ttl_seconds = expires_at ? Math.max(1, (Date.parse(expires_at) - Date.now()) / 1000) : null;
+  const body = { value, kind, pinned, agent_id, ttl_seconds };
+  return api.write("PUT", ["memories", key], { body, parse: parseExactly });
+}
+
+const current = (api, { key, agent_id }) => api.get(["memories", key], { agent_id }, parseExactly);
+
+/** It is read again first, or pinning would put back a value that an agent has changed since the list was drawn. */
+export async function setPinned(api, memory, pinned) {
+  const saved = await save(api, { ...(await current(api, memory)), pinned });
+  toast(pinned ? "Pinned. It is now in every context." : "Unpinned. It is now brought in by relevance.");
+  return saved;
+}
+
+async function requireFree(api, memory) {
+  const taken = await current(api, memory).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  if (taken && taken.agent_id === (memory.agent_id ?? null)) {
+    throw new ApiError(409, "This key has a value already. Edit that memory, or choose another key.");
+  }
+}
+
+function parsed(text) {
+  try {
+    return parseExactly(text);
+  } catch (error) {
+    throw new ApiError(422, `The value is not JSON (${error.message}). Mend it, or untick “The value is JSON”.`);
+  }
+}
+
+const tick = (name, label, checked) => el("label.tick", {}, el("input", { type: "checkbox", name, checked }), label);
+
+/** A memory without a key is a new one. Resolves to what was saved, if anything was. */
+export async function editMemory(api, memory) {
+  const { key, value = "", kind = "note", pinned = false } = memory;
+  const text = el("textarea", { rows: 5, required: true, autofocus: Boolean(key) }, valueText(value));
+  const body = [
+    el(
+      "div.row",
+      {},
+      field("Key", el("input", { name: "key", value: key, required: true, readonly: Boolean(key), autocomplete: "off" }), ".grow"),
+      field("Kind", el("input", { name: "kind", value: kind, required: true }), ".short"),
+    ),
+    field("Value", text),
+    tick("json", "The value is JSON", typeof value !== "string"),
+    tick("pinned", "Pinned: in every context", pinned),
+  ];
+  let saved;
+  const act = async (typed) => {
+    const value = typed.json ? parsed(text.value) : text.value;
+    const changed = { ...memory, key: typed.key, kind: typed.kind, pinned: Boolean(typed.pinned), value };
+    if (!key) await requireFree(api, changed);
+    saved = await save(api, changed);
+    toast("Saved.");
+  };
+  await dialog({ title: key ? "Edit memory" : "New memory", body, verb: "Save", act });
+  return saved;
+}
+
+export async function forgetMemory(api, { key, value, agent_id }) {
+  const consequence = "Its earlier values go too. A message that it came from stays, and can still be recalled.";
+  const act = () => api.write("DELETE", ["memories", key], { query: { agent_id } });
+  const gone = await confirmDeletion("memory", `${key}: ${shorten(valueText(value), 200)}`, consequence, act);
+  if (gone) toast("The memory is deleted.");
+  return gone;
+}

@@ -1,0 +1,84 @@
+"""The inspector's queries. They only read, and each returns a bounded number of rows."""
+
+import json
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select, union
+
+from longthread.records.inspection import Entity, Task
+from longthread.store.schema import memories, mentions, messages, sessions, states
+
+
+def seq_of(connection: Connection, session_pk: int, message_id: str) -> int | None:
+    query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
+    seq: int | None = connection.scalar(query)
+    return seq
+
+
+def seqs_before(connection: Connection, session_pk: int, seq: int, limit: int) -> list[int]:
+    """Deleting leaves gaps, so a page cannot be worked out by subtraction."""
+    query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.seq < seq)
+    return sorted(connection.scalars(query.order_by(messages.c.seq.desc()).limit(limit)))
+
+
+def seqs_after(connection: Connection, session_pk: int, seq: int, limit: int) -> list[int]:
+    query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.seq > seq)
+    return list(connection.scalars(query.order_by(messages.c.seq).limit(limit)))
+
+
+def count_outside(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> tuple[int, int]:
+    sides = func.count().filter(messages.c.seq < first_seq), func.count().filter(messages.c.seq > last_seq)
+    earlier, later = connection.execute(select(*sides).where(messages.c.session_pk == session_pk)).one()
+    return earlier, later
+
+
+def commonest_entities(connection: Connection, user_pk: int, containing: str, limit: int) -> list[Entity]:
+    """One pass over the user's part of the mentions' primary key."""
+    query = select(mentions.c.entity, func.count()).where(mentions.c.user_pk == user_pk).group_by(mentions.c.entity)
+    if containing:
+        query = query.where(mentions.c.entity.contains(containing, autoescape=True))
+    rows = connection.execute(query.order_by(func.count().desc(), mentions.c.entity).limit(limit))
+    return [Entity(name=name, mentions=count) for name, count in rows]
+
+
+def count_mentions(connection: Connection, user_pk: int, entity: str) -> int:
+    query = select(func.count()).where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
+    return connection.scalar(query) or 0
+
+
+def entities_beside(connection: Connection, entity: str, chunk_pks: Sequence[int], limit: int) -> list[Entity]:
+    query = select(mentions.c.entity, func.count()).where(mentions.c.chunk_pk.in_(chunk_pks))
+    query = query.where(mentions.c.entity != entity).group_by(mentions.c.entity)
+    rows = connection.execute(query.order_by(func.count().desc(), mentions.c.entity).limit(limit))
+    return [Entity(name=name, mentions=count) for name, count in rows]
+
+
+def latest_tasks(connection: Connection, user_pk: int, limit: int) -> list[Task]:
+    latest = (
+        select(states.c.session_pk, states.c.agent_id, func.max(states.c.version).label("version"))
+        .join(sessions)
+        .where(sessions.c.user_pk == user_pk)
+        .group_by(states.c.session_pk, states.c.agent_id)
+        .subquery()
+    )
+    query = select(states, sessions.c.id, sessions.c.title).select_from(states.join(sessions))
+    query = query.where(*(states.c[column.name] == column for column in latest.c))
+    return [
+        Task(
+            session_id=row.id,
+            title=row.title,
+            agent_id=row.agent_id or None,
+            version=row.version,
+            goal=json.loads(row.fields).get("goal"),
+            updated_at=row.updated_at,
+        )
+        for row in connection.execute(query.order_by(states.c.updated_at.desc(), states.c.pk.desc()).limit(limit))
+    ]
+
+
+def agent_ids(connection: Connection, user_pk: int, limit: int) -> list[str]:
+    both = union(
+        select(memories.c.agent_id).where(memories.c.user_pk == user_pk, memories.c.agent_id != ""),
+        select(states.c.agent_id).join(sessions).where(sessions.c.user_pk == user_pk, states.c.agent_id != ""),
+    )
+    return list(connection.scalars(both.order_by("agent_id").limit(limit)))

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import tempfile
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from longthread.cli.target import DATA_DIR_HELP
@@ -131,10 +132,10 @@ def _load_embedder(settings: "Settings") -> "Embedder":
 def _serve(memory: "Longthread", listener: socket.socket, host: str) -> None:
     import uvicorn
 
-    from longthread.language.tokens import token_counter
     from longthread.server.app import create_app
 
-    token_counter(memory.settings.encoding)
+    with suppress(UnavailableError):  # `_load_embedder` has said so
+        memory.prepare()
     config = uvicorn.Config(
         create_app(memory),
         log_config=None,

@@ -59,6 +59,9 @@ class Metrics:
             yield GaugeMetricFamily(
                 "longthread_backlog_wait_seconds", "The longest wait of a live write's job.", queue.live_wait_seconds
             )
+            yield GaugeMetricFamily(
+                "longthread_deletions_pending", "Deletions whose vectors are still in the index.", queue.unswept
+            )
 
     def _stages(self, milliseconds: Mapping[str, float]) -> None:
         for stage, spent in milliseconds.items():

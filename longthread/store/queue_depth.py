@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, func, select
 
+from longthread.store import erasure
 from longthread.store.schema import jobs
 
 
@@ -14,6 +15,8 @@ class QueueDepth:
     """By kind and state."""
     live_wait_seconds: float
     """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
+    unswept: int
+    """Deletions whose points are still in the index."""
 
     def count(self, state: str) -> int:
         return sum(number for (_, each), number in self.jobs.items() if each == state)
@@ -28,4 +31,5 @@ def queue_depth(connection: Connection) -> QueueDepth:
         counts[row.kind, row.state] = counts.get((row.kind, row.state), 0) + row.jobs
         if not row.background and row.state != "failed":
             oldest = min(oldest, row.due_at)
-    return QueueDepth(counts, (now - oldest).total_seconds())
+    unswept = sum(not note.swept for note in erasure.notes(connection).values())
+    return QueueDepth(counts, (now - oldest).total_seconds(), unswept)

@@ -19,9 +19,10 @@ class Sessions:
         if args.json:
             show_json({"sessions": sessions, "next_cursor": None})
             return 0
+        show_notices([] if sessions else [f"The user {args.user!r} has no sessions."])
         for each in sessions:
-            latest = each.last_message_at or each.created_at
-            show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {each.title or ''}".rstrip())
+            latest, title = each.last_message_at or each.created_at, " ".join((each.title or "").split())
+            show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {title}".rstrip())
         return 0
 
 

@@ -50,9 +50,9 @@ class Memories:
         expiry = None if ttl is None else now + timedelta(seconds=ttl)
         with self._core.write() as connection:
             user_pk = self._core.ensure_user(connection, user_id)
-            earlier = memories.timeline(connection, user_pk, check_id(key, "key"), write.agent_id)
+            earlier = memories.latest_change(connection, user_pk, check_id(key, "key"), write.agent_id)
             # A distilled value has its message's date, which a client's clock may have put ahead of ours.
-            since = write.valid_from or max([now, *(each.memory.valid_from for each in earlier)])
+            since = write.valid_from or max(now, earlier or now)
             entry = Entry(key, write.value, write.kind, "written", since, expiry, write.pinned, write.agent_id)
             memory = memories.add(connection, user_pk, entry)
             if earlier and write.agent_id is None:

@@ -2,7 +2,7 @@
 
 import builtins
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,10 +11,12 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.facade.core import Core
 from longthread.ingest import writing
+from longthread.ingest.state_changes import check_size, fields_of
 from longthread.language.tokens import token_counter
 from longthread.records.base import Page, parse, storable
 from longthread.records.messages import Added
-from longthread.records.sessions import NewSession, Session, Snapshot
+from longthread.records.sessions import MAX_TITLE_CHARS, NewSession, Session, Snapshot
+from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 from longthread.store import history, jobs, sessions, states, summaries
 from longthread.store.jobs import Work
@@ -82,7 +84,7 @@ class Sessions:
                     f"session_id: {target.id!r} holds another conversation. Load this under a new id.",
                     field="session_id",
                 )
-            added = 0
+            added = len(history.unseen(connection, target.pk, drafts))
             if len(drafts) >= len(stored):
                 sessions.set_closed(connection, target.pk, None)
                 added = self._fill(connection, user_id, target.id, snapshot, drafts)
@@ -100,9 +102,8 @@ class Sessions:
         session = self._core.require_session(connection, user_id, session_id)
         added = writing.append(connection, session, drafts, background=False)
         if snapshot.session.title is not None:
-            sessions.set_title(connection, session.pk, snapshot.session.title)
-        for state in snapshot.states:
-            states.add(connection, session.pk, state)
+            sessions.set_title(connection, session.pk, snapshot.session.title[:MAX_TITLE_CHARS])
+        _load_states(connection, session, snapshot.states)
         if added and snapshot.summaries:
             seqs = history.positions(connection, session.pk)
             nodes = [_node(summary, session, seqs) for summary in snapshot.summaries if summary.scope != "user"]
@@ -110,6 +111,20 @@ class Sessions:
             summaries.add(connection, session.user_pk, [*{(n.scope, n.level, n.first_seq): n for n in nodes}.values()])
             jobs.enqueue_once(connection, "summarise_user", Work(session.user_pk))
         return added
+
+
+def _load_states(connection: Connection, session: Row[Any], versions: Sequence[StateVersion]) -> None:
+    """Each owner's versions must continue those stored, so that no state is mixed with another or silently lost."""
+    stored = {(each.agent_id, each.version): fields_of(each) for each in states.of_all_agents(connection, session.pk)}
+    for state in sorted(versions, key=lambda each: each.version):
+        check_size(fields := fields_of(state))
+        if state.version != 1 and (state.agent_id, state.version - 1) not in stored:
+            raise InvalidInputError("states: each agent's versions must count up from 1", field="states")
+        if stored.setdefault((state.agent_id, state.version), fields) != fields:
+            raise ConflictError(
+                f"session_id: {session.id!r} holds another task state. Load this under a new id.", field="session_id"
+            )
+        states.add(connection, session.pk, state)
 
 
 def _node(summary: Summary, session: Row[Any], seqs: Mapping[str, int]) -> Node:

@@ -16,7 +16,7 @@ from longthread.language.tokens import token_counter
 from longthread.records.base import storable
 from longthread.records.messages import Turn
 from longthread.records.summaries import CompactionPolicy, Excerpt, Stretch, Summariser
-from longthread.store import history, jobs, sessions, summaries
+from longthread.store import fallbacks, history, jobs, sessions, summaries
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.summaries import Node
@@ -44,8 +44,8 @@ class Compactor:
         assert session_pk is not None
         with self.database.read() as connection:
             tops = summaries.frontier(connection, session_pk)
-        covered = tops[-1].last_seq if tops else 0
-        stretches = self._stretches(session_pk, covered, to_the_end)
+        built_on = list(tops)
+        stretches = self._stretches(session_pk, tops[-1].last_seq if tops else 0, to_the_end)
         turns = next(stretches, None)
         if turns is None:
             return lambda connection: None
@@ -60,7 +60,8 @@ class Compactor:
 
         def commit(connection: Connection) -> None:
             sessions.session_by_pk(connection, session_pk, lock=True)
-            overtaken = summaries.covered_until(connection, session_pk) != covered
+            overtaken = summaries.frontier(connection, session_pk) != built_on
+            self._note_fallback(connection)
             if not overtaken:
                 summaries.add(connection, work.user_pk, made)
             if more or overtaken:
@@ -77,7 +78,19 @@ class Compactor:
             return lambda connection: None
         whole = self._rolled_up(list(parts.values()), "user")
         node = replace(whole, session_pk=None, first_seq=0, last_seq=0, sources=list(parts))
-        return lambda connection: summaries.add(connection, work.user_pk, [node])
+
+        def commit(connection: Connection) -> None:
+            # If a session's summary was replaced or erased meanwhile, this one may hold what is gone.
+            if summaries.across_sessions(connection, work.user_pk, _SESSIONS_READ) == parts:
+                summaries.add(connection, work.user_pk, [node])
+            else:
+                jobs.enqueue_once(connection, "summarise_user", work)
+            self._note_fallback(connection)
+
+        return commit
+
+    def _note_fallback(self, connection: Connection) -> None:
+        fallbacks.record(connection, "summaries", self.llm.notice("summaries") if self.llm else None)
 
     def _stretches(self, session_pk: int, after: int, to_the_end: bool) -> Iterator[list[Turn]]:
         with self.database.read() as connection:

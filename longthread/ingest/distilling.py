@@ -13,10 +13,11 @@ from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
 from longthread.language.facts.own_words import own_sentences
 from longthread.language.llm import Llm, json_object
+from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
 from longthread.records.base import storable
 from longthread.records.messages import Turn
-from longthread.store import history, jobs, memories
+from longthread.store import fallbacks, history, jobs, memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry, Stored
@@ -24,6 +25,11 @@ from longthread.store.memories import Entry, Stored
 _KINDS = ("fact", "preference", "instruction")
 _CALL_CHARS, _TURN_CHARS, _MEMORY_CHARS = 6000, 2000, 400
 _KNOWN_READ, _KNOWN_SHOWN = 1000, 30
+_ASKING = re.compile(r"[?？]|[吗呢]\W{0,3}$")
+_IF = re.compile(r"^\W{0,3}(?:(?:what |even )?if|suppose|imagine|i wish)\b|如果|假如|要是|假设", re.IGNORECASE)
+
+_Judged = tuple[Entry, str]
+"""A memory in the LLM's words, and the quotation that it rests on."""
 
 _INSTRUCTIONS = """\
 You keep long-term memories about a user. From the numbered messages, take only lasting facts about the user, their \
@@ -52,13 +58,11 @@ class Distiller:
                 ttl = self.ttl_seconds.get(entry.kind)
                 expiry = None if ttl is None else entry.valid_from + timedelta(seconds=ttl)
                 # Once the caller has taken a key over, to pin or correct it, the same words do not take it back.
-                if all(
-                    each.memory.origin != "written"
-                    for each in memories.timeline(connection, work.user_pk, entry.key, None)
-                ):
+                if not memories.was_written(connection, work.user_pk, entry.key):
                     memories.add(connection, work.user_pk, replace(entry, expires_at=expiry))
             if entries:
                 memories_changed(connection, work.user_pk, work.background)
+            fallbacks.record(connection, "facts", self.llm.notice("facts") if self.llm else None)
 
         return commit
 
@@ -70,8 +74,10 @@ class Distiller:
             stored = memories.latest_shared(connection, user_pk, _KNOWN_READ, written=False)
         known = _texts(stored)
         for said in _calls(turns):
-            found = _by_llm(self.llm, said, known)
-            found = list(_quoted([turn for turn, _ in said])) if found is None else found
+            judged = _by_llm(self.llm, said, known) or []
+            # The rules are seldom wrong, so what they find and the LLM passes over is kept: it can only add.
+            plain = [entry for entry in _quoted([turn for turn, _ in said]) if not _covered(entry, judged)]
+            found = [*(entry for entry, _ in judged), *plain]
             known.update((entry.key, entry.value) for entry in found)
             yield from found
 
@@ -100,6 +106,11 @@ def _quoted(turns: Sequence[Turn]) -> Iterator[Entry]:
             )  # fmt: skip
 
 
+def _covered(entry: Entry, judged: Sequence[_Judged]) -> bool:
+    quotes = (quote.rstrip(".!。！") for other, quote in judged if other.message_pk == entry.message_pk)
+    return any(quote in entry.value or entry.value.rstrip(".!。！") in quote for quote in quotes)
+
+
 def _calls(turns: Sequence[Turn]) -> Iterator[list[tuple[Turn, str]]]:
     """The user's own words, without what they pasted, in groups that suit one call."""
     group: list[tuple[Turn, str]] = []
@@ -114,13 +125,13 @@ def _calls(turns: Sequence[Turn]) -> Iterator[list[tuple[Turn, str]]]:
         yield group
 
 
-def _by_llm(llm: Llm, said: Sequence[tuple[Turn, str]], known: Mapping[str, str]) -> list[Entry] | None:
+def _by_llm(llm: Llm, said: Sequence[tuple[Turn, str]], known: Mapping[str, str]) -> list[_Judged] | None:
     topic = set(terms(" ".join(text for _, text in said)))
     shown = sorted(known, key=lambda key: -len(topic.intersection(terms(known[key]))))[:_KNOWN_SHOWN]
     lines = ["Known memories:", *(f"{key}: {known[key]}" for key in shown), "", "Messages:"]
     lines += [f"{number}. {text}" for number, (_, text) in enumerate(said, 1)]
 
-    def read(answer: str) -> list[Entry]:
+    def read(answer: str) -> list[_Judged]:
         items = json_object(answer).get("memories")
         if not isinstance(items, list):
             raise ValueError("no list of memories")
@@ -132,8 +143,8 @@ def _by_llm(llm: Llm, said: Sequence[tuple[Turn, str]], known: Mapping[str, str]
     return llm.attempt("facts", _INSTRUCTIONS, "\n".join(lines), read, max_tokens=1000)
 
 
-def _checked(item: Any, said: Sequence[tuple[Turn, str]], known: Sequence[str]) -> Entry | None:
-    """A memory counts only if it rests on words that are really in the message, and are no question."""
+def _checked(item: Any, said: Sequence[tuple[Turn, str]], known: Sequence[str]) -> _Judged | None:
+    """A memory counts only if it rests on words that the user really asserted, and is about them."""
     match item:
         case {"message": int(number), "quote": str(quote), "kind": str(kind), "text": str(text)} if (
             0 < number <= len(said) and kind in _KINDS and 0 < len(text.strip()) <= _MEMORY_CHARS
@@ -141,11 +152,13 @@ def _checked(item: Any, said: Sequence[tuple[Turn, str]], known: Sequence[str]) 
             turn, own = said[number - 1]
             quote = quote.strip()
             at = own.find(quote)
-            if at < 0 or not terms(quote) or re.match(r"[^.!。！]*[?？]", own[at + len(quote) - 1 :]):
+            if at < 0 or set(terms(quote)).isdisjoint(terms(text)):
+                return None
+            sentence = next(own[start:end] for start, end in sentence_spans(own) if end > at)
+            if _ASKING.search(sentence) or _ASKING.search(quote) or (kind != "instruction" and _IF.search(sentence)):
                 return None
             key = item["replaces"] if item.get("replaces") in known else _key(quote)
             limit = next((found.condition for found in statements(quote)), None)
-            return Entry(
-                key, storable(text.strip()), kind, "llm", turn.created_at, message_pk=turn.pk, applies_when=limit
-            )
+            value = storable(text.strip())
+            return Entry(key, value, kind, "llm", turn.created_at, message_pk=turn.pk, applies_when=limit), quote
     return None

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from longthread.errors import InvalidInputError
 from longthread.ingest.worker import Commit
 from longthread.language.facts import profile_fields, statements
 from longthread.language.llm import Llm, json_object
+from longthread.language.terms import terms
 from longthread.records.base import to_json
 from longthread.records.memories import Profile, bounded_json, value_text
-from longthread.store import memories
+from longthread.store import fallbacks, memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
@@ -25,6 +26,10 @@ DEFAULT_SCHEMA: dict[str, Any] = {
         **{name: {"type": "array", "items": {"type": "string"}} for name in ("preferences", "instructions")},
     },
 }
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,),
+    "array": (list,), "object": (dict,), "null": (type(None),),
+}  # fmt: skip
 _MEMORIES_READ, _LLM_MEMORIES, _LIST_ITEMS = 2000, 100, 10
 _INSTRUCTIONS = (
     "Fill in a profile of a user from their dated memories, where the later one holds. Use only what the memories say, "
@@ -47,7 +52,7 @@ def check_schema(schema: Any) -> None:
 def current_profile(connection: Connection, user_pk: int | None) -> Profile:
     """The LLM's, if it has made one. The built-in one is cheap enough to be always up to date."""
     row = memories.get_profile(connection, user_pk)
-    schema = json.loads(row.json_schema) if row and row.json_schema else DEFAULT_SCHEMA
+    schema = _schema(row)
     if row and row.value and row.method == "llm":
         return Profile(profile=json.loads(row.value), method="llm", json_schema=schema)
     return Profile(profile=_built_in(_known(connection, user_pk), schema), method="built-in", json_schema=schema)
@@ -60,7 +65,7 @@ class Profiler:
 
     def update(self, work: Work) -> Commit:
         with self.database.read() as connection:
-            schema = current_profile(connection, work.user_pk).json_schema
+            schema = _schema(memories.get_profile(connection, work.user_pk))
             # The stored profile outlives a request, so it takes nothing that will expire.
             known = [each for each in _known(connection, work.user_pk) if each.memory.expires_at is None]
         by_llm = _by_llm(self.llm, known, schema) if self.llm and known else None
@@ -68,10 +73,17 @@ class Profiler:
 
         def commit(connection: Connection) -> None:
             points = [each.point for each in known]
-            if len(memories.by_points(connection, work.user_pk, None, points)) == len(known):  # none was forgotten
+            # Whatever forgot or replaced a memory meanwhile, or set another schema, has queued this job again.
+            unchanged = len(memories.current_points(connection, work.user_pk, None, points)) == len(known)
+            if unchanged and _schema(memories.get_profile(connection, work.user_pk)) == schema:
                 memories.set_profile(connection, work.user_pk, value=to_json(value), method=method)
+            fallbacks.record(connection, "profile", self.llm.notice("profile") if self.llm else None)
 
         return commit
+
+
+def _schema(row: Row[Any] | None) -> dict[str, Any]:
+    return dict(json.loads(row.json_schema)) if row and row.json_schema else DEFAULT_SCHEMA
 
 
 def _known(connection: Connection, user_pk: int | None) -> list[Stored]:
@@ -91,14 +103,26 @@ def _shaped(values: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _built_in(known: list[Stored], schema: dict[str, Any]) -> dict[str, Any]:
+    lists = [
+        (f"{kind}s", [value_text(each.memory.value) for each in known if each.memory.kind == kind][:_LIST_ITEMS])
+        for kind in ("preference", "instruction")
+    ]
     values: dict[str, Any] = {}
-    for name, value in _fields(known):
-        values.setdefault(name, value)
-    for kind in ("preference", "instruction"):
-        values.setdefault(
-            f"{kind}s", [value_text(e.memory.value) for e in known if e.memory.kind == kind][:_LIST_ITEMS]
-        )
+    for name, value in [*_fields(known), *lists]:
+        if name in schema["properties"] and name not in values:
+            fitting = [each for each in (value, [value]) if _has_type(each, schema["properties"][name])]
+            values.update((name, each) for each in fitting[:1])
     return _shaped(values, schema)
+
+
+def _has_type(value: Any, schema: Any) -> bool:
+    """A memory may hold any JSON, but the profile keeps its shape."""
+    if not isinstance(schema, dict) or "type" not in schema:
+        return True
+    allowed = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+    if not any(type(value) in _PYTHON_TYPES[name] for name in allowed):
+        return False
+    return not isinstance(value, list) or all(_has_type(item, schema.get("items")) for item in value)
 
 
 def _fields(known: list[Stored]) -> Iterator[tuple[str, Any]]:
@@ -108,6 +132,14 @@ def _fields(known: list[Stored]) -> Iterator[tuple[str, Any]]:
         elif each.memory.kind == "fact":
             for statement in statements(each.searched):
                 yield from profile_fields(statement).items()
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _strings(child)
 
 
 def _by_llm(llm: Llm, known: list[Stored], schema: dict[str, Any]) -> dict[str, Any] | None:
@@ -125,6 +157,8 @@ def _by_llm(llm: Llm, known: list[Stored], schema: dict[str, Any]) -> dict[str, 
             raise ValueError("does not follow the schema") from error
         if not found:
             raise ValueError("has no property of the schema")
+        if (words := set(terms(" ".join(_strings(found))))) and 2 * len(words - set(terms(lines))) > len(words):
+            raise ValueError("says what the memories do not")
         return _shaped(found, schema)
 
     chosen = sorted(known[:_LLM_MEMORIES], key=lambda each: each.memory.valid_from)

@@ -24,12 +24,16 @@ def patched(state: StateFields, patch: StatePatch) -> dict[str, Any]:
         fields[name] = _added(kept, patch.add.get(name, ()))
         if len(fields[name]) > MAX_ITEMS:
             raise InvalidInputError(f"{name}: holds at most {MAX_ITEMS} items. Remove or merge some.", field=name)
+    check_size(fields)
+    return fields
+
+
+def check_size(fields: dict[str, Any]) -> None:
     if len(to_json(fields)) > MAX_STATE_CHARS:
         largest = max(fields, key=lambda name: len(to_json(fields[name])))
         raise InvalidInputError(
             f"{largest}: the state would be over {MAX_STATE_CHARS:,} characters. Remove or merge items.", field=largest
         )
-    return fields
 
 
 def differences(old: StateFields, new: StateFields) -> dict[str, Change]:

@@ -35,12 +35,15 @@ class Llm:
         self._url = f"{(settings.llm_base_url or '').rstrip('/')}/chat/completions"
         self._http = httpx.Client(headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {})
         self._limit_field = "max_tokens"
-        self._resting = (0.0, "")
+        self._resting = {False: (0.0, ""), True: (0.0, "")}  # by `hurry`: until when, and why
         self._failures: dict[LlmTask, str] = {}
 
     def notices(self) -> list[str]:
         """One for each task whose latest call failed."""
-        return [f"The built-in path answered for {task}. {cause}" for task, cause in sorted(self._failures.items())]
+        return [notice for _, notice in sorted(self._failures.items())]
+
+    def notice(self, task: LlmTask) -> str | None:
+        return self._failures.get(task)
 
     def attempt(
         self, task: LlmTask, system: str, user: str, read: Callable[[str], T], *, max_tokens: int, hurry: bool = False
@@ -55,9 +58,11 @@ class Llm:
         try:
             result = read(self._call(messages, max_tokens, hurry))
         except (UnavailableError, ValueError) as error:
-            unusable = "The LLM's answer was not in the form asked for."
-            self._failures[task] = str(error) if isinstance(error, UnavailableError) else unusable
-            log.warning("The built-in path answered for %s. %s", task, self._failures[task])
+            cause = error if isinstance(error, UnavailableError) else "The LLM's answer was not in the form asked for."
+            notice = f"The built-in path answered for {task}. {cause}"
+            if notice != self.notice(task):
+                log.warning("%s", notice)
+            self._failures[task] = notice
             return None
         self._failures.pop(task, None)
         return result
@@ -73,7 +78,7 @@ class Llm:
         self._http.close()
 
     def _call(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, hurry: bool) -> str:
-        until, cause = self._resting
+        until, cause = max(self._resting[False], self._resting[hurry])
         if time.monotonic() < until:
             raise UnavailableError(cause)
         for attempt in range(1 if hurry else _ATTEMPTS):
@@ -85,8 +90,8 @@ class Llm:
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
                 cause = f"The LLM did not answer ({why}). Check LONGTHREAD_LLM_BASE_URL."
-        if not hurry:  # a model too slow for a waiting request may still do for the background
-            self._resting = (time.monotonic() + _REST_SECONDS, cause)
+        # Kept apart, because a model too slow for a waiting request may still do for the background.
+        self._resting[hurry] = (time.monotonic() + _REST_SECONDS, cause)
         raise UnavailableError(cause)
 
     def _post(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:

@@ -85,6 +85,9 @@ def _line(text: str, sentence: str, weight: float) -> _Line:
 
 def by_llm(llm: Llm, excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter) -> str | None:
     """None if the LLM fails, or answers with something that is not about these excerpts."""
+    excerpts = [excerpt for excerpt in excerpts if excerpt.role not in ("system", "developer")]
+    if not excerpts:
+        return None
     each = max(_LLM_INPUT_TOKENS // len(excerpts), 20)
     whole = sum(len(excerpt.text.encode()) for excerpt in excerpts) <= 5 * _LLM_INPUT_TOKENS
     source = "\n".join(
@@ -92,7 +95,9 @@ def by_llm(llm: Llm, excerpts: Sequence[Excerpt], max_tokens: int, counter: Toke
     )
 
     def grounded(answer: str) -> str:
-        said = set(terms(answer))
+        said = set(words := terms(answer))
+        if len(words) > 3 * len(said):
+            raise ValueError("goes round in circles")
         if len(said) < 3 or len(said.intersection(terms(source))) < 0.3 * len(said):
             raise ValueError("not a summary of the source")
         return answer

@@ -1,6 +1,7 @@
 """Chat messages, as callers send them and as they are stored."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +17,7 @@ MAX_MESSAGE_CHARS = 32_000_000
 Role = Literal["system", "developer", "user", "assistant", "tool", "function"]
 
 _LONGEST_SPEAKER = 80
+_INLINE_MEDIA = re.compile(r"data:(image|audio|video)/[\w.+-]{1,40};base64,[A-Za-z0-9+/=]{200,}+")
 _OURS = {"id", "created_at", "time_inferred", "machine_written"}
 _ESSENTIAL = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
 
@@ -97,7 +99,8 @@ def text_of(body: Mapping[str, Any]) -> str:
     if isinstance(body.get("function_call"), dict):
         targets.append(body["function_call"])
     lines += [f"{target.get('name')}({call_arguments(target)})" for target in targets]
-    return storable("\n".join(line for line in lines if line))
+    text = storable("\n".join(line for line in lines if line))
+    return _INLINE_MEDIA.sub(r"[\1]", text) if ";base64," in text else text
 
 
 def speaker_of(body: Mapping[str, Any]) -> str:

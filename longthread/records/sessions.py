@@ -1,16 +1,20 @@
 """Sessions, and the snapshot that carries one elsewhere."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from longthread.records.base import Identifier, Moment, Record
+from longthread.records.base import Identifier, Moment, Record, storable
 from longthread.records.messages import Message
 from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 
 MAX_TITLE_CHARS = 1000
+
+
+def _storable(title: object) -> object:
+    return storable(title) if isinstance(title, str) else title
 
 
 class Session(Record):
@@ -27,7 +31,7 @@ class Session(Record):
 class NewSession(Record):
     id: Identifier | None = None
     """Generated when absent."""
-    title: str | None = Field(None, max_length=MAX_TITLE_CHARS)
+    title: Annotated[str, Field(max_length=MAX_TITLE_CHARS), BeforeValidator(_storable)] | None = None
 
 
 class Snapshot(Record):

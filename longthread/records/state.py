@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from longthread.records.base import Identifier, Record
+from longthread.records.base import Identifier, Moment, Record
 
 MAX_ITEM_CHARS, MAX_GOAL_CHARS, MAX_LINES = 500, 2000, 8
 MAX_ITEMS = 100
@@ -30,7 +30,13 @@ def _brief(most: int, lines: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-Note = Annotated[str, Field(pattern=r"\S"), _brief(MAX_ITEM_CHARS, MAX_LINES)]
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+Note = Annotated[str, AfterValidator(_not_blank), _brief(MAX_ITEM_CHARS, MAX_LINES)]
 Goal = Annotated[str, _brief(MAX_GOAL_CHARS, 4 * MAX_LINES)]
 
 
@@ -64,6 +70,13 @@ class StateFields(Record):
     constraints: Items = []
 
 
+class PendingCall(Record):
+    id: str
+    name: str
+    arguments: str
+    message_id: str
+
+
 class StatePatch(StateFields):
     """A field that is sent replaces that field. Then `remove` and `add` apply."""
 
@@ -75,20 +88,17 @@ class StatePatch(StateFields):
     """The version this change is based on. If the state has moved on, the change is refused."""
     agent_id: Identifier | None = None
     """Change this agent's private state instead of the shared one."""
-
-
-class PendingCall(Record):
-    id: str
-    name: str
-    arguments: str
-    message_id: str
+    updated_at: datetime | None = None
+    """Read-only. Accepted, like the next, so that a state that was read can be edited and sent back."""
+    pending_tool_calls: list[PendingCall] = []
+    """Read-only: the session's messages decide."""
 
 
 class StateVersion(StateFields):
     version: int = Field(0, ge=0, lt=2**31)
     """0 until the first change."""
     agent_id: Identifier | None = None
-    updated_at: datetime | None = None
+    updated_at: Moment | None = None
 
 
 class State(StateVersion):

@@ -1,15 +1,18 @@
 """Spend the routed budget on the window, the summaries and recall, passing on what one of them leaves."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from longthread.language.tokens import TokenCounter
-from longthread.records.context import ContextRequest, Route
+from longthread.records.context import ContextRequest, Outcome, Route
 from longthread.retrieval import allocate
 from longthread.retrieval.allocate import Selection
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section
 from longthread.retrieval.summaries import SummaryReader
-from longthread.retrieval.window import Block, Window
+from longthread.retrieval.window import LARGE_RESULT_TOKENS, Block, Window
+from longthread.store.chunks import Chunk
 
 _NO_WINDOW = 2**31 - 1
 _LEAST_AFTER_STEP = 0.6
@@ -87,13 +90,26 @@ class Budgeter:
 
     def _recall(self, blocks: list[Block], room: int) -> Selection:
         ordered = allocate.prioritise(self.ranking, room, spread=self.spread)
-        return allocate.select(allocate.deduplicate(ordered, self.window.shown(blocks)), room, self.counter)
+        marks = allocate.deduplicate(ordered, self.window.shown(blocks))
+        return allocate.select(_excerpting_tools(marks), room, self.counter)
 
     def _recall_size(self, recall: Selection, blocks: list[Block]) -> int:
         """About what the same selection would take beside a wider window."""
         shown = self.window.shown(blocks)
         rest = sum(chunk.tokens for chunk in recall.chunks if shown.get(chunk.message_pk, 0) < chunk.end)
         return recall.tokens * rest // max(sum(chunk.tokens for chunk in recall.chunks), 1)
+
+
+def _excerpting_tools(marks: Mapping[Chunk, Outcome | None]) -> dict[Chunk, Outcome | None]:
+    """Of a large tool result only the best passages are recalled, or one log could fill the context."""
+    spent: Counter[int] = Counter()
+    limited = dict(marks)
+    for chunk, mark in marks.items():
+        if mark is None and chunk.role in ("tool", "function"):
+            if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS:
+                limited[chunk] = "ranked_too_low"
+            spent[chunk.message_pk] += chunk.tokens
+    return limited
 
 
 def _tokens(blocks: list[Block]) -> int:

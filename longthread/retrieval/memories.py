@@ -1,11 +1,11 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
 import json
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from longthread.language.embedding import Embedder, Vectors
+from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
@@ -21,8 +21,14 @@ from longthread.store.vectors.index import Scope, Search
 _FIRM_SHARE = 0.16
 """For the caller's memories and for instructions, under any plan: unlike a distilled fact, recall cannot stand in."""
 _HITS = 40
-_RELEVANT, _APPLIES = 2.5, 1.5
-"""How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations."""
+_SHELVES = ("written", "instruction", "distilled")
+# How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
+# Measured by benchmarks/memory_relevance.py, as (relevant ones that came, unrelated ones that came):
+#   CALIBRATION
+# A distilled fact needs more than a written one, because recall can bring its message anyway.
+_RELEVANT = {"written": 2.0, "distilled": 2.5}
+_APPLIES = 1.5
+_BEST_KEYWORD_MATCH = 5.0
 _UNRELATED = (
     "The bus was ten minutes late.", "I keep the receipts in a drawer.", "Our neighbour repainted the fence.",
     "Copper conducts heat well.", "I would rather take the stairs.", "The committee meets in the annex.",
@@ -30,7 +36,7 @@ _UNRELATED = (
     "shelf height: 180 cm", "I once owned a stamp album.", "Tides follow the moon.",
     "楼下的灯坏了。", "我把收据放在抽屉里。", "这条河冬天会结冰。", "出门记得关窗。",
 )  # fmt: skip
-_unrelated_vectors: weakref.WeakKeyDictionary[Embedder, Vectors] = weakref.WeakKeyDictionary()
+_unrelated_vectors: dict[tuple[str, int], Vectors] = {}
 
 
 @dataclass(frozen=True)
@@ -72,9 +78,7 @@ class MemoryReader:
             return Section()
         lines = self._lines(memories.pinned(self._reading.connection, self._user_pk, self._agent_id))
         section, taken = framed("memories", lines, _show, room, self._counter)
-        if missing := [line.stored.memory.key for line in lines if line.stored and line not in taken]:
-            keys = ", ".join(missing[:10]) + (", ..." if len(missing) > 10 else "")
-            self._reading.notices.append(f"{len(missing)} pinned memories did not fit in the budget: {keys}.")
+        self._report_missing("pinned", lines, taken)
         return section
 
     def relevant(self, query: Query, vectors: Vectors | None, room: int, share: int) -> Relevant:
@@ -86,9 +90,10 @@ class MemoryReader:
         with self._reading.optional("Memories were not searched."):
             scores = self._scores(self._user_pk, query, vectors)
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
-        points = [point for point, score in scores.items() if score >= _RELEVANT]
+        points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
-        found = sorted((each for each in found if _holds(each, query)), key=best_first)
+        found = [each for each in found if _holds(each, query) and scores[each.point] >= _RELEVANT[_origin(each)]]
+        found.sort(key=best_first)
         rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id), key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
         applying = [rule for rule in rules if rule.applies_when and scores.get(rule.point, 0.0) >= _APPLIES]
@@ -99,20 +104,41 @@ class MemoryReader:
         more = [*self._profile(self._user_pk), *facts]
         limit = min(kept.tokens + share, room // 4)
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
+        self._report_missing("relevant", firm, lines)
         return Relevant(section, lines, self._counter)
 
+    def _report_missing(self, which: str, wanted: Sequence[_Line], taken: Sequence[_Line]) -> None:
+        """Only the caller's own memories: what was distilled is still in the history."""
+        shown = {line.stored.pk for line in taken if line.stored}
+        left_out = [line.stored.memory for line in wanted if line.stored and line.stored.pk not in shown]
+        if keys := [memory.key for memory in left_out if memory.origin == "written"]:
+            named = ", ".join(keys[:10]) + (", ..." if len(keys) > 10 else "")
+            self._reading.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
+
+    def _search(self, user_pk: int, vector: dict[int, float] | Vectors) -> dict[int, float]:
+        connection, index = self._reading.connection, self._reading.index
+        scopes = [Scope(user_pk, role=shelf, author="memory") for shelf in _SHELVES]
+        hits = index.search([Search(vector, scope, _HITS) for scope in scopes])
+        for scope, found in zip(scopes, hits, strict=True):
+            # Replaced values, expired ones and other agents' stay in the index, where they can fill a whole page.
+            if (
+                len(found) == _HITS
+                and len(memories.current_points(connection, user_pk, self._agent_id, found)) < _HITS // 2
+                and (current := memories.current_points(connection, user_pk, self._agent_id))
+            ):
+                found.update(index.search([Search(vector, replace(scope, pks=current), _HITS)])[0])
+        return {point: score for found in hits for point, score in found.items()}
+
     def _scores(self, user_pk: int, query: Query, vectors: Vectors | None) -> dict[int, float]:
-        scopes = [Scope(user_pk, role=shelf, author="memory") for shelf in ("written", "instruction", "distilled")]
         keywords = query_vector(term for term in terms(query.texts[0]) if len(term) > 1)
-        hits = self._reading.index.search([Search(keywords, each, _HITS) for each in scopes]) if keywords else []
-        matched = {point: score for found in hits for point, score in found.items()}
+        matched = self._search(user_pk, keywords) if keywords else {}
         # A shared word is enough if it is the best match there is, or close to it.
-        scores = {point: 2 * _RELEVANT * score / max(matched.values()) for point, score in matched.items()}
+        best = max(matched.values(), default=0.0) or 1.0
+        scores = {point: _BEST_KEYWORD_MATCH * score / best for point, score in matched.items()}
         if vectors is None:
             return scores
-        hits = self._reading.index.search([Search(vectors[0], each, _HITS) for each in scopes])
-        if alike := {point: score for found in hits for point, score in found.items()}:
-            chance = _unrelated(self._reading.embedder) @ vectors[0]
+        if alike := self._search(user_pk, vectors[0]):
+            chance = _unrelated(self._reading.embedder, len(vectors[0])) @ vectors[0]
             mean, spread = float(chance.mean()), max(float(chance.std()), 0.02)
             for point, score in alike.items():
                 by_meaning = (score - mean) / spread
@@ -134,11 +160,15 @@ class MemoryReader:
         return [_Line(_text(each), each) for each in visible]
 
 
-def _unrelated(embedder: Embedder) -> Vectors:
+def _unrelated(embedder: Embedder, width: int) -> Vectors:
     """Every model has its own idea of a high cosine. These sentences show what chance looks like."""
-    if embedder not in _unrelated_vectors:
-        _unrelated_vectors[embedder] = embedder.embed(_UNRELATED)
-    return _unrelated_vectors[embedder]
+    if (space := (embedder.name, width)) not in _unrelated_vectors:
+        _unrelated_vectors[space] = embedder.embed(_UNRELATED)
+    return _unrelated_vectors[space]
+
+
+def _origin(stored: Stored) -> str:
+    return "written" if stored.memory.origin == "written" else "distilled"
 
 
 def _holds(stored: Stored, query: Query) -> bool:
@@ -157,7 +187,7 @@ def _alternating(*groups: Sequence[Stored]) -> Iterator[Stored]:
 def _text(stored: Stored) -> str:
     memory = stored.memory
     days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
-    value = value_text(memory.value).replace("\n", "\n  ")
+    value = indented(value_text(memory.value))
     if memory.origin == "written":
         return f"{days} {memory.key}: {value}"
     return f'{days} {stored.speaker} said: "{value}"' if memory.origin == "quoted" else f"{days} {memory.kind}: {value}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.language.frames import indented
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
 from longthread.records.state import Item, StateVersion
@@ -55,8 +56,8 @@ def _lines(state: StateVersion, name: str) -> Iterator[_Line]:
 
 def _item(item: Item) -> str:
     if isinstance(item, str):
-        return storable(item).replace("\n", "\n  ")
-    return f"[source: {item.source}] {to_json(item.text)}"  # one quoted line, whatever the tool put in it
+        return indented(storable(item))
+    return indented(f"[source: {item.source}] {to_json(item.text)}")  # quoted, whatever the tool put in it
 
 
 def _show(lines: list[_Line]) -> str:

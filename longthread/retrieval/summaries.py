@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection, Row
 
 from longthread.language.frames import is_echo, quoted
+from longthread.language.sentences import sentences
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.retrieval import cues
@@ -17,7 +18,7 @@ from longthread.retrieval.section import Section, framed
 from longthread.store import history, summaries
 from longthread.store.summaries import Node
 
-_OPENING_TURNS, _OPENING_TOKENS = 8, 200
+_OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
 _PER_LEVEL = 4  # how many summaries of one fineness before the older ones turn coarser
 _HITS_READ = 24
@@ -58,11 +59,22 @@ class SummaryReader:
         for turn in history.turns_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
             text = turn.text.strip()
             if turn.from_user and not is_echo(text) and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
-                short = self.counter.head(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
+                short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
                 line = f"[{turn.created_at:%Y-%m-%d}, how this session began]\n{turn.speaker}: {quoted(short)}"
                 if short:
-                    yield _Entry((1, turn.created_at, 0), line + ("" if short == text else "…"))
+                    yield _Entry((1, turn.created_at, 0), line)
                 return
+
+    def _ends(self, text: str, tokens: int) -> str:
+        """Of a long text, both ends, since people state their goal before or after what they paste."""
+        if (start := self.counter.head(text, tokens)) in (text, ""):
+            return start
+        ending = ""
+        for sentence in reversed(sentences(text[-_ENDING_CHARS:])[1:]):
+            if self.counter.count(longer := f" {sentence}{ending}") > tokens // 3:
+                break
+            ending = longer
+        return f"{self.counter.head(text, tokens - self.counter.count(ending))}…{ending}"
 
     def _before(self, window_start: int, room: int) -> list[Node]:
         """A cover of the session up to the window, newest first, refined from its newest end while there is room."""
@@ -70,6 +82,10 @@ class SummaryReader:
             return []
         cover = [node for node in summaries.frontier(self.connection, self.session.pk) if node.first_seq < window_start]
         room -= _OPENING_TOKENS
+        if len(cover) > 1 and sum(each.tokens + _HEADING_TOKENS for each in cover) > room:
+            # Not all will fit. The session's own summary stands in for the older ones that are left out.
+            whole = summaries.of_whole_session(self.connection, self.session.pk)
+            return [*([whole] if whole else []), *cover[::-1]]
         at = len(cover) - 1
         while at >= 0:
             node = cover[at]

@@ -12,6 +12,7 @@ from longthread.records.base import storable, to_json
 from longthread.records.messages import Turn, call_arguments, text_of
 
 LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
+_DOCUMENT_TOKENS = 8000
 _RECENT_TURNS = 7
 _SHORTEST_EXCERPT = 16
 _MOST_SKIPPED = 500  # bounds the read when a session ends in a long run of turns that cannot be shown
@@ -39,8 +40,9 @@ class Window:
     def __init__(self, newest_first: Iterator[Turn], text: str, system: str | None, counter: TokenCounter) -> None:
         self.recent = list(islice(newest_first, _RECENT_TURNS))
         """The last few turns, newest first."""
+        said = text_of({"content": text})
         # A caller may store the input before asking for its context. It is shown once, as the input.
-        stored_input = bool(self.recent) and self.recent[0].role == "user" and self.recent[0].text == storable(text)
+        stored_input = bool(self.recent) and self.recent[0].role == "user" and self.recent[0].text == said
         self._as_input = {self.recent.pop(0).pk: len(text)} if stored_input else {}
         self._counter = counter
         self._exchanges = _exchanges(chain(self.recent, newest_first), system)
@@ -53,13 +55,19 @@ class Window:
         """The latest blocks within the caps, oldest first, and whether they are the whole session.
 
         A last exchange that is too long is shortened rather than left out, since the input most likely answers it.
+        So is a pasted document anywhere, which would otherwise cut off all the talk before it.
         """
         taken: list[Block] = []
         for block in self._newest_first():
             if messages is not None and (messages := messages - len(block.messages)) < 0:
                 return taken[::-1], False
             if block.tokens > tokens:
-                short = self._shortened(block, tokens if taken else tokens * 2 // 3) if len(taken) < 2 else None
+                if len(taken) < 2:
+                    short = self._shortened(block, tokens if taken else tokens * 2 // 3)
+                elif block.tokens > _DOCUMENT_TOKENS:
+                    short = self._shortened(block, min(tokens, EXCERPT_TOKENS * len(block.turns)))
+                else:
+                    short = None
                 if short is None:
                     return taken[::-1], False
                 block = short
@@ -94,9 +102,11 @@ class Window:
             kept = self._counter.head(text, min(most or EXCERPT_TOKENS, EXCERPT_TOKENS))
         elif most is not None:
             kept = self._counter.head(text, most)
-        shown = len(turn.text) if kept == text and with_calls else len(kept)
+        sent = turn.body["tool_calls"] if with_calls and turn.role == "assistant" else ()
+        calls = [self._call(call, most, turn) for call in sent]
+        shown = len(turn.text) if kept == text and calls and not any(cut for _, cut in calls) else len(kept)
         if kept != text:
-            kept += f"\n[Excerpt. The whole is message {to_json(turn.id)}, {len(text):,} characters.]"
+            kept += f"\n{_excerpt_note(turn)}"
         if turn.role in ("system", "developer", "function"):
             return frame("earlier_message", f"{turn.speaker}: {kept}"), shown
         message: dict[str, Any] = {"role": turn.role, "content": (most is None and _with_images(turn)) or kept}
@@ -104,9 +114,23 @@ class Window:
             message["tool_call_id"] = storable(turn.body["tool_call_id"])
         elif turn.speaker != turn.role:
             message["name"] = _NOT_IN_NAMES.sub("_", turn.speaker)[:64]
-        if with_calls and turn.role == "assistant":
-            message |= {"content": kept or None, "tool_calls": [_call(call) for call in turn.body["tool_calls"]]}
+        if calls:
+            message |= {"content": kept or None, "tool_calls": [call for call, _ in calls]}
         return message, shown
+
+    def _call(self, call: dict[str, Any], most: int | None, turn: Turn) -> tuple[dict[str, Any], bool]:
+        """The call, and whether its arguments were cut. Cut ones are still JSON, as chat templates require."""
+        kind, field = ("function", "arguments") if call.get("function") else ("custom", "input")
+        arguments = storable(call_arguments(call[kind]))
+        cut = most is not None and self._counter.head(arguments, max(most, EXCERPT_TOKENS)) != arguments
+        if most is not None and cut:
+            arguments = to_json({"excerpt": self._counter.head(arguments, most), "note": _excerpt_note(turn)})
+        target = {"name": storable(call[kind]["name"]), field: arguments}
+        return {"id": storable(call["id"]), "type": kind, kind: target}, cut
+
+
+def _excerpt_note(turn: Turn) -> str:
+    return f"[Excerpt. The whole is message {to_json(turn.id)}, {len(turn.text):,} characters.]"
 
 
 def _exchanges(newest_first: Iterable[Turn], system: str | None) -> Iterator[tuple[Turn, ...]]:
@@ -138,7 +162,7 @@ def _with_images(turn: Turn) -> list[dict[str, Any]] | None:
     if turn.role != "user" or not any(map(_is_image, parts)):
         return None
     return [
-        {"type": "image_url", "image_url": part["image_url"]}
+        {"type": "image_url", "image_url": _image(part["image_url"])}
         if _is_image(part)
         else {"type": "text", "text": text_of({"content": [part]})}
         for part in parts
@@ -150,7 +174,7 @@ def _is_image(part: dict[str, Any]) -> bool:
     return part["type"] == "image_url" and isinstance(image, dict) and isinstance(image.get("url"), str)
 
 
-def _call(call: dict[str, Any]) -> dict[str, Any]:
-    kind, field = ("function", "arguments") if call.get("function") else ("custom", "input")
-    target = {"name": storable(call[kind]["name"]), field: storable(call_arguments(call[kind]))}
-    return {"id": storable(call["id"]), "type": kind, kind: target}
+def _image(image: dict[str, Any]) -> dict[str, str]:
+    """Only what a model's API takes, and what the budget has counted."""
+    detail = {"detail": image["detail"]} if image.get("detail") in ("low", "high", "auto") else {}
+    return {"url": storable(image["url"]), **detail}

@@ -11,12 +11,13 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.database import insert_new
+from longthread.store.database import in_batches, insert_new
 from longthread.store.paging import page
 from longthread.store.schema import Instant, memories, messages, profiles, sessions
 
 _POINT_ORDINAL = (1 << ORDINAL_BITS) - 1  # no message has this many chunks, so memories' points never clash with theirs
 _INDEX_BATCH = 128
+_MOST_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ _BY_PK = _ALL.where(
     _unexpired(_NOW),
     memories.c.pk.in_(bindparam("pks", expanding=True)),
 )
+_HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
+_CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
+_CURRENT_AMONG = _HOLDING.where(
+    memories.c.user_pk + 0 == bindparam("user"), memories.c.pk.in_(bindparam("pks", expanding=True))
+)
 
 
 def _stored(row: Row[Any]) -> Stored:
@@ -142,6 +148,22 @@ def timeline(connection: Connection, user_pk: int | None, key: str, agent_id: st
     return _read(connection, query.order_by(memories.c.valid_from, memories.c.pk), user_pk, agent_id)
 
 
+def latest_change(connection: Connection, user_pk: int, key: str, agent_id: str | None) -> datetime | None:
+    query = select(memories.c.valid_from).where(*_of_key(user_pk, key, agent_id))
+    since: datetime | None = connection.scalar(query.order_by(memories.c.valid_from.desc()).limit(1))
+    return since
+
+
+def was_written(connection: Connection, user_pk: int, key: str) -> bool:
+    """Whether the caller has ever set this shared key."""
+    query = select(memories.c.pk).where(*_of_key(user_pk, key, None), memories.c.origin == "written")
+    return connection.scalar(query.limit(1)) is not None
+
+
+def _of_key(user_pk: int, key: str, agent_id: str | None) -> tuple[ColumnElement[bool], ...]:
+    return memories.c.user_pk == user_pk, memories.c.key == key, memories.c.agent_id == (agent_id or "")
+
+
 def listing(
     connection: Connection,
     user_pk: int | None,
@@ -173,12 +195,25 @@ def by_points(connection: Connection, user_pk: int, agent_id: str | None, points
     return _read(connection, _BY_PK, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
 
 
+def current_points(
+    connection: Connection, user_pk: int, agent_id: str | None, among: Collection[int] | None = None
+) -> list[int]:
+    """The points of the values that hold now, as far as this agent may see them."""
+    parameters: dict[str, Any] = {"user": user_pk, "agent": agent_id or ""}
+    if among is None:
+        pks = connection.scalars(_CURRENT_PKS, parameters)
+    else:
+        pks = connection.scalars(_CURRENT_AMONG, parameters | {"pks": [point >> ORDINAL_BITS for point in among]})
+    return [chunk_pk(pk, _POINT_ORDINAL) for pk in pks]
+
+
 def private_keys(connection: Connection, user_pk: int, agent_id: str) -> set[str]:
     return {each.memory.key for each in _read(connection, _CURRENT.where(memories.c.agent_id != ""), user_pk, agent_id)}
 
 
 def delete(connection: Connection, pks: Sequence[int]) -> None:
-    connection.execute(memories.delete().where(memories.c.pk.in_(pks)))
+    for batch in in_batches(pks):
+        connection.execute(memories.delete().where(memories.c.pk.in_(batch)))
 
 
 def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:

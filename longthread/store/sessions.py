@@ -53,8 +53,9 @@ def set_closed(connection: Connection, session_pk: int, closed_at: datetime | No
 
 
 def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None:
-    """The session that the same user started just before this one."""
+    """The open session that the same user started just before this one."""
     earlier = select(sessions).where(sessions.c.user_pk == session.user_pk, sessions.c.pk < session.pk)
+    earlier = earlier.where(sessions.c.closed_at.is_(None))
     return connection.execute(earlier.order_by(sessions.c.pk.desc()).limit(1)).first()
 
 

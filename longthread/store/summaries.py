@@ -53,11 +53,6 @@ def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
         connection.execute(summaries.insert(), {**vars(node), "user_pk": user_pk, "sources": to_json(node.sources)})
 
 
-def covered_until(connection: Connection, session_pk: int) -> int:
-    latest = select(summaries.c.last_seq).where(*_stretches_of(session_pk), summaries.c.level == 0)
-    return connection.scalar(latest.order_by(summaries.c.first_seq.desc()).limit(1)) or 0
-
-
 def frontier(connection: Connection, session_pk: int) -> list[Node]:
     """The stretches not yet rolled up, oldest and coarsest first. Together they cover all that is summarised."""
     top = connection.scalar(select(func.max(summaries.c.level)).where(*_stretches_of(session_pk)))
@@ -86,6 +81,11 @@ def of_session(connection: Connection, session_pk: int) -> list[Node]:
     return _nodes(connection, _NODES.where(summaries.c.session_pk == session_pk).order_by(*order))
 
 
+def of_whole_session(connection: Connection, session_pk: int) -> Node | None:
+    found = _nodes(connection, _NODES.where(summaries.c.session_pk == session_pk, summaries.c.scope == "session"))
+    return found[0] if found else None
+
+
 def of_user(connection: Connection, user_pk: int) -> Node | None:
     found = _nodes(connection, _NODES.where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))
     return found[0] if found else None
@@ -94,7 +94,8 @@ def of_user(connection: Connection, user_pk: int) -> Node | None:
 def across_sessions(connection: Connection, user_pk: int, most: int) -> dict[str, Node]:
     """Session summaries by session id, oldest first: the latest half of `most`, and the rest evenly spread in time."""
     query = select(summaries.c.pk, sessions.c.id).join(sessions).where(summaries.c.user_pk == user_pk)
-    rows = connection.execute(query.where(summaries.c.scope == "session").order_by(summaries.c.ended_at)).all()
+    in_time = query.where(summaries.c.scope == "session").order_by(summaries.c.ended_at, sessions.c.pk)
+    rows = connection.execute(in_time).all()
     older, latest = rows[: -(most // 2)], rows[-(most // 2) :]
     chosen = [*older[:: max(-(-len(older) // (most // 2)), 1)], *latest]
     return {row.id: node for row in chosen for node in _nodes(connection, _NODES.where(summaries.c.pk == row.pk))}

@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from fastapi.testclient import TestClient
@@ -9,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from longthread import Longthread, Settings
 from longthread.language.embedding import LocalEmbedder
 from longthread.server.app import create_app
+from tests.databases import POSTGRES_URL, fresh_schema
 from tests.fakes import FakeEmbedder
 
 hypothesis_settings.register_profile(
@@ -22,19 +24,42 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "storage: runs on PostgreSQL if LONGTHREAD_TEST_DATABASE_URL is set; automatic")
+    config.addinivalue_line("markers", "sqlite: is about the data folder's files, so it always runs on SQLite")
+    config.addinivalue_line("markers", "postgres: is skipped without LONGTHREAD_TEST_DATABASE_URL")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "database_of" in item.fixturenames and not item.get_closest_marker("sqlite"):
+            item.add_marker(pytest.mark.storage)
+        if item.get_closest_marker("postgres") and POSTGRES_URL is None:
+            item.add_marker(pytest.mark.skip(reason="needs LONGTHREAD_TEST_DATABASE_URL: see .ci/postgres"))
+
+
+@pytest.fixture
+def database_of(request):
+    """The database URL that goes with a data folder's name: None for SQLite, or a schema of this test's own."""
+    with ExitStack() as schemas:
+        on_postgres = POSTGRES_URL and not request.node.get_closest_marker("sqlite")
+        yield cache(lambda folder: schemas.enter_context(fresh_schema()) if on_postgres else None)
+
+
 @pytest.fixture
 def embedder():
     return FakeEmbedder()
 
 
 @pytest.fixture
-def open_lt(tmp_path, embedder):
-    """Opens a Longthread on real SQLite and real Qdrant Edge. Takes Longthread's keywords and any setting."""
+def open_lt(tmp_path, embedder, database_of):
+    """Opens a Longthread on a real database and real Qdrant Edge. Takes Longthread's keywords and any setting."""
     with ExitStack() as opened:
 
         def open_one(folder="data", **options):
             given = {name: options.pop(name) for name in list(options) if name in Settings.model_fields}
-            settings = Settings(data_dir=tmp_path / folder, **given)
+            settings = Settings(data_dir=tmp_path / folder, **{"database_url": database_of(folder), **given})
             return opened.enter_context(Longthread(settings=settings, **{"embedder": embedder, **options}))
 
         yield open_one

@@ -35,6 +35,8 @@ from longthread.store.vectors.index import VectorIndex
 from longthread.store.vectors.shared import SharedIndex
 
 DEFAULT_TENANT = "default"
+DATABASE_FILE = "longthread.db"
+COLLECTION_KEY = "collection"
 _SWEEP_SECONDS, _EXPIRY_SECONDS = 3, 60
 
 StageObserver = Callable[[Mapping[str, float]], None]
@@ -97,13 +99,8 @@ def open_core(
     summariser: Summariser | None,
 ) -> Core:
     """Everything opened is registered with `closing`. No model is loaded and no job is run yet."""
-    if not (settings.database_url and settings.qdrant_url):
-        _prepare_folder(settings.data_dir)
-    database = Database(
-        settings.database_url or URL.create("sqlite", database=str(settings.data_dir / "longthread.db"))
-    )
-    closing.callback(database.close)
-    index = _open_index(settings, database)
+    database = open_database(closing, settings)
+    index = open_index(settings, database)
     closing.callback(index.close)
     if (llm := connect_llm(settings)) is not None:
         closing.callback(llm.close)
@@ -129,12 +126,20 @@ def open_core(
         "profile": Profiler(database, llm).update,
     }
     sweeper = Sweeper(database, index)
-    chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep)]
+    chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep), (_SWEEP_SECONDS, sweeper.rewrite)]
     if settings.retention_days is not None:
         chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
     worker = Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
     closing.callback(worker.stop)
     return Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker, sweeper)
+
+
+def open_database(closing: ExitStack, settings: Settings) -> Database:
+    if not (settings.database_url and settings.qdrant_url):
+        _prepare_folder(settings.data_dir)
+    database = Database(settings.database_url or URL.create("sqlite", database=str(settings.data_dir / DATABASE_FILE)))
+    closing.callback(database.close)
+    return database
 
 
 def _prepare_folder(folder: Path) -> None:
@@ -148,18 +153,16 @@ def _prepare_folder(folder: Path) -> None:
         ) from None
 
 
-def _open_index(settings: Settings, database: Database) -> VectorIndex:
+def open_index(settings: Settings, database: Database) -> VectorIndex:
     if settings.qdrant_url is None:
         return SharedIndex(settings.data_dir)
-    from qdrant_client import QdrantClient
-
-    from longthread.store.vectors.server import ServerIndex
+    from longthread.store.vectors.server import connect
 
     # Points carry this database's keys, so each database has a collection of its own.
-    with database.write() as connection:
-        insert_new(connection, meta, [{"key": "collection", "value": f"longthread-{uuid.uuid4().hex[:12]}"}])
-        collection = str(get_meta(connection, "collection"))
-    key = settings.qdrant_api_key.get_secret_value() if settings.qdrant_api_key else None
-    return ServerIndex(
-        QdrantClient(settings.qdrant_url, api_key=key, timeout=30, check_compatibility=False), collection
-    )
+    with database.read() as connection:
+        collection = get_meta(connection, COLLECTION_KEY)
+    if collection is None:
+        with database.write() as connection:
+            insert_new(connection, meta, [{"key": COLLECTION_KEY, "value": f"longthread-{uuid.uuid4().hex[:12]}"}])
+            collection = str(get_meta(connection, COLLECTION_KEY))
+    return connect(settings, collection)

@@ -8,6 +8,7 @@ from longthread.facade.core import Core
 from longthread.ingest import erasing
 from longthread.records.base import check_id
 from longthread.store import history, sessions, users
+from longthread.store.branches import abandoned_id
 
 
 def delete_user(core: Core, user_id: str) -> bool:
@@ -18,8 +19,8 @@ def delete_session(core: Core, user_id: str, session_id: str) -> bool:
     check_id(session_id, "session_id")
 
     def erase(connection: Connection, user_pk: int) -> list[str]:
-        session = sessions.find_session(connection, user_pk, session_id)
-        return erasing.erase_session(connection, user_pk, session.pk) if session else []
+        found = [sessions.find_session(connection, user_pk, each) for each in (session_id, abandoned_id(session_id))]
+        return [note for session in found if session for note in erasing.erase_session(connection, user_pk, session.pk)]
 
     return _delete(core, user_id, erase)
 

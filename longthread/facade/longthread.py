@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -41,7 +42,7 @@ from longthread.records.summaries import CompactionPolicy, Summariser
 from longthread.retrieval.pipeline import build_context
 from longthread.retrieval.search import Reading, search
 from longthread.settings import Settings, load_settings
-from longthread.store import history, jobs, sessions, users
+from longthread.store import fallbacks, history, jobs, sessions, users
 
 if TYPE_CHECKING:
     from longthread.ingest.files.importer import Input
@@ -64,11 +65,13 @@ class Longthread:
         compact_when: CompactionPolicy | None = None,
         summariser: Summariser | None = None,
     ) -> None:
-        given = dict(settings or {}) | ({} if data_dir is None else {"data_dir": data_dir})
-        self.settings = settings if settings and data_dir is None else load_settings(**given)
+        self.settings = settings or load_settings(data_dir=data_dir)
+        if data_dir is not None:
+            self.settings = self.settings.model_copy(update={"data_dir": Path(data_dir).expanduser().absolute()})
         with ExitStack() as closing:
             core = open_core(closing, self.settings, embedder, compact_when, summariser)
-            maintenance.check_index(core)
+            if not maintenance.check_index(core):
+                core.worker.keep_trying(lambda: maintenance.check_index(core))
             if worker:
                 core.worker.start()
             # Runs once, at close() or at exit. Dropping the last reference does not close: the worker goes on.
@@ -183,6 +186,7 @@ class Longthread:
                 return Status(messages=0, pending=0, failed=0)
             backlog = jobs.backlog(connection, user_pk)
             count = sessions.count_messages(connection, user_pk)
+            fell_back = fallbacks.notices(connection)
         return Status(
             messages=count,
             pending=backlog.pending,
@@ -190,7 +194,7 @@ class Longthread:
             stalled=backlog.stalled,
             backlog=backlog.messages,
             errors=backlog.errors,
-            notices=self._core.llm.notices() if self._core.llm else [],
+            notices=sorted({*fell_back, *(self._core.llm.notices() if self._core.llm else [])}),
         )
 
     def wait(self, user_id: str, timeout: float | None = None) -> Status:

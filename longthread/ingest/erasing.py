@@ -24,6 +24,8 @@ from longthread.store.vectors.index import Scope, VectorIndex
 
 _STRAGGLER_SECONDS = 120
 _EXPIRED_AT_ONCE = 500
+# The largest SQLite files that are rewritten while the caller waits, and by a worker. Larger ones wait for a purge.
+_REWRITE_NOW_BYTES, _REWRITE_LATER_BYTES = 16 << 20, 256 << 20
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +83,16 @@ class Sweeper:
     def sweep_now(self, keys: Sequence[str]) -> None:
         """After a caller's deletion, which stands whatever happens here."""
         try:
+            self.database.rewrite(_REWRITE_NOW_BYTES)
+        except UnavailableError as error:
+            log.warning("The database file is not rewritten yet: %s", error)
+        try:
             self.sweep(keys)
         except UnavailableError as error:
             log.warning("A deletion is committed, and a worker will finish cleaning up after it: %s", error)
+
+    def rewrite(self) -> None:
+        self.database.rewrite(_REWRITE_LATER_BYTES)
 
     def sweep(self, keys: Sequence[str] | None = None) -> None:
         """Carry out these notes, or all that are due."""

@@ -11,7 +11,7 @@ from longthread.ingest.indexing import EMBEDDER_KEY
 from longthread.language.embedding import Vectors
 from longthread.store import erasure
 from longthread.store.database import Database, get_meta
-from longthread.store.vectors.index import Dense, Hits, Point, Scope, Search, VectorIndex
+from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search, VectorIndex
 
 
 def is_current(connection: Connection, model: str) -> bool:
@@ -73,6 +73,12 @@ class GuardedIndex:
 
     def delete(self, scope: Scope) -> None:
         self.inner.delete(scope)
+
+    def scan(self, first: int, limit: int) -> list[Entry]:
+        return self.inner.scan(first, limit)
+
+    def compact(self) -> None:
+        self.inner.compact()
 
     def is_empty(self) -> bool:
         return self.inner.is_empty()

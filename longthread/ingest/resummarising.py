@@ -33,7 +33,6 @@ class Resummariser(Compactor):
             whole = [self._rolled_up(tops, "session")] if tops else []
 
         def commit(connection: Connection) -> None:
-            jobs.restart(connection, work.user_pk, session_pk, ["summarise", "wrap_up"])  # they saw the holes
             sessions.session_by_pk(connection, session_pk, lock=True)
             if summaries.of_session(connection, session_pk) != before:
                 jobs.enqueue(connection, [("resummarise", work)])
@@ -41,6 +40,7 @@ class Resummariser(Compactor):
             summaries.forget(connection, work.user_pk, session_pk)
             summaries.add(connection, work.user_pk, tree + whole)
             jobs.enqueue_once(connection, "summarise_user", Work(work.user_pk))
+            self._note_fallback(connection)
 
         return commit
 

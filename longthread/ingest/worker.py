@@ -71,6 +71,15 @@ class Worker:
         for kinds, waker in zip(_LANES, self._wakers, strict=True):
             self._spawn(self._run_lane, kinds, waker)
 
+    def keep_trying(self, attempt: Callable[[], bool]) -> None:
+        """In the background, until it returns True."""
+
+        def run() -> None:
+            while not self._stopping.wait(_POLL_SECONDS * 4) and not attempt():
+                pass
+
+        self._spawn(run)
+
     def wake(self) -> None:
         for waker in self._wakers:
             waker.set()

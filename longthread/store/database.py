@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from longthread.errors import ConfigurationError, UnavailableError
-from longthread.store.schema import meta
+from longthread.store.schema import meta, metadata
 
 INDEX_VERSION = 1
 """Raised whenever chunks, terms or embedded texts change, so that what was derived the old way is made again."""
@@ -20,6 +21,9 @@ INDEX_VERSION = 1
 MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _SCRUB_SECONDS = 1
+_REWRITE_KEY = "rewrite_due"
+_TRIVIAL_BYTES = 1 << 20
+_REST_FACTOR = 50  # rewriting holds up writers for at most a fiftieth of the time
 # A server that has vanished is noticed within a minute, rather than whenever TCP gives up.
 _POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _MOST_PARAMETERS = 5000
@@ -45,8 +49,10 @@ class Database:
             raise ConfigurationError(
                 f"Cannot use LONGTHREAD_DATABASE_URL: {error}. Write it as sqlite:///FILE or postgresql://HOST/NAME."
             ) from None
+        self.name = url.database if self._sqlite else url.set(query={}).render_as_string(hide_password=True)
         # SQLite has one writer. Threads queue here, rather than poll for its lock.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
+        self._rested_at = 0.0
         if self._sqlite:
             sql.event.listen(self.engine, "connect", _prepare_sqlite)
         try:
@@ -63,9 +69,8 @@ class Database:
         except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            where = self.engine.url.render_as_string(hide_password=True)
             cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-            raise UnavailableError(f"The database {where} cannot be used: {cause}.") from error
+            raise UnavailableError(f"The database {self.name} cannot be used: {cause}.") from error
 
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
@@ -98,6 +103,35 @@ class Database:
             finally:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
+    def rewrite(self, most_bytes: float) -> None:
+        """After a deletion, write an SQLite file of up to this size afresh, unless that was done just now.
+
+        Deleted rows are overwritten at once. But a row that SQLite once moved may have left a copy in the unused part
+        of a page, which only this removes.
+        """
+        if not self._sqlite:
+            return
+        with self.read() as connection:
+            if (due := get_meta(connection, _REWRITE_KEY)) is None:
+                return
+            size = connection.scalar(sql.text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+        if size > most_bytes or (size > _TRIVIAL_BYTES and time.monotonic() < self._rested_at):
+            return
+        self.vacuum()
+        if self.scrub():
+            with self.write(durable=False) as connection:
+                connection.execute(meta.delete().where(meta.c.key == _REWRITE_KEY, meta.c.value == due))
+
+    def vacuum(self) -> None:
+        with self._writer, self.read() as connection:
+            started = time.monotonic()
+            try:
+                if not self._sqlite:
+                    connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql("VACUUM" if self._sqlite else f"VACUUM {', '.join(metadata.tables)}")
+            finally:
+                self._rested_at = started + (time.monotonic() - started) * _REST_FACTOR
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -128,6 +162,11 @@ def _with_driver(url: sql.URL) -> sql.URL:
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
         raise ValueError("SQLite needs a file")
     return url
+
+
+def mark_for_rewrite(connection: Connection, token: str) -> None:
+    if connection.dialect.name == "sqlite":
+        set_meta(connection, _REWRITE_KEY, token)
 
 
 def is_writing(connection: Connection) -> bool:
@@ -164,6 +203,8 @@ def get_meta(connection: Connection, key: str) -> str | None:
 
 
 def set_meta(connection: Connection, key: str, value: str | None) -> None:
-    connection.execute(meta.delete().where(meta.c.key == key))
-    if value is not None:
+    if value is None:
+        connection.execute(meta.delete().where(meta.c.key == key))
+    else:
         insert_new(connection, meta, [{"key": key, "value": value}])
+        connection.execute(meta.update().where(meta.c.key == key), {"value": value})

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from longthread.records.base import to_json
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches
+from longthread.store.database import in_batches, mark_for_rewrite
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 from longthread.store.vectors.index import Point
 
@@ -21,7 +21,7 @@ _MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
 
 @dataclass(frozen=True)
 class Note:
-    """Points that are still to leave the index: those listed, or else all of the session or user. It holds keys only."""
+    """Points that are still to leave the index: those listed, or else all of the session or the user."""
 
     user_pk: int
     session_pk: int | None = None
@@ -34,6 +34,7 @@ class Note:
 def put_note(connection: Connection, note: Note) -> str:
     key = _NOTE + uuid.uuid4().hex
     connection.execute(meta.insert(), {"key": key, "value": to_json(vars(note))})
+    mark_for_rewrite(connection, key)
     return key
 
 

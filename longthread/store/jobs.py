@@ -21,6 +21,7 @@ KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
 EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 5
+_RETRY = timedelta(seconds=0.1)
 _STALL = timedelta(seconds=3)
 # One job is short enough for a live write to wait behind it.
 _JOB_MESSAGES, _JOB_BYTES = 200, 200_000
@@ -128,7 +129,7 @@ def fail(connection: Connection, job: Job, error: str) -> None:
         enqueue(connection, [(job.kind, half) for half in halves], attempts=MAX_ATTEMPTS - 1)
         return
     state = "failed" if job.attempts >= MAX_ATTEMPTS else "ready"
-    _release(connection, job, timedelta(seconds=0.1 * 2**job.attempts), state=state, error=storable(error))
+    _release(connection, job, _RETRY * 2**job.attempts, state=state, error=storable(error))
 
 
 def stall(connection: Connection, job: Job, error: str) -> None:
@@ -151,19 +152,16 @@ def revive(connection: Connection) -> None:
     connection.execute(jobs.update().where(jobs.c.state.in_(["failed", "stalled"])), fresh)
 
 
-def restart(
-    connection: Connection, user_pk: int, session_pk: int | None = None, kinds: Collection[Kind] = _KINDS
-) -> bool:
+def restart(connection: Connection, user_pk: int) -> bool:
     """Have a user's jobs start afresh, so that none commits, or tells in its error, what it read before this.
 
     True if one that writes points was running.
     """
-    chosen = [jobs.c.user_pk == user_pk, jobs.c.kind.in_(kinds)]
-    chosen += [] if session_pk is None else [jobs.c.session_pk == session_pk]
+    theirs = jobs.c.user_pk == user_pk
     # Waiting jobs are locked too, so that none starts until the caller's changes are visible.
-    rows = connection.execute(select(jobs.c.kind, jobs.c.state).where(*chosen).with_for_update()).all()
+    rows = connection.execute(select(jobs.c.kind, jobs.c.state).where(theirs).with_for_update()).all()
     fresh = {"state": "ready", "attempts": 0, "error": None, "lease": None, "due_at": datetime.now(UTC)}
-    connection.execute(jobs.update().where(*chosen, (jobs.c.state != "ready") | jobs.c.error.is_not(None)), fresh)
+    connection.execute(jobs.update().where(theirs, (jobs.c.state != "ready") | jobs.c.error.is_not(None)), fresh)
     return any(row.state == "running" and row.kind in KEYWORD_KINDS for row in rows)
 
 

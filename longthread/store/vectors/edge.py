@@ -3,7 +3,7 @@
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,24 @@ import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
 from longthread.store.database import in_batches
-from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Dense, Hits, Point, Scope, Search, Sparse
+from longthread.store.vectors.index import (
+    DENSE,
+    FIELDS,
+    SPARSE,
+    Dense,
+    Entry,
+    Hits,
+    Point,
+    Scope,
+    Search,
+    Sparse,
+    entry,
+    pages,
+    put,
+)
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
+_SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
 _SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSchemaType.Float}
 
 
@@ -23,6 +38,7 @@ class EdgeIndex:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._copy = folder.with_name(f"{folder.name}-copy")
         self._lock = threading.RLock()
         self._shard: edge.EdgeShard | None = None
         self._has_dense = False
@@ -30,12 +46,12 @@ class EdgeIndex:
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, _BATCH):
             made = [edge.Point(point.pk, {SPARSE: _sparse(point.terms)}, point.payload()) for point in batch]
-            with self._open() as shard:
+            with self._open(writing=True) as shard:
                 shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
 
     def set_dense(self, vectors: dict[int, Dense]) -> None:
         for batch in in_batches(list(vectors), _BATCH):
-            with self._open() as shard:
+            with self._open(writing=True) as shard:
                 if not self._has_dense:
                     width = len(vectors[batch[0]])
                     shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot))
@@ -66,8 +82,24 @@ class EdgeIndex:
         return {hit.id: hit.score for hit in hits}
 
     def delete(self, scope: Scope) -> None:
-        with self._open() as shard:
+        with self._open(writing=True) as shard:
             shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope.conditions())))
+
+    def scan(self, first: int, limit: int) -> list[Entry]:
+        with self._open() as shard:
+            records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
+        return [entry(record.id, record.payload, record.vector) for record in records]
+
+    def compact(self) -> None:
+        """Edge keeps deleted points on disk, so the others are copied to a new shard."""
+        with self._lock, closing(EdgeIndex(self._copy)) as fresh:
+            fresh.clear()
+            fresh.is_empty()  # creates it
+            for page in pages(self):
+                put(fresh, page)
+            fresh.close()
+            self._discard()  # after a kill just here, the next opening finds no index and rebuilds it
+            self._copy.rename(self._folder)
 
     def is_empty(self) -> bool:
         with self._open() as shard:
@@ -75,8 +107,17 @@ class EdgeIndex:
 
     def clear(self) -> None:
         with self._lock:
-            self.close()
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._discard()
+            shutil.rmtree(self._copy, ignore_errors=True)
+
+    def _discard(self) -> None:
+        """Renamed first, so that a kill leaves the whole shard or none."""
+        self.close()
+        old = self._folder.with_suffix(".old")
+        shutil.rmtree(old, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            self._folder.rename(old)
+        shutil.rmtree(old, ignore_errors=True)
 
     def close(self) -> None:
         with self._lock:
@@ -85,13 +126,17 @@ class EdgeIndex:
                 shard.close()
 
     @contextmanager
-    def _open(self) -> Iterator[edge.EdgeShard]:
+    def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
         with self._lock:
+            if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
+                raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
             try:
                 if self._shard is None:
                     self._shard = self._load()
                 yield self._shard
-            except Exception as error:  # Edge raises nothing more specific
+            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                raise
+            except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
                 raise UnavailableError(
                     f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
                 ) from error

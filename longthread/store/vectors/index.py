@@ -1,6 +1,6 @@
 """What Longthread asks of Qdrant. Points hold vectors, keys and filter fields, never text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -47,6 +47,18 @@ class Point:
             "said": self.said,
             "about": list(self.about),
         }
+
+
+Entry = tuple[Point, Dense | None]
+
+
+def entry(pk: int, payload: Mapping[str, Any], vectors: Mapping[str, Any] | None) -> Entry:
+    """A point as Qdrant returns it."""
+    sparse, dense = ((vectors or {}).get(name) for name in (SPARSE, DENSE))
+    terms = dict(zip(sparse.indices, sparse.values, strict=True)) if sparse else {}
+    fields = (payload[name] for name in ("role", "author", "said", "about"))
+    point = Point(pk, terms, int(payload["user"]), int(payload["session"]), *fields)
+    return point, None if dense is None else np.array(dense, np.float32)
 
 
 @dataclass(frozen=True)
@@ -104,9 +116,27 @@ class VectorIndex(Protocol):
 
     def delete(self, scope: Scope) -> None: ...
 
+    def scan(self, first: int, limit: int) -> list[Entry]:
+        """Points of all users in the order of their keys, starting at `first`."""
+
+    def compact(self) -> None:
+        """Take what was deleted off the disk, where that is in our hands."""
+
     def is_empty(self) -> bool: ...
 
     def clear(self) -> None:
         """Drop all points, and forget the width of the dense vectors."""
 
     def close(self) -> None: ...
+
+
+def pages(index: VectorIndex) -> Iterator[list[Entry]]:
+    first = 0
+    while page := index.scan(first, 256):
+        yield page
+        first = page[-1][0].pk + 1
+
+
+def put(index: VectorIndex, entries: Sequence[Entry]) -> None:
+    index.add([point for point, _ in entries])
+    index.set_dense({point.pk: dense for point, dense in entries if dense is not None})

@@ -1,92 +1,144 @@
 """A Qdrant server or cluster, through qdrant-client."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
+import httpx
 import numpy as np
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException
 
 from longthread.errors import UnavailableError
+from longthread.settings import Settings
 from longthread.store.database import in_batches
-from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Dense, Hits, Point, Scope, Search, Sparse
+from longthread.store.vectors.index import (
+    DENSE,
+    FIELDS,
+    SPARSE,
+    Dense,
+    Entry,
+    Hits,
+    Point,
+    Scope,
+    Search,
+    Sparse,
+    entry,
+)
 
 _BATCH = 256
+_PAUSES = (0.02, 0.1, 0.3)  # before each retry
+_REST_SECONDS = 2
+
+T = TypeVar("T")
+
+
+def connect(settings: Settings, collection: str) -> "ServerIndex":
+    """Nothing is sent until the index is used."""
+    key = settings.qdrant_api_key.get_secret_value() if settings.qdrant_api_key else None
+    timeout = settings.qdrant_timeout_seconds
+    client = QdrantClient(settings.qdrant_url, api_key=key, timeout=timeout, check_compatibility=False)
+    return ServerIndex(client, collection, settings.qdrant_shards, settings.qdrant_replicas)
 
 
 class ServerIndex:
     """One collection for all users, laid out by the `user` field."""
 
-    def __init__(self, client: QdrantClient, collection: str) -> None:
+    def __init__(self, client: QdrantClient, collection: str, shards: int = 1, replicas: int = 1) -> None:
         self._client = client
         self._collection = collection
+        self._shards = shards
+        self._replicas = replicas
         self._ready = False
         self._dense_seen = False
+        self._resting = (0.0, "")  # until when, and why
 
     def add(self, points: Sequence[Point]) -> None:
-        with self._open():
-            for batch in in_batches(points, _BATCH):
-                made = [
-                    models.PointStruct(id=p.pk, vector={SPARSE: _sparse(p.terms)}, payload=p.payload()) for p in batch
-                ]
-                self._client.upsert(self._collection, made, wait=True, update_mode=models.UpdateMode.INSERT_ONLY)
+        upsert = partial(self._client.upsert, self._collection, wait=True, update_mode=models.UpdateMode.INSERT_ONLY)
+        for batch in in_batches(points, _BATCH):
+            made = [models.PointStruct(id=p.pk, vector={SPARSE: _sparse(p.terms)}, payload=p.payload()) for p in batch]
+            self._call(partial(upsert, made))
 
     def set_dense(self, vectors: dict[int, Dense]) -> None:
-        with self._open():
-            for batch in in_batches(list(vectors), _BATCH):
-                if not self._has_dense():
-                    dense = models.DenseVectorConfig(size=len(vectors[batch[0]]), distance=models.Distance.DOT)
-                    self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=dense))
-                present = [int(r.id) for r in self._client.retrieve(self._collection, batch, with_payload=False)]
-                if made := [models.PointVectors(id=pk, vector={DENSE: vectors[pk].tolist()}) for pk in present]:
-                    self._client.update_vectors(self._collection, made, wait=True)
+        def write(batch: Sequence[int]) -> None:
+            if not self._has_dense():
+                dense = models.DenseVectorConfig(size=len(vectors[batch[0]]), distance=models.Distance.DOT)
+                self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=dense))
+            present = [int(r.id) for r in self._client.retrieve(self._collection, batch, with_payload=False)]
+            if made := [models.PointVectors(id=pk, vector={DENSE: vectors[pk].tolist()}) for pk in present]:
+                self._client.update_vectors(self._collection, made, wait=True)
+
+        for batch in in_batches(list(vectors), _BATCH):
+            self._call(partial(write, batch))
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
-        with self._open():
-            if not pks or not self._has_dense():
-                return {}
-            records: list[Any] = self._client.retrieve(self._collection, pks, with_payload=False, with_vectors=[DENSE])
+        def read() -> list[Any]:
+            if not self._has_dense():
+                return []
+            return self._client.retrieve(self._collection, pks, with_payload=False, with_vectors=[DENSE])
+
+        records = self._call(read) if pks else []
         return {r.id: np.array(r.vector[DENSE], np.float32) for r in records if r.vector and DENSE in r.vector}
 
     def search(self, searches: Sequence[Search]) -> list[Hits]:
-        with self._open():
-            dense = self._has_dense()
-            asked = {at: _request(s) for at, s in enumerate(searches) if dense or isinstance(s.vector, dict)}
+        def ask() -> dict[int, Hits]:
+            asked = {
+                at: _request(s) for at, s in enumerate(searches) if isinstance(s.vector, dict) or self._has_dense()
+            }
             answers = self._client.query_batch_points(self._collection, list(asked.values())) if asked else []
-        found = {at: {int(p.id): p.score for p in answer.points} for at, answer in zip(asked, answers, strict=True)}
+            return {at: {int(p.id): p.score for p in answer.points} for at, answer in zip(asked, answers, strict=True)}
+
+        found = self._call(ask)
         return [found.get(at, {}) for at in range(len(searches))]
 
     def delete(self, scope: Scope) -> None:
-        with self._open():
-            self._client.delete(self._collection, models.FilterSelector(filter=_filter(scope)), wait=True)
+        chosen = models.FilterSelector(filter=_filter(scope))
+        self._call(lambda: self._client.delete(self._collection, chosen, wait=True))
+
+    def scan(self, first: int, limit: int) -> list[Entry]:
+        scroll = partial(self._client.scroll, self._collection, offset=first, limit=limit, with_vectors=True)
+        records: list[Any] = self._call(scroll)[0]
+        return [entry(record.id, record.payload, record.vector) for record in records]
+
+    def compact(self) -> None:
+        """A server drops deleted points from its disk when its own optimiser rebuilds their segment."""
 
     def is_empty(self) -> bool:
-        with self._open():
-            return not self._client.scroll(self._collection, limit=1, with_payload=False)[0]
+        return not self._call(lambda: self._client.scroll(self._collection, limit=1, with_payload=False))[0]
 
     def clear(self) -> None:
-        with self._open():
-            self._client.delete_collection(self._collection)
-            self._ready = self._dense_seen = False
+        self._call(lambda: self._client.delete_collection(self._collection), create=False)
+        self._ready = self._dense_seen = False
 
     def close(self) -> None:
         self._client.close()
 
-    @contextmanager
-    def _open(self) -> Iterator[None]:
-        try:
-            if not self._ready:
-                self._create()
-                self._ready = True
-            yield
-        except (ApiException, QdrantException) as error:
-            self._ready = self._dense_seen = False
-            cause = " ".join(str(error).split())
-            raise UnavailableError(
-                f"Qdrant cannot be used: {cause}. Check LONGTHREAD_QDRANT_URL and that the server is 1.19 or later."
-            ) from error
+    def _call(self, request: Callable[[], T], *, create: bool = True) -> T:
+        """Every request is idempotent, so it is retried, with a fresh look at the collection.
+
+        That also settles races: another replica made the collection or its dense vector first, or dropped them, or
+        deleted a point.
+        """
+        if time.monotonic() < self._resting[0]:  # so that each of a request's searches does not wait anew
+            raise UnavailableError(self._resting[1])
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                if create and not self._ready:
+                    self._create()
+                    self._ready = True
+                return request()
+            except (ApiException, QdrantException) as error:
+                self._ready = self._dense_seen = False
+                source, status = getattr(error, "source", None), getattr(error, "status_code", None)
+                hopeless = isinstance(source, httpx.TimeoutException) or status in (401, 403)
+                if hopeless or (pause := next(pauses, None)) is None:
+                    if source is not None:
+                        self._resting = (time.monotonic() + _REST_SECONDS, _explained(error))
+                    raise UnavailableError(_explained(error)) from error
+                time.sleep(pause)
 
     def _create(self) -> None:
         if not self._client.collection_exists(self._collection):
@@ -95,18 +147,33 @@ class ServerIndex:
                 vectors_config={},
                 sparse_vectors_config={SPARSE: models.SparseVectorParams(modifier=models.Modifier.IDF)},
                 hnsw_config=models.HnswConfigDiff(m=0, payload_m=16),  # a graph per user, and none across users
+                shard_number=self._shards,
+                replication_factor=self._replicas,
+                write_consistency_factor=self._replicas // 2 + 1,
             )
         indexed = self._client.get_collection(self._collection).payload_schema
+        # Only `user` gets graphs. One for a role or a time span would reach across all users.
+        schemas: dict[str, Any] = {
+            "keyword": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, enable_hnsw=False),
+            "float": models.FloatIndexParams(type=models.FloatIndexType.FLOAT, enable_hnsw=False),
+        }
         tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
-        for field in FIELDS.keys() - indexed.keys():
-            schema = tenant if field == "user" else models.PayloadSchemaType(FIELDS[field])
-            self._client.create_payload_index(self._collection, field, schema)
+        for field, kind in FIELDS.items():
+            if field not in indexed:
+                self._client.create_payload_index(self._collection, field, tenant if field == "user" else schemas[kind])
 
     def _has_dense(self) -> bool:
         if not self._dense_seen:
             vectors = self._client.get_collection(self._collection).config.params.vectors
             self._dense_seen = isinstance(vectors, dict) and DENSE in vectors
         return self._dense_seen
+
+
+def _explained(error: Exception) -> str:
+    if getattr(error, "status_code", None) in (401, 403):
+        return "Qdrant refused the key. Check LONGTHREAD_QDRANT_API_KEY."
+    cause = " ".join(str(error).split())[:300]
+    return f"Qdrant cannot be used: {cause}. Check LONGTHREAD_QDRANT_URL and that the server is 1.19 or later."
 
 
 def _request(search: Search) -> models.QueryRequest:

@@ -9,12 +9,13 @@ import json
 import os
 import secrets
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client, Connection, Listener
+from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,12 @@ from filelock import FileLock, Timeout
 
 from longthread.errors import UnavailableError
 from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import Dense, Hits, Point, Scope, Search
+from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search
 
 _HANDOVER_SECONDS = 15
+_GREETING_SECONDS = 5
 _ANSWER_SECONDS = 60
+_SOCKET = "longthread.socket"
 _BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
 
 
@@ -36,12 +39,20 @@ class _Owner:
         self._index = EdgeIndex(folder)
         self._calling = threading.Lock()
         self._closed = False
-        secret = secrets.token_hex(32)
-        self._listener = Listener(backlog=16, authkey=secret.encode())
+        self._secret = secrets.token_hex(32)
+        with suppress(OSError, ValueError):  # what a killed owner left behind
+            _remove_socket(json.loads(address_file.read_text())[0])
+        # Not in the data folder, whose path may be too long for a socket, and which people copy.
+        place = str(Path(tempfile.mkdtemp(prefix="longthread-"), _SOCKET)) if hasattr(socket, "AF_UNIX") else None
+        self._listener = Listener(place, backlog=1024)
         self._address = self._listener.address
-        address_file.unlink(missing_ok=True)
-        with os.fdopen(os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump([self._address, secret], file)
+        try:
+            address_file.unlink(missing_ok=True)
+            with os.fdopen(os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                json.dump([self._address, self._secret], file)
+        except OSError:
+            self._stop_listening()
+            raise
         threading.Thread(target=self._accept, name="longthread-index", daemon=True).start()
 
     def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
@@ -57,20 +68,36 @@ class _Owner:
         if hasattr(socket, "AF_UNIX"):  # wake the thread that waits in accept
             with suppress(OSError), socket.socket(socket.AF_UNIX) as knock:
                 knock.connect(self._address)
-        self._listener.close()
+        self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        with suppress(OSError):
+            self._listener.close()
+        _remove_socket(self._address)
 
     def _accept(self) -> None:
         while not self._closed:
-            with suppress(*_BROKEN):
+            try:
                 threading.Thread(target=self._answer, args=[self._listener.accept()], daemon=True).start()
+            except _BROKEN:
+                time.sleep(0.05)
 
     def _answer(self, guest: Connection) -> None:
         with guest, suppress(*_BROKEN):
+            deliver_challenge(guest, self._secret.encode())  # in this thread, so a silent guest holds up no other
+            answer_challenge(guest, self._secret.encode())
             while True:
                 try:
                     guest.send(self.call(*guest.recv()))
                 except UnavailableError as error:
                     guest.send(error)
+
+
+def _remove_socket(address: str) -> None:
+    if (path := Path(address)).name == _SOCKET:
+        with suppress(OSError):
+            path.unlink(missing_ok=True)
+            path.parent.rmdir()
 
 
 class SharedIndex:
@@ -81,6 +108,7 @@ class SharedIndex:
         self._lock = threading.Lock()
         self._owner: _Owner | None = None
         self._line: Connection | None = None
+        self._silent_until = 0.0
         self._closed = False
 
     def add(self, points: Sequence[Point]) -> None:
@@ -99,6 +127,12 @@ class SharedIndex:
     def delete(self, scope: Scope) -> None:
         self._call("delete", scope)
 
+    def scan(self, first: int, limit: int) -> list[Entry]:
+        return list(self._call("scan", first, limit))
+
+    def compact(self) -> None:
+        self._call("compact")
+
     def is_empty(self) -> bool:
         return bool(self._call("is_empty"))
 
@@ -110,27 +144,35 @@ class SharedIndex:
             self._closed = True
             self._hang_up()
             if self._owner is not None:
-                self._owner.close()
-                self._owner = None
-                self._address_file.unlink(missing_ok=True)
-                self._ownership.release()
+                try:
+                    self._owner.close()
+                finally:
+                    self._owner = None
+                    self._address_file.unlink(missing_ok=True)
+                    self._ownership.release()
 
     def _call(self, method: str, *arguments: Any) -> Any:
         """Every call is idempotent, so one that was cut off is simply made again."""
         deadline = time.monotonic() + _HANDOVER_SECONDS
         with self._lock:
             while not self._closed:
+                if time.monotonic() < self._silent_until:  # so that each of a request's searches does not wait anew
+                    raise self._silence()
                 try:
                     return self._try(method, arguments)
                 except _BROKEN as error:
                     self._hang_up()
                     if time.monotonic() > deadline:
-                        raise UnavailableError(
-                            f"Another process holds the index in {self._folder} and does not answer ({error}). "
-                            "Stop it, or go through its HTTP API with --url."
-                        ) from error
+                        self._silent_until = time.monotonic() + _GREETING_SECONDS
+                        raise self._silence() from error
                     time.sleep(0.05)
         raise UnavailableError("This Longthread has been closed.")
+
+    def _silence(self) -> UnavailableError:
+        return UnavailableError(
+            f"Another process holds the index in {self._folder} and does not answer. "
+            "Stop or resume it, or go through its HTTP API with --url."
+        )
 
     def _try(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if self._owner is None and self._line is None:
@@ -138,10 +180,14 @@ class SharedIndex:
         if self._line is None:
             assert self._owner is not None
             return self._owner.call(method, arguments)
-        self._line.send((method, arguments))
-        if not self._line.poll(_ANSWER_SECONDS):
-            raise TimeoutError("timed out")
-        answer = self._line.recv()
+        try:
+            self._line.send((method, arguments))
+            if not self._line.poll(None if method == "compact" else _ANSWER_SECONDS):
+                raise TimeoutError
+            answer = self._line.recv()
+        except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer
+            self._hang_up()
+            raise
         if isinstance(answer, UnavailableError):
             raise answer
         return answer
@@ -151,7 +197,11 @@ class SharedIndex:
             self._ownership.acquire(blocking=False)
         except Timeout:
             address, secret = json.loads(self._address_file.read_text())
-            self._line = Client(address, authkey=secret.encode())
+            self._line = Client(address)
+            if not self._line.poll(_GREETING_SECONDS):  # as when the owner is suspended
+                raise TimeoutError from None
+            answer_challenge(self._line, secret.encode())
+            deliver_challenge(self._line, secret.encode())
             return
         try:
             self._owner = _Owner(self._folder, self._address_file)

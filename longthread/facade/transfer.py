@@ -1,0 +1,130 @@
+"""Backup, restore, and the move from a data folder to PostgreSQL and a Qdrant server."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from sqlalchemy import URL, Connection
+
+from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
+from longthread.facade.core import DATABASE_FILE, open_database, open_index
+from longthread.facade.maintenance import REBUILDING, VERSION_KEY
+from longthread.ingest.indexing import EMBEDDER_KEY
+from longthread.settings import Settings
+from longthread.store import copying, erasure
+from longthread.store.database import Database, get_meta, set_meta
+from longthread.store.vectors.index import pages, put
+
+Counts = dict[str, int]
+"""Rows by table, and for a move the "points"."""
+
+
+def require_data(settings: Settings) -> None:
+    """So that a mistyped folder is not taken for an empty installation."""
+    if settings.database_url is None and not (settings.data_dir / DATABASE_FILE).is_file():
+        raise ConfigurationError(f"{settings.data_dir} holds no Longthread data. Name the folder with --data-dir.")
+
+
+def backup(settings: Settings, file: Path) -> Counts:
+    """Write everything but the index, as of one moment, to a new SQLite file. Servers may go on serving."""
+    require_data(settings)
+    if file.exists():
+        raise InvalidInputError(f"{file} exists already. Name a new file.", field="file")
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".longthread-") as aside, ExitStack() as opened:
+            source, draft = open_database(opened, settings), Path(aside, DATABASE_FILE)
+            draft.touch(0o600)
+            with closing(_in_file(draft)) as target:
+                counts = _copy_without_index(source, target)
+                if not target.scrub():
+                    raise UnavailableError(f"Cannot finish {file}. Run the backup again.")
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.rename(file)  # so that a file of this name is always whole
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {file}: {error.strerror}.", field="file") from None
+    return counts
+
+
+def restore(settings: Settings, file: Path) -> Counts:
+    """Fill an empty installation from a backup. The index is rebuilt when it is next opened."""
+    with tempfile.TemporaryDirectory(prefix="longthread-") as aside, ExitStack() as opened:
+        copy = Path(aside, DATABASE_FILE)  # an older backup is migrated, which must not change the original
+        try:
+            shutil.copyfile(file, copy)
+        except OSError as error:
+            raise InvalidInputError(f"Cannot copy {file} to {aside}: {error.strerror}.", field="file") from None
+        _check_backup(copy, file)
+        source = opened.enter_context(closing(_in_file(copy)))
+        return _copy_without_index(source, open_database(opened, settings))
+
+
+def move(settings: Settings, progress: Callable[[int], None] = lambda points: None) -> Counts:
+    """Copy the data folder to the database and the Qdrant server in `settings`. The folder stays as it is."""
+    if not (settings.database_url and settings.qdrant_url):
+        raise ConfigurationError("Set LONGTHREAD_DATABASE_URL and LONGTHREAD_QDRANT_URL to where the data is to go.")
+    embedded = settings.model_copy(update={"database_url": None, "qdrant_url": None})
+    require_data(embedded)
+    _require_unused(embedded.data_dir)
+    with ExitStack() as opened:
+        source, target = open_database(opened, embedded), open_database(opened, settings)
+        old, new = (
+            opened.enter_context(closing(open_index(*each))) for each in ((embedded, source), (settings, target))
+        )
+        # SQL is committed last, so a move that is cut short leaves an empty target and can be run again.
+        with source.snapshot() as reading, target.write() as writing:
+            _require_empty(target, writing)
+            new.clear()
+            points = 0
+            for page in pages(old):
+                gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
+                put(new, [each for each in page if each[0].pk not in gone])
+                progress(points := points + len(page) - len(gone))
+            for key in (EMBEDDER_KEY, VERSION_KEY):
+                set_meta(writing, key, get_meta(reading, key))
+            return copying.copy_tables(reading, writing) | {"points": points}
+
+
+def _in_file(file: Path) -> Database:
+    return Database(URL.create("sqlite", database=str(file)))
+
+
+def _copy_without_index(source: Database, target: Database) -> Counts:
+    with source.snapshot() as reading, target.write() as writing:
+        _require_empty(target, writing)
+        set_meta(writing, VERSION_KEY, REBUILDING)
+        set_meta(writing, EMBEDDER_KEY, None)
+        return copying.copy_tables(reading, writing, without=copying.DERIVED)
+
+
+def _require_empty(target: Database, connection: Connection) -> None:
+    if not copying.claim_empty(connection):
+        raise ConflictError(f"The database {target.name} holds users or keys already. Use a new database or folder.")
+    for key in erasure.notes(connection):  # they name keys that now come to mean something else
+        erasure.replace_note(connection, key, None)
+
+
+def _check_backup(copy: Path, file: Path) -> None:
+    try:
+        with closing(sqlite3.connect(copy)) as connection:
+            connection.execute("SELECT 1 FROM alembic_version, messages, mentions LIMIT 1")
+            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise InvalidInputError(f"{file} is damaged, or not made by `longthread backup`: {verdict}", field="file")
+
+
+def _require_unused(folder: Path) -> None:
+    """A server that went on with the folder would take writes that never arrive."""
+    try:
+        with closing(sqlite3.connect(folder / DATABASE_FILE, timeout=0)) as connection:
+            connection.execute("PRAGMA locking_mode=EXCLUSIVE")
+            connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise ConflictError(f"{folder} is in use. Stop the server, then move.") from None

@@ -1,0 +1,80 @@
+"""Looks behind the facade, at rows, points and files."""
+
+import subprocess
+import sys
+import time
+from typing import get_args
+
+from sqlalchemy import select
+
+from longthread.facade.longthread import core_of
+from longthread.store import erasure
+from longthread.store.jobs import Kind
+from longthread.store.schema import chunks, memories, metadata
+from longthread.store.vectors.index import pages
+
+
+def said(id, text, role="user", **more):
+    return {"id": id, "role": role, "content": text, "created_at": "2025-03-02T09:30:00Z", **more}
+
+
+def drain(lt, kinds=get_args(Kind)):
+    """Run all due jobs in this thread."""
+    while core_of(lt).worker.run_one(kinds):
+        pass
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)
+    return result
+
+
+def settled(lt, user):
+    """Unlike `wait`, this sits out a stall."""
+    status = lt.wait(user, timeout=60)
+    assert status.pending == 0, status
+    return status
+
+
+def rows(lt):
+    with core_of(lt).database.snapshot() as connection:
+        return {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
+
+
+def tables_with(lt, word):
+    return {name for name, found in rows(lt).items() if word.lower() in str([tuple(row) for row in found]).lower()}
+
+
+def notes(lt):
+    with core_of(lt).database.read() as connection:
+        return list(erasure.notes(connection).values())
+
+
+def points(lt):
+    """Whether each has its dense vector, by key."""
+    return {point.pk: dense is not None for page in pages(core_of(lt).index) for point, dense in page}
+
+
+def assert_index_matches(lt):
+    """Every chunk and memory has a complete point, and there are no others."""
+    with core_of(lt).database.read() as connection:
+        expected = set(connection.scalars(select(chunks.c.pk)))
+        expected |= {pk << 20 | 0xFFFFF for pk in connection.scalars(select(memories.c.pk))}
+    assert points(lt) == dict.fromkeys(expected, True)
+
+
+def files_with(folder, needle):
+    """Read by another process: closing a database file in this one would drop SQLite's locks on it."""
+    script = (
+        "import mmap, pathlib, re, sys\n"
+        "for file in pathlib.Path(sys.argv[1]).rglob('*'):\n"
+        "    if file.is_file() and file.stat().st_size:\n"
+        "        with file.open('rb') as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as data:\n"
+        "            if any(data.find(bytes.fromhex(each)) >= 0 for each in sys.argv[2:]): print(file.name)\n"
+    )
+    needles = [needle] if isinstance(needle, bytes) else [needle.encode(), needle.lower().encode()]
+    command = [sys.executable, "-S", "-c", script, folder, *{each.hex() for each in needles}]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()

@@ -24,9 +24,15 @@ OPEN = re.compile(
 """Read without a key. None of it holds anyone's data."""
 
 SELF_AUTHORISING = frozenset(
-    {("*", "/mcp"), ("POST", "/v1/chat/completions"), ("GET", "/v1/users"), ("GET", "/v1/grant")}
+    {
+        ("*", "/mcp"),
+        ("POST", "/v1/chat/completions"),
+        ("GET", "/v1/users"),
+        ("GET", "/v1/grant"),
+        ("GET", "/v1/models"),
+    }
 )
-"""These learn the user from the request, or describe what the key reaches, and so apply the grant themselves."""
+"""Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 
 READING_POSTS = frozenset({"/context", "/search"})
 """Below a user's path."""

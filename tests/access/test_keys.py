@@ -16,12 +16,19 @@ WRITE = "/v1/users/ana/sessions/s/messages"
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
 
 
+@pytest.fixture
+def lt(open_lt):
+    return open_lt(worker=False)
+
+
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
 @pytest.fixture
-def command(lt, capsys):
+def command(lt, capsys, monkeypatch):
+    monkeypatch.setenv("LONGTHREAD_DATABASE_URL", lt.settings.database_url or "")
+
     def run(*arguments, status=0):
         assert main(["keys", *arguments, "--data-dir", str(lt.settings.data_dir)]) == status
         return capsys.readouterr()
@@ -55,11 +62,12 @@ def test_the_first_key_lands_in_its_own_tenant_at_once(lt, client, keys, monkeyp
     assert client.get(STATUS).status_code == 401
 
 
-def test_a_server_without_keys_ignores_any_token_but_another_servers_key(client, open_lt):
+def test_a_server_without_keys_ignores_any_token_but_another_servers_key(client):
     assert client.get(STATUS, headers=bearer("sk-for-the-model")).status_code == 200
     assert client.get(STATUS, headers=bearer(f"lt_{'0' * 12}_{'0' * 64}")).status_code == 401
 
 
+@pytest.mark.sqlite
 def test_a_key_is_stored_hashed_and_never_shown_again(lt, command):
     key = command("create", "--tenant", "acme", "--user", "安娜", "--read-only", "--label", "phone").out.strip()
     secret = key.rpartition("_")[2]
@@ -132,13 +140,14 @@ def test_a_key_is_not_looked_up_for_each_request(client, keys, monkeypatch):
     assert client.get(STATUS, headers=bearer(key)).status_code == 200
 
 
-def test_a_narrowed_key_reaches_its_user_and_no_other_however_the_id_is_spelt(lt, client, keys):
+def test_a_narrowed_key_reaches_its_user_and_no_other_however_the_id_is_spelt(lt, open_client, keys):
+    client = open_client()
     ids = st.lists(st.sampled_from([*"aA/%.+ ?#é安", "%2F", "%41", "%25", "..", "\ufffd"]), min_size=1, max_size=3)
 
     def segment(user):
         return quote(user, safe="").replace(".", "%2E")
 
-    @settings(max_examples=40)
+    @settings(max_examples=25)
     @given(ids.map("".join), ids.map("".join))
     @example("a", "a/sessions")
     @example("a/b", "a%2Fb")

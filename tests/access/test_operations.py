@@ -72,6 +72,7 @@ def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt,
         over.set()
 
 
+@pytest.mark.sqlite
 def test_a_full_disk_shows(client, monkeypatch):
     monkeypatch.setattr(health.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     assert readiness(client) == (200, 503, "degraded", "disk_full", "ok", "ok")

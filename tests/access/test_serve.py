@@ -41,7 +41,7 @@ def server(folder, endpoint, **settings):
             process.kill()
 
 
-def test_sigterm_finishes_the_request_in_flight_and_closes_the_stores_and_the_log_holds_no_text(tmp_path, open_lt):
+def test_sigterm_finishes_the_request_in_flight_and_closes_the_stores_and_the_log_holds_no_text(tmp_path):
     message = {"role": "user", "content": "The quokka is under the blue pot."}
     key = {"Authorization": "Bearer axolotl"}
     with (

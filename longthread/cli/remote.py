@@ -7,6 +7,7 @@ from urllib.parse import quote
 import httpx
 
 from longthread.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
+from longthread.records.archives import Restored
 from longthread.records.base import Page, check_id, to_json
 from longthread.records.context import Context, SearchResults
 from longthread.records.messages import Added, Message, Status
@@ -38,6 +39,9 @@ class Remote:
     ) -> Added:
         sent = [each.model_dump(exclude_unset=True) if isinstance(each, Message) else each for each in messages]
         return Added(**self.call("POST", f"{path(user_id, session_id)}/messages", {"messages": sent, **options}))
+
+    def import_user(self, user_id: str, archive: Mapping[str, Any]) -> Restored:
+        return Restored(**self.call("POST", f"{path(user_id)}/archive", archive))
 
     def messages(self, user_id: str, session_id: str, **paging: Any) -> Page[Message]:
         body = self.call("GET", f"{path(user_id, session_id)}/messages", query=paging)

@@ -68,6 +68,16 @@ def test_a_server_takes_memos_and_snapshots(lt, url, ingest):
     assert lt.state.get("me", "copy/1").goal == "tea"
 
 
+def test_an_archive_brings_its_memories(lt, url, ingest):
+    lt.add("old", "s", CHAT[1:])
+    lt.memories.remember("old", "drink", "tea")
+    archive = lt.export_user("old").model_dump_json()
+    assert counts(ingest(archive, "--url", url, "--json", "--dry-run")[1]) == [1, 1, 0, 0, 0]
+    assert counts(ingest(archive, "--url", url, "--json")[1]) == [1, 1, 0, 0, 0]
+    assert counts(ingest(archive, "--url", url, "--json")[1]) == [1, 0, 1, 0, 0]
+    assert lt.memories.recall("me", "drink").value == "tea"
+
+
 def test_failures_give_file_and_line_and_cannot_act_on_the_terminal(tmp_path, ingest):
     lines = [CHAT[1], {"role": "\x1b[2J", "content": "x"}, {**CHAT[1], "\x1b[2J": 1}]
     status, out, err = ingest("\n".join(map(json.dumps, lines)), "--data-dir", str(tmp_path / "d"), "--no-wait")

@@ -17,7 +17,7 @@ from longthread.ingest.files.formats import recognise, tables
 from longthread.ingest.files.limits import UnknownShapeError, UnreadableError
 from longthread.ingest.files.meter import Meter
 from longthread.ingest.files.reading import Conversation, Reading
-from longthread.ingest.files.restoring import load_snapshot, store_memo
+from longthread.ingest.files.restoring import load_archive, load_snapshot, store_memo
 from longthread.ingest.files.scratch import Scratch
 from longthread.ingest.files.sessions import SessionWriter
 from longthread.ingest.files.sources import Source
@@ -187,6 +187,10 @@ class _Import:
         return chosen.name, chosen.read(entries, reading)
 
     def _write(self, conversation: Conversation, reading: Reading, source: Source) -> None:
+        if load_archive(self._target, self._user_id, conversation, reading):
+            return
+        for part in conversation.parts:
+            self._write(part, reading, source)
         if load_snapshot(self._target, self._user_id, conversation, reading):
             return
         conversation.drafts = self._meter.watching(conversation.drafts)

@@ -53,7 +53,10 @@ class Conversation:
     memo: Any = None
     """Working notes that become the session's task state."""
     snapshot: Json | None = None
-    """The whole of it, if it is one of our own exports."""
+    """The whole of it, if it is a snapshot of ours."""
+    archive: Json | None = None
+    """The whole of it, if it stands for an archive of a user. Failing that, its `parts` are stored one by one."""
+    parts: Iterable["Conversation"] = ()
 
 
 @dataclass

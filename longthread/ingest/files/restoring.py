@@ -1,4 +1,4 @@
-"""Stores what a file holds besides messages: the summaries and state of a snapshot, and an agent's memo."""
+"""Stores what a file holds besides messages: the summaries, state and memories of our exports, and an agent's memo."""
 
 import textwrap
 from typing import Any
@@ -9,6 +9,25 @@ from longthread.ingest.files.target import Target
 from longthread.records.base import require_json, storable, to_json
 from longthread.records.messages import Message
 from longthread.records.state import MAX_ITEM_CHARS, MAX_STATE_CHARS, StateFields
+
+
+def load_archive(target: Target, user_id: str, conversation: Conversation, reading: Reading) -> bool:
+    """Restore a user whole. False if the sessions have to be stored one by one instead."""
+    if conversation.archive is None or reading.options.dry_run:
+        return False
+    try:
+        restored = target.import_user(user_id, require_json(conversation.archive))
+    except (ValueError, ConflictError) as error:
+        reading.notice(f"only the sessions of this archive are imported, not its memories or profile ({error})")
+        return False
+    snapshots = conversation.archive["sessions"]
+    reading.tally.added += restored.messages
+    reading.tally.duplicates += sum(len(snapshot["messages"]) for snapshot in snapshots) - restored.messages
+    for snapshot in snapshots:
+        reading.count_session(str(snapshot["session"]["id"]))
+    if restored.memories:
+        reading.notice(f"memories restored: {restored.memories}")
+    return True
 
 
 def load_snapshot(target: Target, user_id: str, conversation: Conversation, reading: Reading) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from longthread.records.archives import Restored
 from longthread.records.messages import Added, Message
 
 
@@ -20,6 +21,8 @@ class Target(Protocol):
 
     @property
     def state(self) -> StateWriter: ...
+
+    def import_user(self, user_id: str, archive: Mapping[str, Any]) -> Restored: ...
 
     def add(
         self,

@@ -1,4 +1,4 @@
-"""Longthread's own session snapshots. Their messages are stored exactly as they are."""
+"""Longthread's own exports: session snapshots and archives of a user. Messages are stored exactly as they are."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,25 @@ from longthread.ingest.files.reading import Conversation, Draft, Format, Json, R
 
 
 def _claims(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("format") == "longthread.session"
+    return isinstance(value, dict) and value.get("format") in ("longthread.session", "longthread.user")
+
+
+def _exports(export: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+    if export.get("format") != "longthread.user":
+        yield from _conversations(export, line, reading)
+        return
+    snapshots = export["sessions"]
+    whole = Conversation((), parts=each(_conversations)(entries_of(snapshots, line), reading))
+    if _fits(snapshots, reading):
+        whole.archive = {**export, "sessions": [entry.value for entry in entries_of(snapshots, line)]}
+    else:
+        reading.notice("only the sessions of this archive are imported, not its memories or profile")
+    yield whole
+
+
+def _fits(items: object, reading: Reading) -> bool:
+    """It can be restored as it is, in one transaction."""
+    return not reading.options.session_id and not (isinstance(items, Items) and items.chars > limits.MAX_SNAPSHOT_CHARS)
 
 
 def _conversations(snapshot: Json, line: int, reading: Reading) -> Iterator[Conversation]:
@@ -20,11 +38,10 @@ def _conversations(snapshot: Json, line: int, reading: Reading) -> Iterator[Conv
         raise InvalidInputError(f"this snapshot has version {snapshot['version']!r}; upgrade Longthread to read it")
     about = snapshot["session"]
     conversation = Conversation(_drafts(messages, line, reading), id_text(about["id"]), title=about.get("title"))
-    if reading.options.session_id or (isinstance(messages, Items) and messages.chars > limits.MAX_SNAPSHOT_CHARS):
-        if snapshot.get("states") or snapshot.get("summaries"):
-            reading.notice(f"only the messages of {conversation.name!r} are imported, not its summaries or state")
-    else:
+    if _fits(messages, reading):
         conversation.snapshot = {**snapshot, "messages": [entry.value for entry in entries_of(messages, line)]}
+    elif snapshot.get("states") or snapshot.get("summaries"):
+        reading.notice(f"only the messages of {conversation.name!r} are imported, not its summaries or state")
     yield conversation
 
 
@@ -39,4 +56,4 @@ def _drafts(messages: Any, line: int, reading: Reading) -> Iterator[Draft]:
         yield from drafts
 
 
-FORMAT = Format("longthread", _claims, each(_conversations))
+FORMAT = Format("longthread", _claims, each(_exports))

@@ -1,20 +1,18 @@
 """Long-term memories by key, and the profile."""
 
 import builtins
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
+from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import Core
 from longthread.ingest import profiles
 from longthread.ingest.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, Record, check_id, parse, to_json
 from longthread.records.memories import Memory, MemoryWrite, Profile
-from longthread.store import jobs, memories
+from longthread.store import erasure, jobs, memories
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
-from longthread.store.vectors.index import Scope
 
 
 class _View(Record):
@@ -107,8 +105,8 @@ class Memories:
             memories.delete(connection, [each.pk for each in found])
             memories.set_profile(connection, user_pk, value=None)
             memories_changed(connection, user_pk)
-        with suppress(UnavailableError):  # a stale point shows nothing, because hits are read back from SQL
-            self._core.index.delete(Scope(user_pk, pks=[each.point for each in found]))
+            note = erasure.put_note(connection, erasure.Note(user_pk, points=[each.point for each in found]))
+        self._core.sweeper.sweep_now([note])
         return found[-1].memory
 
     def profile(self, user_id: str) -> Profile:

@@ -59,16 +59,14 @@ class Sessions:
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:
-        with self._core.database.read() as connection:
-            # Read before the messages, a summary never names a message that the snapshot lacks.
-            nodes = summaries.of_session(connection, self._core.require_session(connection, user_id, session_id).pk)
+        with self._core.database.snapshot() as connection:
             session = self._core.require_session(connection, user_id, session_id)
             return Snapshot(
                 session=sessions.session_record(session),
                 messages=[
                     turn.message() for turn in history.turns_between(connection, session.pk, 1, session.last_seq)
                 ],
-                summaries=[node.summary() for node in nodes],
+                summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
                 states=states.of_all_agents(connection, session.pk),
             )
 

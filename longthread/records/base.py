@@ -117,7 +117,7 @@ def invalid(problems: Iterable[Mapping[str, Any]], prefix: str = "") -> InvalidI
     """Turn pydantic's list of problems into one error that names the first few fields."""
     named = []
     for problem in problems:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:MAX_ID_CHARS]}" for step in problem["loc"])
         named.append((storable(prefix + "".join(steps)).lstrip("."), problem["msg"].removeprefix("Value error, ")))
     text = "; ".join(f"{field}: {cause}" if field else cause for field, cause in named[:3])
     more = f" (and {len(named) - 3} more)" if len(named) > 3 else ""

@@ -64,7 +64,8 @@ class Budgeter:
             if self._recall_size(recall, wider) <= room - summaries.tokens - _tokens(wider):
                 blocks = wider
                 break
-        summaries = self._summaries(blocks, summaries.tokens, topic)
+        if (fewer := self._summaries(blocks, shares["summaries"], topic)).tokens <= summaries.tokens:
+            summaries = fewer
         return Layout(summaries, blocks, self._recall(blocks, room - summaries.tokens - _tokens(blocks)))
 
     def _carry_on(self, shares: dict[str, int], room: int) -> Layout:

@@ -13,6 +13,7 @@ from longthread.records.messages import Turn, call_arguments, text_of
 
 LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
 _DOCUMENT_TOKENS = 8000
+_MOST_CHARS_A_TOKEN = 16
 _RECENT_TURNS = 7
 _SHORTEST_EXCERPT = 16
 _MOST_SKIPPED = 500  # bounds the read when a session ends in a long run of turns that cannot be shown
@@ -46,7 +47,8 @@ class Window:
         self._as_input = {self.recent.pop(0).pk: len(text)} if stored_input else {}
         self._counter = counter
         self._exchanges = _exchanges(chain(self.recent, newest_first), system)
-        self._blocks: list[Block] = []
+        self._read: list[tuple[Turn, ...]] = []
+        self._blocks: dict[int, Block] = {}
 
     def shown(self, blocks: Iterable[Block]) -> dict[int, int]:
         return self._as_input | {pk: length for block in blocks for pk, length in block.shown.items()}
@@ -58,35 +60,43 @@ class Window:
         So is a pasted document anywhere, which would otherwise cut off all the talk before it.
         """
         taken: list[Block] = []
-        for block in self._newest_first():
-            if messages is not None and (messages := messages - len(block.messages)) < 0:
+        uncut = True
+        for turns in self._newest_first():
+            if messages is not None and (messages := messages - len(turns)) < 0:
                 return taken[::-1], False
-            if block.tokens > tokens:
+            block = self._whole(turns, tokens)
+            if block is None or block.tokens > tokens:
+                uncut = False
                 if len(taken) < 2:
-                    short = self._shortened(block, tokens if taken else tokens * 2 // 3)
-                elif block.tokens > _DOCUMENT_TOKENS:
-                    short = self._shortened(block, min(tokens, EXCERPT_TOKENS * len(block.turns)))
-                else:
-                    short = None
-                if short is None:
+                    block = self._shortened(turns, tokens if taken else tokens * 2 // 3)
+                elif block is None or block.tokens > _DOCUMENT_TOKENS:
+                    block = self._shortened(turns, min(tokens, EXCERPT_TOKENS * len(turns)))
+                if block is None or block.tokens > tokens:
                     return taken[::-1], False
-                block = short
             taken.append(block)
             tokens -= block.tokens
-        return taken[::-1], all(a is b for a, b in zip(taken, self._blocks, strict=True))
+        return taken[::-1], uncut
 
-    def _newest_first(self) -> Iterator[Block]:
-        yield from list(self._blocks)
+    def _newest_first(self) -> Iterator[tuple[Turn, ...]]:
+        yield from list(self._read)
         for turns in self._exchanges:
-            self._blocks.append(self._block(turns, None))
-            yield self._blocks[-1]
+            self._read.append(turns)
+            yield turns
 
-    def _shortened(self, block: Block, tokens: int) -> Block | None:
-        each = tokens // len(block.turns)
+    def _whole(self, turns: tuple[Turn, ...], tokens: int) -> Block | None:
+        """None if it is plainly too long, which spares counting megabytes at every request."""
+        if (first := turns[0]).pk not in self._blocks:
+            if first.role != "function" and len(first.text) > _MOST_CHARS_A_TOKEN * max(tokens, _DOCUMENT_TOKENS):
+                return None
+            self._blocks[first.pk] = self._block(turns, None)
+        return self._blocks[first.pk]
+
+    def _shortened(self, turns: tuple[Turn, ...], tokens: int) -> Block | None:
+        each = tokens // len(turns)
         while each >= _SHORTEST_EXCERPT:
-            if (short := self._block(block.turns, each)).tokens <= tokens:
+            if (short := self._block(turns, each)).tokens <= tokens:
                 return short
-            each = min(each - max((short.tokens - tokens) // len(block.turns), 1), each * 9 // 10)
+            each = min(each - max((short.tokens - tokens) // len(turns), 1), each * 9 // 10)
         return None
 
     def _block(self, turns: tuple[Turn, ...], most: int | None) -> Block:

@@ -41,7 +41,7 @@ def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False
 
 
 def all_sessions(connection: Connection) -> list[Row[Any]]:
-    return list(connection.execute(select(sessions.c.pk, sessions.c.user_pk).order_by(sessions.c.pk)))
+    return list(connection.execute(select(sessions.c.pk, sessions.c.user_pk, sessions.c.id).order_by(sessions.c.pk)))
 
 
 def user_ids(connection: Connection, tenant: str) -> list[str]:

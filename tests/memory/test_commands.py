@@ -1,0 +1,63 @@
+"""The commands that read, on a data folder and on a running server."""
+
+import json
+
+import pytest
+
+from longthread.cli.main import main
+from longthread.server.app import create_app
+from tests.memory.making import chatter, day, settle, user
+from tests.serving import serving
+
+KEY = "The spare key is under the \x1b[2Jblue pot. 备用钥匙"
+
+
+@pytest.fixture(params=["folder", "server"])
+def run(request, lt, embedder, capsys, monkeypatch):
+    monkeypatch.setattr("longthread.facade.core.open_embedder", lambda settings: embedder)
+    lt.add("ana", "home", [user(KEY, id="key", name="Ana", created_at=day(3, 2))], title="Two\nlines")
+    lt.add("ana", "work", chatter(3))
+    settle(lt)
+    with serving(create_app(lt)) as url:
+        where = ["--url", url] if request.param == "server" else ["--data-dir", str(lt.settings.data_dir)]
+
+        def run_one(*words, status=0, name="ana"):
+            capsys.readouterr()
+            assert main([*words, "--user", name, *where]) == status
+            return capsys.readouterr()
+
+        yield run_one
+
+
+def test_context_and_search(run, client):
+    options = {"input": "Where is the spare key?", "session_id": "work", "budget": 900}
+    words = ["context", options["input"], "--session", "work", "--budget", "900"]
+    assert json.loads(run(*words, "--json").out) == client.post("/v1/users/ana/context", json=options).json()
+    shown = run(*words, "--trace").out
+    assert r"Ana: The spare key is under the \x1b[2Jblue pot" in shown and "\x1b" not in shown
+    assert "home/key" in shown and "of 900 tokens" in shown.splitlines()[-1]
+
+    assert run("search", "钥匙", "--limit", "1").out.startswith("2025-03-02 Ana (home/key)\n")
+    assert json.loads(run("search", "spare key", "--json").out)["results"][0]["text"] == KEY
+    assert "home/key" not in run("search", "spare key", "--since", "2025-04-01").out
+    assert "Nothing was found" in run("search", "spare key", name="bo").err
+
+
+def test_listings_and_mistakes(run):
+    assert run("sessions").out.splitlines()[0].split() == ["2025-03-02", "1", "messages", "home", "Two", "lines"]
+    assert [each["id"] for each in json.loads(run("sessions", "--json").out)["sessions"]] == ["home", "work"]
+    assert "no sessions" in run("sessions", name="bo").err
+    assert run("messages", "--session", "home").out.startswith("2025-03-02 12:00 Ana (key)\n")
+    assert json.loads(run("messages", "--session", "home", "--json").out)["messages"][0]["content"] == KEY
+    assert run("status", "--wait").out == "4 messages; 0 jobs pending, 0 failed\n"
+    assert json.loads(run("status", "--json").out)["pending"] == 0
+
+    mistakes = {
+        "budget": ["context", "Where is the spare key?", "--budget", "5"],
+        "now": ["context", "x", "--now", "later"],
+        "role": ["search", "x", "--role", "robot"],
+        "session_id": ["messages", "--session", "none"],
+    }
+    for field, words in mistakes.items():
+        out, err = run(*words, status=1)
+        assert out == "" and err.startswith(f"longthread: {field}: ") and err.count("\n") == 1

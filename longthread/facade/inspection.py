@@ -1,19 +1,30 @@
 """Views of a user's data that only the inspector needs."""
 
 import unicodedata
-from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import Core
 from longthread.records.base import check_id, storable
-from longthread.records.inspection import LINE_CHARS, Entity, Line, Mention, Neighbourhood, Place, Task, Transcript
+from longthread.records.inspection import (
+    LINE_CHARS,
+    Browse,
+    Entity,
+    Line,
+    Mention,
+    Neighbourhood,
+    Place,
+    Previews,
+    Task,
+    Transcript,
+)
 from longthread.records.messages import Turn
+from longthread.retrieval.quoting import time_of
 from longthread.store import chunks, graph, history, inspection
 from longthread.store.chunks import Chunk
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PREVIEWS = 50
 _MOST_LISTED = 200
 _MOST_NEIGHBOURS = 16
 _SAMPLED_MENTIONS = 200
@@ -23,6 +34,13 @@ _QUOTED_MENTIONS = 30
 class Inspection:
     def __init__(self, core: Core) -> None:
         self._core = core
+
+    def previews(self, user_id: str, browse: Browse) -> Previews:
+        with self._core.database.read() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+            if user_pk is None:
+                return Previews(sessions=[], total=0)
+            return inspection.previews(connection, user_pk, storable(browse.containing), browse.offset, _PREVIEWS)
 
     def transcript(self, user_id: str, session_id: str, place: Place) -> Transcript:
         if sum(anchor is not None for anchor in (place.around, place.before, place.after)) > 1:
@@ -107,5 +125,4 @@ def _line(turn: Turn, offset: int) -> Line:
 
 def _mention(chunk: Chunk) -> Mention:
     plain = ("text", "session_id", "message_id", "role", "speaker", "start", "end")
-    said = _EPOCH + timedelta(microseconds=chunk.said)
-    return Mention(**{name: getattr(chunk, name) for name in plain}, created_at=said)
+    return Mention(**{name: getattr(chunk, name) for name in plain}, created_at=time_of(chunk))

@@ -6,8 +6,27 @@ from pydantic import Field
 
 from longthread.records.base import Identifier, Record
 from longthread.records.messages import Role
+from longthread.records.sessions import Session
 
 LINE_CHARS = 8000
+
+
+class Browse(Record):
+    containing: str = Field("", max_length=1000)
+    """Only the sessions that have this in their id or title."""
+    offset: int = Field(0, ge=0, lt=2**31)
+
+
+class Preview(Session):
+    summary: str | None
+    """The start of the session's summary."""
+    opening: str | None
+    """The start of what the user said first."""
+
+
+class Previews(Record):
+    sessions: list[Preview]
+    total: int
 
 
 class Place(Record):

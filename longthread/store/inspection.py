@@ -3,10 +3,45 @@
 import json
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, func, select, union
+from sqlalchemy import Connection, func, or_, select, union
 
-from longthread.records.inspection import Entity, Task
-from longthread.store.schema import memories, mentions, messages, sessions, states
+from longthread.records.inspection import Entity, Preview, Previews, Task
+from longthread.store.schema import chunks, memories, mentions, messages, sessions, states, summaries
+from longthread.store.sessions import session_record
+
+_PREVIEW_CHARS = 300
+_OPENING_TURNS = 8
+
+_SUMMARY = (
+    select(func.substr(summaries.c.text, 1, _PREVIEW_CHARS))
+    .where(summaries.c.session_pk == sessions.c.pk, summaries.c.scope == "session")
+    .limit(1)
+    .scalar_subquery()
+)
+_OPENING = (
+    select(func.substr(chunks.c.text, 1, _PREVIEW_CHARS))
+    .select_from(chunks.join(messages))
+    .where(messages.c.session_pk == sessions.c.pk, messages.c.seq <= _OPENING_TURNS)
+    .where(messages.c.role == "user", ~messages.c.machine_written)
+    .order_by(messages.c.seq, chunks.c.pk)
+    .limit(1)
+    .scalar_subquery()
+)
+
+
+def previews(connection: Connection, user_pk: int, containing: str, offset: int, limit: int) -> Previews:
+    """The most recently active first."""
+    chosen = [sessions.c.user_pk == user_pk]
+    if containing:
+        chosen.append(or_(*(name.icontains(containing, autoescape=True) for name in (sessions.c.id, sessions.c.title))))
+    order = func.coalesce(sessions.c.last_message_at, sessions.c.created_at).desc(), sessions.c.pk.desc()
+    pks = list(connection.scalars(select(sessions.c.pk).where(*chosen).order_by(*order).offset(offset).limit(limit)))
+    query = select(sessions, _SUMMARY.label("summary"), _OPENING.label("opening")).where(sessions.c.pk.in_(pks))
+    rows = connection.execute(query.order_by(*order))
+    return Previews(
+        sessions=[Preview(**dict(session_record(row)), summary=row.summary, opening=row.opening) for row in rows],
+        total=connection.scalar(select(func.count()).where(*chosen)) or 0,
+    )
 
 
 def seq_of(connection: Connection, session_pk: int, message_id: str) -> int | None:

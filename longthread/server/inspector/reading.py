@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from longthread.facade.inspection import Inspection
 from longthread.facade.longthread import core_of
 from longthread.records.base import Record
-from longthread.records.inspection import Entity, Neighbourhood, Place, Task, Transcript
+from longthread.records.inspection import Browse, Entity, Neighbourhood, Place, Previews, Task, Transcript
 from longthread.server.grants import grant_of
 from longthread.server.paths import SESSION, USER, PathId
 from longthread.server.replies import Json, Store
@@ -47,6 +47,12 @@ async def get_grant(request: Request) -> Json:
     return Json(Allowed(user_id=grant.user_id, read_only=grant.read_only))
 
 
+@router.get(f"{USER}/previews", response_model=Previews)
+def list_previews(inspection: Inspecting, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
+    """50 sessions with the start of their summaries, the most recently active first."""
+    return Json(inspection.previews(user_id, browse))
+
+
 @router.get(f"{SESSION}/transcript", response_model=Transcript)
 def get_transcript(
     inspection: Inspecting, user_id: PathId, session_id: PathId, place: Annotated[Place, Query()]
@@ -56,7 +62,9 @@ def get_transcript(
 
 
 @router.get(f"{USER}/entities", response_model=EntityList)
-def list_entities(inspection: Inspecting, user_id: PathId, containing: str = "") -> Json:
+def list_entities(
+    inspection: Inspecting, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = ""
+) -> Json:
     """The 200 most mentioned names."""
     return Json(EntityList(entities=inspection.entities(user_id, containing)))
 

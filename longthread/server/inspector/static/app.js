@@ -31,6 +31,7 @@ const theme = themeButton();
 let leaving = new AbortController();
 let admitted = false;
 let shown = {};
+let lastAsked = {}; // so that a look at another view does not lose the input
 
 function leave() {
   leaving.abort();
@@ -51,10 +52,11 @@ async function show() {
   }
   const { view, params } = here();
   const user = view === "users" ? undefined : params.user;
+  if (view === "context") lastAsked = params;
   drawSide(view, user);
   watch(user);
   document.title = [VIEWS.get(view)?.label, user, "Longthread"].filter(Boolean).join(" · ");
-  const draw = user ? (VIEWS.get(view)?.draw ?? unknownView) : usersView;
+  const draw = viewFor(view, user);
   const focused = document.activeElement?.id;
   const first = shown.view === undefined;
   const moved = shown.view !== view || shown.user !== user;
@@ -81,6 +83,16 @@ function settle(focused, first) {
   }
 }
 
+function viewFor(view, user) {
+  if (grant.user_id && user !== grant.user_id) return outOfReachView;
+  return user ? (VIEWS.get(view)?.draw ?? unknownView) : usersView;
+}
+
+function outOfReachView() {
+  const own = el("a.button", { href: link("context", { user: grant.user_id }) }, "Open ", stored("span", grant.user_id));
+  return empty("This key is for one user only", "To see another, forget the key and give one that reaches further.", own);
+}
+
 function unknownView() {
   return empty("No such page", "The address may be cut short.", el("a.button", { href: link("context") }, "Context"));
 }
@@ -89,7 +101,10 @@ function drawSide(view, user) {
   const name = [el("small", {}, "User"), stored("strong", user ?? "None chosen")];
   const chooser = { href: link("users", { user: null }), title: "Choose another user" };
   fill(part("user"), admitted && (grant.user_id ? el("div.user", {}, name) : el("a.user", chooser, name)));
-  const entry = ([each, { label }]) => el("a", { href: link(each), "aria-current": each === view && "page" }, label);
+  const entry = ([each, { label }]) => {
+    const href = link(each, each === "context" && lastAsked.user === user ? lastAsked : {});
+    return el("a", { href, "aria-current": each === view && "page" }, label);
+  };
   fill(part("views"), user ? [...VIEWS].map(entry) : null);
   fill(
     part("tools"),

@@ -13,6 +13,11 @@ export function toast(text) {
   toastTimer = setTimeout(() => fill(box), TOAST_MILLISECONDS);
 }
 
+/** For an error that has no place of its own on the page. */
+export function report(error) {
+  if (error.name !== "AbortError") toast(error.message);
+}
+
 /** Resolves to whether `act` went through. If it fails the dialog stays, with the error and all that was typed. */
 export function dialog({ title, body, verb, act, danger = false }) {
   const problem = el("div");
@@ -29,7 +34,7 @@ export function dialog({ title, body, verb, act, danger = false }) {
       return true;
     } catch (error) {
       if (box.open) fill(problem, failure(error));
-      else toast(error.message);
+      else report(error);
       return false;
     } finally {
       busy = false;

@@ -35,13 +35,14 @@ export function budgetCard({ sections, tokens, budget, trace }) {
 export function readingCard({ route, rewrite }) {
   const offered = Object.entries(route.shares).filter(([, size]) => size).sort(([, a], [, b]) => b - a);
   const entity = (name) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", name));
+  const share = ([name, size]) => el("span.share", {}, el("span.swatch", colour(name)), `${sectionName(name)} ${number(size)}`);
   const chips = (items, draw) => items.length && el("div.chips", {}, items.map(draw));
   return el(
     "section.card",
     { "aria-label": "Route and rewrites" },
     facts([
       ["Route", [el("strong", {}, planName(route.plan)), `, because ${route.reason}`]],
-      ["Offered", offered.map(([name, size]) => `${sectionName(name).toLowerCase()} ${number(size)}`).join(", ")],
+      ["Offered", chips(offered, share)],
       ["Searched for", rewrite.queries.map((query) => stored("p.query", query))],
       ["Follows up", rewrite.subject && stored("span", rewrite.subject)],
       ["Dates", rewrite.periods.map(({ start, end }) => el("p", {}, `${moment(start)} to ${moment(end)}`))],

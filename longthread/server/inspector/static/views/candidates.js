@@ -18,7 +18,7 @@ export function candidateFinder({ candidates }) {
 const ranked = (candidates) => candidates.map((each, at) => ({ ...each, rank: at + 1 }));
 
 export function scores({ rank, tokens, signals, found_by }) {
-  const signal = ([name, value]) => el("span", { title: `Score by ${finderName(name)}` }, `${name} `, el("b", {}, score(value)));
+  const signal = ([name, value]) => el("span", { title: `The raw ${name} score` }, `${finderName(name)} `, el("b", {}, score(value)));
   return el(
     "div.meta.signals",
     {},

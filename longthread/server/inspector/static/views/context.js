@@ -1,10 +1,10 @@
 // Builds the context for an input, and shows what went into it and what did not.
 
+import { report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
-import { number } from "../format.js";
+import { moment, number } from "../format.js";
 import { go, link, note } from "../links.js";
 import { button, empty, field, folded, form, heading, loaded, longList, notices, option, tabs } from "../parts.js";
-import { toast } from "../dialogs.js";
 import { budgetCard, readingCard } from "./budget.js";
 import { droppedPanel, recalledPanel } from "./candidates.js";
 import { missingPanel } from "./missing.js";
@@ -64,7 +64,7 @@ function moreOptions(params) {
   return el(
     "details",
     { open: Boolean(params.system || params.agent || params.effort) },
-    el("summary", {}, "More options", params.now && ` · asked at ${params.now}`),
+    el("summary", {}, "More options", Date.parse(params.now) ? ` · asked on ${moment(params.now)}` : null),
     el(
       "div.row.bottom",
       {},
@@ -107,14 +107,21 @@ async function result(params, api) {
     prompt: { label: counted("Prompt", context.messages), draw: () => promptPanel(context.messages) },
   };
   return [
-    notices(context.notices),
+    notices([...context.notices, ...(await sessionNotices(params.session, context, api))]),
     el("div.overview", {}, budgetCard(context), readingCard(context.trace)),
     tabs(panels, params.tab, (tab) => note({ tab })),
   ];
 }
 
+/** The API takes an unknown session for one not yet written to. Here it is more likely mistyped. */
+async function sessionNotices(session, { sections }, api) {
+  if (!session || sections.window) return [];
+  const unknown = await api.get(["sessions", session]).then(() => false, (error) => error.status === 404);
+  return unknown ? [`This user has no session “${session}”, so there are no recent turns and no task state.`] : [];
+}
+
 function promptPanel(messages) {
-  const copy = () => navigator.clipboard.writeText(JSON.stringify(messages, null, 2)).then(() => toast("Copied."));
+  const copy = () => navigator.clipboard.writeText(JSON.stringify(messages, null, 2)).then(() => toast("Copied."), report);
   const row = ({ role, name, content, ...rest }) => {
     const parts = [content, Object.keys(rest).length ? rest : null].filter(Boolean);
     const text = parts.map((each) => (typeof each === "string" ? each : JSON.stringify(each, null, 2))).join("\n");

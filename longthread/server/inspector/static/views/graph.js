@@ -6,7 +6,8 @@ import { link, note } from "../links.js";
 import { empty, field, heading, load, loaded, longList, passage } from "../parts.js";
 
 const TYPING_MILLISECONDS = 200;
-const [WIDTH, HEIGHT] = [640, 400];
+const [WIDTH, HEIGHT] = [700, 400];
+const MARGIN = 40;
 const LABEL_CHARS = 16;
 
 export async function graphView({ params, api, signal }) {
@@ -23,7 +24,7 @@ export async function graphView({ params, api, signal }) {
     clearTimeout(timer);
     timer = setTimeout(() => signal.aborted || load(list, async () => nameList(await named(value), chosen, value)), TYPING_MILLISECONDS);
   };
-  const finder = el("div.stack.tight", {}, field("Find a name", el("input", { type: "search", value: params.q, oninput })), list);
+  const finder = el("div.stack.tight", {}, field("Find a name", el("input", { type: "search", maxlength: 256, value: params.q, oninput })), list);
   return [top, el("div.graph", {}, finder, chosen && loaded(() => neighbourhood(api, chosen)))];
 }
 
@@ -63,16 +64,18 @@ function star({ name, neighbours }) {
     return { ...each, across, down, weight, x: middleX + 185 * across, y: middleY + 160 * down };
   });
   const edge = ({ x, y, weight }) => svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
-  const text = (words, attributes) => svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS));
+  const text = (words, attributes, after) =>
+    svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS), after);
   const node = ({ name: other, mentions, x, y, across, down, weight }) => {
     const anchor = Math.abs(across) < 0.15 ? "middle" : across > 0 ? "start" : "end";
+    const label = { x: x + 17 * across, y: y + (anchor === "middle" ? 24 : 12) * down, "text-anchor": anchor };
     const described = `${other}: ${count(mentions, "shared passage")}`;
     return svg(
       "a",
       { href: link("graph", { entity: other }), "aria-label": described },
       svg("title", {}, described),
       svg("circle", { cx: x, cy: y, r: 4 + 6 * weight }),
-      text(other, { x: x + 17 * across, y: y + (anchor === "middle" ? 24 : 12) * down, "text-anchor": anchor }),
+      text(other, label, svg("tspan", { dx: 5 }, number(mentions))),
     );
   };
   const width = Math.min(230, 36 + [...shorten(name, LABEL_CHARS)].length * (languageOf(name) ? 15 : 8.5));
@@ -82,6 +85,8 @@ function star({ name, neighbours }) {
     svg("rect", { x: middleX - width / 2, y: middleY - 17, width, height: 34, rx: 17 }),
     text(name, { x: middleX, y: middleY, "text-anchor": "middle" }),
   );
-  const attributes = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "Names mentioned together with it" };
+  const heights = [middleY, ...placed.map(({ y }) => y)];
+  const [top, bottom] = [Math.min(...heights) - MARGIN, Math.max(...heights) + MARGIN];
+  const attributes = { viewBox: `0 ${top} ${WIDTH} ${bottom - top}`, role: "group", "aria-label": "Names mentioned together with it" };
   return el("div.star", {}, svg("svg", attributes, placed.map(edge), centre, placed.map(node)));
 }

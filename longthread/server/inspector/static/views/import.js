@@ -27,8 +27,8 @@ export function importView({ user, signal }) {
   return [
     heading("Import", "Bring in past conversations, and watch them become searchable."),
     grant.read_only ? empty("This key may only read", "Importing needs a key that can write.") : [dropZone(user), optionsForm()],
-    uploadList(user, signal),
     indexing(signal),
+    uploadList(user, signal),
   ];
 }
 

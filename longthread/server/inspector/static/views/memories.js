@@ -1,7 +1,7 @@
 // Lists memories with their sources and earlier values.
 
 import { grant, parseExactly } from "../api.js";
-import { toast } from "../dialogs.js";
+import { report } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
 import { count, day, matches, moment } from "../format.js";
 import { go, note, placeOf } from "../links.js";
@@ -74,7 +74,7 @@ function memoryRow(memory, api) {
   const { key, kind, origin, pinned, agent_id, expires_at } = memory;
   const tell = (after) => row.dispatchEvent(new CustomEvent("memory", { bubbles: true, detail: { before: memory, after } }));
   const actions = [
-    button(pinned ? "Unpin" : "Pin", () => setPinned(api, memory, !pinned).then(tell, (error) => toast(error.message)), ".quiet"),
+    button(pinned ? "Unpin" : "Pin", () => setPinned(api, memory, !pinned).then(tell, report), ".quiet"),
     button("Edit", () => editMemory(api, memory).then((saved) => saved && tell(saved)), ".quiet"),
     button("Delete", () => forgetMemory(api, memory).then((gone) => gone && tell(null)), ".quiet.risky"),
   ];

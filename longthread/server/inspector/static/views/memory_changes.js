@@ -44,7 +44,7 @@ const tick = (name, label, checked) => el("label.tick", {}, el("input", { type: 
 /** A memory without a key is a new one. Resolves to what was saved, if anything was. */
 export async function editMemory(api, memory) {
   const { key, value = "", kind = "note", pinned = false } = memory;
-  const text = el("textarea", { rows: 5, required: true, autofocus: Boolean(key) }, valueText(value));
+  const text = el("textarea", { rows: 5, autofocus: Boolean(key) }, valueText(value));
   const body = [
     el(
       "div.row",
@@ -56,10 +56,12 @@ export async function editMemory(api, memory) {
     tick("json", "The value is JSON", typeof value !== "string"),
     tick("pinned", "Pinned: in every context", pinned),
   ];
+  const untouched = text.value;
   let saved;
   const act = async (typed) => {
-    const value = typed.json ? parsed(text.value) : text.value;
-    const changed = { ...memory, key: typed.key, kind: typed.kind, pinned: Boolean(typed.pinned), value };
+    const written = text.value === untouched ? valueText(value) : text.value; // a text area rewrites line endings
+    const changed = { ...memory, key: typed.key, kind: typed.kind, pinned: Boolean(typed.pinned) };
+    changed.value = typed.json ? parsed(written) : written;
     if (!key) await requireFree(api, changed);
     saved = await save(api, changed);
     toast("Saved.");

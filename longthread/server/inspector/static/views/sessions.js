@@ -1,20 +1,19 @@
 // Lists a user's sessions, and searches them.
 
+import { report } from "../dialogs.js";
 import { el, stored } from "../dom.js";
-import { count, day, matches } from "../format.js";
+import { count, day, number } from "../format.js";
 import { go, link } from "../links.js";
-import { badge, empty, field, form, heading, loaded, longList, notices } from "../parts.js";
+import { badge, button, empty, field, form, heading, loaded, notices } from "../parts.js";
 import { hits, noHits, search } from "./hits.js";
 import { sessionView } from "./session.js";
 import { userSummary } from "./summaries.js";
-
-const PAGE = 5000;
 
 export function sessionsView(view) {
   const { params, api } = view;
   if (params.session) return sessionView(view);
   const placeholder = "Words from a message, a title or a session id";
-  const input = el("input", { id: "query", name: "q", type: "search", value: params.q, placeholder });
+  const input = el("input", { id: "query", name: "q", type: "search", maxlength: 1000, value: params.q, placeholder });
   const submit = ({ q }) => go("sessions", { q: q.trim() });
   return [
     heading("Sessions", "Every message, as it was stored."),
@@ -23,39 +22,52 @@ export function sessionsView(view) {
   ];
 }
 
-async function allSessions(api) {
-  let sessions = [];
-  let cursor;
-  do {
-    const page = await api.get(["sessions"], { limit: PAGE, cursor });
-    sessions = sessions.concat(page.sessions);
-    cursor = page.next_cursor;
-  } while (cursor);
-  const active = (session) => Date.parse(session.last_message_at ?? session.created_at);
-  return sessions.sort((a, b) => active(b) - active(a));
-}
-
 async function everything(api) {
-  const [sessions, { summaries }] = await Promise.all([allSessions(api), api.get(["summaries"])]);
-  if (!sessions.length) {
+  const [first, { summaries }] = await Promise.all([api.get(["previews"]), api.get(["summaries"])]);
+  if (!first.total) {
     const importing = el("a.button", { href: link("import") }, "Import a chat export");
     return empty("No sessions yet", "A session comes into being with its first message.", importing);
   }
-  return [summaries.map(userSummary), el("h2", {}, count(sessions.length, "session")), longList(sessions, sessionRow)];
+  return [summaries.map(userSummary), el("h2", {}, count(first.total, "session")), sessionList(api, first)];
 }
 
 async function found(api, query) {
-  const [sessions, answer] = await Promise.all([allSessions(api), search(api, query)]);
-  const named = sessions.filter(({ id, title }) => matches(query, id, title));
+  const [named, answer] = await Promise.all([api.get(["previews"], { containing: query }), search(api, query)]);
   return [
     notices(answer.notices),
-    named.length > 0 && [el("h2", {}, `${count(named.length, "session")} by name`), longList(named, sessionRow)],
-    answer.results.length ? [el("h2", {}, "Best passages"), hits(answer.results)] : !named.length && noHits(),
+    named.total > 0 && [el("h2", {}, `${count(named.total, "session")} by name`), sessionList(api, named, query)],
+    answer.results.length ? [el("h2", {}, "Best passages"), hits(answer.results)] : !named.total && noHits(),
   ];
 }
 
-function sessionRow({ id, title, messages, closed_at, last_message_at, created_at }) {
+function sessionList(api, first, containing) {
+  const list = el("ul.list");
+  const seen = new Set(); // a session that becomes active meanwhile pushes others on to the next page
+  let offset = 0;
+  let reading = false;
+  const more = button("", async () => {
+    if (reading) return;
+    reading = true;
+    await api.get(["previews"], { containing, offset }).then(add).then((row) => row?.firstChild.focus(), report);
+    reading = false;
+  }, ".more");
+  function add({ sessions, total }) {
+    const rows = sessions.filter(({ id }) => !seen.has(id) && seen.add(id)).map(sessionRow);
+    list.append(...rows);
+    offset += sessions.length;
+    more.hidden = offset >= total;
+    more.textContent = `Show more (${number(total - offset)} left)`;
+    return rows[0];
+  }
+  add(first);
+  return el("div", {}, list, more);
+}
+
+function sessionRow({ id, title, messages, closed_at, last_message_at, created_at, summary, opening }) {
   const name = el("div.row", {}, stored("strong", title ?? id), closed_at && badge("closed"));
-  const size = el("div.meta", {}, el("span", {}, count(messages, "message")), el("span.day", {}, day(last_message_at ?? created_at)));
-  return el("li.linked", {}, el("a.spread", { href: link("sessions", { session: id }) }, name, size));
+  const when = el("span.day", {}, day(last_message_at ?? created_at));
+  const size = el("div.meta", {}, el("span", {}, count(messages, "message")), when);
+  const gist = summary ?? opening;
+  const content = [el("div.spread", {}, name, size), gist ? stored("p.gist", gist) : null];
+  return el("li.linked", {}, el("a", { href: link("sessions", { session: id }) }, content));
 }

@@ -8,13 +8,14 @@ import { badge, empty, folded, longList } from "../parts.js";
 const METHODS = { extractive: "quoted sentences", llm: "written by the LLM", custom: "custom summariser" };
 
 function about(title, { started_at, ended_at, method }, ...more) {
-  return el("div.meta", {}, el("strong", {}, title), el("span", {}, days(started_at, ended_at)), badge(METHODS[method] ?? method), more);
+  return el("div.meta", {}, title && el("strong", {}, title), el("span", {}, days(started_at, ended_at)), badge(METHODS[method] ?? method), more);
 }
 
 export function userSummary(summary) {
   const source = (session) => el("a.badge", { href: link("sessions", { session }) }, stored("span", session));
-  const sources = el("details", {}, el("summary", {}, "Made from"), el("div.chips", {}, summary.sources.map(source)));
-  return el("section.card.stack.tight", {}, about("Across sessions", summary), folded(summary.text), sources);
+  const sources = el("div.chips", {}, el("span.meta", {}, "Made from"), summary.sources.map(source));
+  const content = el("div.stack.tight", {}, about(null, summary), folded(summary.text), sources);
+  return el("details.card", {}, el("summary", {}, "Summary across sessions"), content);
 }
 
 export async function sessionSummaries(api, session_id) {

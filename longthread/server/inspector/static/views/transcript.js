@@ -1,7 +1,7 @@
 // A window on a session's messages. It holds a bounded number of them, however far the reader goes.
 
 import { grant } from "../api.js";
-import { confirmDeletion, toast } from "../dialogs.js";
+import { confirmDeletion, report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
 import { number, shorten } from "../format.js";
 import { go, placeOf } from "../links.js";
@@ -68,10 +68,6 @@ function pager(session, page, rows, draw, read) {
   }
   drawEdges();
   return [edges.earlier, list, edges.later];
-}
-
-function report(error) {
-  if (error.name !== "AbortError") toast(error.message);
 }
 
 function messageRow(line, span, { api, session, read }) {

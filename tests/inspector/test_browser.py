@@ -1,0 +1,351 @@
+"""The page, as a person uses it."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from longthread import NotFoundError
+from longthread.facade.keys import Keys
+from longthread.facade.longthread import core_of
+from longthread.server.app import create_app
+from tests.serving import serving
+
+MARKUP = "<img src=x onerror=alert(1)><b>\"'&amp;/?#%2F</b>"
+SPARE_KEY = "🔑🔑 The spare key is under the blue pot, Priya says. 备用钥匙在蓝色花盆下面。"
+
+
+def said(*texts, **more):
+    return [{"id": f"m{at}", "role": "user", "content": text, **more} for at, text in enumerate(texts, 1)]
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).last.click()
+
+
+def tab_to(page, target):
+    """Presses Tab until `target` has the focus. Every stop on the way must show that it has."""
+    expect(target).to_be_attached()
+    for _ in range(60):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+        outlines = page.eval_on_selector_all(":focus", "all => all.map(each => getComputedStyle(each).outlineStyle)")
+        assert "none" not in outlines
+    pytest.fail("Tab does not reach it")
+
+
+@pytest.fixture(scope="module")
+def ana(memory):
+    memory.add("ana", "house", said("Good morning.", SPARE_KEY, "I met Priya in Lisbon, and later Tomasz."))
+    memory.add("ana", "garden", said(*(f"Which pot suits seedling {n}? Perhaps the clay one." for n in range(30))))
+    memory.wait("ana")
+    return "ana"
+
+
+@pytest.fixture(scope="module")
+def marked(memory):
+    """A user with markup in every place that takes text."""
+    memory.add(MARKUP, MARKUP, [{"id": MARKUP, "role": "user", "name": MARKUP, "content": f"I saw Priya {MARKUP}"}])
+    memory.add(MARKUP, MARKUP, said("w" * 400), title=f"{MARKUP}{'w' * 200}")
+    memory.memories.remember(MARKUP, MARKUP, MARKUP, kind=MARKUP, agent_id=MARKUP)
+    memory.state.update(MARKUP, MARKUP, goal=MARKUP, errors=[{"text": MARKUP, "source": MARKUP}], agent_id=MARKUP)
+    memory.sessions.close(MARKUP, MARKUP)
+    memory.wait(MARKUP)
+    return MARKUP
+
+
+def test_the_context_is_the_apis_and_a_passage_leads_to_its_place(page, visit, memory, ana):
+    visit("context", ana)
+    page.get_by_role("textbox", name="Input", exact=True).fill("Where is the spare key?")
+    page.get_by_label("Budget").fill("200")
+    press(page, "Build")
+    context = memory.context(ana, "Where is the spare key?", budget=200, trace=True)
+    expect(page.locator(".total")).to_have_text(f"{context.tokens} of 200 tokens")
+    expect(page.locator(".legend .figure")).to_have_text([str(size) for size in context.sections.values()])
+    expect(page.locator(".facts")).to_contain_text(context.trace.route.reason)
+    expect(page.locator(".passage")).to_have_count(len(context.passages))
+    recalled, whole = (page.locator(part).bounding_box()["width"] for part in (".bar [title^=Recalled]", ".bar"))
+    assert recalled / whole == pytest.approx(context.sections["recall"] / 200, abs=0.02)
+
+    best = page.locator(".passage", has_text="spare key")
+    expect(best.locator(".signals")).to_contain_text(re.compile(r"keywords \d"))
+    expect(best.locator(".text")).to_have_attribute("lang", "zh")
+    best.get_by_role("link").click()
+    expect(page.locator("mark")).to_have_text(SPARE_KEY)
+    expect(page.locator(".message[aria-current]")).to_be_focused()
+    page.get_by_role("link", name="Context", exact=True).click()
+    expect(page.locator(".total")).to_have_text(f"{context.tokens} of 200 tokens")
+
+
+def test_what_was_dropped_or_is_missing_gets_a_reason(page, visit, ana):
+    visit("context", ana, input="Which pot suits a seedling?", budget=150, tab="dropped")
+    expect(page.locator(".verdict").first).to_have_text(re.compile(r"(Ranked too low|Did not fit).{20}"))
+    page.get_by_role("searchbox").fill("no such words")
+    expect(page.get_by_text("Nothing here matches")).to_be_visible()
+    for asked, reason in {"Where is the spare key?": "It is quoted in the context", "thanks!": "only thanks"}.items():
+        visit("context", ana, input=asked, tab="missing")
+        page.get_by_label("What should it have remembered?").fill("备用钥匙")
+        press(page, "Trace it")
+        expect(page.locator(".passage", has_text="spare key").locator(".verdict")).to_contain_text(reason)
+
+
+def test_a_marked_span_counts_characters_as_the_server_does(page, visit, memory):
+    text = "😀 filler. " * 3000 + "the needle" + " 😀" * 9000
+    memory.add("long", "s", said(text))
+    start = text.index("the needle")
+    visit("sessions", "long", session="s", message="m1", start=start, end=start + 10)
+    expect(page.locator("mark")).to_have_text("the needle")
+    expect(page.locator("mark")).to_be_in_viewport()
+    press(page, "Next part")
+    expect(page.locator(".message")).to_contain_text(f"Characters 37,001 to 45,000 of {len(text):,}")
+
+
+@pytest.mark.parametrize(
+    ("view", "params"),
+    [
+        ("context", {"input": f"Priya {MARKUP}"}),
+        ("context", {"input": MARKUP, "session": MARKUP, "agent": MARKUP, "system": MARKUP, "tab": "prompt"}),
+        ("sessions", {}),
+        ("sessions", {"q": MARKUP}),
+        ("sessions", {"session": MARKUP, "message": MARKUP}),
+        ("sessions", {"session": MARKUP, "tab": "summaries"}),
+        ("sessions", {"session": f"absent {MARKUP}"}),
+        ("memories", {"agent": MARKUP}),
+        ("tasks", {}),
+        ("tasks", {"session": MARKUP, "agent": MARKUP}),
+        ("graph", {"entity": "priya"}),
+        ("users", {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "+".join(value),
+)
+def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(page, visit, marked, view, params):
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(view, marked, **params)
+    expect(page.locator("main")).to_contain_text("<img src=x onerror=alert(1)><b>")
+    assert page.locator("main img").count() == 0
+    assert page.locator("[role=alert]").count() == params.get("session", "").startswith("absent")
+    assert page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+
+
+def test_the_keyboard_alone_is_enough(page, visit, ana):
+    page.goto("about:blank")
+    visit("tasks", ana)
+    tab_to(page, page.get_by_role("link", name="Context", exact=True))
+    page.keyboard.press("Enter")
+    tab_to(page, page.get_by_role("textbox", name="Input", exact=True))
+    page.keyboard.insert_text("备用钥匙在哪里")
+    page.keyboard.press("Enter")
+    expect(page.locator(".total")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Input", exact=True)).to_be_focused()
+    tab_to(page, page.get_by_role("tab", name="Recalled"))
+    page.keyboard.press("ArrowLeft")
+    expect(page.get_by_role("tabpanel")).to_contain_text("as the model would get them")
+    page.keyboard.press("Home")
+    tab_to(page, page.locator(".passage", has_text="spare key").get_by_role("link"))
+    page.keyboard.press("Enter")
+    expect(page.locator(".message[aria-current]")).to_be_focused()
+    delete = page.locator(".message[aria-current]").get_by_role("button", name="Delete")
+    tab_to(page, delete)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Cancel")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(delete).to_be_focused()
+
+
+def test_enter_that_picks_a_chinese_word_does_not_submit(page, visit, ana):
+    visit("context", ana)
+    page.get_by_role("textbox", name="Input", exact=True).fill("yaoshi")
+    page.get_by_role("textbox", name="Input", exact=True).dispatch_event(
+        "keydown", {"key": "Enter", "isComposing": True}
+    )
+    assert "yaoshi" not in page.evaluate("location.hash")
+
+
+def test_a_memory_is_written_edited_and_deleted(page, visit, memory):
+    visit("memories", "writer")
+    press(page, "New memory")
+    page.get_by_label("Key", exact=True).fill(MARKUP)
+    page.locator("dialog textarea").fill("{不是")
+    page.get_by_label("The value is JSON").check()
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("The value is not JSON")
+    page.get_by_label("The value is JSON").uncheck()
+    press(page, "Save")
+    expect(page.locator(".memory .text")).to_have_text("{不是")
+    press(page, "New memory")
+    page.get_by_label("Key", exact=True).fill(MARKUP)
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("This key has a value already")
+    press(page, "Cancel")
+    press(page, "Edit")
+    page.locator("dialog textarea").fill("花生过敏")
+    press(page, "Save")
+    expect(page.locator(".memory .text")).to_have_text("花生过敏")
+    assert [each.value for each in memory.memories.history("writer", MARKUP)] == ["{不是", "花生过敏"]
+    press(page, "Delete")
+    press(page, "Delete")
+    expect(page.get_by_text("No memories yet")).to_be_visible()
+    with pytest.raises(NotFoundError):
+        memory.memories.recall("writer", MARKUP)
+
+
+def test_pinning_changes_nothing_else(page, visit, memory):
+    write = {"kind": "account", "ttl_seconds": 3600, "agent_id": "coder"}
+    memory.memories.remember("pinner", "k", "stale", **write)
+    visit("memories", "pinner", agent="coder")
+    before = memory.memories.remember("pinner", "k", {"id": 2**63 + 1, "ratio": 1.0}, **write)
+    press(page, "Pin")
+    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
+    after = memory.memories.recall("pinner", "k", agent_id="coder")
+    assert (after.pinned, json.dumps(after.value)) == (True, json.dumps(before.value))
+    assert (after.kind, after.agent_id) == ("account", "coder")
+    assert abs((after.expires_at - before.expires_at).total_seconds()) < 60
+
+
+def test_a_distilled_memory_leads_to_its_source_also_once_it_is_pinned(page, visit, memory):
+    memory.add("distilled", "s", said("Hello.", "I am allergic to peanuts."))
+    memory.wait("distilled")
+    visit("memories", "distilled")
+    press(page, "Pin")
+    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
+    press(page, "History")
+    page.locator(".timeline").get_by_role("link").click()
+    expect(page.locator(".message[aria-current] .text")).to_have_text("I am allergic to peanuts.")
+
+
+def test_task_state_is_stepped_through_and_restored(page, visit, memory):
+    for changes in ({"plan": ["dump", "load"]}, {"plan": ["load"], "completed": ["导出"]}, {"goal": "Move billing"}):
+        memory.state.update("tasker", "s", **changes)
+    visit("tasks", "tasker")
+    page.get_by_role("link", name="Move billing").click()
+    expect(page.locator(".facts ins")).to_have_text(["Move billing"])
+    page.get_by_role("slider").press("ArrowLeft")
+    expect(page.locator(".facts ins")).to_have_text(["导出"])
+    expect(page.locator(".facts del")).to_have_text(["dump"])
+    assert "version=2" in page.url
+    press(page, "Restore this version")
+    press(page, "Restore")
+    expect(page.locator("output")).to_have_text("Version 4 of 4")
+    assert memory.state.get("tasker", "s").goal is None
+
+
+def test_the_graph_is_walked(page, visit, ana):
+    visit("graph", ana)
+    expect(page.locator(".star .centre")).to_have_text("priya")
+    page.locator(".star").get_by_role("link", name="lisbon: 1 shared passage").press("Enter")
+    expect(page.locator(".star .centre")).to_have_text("lisbon")
+    page.get_by_label("Find a name").fill("tom")
+    expect(page.locator(".names li")).to_have_text(["tomasz1"])
+
+
+def test_a_message_and_a_session_are_deleted(page, visit, memory):
+    memory.add("eraser", MARKUP, said("keep", "erase"))
+    visit("sessions", "eraser", session=MARKUP, message="m2")
+    press(page, "Delete")
+    press(page, "Delete")
+    expect(page.locator(".message .text")).to_have_text(["keep"])
+    visit("sessions", "eraser", session=MARKUP, message="m2")
+    expect(page.locator(".notice")).to_contain_text("It may have been deleted")
+    page.locator(".heading").get_by_role("button", name="Delete").click()
+    press(page, "Delete")
+    expect(page.get_by_text("No sessions yet")).to_be_visible()
+    assert memory.status("eraser").messages == 0
+
+
+def test_an_id_that_a_browser_would_resolve_is_refused(page, visit, memory):
+    memory.add("dots", "s", [{"id": "..", "role": "user", "content": "hello"}])
+    visit("sessions", "dots", session="s")
+    press(page, "Delete")
+    press(page, "Delete")
+    expect(page.get_by_role("alert")).to_contain_text('cannot put the id ".."')
+    assert memory.status("dots").messages == 1
+
+
+def test_dropped_files_are_imported_and_watched(page, visit, memory):
+    visit("memories", "dropper")
+    files = [["聊天.json", json.dumps(said("你好", "The boiler leaks."))], [f"{MARKUP}.txt", "not a chat"]]
+    carried = page.evaluate_handle(
+        """files => {
+          const carried = new DataTransfer();
+          for (const [name, text] of files) carried.items.add(new File([text], name));
+          return carried;
+        }""",
+        files,
+    )
+    page.dispatch_event("main", "drop", {"dataTransfer": carried})
+    expect(page.locator(".uploads > li", has_text="聊天.json")).to_contain_text("2 messages")
+    expect(page.locator(".problems")).to_contain_text(f"{MARKUP}.txt: is neither JSON nor a table")
+    expect(page.get_by_text("2 messages stored. All are indexed.")).to_be_visible()
+    assert memory.search("dropper", "boiler").results[0].text == "The boiler leaks."
+
+
+def test_a_long_session_and_a_long_list_are_drawn_a_part_at_a_time(page, visit, memory):
+    memory.add("many", "s", said(*(f"n{n}" for n in range(1, 401))), background=True)
+    for n in range(60):
+        memory.sessions.create("many", f"empty-{n}")
+    visit("sessions", "many")
+    press(page, "Show more (11 left)")
+    expect(page.locator(".linked")).to_have_count(61)
+    visit("sessions", "many", session="s")
+    for left in range(360, 160, -40):
+        press(page, f"Show later ({left})")
+    expect(page.get_by_role("button", name="Show earlier (40)")).to_be_attached()
+    expect(page.locator(".message .text")).to_have_text([f"n{n}" for n in range(41, 241)])
+    press(page, "Go to the end")
+    expect(page.get_by_text("n400", exact=True)).to_be_in_viewport()
+
+
+def test_empty_views_and_errors_say_what_to_do(page, visit, ana):
+    empty = {"context": "no history yet", "sessions": "No sessions", "tasks": "No task state", "graph": "No names"}
+    for view, words in {**empty, "constructor": "No such page"}.items():
+        visit(view, "nobody")
+        expect(page.locator(".empty")).to_contain_text(words)
+    visit("context", ana, input="Where is the spare key?", budget=3)
+    expect(page.get_by_role("alert")).to_contain_text("Raise the budget")
+    visit("context", ana, input="Where is the spare key?", session="mistyped")
+    expect(page.locator(".notice")).to_contain_text("no session “mistyped”")
+    page.route("**/previews*", lambda route: route.abort(), times=1)
+    visit("sessions", ana)
+    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
+    press(page, "Try again")
+    expect(page.locator(".linked")).to_have_count(2)
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, ana):
+    def is_dark():
+        return int(re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0]) < 64
+
+    visit("tasks", ana)
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    assert is_dark()
+    press(page, "Theme: auto")
+    page.reload()
+    expect(page.get_by_role("button", name="Theme: light")).to_be_visible()
+    assert not is_dark()
+
+
+def test_a_narrow_read_only_key(page, lt):
+    for user in ("bo", "ana"):
+        lt.memories.remember(user, "k", f"{user}'s secret")
+    keys = Keys(core_of(lt))
+    secret, _ = keys.create(user_id="ana", read_only=True)
+    with serving(create_app(lt)) as url:
+        page.goto(f"{url}/ui#/memories")
+        page.get_by_label("API key").fill("wrong")
+        press(page, "Open")
+        expect(page.get_by_role("alert")).to_contain_text("refused that key")
+        page.get_by_label("API key").fill(secret)
+        press(page, "Open")
+        expect(page.locator(".memory .text")).to_have_text("ana's secret")
+        expect(page.locator("main").get_by_role("button")).to_have_text(["History"])
+        assert secret not in page.url + page.evaluate("JSON.stringify(localStorage) + document.cookie")
+        page.goto(f"{url}/ui#/memories?user=bo")
+        expect(page.locator(".empty")).to_contain_text("for one user only")
+        page.get_by_role("link", name="Open ana").click()
+        press(page, "Forget key")
+        expect(page.get_by_label("API key")).to_be_focused()
+        assert page.evaluate("sessionStorage.length") == 0
+        page.goto("about:blank")

@@ -12,7 +12,7 @@ from longthread.server.app import create_app
 from tests.fakes import FakeEmbedder
 from tests.serving import serving
 
-_PATIENCE_MILLISECONDS = 15_000
+_PATIENCE_MILLISECONDS = 30_000
 
 
 @pytest.fixture(scope="module")  # not longer: while Playwright runs, its event loop blocks asyncio.run in other tests

@@ -20,7 +20,7 @@ const VIEWS = new Map([
   ["context", { label: "Context", draw: contextView }],
   ["sessions", { label: "Sessions", draw: sessionsView }],
   ["memories", { label: "Memories", draw: memoriesView }],
-  ["tasks", { label: "Task state", draw: tasksView }],
+  ["tasks", { label: "Tasks", draw: tasksView }],
   ["graph", { label: "Graph", draw: graphView }],
   ["import", { label: "Import", draw: importView }],
 ]);
@@ -89,8 +89,17 @@ function viewFor(view, user) {
 }
 
 function outOfReachView() {
-  const own = el("a.button", { href: link("context", { user: grant.user_id }) }, "Open ", stored("span", grant.user_id));
-  return empty("This key is for one user only", "To see another, forget the key and give one that reaches further.", own);
+  const own = el(
+    "a.button",
+    { href: link("context", { user: grant.user_id }) },
+    "Open ",
+    stored("span", grant.user_id),
+  );
+  return empty(
+    "This key is for one user only",
+    "To see another, forget the key and give one that reaches further.",
+    own,
+  );
 }
 
 function unknownView() {

@@ -26,7 +26,12 @@ export function empty(title, advice, ...actions) {
 
 export function failure(error, retry) {
   const passing = !error.status || error.status === 429 || error.status >= 500;
-  return el("div.failure", { role: "alert" }, stored("p", error.message), passing && retry && button("Try again", retry));
+  return el(
+    "div.failure",
+    { role: "alert" },
+    stored("p", error.message),
+    passing && retry && button("Try again", retry),
+  );
 }
 
 /** A form that is handled here. `submit` gets its values by name. */
@@ -94,17 +99,25 @@ export function folded(text, selector = "p.text") {
   const body = stored(selector, short);
   if (short === text) return body;
   let open = false;
-  const toggle = button("Show all", () => {
-    open = !open;
-    body.textContent = open ? text : short;
-    toggle.textContent = open ? "Show less" : "Show all";
-  }, ".plain");
+  const toggle = button(
+    "Show all",
+    () => {
+      open = !open;
+      body.textContent = open ? text : short;
+      toggle.textContent = open ? "Show less" : "Show all";
+    },
+    ".plain",
+  );
   return el("div", {}, body, toggle);
 }
 
 /** A quotation from history: who said it and when, with a link to its place. */
 export function passage(quoted, aside, ...below) {
-  const place = el("a", { href: placeOf(quoted), title: "Show in the conversation" }, stored("span", quoted.session_id));
+  const place = el(
+    "a",
+    { href: placeOf(quoted), title: "Show in the conversation" },
+    stored("span", quoted.session_id),
+  );
   const source = el("div.meta", {}, stored("strong", quoted.speaker), time(quoted.created_at), place);
   return el("li.passage", {}, el("div.spread", {}, source, aside), folded(quoted.text), below);
 }
@@ -114,7 +127,9 @@ export function tabs(panels, chosen, onChoose) {
   const names = Object.keys(panels);
   const drawn = {};
   const panel = el("div.stack", { role: "tabpanel" });
-  const buttons = names.map((name) => button(panels[name].label, () => pick(name), "", { role: "tab", id: `tab-${name}` }));
+  const buttons = names.map((name) =>
+    button(panels[name].label, () => pick(name), "", { role: "tab", id: `tab-${name}` }),
+  );
   function show(name) {
     buttons.forEach((each, at) => {
       each.setAttribute("aria-selected", names[at] === name);
@@ -142,5 +157,9 @@ export function tabs(panels, chosen, onChoose) {
 /** A list of [name, value] pairs. One without a value is left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value && value.length !== 0);
-  return el("dl.facts", {}, given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return el(
+    "dl.facts",
+    {},
+    given.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 }

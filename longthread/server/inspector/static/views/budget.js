@@ -18,7 +18,13 @@ export function budgetCard({ sections, tokens, budget, trace }) {
     tokens < budget && el("span.unused", { "--size": budget - tokens, title: `Unused: ${number(budget - tokens)}` }),
   );
   const entry = ([name, size]) =>
-    el(size ? "li" : "li.none", {}, el("span.swatch", colour(name)), sectionName(name), el("span.figure", {}, number(size)));
+    el(
+      size ? "li" : "li.none",
+      {},
+      el("span.swatch", colour(name)),
+      sectionName(name),
+      el("span.figure", {}, number(size)),
+    );
   const spent = Object.entries(trace.milliseconds);
   const stages = spent.map(([stage, taken]) => `${stage} ${taken.toFixed(1)} ms`).join("\n");
   const taken = Math.round(spent.reduce((sum, [, each]) => sum + each, 0));
@@ -33,9 +39,12 @@ export function budgetCard({ sections, tokens, budget, trace }) {
 }
 
 export function readingCard({ route, rewrite }) {
-  const offered = Object.entries(route.shares).filter(([, size]) => size).sort(([, a], [, b]) => b - a);
+  const offered = Object.entries(route.shares)
+    .filter(([, size]) => size)
+    .sort(([, a], [, b]) => b - a);
   const entity = (name) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", name));
-  const share = ([name, size]) => el("span.share", {}, el("span.swatch", colour(name)), `${sectionName(name)} ${number(size)}`);
+  const share = ([name, size]) =>
+    el("span.share", {}, el("span.swatch", colour(name)), `${sectionName(name)} ${number(size)}`);
   const chips = (items, draw) => items.length && el("div.chips", {}, items.map(draw));
   return el(
     "section.card",

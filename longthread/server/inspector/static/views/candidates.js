@@ -12,13 +12,15 @@ const messageKey = ({ session_id, message_id }) => JSON.stringify([session_id, m
 /** Returns a function that finds the candidates which overlap a span, best first. Each gains its `rank`. */
 export function candidateFinder({ candidates }) {
   const byMessage = Map.groupBy(ranked(candidates), messageKey);
-  return (span) => (byMessage.get(messageKey(span)) ?? []).filter(({ start, end }) => start < span.end && span.start < end);
+  return (span) =>
+    (byMessage.get(messageKey(span)) ?? []).filter(({ start, end }) => start < span.end && span.start < end);
 }
 
 const ranked = (candidates) => candidates.map((each, at) => ({ ...each, rank: at + 1 }));
 
 export function scores({ rank, tokens, signals, found_by }) {
-  const signal = ([name, value]) => el("span", { title: `The raw ${name} score` }, `${finderName(name)} `, el("b", {}, score(value)));
+  const signal = ([name, value]) =>
+    el("span", { title: `The raw ${name} score` }, `${finderName(name)} `, el("b", {}, score(value)));
   return el(
     "div.meta.signals",
     {},
@@ -81,7 +83,10 @@ export function whyNothing({ route, candidates }) {
 export function droppedPanel({ trace }) {
   const dropped = ranked(trace.candidates).filter(({ outcome }) => outcome !== "kept");
   if (!dropped.length) {
-    return empty("Nothing was dropped", trace.candidates.length ? "Every candidate is in the context." : whyNothing(trace));
+    return empty(
+      "Nothing was dropped",
+      trace.candidates.length ? "Every candidate is in the context." : whyNothing(trace),
+    );
   }
   const drawScore = gauge(trace.candidates);
   const draw = (each) => {
@@ -92,5 +97,11 @@ export function droppedPanel({ trace }) {
     option(outcome, `${outcomeOf(outcome).label} (${number(those.length)})`),
   );
   const arrange = (found, outcome) => found.filter((each) => !outcome || each.outcome === outcome);
-  return filtered(dropped.toSorted((a, b) => b.score - a.score), "Reason", [option("", "Any reason"), reasons], arrange, draw);
+  return filtered(
+    dropped.toSorted((a, b) => b.score - a.score),
+    "Reason",
+    [option("", "Any reason"), reasons],
+    arrange,
+    draw,
+  );
 }

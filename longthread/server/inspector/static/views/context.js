@@ -29,13 +29,20 @@ function requestForm(params, api) {
     event.target.form.requestSubmit();
   };
   const placeholder = "What would the user say next?";
-  const input = el("textarea", { id: "input", name: "input", rows: 1, required: true, placeholder, onkeydown }, params.input);
+  const input = el(
+    "textarea",
+    { id: "input", name: "input", rows: 1, required: true, placeholder, onkeydown },
+    params.input,
+  );
   const value = params.budget ?? DEFAULT_BUDGET;
   const budget = el("input", { id: "budget", name: "budget", type: "number", min: 1, max: MAX_BUDGET, value });
   const suggestions = el("datalist", { id: "sessions" });
   const suggest = async () => {
     const { sessions } = await api.get(["sessions"], { limit: SUGGESTED_SESSIONS });
-    fill(suggestions, sessions.reverse().map(({ id, title }) => option(id, title)));
+    fill(
+      suggestions,
+      sessions.reverse().map(({ id, title }) => option(id, title)),
+    );
   };
   const session = textInput("session", params, { list: "sessions", placeholder: "None" });
   session.addEventListener("focus", () => suggest().catch(() => {}), { once: true }); // an id can still be typed
@@ -116,16 +123,25 @@ async function result(params, api) {
 /** The API takes an unknown session for one not yet written to. Here it is more likely mistyped. */
 async function sessionNotices(session, { sections }, api) {
   if (!session || sections.window) return [];
-  const unknown = await api.get(["sessions", session]).then(() => false, (error) => error.status === 404);
+  const unknown = await api.get(["sessions", session]).then(
+    () => false,
+    (error) => error.status === 404,
+  );
   return unknown ? [`This user has no session “${session}”, so there are no recent turns and no task state.`] : [];
 }
 
 function promptPanel(messages) {
-  const copy = () => navigator.clipboard.writeText(JSON.stringify(messages, null, 2)).then(() => toast("Copied."), report);
+  const copy = () =>
+    navigator.clipboard.writeText(JSON.stringify(messages, null, 2)).then(() => toast("Copied."), report);
   const row = ({ role, name, content, ...rest }) => {
     const parts = [content, Object.keys(rest).length ? rest : null].filter(Boolean);
     const text = parts.map((each) => (typeof each === "string" ? each : JSON.stringify(each, null, 2))).join("\n");
-    return el("li", {}, el("div.meta", {}, el("strong", {}, role), name ? stored("span", name) : null), folded(text, "p.text.code"));
+    return el(
+      "li",
+      {},
+      el("div.meta", {}, el("strong", {}, role), name ? stored("span", name) : null),
+      folded(text, "p.text.code"),
+    );
   };
   const about = el("p.muted", {}, "The messages as the model would get them.");
   return [el("div.spread", {}, about, navigator.clipboard && button("Copy as JSON", copy)), longList(messages, row)];

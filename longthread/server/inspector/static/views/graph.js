@@ -11,26 +11,42 @@ const MARGIN = 40;
 const LABEL_CHARS = 16;
 
 export async function graphView({ params, api, signal }) {
-  const top = heading("Graph", "The people, places and things that the history names. Names are linked by the passages they share.");
+  const top = heading(
+    "Graph",
+    "The people, places and things that the history names. Names are linked by the passages they share.",
+  );
   const named = async (containing) => (await api.get(["entities"], { containing })).entities;
   const entities = await named(params.q);
   const chosen = params.entity ?? entities[0]?.name;
-  if (!chosen && !params.q) return [top, empty("No names yet", "They are picked out of messages while these are indexed.")];
+  if (!chosen && !params.q)
+    return [top, empty("No names yet", "They are picked out of messages while these are indexed.")];
 
   const list = el("div.names", {}, nameList(entities, chosen, params.q));
   let timer;
   const oninput = ({ target: { value } }) => {
     note({ q: value });
     clearTimeout(timer);
-    timer = setTimeout(() => signal.aborted || load(list, async () => nameList(await named(value), chosen, value)), TYPING_MILLISECONDS);
+    timer = setTimeout(
+      () => signal.aborted || load(list, async () => nameList(await named(value), chosen, value)),
+      TYPING_MILLISECONDS,
+    );
   };
-  const finder = el("div.stack.tight", {}, field("Find a name", el("input", { type: "search", maxlength: 256, value: params.q, oninput })), list);
+  const finder = el(
+    "div.stack.tight",
+    {},
+    field("Find a name", el("input", { type: "search", maxlength: 256, value: params.q, oninput })),
+    list,
+  );
   return [top, el("div.graph", {}, finder, chosen && loaded(() => neighbourhood(api, chosen)))];
 }
 
 function nameList(entities, chosen, q) {
   const row = ({ name, mentions }) => {
-    const attributes = { id: `name-${name}`, href: link("graph", { entity: name, q }), "aria-current": name === chosen && "true" };
+    const attributes = {
+      id: `name-${name}`,
+      href: link("graph", { entity: name, q }),
+      "aria-current": name === chosen && "true",
+    };
     return el("li.linked", {}, el("a.spread", attributes, stored("span", name), el("span.meta", {}, number(mentions))));
   };
   return entities.length ? el("ul.list", {}, entities.map(row)) : el("p.muted", {}, "No name has those letters.");
@@ -39,14 +55,22 @@ function nameList(entities, chosen, q) {
 async function neighbourhood(api, name) {
   const entity = await api.get(["entities", name]);
   const { mentions, aliases, neighbours, sampled, latest } = entity;
-  const alias = (other) => el("a.badge", { href: link("graph", { entity: other }) }, stored("span", other));
+  const chip = (other) => el("a.badge", { href: link("graph", { entity: other }) }, stored("span", other));
   const about = el(
     "div.meta",
     {},
     el("span", {}, `in ${count(mentions, "passage")}${sampled < mentions ? `; drawn from the latest ${sampled}` : ""}`),
-    aliases.length > 0 && [el("span", {}, "also called"), aliases.map(alias)],
+    aliases.length > 0 && [el("span", {}, "also called"), aliases.map(chip)],
   );
-  const picture = neighbours.length ? star(entity) : el("p.muted", {}, "No other name is mentioned together with it.");
+  const beside = el(
+    "div.chips.beside",
+    {},
+    el("span.meta", {}, "Mentioned with"),
+    neighbours.map((each) => chip(each.name)),
+  );
+  const picture = neighbours.length
+    ? [star(entity), beside]
+    : el("p.muted", {}, "No other name is mentioned together with it.");
   return [
     el("section.card.stack.tight", {}, el("div.spread", {}, stored("h2", entity.name), about), picture),
     el("h2", {}, "Latest mentions"),
@@ -63,7 +87,8 @@ function star({ name, neighbours }) {
     const weight = Math.sqrt(each.mentions / Math.max(neighbours[0].mentions, 4));
     return { ...each, across, down, weight, x: middleX + 185 * across, y: middleY + 160 * down };
   });
-  const edge = ({ x, y, weight }) => svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
+  const edge = ({ x, y, weight }) =>
+    svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
   const text = (words, attributes, after) =>
     svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS), after);
   const node = ({ name: other, mentions, x, y, across, down, weight }) => {
@@ -87,6 +112,10 @@ function star({ name, neighbours }) {
   );
   const heights = [middleY, ...placed.map(({ y }) => y)];
   const [top, bottom] = [Math.min(...heights) - MARGIN, Math.max(...heights) + MARGIN];
-  const attributes = { viewBox: `0 ${top} ${WIDTH} ${bottom - top}`, role: "group", "aria-label": "Names mentioned together with it" };
+  const attributes = {
+    viewBox: `0 ${top} ${WIDTH} ${bottom - top}`,
+    role: "group",
+    "aria-label": "Names mentioned together with it",
+  };
   return el("div.star", {}, svg("svg", attributes, placed.map(edge), centre, placed.map(node)));
 }

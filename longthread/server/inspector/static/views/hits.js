@@ -8,4 +8,5 @@ const RESULTS = 50;
 
 export const search = (api, query, session_id) => api.ask(["search"], { query, session_id, limit: RESULTS });
 export const hits = (results) => longList(results, (hit) => passage(hit, el("span.score", {}, score(hit.score))));
-export const noHits = () => empty("Nothing found", "Try other words. Messages that are still being indexed may be missed.");
+export const noHits = () =>
+  empty("Nothing found", "Try other words. Messages that are still being indexed may be missed.");

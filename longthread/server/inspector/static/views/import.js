@@ -26,7 +26,9 @@ export function importOptions() {
 export function importView({ user, signal }) {
   return [
     heading("Import", "Bring in past conversations, and watch them become searchable."),
-    grant.read_only ? empty("This key may only read", "Importing needs a key that can write.") : [dropZone(user), optionsForm()],
+    grant.read_only
+      ? empty("This key may only read", "Importing needs a key that can write.")
+      : [dropZone(user), optionsForm()],
     indexing(signal),
     uploadList(user, signal),
   ];
@@ -38,23 +40,45 @@ function dropZone(user) {
     target.value = "";
   };
   const chooser = el("input", { type: "file", multiple: true, hidden: true, onchange });
-  const zone = empty("Drop an export anywhere on this page", FORMATS, button("Choose files", () => chooser.click(), ".primary"), chooser);
+  const zone = empty(
+    "Drop an export anywhere on this page",
+    FORMATS,
+    button("Choose files", () => chooser.click(), ".primary"),
+    chooser,
+  );
   zone.classList.add("drop");
   return zone;
 }
 
 function optionsForm() {
   const text = (name, placeholder) => el("input", { name, placeholder, autocomplete: "off" });
-  const orders = [["", "Detect"], ["dmy", "Day first"], ["mdy", "Month first"], ["ymd", "Year first"]];
+  const orders = [
+    ["", "Detect"],
+    ["dmy", "Day first"],
+    ["mdy", "Month first"],
+    ["ymd", "Year first"],
+  ];
   const fields = el(
     "div.row.bottom",
     {},
     field("Speakers who are the user", text("human", "Names, with commas"), ".grow"),
     field("Time zone", text("timezone", "UTC"), ".medium"),
-    field("Date order", el("select", { name: "date_order" }, orders.map(([value, label]) => option(value, label))), ".medium"),
+    field(
+      "Date order",
+      el(
+        "select",
+        { name: "date_order" },
+        orders.map(([value, label]) => option(value, label)),
+      ),
+      ".medium",
+    ),
     field("Encoding", text("encoding", "Detect"), ".short"),
   );
-  return form(".import-options", () => {}, el("details", {}, el("summary", {}, "Options, for files that leave these open"), fields));
+  return form(
+    ".import-options",
+    () => {},
+    el("details", {}, el("summary", {}, "Options, for files that leave these open"), fields),
+  );
 }
 
 function uploadList(user, signal) {
@@ -75,7 +99,11 @@ function uploadRow({ file, stage, sent, report, error }) {
   const name = el("div.row", {}, stored("strong", file.name), el("span.meta", {}, bytes(file.size)));
   if (error) return [el("div.spread", {}, name, badge("Failed", "bad")), failure(error)];
   if (report) return [el("div.spread", {}, name, outcome(report)), reportOf(report)];
-  const progress = el("progress", { max: file.size || 1, value: stage !== "reading" && sent, "aria-label": STAGES[stage] });
+  const progress = el("progress", {
+    max: file.size || 1,
+    value: stage !== "reading" && sent,
+    "aria-label": STAGES[stage],
+  });
   return [el("div.spread", {}, name, badge(STAGES[stage])), progress];
 }
 
@@ -86,7 +114,8 @@ function outcome({ added, duplicates, failed }) {
 
 function reportOf(report) {
   const { added, sessions, duplicates, session_ids, failures } = report;
-  const tally = (counts) => Object.entries(counts).map(([reason, times]) => stored("p", `${reason} (${number(times)})`));
+  const tally = (counts) =>
+    Object.entries(counts).map(([reason, times]) => stored("p", `${reason} (${number(times)})`));
   const session = (id) => el("a.badge", { href: link("sessions", { session: id }) }, stored("span", id));
   const all = sessions > LINKED_SESSIONS && el("a", { href: link("sessions") }, `all ${number(sessions)}`);
   const problem = ({ file, line, reason }) => stored("li", `${file}${line ? `, line ${number(line)}` : ""}: ${reason}`);
@@ -113,10 +142,22 @@ function indexing(signal) {
     const bar = ([job, total]) => {
       const left = backlog[job] ?? 0;
       const progress = el("progress", { max: total, value: total - left });
-      return el("label.job", {}, el("span", {}, jobName(job)), progress, el("span.meta", {}, left ? `${number(left)} to go` : "done"));
+      return el(
+        "label.job",
+        {},
+        el("span", {}, jobName(job)),
+        progress,
+        el("span.meta", {}, left ? `${number(left)} to go` : "done"),
+      );
     };
     const searchable = "index" in backlog ? "Some are not searchable yet." : "All can be found by keyword already.";
-    const state = pending ? searchable : failed ? `${count(failed, "job")} failed.` : messages ? "All are indexed." : "";
+    const state = pending
+      ? searchable
+      : failed
+        ? `${count(failed, "job")} failed.`
+        : messages
+          ? "All are indexed."
+          : "";
     fill(
       card,
       el("h2", {}, "Indexing"),

@@ -39,7 +39,10 @@ export async function memoriesView({ params, api }) {
       return [el("h2", {}, count(found.length, "memory", "memories")), longList(found, (each) => memoryRow(each, api))];
     }
     if (memories.length) return empty("No memory matches", "The filter looks at keys, values and kinds.");
-    return empty("No memories yet", "Your agent writes them by key, and lasting facts are distilled from what the user says.");
+    return empty(
+      "No memories yet",
+      "Your agent writes them by key, and lasting facts are distilled from what the user says.",
+    );
   }
   /** A row changes where it stands, so that the reader keeps their place. */
   function changed({ target: row, detail: { before, after } }) {
@@ -52,11 +55,16 @@ export async function memoriesView({ params, api }) {
   }
   list.addEventListener("memory", changed);
 
-  const add = async () => (await editMemory(api, { agent_id: params.agent })) && go("memories", { agent: params.agent });
+  const add = async () =>
+    (await editMemory(api, { agent_id: params.agent })) && go("memories", { agent: params.agent });
   const onchange = (event) => go("memories", { agent: event.target.value, q: filter.value });
   const views = [option("", "Shared only"), agents.map((agent) => option(agent, agent, params.agent))];
   return [
-    heading("Memories", "What is worth knowing next time.", !grant.read_only && button("New memory", add, ".primary", { id: "new" })),
+    heading(
+      "Memories",
+      "What is worth knowing next time.",
+      !grant.read_only && button("New memory", add, ".primary", { id: "new" }),
+    ),
     el(
       "div.row.bottom",
       {},
@@ -67,12 +75,14 @@ export async function memoriesView({ params, api }) {
   ];
 }
 
-const sourceLink = (source) => source && el("a", { href: placeOf(source) }, "source in ", stored("span", source.session_id));
+const sourceLink = (source) =>
+  source && el("a", { href: placeOf(source) }, "source in ", stored("span", source.session_id));
 const valueOf = ({ value }) => folded(valueText(value), typeof value === "string" ? "p.text" : "p.text.code");
 
 function memoryRow(memory, api) {
   const { key, kind, origin, pinned, agent_id, expires_at } = memory;
-  const tell = (after) => row.dispatchEvent(new CustomEvent("memory", { bubbles: true, detail: { before: memory, after } }));
+  const tell = (after) =>
+    row.dispatchEvent(new CustomEvent("memory", { bubbles: true, detail: { before: memory, after } }));
   const actions = [
     button(pinned ? "Unpin" : "Pin", () => setPinned(api, memory, !pinned).then(tell, report), ".quiet"),
     button("Edit", () => editMemory(api, memory).then((saved) => saved && tell(saved)), ".quiet"),
@@ -87,11 +97,16 @@ function memoryRow(memory, api) {
     agent_id && badge(`private to ${agent_id}`, "warn"),
   );
   const earlier = el("div", { hidden: true });
-  const toggle = button("History", () => {
-    earlier.hidden = !earlier.hidden;
-    toggle.setAttribute("aria-expanded", !earlier.hidden);
-    if (!earlier.hidden) load(earlier, () => timeline(api, memory));
-  }, ".plain", { "aria-expanded": "false" });
+  const toggle = button(
+    "History",
+    () => {
+      earlier.hidden = !earlier.hidden;
+      toggle.setAttribute("aria-expanded", !earlier.hidden);
+      if (!earlier.hidden) load(earlier, () => timeline(api, memory));
+    },
+    ".plain",
+    { "aria-expanded": "false" },
+  );
   const about = el(
     "div.meta",
     {},
@@ -109,7 +124,13 @@ async function timeline(api, { key, agent_id }) {
   const { memories } = await api.get(["memories", key, "history"], { agent_id }, parseExactly);
   const row = (each) => {
     const held = `${moment(each.valid_from)} to ${each.valid_to ? moment(each.valid_to) : "now"}`;
-    const about = el("div.meta", {}, el("span", {}, held), el("span", {}, ORIGINS[each.origin]), sourceLink(each.source));
+    const about = el(
+      "div.meta",
+      {},
+      el("span", {}, held),
+      el("span", {}, ORIGINS[each.origin]),
+      sourceLink(each.source),
+    );
     return el("li", {}, about, valueOf(each));
   };
   return longList(memories.reverse(), row, "ol.timeline");

@@ -49,7 +49,11 @@ export async function editMemory(api, memory) {
     el(
       "div.row",
       {},
-      field("Key", el("input", { name: "key", value: key, required: true, readonly: Boolean(key), autocomplete: "off" }), ".grow"),
+      field(
+        "Key",
+        el("input", { name: "key", value: key, required: true, readonly: Boolean(key), autocomplete: "off" }),
+        ".grow",
+      ),
       field("Kind", el("input", { name: "kind", value: kind, required: true }), ".short"),
     ),
     field("Value", text),

@@ -18,7 +18,12 @@ export function missingPanel(context, params, api) {
   const find = candidateFinder(context.trace);
   const explained = (hit) => {
     const [best] = find(hit);
-    return passage(hit, null, verdict(best ? outcomeOf(best.outcome) : withoutCandidate(hit, context)), best && scores(best));
+    return passage(
+      hit,
+      null,
+      verdict(best ? outcomeOf(best.outcome) : withoutCandidate(hit, context)),
+      best && scores(best),
+    );
   };
   const search = (query) =>
     load(results, async () => {
@@ -41,7 +46,13 @@ export function missingPanel(context, params, api) {
 function withoutCandidate(hit, { messages, trace }) {
   const earlier = messages.slice(0, -1);
   if (earlier.some(({ content }) => typeof content === "string" && content.includes(hit.text))) {
-    return { label: "In the prompt", tone: "good", reason: "It was not recalled, but another section has the same words." };
+    return {
+      label: "In the prompt",
+      tone: "good",
+      reason: "It was not recalled, but another section has the same words.",
+    };
   }
-  return trace.route.plan === "acknowledge" ? { label: "Left out", tone: "warn", reason: whyNothing(trace) } : NOT_FOUND;
+  return trace.route.plan === "acknowledge"
+    ? { label: "Left out", tone: "warn", reason: whyNothing(trace) }
+    : NOT_FOUND;
 }

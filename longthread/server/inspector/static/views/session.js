@@ -50,7 +50,10 @@ function searchPanel(api, session, query) {
   };
   if (query) run(query);
   const input = el("input", { name: "q", type: "search", required: true, value: query });
-  return [form(".row.bottom", submit, field("Search this session", input, ".grow"), el("button", {}, "Search")), results];
+  return [
+    form(".row.bottom", submit, field("Search this session", input, ".grow"), el("button", {}, "Search")),
+    results,
+  ];
 }
 
 async function remove(api, { id, title, messages }) {

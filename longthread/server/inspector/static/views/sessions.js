@@ -9,6 +9,8 @@ import { hits, noHits, search } from "./hits.js";
 import { sessionView } from "./session.js";
 import { userSummary } from "./summaries.js";
 
+const LINE_LABEL = /^\d{4}-\d\d-\d\d [^:\n]{1,80}: /gm; // the date and speaker before each sentence that a summary quotes
+
 export function sessionsView(view) {
   const { params, api } = view;
   if (params.session) return sessionView(view);
@@ -45,12 +47,19 @@ function sessionList(api, first, containing) {
   const seen = new Set(); // a session that becomes active meanwhile pushes others on to the next page
   let offset = 0;
   let reading = false;
-  const more = button("", async () => {
-    if (reading) return;
-    reading = true;
-    await api.get(["previews"], { containing, offset }).then(add).then((row) => row?.firstChild.focus(), report);
-    reading = false;
-  }, ".more");
+  const more = button(
+    "",
+    async () => {
+      if (reading) return;
+      reading = true;
+      await api
+        .get(["previews"], { containing, offset })
+        .then(add)
+        .then((row) => row?.firstChild.focus(), report);
+      reading = false;
+    },
+    ".more",
+  );
   function add({ sessions, total }) {
     const rows = sessions.filter(({ id }) => !seen.has(id) && seen.add(id)).map(sessionRow);
     list.append(...rows);
@@ -67,7 +76,7 @@ function sessionRow({ id, title, messages, closed_at, last_message_at, created_a
   const name = el("div.row", {}, stored("strong", title ?? id), closed_at && badge("closed"));
   const when = el("span.day", {}, day(last_message_at ?? created_at));
   const size = el("div.meta", {}, el("span", {}, count(messages, "message")), when);
-  const gist = summary ?? opening;
+  const gist = summary?.replace(LINE_LABEL, "") ?? opening;
   const content = [el("div.spread", {}, name, size), gist ? stored("p.gist", gist) : null];
   return el("li.linked", {}, el("a", { href: link("sessions", { session: id }) }, content));
 }

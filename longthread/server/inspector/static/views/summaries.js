@@ -8,7 +8,14 @@ import { badge, empty, folded, longList } from "../parts.js";
 const METHODS = { extractive: "quoted sentences", llm: "written by the LLM", custom: "custom summariser" };
 
 function about(title, { started_at, ended_at, method }, ...more) {
-  return el("div.meta", {}, title && el("strong", {}, title), el("span", {}, days(started_at, ended_at)), badge(METHODS[method] ?? method), more);
+  return el(
+    "div.meta",
+    {},
+    title && el("strong", {}, title),
+    el("span", {}, days(started_at, ended_at)),
+    badge(METHODS[method] ?? method),
+    more,
+  );
 }
 
 export function userSummary(summary) {
@@ -21,7 +28,10 @@ export function userSummary(summary) {
 export async function sessionSummaries(api, session_id) {
   const { summaries } = await api.get(["sessions", session_id, "summaries"]);
   if (!summaries.length) {
-    return empty("No summary yet", "A session is summarised in stretches as it grows, and to its end when it is closed.");
+    return empty(
+      "No summary yet",
+      "A session is summarised in stretches as it grows, and to its end when it is closed or another begins.",
+    );
   }
   const row = (summary) => {
     const title = summary.scope === "session" ? "Whole session" : `Stretch, level ${summary.level}`;

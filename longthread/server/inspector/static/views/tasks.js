@@ -24,7 +24,7 @@ export async function tasksView({ params, api }) {
   if (params.session) return stateView(params, api);
   const { tasks } = await api.get(["tasks"]);
   return [
-    heading("Task state", "Where each task stands, most recently changed first."),
+    heading("Tasks", "Where each task stands, most recently changed first."),
     tasks.length ? longList(tasks, taskRow) : empty("No task state yet", HOW),
   ];
 }
@@ -57,7 +57,8 @@ async function stateView({ session, agent, version }, api) {
         api.get([...path, "versions", chosen], { agent_id: agent }),
         api.get([...path, "compare"], { old: chosen - 1, new: chosen, agent_id: agent }),
       ]);
-      const act = () => api.write("POST", [...path, "restore"], { body: { to: chosen, version: latest.version, agent_id: agent } });
+      const act = () =>
+        api.write("POST", [...path, "restore"], { body: { to: chosen, version: latest.version, agent_id: agent } });
       const restorable = chosen < latest.version && !grant.read_only;
       return snapshot(state, changes, restorable && button("Restore this version", () => restore(act, session, agent)));
     });
@@ -123,6 +124,10 @@ function items(value, change) {
 
 function pendingCalls(calls, session_id) {
   const row = ({ name, arguments: given, message_id }) =>
-    el("li.linked", {}, el("a", { href: placeOf({ session_id, message_id }) }, stored("span.code", `${name}(${shorten(given, 200)})`)));
+    el(
+      "li.linked",
+      {},
+      el("a", { href: placeOf({ session_id, message_id }) }, stored("span.code", `${name}(${shorten(given, 200)})`)),
+    );
   return [el("h2", {}, "Tool calls without a result"), longList(calls, row)];
 }

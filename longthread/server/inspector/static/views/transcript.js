@@ -57,13 +57,22 @@ function pager(session, page, rows, draw, read) {
   function more(side) {
     if (reading) return;
     reading = true;
-    extend(side).catch(report).finally(() => (reading = false));
+    extend(side)
+      .catch(report)
+      .finally(() => (reading = false));
   }
   function drawEdges() {
-    for (const [side, label, at] of [["earlier", "Go to the start", null], ["later", "Go to the end", "end"]]) {
+    for (const [side, label, at] of [
+      ["earlier", "Go to the start", null],
+      ["later", "Go to the end", "end"],
+    ]) {
       const jump = button(label, () => go("sessions", { session, at }), ".quiet");
       edges[side].hidden = !hidden[side];
-      fill(edges[side], button(`Show ${side} (${number(hidden[side])})`, () => more(side)), jump);
+      fill(
+        edges[side],
+        button(`Show ${side} (${number(hidden[side])})`, () => more(side)),
+        jump,
+      );
     }
   }
   drawEdges();
@@ -89,9 +98,18 @@ function messageRow(line, span, { api, session, read }) {
     time(line.created_at),
     line.time_inferred && badge("time inferred"),
   );
-  const own = el("a.id", { href: placeOf({ session_id: session, message_id: id }), title: "Link to this message" }, stored("span", id));
+  const own = el(
+    "a.id",
+    { href: placeOf({ session_id: session, message_id: id }), title: "Link to this message" },
+    stored("span", id),
+  );
   const actions = el("div.meta.actions", {}, own, !grant.read_only && button("Delete", remove, ".plain"));
-  const attributes = { "data-role": role, "data-seq": line.seq, "data-id": id, "aria-current": Boolean(span) && "true" };
+  const attributes = {
+    "data-role": role,
+    "data-seq": line.seq,
+    "data-id": id,
+    "aria-current": Boolean(span) && "true",
+  };
   const row = el("li.message", attributes, el("div.spread", {}, about, actions), body(line, span, read));
   return row;
 }

@@ -20,7 +20,8 @@ export async function usersView({ signal }) {
   const draw = (typed) => {
     const found = users.filter((user) => matches(typed, user.id));
     if (found.length) return fill(list, longList(found, userRow));
-    const advice = "Type an id and open it to import a chat export there. A user comes into being with the first write.";
+    const advice =
+      "Type an id and open it to import a chat export there. A user comes into being with the first write.";
     fill(list, empty(users.length ? "No such user yet" : "Nothing is stored yet", advice));
   };
   const oninput = (event) => draw(event.target.value);

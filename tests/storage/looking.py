@@ -13,12 +13,31 @@ from longthread.store.jobs import Kind
 from longthread.store.schema import chunks, memories, metadata
 from longthread.store.vectors.index import pages
 
+KINDS = get_args(Kind)
+
+# Edge's files are mostly holes, which are skipped.
+_SCAN = """
+import os, sys
+for path in (os.path.join(folder, name) for folder, _, names in os.walk(sys.argv[1]) for name in names):
+    file, end = os.open(path, os.O_RDONLY), 0
+    while True:
+        try:
+            start = os.lseek(file, end, os.SEEK_DATA)
+        except OSError:
+            break
+        end = os.lseek(file, start, os.SEEK_HOLE)
+        data = os.pread(file, end - start, start)
+        if any(bytes.fromhex(each) in data for each in sys.argv[2:]):
+            print(path)
+    os.close(file)
+"""
+
 
 def said(id, text, role="user", **more):
     return {"id": id, "role": role, "content": text, "created_at": "2025-03-02T09:30:00Z", **more}
 
 
-def drain(lt, kinds=get_args(Kind)):
+def drain(lt, kinds=KINDS):
     """Run all due jobs in this thread."""
     while core_of(lt).worker.run_one(kinds):
         pass
@@ -68,13 +87,6 @@ def assert_index_matches(lt):
 
 def files_with(folder, needle):
     """Read by another process: closing a database file in this one would drop SQLite's locks on it."""
-    script = (
-        "import mmap, pathlib, re, sys\n"
-        "for file in pathlib.Path(sys.argv[1]).rglob('*'):\n"
-        "    if file.is_file() and file.stat().st_size:\n"
-        "        with file.open('rb') as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as data:\n"
-        "            if any(data.find(bytes.fromhex(each)) >= 0 for each in sys.argv[2:]): print(file.name)\n"
-    )
     needles = [needle] if isinstance(needle, bytes) else [needle.encode(), needle.lower().encode()]
-    command = [sys.executable, "-S", "-c", script, folder, *{each.hex() for each in needles}]
+    command = [sys.executable, "-S", "-c", _SCAN, folder, *{each.hex() for each in needles}]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()

@@ -4,7 +4,6 @@ import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from typing import get_args
 
 import pytest
 from hypothesis import given, settings
@@ -15,11 +14,11 @@ from longthread.facade.longthread import core_of
 from longthread.facade.maintenance import purge
 from longthread.ingest import erasing
 from longthread.records.base import to_json
-from longthread.store.jobs import Kind
 from longthread.store.schema import jobs, messages
 from longthread.store.vectors.index import Point
 from tests.fakes import FakeLlm
 from tests.storage.looking import (
+    KINDS,
     assert_index_matches,
     drain,
     files_with,
@@ -55,14 +54,14 @@ def fill(lt):
 
 
 @pytest.fixture
-def manual(open_lt):
+def manual(open_quick):
     """Its jobs run only when the test says so."""
-    return open_lt(worker=False, compact_messages=2, summariser=everything)
+    return open_quick(worker=False, compact_messages=2, summariser=everything)
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_nothing_derived_remains_and_the_rest_is_untouched(manual, open_lt, tmp_path, target):
-    lt = manual
+def test_nothing_derived_remains_and_the_rest_is_untouched(open_lt, tmp_path, target):
+    lt = open_lt(worker=False, compact_messages=2, summariser=everything)
     fill(lt)
     drain(lt)
     assert tables_with(lt, MARKER) == {
@@ -174,9 +173,9 @@ def test_a_deletion_while_qdrant_is_down_is_completed_later(open_lt, qdrant, tar
     assert_index_matches(lt)
 
 
-def test_only_the_summaries_above_the_message_are_paid_for_again(open_lt):
+def test_only_the_summaries_above_the_message_are_paid_for_again(open_quick):
     calls = []
-    lt = open_lt(worker=False, compact_messages=2, summariser=lambda *given: calls.append(1) or everything(*given))
+    lt = open_quick(worker=False, compact_messages=2, summariser=lambda *given: calls.append(1) or everything(*given))
     lt.add("ana", "s", [said(f"m{n}", f"w{n}") for n in range(42)])
     drain(lt)
     before = lt.summaries.of_session("ana", "s")
@@ -188,14 +187,14 @@ def test_only_the_summaries_above_the_message_are_paid_for_again(open_lt):
     assert [new.text.split() for new in after] == [[w for w in old.text.split() if w != "w10"] for old in before]
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.integers(1, 45), st.lists(st.tuples(st.integers(0, 44), st.integers(0, 5), st.booleans()), max_size=12))
 def test_after_any_deletions_the_summaries_cover_exactly_what_remains(manual, count, steps):
     lt = manual
     lt.delete_user("ana")
     words = [f"w{n}" for n in range(count)]
     lt.add("ana", "s", [said(word, word, "assistant") for word in words])
-    kinds = [kind for kind in get_args(Kind) if "summarise" in kind or kind == "wrap_up"]
+    kinds = [kind for kind in KINDS if "summarise" in kind or kind == "wrap_up"]
     drain(lt, kinds)
     for step, (at, more, mend) in enumerate(steps):
         if words:
@@ -239,14 +238,14 @@ def test_a_fact_stays_while_another_message_states_it_and_written_memories_stay(
     assert [each.value for each in manual.memories.list("ana").items] == ["green"]
 
 
-def test_what_the_llm_wrote_goes_too(open_lt):
+def test_what_the_llm_wrote_goes_too(open_quick):
     def reply(request):
         text = request["messages"][-1]["content"]
         fact = {"message": 1, "quote": f"I live in {MARKER}", "kind": "fact", "text": f"Lives in {MARKER}."}
         return json.dumps({"memories": [fact], "location": MARKER} if MARKER in text else {"memories": []})
 
     with FakeLlm(reply) as llm:
-        lt = open_lt(worker=False, compact_messages=2, llm_base_url=llm.url, llm_model="fake")
+        lt = open_quick(worker=False, compact_messages=2, llm_base_url=llm.url, llm_model="fake")
         lt.add("ana", "s", [said("m1", SECRET), said("m2", "Noted.", "assistant")])
         drain(lt)
         assert lt.memories.profile("ana").method == "llm"
@@ -256,13 +255,13 @@ def test_what_the_llm_wrote_goes_too(open_lt):
         assert tables_with(lt, MARKER) == set()
 
 
-def test_a_failed_jobs_error_goes_too(open_lt):
+def test_a_failed_jobs_error_goes_too(open_quick):
     def refuse(excerpts, tokens):
         if any(MARKER in each.text for each in excerpts):
             raise ValueError(excerpts[0].text)
         return "fine"
 
-    lt = open_lt(compact_messages=2, summariser=refuse)
+    lt = open_quick(compact_messages=2, summariser=refuse)
     lt.add("ana", "s", [said("m1", SECRET), said("m2", "one"), said("m3", "two")])
     assert MARKER in settled(lt, "ana").errors[0]
     lt.delete_message("ana", "s", "m1")

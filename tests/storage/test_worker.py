@@ -1,0 +1,136 @@
+import random
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from longthread.facade.longthread import core_of
+from longthread.ingest import worker
+from longthread.store import jobs, schema
+from tests.storage.looking import assert_index_matches, drain, rows, said, settled, until
+
+
+def expire_leases(lt):
+    with core_of(lt).database.write() as connection:
+        connection.execute(schema.jobs.update().values(due_at=datetime.now(UTC)))
+
+
+def claim(lt, kind="index"):
+    with core_of(lt).database.write() as connection:
+        return jobs.claim(connection, [kind])
+
+
+def test_live_writes_go_before_imports(open_quick):
+    lt = open_quick(worker=False)
+    lt.add("ana", "import", [said("m1", "old")], background=True)
+    lt.add("ben", "live", [said("m1", "new")])
+    assert [claim(lt).work.background, claim(lt).work.background, claim(lt)] == [False, True, None]
+
+
+def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
+    slow, other = open_quick(worker=False), open_quick(worker=False)
+    slow.add("ana", "s", [said("m1", "I like chess.")])
+    outcomes, distil = [], core_of(slow).worker._handlers["distil"]
+    core_of(slow).worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append((kind, outcome)))
+
+    def overtaken(work):
+        commit = distil(work)
+        expire_leases(other)
+        drain(other, ["distil"])
+        return commit
+
+    core_of(slow).worker._handlers["distil"] = overtaken
+    drain(slow, ["index", "distil"])
+    assert outcomes == [("index", "done"), ("distil", "superseded")]
+    assert len(rows(slow)["memories"]) == 1
+
+
+def test_a_long_job_keeps_its_lease_and_is_handed_back_on_closing(open_quick, embedder, monkeypatch):
+    monkeypatch.setattr(jobs, "LEASE", jobs.LEASE / 10)
+    monkeypatch.setattr(worker, "_STOP_SECONDS", 0.1)
+    begun, over = threading.Event(), threading.Event()
+    monkeypatch.setattr(embedder, "embed", lambda texts: begun.set() or over.wait(60) / 0)
+    lt, watcher = open_quick(), open_quick(worker=False)
+    lt.add("ana", "s", [said("m1", "Hello")])
+    begun.wait(60)
+
+    def job():
+        return next(each for each in rows(watcher)["jobs"] if each.kind == "embed_user")
+
+    first = job()
+    until(lambda: job().due_at > first.due_at)
+    assert job().lease == first.lease
+    lt.close()
+    assert (job().state, job().attempts) == ("ready", 0)
+    over.set()
+
+
+def test_a_poison_message_blocks_nobody_and_shows_in_the_status(open_quick, embedder, monkeypatch):
+    embed = embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda texts, **how: 1 / 0 if "hemlock" in texts else embed(texts, **how))
+    lt = open_quick()
+    lt.add("ana", "s", [said(f"m{n}", "hemlock" if n == 2 else f"parsley{n}") for n in range(5)])
+    lt.add("ben", "s", [said("m1", "sage")])
+    status = settled(lt, "ana")
+    assert (status.failed, status.errors) == (1, ["embed_user: ZeroDivisionError: division by zero"])
+    assert settled(lt, "ben").failed == 0
+    assert set(embedder.seen) == {"sage", "parsley0", "parsley1", "parsley3", "parsley4"}
+    assert lt.search("ana", "the hemlock").results[0].message_id == "m2"
+
+    lt.close()
+    monkeypatch.setattr(embedder, "embed", embed)
+    lt = open_quick()  # a restart gives it a fresh start
+    assert settled(lt, "ana").failed == 0
+    assert_index_matches(lt)
+
+
+def test_a_job_that_ends_its_process_each_time_is_given_up(open_quick):
+    lt = open_quick(worker=False)
+    lt.add("ana", "s", [said("m1", "Hello")])
+    for _ in range(jobs.MAX_ATTEMPTS):
+        assert claim(lt)
+        expire_leases(lt)
+    drain(lt)
+    assert lt.status("ana").errors == ["index: RuntimeError: the process ended each time this job ran"]
+    assert "not searchable yet" in lt.search("ana", "Hello").notices[0]
+
+
+def test_a_read_reports_its_stages(open_quick):
+    lt, seen = open_quick(), []
+    core_of(lt).stage_observers.append(seen.append)
+    lt.add("ana", "s", [said("m1", "The kiln is hot.")])
+    lt.for_tenant("default").context("ana", "Is the kiln hot?")
+    assert [set(each) >= {"search", "rank", "allocate"} for each in seen] == [True]
+
+
+def test_writers_deleters_and_workers_at_once_leave_a_consistent_store(open_quick):
+    replicas = [open_quick(compact_messages=3), open_quick(compact_messages=3)]
+    outcomes = []
+    for lt in replicas:
+        core_of(lt).worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append(outcome))
+
+    def client(number):
+        chance, lt = random.Random(number), replicas[number % 2]
+        for step in range(25):
+            session, name = chance.choice("ab"), f"c{number}s{step}"
+            lt.add("ana", session, [said(name, f"I like {name}.")])
+            chance.choices(
+                [
+                    lambda: lt.delete_message("ana", session, name),  # noqa: B023
+                    lambda: lt.delete_session("ana", session),  # noqa: B023
+                    lambda: lt.delete_user("ana"),
+                    lambda: lt.memories.remember("ana", "colour", "green"),
+                    lambda: lt.context("ana", "What do I like?", session_id="a"),
+                ],
+                [8, 1, 1, 4, 4],
+            )[0]()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(client, range(4)))
+    assert settled(lt, "ana").failed == 0
+    assert set(outcomes) <= {"done", "superseded"}
+    assert_index_matches(lt)
+    stored = rows(lt)
+    names = {each.id for each in stored["messages"]}
+    assert sum(each.messages for each in stored["sessions"]) == len(stored["chunks"]) == len(names)
+    assert set(re.findall(r"c\ds\d+", str([tuple(row) for table in stored.values() for row in table]))) == names

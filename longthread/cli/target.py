@@ -2,14 +2,14 @@
 
 import argparse
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from longthread.cli.remote import Remote
+    from longthread.client import Client
     from longthread.facade.longthread import Longthread
 
-Target: TypeAlias = "Longthread | Remote"
+Target: TypeAlias = "Longthread | Client"
 
 DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
 
@@ -30,10 +30,10 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Target]:
     if args.url:
-        from longthread.cli.remote import Remote
+        from longthread.client import Client
 
-        with closing(Remote(args.url)) as remote:
-            yield remote
+        with Client(args.url, timeout=300) as client:
+            yield client
     else:
         from longthread.facade.longthread import Longthread
 

@@ -1,0 +1,104 @@
+"""What the proxy saves over a long conversation, and how much of each prompt a provider's cache could reuse.
+
+    python benchmarks/proxy_savings.py BEAM_CHAT_DIR... [--turns 200] [--budget 32000]
+
+The official client resends its whole history to a real server with the real embedding model. The upstream is a fake
+that replays the data set's answers. Several chats are joined into one. Background work ends between turns, as it would
+while a person reads and types.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections import defaultdict
+from itertools import islice, pairwise
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+from unittest.mock import patch
+
+from openai import OpenAI
+
+from longthread import Longthread, Settings
+from longthread.evals.datasets import load_cases
+from longthread.evals.embedding_cache import CachedEmbedder
+from longthread.facade import chat
+from longthread.language.embedding import LocalEmbedder
+from longthread.language.tokens import token_counter
+from longthread.server.app import create_app
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.plug.upstream import FakeUpstream
+from tests.serving import serving
+
+Prompt = list[dict[str, Any]]
+
+
+def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt], list[str], int]:
+    """The prompts that reached the upstream, the router's plan for each, and the tokens that the client sent."""
+    plans, resent, counter = [], 0, token_counter()
+    build = chat.build_context
+
+    def traced(reading: Any, request: Any, *more: Any) -> Any:
+        context = build(reading, request.model_copy(update={"trace": True}), *more)
+        plans.append(context.trace.route.plan)
+        return context
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        FakeUpstream() as upstream,
+        patch.object(chat, "build_context", traced),
+    ):
+        settings = Settings(data_dir=folder, upstream_url=upstream.url, proxy_budget=budget)
+        embedder = CachedEmbedder(LocalEmbedder(settings.embedding_model, settings.cache_dir), settings.cache_dir)
+        with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory)) as url:
+            client = OpenAI(base_url=f"{url}/v1", api_key="unused")
+            history: Prompt = [{"role": "system", "content": "You are a helpful assistant."}]
+            size = counter.messages(history)
+            for asked, answer in exchanges:
+                upstream.script.append(answer)
+                history.append({"role": "user", "content": asked})
+                resent += (size := size + counter.message(history[-1]))
+                reply = client.chat.completions.create(model="replay", user="ana", messages=history)
+                history.append({"role": "assistant", "content": reply.choices[0].message.content})
+                size += counter.message(history[-1])
+                memory.wait("ana")
+            print(f"{len(exchanges)} turns, {size:,} tokens, {memory.status('ana').messages} messages stored")
+    return [request["messages"] for request in upstream.requests], plans, resent
+
+
+def prefix_share(before: Prompt, prompt: Prompt) -> float:
+    counter, same = token_counter(), 0
+    for old, new in zip(before, prompt, strict=False):
+        if old != new:
+            same += counter.count(os.path.commonprefix([old["content"], new["content"]]))
+            break
+        same += counter.message(new)
+    return same / counter.messages(prompt)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--turns", type=int, default=200)
+    parser.add_argument("--budget", type=int, default=32_000)
+    args = parser.parse_args()
+    lines = [line for path in args.paths for case in load_cases(path) for line in case.lines]
+    pairs = ((a.text, b.text) for a, b in pairwise(lines) if (a.role, b.role) == ("user", "assistant"))
+    prompts, plans, resent = replay(list(islice(pairs, args.turns)), args.budget)
+
+    sizes = [token_counter().messages(prompt) for prompt in prompts]
+    print(f"Prompt tokens: {resent:,} resent, {sum(sizes):,} through the proxy, {1 - sum(sizes) / resent:.1%} saved")
+    print(f"Largest prompt: {max(sizes):,}\n\n{'Unchanged prefix':<34}turns    mean  median")
+    shares = defaultdict(list)
+    for (before, prompt), (earlier_plan, plan) in zip(pairwise(prompts), pairwise(plans), strict=True):
+        share = prefix_share(before, prompt)
+        for group in ("all", plan, f"{plan} after {earlier_plan}"):
+            shares[group].append(share)
+    for group, found in sorted(shares.items()):
+        print(f"{group:<34}{len(found):>5}{fmean(found):>8.1%}{median(found):>8.1%}")
+
+
+if __name__ == "__main__":
+    main()

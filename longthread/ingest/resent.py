@@ -1,0 +1,130 @@
+"""Line up the history that a chat client resends with the history that is stored. No I/O."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from longthread.records.base import to_json
+from longthread.records.messages import call_arguments
+
+_DISTINCTIVE_BYTES = 40  # a shorter answer, such as "Done.", turns up in unrelated conversations
+_PROBES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What is compared of a message."""
+
+    fingerprint: str
+    role: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`sent[first:new]` is stored already, and ends just before `stored[kept]`. `sent[new:]` is to follow it."""
+
+    first: int
+    new: int
+    kept: int
+
+    @property
+    def shared(self) -> int:
+        return self.new - self.first
+
+
+def fingerprint(body: Mapping[str, Any]) -> str:
+    """Survives what clients do to a message between calls: trimming, naming, parts for text, reformatted arguments."""
+    content = body.get("content") or body.get("refusal") or ""
+    parts = content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
+    words = " ".join(part["text"] for part in parts if part["type"] == "text").split()
+    media = [part.get(part["type"]) for part in parts if part["type"] != "text"]
+    calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
+    if isinstance(body.get("function_call"), dict):
+        calls.append(("", body["function_call"]))
+    made = [(call_id, target.get("name"), _canonical(call_arguments(target))) for call_id, target in calls]
+    essence = to_json([body["role"], " ".join(words), media, made, body.get("tool_call_id")], sort_keys=True)
+    return hashlib.blake2b(essence.encode(), digest_size=8).hexdigest()
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def align(sent: Sequence[Mark], stored: Sequence[Mark]) -> Alignment | None:
+    """Where a request joins a session, or None if nothing shows that it repeats any of it.
+
+    Where two readings are possible, the one that gives up no stored message wins.
+    """
+    offsets = _offsets(sent, stored)
+    for offset in sorted(offsets):
+        overlap = len(stored) - offset
+        if offset >= 0 and _prints(sent[:overlap]) == _prints(stored[offset:]) and not _answers(sent[overlap:]):
+            return Alignment(0, overlap, len(stored))
+    anchors = [(*anchor, offset) for offset in offsets if (anchor := _anchor(sent, stored, offset))]
+    if not anchors:
+        return None
+    last, _, offset = max(anchors)
+    return _run_before(sent, stored, last, offset)
+
+
+def _offsets(sent: Sequence[Mark], stored: Sequence[Mark]) -> set[int]:
+    """Shifts worth trying: none, and those that pair one of either side's last messages with its latest equals."""
+    in_sent, in_stored = _places(sent), _places(stored)
+    offsets = {0} if sent and stored else set()
+    for at in range(max(len(sent) - _PROBES, 0), len(sent)):
+        offsets.update(place - at for place in in_stored[sent[at].fingerprint][-_PROBES:])
+    for at in range(max(len(stored) - _PROBES, 0), len(stored)):
+        offsets.update(at - place for place in in_sent[stored[at].fingerprint][-_PROBES:])
+    return offsets
+
+
+def _anchor(sent: Sequence[Mark], stored: Sequence[Mark], offset: int) -> tuple[int, int] | None:
+    """At one shift: the last sent message whose match is no accident, and how many match in all."""
+    span = range(max(-offset, 0), min(len(sent), len(stored) - offset))
+    equal = [at for at in span if sent[at].fingerprint == stored[at + offset].fingerprint]
+    sure = [at for before, at in pairwise(equal) if at == before + 1]
+    sure += [at for at in equal if sent[at].role != "user" and sent[at].bytes >= _DISTINCTIVE_BYTES]
+    # The opening alone is enough when more follows it, or when the session never got past its first answer.
+    if offset == 0 and equal[:1] == [0] and (_answers(sent[1:]) or all(mark.role != "user" for mark in stored[1:])):
+        sure.append(0)
+    return (max(sure), len(equal)) if sure else None
+
+
+def _run_before(sent: Sequence[Mark], stored: Sequence[Mark], last: int, offset: int) -> Alignment:
+    """Walk back from a match. A message that was edited in place parts the two histories there."""
+
+    def same(at: int) -> bool:
+        return min(at, at + offset) >= 0 and sent[at].fingerprint == stored[at + offset].fingerprint
+
+    first, new = last, last + 1
+    while min(at := first - 1, at + offset) >= 0 and sent[at].role == stored[at + offset].role:
+        # Clients blank old tool results to save room. That is no edit, and the whole result stays.
+        if not same(at) and sent[at].role != "tool":
+            if not (same(at - 1) or at == offset == 0):
+                break
+            new = at
+        first = at
+    return Alignment(first, new, new + offset)
+
+
+def _places(marks: Sequence[Mark]) -> defaultdict[str, list[int]]:
+    places = defaultdict(list)
+    for at, mark in enumerate(marks):
+        places[mark.fingerprint].append(at)
+    return places
+
+
+def _prints(marks: Sequence[Mark]) -> list[str]:
+    return [mark.fingerprint for mark in marks]
+
+
+def _answers(marks: Sequence[Mark]) -> bool:
+    return any(mark.role == "assistant" for mark in marks)

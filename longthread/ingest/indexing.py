@@ -3,13 +3,15 @@
 import hashlib
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection
 
 from longthread.ingest.worker import Commit, StoppingError
+from longthread.language.addressing import names_called, names_claimed
 from longthread.language.chunking import chunk_spans
 from longthread.language.dates import periods
 from longthread.language.embedding import Embedder
@@ -96,12 +98,17 @@ class Indexer:
     def link(self, work: Work) -> Commit:
         with self.database.read() as connection:
             found = chunks.of_work(connection, work)
+            before = chunks.of_work(
+                connection, replace(work, first_seq=work.first_seq - 2, last_seq=work.first_seq - 1)
+            )
+        nicknames = list(_nicknames(before, found))
         mentions = [(chunk.pk, entity) for chunk in found for entity in entities(chunk.text)]
         same = [(chunk.pk, one, two) for chunk in found for one, two in aliases(chunk.text)]
 
         def commit(connection: Connection) -> None:
             graph.add_mentions(connection, work.user_pk, mentions)
             graph.add_aliases(connection, work.user_pk, same)
+            graph.add_nicknames(connection, work.user_pk, nicknames)
 
         return commit
 
@@ -121,6 +128,18 @@ def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Ki
             jobs.enqueue_once(connection, kind, work)
 
     return commit
+
+
+def _nicknames(before: list[Chunk], found: list[Chunk]) -> Iterator[tuple[int, str, str, bool]]:
+    """Whoever is addressed is taken to be the last other person who spoke, or else the next."""
+    talk = [chunk for chunk in (*before, *found) if chunk.from_user or chunk.role == "assistant"]
+    for at, chunk in enumerate(talk):
+        if chunk.start or chunk in before:
+            continue
+        yield from ((chunk.pk, name, chunk.speaker, True) for name in names_claimed(chunk.text))
+        for name in names_called(chunk.text):
+            others = (other.speaker for other in (*talk[at::-1], *talk[at:]) if other.speaker != chunk.speaker)
+            yield from ((chunk.pk, name, speaker, False) for speaker in islice(others, 1))
 
 
 def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]:

@@ -99,10 +99,12 @@ class QuantisedEmbedder:
             str(copy.folder / MODEL_FILE), options, providers=["CPUExecutionProvider"]
         )
         self._pool = ThreadPoolExecutor(usable_cores(), "longthread-embed", _yield_to_requests)
+        self._query_pool = ThreadPoolExecutor(usable_cores(), "longthread-query")
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         if query:  # somebody is waiting: do not queue behind an import
-            return unit(np.stack([self._one(self._copy.query_prompt + text) for text in texts]))
+            others = self._query_pool.map(self._one, [self._copy.query_prompt + text for text in texts[1:]])
+            return unit(np.stack([self._one(self._copy.query_prompt + texts[0]), *others]))
         return unit(np.stack(list(self._pool.map(self._one, [self._copy.document_prompt + text for text in texts]))))
 
     def _one(self, text: str) -> Vectors:

@@ -22,6 +22,9 @@ _TOKEN = re.compile(rf"[{CJK}]+|{_LETTER}+(?:(?:[-./:@'’]|_+){_LETTER}+)*[+#]{
 _PART = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{CJK}]+|\d+")
 _IS_CJK = re.compile(f"[{CJK}]")
 _CLITIC = re.compile(r"['’](?:s|m|d|re|ve|ll)$", re.IGNORECASE)
+_CJK_FILLER = re.compile(
+    "|".join([*sorted(word for word in STOP_WORDS if not word.isascii()), "[我你您]们?|[的了吗呢吧啊]"])
+)
 _LONGEST_TERM = 128
 
 # BM25's saturation and length normalisation. Qdrant supplies the inverse document frequency.
@@ -37,6 +40,12 @@ def terms(text: str) -> list[str]:
     for token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
         found += _cjk_terms(token) if token[0] >= "\u3040" and _IS_CJK.match(token) else _word(token[:_LONGEST_TERM])
     return found
+
+
+def content_words(text: str) -> list[str]:
+    """The words that carry a text's topic, as they are written."""
+    tokens = _TOKEN.findall(_CJK_FILLER.sub(" ", text))
+    return [_CLITIC.sub("", token) for token in tokens if _IS_CJK.match(token) or _word(token[:_LONGEST_TERM])]
 
 
 def _cjk_terms(run: str) -> list[str]:
@@ -77,5 +86,15 @@ def document_vector(found: Iterable[str]) -> dict[int, float]:
 
 
 def query_vector(found: Iterable[str], weight: float = 1.0) -> dict[int, float]:
-    """A lone Chinese character says less than a word, and its pairs already count it."""
-    return {term_id(term): weight * (0.5 if len(term) == 1 and _IS_CJK.match(term) else 1.0) for term in found}
+    return {term_id(term): weight * _telling(term) for term in found}
+
+
+def _telling(term: str) -> float:
+    """A lone Chinese character says less than a word. A whole identifier must outweigh a text that has only its parts."""
+    if len(term) == 1 and _IS_CJK.match(term):
+        return 0.5
+    return (
+        2.0
+        if len(term) > 4 and not term.isalpha() and not term.isdigit() and not term.replace("-", "").isalpha()
+        else 1.0
+    )

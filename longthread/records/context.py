@@ -14,7 +14,7 @@ MAX_BUDGET = 2_000_000
 Encoding = Literal["o200k_base", "cl100k_base"]
 Effort = Literal["fast", "thorough"]
 Stage = Literal[
-    "keyword", "dense", "feedback", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
+    "keyword", "dense", "topic", "updates", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
     "summaries", "memories",
 ]  # fmt: skip
 """The parts of the read path that can be switched off, to measure what each is worth."""

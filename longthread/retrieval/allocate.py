@@ -13,7 +13,7 @@ from longthread.retrieval.rank import Ranking
 from longthread.store.chunks import Chunk
 
 _LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
-_BEST_MATCHES, _BEST_MATCH_SHARE = 2, 0.25
+_ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _ERAS = 12
 _CROWDING = 0.3
@@ -38,10 +38,10 @@ def prioritise(ranking: Ranking, room: int, *, spread: bool) -> list[Chunk]:
     priority = ranking.relevance + np.log(tokens / whole / (tokens + _LINE_TOKENS))
     if spread:
         priority -= _CROWDING * np.log1p(_better_in_same_era(chunks, priority))
-    # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
-    allowance = room * _BEST_MATCH_SHARE
-    for at in np.argsort(-ranking.match, kind="stable")[:_BEST_MATCHES]:
-        if (allowance := allowance - tokens[at]) >= 0:
+    allowance = room * _ASSURED_SHARE
+    for at in ranking.assured:
+        if tokens[at] <= allowance:
+            allowance -= tokens[at]
             priority[at] += 100
     return [chunks[at] for at in np.argsort(-priority, kind="stable")]
 

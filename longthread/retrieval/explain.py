@@ -11,7 +11,7 @@ _PREVIEW_CHARS = 200
 
 def explain(pool: Pool, scores: Mapping[int, float], outcomes: Mapping[int, Outcome]) -> list[Candidate]:
     by_pk = {chunk.pk: chunk for chunk in pool.chunks}
-    signals = {"keyword": pool.keyword, "dense": pool.dense, "graph": pool.graph}
+    signals = {"keyword": pool.keyword, "dense": pool.dense, "graph": pool.graph.from_question | pool.graph.from_hits}
     return [
         Candidate(
             session_id=chunk.session_id,

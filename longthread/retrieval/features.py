@@ -29,6 +29,7 @@ class Table:
     """The candidates as columns, with the way from each to its message and to the messages around it."""
 
     def __init__(self, chunks: list[Chunk]) -> None:
+        self._arrays: dict[str, NDArray[Any]] = {}
         self._columns = dict(zip(Chunk._fields, zip(*chunks, strict=True), strict=True))
         self.pks = self._columns["pk"]
         self.session = np.unique(self["session_pk"], return_inverse=True)[1]
@@ -37,7 +38,9 @@ class Table:
         self.said = self["said"] / 1e6
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return np.array(self._columns[name])
+        if name not in self._arrays:
+            self._arrays[name] = np.array(self._columns[name])
+        return self._arrays[name]
 
     def scores(self, hits: Hits, missing: float) -> Column:
         return np.array([hits.get(pk, missing) for pk in self.pks])
@@ -62,18 +65,19 @@ class Table:
 
 
 def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
-    dense, keyword = _spread(table.scores(pool.dense, np.nan)), table.scores(pool.keyword, 0.0)
+    keyword = table.scores(pool.keyword, 0.0)
     keyword /= max(keyword.max(), 1e-9)
-    match = np.where(np.isnan(table.scores(pool.dense, np.nan)), 2 * keyword - 0.5, (dense + 2 * keyword - 0.5) / 2)
-    graph = table.scores(pool.graph, 0.0)
+    by_words = 2 * keyword - 0.5  # on the scale of `_spread`; it stands in for a dense score that is not there yet
+    dense, topic = (_spread(table.scores(hits, np.nan), by_words) for hits in (pool.dense, pool.topic))
+    match = (dense + by_words) / 2
     return [
         (None, "match", match),
         (None, "match_rank", _closeness_to_top(match)),
-        *_signal("dense", "dense", dense, table, bool(pool.dense)),
-        *_signal("keyword", "keyword", keyword, table, bool(pool.keyword)),
-        *_feedback(pool, table, match),
-        ("graph", "graph", np.sqrt(np.minimum(graph, 2.0))),
-        ("graph", "graph_before", table.best(np.sqrt(np.minimum(graph, 2.0)), -1, 0.0)),
+        *_signal("dense", dense, table),
+        *_signal("keyword", keyword, table),
+        *_signal("topic", topic, table),
+        *_updates(pool, table),
+        *_graph(pool, table, match),
         *_neighbours(table, match, keyword),
         *_time(query, table),
         *_speaker(query, table),
@@ -81,14 +85,14 @@ def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
     ]
 
 
-def _spread(scores: Column) -> Column:
+def _spread(scores: Column, missing: Column | float) -> Column:
     """1 for the best few and 0 for the fortieth. Unlike a z-score, that does not depend on how deep the search went."""
     known = np.sort(scores[~np.isnan(scores)])[::-1]
-    if len(known) == 0:
-        return np.zeros(len(scores))
+    if len(known) < 2:
+        return np.zeros(len(scores)) + missing
     top, base = known[: 1 + min(len(known) // 10, 2)].mean(), known[min(40, len(known) - 1)]
     spread = (scores - base) / max(top - base, 0.02)
-    return np.clip(np.nan_to_num(spread, nan=-0.5), -2.0, 2.0)  # a chunk not embedded yet is neither near nor far
+    return np.where(np.isnan(spread), missing, np.clip(spread, -2.0, 2.0))
 
 
 def _closeness_to_top(scores: Column, among: NDArray[np.bool_] | None = None) -> Column:
@@ -97,25 +101,34 @@ def _closeness_to_top(scores: Column, among: NDArray[np.bool_] | None = None) ->
     return 1 - np.log(np.maximum(len(rivals) - np.searchsorted(rivals, scores), 1)) / 6
 
 
-def _signal(stage: Stage, name: str, scores: Column, table: Table, present: bool) -> Iterator[Feature]:
+def _signal(stage: Stage, scores: Column, table: Table) -> Iterator[Feature]:
     own = np.where(table.from_user, *(_closeness_to_top(scores, side) for side in (table.from_user, ~table.from_user)))
-    yield stage, name, scores
-    yield stage, f"{name}_rank", present * _closeness_to_top(scores)
-    yield stage, f"{name}_rank_on_own_side", present * own
-    yield stage, f"{name}_in_message", table.best(scores)
+    yield stage, stage, scores
+    yield stage, f"{stage}_rank", _closeness_to_top(scores)
+    yield stage, f"{stage}_rank_on_own_side", own
+    yield stage, f"{stage}_in_message", table.best(scores)
 
 
-def _feedback(pool: Pool, table: Table, match: Column) -> Iterator[Feature]:
+def _updates(pool: Pool, table: Table) -> Iterator[Feature]:
     echo = table.scores(pool.echo, np.nan)
     source = int(np.argmax(np.nan_to_num(echo)))
     echo[source] = np.nan
-    likeness = _spread(echo)
-    later = table.said > table.said[source]
+    likeness = np.maximum(_spread(echo, 0.0), 0)
     changed = (table["traits"] & Trait.CHANGE) > 0
-    yield "feedback", "feedback", _spread(table.scores(pool.feedback, np.nan))
-    yield "feedback", "like_the_best", likeness
-    yield "feedback", "later_and_like_the_best", np.maximum(likeness, 0) * later
-    yield "feedback", "changes_the_best", np.maximum(likeness, 0) * later * changed
+    same_voice = table["speaker"] == table["speaker"][source]
+    later = (table.said > table.said[source]) & same_voice
+    yield "updates", "like_the_best", likeness
+    yield "updates", "later_and_like_the_best", likeness * later
+    yield "updates", "changes_the_best", likeness * later * changed
+    yield "updates", "changed_by_the_best", likeness * (table.said < table.said[source]) * same_voice * changed[source]
+
+
+def _graph(pool: Pool, table: Table, match: Column) -> Iterator[Feature]:
+    bridged = np.sqrt(np.minimum(table.scores(pool.graph.from_hits, 0.0), 1.0))
+    yield "graph", "named_in_question", np.sqrt(np.minimum(table.scores(pool.graph.from_question, 0.0), 1.0))
+    yield "graph", "shares_a_name_with_a_hit", bridged
+    # A link matters most where the words alone would not have found the chunk.
+    yield "graph", "second_hop", bridged * np.clip(1 - match, 0, 1) * (table.best(bridged, -1, 0.0) == 0)
 
 
 def _neighbours(table: Table, match: Column, keyword: Column) -> Iterator[Feature]:
@@ -148,7 +161,6 @@ def _time(query: Query, table: Table) -> Iterator[Feature]:
             overlaps = ((min(end, until) - max(start, since)) / (until - since) for since, until in spans)
             about[at] = max(about[at], max(*overlaps, 0) ** 0.5)
     dated = ((table["traits"] & Trait.TIME) > 0) | table["periods"].astype(bool)
-    yield "time", "names_a_period", bool(query.periods)
     yield "time", "said_in_period", said_in
     yield "time", "said_near_period", said_near
     yield "time", "about_period", about

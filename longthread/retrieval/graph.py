@@ -1,6 +1,8 @@
 """Graph search: from the entities in the question and in its best hits, to the other chunks that mention them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import networkx as nx
 from sqlalchemy import Connection
@@ -9,36 +11,44 @@ from longthread.retrieval.rewrite import Query
 from longthread.store import graph
 from longthread.store.vectors.index import Hits
 
-_SEED_CHUNKS = 4
+_SEED_CHUNKS = 6
 _MOST_ENTITIES = 12
-_MOST_MENTIONS = 30
-_MOST_RESULTS = 60
+_MOST_MENTIONS = 16
+"""A name in more chunks than this links everything to everything, and is left to keyword search."""
+_QUESTION = 0  # its node; chunks' keys begin above
 
 
-def related_chunks(connection: Connection, user_pk: int, query: Query, leaders: Sequence[int]) -> Hits:
-    """Chunks by the share of a short random walk that ends on them. It reads a bounded neighbourhood."""
-    seeds: dict[int | str, float] = {pk: 1 / (1 + rank) ** 1.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
-    named = sorted(graph.entities_in(connection, leaders[:_SEED_CHUNKS]), key=lambda edge: -seeds[edge[0]])
-    names = list(dict.fromkeys([*query.entities, *(entity for _, entity in named)]))[:_MOST_ENTITIES]
+@dataclass(frozen=True)
+class Links:
+    """Chunks by how strongly shared names tie them to the question, and to its best hits."""
+
+    from_question: Hits = field(default_factory=dict)
+    from_hits: Hits = field(default_factory=dict)
+
+
+def follow_links(connection: Connection, user_pk: int, query: Query, leaders: Sequence[int]) -> Links:
+    """Reads a bounded neighbourhood, never the whole graph."""
+    seeds = {pk: 1 / (1 + rank) ** 0.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
+    named = sorted(graph.entities_in(connection, seeds), key=lambda edge: -seeds[edge[0]])
+    edges = [(_QUESTION, entity) for entity in query.entities]
+    names = list(dict.fromkeys(entity for _, entity in [*edges, *named]))[:_MOST_ENTITIES]
     if not names:
-        return {}
+        return Links()
+    web = nx.Graph(edges)
     spellings = [(name, name) for name in names] + graph.other_names(connection, user_pk, names)[:_MOST_ENTITIES]
-    web = nx.Graph((pk, entity) for pk, entity in named if entity in names)
     for name, spelling in spellings:
-        web.add_edges_from((name, pk) for pk in graph.chunks_with(connection, user_pk, spelling, _MOST_MENTIONS))
-    reached = _walk(web, seeds | dict.fromkeys(query.entities, 1.0))
-    return dict(sorted(reached.items(), key=lambda hit: (-hit[1], -hit[0]))[:_MOST_RESULTS])
+        found = graph.chunks_with(connection, user_pk, spelling, _MOST_MENTIONS + 1)
+        if len(found) <= _MOST_MENTIONS or (name != spelling and name in query.entities):
+            web.add_edges_from((name, pk) for pk in found)
+    from_question = _tied_to(web, {_QUESTION: 1.0})
+    web.remove_nodes_from(query.entities)  # a second hop goes by a name that the question does not have
+    return Links(from_question, _tied_to(web, seeds))
 
 
-def _walk(web: nx.Graph, seeds: dict[int | str, float]) -> Hits:
-    """From a chunk to one of its entities, and on to another chunk. A rare name passes on the most."""
-    reached: Hits = {}
-    for seed, weight in seeds.items():
-        if seed not in web:
-            continue
-        entities = [seed] if isinstance(seed, str) else list(web[seed])
-        for entity in entities:
-            others = [pk for pk in web[entity] if pk != seed]
-            for pk in others:
-                reached[pk] = reached.get(pk, 0.0) + weight / len(entities) ** 0.5 / len(others)
-    return reached
+def _tied_to(web: nx.Graph, seeds: Hits) -> Hits:
+    """Each shared name counts in inverse proportion to its mentions. A seed with many names spreads itself thin."""
+    pairs = [(s, pk) for s in seeds if s in web for pk in sorted(nx.descendants_at_distance(web, s, 2))]
+    ties: Counter[int] = Counter()
+    for seed, pk, strength in nx.resource_allocation_index(web, pairs):
+        ties[pk] += 2 * seeds[seed] * strength / web.degree(seed) ** 0.5
+    return dict(ties)

@@ -12,7 +12,7 @@ from longthread.retrieval.explain import explain
 from longthread.retrieval.layout import Budgeter
 from longthread.retrieval.memories import MemoryReader
 from longthread.retrieval.route import route
-from longthread.retrieval.search import Reading, find, understand
+from longthread.retrieval.search import Reading, Wanted, find, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
@@ -22,17 +22,20 @@ from longthread.store import history, sessions
 _NEARBY_TURNS = 16
 
 
-def build_context(reading: Reading, request: ContextRequest, counter: TokenCounter) -> Context:
+def build_context(
+    reading: Reading, request: ContextRequest, counter: TokenCounter, window: Window | None = None
+) -> Context:
+    """`window` replaces the session's latest turns, for a caller that appends a turn in progress itself."""
     system, asked = _callers_text(request, counter)
     room = request.budget - system.tokens - asked.tokens
     session = _session(reading, request.session_id)
     turns = history.turns_backwards(reading.connection, session.pk, session.last_seq) if session else iter(())
-    window = Window(turns, request.input, request.system, counter)
+    window = window or Window(turns, request.input, request.system, counter)
 
     query, vectors = understand(
         reading, request.input, [] if "follow_up" in request.without else window.recent, request.now
     )
-    pool, ranking = find(reading, query, vectors, request.filters, room, request.without)
+    pool, ranking = find(reading, query, vectors, Wanted(request.filters, room, request.effort, request.without))
 
     with reading.stage("allocate"):
         memories = MemoryReader(reading, request, counter)

@@ -1,23 +1,63 @@
 """Score the candidates. One small model serves every kind of history; docs/evaluation.md says how it was fitted."""
 
-from dataclasses import dataclass
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longthread.records.context import Stage
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import Column, Table, describe
+from longthread.retrieval.features import Column, Feature, Table, describe
 from longthread.retrieval.rewrite import Query
 from longthread.store.chunks import Chunk
+
+WEIGHTS_FILE = "ranker.json"
+_SAME_SUBJECT = 0.7  # on the scale of `features._spread`, where the texts most like the best hit have 1
+_CROSS_ENCODER_WEIGHT = 0.35
+
+
+@dataclass(frozen=True)
+class Model:
+    """A weighted sum of the features, plus one hidden layer for how they act together."""
+
+    features: Sequence[str]
+    direct: NDArray[np.float32]
+    hidden: NDArray[np.float32]
+    bias: NDArray[np.float32]
+    output: NDArray[np.float32]
+
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, Any]) -> Self:
+        """Each feature has its direct weight, and then one for each hidden unit."""
+        rows = np.array(list(weights["features"].values()), np.float32)
+        bias, output = (np.array(weights[name], np.float32) for name in ("bias", "output"))
+        return cls(list(weights["features"]), rows[:, 0], rows[:, 1:], bias, output)
+
+    def score(self, matrix: NDArray[np.float32]) -> Column:
+        # Not BLAS, whose threads take longer to wake than this takes to do.
+        hidden = np.maximum(np.einsum("fc,fh->hc", matrix, self.hidden) + self.bias[:, None], 0)
+        return np.asarray(np.einsum("fc,f->c", matrix, self.direct) + np.einsum("hc,h->c", hidden, self.output), float)
+
+
+@functools.cache
+def fitted_model() -> Model:
+    return Model.from_weights(json.loads((files(__package__) / WEIGHTS_FILE).read_bytes()))
 
 
 @dataclass(frozen=True)
 class Ranking:
-    chunks: list[Chunk]
-    relevance: Column
+    chunks: list[Chunk] = field(default_factory=list)
+    relevance: Column = field(default_factory=lambda: np.zeros(0))
     """The log-odds, up to a constant, that a chunk's message is one the input needs."""
-    match: Column
+    match: Column = field(default_factory=lambda: np.zeros(0))
     """How well a chunk's own words match, whoever said it and however long its message."""
+    assured: Sequence[int] = ()
+    """The positions of a few chunks that go first whatever their worth per token."""
 
     def scores(self) -> dict[int, float]:
         return dict(zip((chunk.pk for chunk in self.chunks), self.relevance.tolist(), strict=True))
@@ -29,10 +69,30 @@ class Ranking:
         odds = np.exp(self.relevance - self.relevance.max())
         return float(odds[[c.session_pk == session_pk and c.seq > seq for c in self.chunks]].sum() / odds.sum())
 
+    def revised(self, positions: NDArray[np.intp], log_odds: Column) -> Self:
+        """With a cross-encoder's opinion of some chunks. One that it did not read counts as a middling one."""
+        relevance = self.relevance.copy()
+        relevance[positions] += _CROSS_ENCODER_WEIGHT * (log_odds - np.quantile(log_odds, 0.3))
+        return replace(self, relevance=relevance)
+
+
+def feature_matrix(features: Sequence[Feature], size: int, without: frozenset[Stage]) -> NDArray[np.float32]:
+    """A row for each feature. The model was fitted with whole stages at zero now and then, so it copes without any."""
+    matrix = np.zeros((len(features), size), np.float32)
+    for row, (stage, _, value) in zip(matrix, features, strict=True):
+        if stage not in without:
+            row[:] = value
+    return matrix
+
 
 def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     if not pool.chunks:
-        return Ranking([], np.zeros(0), np.zeros(0))
-    f = {name: value for stage, name, value in describe(pool, query, Table(pool.chunks))}
-    score = 5 * f["match"] + f["match_at_-1"] + f["match_at_1"] + 2 * f["asking_side"] + f["in_or_about_period"] * 2
-    return Ranking(pool.chunks, score + f["by_named_speaker"] + 3 * f["graph"], f["match"])
+        return Ranking()
+    features = describe(pool, query, Table(pool.chunks))
+    matrix = feature_matrix(features, len(pool.chunks), without)
+    rows = {name: row for (_, name, _), row in zip(features, matrix, strict=True)}
+    # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
+    # And if the best hit was corrected later, the correction must not be left behind.
+    floors = {"match": 0.0, "keyword": 0.0, "changes_the_best": _SAME_SUBJECT}
+    assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
+    return Ranking(pool.chunks, fitted_model().score(matrix), rows["match"].astype(float), list(assured))

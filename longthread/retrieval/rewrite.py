@@ -1,7 +1,7 @@
 """The query rewriter. It adds to the input and never replaces it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from longthread.language.entities import entities
 from longthread.language.frames import is_echo
 from longthread.language.llm import Llm, json_object
 from longthread.language.sentences import sentences, without_code
-from longthread.language.terms import query_vector, terms
+from longthread.language.terms import content_words, query_vector, terms
 from longthread.records.base import storable
 from longthread.records.context import Period, Rewrite
 from longthread.records.messages import Turn
@@ -21,6 +21,7 @@ _EDGE_CHARS = 4000  # of a long input, only the two ends are read for the questi
 _MOST_QUERIES, _MOST_PERIODS, _MOST_ENTITIES = 3, 4, 8
 _FOLLOW_UP_TERMS = 6
 _SUBJECT_WEIGHT, _PASTED_WEIGHT, _SPEAKER_WEIGHT = 0.8, 0.3, 0.2
+_NAME_PART = re.compile(r"[^\W\d_\u3400-\u9fff]{2,}")
 
 _LLM_INSTRUCTIONS = (
     "You write search queries over a user's past conversations. Given the recent turns and a new input, answer with "
@@ -30,17 +31,30 @@ _LLM_INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
+class Cast:
+    """Who speaks in a user's history."""
+
+    speakers: Collection[str] = ()
+    called: Callable[[Collection[str]], Mapping[str, str]] = lambda names: {}
+    """Of the given names, those that are a speaker's nickname, each with that speaker."""
+
+
+@dataclass(frozen=True)
 class Query:
     gist: str
     """The part of the input that asks."""
     texts: tuple[str, ...]
     """For dense search. The first is the main one."""
+    topic: str
+    """The content words alone. Without the names and the phrasing, "countries" comes closer to "Bali"."""
     keywords: dict[int, float]
     periods: tuple[Period, ...]
     speakers: tuple[str, ...]
     entities: tuple[str, ...]
     subject: str | None
     now: datetime
+    idle: bool
+    """There is nothing to search for, as in "thanks" or "go on"."""
 
     def described(self) -> Rewrite:
         return Rewrite(
@@ -52,15 +66,17 @@ class Query:
         )
 
 
-def rewrite(text: str, recent: Sequence[Turn], known_speakers: Collection[str], now: datetime) -> Query:
+def rewrite(text: str, recent: Sequence[Turn], cast: Cast, now: datetime) -> Query:
     """`recent` is the last few turns, newest first."""
     text = storable(text).strip()
     gist = _gist(text)
     subject = _subject(recent) if _follows_up(gist) else None
     main = f"{subject} {gist}" if subject else gist
-    named = _speakers(gist, known_speakers) or _speakers(subject or "", known_speakers)
+    mentioned = entities(main)[: 2 * _MOST_ENTITIES]
+    spelt = _speakers(gist, mentioned, cast) or _speakers(subject or "", mentioned, cast)
+    named = tuple(dict.fromkeys(spelt.values()))
     # A speaker's name mostly occurs in what others say to them, so it is a weak keyword and no entity.
-    labels = set(terms(" ".join(named)))
+    labels = set(terms(" ".join([*spelt, *named])))
     pasted = entities(text[:_EDGE_CHARS]) + entities(text[-_EDGE_CHARS:]) if gist != text else []
     keywords = (
         query_vector(terms(" ".join(pasted))[:40], _PASTED_WEIGHT)
@@ -69,16 +85,18 @@ def rewrite(text: str, recent: Sequence[Turn], known_speakers: Collection[str], 
         | query_vector(labels, _SPEAKER_WEIGHT)
     )
     questions = [sentence for sentence in sentences(gist) if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
-    things = [entity for entity in entities(main) if not labels.issuperset(terms(entity))]
+    things = [entity for entity in mentioned if not labels.issuperset(terms(entity))]
     return Query(
         gist=gist,
-        texts=(main, *(questions if len(questions) > 1 and not subject else ()))[:_MOST_QUERIES],
+        texts=(_relabelled(main, spelt), *(questions if len(questions) > 1 and not subject else ()))[:_MOST_QUERIES],
+        topic=" ".join(word for word in content_words(main) if not labels.issuperset(terms(word))) or main,
         keywords=keywords,
         periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
         speakers=named,
         entities=tuple(things[:_MOST_ENTITIES]),
         subject=subject,
         now=now,
+        idle=cues.is_pleasantry(gist),
     )
 
 
@@ -142,17 +160,23 @@ def _subject(recent: Sequence[Turn]) -> str | None:
     return " ".join([*said, *names]).strip() or None
 
 
-def _speakers(text: str, known: Collection[str]) -> tuple[str, ...]:
-    """The speakers named in full, by one part of their name, or by its beginning ("Mel" for Melanie)."""
-    words = {word.casefold(): word for word in re.findall(r"[^\W\d_]+", text)}
+def _speakers(text: str, mentioned: Collection[str], cast: Cast) -> dict[str, str]:
+    """The speakers whom a text names (in full, in part, or by a nickname), by the word that it uses for each."""
+    words = {word.casefold() for word in _NAME_PART.findall(text)}
+    found = {}
+    for name in cast.speakers:
+        parts = [part for part in _NAME_PART.findall(name.casefold()) if part in words and terms(part)]
+        whole = [part for part in (name, name[1:]) if not name.isascii() and len(part) > 1 and part in text]
+        found.update(dict.fromkeys([*parts, *whole][:1], name))
+    unknown = [name for name in mentioned if name not in found and name in text.casefold()]
+    return {**found, **cast.called(unknown)} if unknown else found
 
-    def is_named(name: str) -> bool:
-        if not name.isascii() and len(name) > 1 and (name in text or (len(name) == 3 and name[1:] in text)):
-            return True
-        return any(
-            part == word or (len(word) >= 3 and spelt.istitle() and part.startswith(word) and bool(terms(word)))
-            for part in re.findall(r"[^\W\d_]{2,}", name.casefold())
-            for word, spelt in words.items()
-        )
 
-    return tuple(name for name in known if is_named(name))
+def _relabelled(text: str, spelt: Mapping[str, str]) -> str:
+    """With each nickname replaced by the label under which that speaker's turns were embedded."""
+    for word, speaker in spelt.items():
+        if word not in speaker.casefold() and speaker not in ("user", "assistant"):
+            text = re.sub(
+                rf"(?<![a-z]){re.escape(word)}(?![a-z])", speaker.replace("\\", ""), text, flags=re.IGNORECASE
+            )
+    return text

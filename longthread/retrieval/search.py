@@ -3,8 +3,9 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -13,18 +14,29 @@ from longthread.errors import UnavailableError
 from longthread.language.embedding import Embedder, Vectors
 from longthread.language.llm import Llm
 from longthread.language.reranking import Reranker
-from longthread.records.context import Filters, SearchRequest, SearchResults, Stage
+from longthread.records.context import Effort, Filters, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
-from longthread.retrieval import cues, quoting
+from longthread.retrieval import quoting
 from longthread.retrieval.candidates import Finder, Pool
 from longthread.retrieval.rank import Ranking, rank
-from longthread.retrieval.rewrite import Query, expand, rewrite
-from longthread.store import history, sessions
+from longthread.retrieval.rewrite import Cast, Query, expand, rewrite
+from longthread.store import graph, history, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
-_SHALLOWEST, _DEEPEST = 90, 2000
+_SHALLOWEST, _DEEPEST = 150, 2000
 _TOKENS_PER_HIT = 80
+_RERANKED = 48
+_SEARCH_MATCH_WEIGHT = 2
+
+
+@dataclass(frozen=True)
+class Wanted:
+    filters: Filters
+    tokens: int
+    """How much will be chosen from the candidates."""
+    effort: Effort
+    without: frozenset[Stage] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -57,46 +69,60 @@ class Reading:
 
 
 def understand(
-    reading: Reading, text: str, recent: Sequence[Turn], now: datetime | None
+    reading: Reading, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
 ) -> tuple[Query, Vectors | None]:
-    """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model."""
+    """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
+
+    With `literal`, even "thanks" is something to search for.
+    """
     with reading.stage("rewrite"):
-        speakers = [] if reading.user_pk is None else history.speaker_names(reading.connection, reading.user_pk)
-        query = rewrite(text, recent, speakers, now or datetime.now(UTC))
-        if reading.user_pk is None or cues.is_pleasantry(query.gist):
+        query = rewrite(text, recent, _cast(reading.connection, reading.user_pk), now or datetime.now(UTC))
+        query = replace(query, idle=not text.strip()) if literal else query
+        if reading.user_pk is None or query.idle:
             return query, None
         if reading.llm is not None and "rewrite" in reading.llm.tasks:
             if (expanded := expand(query, recent, reading.llm)) is None:
                 reading.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
             query = expanded or query
     with reading.stage("embed"), reading.optional("Only keywords were searched."):
-        return query, reading.embedder.embed(query.texts, query=True)
+        return query, reading.embedder.embed([*query.texts, query.topic], query=True)
     return query, None
 
 
-def find(
-    reading: Reading, query: Query, vectors: Vectors | None, filters: Filters, tokens: int, without: frozenset[Stage]
-) -> tuple[Pool, Ranking]:
-    """Enough ranked candidates to choose `tokens` from."""
+def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
     pool = Pool()
     with reading.stage("search"), reading.optional("History was not searched."):
-        if (scope := _scope(reading, filters)) is not None and not cues.is_pleasantry(query.gist):
-            depth = min(max(tokens // _TOKENS_PER_HIT, _SHALLOWEST), _DEEPEST)
-            pool = Finder(reading.connection, reading.index, scope, without).gather(query, vectors, depth)
+        if (scope := _scope(reading, wanted.filters)) is not None and not query.idle:
+            depth = min(max(wanted.tokens // _TOKENS_PER_HIT, _SHALLOWEST), _DEEPEST)
+            pool = Finder(reading.connection, reading.index, scope, wanted.without).gather(query, vectors, depth)
     with reading.stage("rank"):
-        return pool, rank(pool, query, without)
+        ranking = rank(pool, query, wanted.without)
+    if wanted.effort == "thorough" and pool.chunks:
+        with reading.stage("rerank"), reading.optional("The cross-encoder was not used."):
+            best = np.argsort(-ranking.relevance, kind="stable")[:_RERANKED]
+            texts = [f"{pool.chunks[at].speaker}: {pool.chunks[at].text.strip()}" for at in best]
+            ranking = ranking.revised(best, reading.reranker.score(query.texts[0], texts))
+    return pool, ranking
 
 
 def search(reading: Reading, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
-    query, vectors = understand(reading, request.query, [], request.now)
-    _, ranking = find(reading, query, vectors, request, request.limit * _TOKENS_PER_HIT, frozenset())
-    scores = ranking.scores()
+    query, vectors = understand(reading, request.query, [], request.now, literal=True)
+    _, ranking = find(reading, query, vectors, Wanted(request, request.limit * _TOKENS_PER_HIT, request.effort))
+    # Someone who searches expects to see the words; a context also wants what surrounds them.
+    ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
+    scores = ranking.scores()
     results = [quoting.passage([chunk], scores) for chunk in list(best.values())[: request.limit]]
     return SearchResults(results=results, notices=reading.notices)
+
+
+def _cast(connection: Connection, user_pk: int | None) -> Cast:
+    if user_pk is None:
+        return Cast()
+    return Cast(history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk))
 
 
 def _scope(reading: Reading, filters: Filters) -> Scope | None:

@@ -1,11 +1,16 @@
 """The entity graph's edges: which chunk mentions which entity, and which names mean the same."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, bindparam, select
 
 from longthread.store.database import insert_new
 from longthread.store.schema import aliases, mentions
+
+# Nicknames share the aliases' table: an entity's key is case-folded, so none begins like these. It takes two votes,
+# because "Ever been to Cancun, Mexico?" looks like a form of address too.
+_NICKNAME_VOTES = {"Called": 1, "Claims": 2}
 
 _IN_CHUNKS = select(mentions.c.chunk_pk, mentions.c.entity).where(
     mentions.c.chunk_pk.in_(bindparam("pks", expanding=True))
@@ -32,6 +37,25 @@ def add_aliases(connection: Connection, user_pk: int, found: Iterable[tuple[int,
         for entity, other in ((one, two), (two, one))
     ]
     insert_new(connection, aliases, rows)
+
+
+def add_nicknames(connection: Connection, user_pk: int, found: Iterable[tuple[int, str, str, bool]]) -> None:
+    """Note, as (chunk, name, speaker, claimed), that a speaker was addressed by a name or gave it as their own."""
+    rows = [
+        {"user_pk": user_pk, "chunk_pk": pk, "entity": f"{'Claims' if claimed else 'Called'} {name}", "other": speaker}
+        for pk, name, speaker, claimed in found
+    ]
+    insert_new(connection, aliases, rows)
+
+
+def speakers_called(connection: Connection, user_pk: int, names: Collection[str]) -> dict[str, str]:
+    """For each name that is a nickname, the speaker who most often answers to it."""
+    keys = [f"{way} {name}" for way in _NICKNAME_VOTES for name in names]
+    votes: Counter[tuple[str, str]] = Counter()
+    for key, speaker in connection.execute(_OTHER_NAMES, {"user": user_pk, "names": keys}):
+        way, _, name = key.partition(" ")
+        votes[name, speaker] += _NICKNAME_VOTES[way]
+    return dict(sorted((pair for pair in votes if votes[pair] >= 2), key=lambda pair: (votes[pair], pair)))
 
 
 def entities_in(connection: Connection, chunk_pks: Collection[int]) -> list[tuple[int, str]]:

@@ -23,8 +23,8 @@ _FIRM_SHARE = 0.16
 _HITS = 40
 _SHELVES = ("written", "instruction", "distilled")
 # How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
-# Measured by benchmarks/memory_relevance.py, as (relevant ones that came, unrelated ones that came):
-#   CALIBRATION
+# Measured by benchmarks/memory_relevance.py, as the shares of relevant and of unrelated ones that came:
+# facts 0.74 and 0.08 at 2.0, 0.62 and 0.05 at 2.5; instructions 0.75 and 0.05 at 1.5, 0.55 and 0.04 at 2.0.
 # A distilled fact needs more than a written one, because recall can bring its message anyway.
 _RELEVANT = {"written": 2.0, "distilled": 2.5}
 _APPLIES = 1.5

@@ -13,7 +13,7 @@ from tests.fakes import FakeLlm
 from tests.memory.making import assistant, calls, day, framed, result, settle, user
 
 TASKS = {"Summarise": "summaries", "You keep": "facts", "Fill in": "profile", "You write": "rewrite"}
-SAID = [user("I live in Lisbon. I like tea.", id="m"), assistant("Lisbon has good tea houses near the river.")]
+SAID = [user("I live in Lisbon. I like tea.", created_at=day(3, 2)), assistant("Lisbon has good tea houses near the river.")]
 
 
 def task_of(request):
@@ -73,6 +73,7 @@ FAILURES = {
     "empty": "",
     "off topic": "As a model, I cannot help with astrology, sorry.",
     "in circles": "Lisbon tea river " * 40,
+    "a copy": "2025-03-02 user: I live in Lisbon. I like tea.",
     "wrong shape": '{"memories": 1, "queries": [2], "name": 3}',
     "invented": json.dumps(json.loads(fact("I own a yacht", "Owns a yacht")) | {"name": "Jo Doe"}),
     "too deep": '{"a":' * 5000,

@@ -26,7 +26,7 @@ def test_old_facts_and_standing_instructions_come_by_meaning(open_lt, real_embed
     history = [{**each, "created_at": day(1, 1) + timedelta(days=at)} for at, each in enumerate(said)]
     with serving(create_app(lt)) as url, httpx.Client(base_url=f"{url}/v1/users/ana", timeout=120) as http:
         assert http.post("/sessions/s/messages", json={"messages": _dated(history)}).json()["added"] == 104
-        http.put("/memories/editor", json={"value": "Neovim"})
+        http.put("/memories/db_port", json={"value": 5433})
         lt.prepare()
         settle(lt)
 
@@ -38,9 +38,9 @@ def test_old_facts_and_standing_instructions_come_by_meaning(open_lt, real_embed
 
         assert "en" in ask("Which food did the animal doctor forbid?")[0]
         assert "zh" in ask("我之前把出国证件放在哪里了？")[0]
-        cooking, coding = ask("What can I cook with lentils?")[1], ask("Set up Python linting in my IDE")[1]
-    assert "metric units" in cooking and "Neovim" not in cooking
-    assert "Neovim" in coding and "metric units" not in coding
+        cooking, coding = ask("What can I cook with lentils?")[1], ask("Write the psql connection string")[1]
+    assert "metric units" in cooking and "5433" not in cooking
+    assert "5433" in coding and "metric units" not in coding
     assert "PostgreSQL" in cooking and "PostgreSQL" in coding
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from longthread.errors import UnavailableError
+from longthread.errors import LongthreadError, UnavailableError
 from longthread.store import jobs, users
 from longthread.store.database import Database
 from longthread.store.jobs import Job, Kind, Work
@@ -75,8 +75,11 @@ class Worker:
         """In the background, until it returns True."""
 
         def run() -> None:
-            while not self._stopping.wait(_POLL_SECONDS * 4) and not attempt():
-                pass
+            try:
+                while not self._stopping.wait(_POLL_SECONDS * 4) and not attempt():
+                    pass
+            except LongthreadError as error:
+                log.error("%s", error)
 
         self._spawn(run)
 
@@ -95,19 +98,19 @@ class Worker:
                 for job in unfinished:
                     jobs.hand_back(connection, job)
 
-    def run_one(self, kinds: Collection[Kind], live_for: int | None = None) -> bool:
-        """Run the most urgent job of these kinds in the calling thread. False if none is due."""
+    def run_one(self, kinds: Collection[Kind], live_for: int | None = None) -> Outcome | None:
+        """Run the most urgent job of these kinds in the calling thread. None if none is due."""
         with self._database.read() as connection:
             if not jobs.any_due(connection, kinds, live_for):
-                return False
+                return None
             if not self._may_embed(connection):
                 kinds = set(kinds).difference(jobs.EMBEDDING_KINDS)
         if not kinds:
-            return False
+            return None
         with self._database.write(durable=False) as connection:
             job = jobs.claim(connection, kinds, live_for)
         if job is None:
-            return False
+            return None
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
@@ -117,7 +120,7 @@ class Worker:
             self.wake()
         for observe in self.job_observers:
             observe(job.kind, outcome, time.perf_counter() - started)
-        return True
+        return outcome
 
     def catch_up(self, user_pk: int) -> bool:
         """Make a user's live writes keyword-searchable before a read. False if some messages still are not."""
@@ -178,13 +181,15 @@ class Worker:
         while not self._stopping.is_set():
             waker.clear()
             try:
-                busy = self.run_one(kinds)
+                outcome = self.run_one(kinds)
             except Exception as error:  # the job's lease runs out, and it is tried again
                 log.warning("The worker cannot reach its queue: %s", _safe(error))
                 self._stopping.wait(1)
                 continue
-            if not busy:
+            if outcome is None:
                 waker.wait(_POLL_SECONDS)
+            elif outcome == "stalled":  # the next job would find the same thing down
+                self._stopping.wait(_POLL_SECONDS)
             elif "link" in kinds and any(job.kind == "index" for job in list(self._held.values())):
                 self._stopping.wait(0.25)  # both lanes need the GIL, and keywords come first
 

@@ -25,7 +25,13 @@ _REWRITE_KEY = "rewrite_due"
 _TRIVIAL_BYTES = 1 << 20
 _REST_FACTOR = 50  # rewriting holds up writers for at most a fiftieth of the time
 # A server that has vanished is noticed within a minute, rather than whenever TCP gives up.
-_POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_POSTGRES_DEFAULTS = {
+    "client_encoding": "utf8",
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+}
 _MOST_PARAMETERS = 5000
 _MIGRATION_LOCK = 0x4C54  # PostgreSQL advisory lock
 
@@ -57,6 +63,12 @@ class Database:
             sql.event.listen(self.engine, "connect", _prepare_sqlite)
         try:
             self._migrate()
+        except exc.ProgrammingError as error:
+            self.close()
+            raise ConfigurationError(
+                f"Cannot set up the tables in {self.name}: {str(error.orig).splitlines()[0]}. "
+                "Use a database of Longthread's own, which this role owns."
+            ) from None
         except BaseException:
             self.close()
             raise
@@ -148,6 +160,8 @@ class Database:
 
         with self.write() as connection:
             if not self._sqlite:
+                if connection.scalar(sql.text("SHOW server_encoding")) != "UTF8":
+                    raise ConfigurationError(f"The database {self.name} is not in UTF-8. Create it with ENCODING UTF8.")
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

@@ -105,7 +105,9 @@ def claim(connection: Connection, kinds: Collection[Kind], live_for: int | None 
 
 
 def renew(connection: Connection, leases: Collection[str]) -> None:
-    connection.execute(jobs.update().where(jobs.c.lease.in_(leases)), {"due_at": datetime.now(UTC) + LEASE})
+    """A job that another transaction has locked cannot be claimed either, so it is not waited for."""
+    free = select(jobs.c.pk).where(jobs.c.lease.in_(leases)).with_for_update(skip_locked=True).correlate(None)
+    connection.execute(jobs.update().where(jobs.c.pk.in_(free)), {"due_at": datetime.now(UTC) + LEASE})
 
 
 def finish(connection: Connection, job: Job) -> bool:

@@ -44,10 +44,10 @@ def drain(lt, kinds=KINDS):
 
 
 def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.5, 0.5))
     return result
 
 

@@ -1,5 +1,6 @@
 """Whatever is down, a write is durable or refused with a 503, a context says what it lacks, and all catches up."""
 
+import hashlib
 import json
 import shutil
 import socket
@@ -19,7 +20,7 @@ from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from longthread.store.database import set_meta
 from tests.fakes import FakeLlm
-from tests.storage.looking import assert_index_matches, rows, said, settled, until
+from tests.storage.looking import assert_index_matches, drain, rows, said, settled, until
 
 ROOT = Path(__file__).parents[2]
 MESSAGES = "/v1/users/ana/sessions/s/messages"
@@ -173,3 +174,23 @@ def test_an_unusable_database_url_is_explained_without_its_password(open_lt, url
     with pytest.raises(ConfigurationError, match="Write it as") as refusal:
         open_lt(database_url=url)
     assert "sesame" not in str(refusal.value)
+
+
+@pytest.mark.postgres
+def test_a_database_in_which_no_table_can_be_made_is_explained(open_lt, database_of):
+    url = make_url(database_of("data")).update_query_dict({"options": "-csearch_path=no_such_schema"})
+    with pytest.raises(ConfigurationError, match="Cannot set up the tables"):
+        open_lt(database_url=url.render_as_string(hide_password=False))
+
+
+def test_the_largest_values_fit_either_database(open_quick):
+    lt, long = open_quick(worker=False), "".join(chr(0x20000 + n * 131) for n in range(256))
+    name = " ".join(f"X{hashlib.sha256(bytes([n])).hexdigest() * 9}" for n in range(6))
+    lt.add(long, long, [said(long, f"I met {name}, also known as Y{name}. \x00\ud800", name=long)], title="\x00")
+    lt.memories.remember(long, long, "\x00", agent_id=long, kind=long)
+    lt.state.update(long, long, goal="\x00", agent_id=long)
+    drain(lt)
+    assert dict(lt.status(long)).items() >= {"pending": 0, "failed": 0}.items()
+    assert lt.users(cursor="9" * 18).items == lt.messages(long, long, cursor="9" * 18).items == []
+    assert lt.import_user("copy", lt.export_user(long)).messages == 1
+    assert lt.delete_message(long, long, long)

@@ -49,9 +49,9 @@ def start(running, service, log, **settings):
     return process, f"http://127.0.0.1:{port}"
 
 
-def answers(url):
+def answers(http, url):
     with suppress(httpx.TransportError):
-        return httpx.get(url, timeout=60).is_success
+        return http.get(url).is_success
 
 
 @pytest.mark.postgres
@@ -75,12 +75,12 @@ def test_two_apis_and_two_workers_with_one_killed_mid_job(open_lt, database_of, 
         shared |= {"embedding_base_url": model.url, "compact_messages": "8", "data_dir": str(tmp_path / "unused")}
         apis = [start(running, "api", log, **shared) for _ in range(2)]  # all four race to make the tables
         victim, survivor = (start(running, "worker", log, embedding_api_key=n, **shared) for n in ("victim", "other"))
-        for process, url in [*apis, victim, survivor]:
-            path = "/readyz" if (process, url) in apis else "/metrics"
-            until(lambda: process.poll() is not None or answers(url + path), 180)  # noqa: B023
-            assert process.poll() is None, log.read_text()
         key = {"Authorization": f"Bearer {SECRETS['LONGTHREAD_API_KEY']}"}
         http = running.enter_context(httpx.Client(headers=key, timeout=120))
+        for process, url in [*apis, victim, survivor]:
+            path = "/readyz" if (process, url) in apis else "/metrics"
+            until(lambda: process.poll() is not None or answers(http, url + path), 180)  # noqa: B023
+            assert process.poll() is None, log.read_text()
 
         def write(writer):
             """Each batch goes to both replicas, as after a timeout."""

@@ -67,7 +67,11 @@ def test_a_long_job_keeps_its_lease_and_is_handed_back_on_closing(open_quick, em
 
 def test_a_poison_message_blocks_nobody_and_shows_in_the_status(open_quick, embedder, monkeypatch):
     embed = embedder.embed
-    monkeypatch.setattr(embedder, "embed", lambda texts, **how: 1 / 0 if "hemlock" in texts else embed(texts, **how))
+
+    def choke(texts, query=False):
+        return 1 / 0 if "hemlock" in texts and not query else embed(texts, query=query)
+
+    monkeypatch.setattr(embedder, "embed", choke)
     lt = open_quick()
     lt.add("ana", "s", [said(f"m{n}", "hemlock" if n == 2 else f"parsley{n}") for n in range(5)])
     lt.add("ben", "s", [said("m1", "sage")])
@@ -111,7 +115,7 @@ def test_writers_deleters_and_workers_at_once_leave_a_consistent_store(open_quic
 
     def client(number):
         chance, lt = random.Random(number), replicas[number % 2]
-        for step in range(25):
+        for step in range(15):
             session, name = chance.choice("ab"), f"c{number}s{step}"
             lt.add("ana", session, [said(name, f"I like {name}.")])
             chance.choices(

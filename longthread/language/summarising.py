@@ -98,7 +98,7 @@ def by_llm(llm: Llm, excerpts: Sequence[Excerpt], max_tokens: int, counter: Toke
         said = set(words := terms(answer))
         if len(words) > 3 * len(said):
             raise ValueError("goes round in circles")
-        if _QUOTED_LINE.match(answer) and answer.partition("\n")[0] in source:
+        if answer.startswith(tuple(f"{e.created_at:%Y-%m-%d} {e.speaker}:" for e in excerpts)):
             raise ValueError("copies the excerpts, and would be cut off after the first few")
         if len(said) < 3 or len(said.intersection(terms(source))) < 0.3 * len(said):
             raise ValueError("not a summary of the source")

@@ -13,7 +13,10 @@ from tests.fakes import FakeLlm
 from tests.memory.making import assistant, calls, day, framed, result, settle, user
 
 TASKS = {"Summarise": "summaries", "You keep": "facts", "Fill in": "profile", "You write": "rewrite"}
-SAID = [user("I live in Lisbon. I like tea.", created_at=day(3, 2)), assistant("Lisbon has good tea houses near the river.")]
+SAID = [
+    user("I live in Lisbon. I like tea.", created_at=day(3, 2)),
+    assistant("Lisbon has good tea houses near the river."),
+]
 
 
 def task_of(request):

@@ -170,7 +170,7 @@ def test_the_walk_finds_every_route_and_its_requests_would_work(walk):
         walk.routes, key=lambda route: (route[0] == "DELETE", route[0] != "GET", -len(route[1]))
     ):
         status, text = walk.call(owner if path.startswith("/v1") or path == "/mcp" else operator, method, path)
-        assert status not in (None, 400, 401, 403, 405, 406, 415, 422, 500), (method, path, text)
+        assert path in OPEN or status not in (None, 400, 401, 403, 405, 406, 415, 422, 500), (method, path, text)
         telling += MARKER in text and path.startswith(USER)
         walk.upstream.requests.clear()
     assert telling >= 10

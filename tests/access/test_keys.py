@@ -1,6 +1,7 @@
 import json
 from urllib.parse import quote
 
+import openai
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,9 @@ from longthread import ConfigurationError, UnavailableError
 from longthread.cli.main import main
 from longthread.facade.keys import Keys
 from longthread.server import keyring
+from longthread.server.app import create_app
 from longthread.settings import load_settings
+from tests.serving import serving
 
 STATUS = "/v1/users/ana/status"
 WRITE = "/v1/users/ana/sessions/s/messages"
@@ -166,3 +169,17 @@ def test_a_narrowed_key_reaches_its_user_and_no_other_however_the_id_is_spelt(lt
 def test_an_id_that_is_not_utf8_is_nobodys(client, keys):
     assert client.get("/v1/users/%FF/status").status_code == 422
     assert client.get("/v1/users/%FF/status", headers=bearer(keys.create(user_id="\ufffd")[0])).status_code == 403
+
+
+def test_openais_client_reads_our_refusals(open_lt, keys):
+    key, _ = keys.create(read_only=True)
+    expected = [
+        ("wrong", openai.AuthenticationError, "not known"),
+        (key, openai.PermissionDeniedError, "only read"),
+        (key, openai.RateLimitError, "a minute"),
+    ]
+    with serving(create_app(open_lt(worker=False, requests_per_minute=1))) as url:
+        for sent, kind, cause in expected:
+            with openai.OpenAI(base_url=f"{url}/v1", api_key=sent, max_retries=0) as sdk, pytest.raises(kind) as raised:
+                sdk.chat.completions.create(model="m", user="ana", **HELLO)
+            assert cause in raised.value.body["message"]

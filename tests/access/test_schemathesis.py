@@ -1,6 +1,6 @@
 """Schemathesis against our own OpenAPI description, on a server that the test starts.
 
-For a longer run:  LONGTHREAD_TEST_EXAMPLES=100 pytest -s tests/access/test_schemathesis.py
+For a longer run:  LONGTHREAD_TEST_EXAMPLES=30 pytest -s tests/access/test_schemathesis.py
 """
 
 import os
@@ -12,6 +12,7 @@ from tests.fakes import FakeLlm
 from tests.serving import serving
 
 EXAMPLES = os.environ.get("LONGTHREAD_TEST_EXAMPLES")
+LEFT_OUT = {"/v1/models"}  # takes no input, and the fake upstream has no list to relay
 
 # Some of the time, ids are those of things that exist, so that requests get past the 404s.
 CONFIG = """
@@ -38,7 +39,7 @@ def test_no_request_gets_a_server_error(open_lt, tmp_path):
             command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--no-color"]
             command += ["--checks", "not_a_server_error", "--seed", "7", "--generation-database", "none"]
             command += ["--suppress-health-check", "all", "--warnings", "off", "--no-shrink", "--continue-on-failure"]
-            command += ["--exclude-path", "/readyz"]  # its 503 is an answer, not an error
+            command += [word for path in LEFT_OUT for word in ("--exclude-path", path)]
             command += [
                 "--max-examples",
                 EXAMPLES or "3",
@@ -51,5 +52,5 @@ def test_no_request_gets_a_server_error(open_lt, tmp_path):
 
     answers = [each for family in app.state.metrics.registry.collect() for each in family.samples]
     reached = {each.labels["route"] for each in answers if each.name == "longthread_requests_total"}
-    assert reached >= set(app.openapi()["paths"]) - {"/readyz"}
+    assert reached >= set(app.openapi()["paths"]) - LEFT_OUT
     assert not any(lt.status(user).failed for user in lt.users(limit=10_000).items)

@@ -72,7 +72,7 @@ def prefix_share(before: Prompt, prompt: Prompt) -> float:
     counter, same = token_counter(), 0
     for old, new in zip(before, prompt, strict=False):
         if old != new:
-            same += counter.count(os.path.commonprefix([old["content"], new["content"]]))
+            same += counter.count(os.path.commonprefix([old["content"], new["content"]]))  # noqa: RUF071
             break
         same += counter.message(new)
     return same / counter.messages(prompt)

@@ -21,7 +21,8 @@ class Blocking:
     def bind(self, method: Callable[P, Steps[T]]) -> Callable[P, T]:
         @functools.wraps(method)
         def run(*args: P.args, **kwargs: P.kwargs) -> T:
-            steps, outcome = method(*args, **kwargs), None
+            steps = method(*args, **kwargs)
+            outcome: Outcome | None = None
             while not isinstance(step := _advance(steps, outcome), StopIteration):
                 try:
                     outcome = self.http.send(step) if isinstance(step, httpx.Request) else time.sleep(step)  # type: ignore[func-returns-value]
@@ -40,7 +41,8 @@ class Awaiting:
     def bind(self, method: Callable[P, Steps[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
         @functools.wraps(method)
         async def run(*args: P.args, **kwargs: P.kwargs) -> T:
-            steps, outcome = method(*args, **kwargs), None
+            steps = method(*args, **kwargs)
+            outcome: Outcome | None = None
             while not isinstance(step := _advance(steps, outcome), StopIteration):
                 try:
                     outcome = await (self.http.send(step) if isinstance(step, httpx.Request) else asyncio.sleep(step))
@@ -59,7 +61,7 @@ def _advance(steps: Steps[Any], outcome: Outcome | None) -> httpx.Request | floa
         return finished
 
 
-Driver = TypeVar("Driver", Blocking, Awaiting)
+Driver = TypeVar("Driver", bound=Blocking | Awaiting)
 
 
 class Part(Generic[Driver]):

@@ -150,7 +150,7 @@ class TaskState(Part[Driver]):
         return self._call("GET", _state_path(user_id, session_id), one(State), query={"agent_id": agent_id})
 
     @operation
-    def update(self, user_id: str, session_id: str, **changes: Any) -> Steps[State]:
+    def update(self, /, user_id: str, session_id: str, **changes: Any) -> Steps[State]:
         """Apply the fields of a `StatePatch`. With `version`, raises ConflictError if the state has moved on since."""
         body = parse(StatePatch, changes).model_dump(exclude_unset=True)
         return self._call("PATCH", _state_path(user_id, session_id), one(State), body=body, idempotent=False)

@@ -43,7 +43,8 @@ def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]
     named = (_ORIGIN.label("origin"), _PRINT.label("fingerprint"), body.label("body"))
     query = select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, *named)
     query = query.where(messages.c.session_pk == session_pk).order_by(messages.c.seq.desc()).limit(most)
-    return list(connection.execute(query))[::-1]
+    rows: list[Any] = list(connection.execute(query))
+    return rows[::-1]
 
 
 def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:

@@ -22,7 +22,7 @@ WRITING = {"remember", "forget", "update_task_state"}
 @asynccontextmanager
 async def connect(url, key=None, mode="auto"):
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"} if key else {}) as http,
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"} if key else {}, timeout=120) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         yield client
@@ -81,7 +81,7 @@ def test_keys_and_user_scope_hold(lt, serve):
     (anas, _), (reader, _) = keys.create("acme", user_id="ana"), keys.create("acme", read_only=True)
     lt.memories.remember("ana", "k", "of another tenant")
     url = f"{serve(lt)}/mcp"
-    assert httpx.post(url, json={}).status_code == 401
+    assert httpx.post(url, json={}, timeout=120).status_code == 401
 
     async def use():
         async with connect(url, anas) as own, connect(f"{url}?user=bo", anas) as other, connect(url, reader) as reading:

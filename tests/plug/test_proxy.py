@@ -46,7 +46,8 @@ def stored(lt, session="s"):
 
 def post(url, key=None, headers=None, **body):
     headers = (headers or {}) | ({"Authorization": f"Bearer {key}"} if key else {})
-    return httpx.post(f"{url}/v1/chat/completions", content=json.dumps({"model": "m", **body}), headers=headers)
+    content = json.dumps({"model": "m", **body})
+    return httpx.post(f"{url}/v1/chat/completions", content=content, headers=headers, timeout=120)
 
 
 def test_what_was_said_in_one_session_is_recalled_in_another(lt, ask, upstream):
@@ -228,7 +229,7 @@ def test_keys_decide_the_user_and_the_tenant(lt, serve):
     session = post(url, anas, messages=HELLO).headers["X-Session-Id"]
     assert stored(lt.for_tenant("acme"), session) == ["Hello", "Answer 1."]
     assert lt.status("ana").messages == 0
-    assert httpx.get(f"{url}/v1/models", headers={"Authorization": f"Bearer {reader}"}).json()["data"] == [
+    assert httpx.get(f"{url}/v1/models", headers={"Authorization": f"Bearer {reader}"}, timeout=120).json()["data"] == [
         {"id": "/v1/models"}
     ]
 

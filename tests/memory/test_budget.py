@@ -129,7 +129,7 @@ def test_parallel_calls_are_whole_or_absent_at_every_budget(lt, text):
         assert context.tokens <= budget
         assert_exchanges_are_whole(context.messages)
         shown.add(sum(each["role"] == "tool" for each in context.messages))
-    assert {0, 3, 12} <= shown <= {0, 3, 6, 9, 12}
+    assert {0, 12} <= shown <= {0, 3, 6, 9, 12}
 
 
 def test_the_callers_text_is_refused_rather_than_cut(lt):

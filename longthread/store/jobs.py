@@ -73,7 +73,11 @@ def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]], *, att
 
 def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
     """Enqueue, unless the same job is waiting already and will see the same data."""
-    same = (jobs.c.user_pk == work.user_pk, jobs.c.priority == _priority(kind, work.background))
+    priority = _priority(kind, work.background)
+    # "+ 0" keeps the planner on a session's few jobs, away from the thousands that an import queues for its user.
+    same = [jobs.c.priority + 0 == priority]
+    if work.session_pk is None:
+        same = [jobs.c.user_pk == work.user_pk, jobs.c.priority == priority]
     waiting = select(jobs.c.pk).where(*same, jobs.c.session_pk == work.session_pk, jobs.c.state == "ready")
     # The lock keeps a worker from starting that job before this transaction's writes are visible.
     if connection.scalar(waiting.limit(1).with_for_update(skip_locked=True)) is None:

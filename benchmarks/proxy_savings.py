@@ -78,16 +78,7 @@ def prefix_share(before: Prompt, prompt: Prompt) -> float:
     return same / counter.messages(prompt)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--turns", type=int, default=200)
-    parser.add_argument("--budget", type=int, default=32_000)
-    args = parser.parse_args()
-    lines = [line for path in args.paths for case in load_cases(path) for line in case.lines]
-    pairs = ((a.text, b.text) for a, b in pairwise(lines) if (a.role, b.role) == ("user", "assistant"))
-    prompts, plans, resent = replay(list(islice(pairs, args.turns)), args.budget)
-
+def report(prompts: list[Prompt], plans: list[str], resent: int) -> None:
     sizes = [token_counter().messages(prompt) for prompt in prompts]
     print(f"Prompt tokens: {resent:,} resent, {sum(sizes):,} through the proxy, {1 - sum(sizes) / resent:.1%} saved")
     print(f"Largest prompt: {max(sizes):,}\n\n{'Unchanged prefix':<34}turns    mean  median")
@@ -96,8 +87,23 @@ def main() -> None:
         share = prefix_share(before, prompt)
         for group in ("all", plan, f"{plan} after {earlier_plan}"):
             shares[group].append(share)
+    # A cache keeps more than one prompt, so a turn that carries on can also reuse the last one that did.
+    carried = [prompt for prompt, plan in zip(prompts, plans, strict=True) if plan == "carry_on"]
+    for before, prompt in pairwise(carried):
+        shares["carry_on, to the last carry_on"].append(prefix_share(before, prompt))
     for group, found in sorted(shares.items()):
         print(f"{group:<34}{len(found):>5}{fmean(found):>8.1%}{median(found):>8.1%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--turns", type=int, default=200)
+    parser.add_argument("--budget", type=int, default=32_000)
+    args = parser.parse_args()
+    lines = [line for path in args.paths for case in load_cases(path) for line in case.lines]
+    pairs = ((a.text, b.text) for a, b in pairwise(lines) if (a.role, b.role) == ("user", "assistant"))
+    report(*replay(list(islice(pairs, args.turns)), args.budget))
 
 
 if __name__ == "__main__":

@@ -90,7 +90,8 @@ def _anchor(sent: Sequence[Mark], stored: Sequence[Mark], offset: int) -> tuple[
     """At one shift: the last sent message whose match is no accident, and how many match in all."""
     span = range(max(-offset, 0), min(len(sent), len(stored) - offset))
     equal = [at for at in span if sent[at].fingerprint == stored[at + offset].fingerprint]
-    sure = [at for before, at in pairwise(equal) if at == before + 1]
+    # Neighbours are sure, and so are two matches with only tool results between them, which a client may have blanked.
+    sure = [at for before, at in pairwise(equal) if all(sent[gap].role == "tool" for gap in range(before + 1, at))]
     sure += [at for at in equal if sent[at].role != "user" and sent[at].bytes >= _DISTINCTIVE_BYTES]
     # The opening alone is enough when more follows it, or when the session never got past its first answer.
     if offset == 0 and equal[:1] == [0] and (_answers(sent[1:]) or all(mark.role != "user" for mark in stored[1:])):

@@ -6,12 +6,22 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Protocol
 
-from longthread.cli import context, demo, evaluate, ingest, listings, reindex, search, serve
+from longthread.cli import context, demo, evaluate, fetch, ingest, keys, listings, mcp, operations, search, serve
 from longthread.cli.terminal import printable
 from longthread.errors import LongthreadError
 
-_COMMANDS = {
+
+class Command(Protocol):
+    """A module, or a class of static methods."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
+
+    def run(self, args: argparse.Namespace) -> int: ...
+
+
+_COMMANDS: dict[str, tuple[Command, str]] = {
     "demo": (demo, "run the main job on a bundled history, in a temporary folder"),
     "serve": (serve, "serve the HTTP API"),
     "ingest": (ingest, "import chat files"),
@@ -21,7 +31,10 @@ _COMMANDS = {
     "messages": (listings.Messages, "list a session's messages"),
     "status": (listings.Status, "show how far a user's background work has come"),
     "eval": (evaluate, "measure evidence recall on labelled data, or on your own history"),
-    "reindex": (reindex, "rebuild the index from the stored messages"),
+    "mcp": (mcp, "serve MCP over standard input and output"),
+    "fetch": (fetch, "fetch and prepare the models ahead of time"),
+    "keys": (keys, "create, list and revoke API keys"),
+    **operations.COMMANDS,
 }
 
 

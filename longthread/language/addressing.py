@@ -12,7 +12,8 @@ _CALLED = re.compile(
     r"|^([\u4e00-\u9fff]{2,3})[，,](?:你|早|在吗)"
 )
 _INTRODUCED = re.compile(
-    rf"\b(?i:my name is|my name['’]s|call me|i go by) {_NAME}\b|(?:我叫|叫我)([\u4e00-\u9fff]{{2,3}})(?:[，,。！!吧就]|$)"
+    rf"\b(?i:my name is|my name['’]s|call me|i go by) {_NAME}\b"
+    r"|(?:我叫|叫我)([\u4e00-\u9fff]{2,3})(?:[，,。！!吧就]|$)"
 )
 
 

@@ -90,7 +90,7 @@ def query_vector(found: Iterable[str], weight: float = 1.0) -> dict[int, float]:
 
 
 def _telling(term: str) -> float:
-    """A lone Chinese character says less than a word. A whole identifier must outweigh a text that has only its parts."""
+    """A lone Chinese character says less than a word. A whole identifier must outweigh its scattered parts."""
     if len(term) == 1 and _IS_CJK.match(term):
         return 0.5
     return (

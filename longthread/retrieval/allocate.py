@@ -15,6 +15,7 @@ from longthread.store.chunks import Chunk
 _LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
+_MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
 _ERAS = 12
 _CROWDING = 0.3
 
@@ -78,10 +79,11 @@ def select(marks: Mapping[Chunk, Outcome | None], room: int, counter: TokenCount
     outcomes: dict[int, Outcome] = {}
     chosen: list[Chunk] = []
     left = room - room // 400 - counter.message(quoting.render([]))
+    misses = 0
     days: set[int] = set()
     labels: dict[str, int] = {}
     for chunk, mark in marks.items():
-        if mark is not None or left < _TINY:
+        if mark is not None or left < _TINY or misses >= _MOST_MISSES:
             outcomes[chunk.pk] = mark or "ranked_too_low"
             continue
         label, day = quoting.label(chunk), quoting.day_of(chunk)
@@ -89,11 +91,14 @@ def select(marks: Mapping[Chunk, Outcome | None], room: int, counter: TokenCount
             labels[label] = counter.count(label)
         cost = labels[label] + (chunk.tokens if counter.name == "o200k_base" else counter.count(chunk.text) + 1)
         cost += 0 if day in days else counter.count(quoting.heading(day))
-        outcomes[chunk.pk] = "kept" if cost <= left else "out_of_budget"
-        if cost <= left:
-            chosen.append(chunk)
-            days.add(day)
-            left -= cost
+        if cost > left:
+            misses += 1
+            outcomes[chunk.pk] = "out_of_budget"
+            continue
+        outcomes[chunk.pk] = "kept"
+        chosen.append(chunk)
+        days.add(day)
+        left -= cost
     while chosen:
         message = quoting.render(quoting.merged(chosen))
         if (excess := counter.message(message) - room) <= 0:

@@ -1,5 +1,6 @@
 """The read path: rewrite, search, route, allocate, render."""
 
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Row
@@ -20,6 +21,7 @@ from longthread.retrieval.window import Window
 from longthread.store import history, sessions
 
 _NEARBY_TURNS = 16
+_PAUSE = timedelta(hours=1)
 
 
 def build_context(
@@ -44,7 +46,7 @@ def build_context(
         nearby = (
             ranking.share_after(session.pk, session.last_seq - _NEARBY_TURNS) if session and window.recent else None
         )
-        plan = route(query, room, nearby)
+        plan = route(query, room, nearby, live=any(query.now - turn.created_at < _PAUSE for turn in window.recent[:1]))
         relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
         spread = "coverage" not in request.without and bool(cues.WANTS_MANY.search(query.gist))
         summaries = SummaryReader(reading.connection, reading.user_pk, session, counter)

@@ -136,8 +136,10 @@ def _follows_up(gist: str) -> bool:
     if cues.CHANGES_SUBJECT.search(gist):
         return False
     size = len(terms(gist)) / (1 if gist.isascii() else 2.5)  # Chinese gives about five terms for two words
-    if cues.CONTINUES.search(gist):
-        return size <= _FOLLOW_UP_TERMS
+    if cues.CONTINUES.search(
+        gist
+    ):  # "And my sister?" asks the same of another; "So what is my dentist called?" does not
+        return size <= (1.5 if cues.OWN_THING.search(gist) else _FOLLOW_UP_TERMS)
     pointer = cues.POINTS_BACK.search(gist)
     # A pronoun that follows a name or "my ..." in the same input has its referent there.
     if pointer and not entities(gist[: pointer.start()]) and not cues.OWN_THING.search(gist, 0, pointer.start()):
@@ -162,7 +164,8 @@ def _subject(recent: Sequence[Turn]) -> str | None:
 
 def _speakers(text: str, mentioned: Collection[str], cast: Cast) -> dict[str, str]:
     """The speakers whom a text names (in full, in part, or by a nickname), by the word that it uses for each."""
-    words = {word.casefold() for word in _NAME_PART.findall(text)}
+    # In a text that uses capitals, "will" and "mark" are not Will and Mark.
+    words = {w.casefold() for w in _NAME_PART.findall(text) if text.islower() or not w.islower() or w in cast.speakers}
     found = {}
     for name in cast.speakers:
         parts = [part for part in _NAME_PART.findall(name.casefold()) if part in words and terms(part)]

@@ -13,12 +13,15 @@ _SHARES: dict[Plan, dict[str, float]] = {
 }
 _ACKNOWLEDGE_TOKENS = 3000
 _LEAST_WINDOW = 300
-_NEARBY = 0.25
+_NEARBY, _NEARBY_WHEN_LIVE = 0.25, 0.01
 
 
-def route(query: Query, room: int, nearby: float | None) -> Route:
-    """`nearby` is the share of the candidates' relevance that lies in the recent turns; None without any such turns."""
-    plan, reason = _plan(query, nearby)
+def route(query: Query, room: int, nearby: float | None, *, live: bool = False) -> Route:
+    """`nearby` is the share of the candidates' relevance that lies in the recent turns; None without any such turns.
+
+    In a `live` session, a question is likelier to carry on, and a change of plan costs the prompt cache.
+    """
+    plan, reason = _plan(query, nearby, _NEARBY_WHEN_LIVE if live else _NEARBY)
     if plan == "acknowledge":
         room = min(room, _ACKNOWLEDGE_TOKENS)
     shares = {name: int(room * share) for name, share in _SHARES[plan].items()}
@@ -27,7 +30,7 @@ def route(query: Query, room: int, nearby: float | None) -> Route:
     return Route(plan=plan, reason=reason, shares=shares)
 
 
-def _plan(query: Query, nearby: float | None) -> tuple[Plan, str]:
+def _plan(query: Query, nearby: float | None, enough: float) -> tuple[Plan, str]:
     if cues.is_courtesy(query.gist):
         return "acknowledge", "the input is only thanks or a greeting"
     if cues.SUMS_UP.search(query.gist):
@@ -38,6 +41,6 @@ def _plan(query: Query, nearby: float | None) -> tuple[Plan, str]:
         return "carry_on", "the input asks no question"
     if cues.REACHES_BACK.search(query.gist) or query.speakers or any(p.end <= query.now for p in query.periods):
         return "reach_back", "the input asks about the past"
-    if query.subject is not None or nearby >= _NEARBY:
+    if query.subject is not None or nearby >= enough:
         return "carry_on", "the input is about the recent turns"
     return "reach_back", "the best matches lie before the recent turns"

@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from longthread import Settings, UnavailableError
+from longthread.cli.main import main
+from longthread.language import quantise
+from longthread.language.embedding import LocalEmbedder, open_embedder, unit
+from longthread.language.quantised import quantised_copy
+from tests.fakes import FakeLlm
+
+
+@pytest.mark.model
+def test_the_default_model_is_served_by_a_faithful_int8_copy():
+    settings = Settings()
+    copy = quantised_copy(settings.embedding_model, settings.cache_dir)
+    assert copy.unusable is None
+    assert copy.mean_cosine >= 0.98
+
+
+@pytest.mark.model
+def test_serving_imports_no_pytorch(real_embedder):
+    real_embedder.embed(["prepared"])
+    program = "from longthread.cli.main import main; import sys; main(['fetch']); sys.exit('torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.returncode, "is ready (384 dimensions)" in done.stdout) == (0, True)
+
+
+@pytest.mark.model
+def test_text_beyond_the_models_length_limit_still_counts(real_embedder):
+    filler = "1;2,3. " * 150
+    plain, tailed, query = real_embedder.embed([filler, filler + "My greyhound sleeps on the sofa. " * 20, "greyhound"])
+    assert tailed @ query > plain @ query + 0.03
+
+
+@pytest.mark.model
+def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, monkeypatch, caplog):
+    from sentence_transformers import SentenceTransformer
+    from transformers import BertConfig, BertModel, BertTokenizerFast
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "key", "dog"]
+    tiny = BertConfig(len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16)
+    BertModel(tiny).save_pretrained(tmp_path / "bert")
+    BertTokenizerFast(vocab={word: at for at, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
+    SentenceTransformer(str(tmp_path / "bert")).save(name := str(tmp_path / "model"))
+    monkeypatch.setattr(quantise, "MIN_MEAN_COSINE", 1.1)
+    monkeypatch.setattr("longthread.language.quantised._make", quantise.main)
+
+    vectors = LocalEmbedder(name, tmp_path / "cache").embed(["key", "dog " * 2000])
+
+    assert np.allclose(np.linalg.norm(vectors, axis=1), [1, 1])
+    assert "through sentence-transformers: its int8 copy has a mean cosine of only" in caplog.text
+
+
+def test_a_model_that_cannot_be_had_gets_one_line_with_the_remedy(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", "no-such/model")
+    assert main(["fetch"]) == 1
+    error = capsys.readouterr().err
+    assert "Cannot load the model 'no-such/model'" in error
+    assert "LONGTHREAD_EMBEDDING_MODEL" in error
+    assert "Traceback" not in error
+
+
+def test_nan_never_reaches_the_index():
+    with pytest.raises(ValueError, match="NaN"):
+        unit(np.array([[1, np.nan]], np.float32))
+
+
+def test_an_embeddings_endpoint_serves_in_the_order_asked():
+    data = [{"index": 1, "embedding": [0, 2]}, {"index": 0, "embedding": [3, 4]}]
+    with FakeLlm(lambda request: json.dumps({"data": data}).encode()) as fake:
+        vectors = open_embedder(Settings(embedding_base_url=fake.url, embedding_model="m")).embed(["a", "好"])
+    assert np.allclose(vectors, [[0.6, 0.8], [0, 1]])
+    assert (fake.requests[0]["model"], fake.requests[0]["input"]) == ("m", ["a", "好"])
+
+
+@pytest.mark.parametrize("answer", [500, b"<html>", b'{"data": []}', b'{"data": [{"index": 0, "embedding": [NaN]}]}'])
+def test_a_failing_embeddings_endpoint_is_named(answer):
+    with FakeLlm(lambda request: answer) as fake, pytest.raises(UnavailableError, match="LONGTHREAD_EMBEDDING_"):
+        open_embedder(Settings(embedding_base_url=fake.url)).embed(["a"])
+
+
+def test_text_seen_before_is_not_embedded_twice(lt, embedder):
+    for session in ("one", "two"):
+        lt.add("u", session, [{"role": "assistant", "content": "The same long disclaimer."}] * 3)
+        lt.wait("u")
+    assert embedder.seen.count("The same long disclaimer.") == 1
+    found = lt.context("u", "Which disclaimer?", trace=True).trace.candidates
+    assert [("dense" in each.signals) for each in found] == [True] * 6

@@ -1,0 +1,100 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from longthread.language.terms import term_id
+from longthread.records.messages import Turn
+from longthread.retrieval.rewrite import Cast, rewrite
+from longthread.retrieval.route import route
+
+NOW = datetime(2025, 6, 13, 12, tzinfo=UTC)
+LISBON = ["When did I go to Lisbon?", "In April."]
+CHENGDU = ["我什么时候去的成都？", "四月。"]
+
+
+def query(text, said=(), cast=None):
+    roles = ["user", "assistant"] * len(said)
+    turns = [Turn(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)]
+    return rewrite(text, turns[::-1], cast or Cast(), NOW)
+
+
+@pytest.mark.parametrize(
+    ("said", "text", "subject"),
+    [
+        (LISBON, "And where did I stay?", "Lisbon"),
+        (LISBON, "Who came with me there?", "Lisbon"),
+        (LISBON, "How much did it cost?", "Lisbon"),
+        ([*LISBON, "And where did I stay?", "At a hostel.", "Thanks!", "Sure."], "For how long?", "Lisbon"),
+        (["What is the weather in Oslo today?", "Rain."], "And tomorrow?", "Oslo"),
+        (CHENGDU, "那住的是哪儿呢？", "成都"),
+        (["今天杭州天气怎么样？", "下雨。"], "明天呢？", "杭州"),
+    ],
+)
+def test_a_follow_up_takes_its_subject_from_the_recent_turns(said, text, subject):
+    rewritten = query(text, said)
+    assert subject in rewritten.texts[0]
+    assert text in rewritten.texts[0]
+
+
+@pytest.mark.parametrize(
+    ("said", "text"),
+    [
+        (LISBON, "What is my dentist called?"),
+        (LISBON, "By the way, is it raining?"),
+        (LISBON, "Where is my passport and when does it expire?"),
+        (LISBON, "Is there a pharmacy near the office?"),
+        (LISBON, "So what is my dentist called?"),
+        (CHENGDU, "我的牙医叫什么名字？"),
+        (CHENGDU, "对了，我的护照呢？"),
+    ],
+)
+def test_a_change_of_subject_does_not(said, text):
+    assert query(text, said).subject is None
+
+
+@pytest.mark.parametrize(("text", "day"), [("What did I do on 3 May?", (5, 3)), ("上周三我做了什么？", (6, 4))])
+def test_dates_are_read_against_now(text, day):
+    assert [(period.start.month, period.start.day) for period in query(text).periods] == [day]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [("What does Ana's dog eat?", ("Ana Silva",)), ("晓雨住在哪里？", ("林晓雨",)), ("Who will win the banana?", ())],
+)
+def test_speakers_are_recognised(text, named):
+    assert query(text, cast=Cast(["Ana Silva", "林晓雨", "Will"])).speakers == named
+
+
+@pytest.mark.parametrize("question", ["Which timeout did we choose for uploads?", "我们之前把上传超时设成了多少？"])
+def test_a_pasted_log_does_not_drown_its_question(question):
+    log = "\n".join(f"12:00:{n % 60:02} INFO worker heartbeat seq={n}" for n in range(5000))
+    rewritten = query(f"{log}\nERROR UPLOAD_TIMEOUT_7\n{question}")
+    assert rewritten.texts == (question,)
+    assert 0 < rewritten.keywords[term_id("upload_timeout_7")] < 1
+
+
+@pytest.mark.parametrize(
+    ("text", "nearby", "plan"),
+    [
+        ("thanks!", 0.0, "acknowledge"),
+        ("谢谢", 0.0, "acknowledge"),
+        ("Yes, go on", 1.0, "carry_on"),
+        ("Now make the intro shorter.", 0.0, "carry_on"),
+        ("How can the loop be made faster?", 0.6, "carry_on"),
+        ("How can the loop be made faster?", 0.01, "reach_back"),
+        ("What did we decide about the loop?", 0.6, "reach_back"),
+        ("我之前说过想去哪里吗？", 0.6, "reach_back"),
+        ("Now make the intro shorter.", None, "reach_back"),
+        ("Sum up our work on billing", 0.6, "sum_up"),
+    ],
+)
+def test_the_route_suits_the_input(text, nearby, plan):
+    routed = route(query(text, LISBON), 30_000, nearby)
+    assert routed.plan == plan
+    assert sum(routed.shares.values()) <= 30_000
+    assert (routed.shares["recall"] == 0) == (plan == "acknowledge")
+
+
+def test_a_live_session_needs_less_to_carry_on():
+    asked = query("How can the loop be made faster?", LISBON)
+    assert [route(asked, 30_000, 0.05, live=live).plan for live in (False, True)] == ["reach_back", "carry_on"]

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import ipaddress
 import logging
 import signal
@@ -143,6 +144,7 @@ def _serve(memory: "Longthread", listener: socket.socket, host: str) -> None:
         timeout_graceful_shutdown=_GRACE_SECONDS,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
+    gc.freeze()  # a full collection over all that is loaded by now would stall a request for a tenth of a second
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has stopped, which by default would end the process with the stores open.
     signal.signal(signal.SIGTERM, server.handle_exit)

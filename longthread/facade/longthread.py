@@ -18,7 +18,7 @@ from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import writing
+from longthread.ingest import right_of_way, writing
 from longthread.ingest.guarding import OutdatedEmbedder, is_current
 from longthread.language.embedding import Embedder
 from longthread.language.tokens import token_counter
@@ -103,8 +103,8 @@ class Longthread:
 
     def prepare(self) -> None:
         """Load the embedding model now, fetching it if need be, rather than on first use."""
-        self._core.embedder.embed(["ready"], query=True)
         token_counter(self.settings.encoding)
+        self._core.embedder.embed(["ready"], query=True)
 
     def add(
         self,
@@ -262,7 +262,7 @@ class Longthread:
         notices = []
         if user_pk is not None and not core.worker.catch_up(user_pk):
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
-        with core.database.read() as connection:
+        with right_of_way.request(), core.database.read() as connection:
             model = core.embedder.name
             embedder = core.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             reading = Reading(connection, core.index, embedder, core.reranker, core.llm, user_pk, notices)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from longthread.ingest.right_of_way import giving_way
 from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
 from longthread.language.facts.own_words import own_sentences
@@ -99,7 +100,7 @@ def _key(text: str) -> str:
 
 
 def _quoted(turns: Sequence[Turn]) -> Iterator[Entry]:
-    for turn in turns:
+    for turn in giving_way(turns):
         for each in {_key(found.text): found for found in statements(turn.text)}.values():
             yield Entry(
                 _key(each.text), each.text, each.kind, "quoted", turn.created_at,

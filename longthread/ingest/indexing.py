@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from longthread.ingest.right_of_way import giving_way
 from longthread.ingest.worker import Commit, StoppingError
 from longthread.language.addressing import names_called, names_claimed
 from longthread.language.chunking import chunk_spans
@@ -30,7 +31,7 @@ from longthread.store.memories import Stored
 from longthread.store.vectors.index import Point, VectorIndex
 
 EMBEDDER_KEY = "embedder"
-_EMBED_BATCH = 16
+_EMBED_BATCH = 48
 _EMBEDDED_MEMORY_CHARS = 4000
 _MOST_PERIODS = 6
 _LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
@@ -54,7 +55,7 @@ class Indexer:
         def commit(connection: Connection) -> None:
             chunks.insert(connection, [row for _, row, _ in made])
             if made:
-                jobs.enqueue(connection, [(kind, work) for kind in sorted({*kinds, "link"})])
+                jobs.enqueue_joined(connection, sorted({*kinds, "link"}), work)
 
         return commit
 
@@ -62,7 +63,7 @@ class Indexer:
         """Text that this user's history holds already takes its vector from there; so does a job that is resumed."""
         with self.database.read() as connection:
             waiting = [chunk for chunk in chunks.of_work(connection, work) if chunk.from_user == from_user]
-        for batch in in_batches(waiting, _EMBED_BATCH):
+        for batch in giving_way(in_batches(waiting, _EMBED_BATCH)):
             if self.stopping.is_set():
                 raise StoppingError
             with self.database.read() as connection:
@@ -102,8 +103,8 @@ class Indexer:
                 connection, replace(work, first_seq=work.first_seq - 2, last_seq=work.first_seq - 1)
             )
         nicknames = list(_nicknames(before, found))
-        mentions = [(chunk.pk, entity) for chunk in found for entity in entities(chunk.text)]
-        same = [(chunk.pk, one, two) for chunk in found for one, two in aliases(chunk.text)]
+        mentions = [(chunk.pk, entity) for chunk in giving_way(found) for entity in entities(chunk.text)]
+        same = [(chunk.pk, one, two) for chunk in giving_way(found) for one, two in aliases(chunk.text)]
 
         def commit(connection: Connection) -> None:
             graph.add_mentions(connection, work.user_pk, mentions)
@@ -149,7 +150,7 @@ def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]
     spans = [(start, end) for start, end in chunk_spans(text) if not text[start:end].isspace()]
     counts = [token_counter().count(f" {text[start:end].strip()}\n") for start, end in spans]  # as it will be quoted
     total = sum(counts)
-    for ordinal, ((start, end), tokens) in enumerate(zip(spans, counts, strict=True)):
+    for ordinal, ((start, end), tokens) in giving_way(enumerate(zip(spans, counts, strict=True))):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
         named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
         times = [(period.start.timestamp(), period.end.timestamp()) for period in named[:_MOST_PERIODS]]

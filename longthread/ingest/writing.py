@@ -27,8 +27,8 @@ def append(connection: Connection, session: Row[Any], drafts: Sequence[Draft], *
     kinds: list[Kind] = ["index"]
     if any(each.columns["role"] == "user" for each in fresh):
         kinds.append("distil")
-    portions = jobs.portions(session.user_pk, session.pk, sizes, background)
-    jobs.enqueue(connection, [(kind, work) for work in portions for kind in kinds])
+    for work in jobs.portions(session.user_pk, session.pk, sizes, background):
+        jobs.enqueue_joined(connection, kinds, work)
     # A short session never reaches the threshold. It is summarised when it is imported, or left for a new one.
     whole = Work(session.user_pk, session.pk, background=background)
     jobs.enqueue_once(connection, "wrap_up" if background else "summarise", whole)

@@ -14,8 +14,8 @@ _PREAMBLES: dict[Frame, str] = {
 }
 _OPENINGS = {name: f"<{name}>\n{preamble}\n" for name, preamble in _PREAMBLES.items()}
 _TAG = re.compile(rf"[<＜](?=[\s/／\\\u200b-\u200f\u2060\ufeff]*+(?:{'|'.join(_PREAMBLES)}))", re.IGNORECASE)
-_BREAK = "\r\n|[\n\r\v\f\x85\u2028\u2029]"
-_FALSE_LABEL = re.compile(rf"(?:{_BREAK})(?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):)")
+_BREAKS = "\n\r\v\f\x85\u2028\u2029"
+_FALSE_LABEL = re.compile(rf"[{_BREAKS}](?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):)")
 
 
 def frame(name: Frame, body: str) -> dict[str, str]:
@@ -30,7 +30,7 @@ def quoted(text: str) -> str:
 
 def indented(text: str) -> str:
     """Keep the later lines of one entry from passing for entries of their own."""
-    return re.sub(_BREAK, "\n  ", text)
+    return re.sub(f"\r\n|[{_BREAKS}]", "\n  ", text)
 
 
 def is_echo(text: str) -> bool:

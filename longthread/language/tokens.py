@@ -4,7 +4,9 @@ import base64
 import functools
 import gzip
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
@@ -42,6 +44,10 @@ _VOCABULARIES = {
 # tiktoken's regex engine panics on a run of about a million like characters, so longer texts are counted in slices.
 _SLICE_CHARS = 400_000
 _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its parts
+# Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
+_CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
+_PARALLEL_CHARS = 30_000
+_HELPER = ThreadPoolExecutor(4, "longthread-count")
 
 
 class TokenCounter:
@@ -59,7 +65,10 @@ class TokenCounter:
 
     def count(self, text: str) -> int:
         if len(text) <= _SLICE_CHARS:
-            return len(self._encoding.encode_ordinary(text))
+            if len(text) < _PARALLEL_CHARS or not (cut := _CLEAN_CUT.search(text, len(text) // 2)):
+                return len(self._encoding.encode_ordinary(text))
+            second_half = _HELPER.submit(self._encoding.encode_ordinary, text[cut.end() :])
+            return len(self._encoding.encode_ordinary(text[: cut.end()])) + len(second_half.result())
         starts = range(0, len(text), _SLICE_CHARS)
         return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)
 

@@ -16,14 +16,15 @@ STOP_CHARACTERS = frozenset("的了是在我你您他她它们这那吗呢吧啊
 # Forms that a stemmer cannot trace to their base, as "base:form,form". Ambiguous ones ("left", "rose") are left out.
 _IRREGULAR = """
 become:became begin:began,begun blow:blew,blown break:broke,broken bring:brought build:built buy:bought catch:caught
-child:children choose:chose,chosen come:came dig:dug draw:drew,drawn drink:drank,drunk drive:drove,driven eat:ate,eaten
-fall:fell,fallen feed:fed feel:felt fight:fought find:found fly:flew,flown foot:feet forget:forgot,forgotten
-freeze:froze,frozen get:got,gotten give:gave,given go:went,gone,goes grow:grew,grown hang:hung hear:heard
-hide:hid,hidden hold:held keep:kept know:knew,known lead:led learn:learnt lend:lent lose:lost make:made man:men mean:meant
-meet:met mouse:mice pay:paid person:people ride:rode,ridden run:ran say:said see:saw,seen seek:sought sell:sold
-send:sent shoot:shot show:shown sing:sang,sung sit:sat sleep:slept speak:spoke,spoken spend:spent stand:stood
-steal:stole,stolen swim:swam,swum take:took,taken teach:taught tell:told think:thought throw:threw,thrown tooth:teeth
-understand:understood wake:woke,woken wear:wore,worn wife:wives win:won woman:women write:wrote,written
+child:children choose:chose,chosen come:came dig:dug draw:drew,drawn drink:drank,drunk drive:drove,driven
+eat:ate,eaten fall:fell,fallen feed:fed feel:felt fight:fought find:found fly:flew,flown foot:feet
+forget:forgot,forgotten freeze:froze,frozen get:got,gotten give:gave,given go:went,gone,goes grow:grew,grown hang:hung
+hear:heard hide:hid,hidden hold:held keep:kept know:knew,known lead:led learn:learnt lend:lent lose:lost make:made
+man:men mean:meant meet:met mouse:mice pay:paid person:people ride:rode,ridden run:ran say:said see:saw,seen
+seek:sought sell:sold send:sent shoot:shot show:shown sing:sang,sung sit:sat sleep:slept speak:spoke,spoken
+spend:spent stand:stood steal:stole,stolen swim:swam,swum take:took,taken teach:taught tell:told think:thought
+throw:threw,thrown tooth:teeth understand:understood wake:woke,woken wear:wore,worn wife:wives win:won woman:women
+write:wrote,written
 """
 IRREGULAR_FORMS = {
     form: base for base, forms in (entry.split(":") for entry in _IRREGULAR.split()) for form in forms.split(",")

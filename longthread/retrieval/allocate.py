@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from longthread.retrieval.rank import Ranking
 from longthread.store.chunks import Chunk
 
 _LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
+_HEADING_TOKENS = 9
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
@@ -44,7 +46,7 @@ def prioritise(ranking: Ranking, room: int, *, spread: bool) -> list[Chunk]:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
             priority[at] += 100
-    return [chunks[at] for at in np.argsort(-priority, kind="stable")]
+    return [chunks[at] for at in np.argsort(-priority, kind="stable").tolist()]
 
 
 def _better_in_same_era(chunks: list[Chunk], priority: np.ndarray) -> np.ndarray:
@@ -61,16 +63,15 @@ def deduplicate(ordered: list[Chunk], shown: Mapping[int, int]) -> dict[Chunk, O
 
     The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
     """
-    latest: dict[int, Chunk] = {}
-    for chunk in ordered:
-        rival = latest.setdefault(chunk.fingerprint, chunk)
-        if (chunk.said, chunk.pk) > (rival.said, rival.pk):
-            latest[chunk.fingerprint] = chunk
-    marks: dict[Chunk, Outcome | None] = {}
-    for chunk in ordered:
-        keeper = chunk if chunk.tokens <= _TINY else latest[chunk.fingerprint]
-        marks.setdefault(keeper, "in_window" if shown.get(keeper.message_pk, 0) >= keeper.end else None)
-        marks.setdefault(chunk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else "duplicate")
+    marks: dict[Chunk, Outcome | None] = dict.fromkeys(ordered)
+    if len({chunk.fingerprint for chunk in ordered}) < len(ordered):
+        latest = {chunk.fingerprint: chunk for chunk in sorted(ordered, key=attrgetter("said", "pk"))}
+        marks = {}
+        for chunk in ordered:
+            marks[chunk if chunk.tokens <= _TINY else latest[chunk.fingerprint]] = None
+            marks.setdefault(chunk, "duplicate")
+    if shown:
+        marks.update((chunk, "in_window") for chunk in ordered if shown.get(chunk.message_pk, 0) >= chunk.end)
     return marks
 
 
@@ -90,7 +91,7 @@ def select(marks: Mapping[Chunk, Outcome | None], room: int, counter: TokenCount
         if label not in labels:
             labels[label] = counter.count(label)
         cost = labels[label] + (chunk.tokens if counter.name == "o200k_base" else counter.count(chunk.text) + 1)
-        cost += 0 if day in days else counter.count(quoting.heading(day))
+        cost += 0 if day in days else _HEADING_TOKENS
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"

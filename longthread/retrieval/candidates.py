@@ -1,9 +1,9 @@
 """Gather the chunks worth ranking: from keyword, dense and graph search, and from around their best hits."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
 import numpy as np
 from sqlalchemy import Connection
@@ -14,10 +14,12 @@ from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query
 from longthread.store import chunks
 from longthread.store.chunks import ORDINAL_BITS, Chunk, chunk_pk
-from longthread.store.vectors.index import Hits, Scope, Search, VectorIndex
+from longthread.store.vectors.index import Hits, Scope, Search, Sparse, VectorIndex
 
+_PK = attrgetter("pk")
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
+_ECHO_HITS, _UPDATE_HITS = 48, 16
 _MESSAGE_CHUNKS = 6  # how much of a user's long message comes along with its matching chunk
 
 
@@ -48,15 +50,20 @@ class Finder:
         embedded = [] if vectors is None or "dense" in self.without else list(vectors)
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
-        dense = self._best(Search(vector, *scope) for vector in embedded[:-1] for scope in scopes)
-        keyword = self._best(Search(vector, *scope) for vector in keywords for scope in scopes)
+        nearest = [self.index.search([Search(v, *scope) for v in embedded[:-1]]) for scope in scopes]
+        matching = [self.index.search([Search(v, *scope) for v in keywords]) for scope in scopes]
+        dense, keyword = _best(chain(*nearest)), _best(chain(*matching))
         leaders = _fused(dense, keyword)
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
         second = self._second_pass(embedded[-1], leaders[0], list(dense)) if dense else {}
-        for stage, vector in second.items():
-            share = 3 if stage == "topic" else 10
-            found[stage] = self._best(Search(vector, scope, limit // share) for scope, limit in scopes[:2])
+        topics = [second["topic"]] if "topic" in second else []
+        found["topic"] = topic = self._find(Search(v, scope, limit // 3) for v in topics for scope, limit in scopes[:2])
+        echo: Hits = {}
+        if "updates" in second:  # a statement is corrected by the side that made it
+            side = 0 if any(leaders[0] in hits for hits in (*nearest[0], *matching[0])) else 1
+            echo = self._find([Search(second["updates"], scopes[side][0], _ECHO_HITS)])
+            found["updates"] = list(echo)[:_UPDATE_HITS]
         links = Links()
         if "graph" not in self.without:
             links = follow_links(self.connection, self.scope.user_pk, query, leaders)
@@ -64,13 +71,18 @@ class Finder:
         if "neighbours" not in self.without:
             found["neighbours"] = self._around(leaders, depth)
 
-        # A search scores only what it found, so every candidate is now scored by each.
         loaded = self._load({pk for hits in found.values() for pk in hits})
-        everyone = (replace(self.scope, pks=[chunk.pk for chunk in loaded]), max(len(loaded), 1))
-        scores = dict(zip(second, self.index.search([Search(v, *everyone) for v in second.values()]), strict=True))
-        dense = self._best(Search(vector, *everyone) for vector in embedded[:-1])
-        keyword = self._best(Search(vector, *everyone) for vector in keywords)
-        return Pool(loaded, dense, keyword, scores.get("topic", {}), scores.get("updates", {}), links, found)
+        pks = {chunk.pk for chunk in loaded}
+        dense, keyword = self._completed(dense, embedded[:-1], pks), self._completed(keyword, keywords, pks)
+        return Pool(loaded, dense, keyword, self._completed(topic, topics, pks), echo, links, found)
+
+    def _completed(self, hits: Hits, vectors: Sequence[Vectors | Sparse], pks: set[int]) -> Hits:
+        """A search scores only what it found. This adds its scores for what the others found."""
+        rest = list(pks - hits.keys())
+        more = self.index.search(
+            [Search(vector, replace(self.scope, pks=rest), len(rest)) for vector in vectors if rest]
+        )
+        return hits | _best(more)
 
     def _scopes(self, query: Query, depth: int) -> list[tuple[Scope, int]]:
         """The user's turns are searched apart, or an assistant's many long answers would crowd them out."""
@@ -80,14 +92,8 @@ class Finder:
             scopes += [(replace(scope, periods=spans), 20) for scope, _ in scopes]
         return scopes
 
-    def _best(self, searches: Iterable[Search]) -> Hits:
-        """Each chunk's best score in any of the searches, best first."""
-        answers = self.index.search(list(searches))
-        if len(answers) == 1:
-            return answers[0]
-        rising = sorted((score, pk) for hits in answers for pk, score in hits.items())
-        best = {pk: score for score, pk in rising}
-        return {pk: best[pk] for _, pk in reversed(rising)}
+    def _find(self, searches: Iterable[Search]) -> Hits:
+        return _best(self.index.search(list(searches)))
 
     def _second_pass(self, topic: Vectors, leader: int, by_likeness: list[int]) -> dict[Stage, Vectors]:
         """What all middling hits have in common (the language, the tone, the speakers) is taken out of the topic."""
@@ -108,10 +114,10 @@ class Finder:
 
     def _load(self, pks: set[int]) -> list[Chunk]:
         loaded = chunks.load(self.connection, self.scope.user_pk, pks)
-        long = {chunk.message_pk for chunk in loaded if chunk.from_user and chunk.tokens < chunk.message_tokens}
-        rest = {chunk_pk(pk, ordinal) for pk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
+        long = (chunk for chunk in loaded if chunk.tokens < chunk.message_tokens and chunk.from_user)
+        rest = {chunk_pk(chunk.message_pk, ordinal) for chunk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
         loaded += chunks.load(self.connection, self.scope.user_pk, rest)
-        return sorted(filter(self._admits, loaded))
+        return sorted(loaded if self.scope == Scope(self.scope.user_pk) else filter(self._admits, loaded), key=_PK)
 
     def _admits(self, chunk: Chunk) -> bool:
         """The caller's filters, for the chunks that did not come through the index."""
@@ -124,10 +130,19 @@ class Finder:
         )
 
 
+def _best(answers: Iterable[Hits]) -> Hits:
+    """Each chunk's best score in any of the answers, best first."""
+    if len(answers := [hits for hits in answers if hits]) == 1:
+        return answers[0]
+    rising = sorted((score, pk) for hits in answers for pk, score in hits.items())
+    best = {pk: score for score, pk in rising}
+    return {pk: best[pk] for _, pk in reversed(rising)}
+
+
 def _fused(*rankings: Hits) -> list[int]:
     """Reciprocal rank fusion: a first order, good enough to say where to look further."""
-    scores: Counter[int] = Counter()
+    scores: Hits = {}
     for hits in rankings:
         for rank, pk in enumerate(islice(hits, 600)):
-            scores[pk] += 10**6 // (10 + rank)
-    return [pk for pk, _ in scores.most_common()]
+            scores[pk] = scores.get(pk, 0.0) + 1 / (10 + rank)
+    return sorted(scores, key=scores.__getitem__, reverse=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Table:
         return self._arrays[name]
 
     def scores(self, hits: Hits, missing: float) -> Column:
-        return np.array([hits.get(pk, missing) for pk in self.pks])
+        return np.fromiter(map(hits.get, self.pks, repeat(missing)), float, len(self.pks))
 
     def periods(self) -> Iterator[tuple[int, list[list[float]]]]:
         return ((at, json.loads(text)) for at, text in enumerate(self._columns["periods"]) if text)

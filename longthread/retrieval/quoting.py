@@ -60,16 +60,16 @@ def render(runs: Iterable[list[Chunk]]) -> dict[str, str]:
 
 def passage(run: list[Chunk], scores: Mapping[int, float]) -> Passage:
     first = run[0]
-    whole = "".join(chunk.text for chunk in run)
-    start = first.start + len(whole) - len(whole.lstrip())
+    whole = "".join([chunk.text for chunk in run]).lstrip()
+    start, text = run[-1].end - len(whole), whole.rstrip()
     return Passage(
-        text=whole.strip(),
+        text=text,
         session_id=first.session_id,
         message_id=first.message_id,
         role=first.role,
         speaker=first.speaker,
         created_at=time_of(first),
         start=start,
-        end=start + len(whole.strip()),
+        end=start + len(text),
         score=round(max(scores[chunk.pk] for chunk in run), 4),
     )

@@ -25,7 +25,7 @@ from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
-_TOKENS_PER_HIT = 80
+_TOKENS_PER_HIT = 100
 _RERANKED = 48
 _SEARCH_MATCH_WEIGHT = 2
 

@@ -20,6 +20,7 @@ from longthread.store.summaries import Node
 
 _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
+_LEAST_ROOM = 45  # a frame, a heading and a few words
 _PER_LEVEL = 4  # how many summaries of one fineness before the older ones turn coarser
 _HITS_READ = 24
 
@@ -39,6 +40,8 @@ class SummaryReader:
 
     def section(self, window_start: int, room: int, topic: Ranking | None = None) -> Section:
         """The session's opening, then summaries about `topic` if one is given, then those before `window_start`."""
+        if room < _LEAST_ROOM:
+            return Section()
         entries = list(self._opening(window_start, room))
         nodes = list(self._about(topic)) if topic is not None else self._before(window_start, room)
         whole = None if self.user_pk is None else summaries.of_user(self.connection, self.user_pk)

@@ -1,16 +1,19 @@
 """How answers and errors go over HTTP."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError
 from starlette.exceptions import HTTPException
 
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.longthread import Longthread
 from longthread.records.base import invalid, to_json
+from longthread.records.context import Context
 from longthread.server.grants import grant_of
 
 _STATUSES = {InvalidInputError: 422, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
@@ -47,6 +50,9 @@ class Json(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        if isinstance(content, Context):
+            with suppress(PydanticSerializationError):  # several times quicker, where the text allows it
+                return content.__pydantic_serializer__.to_json(content)
         return to_json(content).encode()
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
 
 from longthread.records.messages import Role
-from longthread.store.database import in_batches, insert_new
+from longthread.store.database import insert_new
 from longthread.store.jobs import Work
+from longthread.store.key_lists import among
 from longthread.store.schema import chunks, messages, sessions
 
 ORDINAL_BITS = 20
@@ -43,6 +44,9 @@ class Chunk(NamedTuple):
     user_bytes: int
     assistant_bytes: int
 
+    def __hash__(self) -> int:
+        return self.pk
+
     @property
     def message_pk(self) -> int:
         return self.pk >> ORDINAL_BITS
@@ -68,13 +72,13 @@ _CHUNKS = select(
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
 _OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"))
-_BY_PK = _OF_USER.where(chunks.c.pk.in_(bindparam("pks", expanding=True)))
+_BY_PK = _OF_USER.where(among(chunks.c.pk, "pks"))
 
 _centre, _near = messages.alias("centre"), messages.alias("near")
 _AROUND = (
     select(_near.c.pk)
     .select_from(_centre.join(_near, _near.c.session_pk == _centre.c.session_pk))
-    .where(_centre.c.pk.in_(bindparam("pks", expanding=True)))
+    .where(among(_centre.c.pk, "pks"))
     .where(_near.c.seq.between(_centre.c.seq - bindparam("reach"), _centre.c.seq + bindparam("reach")))
     .distinct()
 )
@@ -86,14 +90,12 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, whatever the index claimed."""
-    batches = (connection.execute(_BY_PK, {"user": user_pk, "pks": batch}).all() for batch in in_batches(sorted(pks)))
-    return [Chunk._make(row) for rows in batches for row in rows]
+    return list(map(Chunk._make, connection.execute(_BY_PK, {"user": user_pk, "pks": pks}).all()))
 
 
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
     """These messages and those up to `reach` turns from them."""
-    batches = in_batches(sorted(message_pks))
-    return [pk for batch in batches for pk in connection.scalars(_AROUND, {"pks": batch, "reach": reach})]
+    return list(connection.scalars(_AROUND, {"pks": message_pks, "reach": reach}).all())
 
 
 def of_work(connection: Connection, work: Work) -> list[Chunk]:

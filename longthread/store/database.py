@@ -1,5 +1,6 @@
 """Connections, transactions and migrations."""
 
+import functools
 import sqlite3
 import threading
 import time
@@ -32,8 +33,10 @@ _POSTGRES_DEFAULTS = {
     "keepalives_interval": 10,
     "keepalives_count": 3,
 }
+_POOL: dict[str, Any] = {"pool_size": 16, "max_overflow": 48, "pool_use_lifo": True}  # the last used has a warm cache
 _MOST_PARAMETERS = 5000
 _MIGRATION_LOCK = 0x4C54  # PostgreSQL advisory lock
+_META = sql.select(meta.c.value).where(meta.c.key == sql.bindparam("key"))
 
 T = TypeVar("T")
 
@@ -48,9 +51,9 @@ class Database:
             options: dict[str, Any] = {"connect_args": {"timeout": _BUSY_SECONDS}}
             if not self._sqlite:
                 options = {"pool_pre_ping": True, "connect_args": {**_POSTGRES_DEFAULTS, **url.query}}
-            self.engine = sql.create_engine(url, pool_size=16, max_overflow=48, hide_parameters=True, **options)
+            self.engine = sql.create_engine(url, **_POOL, hide_parameters=True, **options)
         except ImportError:
-            raise ConfigurationError("PostgreSQL needs a driver: pip install 'longthread[postgres]'") from None
+            raise ConfigurationError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
         except (exc.ArgumentError, TypeError, ValueError) as error:
             raise ConfigurationError(
                 f"Cannot use LONGTHREAD_DATABASE_URL: {error}. Write it as sqlite:///FILE or postgresql://HOST/NAME."
@@ -191,6 +194,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # transactions begin where `write` says so
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA secure_delete=ON")
+    connection.execute("PRAGMA cache_size=-16000")  # KiB: the rows behind one large context
     # Switching to WAL does not honour the busy timeout, so of two first openers one may be refused. The other's holds.
     try:
         connection.execute("PRAGMA journal_mode=WAL")
@@ -202,8 +206,13 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 def insert_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
     """Insert the rows whose keys are not taken yet."""
     if rows:
-        dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+        connection.execute(_insert_new(connection.dialect.name, table), rows)
+
+
+@functools.cache
+def _insert_new(dialect: str, table: Table) -> sql.Insert:
+    statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return statement.on_conflict_do_nothing()
 
 
 def in_batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[T]]:
@@ -212,7 +221,7 @@ def in_batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Se
 
 
 def get_meta(connection: Connection, key: str) -> str | None:
-    value: str | None = connection.scalar(sql.select(meta.c.value).where(meta.c.key == key))
+    value: str | None = connection.scalar(_META, {"key": key})
     return value
 
 

@@ -64,7 +64,7 @@ def entities_in(connection: Connection, chunk_pks: Collection[int]) -> list[tupl
 
 def chunks_with(connection: Connection, user_pk: int, entity: str, most: int) -> list[int]:
     """The latest chunks that mention an entity."""
-    return list(connection.scalars(_LATEST, {"user": user_pk, "entity": entity, "most": most}))
+    return list(connection.scalars(_LATEST, {"user": user_pk, "entity": entity, "most": most}).all())
 
 
 def other_names(connection: Connection, user_pk: int, names: Collection[str]) -> list[tuple[str, str]]:

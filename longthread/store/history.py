@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
@@ -18,6 +18,19 @@ from longthread.store.paging import page
 from longthread.store.schema import messages, sessions, speakers
 
 _PENDING_REACH = 100  # a call still unanswered after this many messages was given up
+_BETWEEN = (
+    select(messages)
+    .where(messages.c.session_pk == bindparam("session"), messages.c.seq.between(bindparam("first"), bindparam("last")))
+    .order_by(messages.c.seq)
+)
+_TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
+_SPEAKERS = (
+    select(speakers.c.name)
+    .where(speakers.c.user_pk == bindparam("user"))
+    .distinct()
+    .order_by(speakers.c.name)
+    .limit(200)
+)
 
 
 @dataclass(frozen=True)
@@ -109,8 +122,7 @@ def find_turn(connection: Connection, session_pk: int, message_id: str) -> Turn 
 
 
 def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
-    query = select(messages).where(messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
-    return [_turn(row) for row in connection.execute(query.order_by(messages.c.seq))]
+    return _turns(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
 def turns_backwards(connection: Connection, session_pk: int, last_seq: int) -> Iterator[Turn]:
@@ -135,10 +147,8 @@ def positions(connection: Connection, session_pk: int) -> dict[str, int]:
 
 def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall]:
     """The tool calls among the latest messages that have no result yet, oldest first."""
-    latest = (messages.c.session_pk == session.pk, messages.c.seq > session.last_seq - _PENDING_REACH)
-    with_calls = select(messages).where(*latest, messages.c.tool_exchange).order_by(messages.c.seq)
     pending: dict[str, PendingCall] = {}
-    for turn in map(_turn, connection.execute(with_calls)):
+    for turn in _turns(connection, _TOOL_TURNS, session.pk, session.last_seq - _PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
         for call in turn.body.get("tool_calls") or ():
             target = call.get("function") or call["custom"]
@@ -148,9 +158,14 @@ def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall
     return list(pending.values())
 
 
-def speaker_names(connection: Connection, user_pk: int, limit: int = 200) -> list[str]:
-    query = select(speakers.c.name).where(speakers.c.user_pk == user_pk).distinct().order_by(speakers.c.name)
-    return list(connection.scalars(query.limit(limit)))
+def speaker_names(connection: Connection, user_pk: int) -> list[str]:
+    return list(connection.scalars(_SPEAKERS, {"user": user_pk}).all())
+
+
+def _turns(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[Turn]:
+    return [
+        _turn(row) for row in connection.execute(query, {"session": session_pk, "first": first, "last": last}).all()
+    ]
 
 
 def _turn(row: Row[Any]) -> Turn:

@@ -1,12 +1,13 @@
 """The durable queue. A job is committed with the messages it is for, and deleted with the commit of its results."""
 
+import functools
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, Row, Select, bindparam, func, select
 
 from longthread.records.base import storable
 from longthread.store.schema import jobs
@@ -25,6 +26,7 @@ _RETRY = timedelta(seconds=0.1)
 _STALL = timedelta(seconds=3)
 # One job is short enough for a live write to wait behind it.
 _JOB_MESSAGES, _JOB_BYTES = 200, 200_000
+_FEW_MESSAGES, _JOINED_MESSAGES = 16, 64
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -54,6 +56,27 @@ def _priority(kind: Kind, background: bool) -> int:
     return _KINDS.index(kind) + 100 * background
 
 
+# Built once, since building a statement costs more than running it.
+_INSERT = jobs.insert()
+_CHANGE = jobs.update().where(jobs.c.pk == bindparam("job"))
+_FINISH = jobs.delete().where(jobs.c.lease == bindparam("held"))
+_OF_USER = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == bindparam("user"))
+_LIVE_INDEXING = _OF_USER.where(jobs.c.priority.in_([_priority(kind, False) for kind in KEYWORD_KINDS]))
+_IMPORT_INDEXING = _OF_USER.where(jobs.c.priority == _priority("index", True)).limit(1)
+# "+ 0" keeps the planner on a session's few jobs, away from the thousands that an import queues for its user.
+_SAME_IN_SESSION = (jobs.c.session_pk == bindparam("session"), jobs.c.priority + 0 == bindparam("rank"))
+# The lock keeps a worker from starting that job before this transaction's writes are visible.
+_WAITING = select(jobs.c.pk).where(jobs.c.state == "ready").limit(1).with_for_update(skip_locked=True)
+_WAITING_FOR_SESSION = _WAITING.where(*_SAME_IN_SESSION)
+_WAITING_FOR_USER = _WAITING.where(
+    jobs.c.user_pk == bindparam("user"), jobs.c.priority == bindparam("rank"), jobs.c.session_pk.is_(None)
+)
+_JUST_BEFORE = (jobs.c.attempts == 0, jobs.c.last_seq == bindparam("after"), jobs.c.first_seq > bindparam("since"))
+_LENGTHEN = jobs.update().where(
+    jobs.c.pk == _WAITING_FOR_SESSION.where(*_JUST_BEFORE).correlate(None).scalar_subquery()
+)
+
+
 def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], background: bool) -> Iterator[Work]:
     """Divide messages, given as (seq, bytes), into the work of single jobs."""
     first, total = 0, 0
@@ -68,43 +91,60 @@ def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]], *, att
     common = {"due_at": datetime.now(UTC), "attempts": attempts}
     rows = [{"kind": k, "priority": _priority(k, work.background), **common, **vars(work)} for k, work in entries]
     if rows:
-        connection.execute(jobs.insert(), rows)
+        connection.execute(_INSERT, rows)
+
+
+def enqueue_joined(connection: Connection, kinds: Iterable[Kind], work: Work) -> None:
+    """Enqueue, or lengthen a waiting job that ends where this begins. A backlog then goes in batches."""
+    apart = []
+    for kind in kinds:
+        values = {"session": work.session_pk, "rank": _priority(kind, work.background)}
+        values |= {"after": work.first_seq - 1, "since": work.last_seq - _JOINED_MESSAGES, "last_seq": work.last_seq}
+        if work.last_seq - work.first_seq >= _FEW_MESSAGES or not connection.execute(_LENGTHEN, values).rowcount:
+            apart.append((kind, work))
+    enqueue(connection, apart)
 
 
 def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
     """Enqueue, unless the same job is waiting already and will see the same data."""
-    priority = _priority(kind, work.background)
-    # "+ 0" keeps the planner on a session's few jobs, away from the thousands that an import queues for its user.
-    same = [jobs.c.priority + 0 == priority]
-    if work.session_pk is None:
-        same = [jobs.c.user_pk == work.user_pk, jobs.c.priority == priority]
-    waiting = select(jobs.c.pk).where(*same, jobs.c.session_pk == work.session_pk, jobs.c.state == "ready")
-    # The lock keeps a worker from starting that job before this transaction's writes are visible.
-    if connection.scalar(waiting.limit(1).with_for_update(skip_locked=True)) is None:
+    values = {"user": work.user_pk, "session": work.session_pk, "rank": _priority(kind, work.background)}
+    if connection.scalar(_WAITING_FOR_USER if work.session_pk is None else _WAITING_FOR_SESSION, values) is None:
         enqueue(connection, [(kind, work)])
 
 
-def _due(kinds: Collection[Kind], live_for: int | None) -> list[ColumnElement[bool]]:
-    backgrounds = (False, True) if live_for is None else (False,)
-    priorities = [_priority(kind, background) for kind in kinds for background in backgrounds]
-    conditions = [jobs.c.priority.in_(priorities), jobs.c.state != "failed", jobs.c.due_at <= datetime.now(UTC)]
-    return conditions if live_for is None else [*conditions, jobs.c.user_pk == live_for]
+@functools.cache
+def _due(kinds: frozenset[Kind], live: bool, claiming: bool) -> Select[Any]:
+    backgrounds = (False,) if live else (False, True)
+    priorities = sorted(_priority(kind, background) for kind in kinds for background in backgrounds)
+    query = select(jobs).where(
+        jobs.c.priority.in_(priorities), jobs.c.state != "failed", jobs.c.due_at <= bindparam("now")
+    )
+    query = query.where(jobs.c.user_pk == bindparam("user")) if live else query
+    return (query.order_by(jobs.c.priority, jobs.c.pk).with_for_update(skip_locked=True) if claiming else query).limit(
+        1
+    )
+
+
+def _first_due(
+    connection: Connection, kinds: Collection[Kind], live_for: int | None, claiming: bool
+) -> Row[Any] | None:
+    query = _due(frozenset(kinds), live_for is not None, claiming)
+    return connection.execute(query, {"now": datetime.now(UTC), "user": live_for}).first()
 
 
 def any_due(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> bool:
-    return connection.scalar(select(jobs.c.pk).where(*_due(kinds, live_for)).limit(1)) is not None
+    return _first_due(connection, kinds, live_for, claiming=False) is not None
 
 
 def claim(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> Job | None:
     """Lease the most urgent job that is due, or whose lease ran out. `live_for` narrows to one user's live writes."""
-    best = select(jobs).where(*_due(kinds, live_for)).order_by(jobs.c.priority, jobs.c.pk).limit(1)
-    row = connection.execute(best.with_for_update(skip_locked=True)).first()
+    row = _first_due(connection, kinds, live_for, claiming=True)
     if row is None:
         return None
     work = Work(row.user_pk, row.session_pk, row.first_seq, row.last_seq, row.background)
     job = Job(row.pk, row.kind, work, row.attempts + 1, uuid.uuid4().hex)
     leased = {"state": "running", "attempts": job.attempts, "lease": job.lease, "due_at": datetime.now(UTC) + LEASE}
-    connection.execute(jobs.update().where(jobs.c.pk == job.pk), leased)
+    connection.execute(_CHANGE, {"job": job.pk, **leased})
     return job
 
 
@@ -116,7 +156,7 @@ def renew(connection: Connection, leases: Collection[str]) -> None:
 
 def finish(connection: Connection, job: Job) -> bool:
     """Remove the job. False if it is no longer ours: its lease was taken over, or its messages were deleted."""
-    return connection.execute(jobs.delete().where(jobs.c.lease == job.lease)).rowcount == 1
+    return connection.execute(_FINISH, {"held": job.lease}).rowcount == 1
 
 
 def is_held(connection: Connection, job: Job) -> bool:
@@ -184,11 +224,9 @@ def waiting(connection: Connection, session_pk: int, kind: Kind) -> list[tuple[i
 
 def unindexed(connection: Connection, user_pk: int) -> tuple[list[int], bool]:
     """The live index jobs still to come for a user, and whether any other of their messages is not searchable yet."""
-    live = [_priority(kind, False) for kind in KEYWORD_KINDS]
-    query = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == user_pk)
-    rows = connection.execute(query.where(jobs.c.priority.in_(live))).all()
+    rows = connection.execute(_LIVE_INDEXING, {"user": user_pk}).all()
     coming = [row.pk for row in rows if row.state in ("ready", "running")]
-    imported = connection.scalar(query.where(jobs.c.priority == _priority("index", True)).limit(1))
+    imported = connection.scalar(_IMPORT_INDEXING, {"user": user_pk})
     return coming, len(coming) < len(rows) or imported is not None
 
 

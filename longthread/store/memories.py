@@ -94,6 +94,7 @@ _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
 _INSTRUCTIONS = _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned).order_by(*_NEWEST).limit(200)
+_PROFILE = select(profiles).where(profiles.c.user_pk == bindparam("user"))
 _BY_PK = _ALL.where(
     memories.c.user_pk + 0 == bindparam("user"),
     _SEEN_BY_AGENT,
@@ -235,7 +236,7 @@ def any_indexed(connection: Connection) -> bool:
 
 
 def get_profile(connection: Connection, user_pk: int | None) -> Row[Any] | None:
-    return connection.execute(select(profiles).where(profiles.c.user_pk == user_pk)).first()
+    return connection.execute(_PROFILE, {"user": user_pk}).first()
 
 
 def set_profile(connection: Connection, user_pk: int, **columns: str | None) -> None:

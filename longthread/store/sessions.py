@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from longthread.records.base import Page, storable
 from longthread.records.sessions import Session
@@ -11,9 +11,14 @@ from longthread.store.database import insert_new
 from longthread.store.paging import page
 from longthread.store.schema import sessions, users
 
+# Building a statement costs several times more than running it, so those of every request are built once.
+_USER = select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id"))
+_SESSION = select(sessions).where(sessions.c.user_pk == bindparam("user"), sessions.c.id == bindparam("id"))
+_LOCKED_SESSION = _SESSION.with_for_update(key_share=True)
+
 
 def find_user(connection: Connection, tenant: str, user_id: str) -> int | None:
-    pk: int | None = connection.scalar(select(users.c.pk).where(users.c.tenant == tenant, users.c.id == user_id))
+    pk: int | None = connection.scalar(_USER, {"tenant": tenant, "id": user_id})
     return pk
 
 
@@ -24,8 +29,7 @@ def ensure_user(connection: Connection, tenant: str, user_id: str) -> int:
 
 
 def find_session(connection: Connection, user_pk: int, session_id: str, *, lock: bool = False) -> Row[Any] | None:
-    query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.id == session_id)
-    return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+    return connection.execute(_LOCKED_SESSION if lock else _SESSION, {"user": user_pk, "id": session_id}).first()
 
 
 def ensure_session(connection: Connection, user_pk: int, session_id: str) -> Row[Any]:

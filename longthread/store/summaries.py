@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from longthread.records.base import to_json
 from longthread.records.summaries import Summary
@@ -34,14 +34,22 @@ class Node:
 
 
 _NODES = select(*(summaries.c[field.name] for field in fields(Node)))
+_OF_USER = _NODES.where(summaries.c.user_pk == bindparam("user"), summaries.c.scope == "user")
+_STRETCHES = (summaries.c.session_pk == bindparam("session"), summaries.c.scope == "stretch")
+_TOP_LEVEL = select(func.max(summaries.c.level)).where(*_STRETCHES)
+_LEVEL_BETWEEN = _NODES.where(
+    *_STRETCHES,
+    summaries.c.level == bindparam("level"),
+    summaries.c.first_seq.between(bindparam("first"), bindparam("last")),
+).order_by(summaries.c.first_seq)
+_FINEST_FROM = _LEVEL_BETWEEN.order_by(None).order_by(summaries.c.first_seq.desc()).limit(1)
+_LAST_SEQ = 2**31 - 1
 
 
-def _nodes(connection: Connection, query: Select[Any]) -> list[Node]:
-    return [Node(**{**row, "sources": json.loads(row["sources"])}) for row in connection.execute(query).mappings()]
-
-
-def _stretches_of(session_pk: int) -> tuple[ColumnElement[bool], ...]:
-    return summaries.c.session_pk == session_pk, summaries.c.scope == "stretch"
+def _nodes(connection: Connection, query: Select[Any], **values: int) -> list[Node]:
+    return [
+        Node(**{**row, "sources": json.loads(row["sources"])}) for row in connection.execute(query, values).mappings()
+    ]
 
 
 def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
@@ -55,24 +63,23 @@ def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
 
 def frontier(connection: Connection, session_pk: int) -> list[Node]:
     """The stretches not yet rolled up, oldest and coarsest first. Together they cover all that is summarised."""
-    top = connection.scalar(select(func.max(summaries.c.level)).where(*_stretches_of(session_pk)))
+    top = connection.scalar(_TOP_LEVEL, {"session": session_pk})
     found: list[Node] = []
     for level in range(-1 if top is None else top, -1, -1):
-        later = (summaries.c.level == level, summaries.c.first_seq > (found[-1].last_seq if found else 0))
-        found += _nodes(connection, _NODES.where(*_stretches_of(session_pk), *later).order_by(summaries.c.first_seq))
+        first = found[-1].last_seq + 1 if found else 0
+        found += _nodes(connection, _LEVEL_BETWEEN, session=session_pk, level=level, first=first, last=_LAST_SEQ)
     return found
 
 
 def children(connection: Connection, parent: Node) -> list[Node]:
     assert parent.session_pk is not None
-    below = (summaries.c.level == parent.level - 1, summaries.c.first_seq.between(parent.first_seq, parent.last_seq))
-    return _nodes(connection, _NODES.where(*_stretches_of(parent.session_pk), *below).order_by(summaries.c.first_seq))
+    span = {"first": parent.first_seq, "last": parent.last_seq}
+    return _nodes(connection, _LEVEL_BETWEEN, session=parent.session_pk, level=parent.level - 1, **span)
 
 
 def stretch_at(connection: Connection, session_pk: int, seq: int) -> Node | None:
     """The finest summary that covers a message."""
-    before = _NODES.where(*_stretches_of(session_pk), summaries.c.level == 0, summaries.c.first_seq <= seq)
-    found = _nodes(connection, before.order_by(summaries.c.first_seq.desc()).limit(1))
+    found = _nodes(connection, _FINEST_FROM, session=session_pk, level=0, first=0, last=seq)
     return found[0] if found and found[0].last_seq >= seq else None
 
 
@@ -87,7 +94,7 @@ def of_whole_session(connection: Connection, session_pk: int) -> Node | None:
 
 
 def of_user(connection: Connection, user_pk: int) -> Node | None:
-    found = _nodes(connection, _NODES.where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))
+    found = _nodes(connection, _OF_USER, user=user_pk)
     return found[0] if found else None
 
 

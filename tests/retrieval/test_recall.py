@@ -35,7 +35,8 @@ SAID = {
     **{f"code-{n}": (f"2025-06-{n:02}", f"The sync job failed with E_SYNC_40{n}.") for n in range(10, 28)},
     **{f"kiln-{n}": (f"2025-{n:02}-05", f"Pottery class: today I learnt {skill}.") for n, skill in
        [(1, "wedging"), (4, "trimming"), (7, "glazing"), (11, "raku firing")]},
-    **{f"pots-{n}": ("2025-09-09", f"Pottery class, pottery class, I learn so much in pottery class! Day {n}.") for n in range(25)},
+    **{f"pots-{n}": ("2025-09-09", f"Pottery class, pottery class, I learn so much in pottery class! Day {n}.")
+       for n in range(25)},
 }  # fmt: skip
 
 

@@ -173,6 +173,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--mem0", type=Path, metavar="PYTHON", help="the Python of an environment that has mem0")
+    parser.add_argument(
+        "--stop-words", metavar="DIR", help="a folder with english.txt, if mem0 cannot fetch Qdrant/bm25"
+    )
     args = parser.parse_args()
     talk = next(load_cases(args.data / "locomo"))
     case, *others = (each for tier in ("1M", "500K", "100K") for each in load_cases(args.data / "beam" / tier))
@@ -181,7 +184,9 @@ def main() -> None:
     report("Plain stack", f"{plain.tokens_per_second:,.0f} tokens/s, {plain.query_milliseconds:.1f} ms a query")
     mem0 = None
     if args.mem0:
-        mem0, rate = references.mem0(args.mem0, SETTINGS.embedding_model, EMBEDDER.embed(["width"]).shape[1], talk)
+        mem0, rate = references.mem0(
+            args.mem0, args.stop_words, SETTINGS.embedding_model, EMBEDDER.embed(["width"]).shape[1], talk
+        )
         report("mem0", f"{rate:,.0f} tokens/s, {mem0:.1f} ms a search")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

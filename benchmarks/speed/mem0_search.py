@@ -17,6 +17,13 @@ def main() -> None:
         store = {"path": f"{folder}/qdrant", "embedding_model_dims": job["width"], "on_disk": True}
         config = {"embedder": {"provider": "huggingface", "config": model}}
         memory = Memory.from_config(config | {"vector_store": {"provider": "qdrant", "config": store}})
+        if job["stop_words"]:
+            from fastembed import SparseTextEmbedding
+
+            memory.vector_store._bm25_encoder = SparseTextEmbedding(
+                "Qdrant/bm25", specific_model_path=job["stop_words"]
+            )
+        assert memory.vector_store._get_bm25_encoder(), "mem0's keyword search is off: see --stop-words"
         started = time.perf_counter()
         for text in job["texts"]:
             memory.add(text, user_id="u", infer=False)

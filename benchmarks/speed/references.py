@@ -41,11 +41,12 @@ def plain_stack(model_name: str, case: Case) -> PlainStack:
     return PlainStack(sum(map(token_counter().count, sample)) / seconds, median(queries))
 
 
-def mem0(python: Path, model_name: str, width: int, case: Case) -> tuple[float, float]:
+def mem0(python: Path, stop_words: str | None, model_name: str, width: int, case: Case) -> tuple[float, float]:
     """Its median search in milliseconds, and the tokens that it takes in per second."""
     texts = [f"{line.name}: {line.text}" for line in case.lines]
     questions = [question.text for question in case.questions]
     job = {"model": model_name, "width": width, "texts": texts, "questions": questions, "top_k": _MEM0_RESULTS}
+    job["stop_words"] = stop_words
     command = [str(python), "-P", str(Path(__file__).with_name("mem0_search.py"))]
     done = subprocess.run(
         command, input=json.dumps(job), text=True, stdout=subprocess.PIPE, stderr=sys.stderr, check=True

@@ -20,7 +20,10 @@ _FALSE_LABEL = re.compile(rf"[{_BREAKS}](?=\[\d{{4}}-\d\d|(?i:user|assistant|sys
 
 def frame(name: Frame, body: str) -> dict[str, str]:
     """A message of its own. It has the user's role, because only the caller's text may have the system's."""
-    return {"role": "user", "content": f"{_OPENINGS[name]}{_TAG.sub('&lt;', body)}\n</{name}>"}
+    return {
+        "role": "user",
+        "content": f"{_OPENINGS[name]}{_TAG.sub('&lt;', body) if '<' in body or '＜' in body else body}\n</{name}>",
+    }
 
 
 def quoted(text: str) -> str:

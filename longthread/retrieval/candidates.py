@@ -17,6 +17,7 @@ from longthread.store.chunks import ORDINAL_BITS, Chunk, chunk_pk
 from longthread.store.vectors.index import Hits, Scope, Search, Sparse, VectorIndex
 
 _PK = attrgetter("pk")
+_CLOSE_HITS = 70
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
 _ECHO_HITS, _UPDATE_HITS = 48, 16
@@ -58,7 +59,9 @@ class Finder:
 
         second = self._second_pass(embedded[-1], leaders[0], list(dense)) if dense else {}
         topics = [second["topic"]] if "topic" in second else []
-        found["topic"] = topic = self._find(Search(v, scope, limit // 3) for v in topics for scope, limit in scopes[:2])
+        found["topic"] = topic = self._find(
+            Search(v, scope, limit // (1 if query.broad else 3)) for v in topics for scope, limit in scopes[:2]
+        )
         echo: Hits = {}
         if "updates" in second:  # a statement is corrected by the side that made it
             side = 0 if any(leaders[0] in hits for hits in (*nearest[0], *matching[0])) else 1
@@ -69,7 +72,7 @@ class Finder:
             links = follow_links(self.connection, self.scope.user_pk, query, leaders)
             found["graph"] = links.from_question.keys() | links.from_hits.keys()
         if "neighbours" not in self.without:
-            found["neighbours"] = self._around(leaders, depth)
+            found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
 
         loaded = self._load({pk for hits in found.values() for pk in hits})
         pks = {chunk.pk for chunk in loaded}
@@ -97,7 +100,7 @@ class Finder:
 
     def _second_pass(self, topic: Vectors, leader: int, by_likeness: list[int]) -> dict[Stage, Vectors]:
         """What all middling hits have in common (the language, the tone, the speakers) is taken out of the topic."""
-        middling = by_likeness[len(by_likeness) // 5 : 150][::-10]
+        middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
         stored = self.index.get_dense([leader, *middling])
         common = np.sum([stored[pk] for pk in middling if pk in stored], axis=0) / len(middling)
         vectors: dict[Stage, Vectors] = {"topic": topic - _COMMON_WEIGHT * common}
@@ -105,11 +108,11 @@ class Finder:
             vectors["updates"] = stored[leader] - _COMMON_WEIGHT * common
         return {stage: unit(vector) for stage, vector in vectors.items() if stage not in self.without}
 
-    def _around(self, leaders: list[int], depth: int) -> set[int]:
+    def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
-        close, near = leaders[: depth // 4], leaders[: depth // 2]
-        messages = chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in close}, 2)
-        messages += chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in near[depth // 4 :]}, 1)
+        close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
+        messages = chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
+        messages += chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
         return {chunk_pk(pk, 0) for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
     def _load(self, pks: set[int]) -> list[Chunk]:

@@ -48,6 +48,12 @@ WANTS_MANY = _cue(
     r"哪些|所有|全部|列出|顺序|经过|历程|几次|一共|都有",
     SUMS_UP.pattern,
 )
+ABOUT_ASKING = _cue(
+    r"\b(?:tell|give|show|remind|remember|recall|mention|list|summar|recap|overview|discuss|conversation|talk)\w*",
+    r"\b(?:please|order|sequence|detailed|thorough|comprehensive|everything|different|various|throughout|aspects|items)\b",
+    "告诉|记得|提到|提过|列出|总结|概括|回顾|梳理|详细|所有|全部|顺序|对话|聊过|之前|曾经",
+)
+"""Words that say how to answer or where to look, rather than what about."""
 WANTS_TIME = _cue(
     r"\bwhen\b|\bhow long\b|\b(?:what|which) (?:date|day|month|year)\b", "什么时候|哪[天年]|几[月号]|多久"
 )

@@ -79,7 +79,7 @@ def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
         *_signal("topic", topic, table),
         *_updates(pool, table),
         *_graph(pool, table, match),
-        *_neighbours(table, match, keyword),
+        *_neighbours(table, match, keyword, topic),
         *_time(query, table),
         *_speaker(query, table),
         *_priors(query, table),
@@ -132,7 +132,7 @@ def _graph(pool: Pool, table: Table, match: Column) -> Iterator[Feature]:
     yield "graph", "second_hop", bridged * np.clip(1 - match, 0, 1) * (table.best(bridged, -1, 0.0) == 0)
 
 
-def _neighbours(table: Table, match: Column, keyword: Column) -> Iterator[Feature]:
+def _neighbours(table: Table, match: Column, keyword: Column, topic: Column) -> Iterator[Feature]:
     asking = table.best(1.0 * ((table["traits"] & Trait.QUESTION) > 0), -1, 0.0)
     side = 1.0 * table.from_user
     answering = table.best(side, -1, -1.0) == 1 - side
@@ -146,6 +146,8 @@ def _neighbours(table: Table, match: Column, keyword: Column) -> Iterator[Featur
     weights = np.exp(4 * (match - match.max()))
     for reach in (4, 15):
         yield "neighbours", f"matches_within_{reach}", np.log(table.nearby(weights, reach) + 0.01) / 4
+    for reach in (4, 30):  # a subject runs over several exchanges, of which few name it
+        yield "neighbours", f"topic_within_{reach}", np.log(table.nearby(np.exp(3 * topic), reach) / reach + 0.02) / 3
     in_session = np.full(table.session.max() + 1, -np.inf)
     np.maximum.at(in_session, table.session, match)
     yield "neighbours", "best_in_session", in_session[table.session]
@@ -191,6 +193,6 @@ def _priors(query: Query, table: Table) -> Iterator[Feature]:
     for trait in Trait:
         yield "priors", f"trait_{trait.name}".lower(), (traits & trait) > 0
     yield "priors", "number_as_asked", ((traits & Trait.NUMBER) > 0) * bool(cues.WANTS_NUMBER.search(query.gist))
-    yield "priors", "wants_many", bool(cues.WANTS_MANY.search(query.gist))
+    yield "priors", "wants_many", query.broad
     yield "priors", "sums_up", bool(cues.SUMS_UP.search(query.gist))
     yield "priors", "reaches_back", bool(cues.REACHES_BACK.search(query.gist))

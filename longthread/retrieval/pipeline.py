@@ -8,7 +8,7 @@ from sqlalchemy import Row
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
 from longthread.records.context import Context, ContextRequest, Trace
-from longthread.retrieval import cues, quoting
+from longthread.retrieval import quoting
 from longthread.retrieval.explain import explain
 from longthread.retrieval.layout import Budgeter
 from longthread.retrieval.memories import MemoryReader
@@ -48,7 +48,7 @@ def build_context(
         )
         plan = route(query, room, nearby, live=any(query.now - turn.created_at < _PAUSE for turn in window.recent[:1]))
         relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
-        spread = "coverage" not in request.without and bool(cues.WANTS_MANY.search(query.gist))
+        spread = "coverage" not in request.without and query.broad
         summaries = SummaryReader(reading.connection, reading.user_pk, session, counter)
         layout = Budgeter(request, window, summaries, ranking, spread, counter).spend(
             plan, room - relevant.section.tokens

@@ -20,7 +20,7 @@ _GIST_CHARS = 600
 _EDGE_CHARS = 4000  # of a long input, only the two ends are read for the question
 _MOST_QUERIES, _MOST_PERIODS, _MOST_ENTITIES = 3, 4, 8
 _FOLLOW_UP_TERMS = 6
-_SUBJECT_WEIGHT, _PASTED_WEIGHT, _SPEAKER_WEIGHT = 0.8, 0.3, 0.2
+_SUBJECT_WEIGHT, _PASTED_WEIGHT, _ASKING_WEIGHT, _SPEAKER_WEIGHT = 0.8, 0.3, 0.3, 0.2
 _NAME_PART = re.compile(r"[^\W\d_\u3400-\u9fff]{2,}")
 
 _LLM_INSTRUCTIONS = (
@@ -53,6 +53,8 @@ class Query:
     entities: tuple[str, ...]
     subject: str | None
     now: datetime
+    broad: bool
+    """It asks for many things: a list, a sequence, a summary."""
     idle: bool
     """There is nothing to search for, as in "thanks" or "go on"."""
 
@@ -81,7 +83,8 @@ def rewrite(text: str, recent: Sequence[Turn], cast: Cast, now: datetime) -> Que
     keywords = (
         query_vector(terms(" ".join(pasted))[:40], _PASTED_WEIGHT)
         | query_vector(terms(subject or ""), _SUBJECT_WEIGHT)
-        | query_vector(terms(gist))
+        | query_vector(terms(gist), _ASKING_WEIGHT)
+        | query_vector(terms(_substance(gist)))
         | query_vector(labels, _SPEAKER_WEIGHT)
     )
     questions = [sentence for sentence in sentences(gist) if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
@@ -89,13 +92,14 @@ def rewrite(text: str, recent: Sequence[Turn], cast: Cast, now: datetime) -> Que
     return Query(
         gist=gist,
         texts=(_relabelled(main, spelt), *(questions if len(questions) > 1 and not subject else ()))[:_MOST_QUERIES],
-        topic=" ".join(word for word in content_words(main) if not labels.issuperset(terms(word))) or main,
+        topic=" ".join(word for word in content_words(_substance(main)) if not labels.issuperset(terms(word))) or main,
         keywords=keywords,
         periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
         speakers=named,
         entities=tuple(things[:_MOST_ENTITIES]),
         subject=subject,
         now=now,
+        broad=bool(cues.WANTS_MANY.search(gist)),
         idle=cues.is_pleasantry(gist),
     )
 
@@ -130,6 +134,12 @@ def _gist(text: str) -> str:
     leaning = [at - 1 for at in asking if at and len(terms(found[at])) < 3]
     chosen = sorted({*asking, *leaning}) or edges
     return " ".join(found[at][-_GIST_CHARS // 2 :] for at in chosen)[-_GIST_CHARS:]
+
+
+def _substance(text: str) -> str:
+    """Without the words of asking. In a short input, "order" or "list" may well be the very thing asked about."""
+    rest = cues.ABOUT_ASKING.sub(" ", text)
+    return rest if len(terms(rest)) >= 4 else text
 
 
 def _follows_up(gist: str) -> bool:

@@ -9,11 +9,11 @@ _SHARES: dict[Plan, dict[str, float]] = {
     "acknowledge": {"memories": 0.16, "summaries": 0.04, "window": 0.5},
     "carry_on": {"memories": 0.16, "summaries": 0.2, "window": 0.5},
     "reach_back": {"memories": 0.04, "summaries": 0.02, "window": 0.04},
-    "sum_up": {"memories": 0.02, "summaries": 0.12, "window": 0.03},
+    "sum_up": {"memories": 0.02, "summaries": 0.05, "window": 0.03},
 }
 _ACKNOWLEDGE_TOKENS = 3000
 _LEAST_WINDOW = 300
-_NEARBY, _NEARBY_WHEN_LIVE = 0.25, 0.01
+_NEARBY, _NEARBY_WHEN_LIVE = 0.7, 0.01
 
 
 def route(query: Query, room: int, nearby: float | None, *, live: bool = False) -> Route:

@@ -25,7 +25,7 @@ from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
-_TOKENS_PER_HIT = 100
+_TOKENS_PER_HIT, _TOKENS_PER_BROAD_HIT = 110, 50
 _RERANKED = 48
 _SEARCH_MATCH_WEIGHT = 2
 
@@ -93,7 +93,9 @@ def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted
     pool = Pool()
     with reading.stage("search"), reading.optional("History was not searched."):
         if (scope := _scope(reading, wanted.filters)) is not None and not query.idle:
-            depth = min(max(wanted.tokens // _TOKENS_PER_HIT, _SHALLOWEST), _DEEPEST)
+            depth = min(
+                max(wanted.tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST
+            )
             pool = Finder(reading.connection, reading.index, scope, wanted.without).gather(query, vectors, depth)
     with reading.stage("rank"):
         ranking = rank(pool, query, wanted.without)

@@ -52,3 +52,9 @@ def test_an_alias_leads_to_the_other_name(lt):
     lt.wait("u")
     found = lt.context("u", "What does Robert own?", trace=True).trace.candidates
     assert "graph" in next(each for each in found if each.message_id == "canoe").found_by
+
+
+def test_the_deepest_search_works_on_a_long_history(lt):
+    say(lt, "s", *(f"Ferry number {n} is late." for n in range(900)))
+    lt.wait("u")
+    assert len(lt.context("u", "List all the late ferries.", budget=200_000).passages) == 900

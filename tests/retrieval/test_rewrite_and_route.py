@@ -80,12 +80,12 @@ def test_a_pasted_log_does_not_drown_its_question(question):
         ("谢谢", 0.0, "acknowledge"),
         ("Yes, go on", 1.0, "carry_on"),
         ("Now make the intro shorter.", 0.0, "carry_on"),
-        ("How can the loop be made faster?", 0.6, "carry_on"),
+        ("How can the loop be made faster?", 0.8, "carry_on"),
         ("How can the loop be made faster?", 0.01, "reach_back"),
-        ("What did we decide about the loop?", 0.6, "reach_back"),
-        ("我之前说过想去哪里吗？", 0.6, "reach_back"),
+        ("What did we decide about the loop?", 0.8, "reach_back"),
+        ("我之前说过想去哪里吗？", 0.8, "reach_back"),
         ("Now make the intro shorter.", None, "reach_back"),
-        ("Sum up our work on billing", 0.6, "sum_up"),
+        ("Sum up our work on billing", 0.8, "sum_up"),
     ],
 )
 def test_the_route_suits_the_input(text, nearby, plan):

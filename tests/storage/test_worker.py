@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from longthread.facade.longthread import core_of
-from longthread.ingest import worker
+from longthread.ingest import right_of_way, worker
 from longthread.store import jobs, schema
 from tests.storage.looking import assert_index_matches, drain, rows, said, settled, until
 
@@ -25,6 +25,32 @@ def test_live_writes_go_before_imports(open_quick):
     lt.add("ana", "import", [said("m1", "old")], background=True)
     lt.add("ben", "live", [said("m1", "new")])
     assert [claim(lt).work.background, claim(lt).work.background, claim(lt)] == [False, True, None]
+
+
+def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone(open_quick):
+    lt = open_quick(worker=False)
+    lt.add("ana", "s", [said("first", "Hello")])
+    running = claim(lt)
+    for number in range(70):
+        lt.add("ana", "s", [said(f"m{number}", "Hello again")])
+    spans = [(job.work.first_seq, job.work.last_seq) for job in (running, claim(lt), claim(lt))]
+    assert (spans, claim(lt)) == ([(1, 1), (2, 65), (66, 71)], None)
+
+
+def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
+    def job(may_wait):
+        right_of_way.may_wait(may_wait)
+        return list(right_of_way.giving_way("ab"))
+
+    with ThreadPoolExecutor(1) as pool, right_of_way.request():
+        assert pool.submit(job, True).result(60) == ["a", "b"]
+    monkeypatch.setattr(right_of_way, "_LONGEST_WAIT_SECONDS", 60)
+    with ThreadPoolExecutor(2) as pool:
+        with right_of_way.request():
+            waiting = pool.submit(job, True)
+            assert pool.submit(job, False).result(30) == ["a", "b"]
+            assert not waiting.done()
+        assert waiting.result(30) == ["a", "b"]
 
 
 def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):

@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -74,7 +73,7 @@ def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt,
 
 @pytest.mark.sqlite
 def test_a_full_disk_shows(client, monkeypatch):
-    monkeypatch.setattr(health.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    monkeypatch.setattr(health, "_LOW_DISK_BYTES", float("inf"))
     assert readiness(client) == (200, 503, "degraded", "disk_full", "ok", "ok")
 
 

@@ -42,7 +42,9 @@ def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, mo
     from transformers import BertConfig, BertModel, BertTokenizerFast
 
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "key", "dog"]
-    tiny = BertConfig(len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16)
+    tiny = BertConfig(
+        vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+    )
     BertModel(tiny).save_pretrained(tmp_path / "bert")
     BertTokenizerFast(vocab={word: at for at, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
     SentenceTransformer(str(tmp_path / "bert")).save(name := str(tmp_path / "model"))

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from longthread.errors import UnavailableError
-from longthread.language.quantised import MANIFEST_FILE, MODEL_FILE, TOKENIZER_FILE, QuantisedCopy, QuantisedEmbedder
+from longthread.language.model_tokens import save_tokenizer
+from longthread.language.quantised import MANIFEST_FILE, MODEL_FILE, QuantisedCopy, QuantisedEmbedder
 from longthread.language.torch_models import TorchEmbedder
 
 MIN_MEAN_COSINE = 0.98
@@ -60,7 +61,7 @@ def _export(model: Any, folder: Path) -> None:
         def forward(self, ids: Any) -> Any:
             return self.model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})["sentence_embedding"]
 
-    model.tokenizer.backend_tokenizer.save(str(folder / TOKENIZER_FILE))
+    save_tokenizer(model.tokenizer.backend_tokenizer, folder, SAMPLE)
     example = torch.tensor([model.tokenizer.encode(SAMPLE[2])])
     with tempfile.TemporaryDirectory(dir=folder) as scratch, torch.no_grad():
         exact = Path(scratch, MODEL_FILE)

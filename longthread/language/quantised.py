@@ -19,9 +19,8 @@ from longthread.errors import UnavailableError
 from longthread.language.embedding import Vectors, unit
 
 MODEL_FILE = "model.onnx"
-TOKENIZER_FILE = "tokenizer.json"
 MANIFEST_FILE = "manifest.json"
-_RECIPE = 1  # raise it when `quantise` makes something else, so that old copies are not reused
+_RECIPE = 2  # raise it when `quantise` makes something else, so that old copies are not reused
 
 log = logging.getLogger(__name__)
 
@@ -85,13 +84,12 @@ class QuantisedEmbedder:
 
     def __init__(self, name: str, copy: QuantisedCopy) -> None:
         import onnxruntime
-        from tokenizers import Tokenizer
+
+        from longthread.language.model_tokens import ModelTokenizer
 
         self.name = name
         self._copy = copy
-        self._tokenizer = Tokenizer.from_file(str(copy.folder / TOKENIZER_FILE))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(copy.max_tokens)
+        self._tokenizer = ModelTokenizer(copy.folder)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
@@ -109,6 +107,5 @@ class QuantisedEmbedder:
 
     def _one(self, text: str) -> Vectors:
         """A text beyond the model's length limit gets the mean of its pieces."""
-        first = self._tokenizer.encode(text)
-        pieces = [np.array([piece.ids], dtype=np.int64) for piece in (first, *first.overflowing)]
+        pieces = [np.array([ids], dtype=np.int64) for ids in self._tokenizer.inputs(text, self._copy.max_tokens)]
         return np.sum([self._session.run(None, {"ids": ids})[0][0] * ids.size for ids in pieces], 0, np.float32)  # type: ignore[no-any-return]

@@ -2,15 +2,21 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
+import anyio
+from anyio.abc import TaskStatus
 from fastapi import APIRouter, FastAPI, Request
-from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from longthread.facade.longthread import Longthread
 from longthread.server.grants import grant_of
-from longthread.server.tools import Call, Caller, create_server
+
+if TYPE_CHECKING:
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+    from longthread.server.tools import Call, Caller
 
 
 def attach(app: FastAPI, memory: Longthread) -> None:
@@ -21,25 +27,47 @@ def attach(app: FastAPI, memory: Longthread) -> None:
 
 
 class _Endpoint:
-    """Stateless: each request is judged by its own key, and any server behind a load balancer can answer it."""
+    """Stateless: each request is judged by its own key, and any server behind a load balancer can answer it.
+
+    The SDK is loaded at the first request, since it would take a quarter of the server's start.
+    """
 
     def __init__(self, memory: Longthread) -> None:
         self._memory = memory
 
     @asynccontextmanager
     async def running(self, _: FastAPI) -> AsyncIterator[None]:
+        self._starting = anyio.Lock()
+        self._sessions: StreamableHTTPSessionManager | None = None
+        async with anyio.create_task_group() as self._tasks:
+            yield
+            self._tasks.cancel_scope.cancel()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._starting:
+            sessions = self._sessions = self._sessions or await self._tasks.start(self._serve)
+        await sessions.handle_request(scope, receive, send)
+
+    async def _serve(self, *, task_status: "TaskStatus[StreamableHTTPSessionManager]") -> None:
+        sessions = await anyio.to_thread.run_sync(self._load)
+        async with sessions.run():
+            task_status.started(sessions)
+            await anyio.sleep_forever()
+
+    def _load(self) -> "StreamableHTTPSessionManager":
+        from mcp.server.transport_security import TransportSecuritySettings
+
+        from longthread.server.tools import create_server
+
         server = create_server(self._caller)
         # The guard has checked the host, the origin and the size by now.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         server.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
-        self._sessions = server.session_manager
-        async with self._sessions.run():
-            yield
+        return server.session_manager
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._sessions.handle_request(scope, receive, send)
+    def _caller(self, call: "Call") -> "Caller":
+        from longthread.server.tools import Caller
 
-    def _caller(self, call: Call) -> Caller:
         request = call.request_context.request
         assert isinstance(request, Request)
         grant = grant_of(request.scope)

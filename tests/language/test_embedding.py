@@ -1,14 +1,17 @@
 import json
+import random
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from longthread import Settings, UnavailableError
 from longthread.cli.main import main
 from longthread.language import quantise
 from longthread.language.embedding import LocalEmbedder, open_embedder, unit
+from longthread.language.model_tokens import ModelTokenizer, save_tokenizer
 from longthread.language.quantised import quantised_copy
 from tests.fakes import FakeLlm
 
@@ -94,3 +97,27 @@ def test_text_seen_before_is_not_embedded_twice(lt, embedder):
     assert embedder.seen.count("The same long disclaimer.") == 1
     found = lt.context("u", "Which disclaimer?", trace=True).trace.candidates
     assert [("dense" in each.signals) for each in found] == [True] * 6
+
+
+def unigram_tokenizer(*more):
+    pieces = ["▁", "▁key", "▁k", "e", "y", "s", "▁a", "钥匙", *more]
+    vocabulary = [("<s>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *((piece, -1 - n / 7) for n, piece in enumerate(pieces))]
+    tokenizer = Tokenizer(models.Unigram(vocabulary, unk_id=2))
+    tokenizer.add_special_tokens(["<s>", "</s>", "<unk>"])
+    tokenizer.normalizer = normalizers.NFKC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)])
+    return tokenizer
+
+
+@pytest.mark.parametrize(("more", "quick"), [([], True), (["▁key▁key"], False)])
+def test_sentencepiece_cuts_the_text_only_where_it_gives_the_originals_ids(tmp_path, more, quick):
+    original = unigram_tokenizer(*more)
+    save_tokenizer(original, tmp_path, ["key key", "钥匙"])
+    saved = ModelTokenizer(tmp_path)
+    assert (tmp_path / "unigram.model").exists() == quick
+    source = random.Random(0)
+    for length in range(60):
+        text = "".join(source.choices(["key", "ｋ", "s", " ", "钥匙", "?", "\n"], k=length))
+        assert saved.inputs(text, 999) == [original.encode(text).ids]
+    assert saved.inputs("key keys", 4) == [[0, 4, 4, 1], [0, 8, 1]]

@@ -19,6 +19,7 @@ from longthread.language.name_lists import (
     PLACES,
     SURNAMES,
     TRANSLITERATING,
+    WORDLIKE_SURNAMES,
 )
 
 HAN = "\u4e00-\u9fff"
@@ -119,8 +120,10 @@ def _person(text: str, word: str, following: str, tag: str) -> str | None:
         return nickname
     if len(word) > 1 and not guessed and tag not in _PERSON_TAGS:
         return None
-    if text[0] in SURNAMES and (name := _full_name(text, word, following)):
+    if text[0] in SURNAMES and (name := _full_name(text, word, following, tag)):
         return name
+    if guessed and tag == "nr" and len(word) == 3 and word[0] in WORDLIKE_SURNAMES and _given(word[1:], False):
+        return word if word[2] not in NOT_IN_NAMES else word[:2]
     if len(word) > 1 and (guessed or len(word) == 2) and GIVEN_NAME_CHARACTERS.issuperset(text[:2]):
         return text[:2]
     return word if guessed and len(word) > 1 and _is_proper(word, tag, "") else None
@@ -141,15 +144,16 @@ def _nickname(text: str, word: str, following: str) -> str | None:
     return text[: title.end()] if title and title.end() in (len(word), len(word + following)) else None
 
 
-def _full_name(text: str, word: str, following: str) -> str | None:
+def _full_name(text: str, word: str, following: str, tag: str) -> str | None:
     if len(word) == 1:  # a surname alone is also an ordinary word, so the rest must be plainly a given name
-        plain = len(following) == 2 and GIVEN_NAME_CHARACTERS.issuperset(following) and text[0] not in "向于常高张"
-        return word + following if plain else None
+        likely = sum(character in GIVEN_NAME_CHARACTERS for character in following) + (tag == "nr")
+        plain = len(following) == 2 and likely >= 2 and NOT_IN_NAMES.isdisjoint(following)
+        return word + following if plain and text[0] not in "向于常高张" else None
     if text[2:4] in _AFTER_NAMES and len(text) > 3:
         return text[:2] if _given(text[1], False) else None
     if len(word) > 2 and _known(word):
         return word if len(word) == 3 and not GIVEN_NAME_CHARACTERS.isdisjoint(word[1:]) else None
-    given = _given(text[1:], len(word) > 2)
+    given = _given(text[1:], len(word) > 2 or (tag == "nr" and following in GIVEN_NAME_CHARACTERS))
     if len(word) == 2 and len(given) == 2 and len(following) > 1 and following[1] not in NOT_IN_NAMES:
         given = given[0]  # 张伟|明天
     if len(word) == 2 and following in _AFTER_NAMES:

@@ -18,8 +18,6 @@ _HEADING_TOKENS = 9
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
-_ERAS = 12
-_CROWDING = 0.3
 
 
 @dataclass(frozen=True)
@@ -31,31 +29,20 @@ class Selection:
     """For each candidate, in order of priority."""
 
 
-def prioritise(ranking: Ranking, room: int, *, spread: bool) -> list[Chunk]:
-    """Candidates by expected worth per token. With `spread`, a period that is well served yields to the others."""
+def prioritise(ranking: Ranking, room: int) -> list[Chunk]:
+    """Candidates by expected worth per token."""
     chunks = ranking.chunks
     if not chunks:
         return []
     tokens = np.array([chunk.tokens for chunk in chunks])
     whole = np.minimum([chunk.message_tokens for chunk in chunks], LONG_MESSAGE)
     priority = ranking.relevance + np.log(tokens / whole / (tokens + _LINE_TOKENS))
-    if spread:
-        priority -= _CROWDING * np.log1p(_better_in_same_era(chunks, priority))
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
             priority[at] += 100
     return [chunks[at] for at in np.argsort(-priority, kind="stable").tolist()]
-
-
-def _better_in_same_era(chunks: list[Chunk], priority: np.ndarray) -> np.ndarray:
-    said = np.array([chunk.said for chunk in chunks], float)
-    era = ((said - said.min()) / (np.ptp(said) + 1) * _ERAS).astype(int)
-    order = np.lexsort((-priority, era))
-    better = np.empty(len(chunks))
-    better[order] = np.arange(len(chunks)) - np.searchsorted(era[order], era[order])
-    return better
 
 
 def deduplicate(ordered: list[Chunk], shown: Mapping[int, int]) -> dict[Chunk, Outcome | None]:

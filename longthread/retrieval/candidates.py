@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -20,7 +20,6 @@ _PK = attrgetter("pk")
 _CLOSE_HITS = 70
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
-_ECHO_HITS, _UPDATE_HITS = 48, 16
 _MESSAGE_CHUNKS = 6  # how much of a user's long message comes along with its matching chunk
 
 
@@ -33,8 +32,6 @@ class Pool:
     keyword: Hits = field(default_factory=dict)
     topic: Hits = field(default_factory=dict)
     """Likeness to the query's content words, less the likeness to any middling hit."""
-    echo: Hits = field(default_factory=dict)
-    """Likeness to the one best hit, which finds a later statement of the same thing."""
     graph: Links = field(default_factory=Links)
     found_by: dict[str, Collection[int]] = field(default_factory=dict)
 
@@ -51,22 +48,15 @@ class Finder:
         embedded = [] if vectors is None or "dense" in self.without else list(vectors)
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
-        nearest = [self.index.search([Search(v, *scope) for v in embedded[:-1]]) for scope in scopes]
-        matching = [self.index.search([Search(v, *scope) for v in keywords]) for scope in scopes]
-        dense, keyword = _best(chain(*nearest)), _best(chain(*matching))
+        dense = self._find(Search(v, *scope) for scope in scopes for v in embedded[:-1])
+        keyword = self._find(Search(v, *scope) for scope in scopes for v in keywords)
         leaders = _fused(dense, keyword)
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
-        second = self._second_pass(embedded[-1], leaders[0], list(dense)) if dense else {}
-        topics = [second["topic"]] if "topic" in second else []
+        topics = [self._distinct(embedded[-1], list(dense))] if dense and "topic" not in self.without else []
         found["topic"] = topic = self._find(
             Search(v, scope, limit // (1 if query.broad else 3)) for v in topics for scope, limit in scopes[:2]
         )
-        echo: Hits = {}
-        if "updates" in second:  # a statement is corrected by the side that made it
-            side = 0 if any(leaders[0] in hits for hits in (*nearest[0], *matching[0])) else 1
-            echo = self._find([Search(second["updates"], scopes[side][0], _ECHO_HITS)])
-            found["updates"] = list(echo)[:_UPDATE_HITS]
         links = Links()
         if "graph" not in self.without:
             links = follow_links(self.connection, self.scope.user_pk, query, leaders)
@@ -77,7 +67,7 @@ class Finder:
         loaded = self._load({pk for hits in found.values() for pk in hits})
         pks = {chunk.pk for chunk in loaded}
         dense, keyword = self._completed(dense, embedded[:-1], pks), self._completed(keyword, keywords, pks)
-        return Pool(loaded, dense, keyword, self._completed(topic, topics, pks), echo, links, found)
+        return Pool(loaded, dense, keyword, self._completed(topic, topics, pks), links, found)
 
     def _completed(self, hits: Hits, vectors: Sequence[Vectors | Sparse], pks: set[int]) -> Hits:
         """A search scores only what it found. This adds its scores for what the others found."""
@@ -98,15 +88,12 @@ class Finder:
     def _find(self, searches: Iterable[Search]) -> Hits:
         return _best(self.index.search(list(searches)))
 
-    def _second_pass(self, topic: Vectors, leader: int, by_likeness: list[int]) -> dict[Stage, Vectors]:
+    def _distinct(self, topic: Vectors, by_likeness: list[int]) -> Vectors:
         """What all middling hits have in common (the language, the tone, the speakers) is taken out of the topic."""
         middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
-        stored = self.index.get_dense([leader, *middling])
+        stored = self.index.get_dense(middling)
         common = np.sum([stored[pk] for pk in middling if pk in stored], axis=0) / len(middling)
-        vectors: dict[Stage, Vectors] = {"topic": topic - _COMMON_WEIGHT * common}
-        if leader in stored:
-            vectors["updates"] = stored[leader] - _COMMON_WEIGHT * common
-        return {stage: unit(vector) for stage, vector in vectors.items() if stage not in self.without}
+        return unit(topic - _COMMON_WEIGHT * common)
 
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""

@@ -77,7 +77,6 @@ def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
         *_signal("dense", dense, table),
         *_signal("keyword", keyword, table),
         *_signal("topic", topic, table),
-        *_updates(pool, table),
         *_graph(pool, table, match),
         *_neighbours(table, match, keyword, topic),
         *_time(query, table),
@@ -108,20 +107,6 @@ def _signal(stage: Stage, scores: Column, table: Table) -> Iterator[Feature]:
     yield stage, f"{stage}_rank", _closeness_to_top(scores)
     yield stage, f"{stage}_rank_on_own_side", own
     yield stage, f"{stage}_in_message", table.best(scores)
-
-
-def _updates(pool: Pool, table: Table) -> Iterator[Feature]:
-    echo = table.scores(pool.echo, np.nan)
-    source = int(np.argmax(np.nan_to_num(echo)))
-    echo[source] = np.nan
-    likeness = np.maximum(_spread(echo, 0.0), 0)
-    changed = (table["traits"] & Trait.CHANGE) > 0
-    same_voice = table["speaker"] == table["speaker"][source]
-    later = (table.said > table.said[source]) & same_voice
-    yield "updates", "like_the_best", likeness
-    yield "updates", "later_and_like_the_best", likeness * later
-    yield "updates", "changes_the_best", likeness * later * changed
-    yield "updates", "changed_by_the_best", likeness * (table.said < table.said[source]) * same_voice * changed[source]
 
 
 def _graph(pool: Pool, table: Table, match: Column) -> Iterator[Feature]:

@@ -43,7 +43,6 @@ class Budgeter:
     window: Window
     summaries: SummaryReader
     ranking: Ranking
-    spread: bool
     counter: TokenCounter
 
     def spend(self, route: Route, room: int) -> Layout:
@@ -90,7 +89,7 @@ class Budgeter:
         return self.summaries.section(blocks[0].seq if blocks else _NO_WINDOW, room, topic)
 
     def _recall(self, blocks: list[Block], room: int) -> Selection:
-        ordered = allocate.prioritise(self.ranking, room, spread=self.spread)
+        ordered = allocate.prioritise(self.ranking, room)
         marks = allocate.deduplicate(ordered, self.window.shown(blocks))
         return allocate.select(_excerpting_tools(marks), room, self.counter)
 

@@ -1,5 +1,6 @@
 """The read path: rewrite, search, route, allocate, render."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -9,6 +10,7 @@ from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
 from longthread.records.context import Context, ContextRequest, Trace
 from longthread.retrieval import quoting
+from longthread.retrieval.coverage import spread_out
 from longthread.retrieval.explain import explain
 from longthread.retrieval.layout import Budgeter
 from longthread.retrieval.memories import MemoryReader
@@ -17,6 +19,7 @@ from longthread.retrieval.search import Reading, Wanted, find, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
+from longthread.retrieval.updates import with_updates
 from longthread.retrieval.window import Window
 from longthread.store import history, sessions
 
@@ -37,7 +40,12 @@ def build_context(
     query, vectors = understand(
         reading, request.input, [] if "follow_up" in request.without else window.recent, request.now
     )
+    query = replace(query, broad=False) if "coverage" in request.without else query
     pool, ranking = find(reading, query, vectors, Wanted(request.filters, room, request.effort, request.without))
+    if query.broad:
+        ranking = spread_out(reading, ranking)
+    if "updates" not in request.without:
+        pool, ranking = with_updates(reading, request.filters, pool, ranking)
 
     with reading.stage("allocate"):
         memories = MemoryReader(reading, request, counter)
@@ -48,11 +56,8 @@ def build_context(
         )
         plan = route(query, room, nearby, live=any(query.now - turn.created_at < _PAUSE for turn in window.recent[:1]))
         relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
-        spread = "coverage" not in request.without and query.broad
         summaries = SummaryReader(reading.connection, reading.user_pk, session, counter)
-        layout = Budgeter(request, window, summaries, ranking, spread, counter).spend(
-            plan, room - relevant.section.tokens
-        )
+        layout = Budgeter(request, window, summaries, ranking, counter).spend(plan, room - relevant.section.tokens)
 
     # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
     sections = {

@@ -17,7 +17,7 @@ from longthread.retrieval.rewrite import Query
 from longthread.store.chunks import Chunk
 
 WEIGHTS_FILE = "ranker.json"
-_SAME_SUBJECT = 0.7  # on the scale of `features._spread`, where the texts most like the best hit have 1
+_CLOSE_LINK = 0.8  # about what a name gives that only one of the two best hits and one other chunk have
 _CROSS_ENCODER_WEIGHT = 0.35
 
 
@@ -69,6 +69,15 @@ class Ranking:
         odds = np.exp(self.relevance - self.relevance.max())
         return float(odds[[c.session_pk == session_pk and c.seq > seq for c in self.chunks]].sum() / odds.sum())
 
+    def assuring(self, wanted: Sequence[Chunk]) -> Self:
+        """With these chunks assured too. One that was no candidate gets the lowest scores."""
+        places = {chunk.pk: at for at, chunk in enumerate(self.chunks)}
+        new = [chunk for chunk in dict.fromkeys(wanted) if chunk.pk not in places]
+        places.update((chunk.pk, at) for at, chunk in enumerate(new, len(self.chunks)))
+        relevance, match = (np.append(each, [each.min()] * len(new)) for each in (self.relevance, self.match))
+        assured = dict.fromkeys([*self.assured, *(places[chunk.pk] for chunk in wanted)])
+        return replace(self, chunks=[*self.chunks, *new], relevance=relevance, match=match, assured=list(assured))
+
     def revised(self, positions: NDArray[np.intp], log_odds: Column) -> Self:
         """With a cross-encoder's opinion of some chunks. One that it did not read counts as a middling one."""
         relevance = self.relevance.copy()
@@ -92,7 +101,7 @@ def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     matrix = feature_matrix(features, len(pool.chunks), without)
     rows = {name: row for (_, name, _), row in zip(features, matrix, strict=True)}
     # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
-    # And if the best hit was corrected later, the correction must not be left behind.
-    floors = {"match": 0.0, "keyword": 0.0, "changes_the_best": _SAME_SUBJECT}
+    # And what answers a question of two hops may have nothing in common with it.
+    floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
     return Ranking(pool.chunks, fitted_model().score(matrix), rows["match"].astype(float), list(assured))

@@ -92,7 +92,7 @@ def understand(
 def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
     pool = Pool()
     with reading.stage("search"), reading.optional("History was not searched."):
-        if (scope := _scope(reading, wanted.filters)) is not None and not query.idle:
+        if (scope := scope_of(reading, wanted.filters)) is not None and not query.idle:
             depth = min(
                 max(wanted.tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST
             )
@@ -127,7 +127,7 @@ def _cast(connection: Connection, user_pk: int | None) -> Cast:
     return Cast(history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk))
 
 
-def _scope(reading: Reading, filters: Filters) -> Scope | None:
+def scope_of(reading: Reading, filters: Filters) -> Scope | None:
     """None if nothing can match."""
     if reading.user_pk is None:
         return None

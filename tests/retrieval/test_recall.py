@@ -23,6 +23,10 @@ SAID = {
     "port-later": ("2025-09-15", "We switched staging over to 5433 now."),
     "rent-zh": ("2025-02-10", "我现在的房租是每月四千二。"),
     "rent-zh-later": ("2025-10-10", "房东把租金改成四千八了。"),
+    "locker": ("2025-02-20", "The code for my locker at the gym is 4471, on the brass padlock."),
+    "locker-later": ("2025-10-02", "Had the brass padlock changed, 9038 from now on."),
+    "pass-zh": ("2025-02-21", "出国用的护照我放在玄关的铁盒里。"),
+    "pass-zh-later": ("2025-10-03", "玄关的铁盒扔了，里面的东西都换到保险柜了。"),
     "godson": ("2025-01-22", "My godson Tadeusz just turned nineteen."),
     "godson-later": ("2025-08-02", "Tadeusz has settled in Tallinn."),
     "mentor-zh": ("2025-02-14", "我的导师是欧阳明远。"),
@@ -92,6 +96,14 @@ def test_the_latest_statement_follows_the_earlier_one(memory, text, name):
     assert [each for each in recalled(memory, text) if each.startswith(name)] == [name, f"{name}-later"]
 
 
+@pytest.mark.parametrize(("text", "name"), [("What is my gym locker code?", "locker"), ("我的护照在哪儿？", "pass-zh")])
+def test_a_correction_comes_along_though_it_shares_no_word_with_the_question(memory, text, name):
+    assert {name, f"{name}-later"} <= set(recalled(memory, text, budget=300))
+    trace = memory.context("u", text, now=NOW, trace=True).trace
+    assert "updates" in next(each for each in trace.candidates if each.message_id == f"{name}-later").found_by
+    assert f"{name}-later" not in recalled(memory, text, filters={"until": "2025-09-01T00:00Z"})
+
+
 @pytest.mark.parametrize(
     ("text", "name"), [("Where does my godson live?", "godson"), ("我的导师住在哪个城市？", "mentor-zh")]
 )
@@ -105,7 +117,9 @@ def test_two_hops_are_found_through_the_graph(memory, text, name):
     "text", ["List all I learnt in pottery class, in order.", "按顺序列出我在陶艺课上学过的所有东西。"]
 )
 def test_a_list_covers_the_whole_period(memory, text):
-    assert {"kiln-1", "kiln-4", "kiln-7", "kiln-11"} <= set(recalled(memory, text))
+    lessons = {"kiln-1", "kiln-4", "kiln-7", "kiln-11"}
+    assert lessons <= set(recalled(memory, text, budget=500))
+    assert not lessons <= set(recalled(memory, text, budget=500, without=["coverage"]))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ export const finderName = lookUp(
     keyword: "keywords",
     dense: "meaning",
     topic: "topic",
-    updates: "likeness to the best hit",
+    updates: "a later statement of a best hit",
     graph: "shared names",
     neighbours: "a nearby hit",
     same_message: "a hit in the same message",

@@ -1,0 +1,65 @@
+"""Bring along what was said later about the best hits, so that an old value does not appear without its correction.
+
+A correction often has no word in common with the question, but it has some with the statement that it corrects.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from longthread.language.terms import query_vector, terms
+from longthread.language.traits import Trait
+from longthread.records.context import Filters
+from longthread.retrieval.candidates import Pool
+from longthread.retrieval.rank import Ranking
+from longthread.retrieval.search import Reading, scope_of
+from longthread.store import chunks
+from longthread.store.chunks import Chunk
+from longthread.store.vectors.index import Scope, Search
+
+_SOURCES, _HITS, _MOST_TERMS = 2, 9, 40
+# A later chunk earns the share of the source's keywords that it has (up to a cap, since a repeat corrects nothing),
+# its lead in cosine over the other hits, and a bonus for a word of change.
+_MOST_SHARE, _LIKENESS_WEIGHT, _CHANGE_BONUS = 0.3, 2.0, 0.15
+_ENOUGH = 0.2
+
+
+def with_updates(reading: Reading, filters: Filters, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
+    """The updates join the candidates, if they are not among them, and are assured of a place."""
+    updates: list[Chunk] = []
+    with reading.stage("updates"), reading.optional("Later statements were not looked for."):
+        if ranking.chunks and (scope := scope_of(reading, filters)) is not None:
+            sources = (ranking.chunks[at] for at in np.argsort(-ranking.relevance, kind="stable")[:_SOURCES])
+            updates = [update for source in sources if (update := _update_of(source, reading, scope))]
+    if not updates:
+        return pool, ranking
+    ranking = ranking.assuring(updates)
+    found_by = pool.found_by | {"updates": {update.pk for update in updates}}
+    return replace(pool, chunks=ranking.chunks, found_by=found_by), ranking
+
+
+def _update_of(source: Chunk, reading: Reading, scope: Scope) -> Chunk | None:
+    if not (keywords := query_vector(terms(source.text)[:_MOST_TERMS])):
+        return None
+    scope = replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
+    (hits,) = reading.index.search([Search(keywords, scope, _HITS)])
+    later = [
+        chunk
+        for chunk in chunks.load(reading.connection, scope.user_pk, hits.keys())
+        if chunk.speaker == source.speaker and (chunk.said, chunk.message_pk) > (source.said, source.message_pk)
+    ]
+    if not later:
+        return None
+    vectors = reading.index.get_dense([source.pk, *(chunk.pk for chunk in later)])
+    likeness = {pk: float(vectors[pk] @ vectors[source.pk]) for pk in vectors if source.pk in vectors.keys() - {pk}}
+    usual, whole = float(np.median([*likeness.values()] or [0])), max(hits.values())
+
+    def worth(chunk: Chunk) -> float:
+        return (
+            min(hits[chunk.pk] / whole, _MOST_SHARE)
+            + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
+            + _CHANGE_BONUS * bool(chunk.traits & Trait.CHANGE)
+        )
+
+    best = max(sorted(later, reverse=True), key=worth)
+    return best if worth(best) >= _ENOUGH else None

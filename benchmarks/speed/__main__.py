@@ -96,7 +96,7 @@ def contexts(server: Server, case: Case, plain: references.PlainStack, talk: Cas
     passes = []
     for question in case.questions:
         text, started = context_text(ask(question.text)[1]["messages"]), time.perf_counter()
-        token_counter().count(text)
+        token_counter()._encoding.encode_ordinary(text)  # `count` would share a long text between two threads
         passes.append((time.perf_counter() - started) * 1000)
     floor = plain.query_milliseconds + median(passes)
     report(

@@ -44,6 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Checks the quick things first, and writes to the data folder last."""
+    gc.disable()  # starting makes many objects and little garbage; `_serve` turns it on again
+    try:
+        return _run(args)
+    finally:
+        gc.enable()
+
+
+def _run(args: argparse.Namespace) -> int:
     from longthread.settings import load_settings
 
     settings = load_settings(data_dir=args.data_dir)
@@ -145,6 +153,7 @@ def _serve(memory: "Longthread", listener: socket.socket, host: str) -> None:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
     gc.freeze()  # a full collection over all that is loaded by now would stall a request for a tenth of a second
+    gc.enable()
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has stopped, which by default would end the process with the stores open.
     signal.signal(signal.SIGTERM, server.handle_exit)

@@ -148,7 +148,7 @@ def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]
     if is_echo(text):
         return
     spans = [(start, end) for start, end in chunk_spans(text) if not text[start:end].isspace()]
-    counts = [token_counter().count(f" {text[start:end].strip()}\n") for start, end in spans]  # as it will be quoted
+    counts = [token_counter(chunks.CHUNK_ENCODING).count(f" {text[start:end].strip()}\n") for start, end in spans]
     total = sum(counts)
     for ordinal, ((start, end), tokens) in giving_way(enumerate(zip(spans, counts, strict=True))):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)

@@ -15,7 +15,10 @@ _PREAMBLES: dict[Frame, str] = {
 _OPENINGS = {name: f"<{name}>\n{preamble}\n" for name, preamble in _PREAMBLES.items()}
 _TAG = re.compile(rf"[<＜](?=[\s/／\\\u200b-\u200f\u2060\ufeff]*+(?:{'|'.join(_PREAMBLES)}))", re.IGNORECASE)
 _BREAKS = "\n\r\v\f\x85\u2028\u2029"
-_FALSE_LABEL = re.compile(rf"[{_BREAKS}](?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):)")
+# One pattern for each kind of break, since a pattern that opens with a literal is searched for ten times as fast.
+_FALSE_LABELS = {
+    each: re.compile(rf"{each}(?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):)") for each in _BREAKS
+}
 
 
 def frame(name: Frame, body: str) -> dict[str, str]:
@@ -28,7 +31,10 @@ def frame(name: Frame, body: str) -> dict[str, str]:
 
 def quoted(text: str) -> str:
     """Mark any inner line that would pass for a date heading or for another speaker's turn."""
-    return _FALSE_LABEL.sub(r"\g<0>> ", text)
+    for line_break, false_label in _FALSE_LABELS.items():
+        if line_break in text:
+            text = false_label.sub(f"{line_break}> ", text)
+    return text
 
 
 def indented(text: str) -> str:

@@ -1,18 +1,17 @@
 """Spend the routed budget on the window, the summaries and recall, passing on what one of them leaves."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from longthread.language.tokens import TokenCounter
-from longthread.records.context import ContextRequest, Outcome, Route
+from longthread.records.context import ContextRequest, Route
 from longthread.retrieval import allocate
-from longthread.retrieval.allocate import Selection
+from longthread.retrieval.allocate import Marked, Selection
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section
 from longthread.retrieval.summaries import SummaryReader
 from longthread.retrieval.window import LARGE_RESULT_TOKENS, Block, Window
-from longthread.store.chunks import Chunk
 
 _NO_WINDOW = 2**31 - 1
 _LEAST_AFTER_STEP = 0.6
@@ -100,16 +99,14 @@ class Budgeter:
         return recall.tokens * rest // max(sum(chunk.tokens for chunk in recall.chunks), 1)
 
 
-def _excerpting_tools(marks: Mapping[Chunk, Outcome | None]) -> dict[Chunk, Outcome | None]:
+def _excerpting_tools(marks: Iterable[Marked]) -> Iterator[Marked]:
     """Of a large tool result only the best passages are recalled, or one log could fill the context."""
     spent: Counter[int] = Counter()
-    limited = dict(marks)
-    for chunk, mark in marks.items():
+    for chunk, mark in marks:
         if mark is None and chunk.role in ("tool", "function"):
-            if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS:
-                limited[chunk] = "ranked_too_low"
+            mark = "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
             spent[chunk.message_pk] += chunk.tokens
-    return limited
+        yield chunk, mark
 
 
 def _tokens(blocks: list[Block]) -> int:

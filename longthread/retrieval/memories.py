@@ -94,9 +94,10 @@ class MemoryReader:
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
         found = [each for each in found if _holds(each, query) and scores[each.point] >= _RELEVANT[_origin(each)]]
         found.sort(key=best_first)
-        rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id), key=best_first)
+        close = [point for point, score in scores.items() if score >= _APPLIES]
+        rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id, close), key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
-        applying = [rule for rule in rules if rule.applies_when and scores.get(rule.point, 0.0) >= _APPLIES]
+        applying = [rule for rule in rules if rule.applies_when]
         written = [each for each in found if each.memory.origin == "written"]
         firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
         kept, lines = framed("memories", firm, _show, int(room * _FIRM_SHARE), self._counter)

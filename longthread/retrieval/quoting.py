@@ -1,12 +1,14 @@
 """Render recalled chunks: word for word, in time order, under their date and speaker."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta, timezone
 
 from longthread.language.frames import frame, quoted
+from longthread.language.tokens import TokenCounter
 from longthread.records.context import Passage
-from longthread.store.chunks import Chunk
+from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -48,14 +50,33 @@ def merged(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
     return runs
 
 
-def render(runs: Iterable[list[Chunk]]) -> dict[str, str]:
-    lines, day = [], None
+def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, str], int]:
+    """The message, and its exact size.
+
+    Counting is the dearest step of a large context. No token runs on from the end of a line into a letter, a digit
+    or a bracket, so a line that quotes one chunk unchanged takes the count that was stored with it.
+    """
+    lines, uncounted, day, known = [], [], None, 0
+    labels: Counter[str] = Counter()
     for run in runs:
-        if day != (day := day_of(run[0])):
+        first, speaker = run[0], label(run[0])
+        if day != (day := day_of(first)):
             lines.append(heading(day))
-        text = quoted("".join(chunk.text for chunk in run).strip())
-        lines.append(f"{label(run[0])} {'…' if run[0].start else ''}{text}")
-    return frame("recalled_history", "\n".join(lines))
+            uncounted.append(lines[-1])
+        text = "".join([chunk.text for chunk in run]).strip()
+        shown = ("…" if first.start else "") + quoted(text)
+        lines.append(f"{speaker} {shown}")
+        stored = len(run) == 1 and len(shown) == len(text)
+        labels[speaker] += stored
+        if stored:
+            known += first.tokens
+        else:
+            uncounted.append(lines[-1])
+    message = frame("recalled_history", body := "\n".join(lines))
+    if counter.name != CHUNK_ENCODING or body not in message["content"] or not all(e[0].isalnum() for e in labels):
+        return message, counter.message(message)
+    known += sum(counter.count(speaker) * times for speaker, times in labels.items())
+    return message, known + counter.message({"content": message["content"].replace(body, "\n".join(uncounted), 1)})
 
 
 def passage(run: list[Chunk], scores: Mapping[int, float]) -> Passage:

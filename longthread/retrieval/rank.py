@@ -72,7 +72,7 @@ class Ranking:
     def assuring(self, wanted: Sequence[Chunk]) -> Self:
         """With these chunks assured too. One that was no candidate gets the lowest scores."""
         places = {chunk.pk: at for at, chunk in enumerate(self.chunks)}
-        new = [chunk for chunk in dict.fromkeys(wanted) if chunk.pk not in places]
+        new = list({chunk.pk: chunk for chunk in wanted if chunk.pk not in places}.values())
         places.update((chunk.pk, at) for at, chunk in enumerate(new, len(self.chunks)))
         relevance, match = (np.append(each, [each.min()] * len(new)) for each in (self.relevance, self.match))
         assured = dict.fromkeys([*self.assured, *(places[chunk.pk] for chunk in wanted)])

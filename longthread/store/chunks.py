@@ -1,7 +1,7 @@
 """Chunks: the spans of messages that are indexed, ranked and quoted."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
 
@@ -13,6 +13,8 @@ from longthread.store.schema import chunks, messages, sessions
 
 ORDINAL_BITS = 20
 """A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
+CHUNK_ENCODING: Final = "o200k_base"
+"""The vocabulary of a chunk's `tokens`, which counts its stripped text between a space and a line break."""
 
 
 def chunk_pk(message_pk: int, ordinal: int) -> int:
@@ -43,9 +45,6 @@ class Chunk(NamedTuple):
     session_id: str
     user_bytes: int
     assistant_bytes: int
-
-    def __hash__(self) -> int:
-        return self.pk
 
     @property
     def message_pk(self) -> int:

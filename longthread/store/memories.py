@@ -12,6 +12,7 @@ from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, insert_new
+from longthread.store.key_lists import among
 from longthread.store.paging import page
 from longthread.store.schema import Instant, memories, messages, profiles, sessions
 
@@ -81,6 +82,7 @@ _ALL = select(
     messages.c.id.label("message_id"),
     sessions.c.id.label("session_id"),
 ).select_from(memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk))
+_COLUMNS = list(map(str, _ALL.selected_columns.keys()))
 _OF_USER = _ALL.where(memories.c.user_pk == bindparam("user"))
 _SEEN_BY_AGENT = memories.c.agent_id.in_(["", bindparam("agent")])
 _NOW = bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant)
@@ -93,28 +95,30 @@ def _unexpired(at: Any) -> ColumnElement[bool]:
 _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
-_INSTRUCTIONS = _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned).order_by(*_NEWEST).limit(200)
+_INSTRUCTIONS = (
+    _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned)
+    .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
+    .order_by(*_NEWEST)
+    .limit(200)
+)
 _PROFILE = select(profiles).where(profiles.c.user_pk == bindparam("user"))
 _BY_PK = _ALL.where(
     memories.c.user_pk + 0 == bindparam("user"),
     _SEEN_BY_AGENT,
     _unexpired(_NOW),
-    memories.c.pk.in_(bindparam("pks", expanding=True)),
+    among(memories.c.pk, "pks"),
 )
 _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
 _CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
-_CURRENT_AMONG = _HOLDING.where(
-    memories.c.user_pk + 0 == bindparam("user"), memories.c.pk.in_(bindparam("pks", expanding=True))
-)
+_CURRENT_AMONG = _HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
 
 
 def _stored(row: Row[Any]) -> Stored:
-    source = None if row.message_id is None else Source(session_id=row.session_id, message_id=row.message_id)
-    plain = {
-        name: getattr(row, name) for name in ("key", "kind", "origin", "pinned", "valid_from", "valid_to", "expires_at")
-    }
-    memory = Memory(**plain, value=json.loads(row.value), agent_id=row.agent_id or None, source=source)
-    return Stored(row.pk, memory, row.message_pk, row.speaker, row.applies_when)
+    cells = dict(zip(_COLUMNS, row, strict=True))  # several times quicker than the row's attributes
+    source = cells["message_id"] and Source(session_id=cells["session_id"], message_id=cells["message_id"])
+    plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "valid_to", "expires_at")}
+    memory = Memory(**plain, value=json.loads(cells["value"]), agent_id=cells["agent_id"] or None, source=source)
+    return Stored(cells["pk"], memory, cells["message_pk"], cells["speaker"], cells["applies_when"])
 
 
 def _read(
@@ -187,8 +191,9 @@ def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[S
     return _read(connection, _PINNED, user_pk, agent_id)
 
 
-def instructions(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
-    return _read(connection, _INSTRUCTIONS, user_pk, agent_id)
+def instructions(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
+    """Those that have no condition, and those behind these points."""
+    return _read(connection, _INSTRUCTIONS, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
 
 
 def by_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
@@ -197,14 +202,14 @@ def by_points(connection: Connection, user_pk: int, agent_id: str | None, points
 
 
 def current_points(
-    connection: Connection, user_pk: int, agent_id: str | None, among: Collection[int] | None = None
+    connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int] | None = None
 ) -> list[int]:
     """The points of the values that hold now, as far as this agent may see them."""
     parameters: dict[str, Any] = {"user": user_pk, "agent": agent_id or ""}
-    if among is None:
+    if points is None:
         pks = connection.scalars(_CURRENT_PKS, parameters)
     else:
-        pks = connection.scalars(_CURRENT_AMONG, parameters | {"pks": [point >> ORDINAL_BITS for point in among]})
+        pks = connection.scalars(_CURRENT_AMONG, parameters | {"pks": [point >> ORDINAL_BITS for point in points]})
     return [chunk_pk(pk, _POINT_ORDINAL) for pk in pks]
 
 

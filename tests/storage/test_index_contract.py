@@ -98,7 +98,7 @@ def test_dense_vectors_outlive_a_second_add_and_bring_no_point_back(index):
     index.add([point(1), point(2)])
     (hits,) = index.search([Search(dense(0, 1), Scope(1), 5)])
     assert list(hits) == [2, 1]
-    assert hits[2] == pytest.approx(0.8)
+    assert hits[2] == pytest.approx(0.8, abs=1e-3)  # stored as float16
     assert {pk: vector.tolist() for pk, vector in index.get_dense([1, 3, 99]).items()} == {1: [1, 0]}
     assert found(index) == {1, 2, 3}
 

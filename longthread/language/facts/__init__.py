@@ -6,7 +6,6 @@ Precision comes first: what is missed here is still in the history, while a wron
 
 import re
 
-from longthread.language.facts import chinese, english
 from longthread.language.facts.own_words import own_sentences
 from longthread.language.facts.profile import profile_fields
 from longthread.language.facts.statement import Statement
@@ -18,6 +17,8 @@ _HAN = re.compile(r"[\u4e00-\u9fff]")
 
 def statements(text: str) -> list[Statement]:
     """What is worth remembering of one message that a user wrote, in the order said and without overlaps."""
+    from longthread.language.facts import chinese, english  # their patterns take a fifth of a second to compile
+
     found = []
     for offset, sentence in own_sentences(text):
         claims = list(chinese.claims(sentence)) if _HAN.search(sentence) else []

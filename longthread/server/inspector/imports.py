@@ -8,7 +8,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from longthread.errors import InvalidInputError, UnavailableError
-from longthread.ingest.files.importer import import_files
 from longthread.records.base import Identifier, check_id
 from longthread.records.imports import ImportOptions, ImportReport
 from longthread.server.paths import USER, PathId
@@ -36,7 +35,7 @@ async def import_file(memory: Store, user_id: PathId, upload: Annotated[Upload, 
     try:
         with tempfile.TemporaryFile() as file:
             await _receive(request, file)
-            return Json(await run_in_threadpool(import_files, memory, user_id, [(upload.name, file)], **options))
+            return Json(await run_in_threadpool(memory.ingest, user_id, [(upload.name, file)], **options))
     except OSError as error:
         raise UnavailableError(
             f"The upload cannot be kept in the temporary folder ({error.strerror}). Free some space or set TMPDIR."

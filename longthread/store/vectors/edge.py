@@ -30,6 +30,7 @@ from longthread.store.vectors.index import (
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
 _SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
+_HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
 _SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSchemaType.Float}
 
 
@@ -54,7 +55,7 @@ class EdgeIndex:
             with self._open(writing=True) as shard:
                 if not self._has_dense:
                     width = len(vectors[batch[0]])
-                    shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot))
+                    shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF))
                     self._has_dense = True
                 present = [record.id for record in shard.retrieve(list(batch), False, False)]
                 made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]

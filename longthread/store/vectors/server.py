@@ -64,7 +64,11 @@ class ServerIndex:
     def set_dense(self, vectors: dict[int, Dense]) -> None:
         def write(batch: Sequence[int]) -> None:
             if not self._has_dense():
-                dense = models.DenseVectorConfig(size=len(vectors[batch[0]]), distance=models.Distance.DOT)
+                dense = models.DenseVectorConfig(
+                    size=len(vectors[batch[0]]),
+                    distance=models.Distance.DOT,
+                    datatype=models.VectorStorageDatatype.FLOAT16,
+                )
                 self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=dense))
             present = [int(r.id) for r in self._client.retrieve(self._collection, batch, with_payload=False)]
             if made := [models.PointVectors(id=pk, vector={DENSE: vectors[pk].tolist()}) for pk in present]:

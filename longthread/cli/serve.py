@@ -3,12 +3,14 @@
 import argparse
 import errno
 import gc
+import importlib
 import ipaddress
 import logging
 import signal
 import socket
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -126,10 +128,16 @@ def _check_folder(settings: "Settings") -> None:
 
 def _load_embedder(settings: "Settings") -> "Embedder":
     from longthread.language.embedding import open_embedder
+    from longthread.language.quantised import quantised_copy
 
     embedder = open_embedder(settings)
     try:
-        embedder.embed(["ready"], query=True)
+        with ThreadPoolExecutor(1) as meanwhile:
+            # An int8 copy loads without the GIL. PyTorch would race this thread for the modules that both import.
+            local = settings.embedding_base_url is None
+            if local and quantised_copy(settings.embedding_model, settings.cache_dir).unusable is None:
+                meanwhile.submit(importlib.import_module, "longthread.server.app")
+            embedder.embed(["ready"], query=True)
     except UnavailableError as error:
         if settings.embedding_base_url is None:
             raise

@@ -1,6 +1,6 @@
 """Token counts by tiktoken, from bundled vocabularies, so that no network is needed."""
 
-import base64
+import binascii
 import functools
 import gzip
 import hashlib
@@ -59,7 +59,7 @@ class TokenCounter:
         if hashlib.sha256(table).hexdigest() != digest:
             raise ConfigurationError(f"The bundled {name} vocabulary is damaged. Reinstall Longthread.")
         fields = table.split()
-        ranks = dict(zip(map(base64.b64decode, fields[::2]), map(int, fields[1::2]), strict=True))
+        ranks = dict(zip(map(binascii.a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
         self.name = name
         self._encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
 

@@ -81,7 +81,7 @@ def examples(group: Group, random: np.random.Generator) -> Iterator[Example]:
         with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
             for question in case.questions:
                 with patch.object(search, "rank", return_value=rank.Ranking()) as ranked:
-                    memory.search(USER, question.text, now=case.now, limit=max(group.budget // 110, 1))
+                    memory.context(USER, question.text, now=case.now, budget=group.budget)
                 pool, query, _ = ranked.call_args.args
                 held = [(c.message_id in question.evidence) * c.tokens / c.message_tokens for c in pool.chunks]
                 if not any(held):

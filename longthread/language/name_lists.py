@@ -45,10 +45,12 @@ SURNAMES = frozenset(
     "陆范汪廖石金韦贾夏付傅方邹熊白孟秦邱侯江尹薛闫段雷龙黎史陶贺毛郝顾龚邵万覃武钱戴严欧莫孔向常汤康易乔赖文施洪辛柯"
     "庄温季章鲁葛伍俞聂樊兰殷安颜倪牛邢齐梅盛童岳祝纪舒柳阮苗凌霍裴翁甘喻宁萧詹游耿焦毕關張劉陳楊黃趙吳孫馬羅鄭謝許韓"
     "鄧馮葉蘇冉祁卞岑臧褚戚甄涂蒲靳佟隋栾屈鲍阎尤滕柴牟穆芦麦娄窦宫费卜冷席卫柏宗瞿桂佘刁鞠荆仇卓姬仲邬邝匡畅厉晏迟鄢"
-    "谌奚粟蔺胥缪巫郁虞敖邸裘冼闵阚揭蒙寇苟谷池桑简艾项凤禹闻翟占饶符申"
+    "谌奚粟蔺胥缪巫郁虞敖邸裘冼闵阚揭蒙寇苟谷桑简艾项凤禹闻翟占饶申"
 )
 # Surnames that are mostly ordinary words. Only the segmenter's guess at a whole name makes one count.
-WORDLIKE_SURNAMES = frozenset("习管左封包关车成华解连路明米花全单时司官古吉景乐党应班容门原师商房楼沙海丛边廉燕南伊蓝")
+WORDLIKE_SURNAMES = frozenset(
+    "习管左封包关车成华解连路明米花全单时司官古吉景乐党应班容门原师商房楼沙海丛边廉燕南伊蓝符"
+)
 DOUBLE_SURNAMES = _words("欧阳 司马 上官 诸葛 司徒 皇甫 慕容 令狐 夏侯 东方 端木 公孙")
 
 # Characters that are common in given names.

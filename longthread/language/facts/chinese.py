@@ -20,8 +20,14 @@ _ADVERB = _either("""
     去年 今年 上个月 刚刚? 已经 确实 通常 一般 还是 有时候? 本人 是(?=很|比较|非常)
 """)
 _ADV = f"{_ADVERB}{{0,4}}"
-_WHEN = "(?:最近|目前|现在|平时|平常|如今|今年|去年|上个月|(?:业余|空闲|闲暇)(?:时间|的?时候?)|周末)?"
-SELF = f"{_WHEN}我们?{_ADV}"
+_LIFE_EVENT = "(?:搬[到来去]|结婚|离婚|退休|辞职)"
+# The day on which something changed for good does not make it a passing matter.
+_DAY_OF_CHANGE = (
+    f"(?:[今昨前]天|[上这本]个?(?:周|星期|礼拜)[一二三四五六日天末]?|这个月|前几天|前不久|前段时间)"
+    f"(?=我?们?(?:刚刚?|已经)?{_LIFE_EVENT}.{{0,12}}了)"
+)
+_WHEN = f"(?:{_DAY_OF_CHANGE}|最近|目前|现在|平时|平常|如今|今年|去年|上个月|(?:业余|空闲|闲暇)(?:时间|的?时候?)|周末)?"
+SELF = f"{_WHEN}我们?(?:{_DAY_OF_CHANGE})?{_ADV}"
 _COUNT = r"[\d一二两三四五六七八九十几]+"
 _KIN = _either("""
     老婆 老公 妻子 丈夫 太太 先生 爱人 [男女]朋友 儿子 女儿 孩子 宝宝 爸爸? 妈妈? 父亲 母亲 父母 哥哥 姐姐 弟弟 妹妹
@@ -81,13 +87,14 @@ _CARRIES_ON = re.compile(
 )
 _LIST_ITEM = re.compile(r"(?!.*[我你您他她很太了是有想不就觉])(?!谢谢|哈哈|感觉|希望).{1,8}$|[^我你很是]+、")
 _QUESTION = re.compile(
-    r"[？?]|(?:吗|呢|么|吧)[。！]?$|什么|哪[里些个儿种]|怎么(?!喜欢)|如何|是不是|有没有|是否|多少|几岁|谁|能不能"
+    r"[？?]|(?:吗|呢|么|吧|来着|没有?)[。！]?$|什么|啥|咋|哪(?![怕吒])|怎[么样](?!喜欢)|如何|为何|何[时处地]|是否|谁"
+    r"|多少|多(?:大|久|高|重|远|长时间)|(?<![好十茶前这那])几(?![乎十百千万何])|(?P<verb>[\u4e00-\u9fff]{1,2})[不没](?P=verb)"
 )
 _UNASSERTED = re.compile(
     r"如果|假如|假设|要是|万一|假使|即使|也许|梦见|梦到|(?<![小来话实虽再一])说(?![一得的实真])|告诉我|写道|问我"
     r"|以为|听说|比方"
 )
-_PASSING = re.compile(r"今天|今晚|明天|昨天|刚才|这次|这一次|暂时|此刻|这几天|这两天")
+_PASSING = re.compile(f"(?!{_DAY_OF_CHANGE})(?:今天|今晚|明天|昨天|刚才|这次|这一次|暂时|此刻|这几天|这两天)")
 _SUBORDINATE = re.compile(r"(?:的时候|的话|时|[之以][前后])$")
 
 _STANDING = re.compile(
@@ -114,6 +121,7 @@ _CONDITION = re.compile(
     r"(?:每当|每次|如果|只要|凡是|涉及)[^，,。]{2,30}?(?=[，,]|都|就|请)"
 )
 _OWN_PLAN = re.compile(r"我(?:们)?(?:就|也|都|一定)?(?:会|要|想|打算|再|得|不)|都会|(?:有机会|有空|再聊|再说|多多)")
+_A_FEW = re.compile("(?<=[给举列写加附供荐])我?几")  # in a command, 几 asks nothing
 _CLAUSE = re.compile(r"[^，,；;]+")
 
 
@@ -177,7 +185,7 @@ def _instruction(sentence: str, start: int) -> Claim | None:
     position += said[position : position + 1] in ("，", ",")
     condition = _CONDITION.match(said, position)
     command = said[condition.end() if condition else position :].lstrip("，, ")
-    if _OWN_PLAN.search(command) or _QUESTION.search(command.removesuffix("吧").removesuffix("吧。")):
+    if _OWN_PLAN.search(command) or _QUESTION.search(_A_FEW.sub("", command).removesuffix("吧").removesuffix("吧。")):
         return None
     if not ((standing and standing[0]) or (condition and _FIRM.match(command) and not _ONE_OFF_IF.match(said))):
         return None

@@ -54,7 +54,7 @@ _COORDINATED = re.compile(
     r"(?:\b(?:and|but|so|also)|[,;]) $", re.IGNORECASE
 )  # after a dash comes an aside, not an order
 _FORMULA = re.compile(r"\w\(\w[^)]{0,12}\) ?=")
-_DANGLING = re.compile(r"(?:[:,]|\b(?:like|that|this|to|the|a))$", re.IGNORECASE)
+_DANGLING = re.compile(r"(?:[:,]|\b(?:like|that|this|to|the|a)|\b(?-i:what|where|who|when|which)(?: again)?\.?)$", re.I)
 _OWN_PLAN = re.compile(r"\b(?:i|we)(?:'ll|'m| will| am)\b", re.IGNORECASE)
 _LEADING_PHRASE = re.compile(
     r"(?:when|whenever|if|unless|while|before|after|every|each|any|for|in|from|going|moving|by|henceforth)\b", re.I

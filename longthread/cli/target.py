@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
+from longthread.errors import InvalidInputError
+
 if TYPE_CHECKING:
     from longthread.client import Client
     from longthread.facade.longthread import Longthread
@@ -18,6 +20,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
     where.add_argument("--url", help="a running server, such as http://127.0.0.1:8765")
+    parser.add_argument("--tenant", metavar="T", help="the user's tenant (default); with --url, the key decides")
 
 
 def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +32,8 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Target]:
+    if args.url and args.tenant is not None:
+        raise InvalidInputError("--tenant cannot go with --url: there, the key in LONGTHREAD_API_KEY names the tenant")
     if args.url:
         from longthread.client import Client
 
@@ -38,4 +43,4 @@ def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Targe
         from longthread.facade.longthread import Longthread
 
         with Longthread(args.data_dir, worker=worker) as memory:
-            yield memory
+            yield memory if args.tenant is None else memory.for_tenant(args.tenant)

@@ -109,6 +109,8 @@ class Server:
             )
         if status == 401:
             return ForbiddenError(f"{self._shown} needs a valid key. Set LONGTHREAD_API_KEY.", field=name)
+        if status == 404 and name is None:
+            return UnavailableError(f"{self._shown} has no such route. Give its address without /v1, or upgrade it.")
         if status == 409:
             return ConflictError(message, field=name, ids=problem.get("ids", ()))
         if status == 422 and name == "budget":  # a budget out of range never gets as far as the server

@@ -110,8 +110,9 @@ def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted
 def search(reading: Reading, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
     query, vectors = understand(reading, request.query, [], request.now, literal=True)
-    _, ranking = find(reading, query, vectors, Wanted(request, request.limit * _TOKENS_PER_HIT, request.effort))
     # Someone who searches expects to see the words; a context also wants what surrounds them.
+    wanted = Wanted(request, request.limit * _TOKENS_PER_HIT, request.effort, frozenset({"neighbours"}))
+    _, ranking = find(reading, query, vectors, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):

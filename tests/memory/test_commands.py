@@ -45,6 +45,19 @@ def test_context_and_search(run, client):
     assert "Nothing was found" in run("search", "spare key", name="bo").err
 
 
+def test_a_context_for_a_mistyped_user_says_so(run):
+    assert "'anna' has no messages" in run("context", "key", name="anna").err
+    assert run("context", "key").err == ""
+
+
+def test_a_folder_is_read_as_any_tenant_and_a_server_as_the_keys(run, lt, request):
+    lt.for_tenant("acme").add("ana", "theirs", [user("Hello")])
+    if request.node.callspec.id == "server":
+        assert "--tenant cannot go with --url" in run("sessions", "--tenant", "acme", status=1).err
+    else:
+        assert [line.split()[3] for line in run("sessions", "--tenant", "acme").out.splitlines()] == ["theirs"]
+
+
 def test_listings_and_mistakes(run):
     assert run("sessions").out.splitlines()[0].split() == ["2025-03-02", "1", "messages", "home", "Two", "lines"]
     assert [each["id"] for each in json.loads(run("sessions", "--json").out)["sessions"]] == ["home", "work"]

@@ -159,6 +159,14 @@ def test_one_paragraph_of_a_long_answer_is_recalled(memory):
     assert any("78% hydration" in passage.text for passage in context.passages)
 
 
+@pytest.mark.parametrize("text", ["key", "spare key"])
+def test_a_search_puts_the_words_before_the_reply_to_them(memory, text):
+    for session, said in enumerate(["My spare key is under the blue pot.", "Where is my spare key?"]):
+        memory.add(text, str(session), [{"role": "user", "content": said}, {"role": "assistant", "content": "Noted."}])
+    memory.wait(text)
+    assert all("key" in each.text for each in memory.search(text, text, limit=2).results)
+
+
 def test_filters_exclude(memory):
     since = datetime(2025, 6, 20, tzinfo=UTC)
     dated = memory.search("u", "sync job", since=since, until=since + timedelta(days=2), role="user", limit=50).results

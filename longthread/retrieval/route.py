@@ -7,7 +7,7 @@ from longthread.retrieval.rewrite import Query
 # Fractions of the room that the system text and the input leave. Recall takes the rest.
 _SHARES: dict[Plan, dict[str, float]] = {
     "acknowledge": {"memories": 0.16, "summaries": 0.04, "window": 0.5},
-    "carry_on": {"memories": 0.16, "summaries": 0.2, "window": 0.5},
+    "carry_on": {"memories": 0.16, "summaries": 0.2, "window": 0.54},
     "reach_back": {"memories": 0.04, "summaries": 0.02, "window": 0.04},
     "sum_up": {"memories": 0.02, "summaries": 0.05, "window": 0.03},
 }

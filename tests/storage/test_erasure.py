@@ -321,7 +321,7 @@ def test_purge_takes_vectors_off_the_disk_and_embeds_nothing(open_lt, embedder, 
     server = open_lt()
     fill(server)
     settled(server, "ana"), settled(server, "ben")
-    vector = embedder.embed([f"{MARKER}: {SECRET}"])[0].tobytes()
+    vector = embedder.embed([f"{MARKER}: {SECRET}"])[0].astype("float16").tobytes()
     server.delete_message("ana", "home", f"id-{MARKER}")
     settled(server, "ana")
     core_of(server).index.add([Point(999 << 20, {1: 1.0}, 1, 1, "user", "user", 0)])  # of no message

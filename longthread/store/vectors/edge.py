@@ -1,183 +1,133 @@
-"""Qdrant Edge: Qdrant's own engine, in this process, with one shard for all users."""
+"""The embedded index: one Edge shard for all users, written afresh when it is mostly deleted points.
 
-import shutil
+Edge keeps deleted points in memory and on disk. So the others are copied to a new shard, a page at a time, while both
+take every write; then the copy takes over.
+"""
+
+import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
-from longthread.store.database import in_batches
-from longthread.store.vectors.index import (
-    DENSE,
-    FIELDS,
-    SPARSE,
-    Dense,
-    Entry,
-    Hits,
-    Point,
-    Scope,
-    Search,
-    Sparse,
-    entry,
-    pages,
-    put,
-)
+from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search
+from longthread.store.vectors.shard import Shard
 
-_BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
-_SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
-_HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
-_SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSchemaType.Float}
+_FEWEST_DELETED = 5000
+_PAGE = 128
+_PAUSE_SECONDS = 0.02  # between pages: requests get their turn, and the copy still outruns an import
+
+log = logging.getLogger(__name__)
 
 
 class EdgeIndex:
     """Only one process may open a folder: see `SharedIndex`."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._copy = folder.with_name(f"{folder.name}-copy")
+        self._folder, self._copy_folder = folder, folder.with_name(f"{folder.name}-copy")
         self._lock = threading.RLock()
-        self._shard: edge.EdgeShard | None = None
-        self._has_dense = False
+        self._shard = Shard(folder)
+        self._copy: Shard | None = None
+        self._deleted = 0  # since this process opened or rewrote the shard
 
     def add(self, points: Sequence[Point]) -> None:
-        for batch in in_batches(points, _BATCH):
-            made = [edge.Point(point.pk, {SPARSE: _sparse(point.terms)}, point.payload()) for point in batch]
-            with self._open(writing=True) as shard:
-                shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
+        self._write(lambda shard: shard.add(points))
 
     def set_dense(self, vectors: dict[int, Dense]) -> None:
-        for batch in in_batches(list(vectors), _BATCH):
-            with self._open(writing=True) as shard:
-                if not self._has_dense:
-                    width = len(vectors[batch[0]])
-                    shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF))
-                    self._has_dense = True
-                present = [record.id for record in shard.retrieve(list(batch), False, False)]
-                made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
-                shard.update(edge.UpdateOperation.update_vectors(made))
-
-    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
-        with self._open() as shard:
-            records: list[Any] = shard.retrieve(list(pks), False, [DENSE]) if self._has_dense else []
-        found = ((record.id, record.vector) for record in records)
-        return {pk: np.array(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
-
-    def search(self, searches: Sequence[Search]) -> list[Hits]:
-        return [self._search(search) for search in searches]
-
-    def _search(self, search: Search) -> Hits:
-        params = None
-        if isinstance(search.vector, dict):
-            query = edge.Query.Nearest(_sparse(search.vector), using=SPARSE)
-            params = edge.SearchParams(idf=edge.IdfParams(_filter(Scope(search.scope.user_pk).conditions())))
-        else:
-            query = edge.Query.Nearest(search.vector.tolist(), using=DENSE)
-        request = edge.QueryRequest(search.limit, query=query, filter=_filter(search.scope.conditions()), params=params)
-        with self._open() as shard:
-            hits: list[Any] = shard.query(request) if params or self._has_dense else []
-        return {hit.id: hit.score for hit in hits}
+        self._write(lambda shard: shard.set_dense(vectors))
 
     def delete(self, scope: Scope) -> None:
-        with self._open(writing=True) as shard:
-            shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope.conditions())))
+        with self._lock:
+            before = self._shard.count()
+            self._write(lambda shard: shard.delete(scope))
+            self._deleted += before - (left := self._shard.count())
+            if self._copy is None and self._deleted >= max(left, _FEWEST_DELETED):
+                copy = self._start_copy()
+                threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-compact", daemon=True).start()
+
+    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
+        with self._lock:
+            return self._shard.get_dense(pks)
+
+    def search(self, searches: Sequence[Search]) -> list[Hits]:
+        with self._lock:
+            return self._shard.search(searches)
 
     def scan(self, first: int, limit: int) -> list[Entry]:
-        with self._open() as shard:
-            records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
-        return [entry(record.id, record.payload, record.vector) for record in records]
-
-    def compact(self) -> None:
-        """Edge keeps deleted points on disk, so the others are copied to a new shard."""
-        with self._lock, closing(EdgeIndex(self._copy)) as fresh:
-            fresh.clear()
-            fresh.is_empty()  # creates it
-            for page in pages(self):
-                put(fresh, page)
-            fresh.close()
-            self._discard()  # after a kill just here, the next opening finds no index and rebuilds it
-            self._copy.rename(self._folder)
+        with self._lock:
+            return self._shard.scan(first, limit)
 
     def is_empty(self) -> bool:
-        with self._open() as shard:
-            return shard.info().points_count == 0
+        with self._lock:
+            return not self._shard.count()
+
+    def compact(self) -> None:
+        with self._lock:
+            self._fill(self._start_copy(), 0)
 
     def clear(self) -> None:
         with self._lock:
-            self._discard()
-            shutil.rmtree(self._copy, ignore_errors=True)
-
-    def _discard(self) -> None:
-        """Renamed first, so that a kill leaves the whole shard or none."""
-        self.close()
-        old = self._folder.with_suffix(".old")
-        shutil.rmtree(old, ignore_errors=True)
-        with suppress(FileNotFoundError):
-            self._folder.rename(old)
-        shutil.rmtree(old, ignore_errors=True)
+            self._drop_copy()
+            self._shard.clear()
 
     def close(self) -> None:
         with self._lock:
-            shard, self._shard = self._shard, None
-            if shard is not None:
-                shard.close()
+            if self._copy is not None:
+                self._drop_copy()
+            self._shard.close()
 
-    @contextmanager
-    def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
+    def _write(self, change: Callable[[Shard], None]) -> None:
         with self._lock:
-            if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
-                raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
             try:
-                if self._shard is None:
-                    self._shard = self._load()
-                yield self._shard
-            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                change(self._shard)
+                if self._copy is not None:
+                    change(self._copy)
+            except BaseException:  # the two may differ now
+                if self._copy is not None:
+                    self._drop_copy()
                 raise
-            except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
-                raise UnavailableError(
-                    f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
-                ) from error
 
-    def _load(self) -> edge.EdgeShard:
-        if not self._folder.exists():
-            self._create()
-        shard = edge.EdgeShard.load(str(self._folder))
+    def _start_copy(self) -> Shard:
+        self._drop_copy()
+        self._copy, self._deleted = Shard(self._copy_folder), 0
+        return self._copy
+
+    def _drop_copy(self) -> None:
+        """Also one that a killed process left."""
+        copy, self._copy = self._copy or Shard(self._copy_folder), None
+        copy.clear()
+
+    def _fill_slowly(self, copy: Shard) -> None:
         try:
-            shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
-            self._has_dense = True
-        except Exception as error:  # Edge has no call that lists a shard's vectors
-            self._has_dense = "not existing vector name" not in str(error).lower()
-        return shard
+            self._fill(copy, _PAUSE_SECONDS)
+        except (UnavailableError, OSError) as error:
+            log.warning("The index keeps its deleted points for now: %s", error)
 
-    def _create(self) -> None:
-        """Built aside and then renamed, so that a kill leaves a whole shard or none."""
-        draft = self._folder.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        sparse = {SPARSE: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)}
-        shard = edge.EdgeShard.create(str(draft), edge.EdgeConfig(sparse_vectors=sparse, max_search_threads=1))
-        for field, kind in FIELDS.items():
-            shard.update(edge.UpdateOperation.create_field_index(field, _SCHEMAS[kind]))
-        shard.close()
-        draft.rename(self._folder)
+    def _fill(self, copy: Shard, pause: float) -> None:
+        first: int | None = 0
+        while first is not None:
+            time.sleep(pause)
+            with self._lock:
+                if self._copy is not copy:
+                    return
+                try:
+                    first = self._copy_page(copy, first)
+                except BaseException:
+                    with suppress(OSError):
+                        self._drop_copy()
+                    raise
 
-
-def _sparse(vector: Sparse) -> edge.SparseVector:
-    indices = sorted(vector)
-    return edge.SparseVector(indices, [vector[index] for index in indices])
-
-
-def _filter(node: dict[str, Any]) -> Any:
-    """Edge's objects for a filter in Qdrant's JSON."""
-    if "match" in node:
-        return edge.FieldCondition(node["key"], match=edge.MatchValue(node["match"]["value"]))
-    if "range" in node:
-        return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
-    if "has_id" in node:
-        return edge.HasIdCondition(set(node["has_id"]))
-    must, should = ([_filter(child) for child in node.get(clause, ())] or None for clause in ("must", "should"))
-    return edge.Filter(must=must, should=should)
+    def _copy_page(self, copy: Shard, first: int) -> int | None:
+        """Returns where the next page starts. After the last, the copy takes over."""
+        if page := self._shard.scan(first, _PAGE):
+            copy.add([point for point, _ in page])
+            copy.set_dense({point.pk: dense for point, dense in page if dense is not None})
+            return page[-1][0].pk + 1
+        copy.count()  # creates it, if there was nothing to copy
+        copy.close()
+        self._shard.clear()  # after a kill just here, the next opening finds no index and rebuilds it
+        self._copy_folder.rename(self._folder)
+        self._copy = None
+        return None

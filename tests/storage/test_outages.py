@@ -120,8 +120,8 @@ def test_postgres_down(open_quick, database_of):
         assert not url.password or f":{url.password}@" not in refused[0].text
         cable.whole = True
         assert http.post(MESSAGES, json={"messages": [said("m2", "two")]}).json()["added"] == 1
-    assert settled(lt, "ana").messages == 2
-    assert_index_matches(lt)
+        assert settled(lt, "ana").messages == 2
+        assert_index_matches(lt)
 
 
 @pytest.mark.sqlite

@@ -102,6 +102,9 @@ class TokenCounter:
         return self.count(to_json(part))
 
 
-@functools.cache
+_loaded = functools.cache(TokenCounter)
+
+
 def token_counter(name: Encoding = "o200k_base") -> TokenCounter:
-    return TokenCounter(name)
+    """One for each vocabulary, whether or not the caller names it."""
+    return _loaded(name)

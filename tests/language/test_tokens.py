@@ -58,3 +58,7 @@ def test_a_long_text_is_counted_in_halves_that_add_up_exactly(both, lines):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("longthread.language.tokens._PARALLEL_CHARS", 0)
         assert ours.count(text := "\n".join(lines)) == len(theirs.encode_ordinary(text))
+
+
+def test_the_default_vocabulary_is_loaded_once():
+    assert token_counter() is token_counter("o200k_base")

@@ -28,8 +28,9 @@ def run(args: argparse.Namespace) -> int:
     }
     with open_target(args, worker=False) as target:
         context = target.context(args.user, **options)
-        is_bare = len(context.messages) == 1 + bool(args.system) and not target.status(args.user).messages
-    show_notices([*context.notices, *[f"The user {args.user!r} has no messages here."] * is_bare])
+        show_notices(context.notices)
+        if len(context.messages) == 1 + bool(args.system) and not target.status(args.user).messages:
+            show_notices([f"The user {args.user!r} has no messages here."])
     if args.json:
         show_json(context)
         return 0

@@ -10,7 +10,7 @@ from longthread.records.context import Outcome
 from longthread.retrieval import quoting
 from longthread.retrieval.features import LONG_MESSAGE
 from longthread.retrieval.rank import Ranking
-from longthread.store.chunks import CHUNK_ENCODING, ORDINAL_BITS, Chunk
+from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 _LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
 _HEADING_TOKENS = 9
@@ -62,7 +62,7 @@ def deduplicate(ordered: list[Chunk], shown: Mapping[int, int]) -> list[Marked]:
         if (copy := chunk if chunk.tokens <= _TINY else latest[chunk.fingerprint]) is not chunk:
             marks.setdefault(copy.pk, (copy, None))
         marks.setdefault(chunk.pk, (chunk, None if copy is chunk else "duplicate"))
-    return [(c, "in_window" if shown.get(c.pk >> ORDINAL_BITS, 0) >= c.end else mark) for c, mark in marks.values()]
+    return [(c, "in_window" if shown.get(c.message_pk, 0) >= c.end else mark) for c, mark in marks.values()]
 
 
 def select(marks: Iterable[Marked], room: int, counter: TokenCounter) -> Selection:

@@ -105,7 +105,7 @@ class Finder:
     def _load(self, pks: set[int]) -> list[Chunk]:
         loaded = chunks.load(self.connection, self.scope.user_pk, pks)
         long = {chunk.message_pk for chunk in loaded if chunk.tokens < chunk.message_tokens and chunk.from_user}
-        rest = {pk << ORDINAL_BITS | ordinal for pk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
+        rest = {chunk_pk(pk, ordinal) for pk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
         loaded += chunks.load(self.connection, self.scope.user_pk, rest)
         return sorted(loaded if self.scope == Scope(self.scope.user_pk) else filter(self._admits, loaded), key=_PK)
 

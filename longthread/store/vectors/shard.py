@@ -1,7 +1,6 @@
 """A shard of Qdrant Edge: Qdrant's own engine, in this process."""
 
 import shutil
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,11 +32,10 @@ _SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSche
 
 
 class Shard:
-    """Only one process may open a folder: see `SharedIndex`."""
+    """For one thread at a time: `EdgeIndex` holds the lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._lock = threading.RLock()
         self._shard: edge.EdgeShard | None = None
         self._has_dense = False
 
@@ -94,35 +92,32 @@ class Shard:
 
     def clear(self) -> None:
         """Renamed first, so that a kill leaves the whole shard or none."""
-        with self._lock:
-            self.close()
-            old = self._folder.with_suffix(".old")
-            shutil.rmtree(old, ignore_errors=True)
-            with suppress(FileNotFoundError):
-                self._folder.rename(old)
-            shutil.rmtree(old, ignore_errors=True)
+        self.close()
+        old = self._folder.with_suffix(".old")
+        shutil.rmtree(old, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            self._folder.rename(old)
+        shutil.rmtree(old, ignore_errors=True)
 
     def close(self) -> None:
-        with self._lock:
-            shard, self._shard = self._shard, None
-            if shard is not None:
-                shard.close()
+        shard, self._shard = self._shard, None
+        if shard is not None:
+            shard.close()
 
     @contextmanager
     def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
-        with self._lock:
-            if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
-                raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
-            try:
-                if self._shard is None:
-                    self._shard = self._load()
-                yield self._shard
-            except (KeyboardInterrupt, SystemExit, GeneratorExit):
-                raise
-            except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
-                raise UnavailableError(
-                    f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
-                ) from error
+        if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
+            raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
+        try:
+            if self._shard is None:
+                self._shard = self._load()
+            yield self._shard
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
+            raise UnavailableError(
+                f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
+            ) from error
 
     def _load(self) -> edge.EdgeShard:
         if not self._folder.exists():

@@ -1,4 +1,4 @@
-"""Measure how much labelled evidence reaches the context, beside plain baselines."""
+"""Measure how much labelled evidence reaches the context and in how many tokens, beside plain baselines."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="files or folders of LoCoMo, REALTALK, BEAM, LongMemEval or labelled JSON Lines; or one saved run",
     )
     add = parser.add_argument_group("what to ask").add_argument
-    add("--budgets", type=_budgets, default=(2000, 8000), metavar="N,N", help="token budgets (default: 2000,8000)")
-    add("--in-session", action="store_true", help="ask inside the last session, not in a new one")
+    add("--budgets", type=_budgets, default=(2000, 8000), metavar="N,N", help="token ceilings (default: 2000,8000)")
+    add("--in-session", action="store_true", help="ask inside the last session, unless a question names its own")
     add("--cases", type=_positive, metavar="N", help="take the first N histories only")
     add("--questions", type=_positive, metavar="N", help="take a sample of N questions from each history")
     add("--plant", action="store_true", help="plant facts in the history and ask about those; works on any chat file")
@@ -47,7 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--without", type=_names, action="extend", default=[], metavar="STAGE", help="switch stages off throughout")
     add("--ablate", action="store_true", help="also run once without each stage")
-    add("--effort", choices=["fast", "thorough"], default="fast", help="thorough adds a cross-encoder (default: fast)")
+    add(
+        "--effort",
+        choices=["fast", "thorough"],
+        default="fast",
+        help="thorough searches deeply and fills the budget (default: fast)",
+    )
     add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
     add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
     add("--fresh", action="store_true", help="build the cached indexes again")
@@ -58,10 +63,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="save a self-contained report with plots")
     add("--svg", type=Path, metavar="FILE", help="save the plot of recall against budget")
 
-    add = parser.add_argument_group("checks", f"A failed check exits with status {CHECK_FAILED}.").add_argument
+    add = parser.add_argument_group(
+        "checks", f"A failed check exits with status {CHECK_FAILED}, as does forbidden text in a context."
+    ).add_argument
     add("--compare", type=Path, metavar="FILE", help="a saved run that this one must not fall behind")
     add("--tolerance", type=_share, default=0.01, metavar="X", help="the fall in recall to allow (default: 0.01)")
     add("--at-least", type=_share, default=0.0, metavar="X", help="the recall that every budget must reach")
+    add("--tokens-at-most", type=_positive, metavar="N", help="the mean tokens that no budget may use more than")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -86,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
             show_json(document)
         else:
             print_report(report, comparison)
-    failures = _failures(report, comparison, args.at_least)
+    failures = _failures(report, comparison, args.at_least, args.tokens_at_most)
     for failure in failures:
         print(f"Check failed: {printable(failure)}", file=sys.stderr)
     return CHECK_FAILED if failures else 0
@@ -149,7 +157,7 @@ def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[st
     return tuple(name for name in known if name in names)
 
 
-def _failures(report: Report, comparison: Comparison | None, floor: float) -> list[str]:
+def _failures(report: Report, comparison: Comparison | None, floor: float, ceiling: int | None) -> list[str]:
     from longthread.evals.results import PRODUCT
 
     failures = [
@@ -157,11 +165,15 @@ def _failures(report: Report, comparison: Comparison | None, floor: float) -> li
         for one in report.summaries
         if one.over_budget
     ]
-    failures += [
-        f"recall at {one.budget} tokens is {one.recall.mean:.3f}, below {floor:g}"
-        for one in report.of(PRODUCT)
-        if one.recall.mean < floor
-    ]
+    if floor and not report.has_recall:
+        failures.append("no question has evidence, so there is no recall to hold against --at-least")
+    for one in report.of(PRODUCT):
+        if one.recall and one.recall.mean < floor:
+            failures.append(f"recall at {one.budget} tokens is {one.recall.mean:.3f}, below {floor:g}")
+        if ceiling and one.mean_tokens > ceiling:
+            failures.append(f"contexts at {one.budget} tokens use {one.mean_tokens:.1f} on average, above {ceiling}")
+        if (rate := one.forbidden) and rate.mean:
+            failures.append(f"{rate.mean * rate.n:.0f} of {rate.n} contexts at {one.budget} tokens hold forbidden text")
     return failures + [
         f"recall at {one.budget} tokens fell from {one.before:.3f} to {one.after:.3f}"
         for one in (comparison.changes if comparison else ())

@@ -1,5 +1,6 @@
 """Plain retrieval to measure against: the same chunks, analyser and vectors, and the whole budget spent on text."""
 
+import bisect
 import functools
 import math
 from collections import Counter, defaultdict
@@ -52,17 +53,18 @@ class Baselines:
         for name in names:
             self.rank(name, "warm up")
 
-    def rank(self, name: Baseline, query: str) -> Ranking:
-        """Chunk numbers, best first."""
-        if name == "recent":
-            return np.arange(len(self._chunks))[::-1]
+    def rank(self, name: Baseline, query: str, seen: float = math.inf) -> Ranking:
+        """Chunk numbers, best first, from the first `seen` messages."""
+        count = bisect.bisect_left(self._chunks, seen, key=lambda chunk: chunk.line)
+        if name == "recent" or not count:
+            return np.arange(count)[::-1]
         if name == "bm25":
-            scores = self._bm25(query)
+            scores = self._bm25(query)[:count]
             return _best_first(scores)[: np.count_nonzero(scores)]
         if name == "dense":
-            return _best_first(self._vectors @ self._embedder.embed([query], query=True)[0])
-        fused = np.zeros(len(self._chunks))
-        for ranking in (self.rank("bm25", query), self.rank("dense", query)):
+            return _best_first(self._vectors[:count] @ self._embedder.embed([query], query=True)[0])
+        fused = np.zeros(count)
+        for ranking in (self.rank("bm25", query, seen), self.rank("dense", query, seen)):
             fused[ranking] += 1 / (_FUSION_OFFSET + 1 + np.arange(len(ranking)))
         return _best_first(fused)
 

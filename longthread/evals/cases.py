@@ -29,12 +29,18 @@ class Line:
 class Question:
     text: str
     evidence: tuple[str, ...]
-    """The ids of the messages that a context must hold."""
+    """The ids of the messages that a context must hold. Empty if the input needs nothing."""
     category: str = "general"
     answer: str | None = None
     now: datetime | None = None
     outdated: tuple[str, ...] = ()
     """The ids of messages that state a value since replaced."""
+    forbidden: tuple[str, ...] = ()
+    """Texts that a context must not hold."""
+    session: str | None = None
+    """The live session in which it is asked."""
+    after: int | None = None
+    """It is asked when only so many messages have been said. Default: all of them."""
 
     @property
     def corrections(self) -> tuple[str, ...]:
@@ -52,6 +58,10 @@ class Case:
     def now(self) -> datetime:
         """When a question with no time of its own is asked: a day after the last message."""
         return max(line.created_at for line in self.lines) + timedelta(days=1)
+
+    def seen_by(self, question: Question) -> int:
+        """How many messages, from the first, are in the history when the question is asked."""
+        return len(self.lines) if question.after is None else question.after
 
 
 def answerable(name: str, lines: Iterable[Line], questions: Iterable[Question]) -> Case:

@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 
 from longthread.errors import InvalidInputError
-from longthread.evals.results import PRODUCT, Estimate, Report
-from longthread.evals.summaries import bootstrap
+from longthread.evals.results import PRODUCT, Estimate, Report, Trial
+from longthread.evals.summaries import bootstrap, paired, summarise
 from longthread.records.base import Record, parse
 
 _SIGNATURE = b'"longthread-eval-'
@@ -13,12 +14,16 @@ _ROUNDING = 1e-9
 
 
 class Change(Record):
-    """Longthread's recall under one budget, over the questions that both runs asked."""
+    """Longthread under one budget, over the questions that both runs asked."""
 
     budget: int
-    before: float
-    after: float
-    difference: Estimate
+    questions: int
+    tokens_before: float
+    tokens_after: float
+    before: float | None
+    """Recall. None if none of the questions has evidence."""
+    after: float | None
+    difference: Estimate | None
     better: int
     worse: int
     regressed: bool
@@ -47,6 +52,8 @@ def load_report(path: Path) -> Report:
         report = parse(Report, data)
         if any(not report.under(budget) for budget in report.setup.budgets):
             raise ValueError("a budget has no results")
+        if not report.summaries[0].questions:  # saved when tokens were not yet broken down
+            report = _summarised_again(report)
     except OSError as error:
         raise InvalidInputError(f"{path}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -54,23 +61,24 @@ def load_report(path: Path) -> Report:
     return report
 
 
+def _summarised_again(report: Report) -> Report:
+    try:
+        summaries = summarise(report.questions, report.trials)
+    except KeyError:
+        summaries = ()
+    if len(summaries) != len(report.summaries):
+        raise ValueError("its trials do not match its questions and summaries")
+    return report.model_copy(update={"summaries": summaries})
+
+
 def compare(before: Report, after: Report, tolerance: float) -> Comparison:
     """A budget has regressed if its mean recall fell by more than `tolerance`."""
-    old, new = _recalls(before), _recalls(after)
-    changes = []
-    for budget in after.setup.budgets:
-        if pairs := [(old[key], new[key]) for key in new if key in old and key[0] == budget]:
-            difference = bootstrap([now - then for then, now in pairs])
-            change = Change(
-                budget=budget,
-                before=sum(then for then, _ in pairs) / len(pairs),
-                after=sum(now for _, now in pairs) / len(pairs),
-                difference=difference,
-                better=sum(now > then for then, now in pairs),
-                worse=sum(now < then for then, now in pairs),
-                regressed=difference.mean < -tolerance - _ROUNDING,
-            )
-            changes.append(change)
+    old, new = _trials(before), _trials(after)
+    changes = [
+        _change(budget, pairs, tolerance)
+        for budget in after.setup.budgets
+        if (pairs := [(old[key], new[key]) for key in new if key in old and key[0] == budget])
+    ]
     if not changes:
         raise InvalidInputError(
             "The two runs share no question under the same budget. Run both with the same files, --budgets and --seed."
@@ -80,10 +88,29 @@ def compare(before: Report, after: Report, tolerance: float) -> Comparison:
         for name in ("without", "effort", "in_session", "pipeline_llm")
         if getattr(before.setup, name) != getattr(after.setup, name)
     ]
+    if (before.embedding_model, before.remote_embedding) != (after.embedding_model, after.remote_embedding):
+        notices.append("The runs differ in their embedder.")
     if unpaired := len(old.keys() ^ new.keys()):
         notices.append(f"{unpaired} results are in only one of the runs, and were left out.")
     return Comparison(tolerance=tolerance, changes=tuple(changes), notices=tuple(notices))
 
 
-def _recalls(report: Report) -> dict[tuple[int, str], float]:
-    return {(trial.budget, trial.question): trial.recall for trial in report.trials if trial.method == PRODUCT}
+def _trials(report: Report) -> dict[tuple[int, str], Trial]:
+    return {(trial.budget, trial.question): trial for trial in report.trials if trial.method == PRODUCT}
+
+
+def _change(budget: int, pairs: list[tuple[Trial, Trial]], tolerance: float) -> Change:
+    recalls = paired((then.recall, now.recall) for then, now in pairs)
+    difference = bootstrap([now - then for then, now in recalls]) if recalls else None
+    return Change(
+        budget=budget,
+        questions=len(pairs),
+        tokens_before=fmean(then.tokens for then, _ in pairs),
+        tokens_after=fmean(now.tokens for _, now in pairs),
+        before=fmean(then for then, _ in recalls) if recalls else None,
+        after=fmean(now for _, now in recalls) if recalls else None,
+        difference=difference,
+        better=sum(now > then for then, now in recalls),
+        worse=sum(now < then for then, now in recalls),
+        regressed=difference is not None and difference.mean < -tolerance - _ROUNDING,
+    )

@@ -72,11 +72,12 @@ def _is_json_lines(first_row: str, *, more: bool) -> bool:
     except (ValueError, RecursionError):
         # The opening of an indented document, or else a damaged first line.
         return more and first_row.rstrip().endswith("}")
-    if keys & {"role", "question", "evidence"} and "haystack_sessions" not in keys:
+    if keys & {"role", "question", "input", "evidence"} and "haystack_sessions" not in keys:
         return True
     if more:
         raise UnknownFormatError(
-            'line 1: expected an object with "role" (a message) or "question". For another chat format, add --plant.'
+            'line 1: expected an object with "role" (a message), "question" or "input". '
+            "For another chat format, add --plant."
         )
     return False
 

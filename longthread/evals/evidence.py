@@ -6,6 +6,7 @@ phrase of its own is known by all its phrases, and a shorter one by its whole wo
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -25,6 +26,17 @@ Phrase = tuple[str, ...]
 def context_text(messages: Iterable[Mapping[str, Any]]) -> str:
     """All that a model would read in these chat messages."""
     return "\n".join(map(text_of, messages))
+
+
+def forbidden_shown(question: Question, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
+    """The question's forbidden texts that a context holds. Its last message, the input itself, does not count."""
+    shown = [_squeezed(text_of(message)) for message in messages[:-1]]
+    return tuple(text for text in question.forbidden if any(_squeezed(text) in one for one in shown))
+
+
+def _squeezed(text: str) -> str:
+    """Without case, white space, or the difference between full-width and ordinary letters and digits."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _split(text: str) -> list[str]:

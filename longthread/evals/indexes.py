@@ -3,14 +3,15 @@
 import hashlib
 import itertools
 import shutil
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from longthread.errors import ConfigurationError, InvalidInputError, UnavailableError
-from longthread.evals.cases import Case
+from longthread.evals.cases import Case, Question
 from longthread.facade.longthread import Longthread
 from longthread.language.embedding import Embedder
 from longthread.records.base import to_json
@@ -60,6 +61,37 @@ def indexed(
         lock.release()
 
 
+def played(
+    case: Case, settings: Settings, embedder: Embedder, progress: Progress, *, fresh: bool = False
+) -> Generator[tuple[Longthread, Question], None, None]:
+    """Each question, with a Longthread that holds just the messages it may see until the next is taken.
+
+    A history that grows between questions cannot use a cached index, but its vectors are cached all the same.
+    """
+    if all(case.seen_by(question) == len(case.lines) for question in case.questions):
+        with indexed(case, settings, embedder, progress, fresh=fresh) as memory:
+            yield from ((memory, question) for question in case.questions)
+        return
+    with (
+        tempfile.TemporaryDirectory(prefix="longthread-eval-") as folder,
+        Longthread(settings=apart(settings, Path(folder)), embedder=embedder) as memory,
+    ):
+        stored = 0
+        for seen, questions in itertools.groupby(sorted(case.questions, key=case.seen_by), case.seen_by):
+            # The first step is the long one. A bar for each later step would only flicker.
+            _fill(memory, Case(case.name, case.lines[:seen]), (lambda *_: None) if stored else progress, stored)
+            stored = seen
+            yield from ((memory, question) for question in questions)
+
+
+def for_endpoint(settings: Settings) -> Settings:
+    """Settings with a cache of its own for a remote embedder, whose vectors the model's name does not identify."""
+    if settings.embedding_base_url is None:
+        return settings
+    digest = hashlib.sha256(settings.embedding_base_url.rstrip("/").encode()).hexdigest()[:16]
+    return settings.model_copy(update={"cache_dir": settings.cache_dir / "eval" / "endpoints" / digest})
+
+
 def apart(settings: Settings, folder: Path) -> Settings:
     """Settings that keep everything in `folder`, away from the user's own data and servers."""
     return settings.model_copy(update={"data_dir": folder, "database_url": None, "qdrant_url": None})
@@ -79,11 +111,11 @@ def _acquire(lock: FileLock, waiting: Callable[[], None]) -> None:
         lock.acquire()
 
 
-def _fill(memory: Longthread, case: Case, progress: Progress) -> None:
+def _fill(memory: Longthread, case: Case, progress: Progress, stored: int = 0) -> None:
     """Messages have ids and jobs are durable, so an interrupted run is taken up where it stopped."""
     label, total = f"Indexing {case.name}", len(case.lines)
     if memory.status(USER).messages < total:
-        for session, group in itertools.groupby(case.lines, lambda line: line.session):
+        for session, group in itertools.groupby(case.lines[stored:], lambda line: line.session):
             messages = [line.message() for line in group]
             try:
                 for start in range(0, len(messages), _BATCH):

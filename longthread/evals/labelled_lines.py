@@ -1,7 +1,8 @@
 """The JSON Lines format for a history and questions of one's own. docs/harness.md describes it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from longthread.records.base import Identifier, Moment, Record, parse, storable
 from longthread.records.messages import Message, text_of
 
 _UNDATED_START = datetime(2024, 1, 1, tzinfo=UTC)
+_PAUSE = timedelta(minutes=1)
 
 
 class _Place(Record):
@@ -22,9 +24,13 @@ class _Place(Record):
 
 class _QuestionLine(Record):
     case: Identifier | None = None
-    question: str = Field(min_length=1)
-    evidence: list[Identifier] = Field(min_length=1)
+    session: Identifier | None = None
+    question: str = Field("", min_length=1)
+    input: str = Field("", min_length=1)
+    """In place of `question`, for one that is asked where it stands."""
+    evidence: list[Identifier]
     outdated: tuple[Identifier, ...] = ()
+    forbidden: list[str] = []
     category: Identifier = "general"
     answer: str | int | float | None = None
     now: Moment | None = None
@@ -49,17 +55,18 @@ def line_of(message: Message, line_id: str, session: str, previous: Line | None)
 
 def read_labelled_lines(default_name: str, rows: Iterable[tuple[int, Any]]) -> list[Case]:
     """`rows` pairs each parsed line with its number, which any error names."""
-    drafts: dict[str, _Draft] = {}
+    drafts: dict[str, _Draft] = defaultdict(_Draft)
     for number, row in rows:
         try:
-            if not isinstance(row, dict) or not ("question" in row or "role" in row):
-                raise InvalidInputError('expected an object with "role" (a message) or "question"')
-            place = parse(_Place, {key: row[key] for key in ("case", "session") if key in row})
-            draft = drafts.setdefault(place.case or default_name, _Draft())
+            if not isinstance(row, dict) or not row.keys() & {"role", "question", "input"}:
+                raise InvalidInputError('expected an object with "role" (a message), "question" or "input"')
             if "role" in row:
-                _add_message(draft, place.session, row)
+                place = parse(_Place, {key: row[key] for key in ("case", "session") if key in row})
+                _add_message(drafts[place.case or default_name], place.session, row)
             else:
-                draft.questions[number] = _question(parse(_QuestionLine, row))
+                asked = parse(_QuestionLine, row)
+                draft = drafts[asked.case or default_name]
+                draft.questions[number] = _question(asked, len(draft.lines))
         except InvalidInputError as error:
             raise InvalidInputError(f"line {number}: {error}") from None
     return [_finish(name, draft) for name, draft in drafts.items()]
@@ -73,24 +80,47 @@ def _add_message(draft: _Draft, session: str, row: dict[str, Any]) -> None:
     draft.lines[line_id] = line_of(message, line_id, session, next(reversed(draft.lines.values()), None))
 
 
-def _question(row: _QuestionLine) -> Question:
-    if set(row.evidence) <= set(row.outdated):
+def _question(row: _QuestionLine, messages_before: int) -> Question:
+    if row.question and row.input:
+        raise InvalidInputError('give "question" (it sees the whole history) or "input" (the messages above), not both')
+    if row.outdated and set(row.evidence) <= set(row.outdated):
         raise InvalidInputError("evidence: must name a message that is not outdated, namely the correction")
+    if not all(text.strip() for text in row.forbidden):
+        raise InvalidInputError("forbidden: a blank text would be found in every context")
     return Question(
-        text=storable(row.question),
+        text=storable(row.question or row.input),
         evidence=tuple(dict.fromkeys(row.evidence)),
         category=row.category,
         answer=None if row.answer is None else storable(str(row.answer)),
         now=row.now,
         outdated=tuple(dict.fromkeys(row.outdated)),
+        forbidden=tuple(dict.fromkeys(map(storable, row.forbidden))),
+        session=row.session,
+        after=messages_before if row.input else None,
     )
 
 
 def _finish(name: str, draft: _Draft) -> Case:
+    lines, positions = tuple(draft.lines.values()), {label: at for at, label in enumerate(draft.lines)}
     for number, question in draft.questions.items():
         for label in (*question.evidence, *question.outdated):
             if label not in draft.lines:
                 raise InvalidInputError(f"line {number}: case {name!r} has no message with the id {label!r}")
             if not draft.lines[label].text.strip():
                 raise InvalidInputError(f"line {number}: message {label!r} has no text, so it cannot be evidence")
-    return Case(name, tuple(draft.lines.values()), tuple(draft.questions.values()))
+            if question.after is not None and positions[label] >= question.after:
+                raise InvalidInputError(
+                    f"line {number}: message {label!r} comes after this input, which sees only the messages above it. "
+                    'Move the line down, or write "question" for "input".'
+                )
+        if not lines:
+            raise InvalidInputError(f"line {number}: case {name!r} has no messages. Put them in the same file.")
+    return Case(name, lines, tuple(_timed(question, lines) for question in draft.questions.values()))
+
+
+def _timed(question: Question, lines: tuple[Line, ...]) -> Question:
+    if question.after is None or question.now:
+        return question
+    return replace(
+        question, now=lines[question.after - 1].created_at + _PAUSE if question.after else lines[0].created_at
+    )

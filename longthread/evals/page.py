@@ -34,23 +34,27 @@ td.figure { white-space: nowrap }
 <h1>Longthread evaluation</h1>"""
 _MEASURE = (
     "Evidence recall is the share of the labelled messages that a context holds word for word. "
-    "It is not answer accuracy. Bars and brackets are 95% confidence intervals."
+    "It is not answer accuracy. Tokens are the mean used: the budget is a ceiling. "
+    "Bars and brackets are 95% confidence intervals."
 )
 
 
 def html_page(report: Report, comparison: Comparison | None = None) -> str:
-    figures = [plots.recall_by_budget(report), *(plots.recall_by_age(report, one) for one in report.setup.budgets)]
     results = [*([tables.changes(comparison)] if comparison else []), *tables.overview(report)]
     misses = tables.worst_misses(report)
     parts = [
         _HEAD,
         *map(_paragraph, [tables.headline(report), _MEASURE, *(f"Notice: {one}" for one in report.notices)]),
-        _chapter("Plots", figures),
+        _chapter("Plots", _figures(report)) if report.has_recall else "",
         _chapter("Results", map(_table, results)),
         _chapter("Breakdowns", map(_table, tables.breakdowns(report, full=True))),
         _chapter("Misses", [_table(misses)]) if misses.rows else "",
     ]
     return "\n".join([*parts, "</html>\n"])
+
+
+def _figures(report: Report) -> list[str]:
+    return [plots.recall_by_budget(report), *(plots.recall_by_age(report, one) for one in report.setup.budgets)]
 
 
 def _chapter(title: str, blocks: Iterable[str]) -> str:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from longthread.evals.results import PRODUCT, Estimate, Report
+from longthread.evals.results import PRODUCT, Report, Slice
 from longthread.evals.tables import is_ablation
 
-_WIDTH, _HEIGHT = 640, 400
+_WIDTH, _HEIGHT = 640, 420
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 620, 72, 348
 _INSET = 44
 # Colours that readers with a colour deficiency can tell apart, and a dash pattern for those who print.
@@ -24,19 +24,19 @@ _STYLE = (
     ".plot rect{fill:var(--paper,#fff)}.plot text{fill:var(--ink,#1f2328)}.plot .rule{stroke:var(--rule,#e1e4e8)}"
 )
 
-Series = Mapping[str, Sequence[Estimate]]
+Series = Mapping[str, Sequence[Slice]]
 
 
 def recall_by_budget(report: Report) -> str:
     budgets = [summary.budget for summary in report.of(PRODUCT)]
-    series = {name: [one.recall for one in report.of(name)] for name in report.methods if not is_ablation(name)}
+    series = {name: report.of(name) for name in report.methods if not is_ablation(name)}
     ticks = {f"{budget:,}": math.log(budget) for budget in budgets}
     return _plot("Evidence recall against budget", "Budget in tokens (log scale)", ticks, series)
 
 
 def recall_by_age(report: Report, budget: int) -> str:
     summaries = [summary for summary in report.under(budget) if not is_ablation(summary.method)]
-    series = {summary.method: [part.recall for part in summary.by_age.values()] for summary in summaries}
+    series = {summary.method: list(summary.by_age.values()) for summary in summaries}
     ticks = {label: float(number) for number, label in enumerate(summaries[0].by_age)}
     return _plot(f"Evidence recall against age, at {budget:,} tokens", "Age of the oldest evidence", ticks, series)
 
@@ -52,28 +52,35 @@ def _plot(title: str, axis: str, ticks: Mapping[str, float], series: Series) -> 
         f'<text x="12" y="24" font-size="15" font-weight="600">{escape(title)}</text>',
         _label((_LEFT + _RIGHT) / 2, _HEIGHT - 8, axis),
         *(_label(x, _BOTTOM + 20, label) for x, label in zip(xs, ticks, strict=True)),
+        *(_label(x, _BOTTOM + 38, f"used {one.mean_tokens:,.0f}") for x, one in zip(xs, series[PRODUCT], strict=True)),
     ]
     for level in (0, 0.2, 0.4, 0.6, 0.8, 1):
         parts.append(f'<path class="rule" d="M{_LEFT} {_y(level):.1f}H{_RIGHT}"/>')
         parts.append(_label(_LEFT - 8, _y(level) + 4, f"{level:.1f}", "end"))
     for number, name in reversed(list(enumerate(series))):  # the first is drawn on top
-        parts += _curve(name, _LEFT + 116 * number, list(zip(xs, series[name], strict=True)))
+        parts += _curve(name, _LEFT + 116 * number, xs, series[name])
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _curve(name: str, legend_x: float, points: Sequence[tuple[float, Estimate]]) -> Iterator[str]:
+def _curve(name: str, legend_x: float, xs: Sequence[float], slices: Sequence[Slice]) -> Iterator[str]:
+    points = [(x, one.recall, one.mean_tokens) for x, one in zip(xs, slices, strict=True) if one.recall]
+    if not points:
+        return
     colour, dashes = _LOOKS.get(name, _LOOKS["recent"])
-    path = "L".join(f"{x:.1f} {_y(point.mean):.1f}" for x, point in points)
+    path = "L".join(f"{x:.1f} {_y(point.mean):.1f}" for x, point, _ in points)
     yield (
         f'<path d="M{legend_x} 48h26M{path}" fill="none" stroke="{colour}" stroke-dasharray="{dashes}" '
         f'stroke-width="{3 if name == PRODUCT else 2}" stroke-linejoin="round"/>'
     )
     yield _label(legend_x + 32, 52, name, "start")
-    for x, point in points:
+    for x, point, tokens in points:
         if name == PRODUCT:
             low, high = f"{_y(point.low):.1f}", f"{_y(point.high):.1f}"
             yield f'<path d="M{x - 4:.1f} {low}h8m-4 0V{high}m-4 0h8" fill="none" stroke="{colour}"/>'
-        hint = escape(f"{name}: {point.mean:.3f} ({point.low:.3f} to {point.high:.3f}), {point.n} questions")
+        hint = escape(
+            f"{name}: {point.mean:.3f} ({point.low:.3f} to {point.high:.3f}) "
+            f"in {tokens:,.0f} tokens, {point.n} questions"
+        )
         yield f'<circle cx="{x:.1f}" cy="{_y(point.mean):.1f}" r="4" fill="{colour}"><title>{hint}</title></circle>'
 
 

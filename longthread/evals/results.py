@@ -36,10 +36,12 @@ class Asked(Record):
     case: str
     text: str
     category: str
-    age_days: float
-    """From its oldest evidence to the moment of asking."""
-    depth_tokens: int
-    """The history from its oldest evidence to the end."""
+    age_days: float | None
+    """From its oldest evidence to the moment of asking. None if it has no evidence."""
+    depth_tokens: int | None
+    """The history from its oldest evidence to the question."""
+    session: str | None = None
+    """The live session, if the question names one."""
 
 
 class Miss(Record):
@@ -60,11 +62,16 @@ class Trial(Record):
     """The key of the question."""
     method: str
     budget: int
-    recall: float = Field(ge=0, le=1)
+    recall: float | None = Field(ge=0, le=1)
+    """None if the question has no evidence."""
     tokens: int
     milliseconds: float
     outdated_alone: bool | None = None
     """An outdated value was shown without its correction. None if the question has none."""
+    empty_recall: bool | None = None
+    """The context had no recall section."""
+    forbidden: tuple[str, ...] | None = None
+    """The forbidden texts that were shown. None if the question forbids none."""
     misses: tuple[Miss, ...] = ()
     answer: str | None = None
     correct: bool | None = None
@@ -80,9 +87,20 @@ class Estimate(Record):
 
 
 class Slice(Record):
-    recall: Estimate
-    complete: Estimate
-    """The share of questions with all their evidence."""
+    questions: int = 0
+    mean_tokens: float = 0
+    """Of all the questions, with evidence or without."""
+    recall: Estimate | None
+    """Of the questions with evidence. None if there are none."""
+    complete: Estimate | None
+    """The share of those with all their evidence."""
+
+
+class NoEvidence(Record):
+    """What was spent on the inputs that need nothing."""
+
+    mean_tokens: float
+    empty_recall: Estimate
 
 
 class Summary(Slice):
@@ -91,7 +109,9 @@ class Summary(Slice):
     method: str
     budget: int
     outdated_alone: Estimate | None
-    mean_tokens: float
+    no_evidence: NoEvidence | None = None
+    forbidden: Estimate | None = None
+    """Of the questions that forbid some text, the share whose context held any of it."""
     over_budget: int
     p50_ms: float
     p95_ms: float
@@ -110,6 +130,7 @@ class Report(Record):
     format: Literal["longthread-eval-1"] = "longthread-eval-1"
     setup: Setup
     embedding_model: str
+    remote_embedding: bool = False
     encoding: str
     llm_model: str | None = None
     notices: tuple[str, ...] = ()
@@ -120,6 +141,11 @@ class Report(Record):
     @property
     def methods(self) -> list[str]:
         return list(dict.fromkeys(summary.method for summary in self.summaries))
+
+    @property
+    def has_recall(self) -> bool:
+        """Whether any question has evidence."""
+        return self.summaries[0].recall is not None
 
     def under(self, budget: int) -> list[Summary]:
         """Longthread first."""

@@ -5,25 +5,25 @@ import itertools
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
-from typing import get_args
+from typing import Any, get_args
 
 from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.answering import answer_and_judge
 from longthread.evals.baselines import Baselines
 from longthread.evals.cases import Case, Question
 from longthread.evals.embedding_cache import CachedEmbedder
-from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.evals.indexes import USER, Progress, indexed, unusable_cache
+from longthread.evals.evidence import EvidenceJudge, context_text, forbidden_shown
+from longthread.evals.indexes import USER, Progress, for_endpoint, played, unusable_cache
 from longthread.evals.misses import cause_of_miss
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
 from longthread.evals.summaries import summarise
 from longthread.facade.longthread import Longthread
-from longthread.language.embedding import Embedder, LocalEmbedder
+from longthread.language.embedding import Embedder, open_embedder
 from longthread.language.llm import Llm, connect_llm
 from longthread.language.tokens import TokenCounter, token_counter
 from longthread.records.base import storable, to_json
@@ -48,9 +48,20 @@ class _Run:
     labels: Counter[str] = field(default_factory=Counter)
 
     def key(self, case: Case, question: Question) -> str:
-        label = to_json([case.name, question.text, question.evidence, question.now])
+        place = [question.session] if question.session else []
+        label = to_json([case.name, question.text, question.evidence, question.now, *place])
         self.labels[label] += 1  # data sets repeat some questions
         return hashlib.sha256(f"{label}{self.labels[label]}".encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class _Built:
+    """A context from any method, and what it cost."""
+
+    messages: Sequence[Mapping[str, Any]]
+    tokens: int
+    seconds: float
+    empty_recall: bool
 
 
 def evaluate(
@@ -65,27 +76,32 @@ def evaluate(
     uses_llm = setup.answer or setup.pipeline_llm
     if uses_llm and not (settings.llm_base_url and settings.llm_model):
         raise ConfigurationError("--answer and --pipeline-llm need LONGTHREAD_LLM_BASE_URL and LONGTHREAD_LLM_MODEL.")
+    cases = [case for case in cases if case.questions]
+    if not cases:
+        raise InvalidInputError("No question was found. To measure a history without labels, add --plant.")
+    settings = for_endpoint(settings)
     pipeline = settings if setup.pipeline_llm else settings.model_copy(update={"llm_base_url": None, "llm_model": None})
+    embedder = _cached(embedder, settings)
+    # With a cached index, an embedder that is down would otherwise go on to measure keyword search alone.
+    embedder.embed(["ready"], query=True)
     llm = connect_llm(settings) if setup.answer else None
-    run = _Run(setup, _cached(embedder, settings), token_counter(settings.encoding), llm)
+    run = _Run(setup, embedder, token_counter(settings.encoding), llm)
     questions: list[Asked] = []
     trials: list[Trial] = []
     with closing(llm) if llm else nullcontext():
-        for case in (case for case in cases if case.questions):
-            with indexed(case, pipeline, run.embedder, progress, fresh=fresh) as memory:
-                progress(f"Asking {case.name}", 0, len(case.questions))
-                examination = _Examination(run, case, memory)
-                for done, question in enumerate(case.questions, start=1):
+        for case in cases:
+            examination = None
+            with closing(played(case, pipeline, embedder, progress, fresh=fresh)) as steps:
+                for done, (memory, question) in enumerate(steps):
+                    progress(f"Asking {case.name}", done, len(case.questions))
+                    examination = examination or _Examination(run, case, memory)
                     questions.append(asked := examination.describe(question))
                     trials += examination.trials(question, asked.key)
-                    progress(f"Asking {case.name}", done, len(case.questions))
-    if not trials:
-        raise InvalidInputError(
-            "No question with evidence was found. To measure a history without labels, add --plant."
-        )
+            progress(f"Asking {case.name}", len(case.questions), len(case.questions))
     return Report(
         setup=setup,
-        embedding_model=run.embedder.name,
+        embedding_model=embedder.name,
+        remote_embedding=settings.embedding_base_url is not None,
         encoding=settings.encoding,
         llm_model=settings.llm_model if uses_llm else None,
         notices=tuple(f"{text} ({count}×)" for text, count in run.notices.most_common(_MOST_NOTICES)),
@@ -97,9 +113,7 @@ def evaluate(
 
 def _cached(embedder: Embedder | None, settings: Settings) -> Embedder:
     try:
-        return CachedEmbedder(
-            embedder or LocalEmbedder(settings.embedding_model, settings.cache_dir), settings.cache_dir
-        )
+        return CachedEmbedder(embedder or open_embedder(settings), settings.cache_dir)
     except (OSError, sqlite3.Error) as error:
         raise unusable_cache(settings, error) from None
 
@@ -112,21 +126,26 @@ class _Examination:
         self._now = case.now
         self._judge = EvidenceJudge(case)
         self._lines = {line.id: line for line in case.lines}
-        sizes = itertools.accumulate(run.counter.count(line.text) for line in reversed(case.lines))
-        self._depths = dict(zip(reversed(self._lines), sizes, strict=True))
+        self._offsets = [0, *itertools.accumulate(run.counter.count(line.text) for line in case.lines)]
+        self._starts = dict(zip(self._lines, self._offsets, strict=False))
         self._baselines = Baselines(case, run.embedder, run.counter)
         self._baselines.prepare(run.setup.baselines)
         self._context(case.questions[0], max(run.setup.budgets))  # loads the models, which is not latency
 
     def describe(self, question: Question) -> Asked:
-        said = min(self._lines[label].created_at for label in question.evidence)
+        age = depth = None
+        if question.evidence:
+            said = min(self._lines[label].created_at for label in question.evidence)
+            age = round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2)
+            depth = self._offsets[self._case.seen_by(question)] - min(self._starts[one] for one in question.evidence)
         return Asked(
             key=self._run.key(self._case, question),
             case=storable(self._case.name),
             text=storable(question.text),
             category=storable(question.category),
-            age_days=round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2),
-            depth_tokens=max(self._depths[label] for label in question.evidence),
+            age_days=age,
+            depth_tokens=depth,
+            session=question.session,
         )
 
     def trials(self, question: Question, key: str) -> Iterator[Trial]:
@@ -135,29 +154,30 @@ class _Examination:
             started = time.perf_counter()
             context = self._context(question, budget, stage)
             seconds = time.perf_counter() - started
-            shares = self._shares(question, context_text(context.messages))
             tokens = self._run.counter.messages(context.messages)
-            trial = _trial(key, f"without {stage}" if stage else PRODUCT, budget, question, shares, tokens, seconds)
+            built = _Built(context.messages, tokens, seconds, empty_recall=not context.sections.get("recall"))
+            shares = self._shares(question, built)
+            trial = _trial(key, f"without {stage}" if stage else PRODUCT, budget, question, shares, built)
             yield trial if stage else self._explained(trial, question, shares, context)
         for name in setup.baselines:
             started = time.perf_counter()
-            ranking = self._baselines.rank(name, question.text)
+            ranking = self._baselines.rank(name, question.text, self._case.seen_by(question))
             ranked_in = time.perf_counter() - started
             for budget in setup.budgets:
                 started = time.perf_counter()
                 messages, tokens = self._baselines.context(ranking, question.text, budget)
                 seconds = ranked_in + time.perf_counter() - started
-                yield _trial(
-                    key, name, budget, question, self._shares(question, context_text(messages)), tokens, seconds
-                )
+                built = _Built(messages, tokens, seconds, empty_recall=len(messages) == 1)
+                yield _trial(key, name, budget, question, self._shares(question, built), built)
 
     def _context(self, question: Question, budget: int, stage: str | None = None, *, trace: bool = False) -> Context:
-        setup = self._run.setup
+        setup, seen = self._run.setup, self._case.seen_by(question)
+        last_session = self._case.lines[seen - 1].session if setup.in_session and seen else None
         try:
             return self._memory.context(
                 USER,
                 question.text,
-                session_id=self._case.lines[-1].session if setup.in_session else None,
+                session_id=question.session or last_session,
                 budget=budget,
                 now=question.now or self._now,
                 effort=setup.effort,
@@ -168,8 +188,8 @@ class _Examination:
             problem = f"{self._case.name}: the question {question.text[:60]!r} alone exceeds {budget} tokens"
             raise InvalidInputError(f"{problem}. Raise --budgets.") from None
 
-    def _shares(self, question: Question, text: str) -> dict[str, float]:
-        return self._judge.shares((*question.evidence, *question.outdated), text)
+    def _shares(self, question: Question, built: _Built) -> dict[str, float]:
+        return self._judge.shares((*question.evidence, *question.outdated), context_text(built.messages))
 
     def _explained(self, trial: Trial, question: Question, shares: Mapping[str, float], context: Context) -> Trial:
         self._run.notices.update(context.notices)
@@ -201,9 +221,7 @@ class _Examination:
         return answer, correct
 
 
-def _trial(
-    key: str, method: str, budget: int, question: Question, shares: Mapping[str, float], tokens: int, seconds: float
-) -> Trial:
+def _trial(key: str, method: str, budget: int, question: Question, shares: Mapping[str, float], built: _Built) -> Trial:
     def shown(labels: Iterable[str]) -> bool:
         return any(shares[label] >= SHOWN for label in labels)
 
@@ -211,8 +229,10 @@ def _trial(
         question=key,
         method=method,
         budget=budget,
-        recall=fmean(shares[label] for label in question.evidence),
-        tokens=tokens,
-        milliseconds=round(seconds * 1000, 2),
+        recall=fmean(shares[label] for label in question.evidence) if question.evidence else None,
+        tokens=built.tokens,
+        milliseconds=round(built.seconds * 1000, 2),
+        empty_recall=built.empty_recall,
+        forbidden=forbidden_shown(question, built.messages) if question.forbidden else None,
         outdated_alone=shown(question.outdated) and not shown(question.corrections) if question.corrections else None,
     )

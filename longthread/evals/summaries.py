@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import get_args
 
 import numpy as np
 
 from longthread.evals.misses import Cause
-from longthread.evals.results import PRODUCT, Asked, Estimate, Slice, Summary, Trial
+from longthread.evals.results import PRODUCT, Asked, Estimate, NoEvidence, Slice, Summary, Trial
 
 # Each band's label, and the value that it stays below.
 AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
@@ -38,6 +39,11 @@ def proportion(values: Sequence[float]) -> Estimate:
     return Estimate(mean=mean, low=min(max(centre - reach, 0), mean), high=max(min(centre + reach, 1), mean), n=n)
 
 
+def paired(pairs: Iterable[tuple[float | None, float | None]]) -> list[tuple[float, float]]:
+    """Two recalls for each question that has evidence."""
+    return [(first, second) for first, second in pairs if first is not None and second is not None]
+
+
 def summarise(questions: Iterable[Asked], trials: Sequence[Trial]) -> tuple[Summary, ...]:
     """One summary for each method and budget, in the order of the trials."""
     asked = {question.key: question for question in questions}
@@ -48,14 +54,20 @@ def summarise(questions: Iterable[Asked], trials: Sequence[Trial]) -> tuple[Summ
     return tuple(_summary(group, asked, product) for group in groups.values())
 
 
-def _summary(trials: list[Trial], asked: Mapping[str, Asked], product: Mapping[tuple[str, int], float]) -> Summary:
+def _summary(
+    trials: list[Trial], asked: Mapping[str, Asked], product: Mapping[tuple[str, int], float | None]
+) -> Summary:
     method, budget, whole = trials[0].method, trials[0].budget, _slice(trials)
     p50, p95 = np.quantile([trial.milliseconds for trial in trials], [0.5, 0.95])
-    gaps = [trial.recall - product[trial.question, budget] for trial in trials]
+    gaps = [own - other for own, other in paired((trial.recall, product[trial.question, budget]) for trial in trials)]
     misses = [miss for trial in trials for miss in trial.misses]
-    losses = {cause: sum(m.loss for m in misses if m.cause == cause) / len(trials) for cause in get_args(Cause)}
+    losses = {
+        cause: sum(miss.loss for miss in misses if miss.cause == cause) / whole.recall.n
+        for cause in get_args(Cause)
+        if whole.recall
+    }
 
-    def sliced(label: Callable[[Asked], str], order: Iterable[str]) -> dict[str, Slice]:
+    def sliced(label: Callable[[Asked], str | None], order: Iterable[str]) -> dict[str, Slice]:
         groups = defaultdict(list)
         for trial in trials:
             groups[label(asked[trial.question])].append(trial)
@@ -64,14 +76,14 @@ def _summary(trials: list[Trial], asked: Mapping[str, Asked], product: Mapping[t
     return Summary(
         method=method,
         budget=budget,
-        recall=whole.recall,
-        complete=whole.complete,
+        **dict(whole),
         outdated_alone=_rate(trial.outdated_alone for trial in trials),
-        mean_tokens=sum(trial.tokens for trial in trials) / len(trials),
+        no_evidence=_no_evidence([trial for trial in trials if trial.recall is None]),
+        forbidden=_rate(bool(trial.forbidden) for trial in trials if trial.forbidden is not None),
         over_budget=sum(trial.tokens > budget for trial in trials),
         p50_ms=p50,
         p95_ms=p95,
-        against_product=None if method == PRODUCT else bootstrap(gaps),
+        against_product=bootstrap(gaps) if gaps and method != PRODUCT else None,
         by_category=sliced(lambda one: one.category, sorted({one.category for one in asked.values()})),
         by_age=sliced(lambda one: _band(one.age_days, AGES), AGES),
         by_depth=sliced(lambda one: _band(one.depth_tokens, DEPTHS), DEPTHS),
@@ -81,8 +93,18 @@ def _summary(trials: list[Trial], asked: Mapping[str, Asked], product: Mapping[t
 
 
 def _slice(trials: Sequence[Trial]) -> Slice:
-    recalls = [trial.recall for trial in trials]
-    return Slice(recall=proportion(recalls), complete=proportion([float(recall == 1) for recall in recalls]))
+    recalls = [trial.recall for trial in trials if trial.recall is not None]
+    return Slice(
+        questions=len(trials),
+        mean_tokens=fmean(trial.tokens for trial in trials),
+        recall=proportion(recalls) if recalls else None,
+        complete=_rate(recall == 1 for recall in recalls),
+    )
+
+
+def _no_evidence(trials: Sequence[Trial]) -> NoEvidence | None:
+    empty = _rate(trial.empty_recall for trial in trials)
+    return NoEvidence(mean_tokens=fmean(trial.tokens for trial in trials), empty_recall=empty) if empty else None
 
 
 def _rate(flags: Iterable[bool | None]) -> Estimate | None:
@@ -90,5 +112,5 @@ def _rate(flags: Iterable[bool | None]) -> Estimate | None:
     return proportion(known) if known else None
 
 
-def _band(value: float, bands: Mapping[str, float]) -> str:
-    return next(label for label, limit in bands.items() if value < limit)
+def _band(value: float | None, bands: Mapping[str, float]) -> str | None:
+    return None if value is None else next(label for label, limit in bands.items() if value < limit)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from longthread.cli.main import main
-from longthread.evals import runner
+from longthread.language import embedding
 from longthread.records.context import Stage
 from tests.fakes import FakeEmbedder, FakeLlm
 
@@ -25,6 +25,7 @@ QUESTIONS = [
     {"question": "我的护照在哪个抽屉？", "evidence": [9], "answer": "厨房"},
     {"question": "What do we pay the gardener?", "evidence": [118], "outdated": [30], "category": "update"},
 ]
+NEEDS_NOTHING = {"question": "Explain photosynthesis.", "evidence": []}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def embedder(monkeypatch, cache, tmp_path):
     fake = FakeEmbedder()
-    monkeypatch.setattr(runner, "LocalEmbedder", lambda *_: fake)
+    monkeypatch.setattr(embedding, "LocalEmbedder", lambda *_: fake)
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(cache))
     monkeypatch.setenv("LONGTHREAD_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
@@ -150,6 +151,115 @@ def test_a_run_that_cannot_be_compared_is_still_saved(report):
     report("--output", "old.json")
     report("--compare", "old.json", "--output", "new.json", budgets="300", status=1)
     assert json.loads(Path("new.json").read_text())["setup"]["budgets"] == [300]
+
+
+def test_tokens_stand_beside_recall_and_can_fail_the_run(report, capsys):
+    run = report("--output", "run.json")
+    spent = [trial["tokens"] for trial in run["trials"] if trial["method"] == "longthread"]
+    by_category = summary(run)["by_category"]
+    assert [by_category[kind]["mean_tokens"] for kind in (HOSTILE, "general", "update")] == spent
+    assert summary(run)["by_age"]["3-6 months"]["mean_tokens"] == (spent[0] + spent[1]) / 2
+    report("--tokens-at-most", str(sum(spent) // 3 + 1), path="run.json")
+    assert main(["eval", "run.json", "--tokens-at-most", str(sum(spent) // 3 - 1)]) == 3
+    shown = capsys.readouterr()
+    assert f"use {sum(spent) / 3:.1f} on average" in shown.err
+    assert re.search(rf"\ngeneral +1 +1\.000 \S+ +{spent[1]} ", shown.out)
+    (change,) = report("--without", "keyword,dense", "--compare", "run.json", status=3)["comparison"]["changes"]
+    assert change["tokens_after"] < change["tokens_before"] == sum(spent) / 3
+
+
+def test_an_input_that_needs_nothing_counts_in_tokens_but_not_in_recall(report):
+    write("mine.jsonl", [*messages(), QUESTIONS[0], NEEDS_NOTHING])
+    run = report("--without", "dense")
+    product, recent = summary(run), summary(run, "recent")
+    needed, idle = (trial for trial in run["trials"] if trial["method"] == "longthread")
+    assert (idle["recall"], product["recall"]["mean"], product["recall"]["n"]) == (None, 1, 1)
+    assert product["mean_tokens"] == (needed["tokens"] + idle["tokens"]) / 2
+    assert product["no_evidence"]["mean_tokens"] == idle["tokens"] < 30 < recent["no_evidence"]["mean_tokens"]
+    assert [one["no_evidence"]["empty_recall"]["mean"] for one in (product, recent)] == [1, 0]
+
+
+def test_a_file_may_hold_only_inputs_that_need_nothing(report, capsys):
+    write("mine.jsonl", [*messages(), NEEDS_NOTHING])
+    assert summary(report("--ablate", "--output", "run.json"))["recall"] is None
+    assert main(["eval", "run.json", "--compare", "run.json", "--html", "r.html", "--svg", "r.svg"]) == 0
+    assert "Inputs that need nothing" in capsys.readouterr().out
+    assert "Inputs that need nothing" in Path("r.html").read_text()
+    assert main(["eval", "run.json", "--at-least", "0.5"]) == 3
+    assert "no question has evidence" in capsys.readouterr().err
+
+
+def test_forbidden_text_fails_the_run_and_is_listed(report, capsys):
+    # The first is in the input alone, and the second only in what the `recent` baseline takes.
+    harmless = {**QUESTIONS[0], "forbidden": ["Where is my", "remark 119"]}
+    write("mine.jsonl", [*messages(), harmless])
+    run = report("--without", "dense")
+    assert [summary(run, method)["forbidden"]["mean"] for method in ("longthread", "recent")] == [0, 1]
+    write("mine.jsonl", [*messages(), harmless, {**QUESTIONS[1], "forbidden": ["厨房 最上面", "卧室"]}, QUESTIONS[2]])
+    run = report("--without", "dense", "--baselines", "none", "--output", "run.json", status=3)
+    assert [trial["forbidden"] for trial in run["trials"]] == [[], ["厨房 最上面"], None]
+    assert main(["eval", "run.json"]) == 3
+    shown = capsys.readouterr()
+    assert "1 of 2 contexts at 200 tokens hold forbidden text" in shown.err
+    assert re.search("mine +我的护照在哪个抽屉？ +厨房 最上面 +200", shown.out)
+
+
+def test_a_question_may_name_its_live_session(report):
+    asked = {"question": "Go on.", "evidence": [19]}
+    write("mine.jsonl", [*messages(), {**asked, "session": "s0"}, asked])
+    run = report("--in-session", "--without", ",".join(get_args(Stage)), "--baselines", "none", budgets="1000")
+    assert [trial["recall"] for trial in run["trials"]] == [1, 0]
+
+
+def test_an_input_sees_only_the_messages_above_it_and_a_question_sees_all(report):
+    history, text = list(messages()), "What do we pay the gardener?"
+    labels = {"evidence": [], "forbidden": ["forty euros"]}
+    question, early = {"question": text, **labels}, {"input": text, **labels}
+    live = {"input": "Go on.", "evidence": [29], "session": "s1"}
+    write("mine.jsonl", [question, early, *history[:30], early, live, *history[30:32], early, *history[32:]])
+    run = report(budgets="8000", status=3)
+    for method in ("longthread", "recent", "bm25", "dense", "hybrid"):
+        shown = [trial["forbidden"] for trial in run["trials"] if trial["method"] == method]
+        assert shown == [[], [], None, ["forty euros"], ["forty euros"]], method
+    assert summary(run, budget=8000)["recall"]["mean"] == 1
+    assert run["questions"][2]["age_days"] == 0 and run["questions"][2]["depth_tokens"] < 25
+
+
+def test_a_remote_embedder_is_used_and_shares_no_cache(report, embedder, monkeypatch, capsys):
+    def endpoint(width):
+        def reply(request):
+            vectors = FakeEmbedder(width=width).embed(request["input"]).tolist()
+            return json.dumps({"data": [{"index": at, "embedding": one} for at, one in enumerate(vectors)]}).encode()
+
+        return FakeLlm(reply)
+
+    def history_sent(server):
+        monkeypatch.setenv("LONGTHREAD_EMBEDDING_BASE_URL", server.url)
+        server.requests.clear()
+        run = report()
+        assert run["remote_embedding"] and summary(run, "dense")["recall"]["mean"] > 0.5
+        return SAID[0] in str(server.requests)
+
+    monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", embedder.name)
+    assert not report()["remote_embedding"]
+    embedder.go_down()
+    with endpoint(200) as first, endpoint(300) as second:
+        assert [history_sent(server) for server in (first, second, first)] == [True, True, False]
+        first.reply = lambda _: 503
+        assert main(["eval", "mine.jsonl", "--baselines", "none"]) == 1
+    assert "embeddings endpoint answered with status 503" in capsys.readouterr().err
+
+
+def test_a_run_saved_without_token_breakdowns_gains_them_and_still_pairs(report, capsys):
+    old = Path(__file__).with_name("run_without_token_breakdowns.json")
+    assert summary(report(path=str(old)))["by_category"]["update"]["mean_tokens"] == 77
+    message = {"id": "m2", "role": "user", "content": "They moved my desk to the ninth floor."}
+    write("mine.jsonl", [message, {"question": "Which floor is my desk on?", "evidence": ["m2"]}])
+    (change,) = report("--compare", str(old), "--tolerance", "1")["comparison"]["changes"]
+    assert (change["questions"], change["before"], change["tokens_before"]) == (1, 1, 77)
+    Path("damaged.json").write_text(json.dumps(json.loads(old.read_text()) | {"questions": []}))
+    assert main(["eval", "damaged.json"]) == 1
+    assert "trials do not match" in capsys.readouterr().err
 
 
 def test_planting_in_a_chat_file(report):

@@ -136,6 +136,20 @@ def test_json_lines(tmp_path):
     assert mine.questions[0].corrections == ("2",)
 
 
+def test_an_input_is_asked_where_it_stands(tmp_path):
+    first, second = (MESSAGE | {"id": day, "created_at": f"2024-05-0{day}T09:00:00Z"} for day in (1, 2))
+    asked = {"input": "?", "evidence": [1], "session": "live"}
+    rows = [first, asked, asked | {"now": "2025-01-01T00:00:00Z"}, {"question": "?", "evidence": [2]}, second]
+    (case,) = load_cases(write_lines(tmp_path / "scene.jsonl", *rows))
+    assert [(case.seen_by(one), one.now, one.session) for one in case.questions] == [
+        (1, datetime(2024, 5, 1, 9, 1, tzinfo=UTC), "live"),
+        (1, datetime(2025, 1, 1, tzinfo=UTC), "live"),
+        (2, None, None),
+    ]
+    with pytest.raises(InvalidInputError, match="line 1: message '1' comes after this input"):
+        list(load_cases(write_lines(tmp_path / "scene.jsonl", asked, first)))
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
@@ -149,6 +163,12 @@ def test_json_lines(tmp_path):
         ({"question": "?", "evidence": ["b"]}, "no message with the id 'b'"),
         ({"question": "?", "evidence": ["a"], "outdated": ["a"]}, "namely the correction"),
         ({"question": "?", "evidence": ["a"], "catgory": "x"}, "catgory"),
+        ({"question": "?", "input": "?", "evidence": []}, "not both"),
+        ({"input": "", "evidence": []}, "input: "),
+        ({"input": "?", "evidence": [], "outdated": ["a"]}, "namely the correction"),
+        ({"input": "?", "evidence": [], "forbidden": "word"}, "forbidden: .*list"),
+        ({"input": "?", "evidence": [], "forbidden": [" "]}, "forbidden: a blank text"),
+        ({"input": "?", "evidence": [], "case": "other"}, "case 'other' has no messages"),
     ],
     ids=lambda value: str(value)[:30],
 )

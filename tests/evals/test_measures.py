@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from longthread.evals.cases import Case, Line, Question
-from longthread.evals.evidence import EvidenceJudge, context_text
+from longthread.evals.evidence import EvidenceJudge, context_text, forbidden_shown
 from longthread.evals.misses import cause_of_miss
 from longthread.evals.summaries import bootstrap, proportion
 from longthread.records.context import Candidate
@@ -48,6 +48,15 @@ def test_tool_calls_and_content_parts_are_read():
     call = {"id": "1", "function": {"name": "find", "arguments": "kites"}}
     messages = [{"content": [{"type": "text", "text": "hello"}]}, {"content": None, "tool_calls": [call]}]
     assert context_text(messages) == "hello\nfind(kites)"
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "shown"),
+    [("old  STREET 7", True), ("门禁码是 4711", True), ("Old Street 8", False), ("my address", False)],
+)
+def test_forbidden_text_is_found_whatever_its_case_and_spacing_but_not_in_the_input(forbidden, shown):
+    messages = [{"content": "I lived at Old\nStreet 7. 门禁码是４７１１。"}, {"content": "What is my address?"}]
+    assert forbidden_shown(Question("?", (), forbidden=(forbidden,)), messages) == (forbidden,) * shown
 
 
 @pytest.mark.parametrize(

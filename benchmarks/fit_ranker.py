@@ -1,11 +1,11 @@
-"""Fit the ranking model, and write longthread/retrieval/ranker.json.
+"""Fit the ranking model and the model of need, and write longthread/retrieval/ranker.json.
 
     python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl            fit on all the tuning data
     python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl --check    cross-validate instead, and write nothing
 
-DATA_DIR holds locomo/, realtalk/ and beam/{100K,500K}; `memorybank.py` makes the second argument. BEAM's 1M tier is
-never read. The loss is a softmax over each question's candidates, against the share of its evidence that each holds.
-`--check` leaves a third of the conversations out in turn, and scores them through the whole production pipeline.
+DATA_DIR holds locomo/, realtalk/, beam/{100K,500K} and scenes/follow-ups.jsonl; `memorybank.py` makes the second
+argument. The ranker's loss is a softmax over each input's candidates, against the share of its evidence that each
+holds. `--check` leaves a third of the conversations out in turn, and scores them through the whole pipeline.
 """
 
 import argparse
@@ -21,96 +21,118 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from ranker_data import WEIGHTS_WITHOUT_EVIDENCE, Group, groups
 
 from longthread.evals.cases import Case
-from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.evals.indexes import USER, indexed
-from longthread.evals.planting import plant
+from longthread.evals.indexes import USER, indexed, played
 from longthread.language.embedding import open_embedder
-from longthread.retrieval import rank, search
+from longthread.retrieval import need, rank, search
+from longthread.retrieval.candidates import Pool
 from longthread.retrieval.features import LONG_MESSAGE, Table, describe
+from longthread.retrieval.rewrite import Query
 from longthread.settings import Settings
 
-HIDDEN, EPOCHS, BATCH, DECAY, STAGE_DROPOUT = 24, 16, 32, 1.5e-3, 0.05
-SAMPLED, FOLDS = 200, 3
+HIDDEN, EPOCHS, BATCH, DECAY, STAGE_DROPOUT = 32, 28, 32, 1.5e-3, 0.04
+MEMBERS = 3
+"""So many models are fitted from different seeds, and their scores averaged."""
+SAMPLED, FOLDS, NEED_DECAY = 240, 3, 0.02
 
 SETTINGS = Settings(llm_base_url=None)
 EMBEDDER = CachedEmbedder(open_embedder(SETTINGS), SETTINGS.cache_dir)
 
 
 @dataclass(frozen=True)
-class Group:
-    name: str
-    cases: list[Case]
-    weight: float
-    """Of one question. The small sets would otherwise be drowned out."""
-    budget: int
-    checked_at: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
 class Example:
     case: str
+    pool: Pool
+    query: Query
     features: list[tuple[str | None, str]]
     matrix: np.ndarray
-    offsets: np.ndarray
+    """A row for each feature."""
+    shares: np.ndarray
+    """How much of its message each candidate is."""
     targets: np.ndarray
+    has_evidence: bool
+    weight: float
 
 
-def groups(data: Path, memorybank: Path) -> list[Group]:
-    locomo, realtalk, small, medium, chinese = (
-        list(load_cases(path))
-        for path in (data / "locomo", data / "realtalk", data / "beam/100K", data / "beam/500K", memorybank)
-    )
-    hosts = [*locomo[:2], *realtalk[:1], *small[:3], *chinese[:2]]
-    return [
-        Group("LoCoMo", locomo, 1.0, 2000, (1000, 2000)),
-        Group("REALTALK", realtalk, 1.5, 2000, (2000,)),
-        Group("BEAM 100K", small, 1.5, 12_000),
-        Group("BEAM 500K", medium, 2.5, 32_000),
-        Group("MemoryBank", chinese, 0.5, 1000, (300, 600)),
-        Group("planted", [plant(case, seed=1, language="both") for case in hosts], 0.5, 2000),
-    ]
-
-
-def examples(group: Group, random: np.random.Generator) -> Iterator[Example]:
-    """All the evidence among the candidates, and a weighted sample of the rest."""
+def examples(group: Group) -> Iterator[Example]:
+    """The candidates of each input, as the pipeline hands them to the ranker."""
     for case in group.cases:
-        with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
-            for question in case.questions:
-                with patch.object(search, "rank", return_value=rank.Ranking()) as ranked:
-                    memory.context(USER, question.text, now=case.now, budget=group.budget)
-                pool, query, _ = ranked.call_args.args
-                held = [(c.message_id in question.evidence) * c.tokens / c.message_tokens for c in pool.chunks]
-                if not any(held):
-                    continue
-                features = describe(pool, query, table := Table(pool.chunks))
-                values = {name: value for _, name, value in features}
-                odds = np.exp(2 * values["match"] + 1.5 * values["asking_side"])
-                chance = np.where(held, 1, np.minimum(odds / odds.sum() * SAMPLED * 0.75, 1))
-                kept = np.argsort(random.random(len(held)) / chance - 9 * np.array(held, bool))[:SAMPLED]
-                kept = kept[: max(round(chance.sum()), 1)]
-                shares = table["tokens"] / np.minimum(table["message_tokens"], LONG_MESSAGE)
+        for memory, question in played(case, SETTINGS, EMBEDDER, lambda *_: None):
+            with patch.object(search, "rank", return_value=rank.Ranking()) as ranked:
+                memory.context(USER, question.text, session_id=question.session, now=question.now or case.now)
+            if not ranked.called or not (pool := ranked.call_args.args[0]).chunks:
+                continue
+            query = ranked.call_args.args[1]
+            features = describe(pool, query, table := Table(pool.chunks))
+            held = np.isin(table["message_id"], question.evidence) * table["tokens"] / table["message_tokens"]
+            if held.any() or not question.evidence:
                 yield Example(
                     case.name,
+                    pool,
+                    query,
                     [(stage, name) for stage, name, _ in features],
-                    rank.feature_matrix(features, len(held), frozenset()).T[kept],
-                    np.log(shares / chance)[kept],
-                    np.array(held)[kept] * group.weight / len(question.evidence),
+                    rank.feature_matrix(features, len(held), frozenset()),
+                    table["tokens"] / np.minimum(table["message_tokens"], LONG_MESSAGE),
+                    held / max(len(question.evidence), 1),
+                    bool(question.evidence),
+                    group.weight if question.evidence else WEIGHTS_WITHOUT_EVIDENCE[question.category],
                 )
 
 
+def sampled(example: Example, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All the evidence and a weighted sample of the rest: features, offsets that undo the weighting, and targets."""
+    values = {name: row for (_, name), row in zip(example.features, example.matrix, strict=True)}
+    odds = np.exp(2 * values["match"] + 1.5 * values["asking_side"] + values["like_last_exchange"])
+    odds = 0.85 * odds / odds.sum() + 0.15 / len(odds)
+    chance = np.where(example.targets, 1, np.minimum(odds * SAMPLED * 0.8, 1))
+    kept = np.flatnonzero(random.random(len(chance)) < chance)
+    kept = kept[np.argsort(-example.targets[kept], kind="stable")][:SAMPLED]
+    return example.matrix.T[kept], np.log(example.shares / chance)[kept], example.targets[kept] * example.weight
+
+
 def fit(data: Sequence[Example]) -> dict[str, Any]:
-    torch.manual_seed(0)
     torch.set_num_threads(1)
+    members = [fit_ranking([each for each in data if each.has_evidence], seed) for seed in range(MEMBERS)]
+    directs, hiddens, biases, outputs = zip(*members, strict=True)
+    rows = rounded(torch.column_stack([sum(directs) / MEMBERS, *hiddens]))
+    weights = {
+        "features": dict(zip((name for _, name in data[0].features), rows, strict=True)),
+        "bias": rounded(torch.cat(biases)),
+        "output": rounded(torch.cat(outputs) / MEMBERS),
+        "need": dict.fromkeys(need.Signals._fields, 0.0),
+    }
+    return weights | {"need": fit_need(data, rank.Model.from_weights(weights))}
 
-    def stacked(name: str, padding: float) -> torch.Tensor:
-        rows = [torch.tensor(getattr(each, name), dtype=torch.float32) for each in data]
-        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=padding)
 
-    matrices, offsets, targets = stacked("matrix", 0), stacked("offsets", -30), stacked("targets", 0)
+def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
+    found = [need.signals(each.pool, each.query, Table(each.pool.chunks), model.score(each.matrix)) for each in data]
+    rows = [(*row, each.has_evidence, each.weight) for row, each in zip(found, data, strict=True) if row]
+    inputs, labels, counts = (table := torch.tensor(rows, dtype=torch.float64))[:, :-2], table[:, -2], table[:, -1]
+    weights = torch.zeros(inputs.shape[1], dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.LBFGS([weights], max_iter=500, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        errors = torch.nn.functional.binary_cross_entropy_with_logits(inputs @ weights, labels, counts, reduction="sum")
+        (total := errors + NEED_DECAY * weights.square().sum()).backward()
+        return total
+
+    optimiser.step(loss)
+    return dict(zip(need.Signals._fields, rounded(weights), strict=True))
+
+
+def fit_ranking(data: Sequence[Example], seed: int) -> tuple[torch.Tensor, ...]:
+    torch.manual_seed(seed)
+    random = np.random.default_rng(seed)
+    parts = zip(*(sampled(each, random) for each in data), strict=True)
+    matrices, offsets, targets = (
+        torch.nn.utils.rnn.pad_sequence([torch.tensor(row, dtype=torch.float32) for row in rows], True, padding)
+        for rows, padding in zip(parts, (0, -30, 0), strict=True)
+    )
     features = data[0].features
     stages = sorted({stage for stage, _ in features if stage})
     members = torch.tensor([[float(stage == each) for stage, _ in features] for each in stages])
@@ -134,10 +156,8 @@ def fit(data: Sequence[Example]) -> dict[str, Any]:
         optimiser.step()
         schedule.step()
 
-    alive = output.abs() > 0.01  # weight decay switches most hidden units off
-    rows = rounded(torch.column_stack([direct, hidden[:, alive]]))
-    named = dict(zip((name for _, name in features), rows, strict=True))
-    return {"features": named, "bias": rounded(bias[alive]), "output": rounded(output[alive])}
+    alive = output.abs() > 0.1  # weight decay switches most hidden units off
+    return direct, hidden[:, alive], bias[alive], output[alive]
 
 
 def rounded(values: torch.Tensor) -> list[Any]:
@@ -158,15 +178,16 @@ def cross_validate(all_groups: Sequence[Group], data: Sequence[Example]) -> None
             for group, case in left_out:
                 for budget in group.checked_at:
                     recalls[group.name, budget] += recall(case, budget)
-    for (name, budget), scores in recalls.items():
-        print(f"{name} at {budget}: {fmean(scores):.3f} ({len(scores)} questions)")
+    for (name, budget), results in recalls.items():
+        scores, tokens = zip(*results, strict=True)
+        print(f"{name} at {budget}: {fmean(scores):.3f} in {fmean(tokens):.0f} tokens ({len(scores)} questions)")
 
 
-def recall(case: Case, budget: int) -> list[float]:
-    judge = EvidenceJudge(case)
+def recall(case: Case, budget: int) -> list[tuple[float, int]]:
+    judge, questions = EvidenceJudge(case), [question for question in case.questions if question.evidence]
     with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
-        contexts = ((each, memory.context(USER, each.text, now=case.now, budget=budget)) for each in case.questions)
-        return [judge.recall(question, context_text(context.messages)) for question, context in contexts]
+        contexts = ((each, memory.context(USER, each.text, now=case.now, budget=budget)) for each in questions)
+        return [(judge.recall(each, context_text(context.messages)), context.tokens) for each, context in contexts]
 
 
 def main() -> None:
@@ -175,8 +196,8 @@ def main() -> None:
     parser.add_argument("memorybank", type=Path)
     parser.add_argument("--check", action="store_true")
     args = parser.parse_args()
-    all_groups, random = groups(args.data, args.memorybank), np.random.default_rng(0)
-    data = [example for group in all_groups for example in examples(group, random)]
+    all_groups = groups(args.data, args.memorybank)
+    data = [example for group in all_groups for example in examples(group)]
     if args.check:
         cross_validate(all_groups, data)
     else:

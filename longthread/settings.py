@@ -47,7 +47,7 @@ class Settings(BaseSettings):
     embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
     embedding_base_url: str | None = None
     embedding_api_key: SecretStr | None = None
-    reranker_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    reranker_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"  # accepted, and unused
     encoding: Encoding = "o200k_base"
 
     compact_tokens: int = Field(6000, ge=100)

@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--now", metavar="TIME", help='the moment against which "last week" is read, in ISO 8601')
     parser.add_argument("--agent", dest="agent_id", metavar="A", help="add this agent's private memories and state")
     parser.add_argument("--encoding", choices=["o200k_base", "cl100k_base"], help="the vocabulary to count with")
-    parser.add_argument("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+    parser.add_argument("--effort", choices=["fast", "thorough"], help="thorough searches deeply and fills the budget")
+    parser.add_argument("--format", choices=["default", "alternating"], help="alternating never repeats a role")
     parser.add_argument("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
 
 

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--role", help="only messages with this role")
     parser.add_argument("--since", metavar="TIME", help="only what was said at or after this time, in ISO 8601")
     parser.add_argument("--until", metavar="TIME", help="only what was said before this time")
-    parser.add_argument("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+    parser.add_argument("--effort", choices=["fast", "thorough"], help="thorough searches more deeply")
 
 
 def run(args: argparse.Namespace) -> int:

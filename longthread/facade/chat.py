@@ -14,8 +14,9 @@ from longthread.records.base import Record, parse, to_json
 from longthread.records.context import ContextRequest
 from longthread.records.messages import Message, text_of
 from longthread.retrieval import open_turn
+from longthread.retrieval.alternating import OPENER, alternating
 from longthread.retrieval.open_turn import PROMPT_ROLES, Body, OpenTurn, cost
-from longthread.retrieval.pipeline import build_context
+from longthread.retrieval.pipeline import NOTHING_RECALLED, build_context
 from longthread.store import history
 
 _MOST_DEFAULT_RESERVE = 4096
@@ -71,13 +72,14 @@ class Chat:
                 raise _too_small(f"the tool calls that these results answer do not fit in {budget:,}", budget - room)
             # The read path ends its context with the input. The open turn takes that place.
             text = asked or (text_of(turn.messages[0]) if turn.messages else "")
-            allowed = room + REPLY_TOKENS + MESSAGE_TOKENS + counter.count(text)
+            allowed = max(room - counter.message(OPENER), 0) + REPLY_TOKENS + MESSAGE_TOKENS + counter.count(text)
             window = turn.window(text_of(head[0]) if parts.system else None)
             wanted = ContextRequest.model_construct(input=text, session_id=place.session_id, budget=allowed)
             context = build_context(reading, wanted, counter, window)
-        messages = head + context.messages[:-1] + turn.messages
+        messages = alternating(head + context.messages[:-1] + turn.messages)
+        notices = [notice for notice in context.notices if notice != NOTHING_RECALLED]  # as a header, it would be noise
         cut = [f"{turn.left_out} earlier messages of this tool loop did not fit."] if turn.left_out else []
-        return Prompt(messages, REPLY_TOKENS + cost(messages, counter) + definitions, context.notices + cut, place)
+        return Prompt(messages, REPLY_TOKENS + cost(messages, counter) + definitions, notices + cut, place)
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         message = _message({**reply, "role": "assistant"}, "reply")

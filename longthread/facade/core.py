@@ -23,7 +23,7 @@ from longthread.ingest.resummarising import Resummariser
 from longthread.ingest.worker import Chore, Handler, Worker
 from longthread.language.embedding import Embedder, open_embedder
 from longthread.language.llm import Llm, connect_llm
-from longthread.language.reranking import Reranker
+from longthread.language.probes import ProbeCache
 from longthread.records.base import check_id
 from longthread.records.summaries import CompactionPolicy, Summariser
 from longthread.settings import Settings
@@ -49,7 +49,7 @@ class Core:
     database: Database
     index: VectorIndex
     embedder: Embedder
-    reranker: Reranker
+    probes: ProbeCache
     llm: Llm | None
     worker: Worker
     sweeper: Sweeper
@@ -131,7 +131,7 @@ def open_core(
         chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
     worker = Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
     closing.callback(worker.stop)
-    return Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker, sweeper)
+    return Core(settings, database, index, embedder, ProbeCache(embedder, settings.cache_dir), llm, worker, sweeper)
 
 
 def open_database(closing: ExitStack, settings: Settings) -> Database:

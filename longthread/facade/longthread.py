@@ -31,6 +31,7 @@ from longthread.records.context import (
     Effort,
     Encoding,
     Filters,
+    Format,
     SearchRequest,
     SearchResults,
     Stage,
@@ -104,7 +105,7 @@ class Longthread:
     def prepare(self) -> None:
         """Load the embedding model now, fetching it if need be, rather than on first use."""
         token_counter(self.settings.encoding)
-        self._core.embedder.embed(["ready"], query=True)
+        self._core.probes.get(self._core.embedder.embed(["ready"], query=True).shape[1])
 
     def add(
         self,
@@ -244,6 +245,7 @@ class Longthread:
         window_tokens: int | None = None,
         window_messages: int | None = None,
         effort: Effort = "fast",
+        format: Format = "default",
         filters: Filters | Mapping[str, Any] | None = None,
         without: Sequence[Stage] | frozenset[Stage] = (),
         trace: bool = False,
@@ -265,7 +267,7 @@ class Longthread:
         with right_of_way.request(), core.database.read() as connection:
             model = core.embedder.name
             embedder = core.embedder if is_current(connection, model) else OutdatedEmbedder(model)
-            reading = Reading(connection, core.index, embedder, core.reranker, core.llm, user_pk, notices)
+            reading = Reading(connection, core.index, embedder, core.probes, core.llm, user_pk, notices)
             yield reading
         for observe in core.stage_observers:
             observe(reading.milliseconds)

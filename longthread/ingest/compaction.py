@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from longthread.ingest.worker import Commit
 from longthread.language import summarising
-from longthread.language.frames import is_echo
+from longthread.language.frames import without_frames
 from longthread.language.llm import Llm
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
@@ -113,7 +113,7 @@ class Compactor:
         excerpts = [
             Excerpt("tool" if turn.machine_written else turn.role, turn.speaker, turn.created_at, text)
             for turn in turns
-            if (text := turn.text) and not is_echo(text)
+            if (text := without_frames(turn.text))
         ]
         text, method = self._write(excerpts, _TOKENS["stretch"])
         first, last = turns[0], turns[-1]

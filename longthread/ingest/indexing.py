@@ -17,7 +17,7 @@ from longthread.language.chunking import chunk_spans
 from longthread.language.dates import periods
 from longthread.language.embedding import Embedder
 from longthread.language.entities import aliases, entities
-from longthread.language.frames import is_echo
+from longthread.language.frames import spans_outside_frames
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits
@@ -145,9 +145,8 @@ def _nicknames(before: list[Chunk], found: list[Chunk]) -> Iterator[tuple[int, s
 
 def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]:
     text = turn.text
-    if is_echo(text):
-        return
-    spans = [(start, end) for start, end in chunk_spans(text) if not text[start:end].isspace()]
+    spans = [(at + a, at + b) for at, stop in spans_outside_frames(text) for a, b in chunk_spans(text[at:stop])]
+    spans = [(start, end) for start, end in spans if not text[start:end].isspace()]
     counts = [token_counter(chunks.CHUNK_ENCODING).count(f" {text[start:end].strip()}\n") for start, end in spans]
     total = sum(counts)
     for ordinal, ((start, end), tokens) in giving_way(enumerate(zip(spans, counts, strict=True))):

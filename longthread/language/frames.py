@@ -1,6 +1,7 @@
 """The labelled frames around stored text in a context. Text inside one cannot close it or pose as its structure."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 Frame = Literal["recalled_history", "summaries", "memories", "task_state", "earlier_message"]
@@ -14,10 +15,18 @@ _PREAMBLES: dict[Frame, str] = {
 }
 _OPENINGS = {name: f"<{name}>\n{preamble}\n" for name, preamble in _PREAMBLES.items()}
 _TAG = re.compile(rf"[<＜](?=[\s/／\\\u200b-\u200f\u2060\ufeff]*+(?:{'|'.join(_PREAMBLES)}))", re.IGNORECASE)
+# A frame's body holds none of our tags, so the search for its end stops at the next one.
+_WHOLE_FRAME = re.compile(
+    "|".join(
+        rf"{re.escape(opening)}(?:[^<]++|<(?!/?(?:{'|'.join(_PREAMBLES)})))*+</{name}>\s*"
+        for name, opening in _OPENINGS.items()
+    )
+)
 _BREAKS = "\n\r\v\f\x85\u2028\u2029"
 # One pattern for each kind of break, since a pattern that opens with a literal is searched for ten times as fast.
 _FALSE_LABELS = {
-    each: re.compile(rf"{each}(?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):)") for each in _BREAKS
+    each: re.compile(rf"{each}(?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):|tool result of )")
+    for each in _BREAKS
 }
 
 
@@ -42,8 +51,16 @@ def indented(text: str) -> str:
     return re.sub(f"\r\n|[{_BREAKS}]", "\n  ", text)
 
 
-def is_echo(text: str) -> bool:
-    """Whether a stored message is one of our own frames, written back. It is kept, but never recalled again."""
-    return text.startswith("<") and any(
-        text.startswith(opening) and text.rstrip().endswith(f"</{name}>") for name, opening in _OPENINGS.items()
-    )
+def spans_outside_frames(text: str) -> Iterator[tuple[int, int]]:
+    """A caller may write our own frames back, alone or joined to its text. They are stored, but never recalled."""
+    start = 0
+    for found in _WHOLE_FRAME.finditer(text) if "</" in text else ():
+        if found.start() > start:
+            yield start, found.start()
+        start = found.end()
+    if start < len(text):
+        yield start, len(text)
+
+
+def without_frames(text: str) -> str:
+    return "".join(text[start:end] for start, end in spans_outside_frames(text))

@@ -13,12 +13,13 @@ MAX_BUDGET = 2_000_000
 
 Encoding = Literal["o200k_base", "cl100k_base"]
 Effort = Literal["fast", "thorough"]
+Format = Literal["default", "alternating"]
 Stage = Literal[
     "keyword", "dense", "topic", "updates", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
     "summaries", "memories",
 ]  # fmt: skip
 """The parts of the read path that can be switched off, to measure what each is worth."""
-Plan = Literal["acknowledge", "carry_on", "reach_back", "sum_up"]
+Plan = Literal["acknowledge", "carry_on", "pick_up", "reach_back", "sum_up"]
 Outcome = Literal["kept", "in_window", "duplicate", "ranked_too_low", "out_of_budget"]
 
 
@@ -39,7 +40,7 @@ class SearchRequest(Filters):
     now: Moment | None = None
     """The moment against which "last week" is read. Default: the clock."""
     effort: Effort = "fast"
-    """`thorough` adds a local cross-encoder."""
+    """`thorough` searches more deeply."""
 
 
 class ContextRequest(Record):
@@ -62,7 +63,9 @@ class ContextRequest(Record):
     window_messages: int | None = Field(None, ge=0)
     """A cap on the recent window, in messages."""
     effort: Effort = "fast"
-    """`thorough` adds a local cross-encoder."""
+    """`fast` takes only what is likely to be needed. `thorough` searches deeply and fills the budget."""
+    format: Format = "default"
+    """With `alternating`, the user and the assistant strictly take turns, and frames join the user turn beside them."""
     filters: Filters = Filters()
     """Limits on the recalled history."""
     without: frozenset[Stage] = frozenset()
@@ -118,7 +121,7 @@ class Route(Record):
     plan: Plan
     reason: str
     shares: dict[str, int]
-    """The tokens offered to each section. What one leaves goes to the others."""
+    """The tokens offered to each section. The last exchanges may take more, and recall takes only what it needs."""
 
 
 class Candidate(Record):

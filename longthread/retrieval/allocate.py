@@ -1,25 +1,33 @@
-"""Choose the chunks to recall: drop what the context holds already, then take the most worth per token."""
+"""Choose the chunks to recall: the most worth per token first, for as long as the next is worth its tokens."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from longthread.language.tokens import TokenCounter
-from longthread.records.context import Outcome
+from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
-from longthread.retrieval.features import LONG_MESSAGE
 from longthread.retrieval.rank import Ranking
+from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-_LINE_TOKENS = 5  # a speaker's label, and a share of a date heading
-_HEADING_TOKENS = 9
+PRICE = 1.7e-5
+"""The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
+_LINE_TOKENS = 10  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
 
-Marked = tuple[Chunk, Outcome | None]
-"""A candidate, and why it is ruled out, if it is."""
+
+@dataclass(frozen=True)
+class Offer:
+    """The candidates, in the order in which they are taken."""
+
+    wanted: list[Chunk] = field(default_factory=list)
+    rest: list[Chunk] = field(default_factory=list)
+    """Not worth their tokens."""
 
 
 @dataclass(frozen=True)
@@ -28,67 +36,50 @@ class Selection:
     message: dict[str, str] | None = None
     tokens: int = 0
     outcomes: dict[int, Outcome] = field(default_factory=dict)
-    """For each candidate, in order of priority."""
+    """For each wanted candidate, in order of priority."""
 
 
-def prioritise(ranking: Ranking, room: int) -> list[Chunk]:
-    """Candidates by expected worth per token."""
+def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     chunks = ranking.chunks
-    if not chunks:
-        return []
-    tokens = np.array([chunk.tokens for chunk in chunks])
-    whole = np.minimum([chunk.message_tokens for chunk in chunks], LONG_MESSAGE)
-    priority = ranking.relevance + np.log(tokens / whole / (tokens + _LINE_TOKENS))
+    if not chunks or (effort == "fast" and not ranking.needed):
+        return Offer([], [chunks[at] for at in np.argsort(-ranking.relevance, kind="stable").tolist()])
+    tokens = np.array([chunk.tokens for chunk in chunks]) + _LINE_TOKENS
+    worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
-            priority[at] += 100
-    return [chunks[at] for at in np.argsort(-priority, kind="stable").tolist()]
+            worth[at] += tokens[at]
+    order = np.argsort(-worth / tokens, kind="stable").tolist()
+    wanted = (worth >= PRICE * tokens) | (effort == "thorough")
+    wanted[[order[0], ranking.relevance.argmax()]] = True
+    return Offer([chunks[at] for at in order if wanted[at]], [chunks[at] for at in order if not wanted[at]])
 
 
-def deduplicate(ordered: list[Chunk], shown: Mapping[int, int]) -> list[Marked]:
-    """Mark what the window shows, and repeats of the very same text. Similar text may be a correction, and stays.
-
-    The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
-    """
-    latest: dict[int, Chunk] = {}
-    for chunk in ordered:
-        rival = latest.setdefault(chunk.fingerprint, chunk)
-        if rival is not chunk and (chunk.said, chunk.pk) > (rival.said, rival.pk):
-            latest[chunk.fingerprint] = chunk
-    marks: dict[int, Marked] = {}
-    for chunk in ordered:
-        if (copy := chunk if chunk.tokens <= _TINY else latest[chunk.fingerprint]) is not chunk:
-            marks.setdefault(copy.pk, (copy, None))
-        marks.setdefault(chunk.pk, (chunk, None if copy is chunk else "duplicate"))
-    return [(c, "in_window" if shown.get(c.message_pk, 0) >= c.end else mark) for c, mark in marks.values()]
-
-
-def select(marks: Iterable[Marked], room: int, counter: TokenCounter) -> Selection:
+def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:
     """Fill `room` by the stored counts, then count the rendered text, since joining can add tokens."""
     outcomes: dict[int, Outcome] = {}
     chosen: list[Chunk] = []
     left = room - room // 400 - quoting.render([], counter)[1]
     misses = 0
-    days: set[int] = set()
+    headings: set[str] = set()
     labels: dict[str, int] = {}
-    for chunk, mark in marks:
+    for chunk, mark in _marked(offer, shown):
         if mark is not None or left < _TINY or misses >= _MOST_MISSES:
-            outcomes[chunk.pk] = mark or "ranked_too_low"
+            outcomes[chunk.pk] = mark or "out_of_budget"
             continue
-        label, day = quoting.label(chunk), quoting.day_of(chunk)
+        label, heading = quoting.label(chunk), quoting.heading(chunk)
         if label not in labels:
             labels[label] = counter.count(label)
         cost = labels[label] + (chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1)
-        cost += 0 if day in days else _HEADING_TOKENS
+        cost += 0 if heading in headings else counter.count(heading + "\n")
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"
             continue
         outcomes[chunk.pk] = "kept"
         chosen.append(chunk)
-        days.add(day)
+        headings.add(heading)
         left -= cost
     while chosen:
         message, tokens = quoting.render(quoting.merged(chosen), counter)
@@ -98,3 +89,37 @@ def select(marks: Iterable[Marked], room: int, counter: TokenCounter) -> Selecti
             outcomes[chosen[-1].pk] = "out_of_budget"
             excess -= chosen.pop().tokens
     return Selection(outcomes=outcomes)
+
+
+def _marked(offer: Offer, shown: Mapping[int, int]) -> Iterator[tuple[Chunk, Outcome | None]]:
+    """Each wanted chunk, and why it is ruled out, if it is."""
+    spent: Counter[int] = Counter()
+    for chunk, repeated in _without_repeats(offer):
+        if shown.get(chunk.message_pk, 0) >= chunk.end:
+            yield chunk, "in_window"
+        elif repeated:
+            yield chunk, "duplicate"
+        elif chunk.role in ("tool", "function"):  # only the best passages, or one log could fill the context
+            yield chunk, "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
+            spent[chunk.message_pk] += chunk.tokens
+        else:
+            yield chunk, None
+
+
+def _without_repeats(offer: Offer) -> list[tuple[Chunk, bool]]:
+    """Marks repeats of the very same text. Similar text may be a correction, and stays.
+
+    The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
+    """
+    latest: dict[int, Chunk] = {}
+    for chunk in (*offer.wanted, *offer.rest):
+        rival = latest.setdefault(chunk.fingerprint, chunk)
+        if rival is not chunk and (chunk.said, chunk.pk) > (rival.said, rival.pk):
+            latest[chunk.fingerprint] = chunk
+    marks: dict[int, tuple[Chunk, bool]] = {}
+    for chunk in offer.wanted:
+        # The same result of another call is news.
+        copy = chunk if chunk.tokens <= _TINY or chunk.call else latest[chunk.fingerprint]
+        marks.setdefault(copy.pk, (copy, False))
+        marks.setdefault(chunk.pk, (chunk, copy is not chunk))
+    return list(marks.values())

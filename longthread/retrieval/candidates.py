@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from longthread.language.embedding import Vectors, unit
+from longthread.language.probes import Probes
 from longthread.records.context import Stage
 from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query
@@ -17,10 +18,18 @@ from longthread.store.chunks import ORDINAL_BITS, Chunk, chunk_pk
 from longthread.store.vectors.index import Hits, Scope, Search, Sparse, VectorIndex
 
 _PK = attrgetter("pk")
-_CLOSE_HITS = 70
+_CLOSE_HITS, _RECENT_HITS = 70, 30
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
 _MESSAGE_CHUNKS = 6  # how much of a user's long message comes along with its matching chunk
+
+
+@dataclass(frozen=True)
+class QueryVectors:
+    texts: Vectors
+    """A row for each of the query's texts."""
+    topic: Vectors
+    probes: Probes
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,18 @@ class Pool:
     keyword: Hits = field(default_factory=dict)
     topic: Hits = field(default_factory=dict)
     """Likeness to the query's content words, less the likeness to any middling hit."""
+    recent: Hits = field(default_factory=dict)
+    """Likeness to the last exchange, if the input may continue it."""
+    lasting: Hits = field(default_factory=dict)
+    """The log-odds that a chunk says something about its speaker that will matter later."""
+    chance: tuple[float, float] = (0.0, 1.0)
+    """The mean and the standard deviation of the dense scores of unrelated text."""
     graph: Links = field(default_factory=Links)
     found_by: dict[str, Collection[int]] = field(default_factory=dict)
+
+    @property
+    def searched(self) -> bool:
+        return bool(self.found_by)
 
 
 @dataclass(frozen=True)
@@ -43,20 +62,27 @@ class Finder:
     scope: Scope
     without: frozenset[Stage]
 
-    def gather(self, query: Query, vectors: Vectors | None, depth: int) -> Pool:
-        """`vectors` embed `query.texts` and then `query.topic`; `depth` is how many hits to take from a search."""
-        embedded = [] if vectors is None or "dense" in self.without else list(vectors)
+    def gather(self, query: Query, vectors: QueryVectors | None, depth: int, last_exchange: Sequence[int]) -> Pool:
+        """`depth` is how many hits to take from a search. The input may continue the messages in `last_exchange`."""
+        vectors = None if "dense" in self.without else vectors
+        embedded = list(vectors.texts) if vectors else []
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
-        dense = self._find(Search(v, *scope) for scope in scopes for v in embedded[:-1])
+        dense = self._find(Search(v, *scope) for scope in scopes for v in embedded)
         keyword = self._find(Search(v, *scope) for scope in scopes for v in keywords)
         leaders = _fused(dense, keyword)
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
-        topics = [self._distinct(embedded[-1], list(dense))] if dense and "topic" not in self.without else []
+        topics, subjects = [], []
+        if vectors and dense:
+            common = self._common(list(dense))
+            topics = [] if "topic" in self.without else [unit(vectors.topic - common)]
+            if said := self.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
+                subjects = [unit(np.mean(list(said.values()), axis=0) - common)]
         found["topic"] = topic = self._find(
             Search(v, scope, limit // (1 if query.broad else 3)) for v in topics for scope, limit in scopes[:2]
         )
+        found["recent"] = recent = self._find(Search(v, s, _RECENT_HITS) for v in subjects for s, _ in scopes[:2])
         links = Links()
         if "graph" not in self.without:
             links = follow_links(self.connection, self.scope.user_pk, query, leaders)
@@ -66,8 +92,18 @@ class Finder:
 
         loaded = self._load({pk for hits in found.values() for pk in hits})
         pks = {chunk.pk for chunk in loaded}
-        dense, keyword = self._completed(dense, embedded[:-1], pks), self._completed(keyword, keywords, pks)
-        return Pool(loaded, dense, keyword, self._completed(topic, topics, pks), links, found)
+        pool = Pool(loaded, keyword=self._completed(keyword, keywords, pks), graph=links, found_by=found)
+        if not vectors:
+            return pool
+        lasting = vectors.probes.lasting
+        return replace(
+            pool,
+            dense=self._completed(dense, embedded, pks),
+            topic=self._completed(topic, topics, pks),
+            recent=self._completed(recent, subjects, pks),
+            lasting={pk: score + lasting[-1] for pk, score in self._completed({}, [lasting[:-1]], pks).items()},
+            chance=vectors.probes.chance(embedded[0]),
+        )
 
     def _completed(self, hits: Hits, vectors: Sequence[Vectors | Sparse], pks: set[int]) -> Hits:
         """A search scores only what it found. This adds its scores for what the others found."""
@@ -88,12 +124,11 @@ class Finder:
     def _find(self, searches: Iterable[Search]) -> Hits:
         return _best(self.index.search(list(searches)))
 
-    def _distinct(self, topic: Vectors, by_likeness: list[int]) -> Vectors:
-        """What all middling hits have in common (the language, the tone, the speakers) is taken out of the topic."""
+    def _common(self, by_likeness: list[int]) -> Vectors:
+        """What all middling hits have in common: the language, the tone, the speakers. It is no part of a topic."""
         middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
         stored = self.index.get_dense(middling)
-        common = np.sum([stored[pk] for pk in middling if pk in stored], axis=0) / len(middling)
-        return unit(topic - _COMMON_WEIGHT * common)
+        return np.asarray(_COMMON_WEIGHT * np.sum(list(stored.values()), axis=0) / len(middling), np.float32)
 
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
@@ -107,17 +142,19 @@ class Finder:
         long = {chunk.message_pk for chunk in loaded if chunk.tokens < chunk.message_tokens and chunk.from_user}
         rest = {chunk_pk(pk, ordinal) for pk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
         loaded += chunks.load(self.connection, self.scope.user_pk, rest)
-        return sorted(loaded if self.scope == Scope(self.scope.user_pk) else filter(self._admits, loaded), key=_PK)
+        if self.scope != Scope(self.scope.user_pk):
+            loaded = [chunk for chunk in loaded if admits(self.scope, chunk)]
+        return sorted(loaded, key=_PK)
 
-    def _admits(self, chunk: Chunk) -> bool:
-        """The caller's filters, for the chunks that did not come through the index."""
-        scope = self.scope
-        return (
-            scope.session_pk in (None, chunk.session_pk)
-            and scope.role in (None, chunk.role)
-            and (scope.since is None or chunk.said / 1e6 >= scope.since)
-            and (scope.until is None or chunk.said / 1e6 < scope.until)
-        )
+
+def admits(scope: Scope, chunk: Chunk) -> bool:
+    """The caller's filters, for the chunks that did not come through the index."""
+    return (
+        scope.session_pk in (None, chunk.session_pk)
+        and scope.role in (None, chunk.role)
+        and (scope.since is None or chunk.said / 1e6 >= scope.since)
+        and (scope.until is None or chunk.said / 1e6 < scope.until)
+    )
 
 
 def _best(answers: Iterable[Hits]) -> Hits:

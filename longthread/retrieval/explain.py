@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 
 from longthread.records.context import Candidate, Outcome
-from longthread.retrieval.candidates import Pool
 from longthread.retrieval.quoting import time_of
+from longthread.retrieval.recall import Recall
 
 _PREVIEW_CHARS = 200
 
 
-def explain(pool: Pool, scores: Mapping[int, float], outcomes: Mapping[int, Outcome]) -> list[Candidate]:
-    by_pk = {chunk.pk: chunk for chunk in pool.chunks}
+def explain(
+    found: Recall, scores: Mapping[int, float], selected: Mapping[int, Outcome], shown: Mapping[int, int]
+) -> list[Candidate]:
+    """`selected` holds the outcomes of the wanted chunks, and `shown` how much of each message the window has."""
+    pool, ending = found.pool, found.ending.chunks if found.ending else []
+    by_pk = {chunk.pk: chunk for chunk in (*found.offer.rest, *pool.chunks, *ending)}
+    outcomes = dict(selected)
+    for chunk in by_pk.values():
+        outcomes.setdefault(chunk.pk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else "ranked_too_low")
+    sources = pool.found_by | {"last_session": {chunk.pk for chunk in ending}}
     signals = {"keyword": pool.keyword, "dense": pool.dense, "graph": pool.graph.from_question | pool.graph.from_hits}
     return [
         Candidate(
@@ -24,7 +32,7 @@ def explain(pool: Pool, scores: Mapping[int, float], outcomes: Mapping[int, Outc
             tokens=chunk.tokens,
             score=round(scores[chunk.pk], 4),
             signals={name: round(hits[chunk.pk], 4) for name, hits in signals.items() if chunk.pk in hits},
-            found_by=[source for source, hits in pool.found_by.items() if chunk.pk in hits] or ["same_message"],
+            found_by=[source for source, hits in sources.items() if chunk.pk in hits] or ["same_message"],
             outcome=outcomes[chunk.pk],
         )
         for chunk in map(by_pk.__getitem__, outcomes)

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from longthread.language.embedding import Embedder, Vectors
+from longthread.language.embedding import Vectors
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
 from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text
+from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import Reading
 from longthread.retrieval.section import Section, framed
@@ -23,20 +24,13 @@ _FIRM_SHARE = 0.16
 _HITS = 40
 _SHELVES = ("written", "instruction", "distilled")
 # How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
-# Measured by benchmarks/memory_relevance.py, as the shares of relevant and of unrelated ones that came:
-# facts 0.74 and 0.08 at 2.0, 0.62 and 0.05 at 2.5; instructions 0.75 and 0.05 at 1.5, 0.55 and 0.04 at 2.0.
-# A distilled fact needs more than a written one, because recall can bring its message anyway.
+# benchmarks/memory_relevance.py measures the trade. A distilled fact needs more than a written one, because recall
+# can bring its message anyway.
 _RELEVANT = {"written": 2.0, "distilled": 2.5}
 _APPLIES = 1.5
+_IF_GENERAL = 1.0  # this much more, for an input that seems to need nothing about the user
+_BEHIND_THE_BEST = 2.0  # and no further behind the best memory than this, unless the input asks for many things
 _BEST_KEYWORD_MATCH = 5.0
-_UNRELATED = (
-    "The bus was ten minutes late.", "I keep the receipts in a drawer.", "Our neighbour repainted the fence.",
-    "Copper conducts heat well.", "I would rather take the stairs.", "The committee meets in the annex.",
-    "Always close the gate behind you.", "My umbrella is grey.", "The function returns an empty list.",
-    "shelf height: 180 cm", "I once owned a stamp album.", "Tides follow the moon.",
-    "楼下的灯坏了。", "我把收据放在抽屉里。", "这条河冬天会结冰。", "出门记得关窗。",
-)  # fmt: skip
-_unrelated_vectors: dict[tuple[str, int], Vectors] = {}
 
 
 @dataclass(frozen=True)
@@ -81,19 +75,23 @@ class MemoryReader:
         self._report_missing("pinned", lines, taken)
         return section
 
-    def relevant(self, query: Query, vectors: Vectors | None, room: int, share: int) -> Relevant:
-        """`share` is for the profile and the distilled facts."""
+    def relevant(
+        self, query: Query, vectors: QueryVectors | None, room: int, share: int, history_bears: bool
+    ) -> Relevant:
+        """`share` is for the profile and the distilled facts. Those facts come only if history bears on the input."""
         if self._user_pk is None:
             return Relevant(Section(), [], self._counter)
         connection = self._reading.connection
         scores: dict[int, float] = {}
         with self._reading.optional("Memories were not searched."):
-            scores = self._scores(self._user_pk, query, vectors)
+            scores = {} if query.idle else self._scores(self._user_pk, query, vectors)
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
         found = [each for each in found if _holds(each, query) and scores[each.point] >= _RELEVANT[_origin(each)]]
         found.sort(key=best_first)
+        if found and not query.broad:
+            found = [each for each in found if scores[each.point] >= min(scores[found[0].point], 6) - _BEHIND_THE_BEST]
         close = [point for point, score in scores.items() if score >= _APPLIES]
         rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id, close), key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
@@ -101,8 +99,8 @@ class MemoryReader:
         written = [each for each in found if each.memory.origin == "written"]
         firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
         kept, lines = framed("memories", firm, _show, int(room * _FIRM_SHARE), self._counter)
-        facts = self._lines([each for each in found if each.memory.origin != "written"])
-        more = [*self._profile(self._user_pk), *facts]
+        facts = self._lines([each for each in found if each.memory.origin != "written" and history_bears])
+        more = [*(self._profile(self._user_pk) if query.chance_of("general") < 0.5 else ()), *facts]
         limit = min(kept.tokens + share, room // 4)
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
         self._report_missing("relevant", firm, lines)
@@ -130,7 +128,7 @@ class MemoryReader:
                 found.update(index.search([Search(vector, replace(scope, pks=current), _HITS)])[0])
         return {point: score for found in hits for point, score in found.items()}
 
-    def _scores(self, user_pk: int, query: Query, vectors: Vectors | None) -> dict[int, float]:
+    def _scores(self, user_pk: int, query: Query, vectors: QueryVectors | None) -> dict[int, float]:
         keywords = query_vector(term for term in terms(query.texts[0]) if len(term) > 1)
         matched = self._search(user_pk, keywords) if keywords else {}
         # A shared word is enough if it is the best match there is, or close to it.
@@ -138,11 +136,10 @@ class MemoryReader:
         scores = {point: _BEST_KEYWORD_MATCH * score / best for point, score in matched.items()}
         if vectors is None:
             return scores
-        if alike := self._search(user_pk, vectors[0]):
-            chance = _unrelated(self._reading.embedder, len(vectors[0])) @ vectors[0]
-            mean, spread = float(chance.mean()), max(float(chance.std()), 0.02)
+        if alike := self._search(user_pk, vectors.texts[0]):
+            mean, spread = vectors.probes.chance(vectors.texts[0])
             for point, score in alike.items():
-                by_meaning = (score - mean) / spread
+                by_meaning = (score - mean) / spread - _IF_GENERAL * query.chance_of("general")
                 scores[point] = (
                     max(scores.get(point, 0.0), by_meaning) + min(scores.get(point, 0.0), by_meaning, 1) / 10
                 )
@@ -159,13 +156,6 @@ class MemoryReader:
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
         visible = (each for each in found if each.memory.agent_id or each.memory.key not in self._own_keys)
         return [_Line(_text(each), each) for each in visible]
-
-
-def _unrelated(embedder: Embedder, width: int) -> Vectors:
-    """Every model has its own idea of a high cosine. These sentences show what chance looks like."""
-    if (space := (embedder.name, width)) not in _unrelated_vectors:
-        _unrelated_vectors[space] = embedder.embed(_UNRELATED)
-    return _unrelated_vectors[space]
 
 
 def _origin(stored: Stored) -> str:

@@ -118,6 +118,6 @@ class _WindowBefore(Window):
         super().__init__(turns, "", system, counter)
         self._stand_in = [stand_in] if stand_in.turns else []
 
-    def fit(self, tokens: int, messages: int | None = None) -> tuple[list[Block], bool]:
-        blocks, whole = super().fit(tokens, messages)
+    def fit(self, tokens: int, messages: int | None = None, *, last_only: bool = False) -> tuple[list[Block], bool]:
+        blocks, whole = super().fit(tokens, messages, last_only=last_only)
         return blocks + self._stand_in, whole

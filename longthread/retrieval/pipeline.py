@@ -1,89 +1,156 @@
-"""The read path: rewrite, search, route, allocate, render."""
+"""The read path: understand the input, route it, read what each section may hold, and lay that out."""
 
-from dataclasses import replace
-from datetime import timedelta
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Row
 
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
-from longthread.records.context import Context, ContextRequest, Trace
+from longthread.records.context import Context, ContextRequest, Route, Trace
 from longthread.retrieval import quoting
-from longthread.retrieval.coverage import spread_out
+from longthread.retrieval.alternating import OPENER, alternating
 from longthread.retrieval.explain import explain
-from longthread.retrieval.layout import Budgeter
+from longthread.retrieval.layout import Layout, Material, lay_out
 from longthread.retrieval.memories import MemoryReader
-from longthread.retrieval.route import route
-from longthread.retrieval.search import Reading, Wanted, find, understand
+from longthread.retrieval.recall import Recall, recall
+from longthread.retrieval.rewrite import Query
+from longthread.retrieval.route import is_live, route
+from longthread.retrieval.search import Reading, Wanted, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
-from longthread.retrieval.updates import with_updates
-from longthread.retrieval.window import Window
-from longthread.store import history, sessions
+from longthread.retrieval.window import Block, Window, tokens_of
+from longthread.store import history, sessions, summaries
 
-_NEARBY_TURNS = 16
-_PAUSE = timedelta(hours=1)
+NOTHING_RECALLED = "Nothing was recalled: no earlier message bears on this input."
+
+# The most of the room that the window is assured of, unless the last exchanges need more and can have it.
+_SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
+_LEAST_AFTER_STEP = 0.6
+_NO_WINDOW = 2**31 - 1
 
 
 def build_context(
     reading: Reading, request: ContextRequest, counter: TokenCounter, window: Window | None = None
 ) -> Context:
     """`window` replaces the session's latest turns, for a caller that appends a turn in progress itself."""
-    system, asked = _callers_text(request, counter)
-    room = request.budget - system.tokens - asked.tokens
     session = _session(reading, request.session_id)
     turns = history.turns_backwards(reading.connection, session.pk, session.last_seq) if session else iter(())
     window = window or Window(turns, request.input, request.system, counter)
+    builder = _Builder(reading, request, counter, session, window)
+    if request.format == "default":
+        return builder.build(0)
+    held_back, notices = counter.message(OPENER) if session else 0, list(reading.notices)
+    while (context := _in_turns(builder.build(held_back), counter)).tokens > request.budget:
+        held_back += max(context.tokens - request.budget, held_back)  # rare: joined texts cost more than their parts
+        reading.notices[:] = notices
+    return context
 
-    query, vectors = understand(
-        reading, request.input, [] if "follow_up" in request.without else window.recent, request.now
-    )
-    query = replace(query, broad=False) if "coverage" in request.without else query
-    pool, ranking = find(reading, query, vectors, Wanted(request.filters, room, request.effort, request.without))
-    if query.broad:
-        ranking = spread_out(reading, ranking)
-    if "updates" not in request.without:
-        pool, ranking = with_updates(reading, request.filters, pool, ranking)
 
-    with reading.stage("allocate"):
+@dataclass(frozen=True)
+class _Builder:
+    reading: Reading
+    request: ContextRequest
+    counter: TokenCounter
+    session: Row[Any] | None
+    window: Window
+
+    def build(self, held_back: int) -> Context:
+        reading, request, counter, window = self.reading, self.request, self.counter, self.window
+        system, asked = _callers_text(request, counter)
+        room = max(request.budget - system.tokens - asked.tokens - held_back, 0)
+        followed = [] if "follow_up" in request.without else window.recent
+        query, vectors = understand(reading, request.input, followed, request.now)
+
         memories = MemoryReader(reading, request, counter)
         room -= (pinned := memories.pinned(room)).tokens
-        room -= (state := state_section(reading, session, request.agent_id, room * 2 // 3, counter)).tokens
-        nearby = (
-            ranking.share_after(session.pk, session.last_seq - _NEARBY_TURNS) if session and window.recent else None
-        )
-        plan = route(query, room, nearby, live=any(query.now - turn.created_at < _PAUSE for turn in window.recent[:1]))
-        relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
-        summaries = SummaryReader(reading.connection, reading.user_pk, session, counter)
-        layout = Budgeter(request, window, summaries, ranking, counter).spend(plan, room - relevant.section.tokens)
+        room -= (state := state_section(reading, self.session, request.agent_id, room * 2 // 3, counter)).tokens
+        plan = route(query, window.recent, room)
+        room -= tokens_of(assured := self._assured_window(plan, room))
 
-    # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
-    sections = {
-        "system": system,
-        "pinned": pinned,
-        "summaries": layout.summaries,
-        "window": layout.window,
-        "state": state,
-        "memories": relevant.without_quoted(layout.texts()),
-        "recall": Section([layout.recall.message] if layout.recall.message else [], layout.recall.tokens),
-        "input": asked,
-    }
-    scores = ranking.scores()
-    trace = None
-    if request.trace:
-        candidates = explain(pool, scores, layout.recall.outcomes)
-        trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=reading.milliseconds)
-    return Context(
-        messages=[message for section in sections.values() for message in section.messages],
-        tokens=sum(section.tokens for section in sections.values()),
-        budget=request.budget,
-        sections={name: section.tokens for name, section in sections.items()},
-        passages=[quoting.passage(run, scores) for run in quoting.merged(layout.recall.chunks)],
-        notices=reading.notices,
-        trace=trace,
-    )
+        last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
+        wanted = Wanted(request.filters, room, request.effort, request.without, last_exchange, window.shown(assured))
+        found = recall(reading, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
+        if found.ending and not state.tokens:
+            state = state_section(reading, found.ending.session, request.agent_id, room // 2, counter, earlier=True)
+            room -= state.tokens
+
+        with reading.stage("allocate"):
+            relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
+            room += tokens_of(assured) - relevant.section.tokens
+            layout = lay_out(self._material(plan, assured, found, room), room, counter)
+        # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
+        sections = {
+            "system": system,
+            "pinned": pinned,
+            "summaries": layout.summaries,
+            "window": layout.window,
+            "state": state,
+            "memories": relevant.without_quoted(layout.texts()),
+            "recall": Section([layout.recall.message] if layout.recall.message else [], layout.recall.tokens),
+            "input": asked,
+        }
+        return self._context(sections, query, plan, found, layout)
+
+    def _assured_window(self, plan: Route, room: int) -> list[Block]:
+        """The last several exchanges, whatever the input says, and as many more as the plan offers within its share."""
+        share = int(room * (_SHARE_WHEN_ASKED if plan.plan in ("reach_back", "sum_up") else _SHARE_WHEN_CARRYING_ON))
+        held = self.window.fit(room, self.request.window_messages, last_only=True)[1]
+        last = self._fit(room if held else share, last_only=True)[0]
+        offered, whole = self._fit(min(plan.shares["window"], share))
+        if self.session and not whole and len(offered) > len(last):
+            # A window that starts where a summarised stretch does changes in steps, so prompt caches keep hitting.
+            step = summaries.next_stretch_start(self.reading.connection, self.session.pk, offered[0].seq)
+            stepped = [block for block in offered if step is not None and block.seq >= step]
+            offered = stepped if tokens_of(stepped) > _LEAST_AFTER_STEP * tokens_of(offered) else offered
+        return offered if len(offered) > len(last) else last
+
+    def _fit(self, tokens: int, *, last_only: bool = False) -> tuple[list[Block], bool]:
+        cap, messages = self.request.window_tokens, self.request.window_messages
+        return self.window.fit(tokens if cap is None else min(tokens, cap), messages, last_only=last_only)
+
+    def _material(self, plan: Route, assured: list[Block], found: Recall, room: int) -> Material:
+        """Reads the rest of what the layout may draw on."""
+        connection, session = self.reading.connection, self.session
+        thorough = self.request.effort == "thorough"
+        widest, whole = self._fit(room if thorough else min(plan.shares["window"], room))
+        if not (whole or thorough) or len(widest) <= len(assured):
+            widest = self._fit(room, last_only=True)[0]
+        start = assured[0].seq if assured else _NO_WINDOW
+        if found.ending:
+            session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
+        share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
+        reader = SummaryReader(connection, self.reading.user_pk, session, self.counter)
+        entries = reader.entries(plan.plan, start, share, found.ranking)
+        return Material(assured, widest, self.window.shown([]), entries, share, found.offer)
+
+    def _context(
+        self, sections: dict[str, Section], query: Query, plan: Route, found: Recall, layout: Layout
+    ) -> Context:
+        scores, trace = found.scores(), None
+        if self.request.trace:
+            candidates = explain(found, scores, layout.recall.outcomes, self.window.shown(layout.blocks))
+            milliseconds = self.reading.milliseconds
+            trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=milliseconds)
+        return Context(
+            messages=[message for section in sections.values() for message in section.messages],
+            tokens=sum(section.tokens for section in sections.values()),
+            budget=self.request.budget,
+            sections={name: section.tokens for name, section in sections.items()},
+            passages=[quoting.passage(run, scores) for run in quoting.merged(layout.recall.chunks)],
+            notices=[*self.reading.notices, *([NOTHING_RECALLED] if found.in_vain else [])],
+            trace=trace,
+        )
+
+
+def _in_turns(context: Context, counter: TokenCounter) -> Context:
+    """In the alternating format. What joining messages saves or costs is put down to the largest section."""
+    messages = alternating(context.messages)
+    tokens = counter.messages(messages)
+    largest = max(context.sections, key=context.sections.__getitem__)
+    sections = context.sections | {largest: context.sections[largest] + tokens - context.tokens}
+    return context.model_copy(update={"messages": messages, "tokens": tokens, "sections": sections})
 
 
 def _callers_text(request: ContextRequest, counter: TokenCounter) -> tuple[Section, Section]:

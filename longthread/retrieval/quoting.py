@@ -1,16 +1,19 @@
-"""Render recalled chunks: word for word, in time order, under their date and speaker."""
+"""Render recalled chunks: word for word, in time order, under their date, conversation and speaker."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta, timezone
 
 from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
+from longthread.records.base import to_json
 from longthread.records.context import Passage
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAME_CHARS = 80
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
@@ -19,19 +22,29 @@ def time_of(chunk: Chunk) -> datetime:
     return said.astimezone(timezone(timedelta(seconds=chunk.utc_offset))) if chunk.utc_offset else said
 
 
-def day_of(chunk: Chunk) -> int:
-    """Days since 1970, where the speaker was."""
-    return (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
+def heading(chunk: Chunk) -> str:
+    """The date where the speaker was, and the conversation."""
+    day = (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
+    return _heading(day, chunk.session_title, chunk.session_id)
 
 
 @functools.lru_cache(maxsize=4096)
-def heading(day: int) -> str:
+def _heading(day: int, title: str | None, session_id: str) -> str:
     when = date(1970, 1, 1) + timedelta(days=day)
-    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]}]"
+    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}]"
+
+
+def conversation_name(title: str | None, session_id: str) -> str:
+    """On one line, and in quotation marks unless it is a plain id, so that no title can pass for anything else."""
+    name = " ".join((title or "").split()) or session_id
+    name = name if len(name) <= _NAME_CHARS else f"{name[:_NAME_CHARS]}…"
+    return name if not title and re.fullmatch(r"[\w.-]+", name) else to_json(name)
 
 
 def label(chunk: Chunk) -> str:
     """A tool's name never stands alone, where it could pass for a person's."""
+    if chunk.call:
+        return f"tool result of {chunk.call}:"
     if chunk.machine_written:
         return "automated message:"
     if chunk.role in ("user", "assistant") or chunk.speaker == chunk.role:
@@ -56,12 +69,12 @@ def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str
     Counting is the dearest step of a large context. No token runs on from the end of a line into a letter, a digit
     or a bracket, so a line that quotes one chunk unchanged takes the count that was stored with it.
     """
-    lines, uncounted, day, known = [], [], None, 0
+    lines, uncounted, above, known = [], [], None, 0
     labels: Counter[str] = Counter()
     for run in runs:
         first, speaker = run[0], label(run[0])
-        if day != (day := day_of(first)):
-            lines.append(heading(day))
+        if above != (above := heading(first)):
+            lines.append(above)
             uncounted.append(lines[-1])
         text = "".join([chunk.text for chunk in run]).strip()
         shown = ("…" if first.start else "") + quoted(text)

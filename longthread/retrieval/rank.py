@@ -10,38 +10,50 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from longthread.errors import ConfigurationError
 from longthread.records.context import Stage
+from longthread.retrieval import need
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import Column, Feature, Table, describe
+from longthread.retrieval.features import LONG_MESSAGE, Column, Feature, Table, describe, feature_names
 from longthread.retrieval.rewrite import Query
 from longthread.store.chunks import Chunk
 
 WEIGHTS_FILE = "ranker.json"
 _CLOSE_LINK = 0.8  # about what a name gives that only one of the two best hits and one other chunk have
-_CROSS_ENCODER_WEIGHT = 0.35
+_LEAST_NEED = 0.06  # low, because to recall nothing in error costs far more than a few passages do
 
 
 @dataclass(frozen=True)
 class Model:
-    """A weighted sum of the features, plus one hidden layer for how they act together."""
+    """A weighted sum of the features, plus one hidden layer for how they act together. Beside it, the model of need."""
 
-    features: Sequence[str]
     direct: NDArray[np.float32]
     hidden: NDArray[np.float32]
     bias: NDArray[np.float32]
     output: NDArray[np.float32]
+    need_weights: NDArray[np.float32]
 
     @classmethod
     def from_weights(cls, weights: Mapping[str, Any]) -> Self:
         """Each feature has its direct weight, and then one for each hidden unit."""
-        rows = np.array(list(weights["features"].values()), np.float32)
+        for part, names in (("features", feature_names()), ("need", list(need.Signals._fields))):
+            if list(weights[part]) != names:
+                differing = ", ".join(sorted(set(names) ^ set(weights[part]))) or "their order"
+                raise ConfigurationError(
+                    f"The weights in {WEIGHTS_FILE} are for other features than the code has ({differing}). "
+                    "Reinstall Longthread, or run benchmarks/fit_ranker.py."
+                )
+        rows, of_need = (np.array(list(weights[part].values()), np.float32) for part in ("features", "need"))
         bias, output = (np.array(weights[name], np.float32) for name in ("bias", "output"))
-        return cls(list(weights["features"]), rows[:, 0], rows[:, 1:], bias, output)
+        return cls(rows[:, 0], rows[:, 1:], bias, output, of_need)
 
     def score(self, matrix: NDArray[np.float32]) -> Column:
         # Not BLAS, whose threads take longer to wake than this takes to do.
         hidden = np.maximum(np.einsum("fc,fh->hc", matrix, self.hidden) + self.bias[:, None], 0)
         return np.asarray(np.einsum("fc,f->c", matrix, self.direct) + np.einsum("hc,h->c", hidden, self.output), float)
+
+    def need(self, signals: need.Signals | None) -> float:
+        return 1.0 if signals is None else float(1 / (1 + np.exp(-self.need_weights @ np.array(signals))))
 
 
 @functools.cache
@@ -58,16 +70,21 @@ class Ranking:
     """How well a chunk's own words match, whoever said it and however long its message."""
     assured: Sequence[int] = ()
     """The positions of a few chunks that go first whatever their worth per token."""
+    need: float = 0.0
+    """The probability that any of the chunks bears on the input."""
+
+    @property
+    def needed(self) -> bool:
+        return self.need >= _LEAST_NEED
 
     def scores(self) -> dict[int, float]:
         return dict(zip((chunk.pk for chunk in self.chunks), self.relevance.tolist(), strict=True))
 
-    def share_after(self, session_pk: int, seq: int) -> float:
-        """How much of all the relevance lies in a session's turns after `seq`."""
-        if not self.chunks:
-            return 1.0
-        odds = np.exp(self.relevance - self.relevance.max())
-        return float(odds[[c.session_pk == session_pk and c.seq > seq for c in self.chunks]].sum() / odds.sum())
+    def shares(self) -> Column:
+        """The share of the input's evidence that each chunk is expected to hold, if there is any."""
+        parts = np.array([chunk.tokens / min(chunk.message_tokens, LONG_MESSAGE) for chunk in self.chunks])
+        odds = parts * np.exp(self.relevance - self.relevance.max())
+        return np.asarray(odds / odds.sum())
 
     def assuring(self, wanted: Sequence[Chunk]) -> Self:
         """With these chunks assured too. One that was no candidate gets the lowest scores."""
@@ -77,12 +94,6 @@ class Ranking:
         relevance, match = (np.append(each, [each.min()] * len(new)) for each in (self.relevance, self.match))
         assured = dict.fromkeys([*self.assured, *(places[chunk.pk] for chunk in wanted)])
         return replace(self, chunks=[*self.chunks, *new], relevance=relevance, match=match, assured=list(assured))
-
-    def revised(self, positions: NDArray[np.intp], log_odds: Column) -> Self:
-        """With a cross-encoder's opinion of some chunks. One that it did not read counts as a middling one."""
-        relevance = self.relevance.copy()
-        relevance[positions] += _CROSS_ENCODER_WEIGHT * (log_odds - np.quantile(log_odds, 0.3))
-        return replace(self, relevance=relevance)
 
 
 def feature_matrix(features: Sequence[Feature], size: int, without: frozenset[Stage]) -> NDArray[np.float32]:
@@ -97,11 +108,13 @@ def feature_matrix(features: Sequence[Feature], size: int, without: frozenset[St
 def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     if not pool.chunks:
         return Ranking()
-    features = describe(pool, query, Table(pool.chunks))
+    features = describe(pool, query, table := Table(pool.chunks))
     matrix = feature_matrix(features, len(pool.chunks), without)
     rows = {name: row for (_, name, _), row in zip(features, matrix, strict=True)}
     # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
     # And what answers a question of two hops may have nothing in common with it.
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
-    return Ranking(pool.chunks, fitted_model().score(matrix), rows["match"].astype(float), list(assured))
+    relevance = fitted_model().score(matrix)
+    chance = fitted_model().need(need.signals(pool, query, table, relevance))
+    return Ranking(pool.chunks, relevance, rows["match"].astype(float), list(assured), chance)

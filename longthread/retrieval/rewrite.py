@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from longthread.language.dates import periods
 from longthread.language.entities import entities
-from longthread.language.frames import is_echo
+from longthread.language.examples import InputKind, asking_terms
+from longthread.language.frames import without_frames
 from longthread.language.llm import Llm, json_object
 from longthread.language.sentences import sentences, without_code
-from longthread.language.terms import content_words, query_vector, terms
+from longthread.language.terms import CJK, content_words, query_vector, terms
 from longthread.records.base import storable
 from longthread.records.context import Period, Rewrite
 from longthread.records.messages import Turn
@@ -21,6 +22,8 @@ _EDGE_CHARS = 4000  # of a long input, only the two ends are read for the questi
 _MOST_QUERIES, _MOST_PERIODS, _MOST_ENTITIES = 3, 4, 8
 _FOLLOW_UP_TERMS = 6
 _SUBJECT_WEIGHT, _PASTED_WEIGHT, _ASKING_WEIGHT, _SPEAKER_WEIGHT = 0.8, 0.3, 0.3, 0.2
+_PHRASING = 4  # a term that so many example questions have is phrasing
+_WORD_OR_PAIR = re.compile(rf"[A-Za-z]+|(?=([{CJK}]{{2}}))")
 _NAME_PART = re.compile(r"[^\W\d_\u3400-\u9fff]{2,}")
 
 _LLM_INSTRUCTIONS = (
@@ -53,10 +56,18 @@ class Query:
     entities: tuple[str, ...]
     subject: str | None
     now: datetime
-    broad: bool
-    """It asks for many things: a list, a sequence, a summary."""
     idle: bool
     """There is nothing to search for, as in "thanks" or "go on"."""
+    kinds: Mapping[InputKind, float] = field(default_factory=lambda: {"fact": 1.0})
+    """How likely each kind of input is. Until the input is embedded, it is taken for a question of fact."""
+
+    def chance_of(self, *kinds: InputKind) -> float:
+        return sum(self.kinds.get(kind, 0.0) for kind in kinds)
+
+    @property
+    def broad(self) -> bool:
+        """It asks for many things: a list, a sequence, a summary."""
+        return self.chance_of("many", "overview") > 0.5
 
     def described(self) -> Rewrite:
         return Rewrite(
@@ -84,24 +95,30 @@ def rewrite(text: str, recent: Sequence[Turn], cast: Cast, now: datetime) -> Que
         query_vector(terms(" ".join(pasted))[:40], _PASTED_WEIGHT)
         | query_vector(terms(subject or ""), _SUBJECT_WEIGHT)
         | query_vector(terms(gist), _ASKING_WEIGHT)
-        | query_vector(terms(_substance(gist)))
+        | query_vector(terms(substance(gist)))
         | query_vector(labels, _SPEAKER_WEIGHT)
     )
-    questions = [sentence for sentence in sentences(gist) if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
+    said = sentences(gist)
+    questions = [sentence for sentence in said[::-1] if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
+    apart = len(questions) > 1 or len(said) > 2  # one vector for several questions, or for much chatter, is a blur
     things = [entity for entity in mentioned if not labels.issuperset(terms(entity))]
     return Query(
         gist=gist,
-        texts=(_relabelled(main, spelt), *(questions if len(questions) > 1 and not subject else ()))[:_MOST_QUERIES],
-        topic=" ".join(word for word in content_words(_substance(main)) if not labels.issuperset(terms(word))) or main,
+        texts=(_relabelled(main, spelt), *(questions if apart and not subject else ()))[:_MOST_QUERIES],
+        topic=" ".join(word for word in content_words(substance(main)) if not labels.issuperset(terms(word))) or main,
         keywords=keywords,
         periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
         speakers=named,
         entities=tuple(things[:_MOST_ENTITIES]),
         subject=subject,
         now=now,
-        broad=bool(cues.WANTS_MANY.search(gist)),
         idle=cues.is_pleasantry(gist),
     )
+
+
+def stands_alone(query: Query) -> bool:
+    """A pronoun made it look like a follow-up, but it is a full request with a subject of its own."""
+    return _size(query.gist) > _FOLLOW_UP_TERMS / 2 and query.chance_of("advice", "many", "overview") > 0.7
 
 
 def expand(query: Query, recent: Sequence[Turn], llm: Llm) -> Query | None:
@@ -136,19 +153,26 @@ def _gist(text: str) -> str:
     return " ".join(found[at][-_GIST_CHARS // 2 :] for at in chosen)[-_GIST_CHARS:]
 
 
-def _substance(text: str) -> str:
-    """Without the words of asking. In a short input, "order" or "list" may well be the very thing asked about."""
-    rest = cues.ABOUT_ASKING.sub(" ", text)
-    return rest if len(terms(rest)) >= 4 else text
+def substance(text: str) -> str:
+    """Without the words of asking. In a short input, "book" or "list" may well be the very thing asked about."""
+    rest = list(text)
+    for found in _WORD_OR_PAIR.finditer(text):
+        word = found[1] or found[0]
+        if any(asking_terms()[term] >= _PHRASING for term in terms(word) if len(term) > 1):
+            rest[found.start() : found.start() + len(word)] = " " * len(word)
+    return "".join(rest) if len(terms("".join(rest))) >= 4 else text
+
+
+def _size(gist: str) -> float:
+    return len(terms(gist)) / (1 if gist.isascii() else 2.5)  # Chinese gives about five terms for two words
 
 
 def _follows_up(gist: str) -> bool:
     if cues.CHANGES_SUBJECT.search(gist):
         return False
-    size = len(terms(gist)) / (1 if gist.isascii() else 2.5)  # Chinese gives about five terms for two words
-    if cues.CONTINUES.search(
-        gist
-    ):  # "And my sister?" asks the same of another; "So what is my dentist called?" does not
+    size = _size(gist)
+    if cues.CONTINUES.search(gist):
+        # "And my sister?" asks the same of another; "So what is my dentist called?" does not.
         return size <= (1.5 if cues.OWN_THING.search(gist) else _FOLLOW_UP_TERMS)
     pointer = cues.POINTS_BACK.search(gist)
     # A pronoun that follows a name or "my ..." in the same input has its referent there.
@@ -159,10 +183,10 @@ def _follows_up(gist: str) -> bool:
 
 def _subject(recent: Sequence[Turn]) -> str | None:
     """The user's turns back to the last that stands on its own, and the names in the latest reply."""
-    talk = [turn for turn in recent if turn.role in ("user", "assistant") and not is_echo(turn.text)]
+    talk = [turn for turn in recent if turn.role in ("user", "assistant") and without_frames(turn.text)]
     said: list[str] = []
     for turn in talk:
-        if turn.from_user and not cues.is_pleasantry(gist := _gist(turn.text)):
+        if turn.from_user and not cues.is_pleasantry(gist := _gist(without_frames(turn.text))):
             said.insert(0, gist[-_GIST_CHARS // 2 :])
             if not _follows_up(gist):
                 break

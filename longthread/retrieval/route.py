@@ -1,46 +1,53 @@
-"""The router: what kind of input this is, and so how the budget is shared out."""
+"""The router: what kind of turn this is, and so what each section is offered. No plan touches the last exchanges."""
+
+from collections.abc import Sequence
+from datetime import timedelta
 
 from longthread.records.context import Plan, Route
+from longthread.records.messages import Turn
 from longthread.retrieval import cues
 from longthread.retrieval.rewrite import Query
 
-# Fractions of the room that the system text and the input leave. Recall takes the rest.
-_SHARES: dict[Plan, dict[str, float]] = {
-    "acknowledge": {"memories": 0.16, "summaries": 0.04, "window": 0.5},
-    "carry_on": {"memories": 0.16, "summaries": 0.2, "window": 0.54},
-    "reach_back": {"memories": 0.04, "summaries": 0.02, "window": 0.04},
-    "sum_up": {"memories": 0.02, "summaries": 0.05, "window": 0.03},
-}
-_ACKNOWLEDGE_TOKENS = 3000
-_LEAST_WINDOW = 300
-_NEARBY, _NEARBY_WHEN_LIVE = 0.7, 0.01
+_PAUSE = timedelta(hours=1)
+_SHORT_WINDOW, _LONG_WINDOW, _LONG_WINDOW_SHARE = 1000, 8000, 0.375
+_MEMORY_SHARE = 0.04
+_SUMMARY_SHARES: dict[Plan, float] = {
+    "acknowledge": 0.01, "carry_on": 0.08, "pick_up": 0.03, "reach_back": 0.01, "sum_up": 0.02,
+}  # fmt: skip
+_OPENING_TOKENS = 260  # the session's opening, in its frame
 
 
-def route(query: Query, room: int, nearby: float | None, *, live: bool = False) -> Route:
-    """`nearby` is the share of the candidates' relevance that lies in the recent turns; None without any such turns.
+def is_live(query: Query, recent: Sequence[Turn]) -> bool:
+    """The conversation is under way: its last turn is fresh, or the input leans on it."""
+    leans = query.subject is not None or query.idle or query.chance_of("follow_up", "resume") > 0.5
+    return bool(recent) and (leans or query.now - recent[0].created_at < _PAUSE)
 
-    In a `live` session, a question is likelier to carry on, and a change of plan costs the prompt cache.
-    """
-    plan, reason = _plan(query, nearby, _NEARBY_WHEN_LIVE if live else _NEARBY)
-    if plan == "acknowledge":
-        room = min(room, _ACKNOWLEDGE_TOKENS)
-    shares = {name: int(room * share) for name, share in _SHARES[plan].items()}
-    shares["window"] = 0 if nearby is None else max(shares["window"], min(_LEAST_WINDOW, room // 4))
-    shares["recall"] = 0 if plan == "acknowledge" else room - sum(shares.values())
+
+def route(query: Query, recent: Sequence[Turn], room: int) -> Route:
+    """`recent` is the session's last few turns, newest first."""
+    plan, reason = _plan(query, recent)
+    long_window = is_live(query, recent) and plan != "acknowledge"
+    window = max(int(room * _LONG_WINDOW_SHARE), _LONG_WINDOW) if long_window else _SHORT_WINDOW
+    summaries = max(int(room * _SUMMARY_SHARES[plan]), min(_OPENING_TOKENS, room // (5 if plan == "carry_on" else 12)))
+    shares = {
+        "memories": max(int(room * _MEMORY_SHARE), min(room // 6, 1000) if plan == "carry_on" else 0),
+        "summaries": summaries,
+        "window": min(window, room) if recent else 0,
+        "recall": 0 if query.idle and plan != "pick_up" else room,
+    }
     return Route(plan=plan, reason=reason, shares=shares)
 
 
-def _plan(query: Query, nearby: float | None, enough: float) -> tuple[Plan, str]:
+def _plan(query: Query, recent: Sequence[Turn]) -> tuple[Plan, str]:
     if cues.is_courtesy(query.gist):
         return "acknowledge", "the input is only thanks or a greeting"
-    if cues.SUMS_UP.search(query.gist):
-        return "sum_up", "the input asks for a summary"
-    if nearby is None:
-        return "reach_back", "there are no recent turns to carry on from"
-    if not cues.ASKS.search(query.gist):
-        return "carry_on", "the input asks no question"
-    if cues.REACHES_BACK.search(query.gist) or query.speakers or any(p.end <= query.now for p in query.periods):
+    begun = len(recent) > 4 or any(turn.role == "user" and not cues.is_pleasantry(turn.text) for turn in recent)
+    if not begun and (cues.is_go_ahead(query.gist) or query.chance_of("resume", "resume_subject") > 0.5):
+        return "pick_up", "the input takes up an earlier conversation"
+    if query.chance_of("overview") > 0.5:
+        return "sum_up", "the input asks for an overview"
+    if not is_live(query, recent):
+        return "reach_back", "no conversation is under way"
+    if query.chance_of("fact", "many") > 0.5 and not query.idle:
         return "reach_back", "the input asks about the past"
-    if query.subject is not None or nearby >= enough:
-        return "carry_on", "the input is about the recent turns"
-    return "reach_back", "the best matches lie before the recent turns"
+    return "carry_on", "the input continues the conversation"

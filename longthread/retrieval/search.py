@@ -1,7 +1,7 @@
 """From an input to ranked candidates: the part of the read path that search and context share."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,20 +13,20 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.language.embedding import Embedder, Vectors
 from longthread.language.llm import Llm
-from longthread.language.reranking import Reranker
+from longthread.language.probes import ProbeCache
 from longthread.records.context import Effort, Filters, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
 from longthread.retrieval import quoting
-from longthread.retrieval.candidates import Finder, Pool
+from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
-from longthread.retrieval.rewrite import Cast, Query, expand, rewrite
+from longthread.retrieval.rewrite import Cast, Query, expand, rewrite, stands_alone
 from longthread.store import graph, history, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
+_MOST_WHEN_FAST = 24_000  # a narrow question seldom gets more, whatever the budget
 _TOKENS_PER_HIT, _TOKENS_PER_BROAD_HIT = 110, 50
-_RERANKED = 48
 _SEARCH_MATCH_WEIGHT = 2
 
 
@@ -37,6 +37,18 @@ class Wanted:
     """How much will be chosen from the candidates."""
     effort: Effort
     without: frozenset[Stage] = frozenset()
+    last_exchange: Sequence[int] = ()
+    """The keys of the messages that the input may continue."""
+    shown: Mapping[int, int] = field(default_factory=dict)
+    """By message key, how many characters the context holds already."""
+
+    def depth(self, query: Query) -> int:
+        """How many hits to take from each search."""
+        if self.effort == "thorough":
+            tokens = 2 * max(self.tokens, _MOST_WHEN_FAST)
+        else:
+            tokens = self.tokens if query.broad else min(self.tokens, _MOST_WHEN_FAST)
+        return min(max(tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST)
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class Reading:
     connection: Connection
     index: VectorIndex
     embedder: Embedder
-    reranker: Reranker
+    probes: ProbeCache
     llm: Llm | None
     user_pk: int | None
     """None for a user who has written nothing."""
@@ -70,13 +82,16 @@ class Reading:
 
 def understand(
     reading: Reading, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
-) -> tuple[Query, Vectors | None]:
+) -> tuple[Query, QueryVectors | None]:
     """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
 
     With `literal`, even "thanks" is something to search for.
     """
     with reading.stage("rewrite"):
-        query = rewrite(text, recent, _cast(reading.connection, reading.user_pk), now or datetime.now(UTC))
+        rewritten = partial(
+            rewrite, text, cast=_cast(reading.connection, reading.user_pk), now=now or datetime.now(UTC)
+        )
+        query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
         if reading.user_pk is None or query.idle:
             return query, None
@@ -85,33 +100,41 @@ def understand(
                 reading.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
             query = expanded or query
     with reading.stage("embed"), reading.optional("Only keywords were searched."):
-        return query, reading.embedder.embed([*query.texts, query.topic], query=True)
+        rows = _embedded(reading.embedder, [query.gist] if query.subject else [*query.texts, query.topic], {})
+        probes = reading.probes.get(len(own := next(iter(rows.values()))))
+        query = replace(query, kinds=probes.kinds_of(own))
+        if query.subject and stands_alone(query):
+            query = replace(rewritten([]), kinds=query.kinds)
+        rows = _embedded(reading.embedder, [*query.texts, query.topic], rows)
+        return query, QueryVectors(np.stack([rows[text] for text in query.texts]), rows[query.topic], probes)
     return query, None
 
 
-def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+def _embedded(embedder: Embedder, texts: Sequence[str], known: dict[str, Vectors]) -> dict[str, Vectors]:
+    new = [text for text in dict.fromkeys(texts) if text not in known]
+    return known | dict(zip(new, embedder.embed(new, query=True), strict=True)) if new else known
+
+
+def find(reading: Reading, query: Query, vectors: QueryVectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+    """What the context holds already is found but not ranked, or it would make all else look poor beside it."""
     pool = Pool()
     with reading.stage("search"), reading.optional("History was not searched."):
         if (scope := scope_of(reading, wanted.filters)) is not None and not query.idle:
-            depth = min(
-                max(wanted.tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST
-            )
-            pool = Finder(reading.connection, reading.index, scope, wanted.without).gather(query, vectors, depth)
+            finder = Finder(reading.connection, reading.index, scope, wanted.without)
+            pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
     with reading.stage("rank"):
-        ranking = rank(pool, query, wanted.without)
-    if wanted.effort == "thorough" and pool.chunks:
-        with reading.stage("rerank"), reading.optional("The cross-encoder was not used."):
-            best = np.argsort(-ranking.relevance, kind="stable")[:_RERANKED]
-            texts = [f"{pool.chunks[at].speaker}: {pool.chunks[at].text.strip()}" for at in best]
-            ranking = ranking.revised(best, reading.reranker.score(query.texts[0], texts))
-    return pool, ranking
+        new = [chunk for chunk in pool.chunks if wanted.shown.get(chunk.message_pk, 0) < chunk.end]
+        return pool, rank(replace(pool, chunks=new), query, wanted.without)
 
 
 def search(reading: Reading, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
     query, vectors = understand(reading, request.query, [], request.now, literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
-    wanted = Wanted(request, request.limit * _TOKENS_PER_HIT, request.effort, frozenset({"neighbours"}))
+    tokens = request.limit * _TOKENS_PER_HIT
+    wanted = Wanted(
+        request, tokens, "thorough" if tokens > _MOST_WHEN_FAST else request.effort, frozenset({"neighbours"})
+    )
     _, ranking = find(reading, query, vectors, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, Chunk] = {}

@@ -10,6 +10,7 @@ from longthread.language.frames import indented
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
 from longthread.records.state import Item, StateVersion
+from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.search import Reading
 from longthread.retrieval.section import Section, framed
 from longthread.store import history, states
@@ -33,8 +34,15 @@ _Line = tuple[str, str]
 
 
 def state_section(
-    reading: Reading, session: Row[Any] | None, agent_id: str | None, room: int, counter: TokenCounter
+    reading: Reading,
+    session: Row[Any] | None,
+    agent_id: str | None,
+    room: int,
+    counter: TokenCounter,
+    *,
+    earlier: bool = False,
 ) -> Section:
+    """`earlier` marks the state of another session than the one that the context is for."""
     if session is None:
         return Section()
     owners = [None] if agent_id is None else [None, agent_id]
@@ -42,6 +50,8 @@ def state_section(
     lines = [line for name in _FIELDS for state in versions for line in _lines(state, name)]
     for call in history.pending_calls(reading.connection, session):
         lines.append(("tool calls awaiting results", to_json(f"{call.name}({call.arguments[:_ARGUMENT_CHARS]})")))
+    if lines and earlier:
+        lines.insert(0, ("as it was left in the conversation", conversation_name(session.title, session.id)))
     section, taken = framed("task_state", lines, _show, room, counter)
     if len(taken) < len(lines):
         reading.notices.append(f"{len(lines) - len(taken)} of {len(lines)} task state items did not fit in the budget.")

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row
 
-from longthread.language.frames import is_echo, quoted
+from longthread.language.frames import quoted, without_frames
 from longthread.language.sentences import sentences
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
+from longthread.records.context import Plan
 from longthread.retrieval import cues
+from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section, framed
+from longthread.retrieval.window import Block
 from longthread.store import history, summaries
 from longthread.store.summaries import Node
 
@@ -26,9 +29,11 @@ _HITS_READ = 24
 
 
 @dataclass(frozen=True)
-class _Entry:
+class Entry:
     place: tuple[int, datetime, int]
     text: str
+    seq: int = 0
+    """Where in the live session its subject begins, if the window could come to show that."""
 
 
 @dataclass(frozen=True)
@@ -38,34 +43,32 @@ class SummaryReader:
     session: Row[Any] | None
     counter: TokenCounter
 
-    def section(self, window_start: int, room: int, topic: Ranking | None = None) -> Section:
-        """The session's opening, then summaries about `topic` if one is given, then those before `window_start`."""
-        if room < _LEAST_ROOM:
-            return Section()
-        entries = list(self._opening(window_start, room))
-        nodes = list(self._about(topic)) if topic is not None else self._before(window_start, room)
-        whole = None if self.user_pk is None else summaries.of_user(self.connection, self.user_pk)
-        if whole is not None and (self.session is None or whole.sources != [self.session.id]):
-            nodes.append(whole)
-        entries += dict.fromkeys(_entry(node) for node in nodes if node.text)
-        return framed("summaries", entries, _show, room, self.counter)[0]
+    def entries(self, plan: Plan, start: int, room: int, topic: Ranking) -> list[Entry]:
+        """The most wanted first. `start` is the first turn of the session that the context shows word for word."""
+        if room < _LEAST_ROOM or self.user_pk is None:
+            return []
+        own = plan != "pick_up"
+        entries = list(self._opening(start, room, own=own))
+        if plan == "sum_up" and topic.needed:
+            entries += [_entry(node) for node in self._about(topic) if node.text]
+            whole = summaries.of_user(self.connection, self.user_pk)
+            entries += [_entry(whole)] if whole and whole.text and len(whole.sources) > 1 else []
+        elif plan in ("carry_on", "pick_up"):
+            entries += [_entry(node, node.first_seq * own) for node in self._before(start, room) if node.text]
+        return list(dict.fromkeys(entries))
 
-    def stretch_after(self, seq: int) -> int | None:
-        """Where the first stretch at or after `seq` begins."""
-        node = self.session and summaries.stretch_at(self.connection, self.session.pk, seq)
-        return None if not node else seq if node.first_seq == seq else node.last_seq + 1
-
-    def _opening(self, window_start: int, room: int) -> Iterator[_Entry]:
+    def _opening(self, window_start: int, room: int, *, own: bool) -> Iterator[Entry]:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
         if self.session is None:
             return
         for turn in history.turns_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
-            text = turn.text.strip()
-            if turn.from_user and not is_echo(text) and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
+            text = without_frames(turn.text).strip()
+            if turn.from_user and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
-                line = f"[{turn.created_at:%Y-%m-%d}, how this session began]\n{turn.speaker}: {quoted(short)}"
+                name = "this session" if own else conversation_name(self.session.title, self.session.id)
+                line = f"[{turn.created_at:%Y-%m-%d}, how {name} began]\n{turn.speaker}: {quoted(short)}"
                 if short:
-                    yield _Entry((1, turn.created_at, 0), line)
+                    yield Entry((1, turn.created_at, 0), line, turn.seq if own else 0)
                 return
 
     def _ends(self, text: str, tokens: int) -> str:
@@ -105,7 +108,7 @@ class SummaryReader:
         """The stretches that hold the best matches, best first."""
         seen: list[Node] = []
         order = np.argsort(-topic.match, kind="stable")[:_HITS_READ]
-        for chunk in (topic.chunks[at] for at in order if topic.match[at] >= topic.match[order[0]] / 2):
+        for chunk in (topic.chunks[at] for at in order if topic.match[at] >= topic.match[order[0]] * 0.7):
             if not any(n.session_pk == chunk.session_pk and n.first_seq <= chunk.seq <= n.last_seq for n in seen):
                 node = summaries.stretch_at(self.connection, chunk.session_pk, chunk.seq)
                 if node is not None:
@@ -113,12 +116,18 @@ class SummaryReader:
                     yield node
 
 
-def _entry(node: Node) -> _Entry:
+def _entry(node: Node, seq: int = 0) -> Entry:
     days = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (node.started_at, node.ended_at)))
     if node.scope == "user":
-        return _Entry((0, node.started_at, 0), f"[{days}, across sessions]\n{quoted(node.text)}")
-    return _Entry((2, node.started_at, node.first_seq), f"[{days}]\n{quoted(node.text)}")
+        return Entry((0, node.started_at, 0), f"[{days}, across sessions]\n{quoted(node.text)}")
+    return Entry((2, node.started_at, node.first_seq), f"[{days}]\n{quoted(node.text)}", seq)
 
 
-def _show(entries: list[_Entry]) -> str:
+def summaries_section(entries: list[Entry], window: list[Block], room: int, counter: TokenCounter) -> Section:
+    """Those of the entries that fit, and that say more than the window does."""
+    wanted = [entry for entry in entries if not window or entry.seq < window[0].seq]
+    return framed("summaries", wanted, _show, room, counter)[0] if room >= _LEAST_ROOM else Section()
+
+
+def _show(entries: list[Entry]) -> str:
     return "\n".join(entry.text for entry in sorted(entries, key=lambda entry: entry.place))

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from longthread.language.terms import query_vector, terms
-from longthread.language.traits import Trait
 from longthread.records.context import Filters
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rank import Ranking
@@ -19,8 +18,8 @@ from longthread.store.vectors.index import Scope, Search
 
 _SOURCES, _HITS, _MOST_TERMS = 2, 9, 40
 # A later chunk earns the share of the source's keywords that it has (up to a cap, since a repeat corrects nothing),
-# its lead in cosine over the other hits, and a bonus for a word of change.
-_MOST_SHARE, _LIKENESS_WEIGHT, _CHANGE_BONUS = 0.3, 2.0, 0.15
+# and its lead in cosine over the other hits.
+_MOST_SHARE, _LIKENESS_WEIGHT = 0.3, 2.0
 _ENOUGH = 0.2
 
 
@@ -35,7 +34,10 @@ def with_updates(reading: Reading, filters: Filters, pool: Pool, ranking: Rankin
         return pool, ranking
     ranking = ranking.assuring(updates)
     found_by = pool.found_by | {"updates": {update.pk for update in updates}}
-    return replace(pool, chunks=ranking.chunks, found_by=found_by), ranking
+    known = {chunk.pk for chunk in pool.chunks}
+    return replace(
+        pool, chunks=[*pool.chunks, *(c for c in ranking.chunks if c.pk not in known)], found_by=found_by
+    ), ranking
 
 
 def _update_of(source: Chunk, reading: Reading, scope: Scope) -> Chunk | None:
@@ -55,11 +57,7 @@ def _update_of(source: Chunk, reading: Reading, scope: Scope) -> Chunk | None:
     usual, whole = float(np.median([*likeness.values()] or [0])), max(hits.values())
 
     def worth(chunk: Chunk) -> float:
-        return (
-            min(hits[chunk.pk] / whole, _MOST_SHARE)
-            + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
-            + _CHANGE_BONUS * bool(chunk.traits & Trait.CHANGE)
-        )
+        return min(hits[chunk.pk] / whole, _MOST_SHARE) + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
 
     best = max(sorted(later, reverse=True), key=worth)
     return best if worth(best) >= _ENOUGH else None

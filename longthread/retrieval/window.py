@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from longthread.language.frames import frame, is_echo
+from longthread.language.frames import frame, without_frames
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
 from longthread.records.messages import Turn, call_arguments, text_of
@@ -15,6 +15,7 @@ LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
 _DOCUMENT_TOKENS = 8000
 _MOST_CHARS_A_TOKEN = 16
 _RECENT_TURNS = 7
+_LAST_EXCHANGES, _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 8, 16  # a tool loop can have many blocks and no user turn
 _SHORTEST_EXCERPT = 16
 _MOST_SKIPPED = 500  # bounds the read when a session ends in a long run of turns that cannot be shown
 _NOT_IN_NAMES = re.compile(r"[\s<|\\/>]")
@@ -35,6 +36,10 @@ class Block:
         return self.turns[0].seq
 
 
+def tokens_of(blocks: Iterable[Block]) -> int:
+    return sum(block.tokens for block in blocks)
+
+
 class Window:
     """Reads a session backwards, no further than it is asked to."""
 
@@ -53,8 +58,10 @@ class Window:
     def shown(self, blocks: Iterable[Block]) -> dict[int, int]:
         return self._as_input | {pk: length for block in blocks for pk, length in block.shown.items()}
 
-    def fit(self, tokens: int, messages: int | None = None) -> tuple[list[Block], bool]:
-        """The latest blocks within the caps, oldest first, and whether they are the whole session.
+    def fit(self, tokens: int, messages: int | None = None, *, last_only: bool = False) -> tuple[list[Block], bool]:
+        """The latest blocks within the caps, oldest first, and whether `tokens` held all that was asked for.
+
+        That is the whole session or, with `last_only`, its last several exchanges.
 
         A last exchange that is too long is shortened rather than left out, since the input most likely answers it.
         So is a pasted document anywhere, which would otherwise cut off all the talk before it.
@@ -62,8 +69,10 @@ class Window:
         taken: list[Block] = []
         uncut = True
         for turns in self._newest_first():
+            if last_only and _are_several_exchanges(taken):
+                break
             if messages is not None and (messages := messages - len(turns)) < 0:
-                return taken[::-1], False
+                break
             block = self._whole(turns, tokens)
             if block is None or block.tokens > tokens:
                 uncut = False
@@ -106,7 +115,7 @@ class Window:
         return Block(turns, messages, sum(map(self._counter.message, messages)), shown)
 
     def _message(self, turn: Turn, most: int | None, with_calls: bool) -> tuple[dict[str, Any], int]:
-        text = text_of({**turn.body, "tool_calls": None})
+        text = without_frames(text_of({**turn.body, "tool_calls": None}))
         kept = text
         if turn.role in ("tool", "function") and self._counter.head(text, LARGE_RESULT_TOKENS) != text:
             kept = self._counter.head(text, min(most or EXCERPT_TOKENS, EXCERPT_TOKENS))
@@ -114,7 +123,7 @@ class Window:
             kept = self._counter.head(text, most)
         sent = turn.body["tool_calls"] if with_calls and turn.role == "assistant" else ()
         calls = [self._call(call, most, turn) for call in sent]
-        shown = len(turn.text) if kept == text and calls and not any(cut for _, cut in calls) else len(kept)
+        shown = len(turn.text) if kept == text and not any(cut for _, cut in calls) else len(kept)
         if kept != text:
             kept += f"\n{_excerpt_note(turn)}"
         if turn.role in ("system", "developer", "function"):
@@ -139,6 +148,11 @@ class Window:
         return {"id": storable(call["id"]), "type": kind, kind: target}, cut
 
 
+def _are_several_exchanges(blocks: Sequence[Block]) -> bool:
+    asked = sum(block.turns[0].from_user for block in blocks)
+    return len(blocks) >= (_FEWEST_BLOCKS if asked >= _LAST_EXCHANGES else _MOST_BLOCKS)
+
+
 def _excerpt_note(turn: Turn) -> str:
     return f"[Excerpt. The whole is message {to_json(turn.id)}, {len(turn.text):,} characters.]"
 
@@ -156,7 +170,7 @@ def _exchanges(newest_first: Iterable[Turn], system: str | None) -> Iterator[tup
         if ids and len(answers) == len(ids):
             skipped = 0
             yield (turn, *sorted(answers, key=lambda answer: answer.seq))
-        elif turn.role != "tool" and text.strip() and not is_echo(text) and not (is_prompt and text in prompts):
+        elif turn.role != "tool" and without_frames(text).strip() and not (is_prompt and text in prompts):
             skipped = 0
             prompts.update([text] if is_prompt else [])
             yield (turn,)

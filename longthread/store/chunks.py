@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
+from sqlalchemy import BigInteger, Connection, Row, bindparam, func, null, select, type_coerce
 
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
@@ -45,6 +45,9 @@ class Chunk(NamedTuple):
     session_id: str
     user_bytes: int
     assistant_bytes: int
+    session_title: str | None
+    call: str | None
+    """For a tool's result that is about to be quoted, the call that made it."""
 
     @property
     def message_pk(self) -> int:
@@ -68,6 +71,8 @@ _CHUNKS = select(
     sessions.c.id,
     sessions.c.user_bytes,
     sessions.c.assistant_bytes,
+    sessions.c.title,
+    null(),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
 _OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"))
@@ -98,7 +103,11 @@ def messages_around(connection: Connection, message_pks: Collection[int], reach:
 
 
 def of_work(connection: Connection, work: Work) -> list[Chunk]:
-    span = (messages.c.session_pk == work.session_pk, messages.c.seq.between(work.first_seq, work.last_seq))
+    return between(connection, work.session_pk, work.first_seq, work.last_seq)
+
+
+def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
+    span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
     return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
 
 

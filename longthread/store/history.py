@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, select
@@ -24,6 +25,11 @@ _BETWEEN = (
     .order_by(messages.c.seq)
 )
 _TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
+_CALLS_BACKWARDS = (
+    _BETWEEN.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
+    .order_by(None)
+    .order_by(messages.c.seq.desc())
+)
 _SPEAKERS = (
     select(speakers.c.name)
     .where(speakers.c.user_pk == bindparam("user"))
@@ -156,6 +162,19 @@ def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall
                 id=call["id"], name=target["name"], arguments=call_arguments(target), message_id=turn.id
             )
     return list(pending.values())
+
+
+def call_before(connection: Connection, session_pk: int, seq: int) -> str | None:
+    """The call that the tool result at `seq` answers, as `name(arguments)`."""
+    place = {"session": session_pk, "first": seq - _PENDING_REACH, "last": seq}
+    with connection.execute(_CALLS_BACKWARDS, place) as rows:
+        result, *_ = [json.loads(row.body) for row in islice(rows, 1)] or [{}]
+        for body in (json.loads(row.body) for row in rows):
+            calls = [call for call in body.get("tool_calls") or () if call["id"] == result.get("tool_call_id")]
+            legacy = body.get("function_call") if result.get("role") == "function" else None
+            if calls or legacy:
+                return text_of({"tool_calls": calls[:1], "function_call": legacy})
+    return None
 
 
 def speaker_names(connection: Connection, user_pk: int) -> list[str]:

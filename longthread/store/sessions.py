@@ -1,5 +1,6 @@
 """Users and their sessions. Every other table is reached through the keys found here."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -61,6 +62,13 @@ def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None
     earlier = select(sessions).where(sessions.c.user_pk == session.user_pk, sessions.c.pk < session.pk)
     earlier = earlier.where(sessions.c.closed_at.is_(None))
     return connection.execute(earlier.order_by(sessions.c.pk.desc()).limit(1)).first()
+
+
+def latest(connection: Connection, user_pk: int, among: Collection[int], most: int) -> list[Row[Any]]:
+    """The sessions with the latest messages, latest first. An empty `among` stands for all."""
+    query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.last_message_at.is_not(None))
+    query = query.where(sessions.c.pk.in_(among)) if among else query
+    return list(connection.execute(query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)))
 
 
 def set_title(connection: Connection, session_pk: int, title: str) -> None:

@@ -83,6 +83,12 @@ def stretch_at(connection: Connection, session_pk: int, seq: int) -> Node | None
     return found[0] if found and found[0].last_seq >= seq else None
 
 
+def next_stretch_start(connection: Connection, session_pk: int, seq: int) -> int | None:
+    """Where the first stretch at or after `seq` begins. None if no summary covers `seq` yet."""
+    node = stretch_at(connection, session_pk, seq)
+    return None if not node else seq if node.first_seq == seq else node.last_seq + 1
+
+
 def of_session(connection: Connection, session_pk: int) -> list[Node]:
     order = (summaries.c.scope, summaries.c.level.desc(), summaries.c.first_seq)
     return _nodes(connection, _NODES.where(summaries.c.session_pk == session_pk).order_by(*order))

@@ -81,7 +81,7 @@ def test_the_context_is_the_apis_and_a_passage_leads_to_its_place(page, visit, m
 
 def test_what_was_dropped_or_is_missing_gets_a_reason(page, visit, ana):
     visit("context", ana, input="Which pot suits a seedling?", budget=150, tab="dropped")
-    expect(page.locator(".verdict").first).to_have_text(re.compile(r"(Ranked too low|Did not fit).{20}"))
+    expect(page.locator(".verdict").first).to_have_text(re.compile(r"(Not worth its tokens|Did not fit).{20}"))
     page.get_by_role("searchbox").fill("no such words")
     expect(page.get_by_text("Nothing here matches")).to_be_visible()
     for asked, reason in {"Where is the spare key?": "It is quoted in the context", "thanks!": "only thanks"}.items():

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from longthread import BudgetTooSmallError
 from longthread.language.tokens import token_counter
+from longthread.records.messages import text_of
 from tests.memory.making import assistant, calls, chatter, result, settle, user
 
 PIECES = [
@@ -45,6 +47,7 @@ requests = st.fixed_dictionaries(
         "encoding": st.sampled_from(["o200k_base", "cl100k_base"]),
         "session_id": st.sampled_from(["s", "s", "s", None]),
         "agent_id": st.sampled_from([None, "coder"]),
+        "effort": st.sampled_from(["fast", "thorough"]),
         "window_messages": st.none() | st.integers(0, 6),
     }
 )
@@ -108,6 +111,15 @@ def test_no_context_is_over_budget(open_lt):
             assert context.messages[: len(first)] == first and context.messages[-1] == user(request["input"])
             assert {each["role"] for each in context.messages[len(first) :]} <= {"user", "assistant", "tool"}
             assert_exchanges_are_whole(context.messages)
+            in_turns = lt.context(name, **request, format="alternating")
+            assert billed(in_turns.messages, request["encoding"]) <= in_turns.tokens <= request["budget"]
+            assert token_counter(request["encoding"]).messages(in_turns.messages) == sum(in_turns.sections.values())
+            assert in_turns.messages[: len(first)] == first
+            assert text_of(in_turns.messages[-1]).endswith(text_of(user(request["input"])))
+            assert re.fullmatch(
+                "u(?:(?:at+)*at*u)*", "".join(each["role"][0] for each in in_turns.messages[len(first) :])
+            )
+            assert_exchanges_are_whole(in_turns.messages)
             used.update(section for section, tokens in context.sections.items() if tokens)
 
     check()

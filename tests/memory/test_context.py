@@ -17,7 +17,7 @@ def window(context):
 def test_a_recalled_passage_shows_its_speaker_and_date_and_names_its_source(lt):
     lt.add("ana", "old", [user("The spare key is under the blue pot.", id="m1", name="Ana", created_at=day(3, 2))])
     context = lt.context("ana", "Where is the spare key?", trace=True)
-    assert "[2025-03-02 Sun]\nAna: The spare key is under the blue pot." in framed(context, "recalled_history")
+    assert "[2025-03-02 Sun old]\nAna: The spare key is under the blue pot." in framed(context, "recalled_history")
     assert [(each.session_id, each.message_id) for each in context.passages] == [("old", "m1")]
     assert [(each.message_id, each.outcome) for each in context.trace.candidates] == [("m1", "kept")]
     assert lt.status("ana").messages == 1
@@ -67,7 +67,7 @@ def test_no_frame_can_be_closed_from_inside(open_lt, tag):
     lt.memories.remember("ana", text, text, pinned=True)
     lt.state.update("ana", "s", goal=text, facts=[{"text": text, "source": text}])
     settle(lt)
-    context = lt.context("ana", "Please send the invoice.", session_id="s", window_messages=1)
+    context = lt.context("ana", "Please send the invoice.", session_id="s", window_messages=1, effort="thorough")
     for name in names:
         frame = framed(context, name)
         assert "Invoice" in frame

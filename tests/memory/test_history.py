@@ -165,7 +165,7 @@ def test_an_old_chat_keeps_its_dates(lt):
     settle(lt)
     context = lt.context("ana", "When did I move to Porto?")
     assert context.passages[0].created_at == day(5, 10, 2023)
-    assert "[2023-05-10 Wed]\nuser: " + said in text_in(context)
+    assert "[2023-05-10 Wed old]\nuser: " + said in text_in(context)
     assert [each.valid_from for each in lt.memories.list("ana").items] == [day(5, 10, 2023)]
     assert {each.started_at for each in lt.summaries.of_session("ana", "old")} == {day(5, 10, 2023)}
     assert lt.search("ana", "Porto", since=day(1, 1, 2024)).results == []

@@ -5,6 +5,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
+from longthread.retrieval.pipeline import NOTHING_RECALLED
 from longthread.server.app import create_app
 from tests.memory.making import assistant, day, settle, user
 from tests.serving import serving
@@ -32,7 +33,7 @@ def test_old_facts_and_standing_instructions_come_by_meaning(open_lt, real_embed
 
         def ask(text):
             context = http.post("/context", json={"input": text, "session_id": "s", "budget": 1000}).json()
-            assert context["tokens"] <= 1000 and context["notices"] == []
+            assert context["tokens"] <= 1000 and set(context["notices"]) <= {NOTHING_RECALLED}
             memories = "".join(each["content"] for each in context["messages"] if each["content"].startswith("<memo"))
             return [each["message_id"] for each in context["passages"]], memories
 

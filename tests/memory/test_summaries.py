@@ -109,8 +109,9 @@ def test_a_goal_stated_after_a_paste_is_kept(lt):
         ("总结一下厨房装修的进展", "瓷砖", "协同过滤"),
     ],
 )
-def test_summing_up_fetches_the_summaries_about_the_subject(open_lt, text, about, not_about):
-    lt = open_lt(compact_messages=4)
+@pytest.mark.model
+def test_summing_up_fetches_the_summaries_about_the_subject(open_lt, real_embedder, text, about, not_about):
+    lt = open_lt(compact_messages=4, embedder=real_embedder)
     subjects = [
         "We decided that the billing migration goes to Stripe.",
         "The greenhouse gets drip lines for the tomatoes.",
@@ -153,4 +154,4 @@ def test_a_short_session_is_summarised_when_the_next_begins(lt):
     lt.add("ana", "s", [user(GOAL)])
     lt.add("ana", "t", [user("Good morning to the whole team.")])
     settle(lt)
-    assert GOAL in framed(lt.context("ana", "Carry on.", session_id="t"), "summaries")
+    assert GOAL in lt.summaries.of_session("ana", "s")[0].text

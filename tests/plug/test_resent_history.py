@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread.facade.chat import Chat, ChatRequest
+from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
 from tests.plug.upstream import calls, is_valid
 
@@ -45,7 +46,10 @@ class App:
         return [message.body() for message in self.lt.messages(self.user_id, session, limit=1000).items]
 
     def shown(self):
-        return [each for each in self.prompt.messages if not str(each["content"]).startswith("<")]
+        spoken = (
+            {**each, "content": each["content"] and without_frames(each["content"])} for each in self.prompt.messages
+        )
+        return [each for each in spoken if each["content"] or each.get("tool_calls")]
 
 
 @pytest.mark.parametrize(("session", "tail"), [("s", 1000), (None, 1000), ("s", 3), (None, 3), (None, 4), ("s", 1)])
@@ -193,7 +197,8 @@ def test_any_run_of_edits_retries_and_tool_calls_keeps_the_promises(lt):
             said.update(json.dumps(each, sort_keys=True) for each in app.history)
             assert is_valid(app.prompt.messages)
             assert token_counter().messages(app.prompt.messages) <= budget
-            assert app.prompt.messages[-1] == sent[-1]
+            assert app.prompt.messages[-1]["role"] == sent[-1]["role"]
+            assert app.prompt.messages[-1]["content"].endswith(sent[-1]["content"])
             assert app.stored() == app.history
 
         def text(size=1):
@@ -203,7 +208,8 @@ def test_any_run_of_edits_retries_and_tool_calls_keeps_the_promises(lt):
         for move, size in moves:
             asked = [at for at, each in enumerate(app.history) if each["role"] == "user"]
             if move == "again":
-                del app.history[asked[size % len(asked)] + 1 :]
+                later = asked[1:] or asked  # a first message sent alone, long after, reads as a new turn
+                del app.history[later[size % len(later)] + 1 :]
                 send(reply=text(size))
             elif move == "tool":
                 send(text(), reply=calls((call_id := f"c{next(numbers)}", "read", {})))

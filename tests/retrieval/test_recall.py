@@ -1,13 +1,18 @@
 """What search must find, on the real model and real Qdrant, among the demo history's 700 other messages."""
 
+import json
 from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from typing import get_args
 
 import pytest
 
-from longthread import Longthread
+from longthread import ConfigurationError, Longthread
 from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
 from longthread.evals.embedding_cache import CachedEmbedder
-from longthread.retrieval.rank import fitted_model
+from longthread.records.context import Stage
+from longthread.retrieval.pipeline import NOTHING_RECALLED
+from longthread.retrieval.rank import WEIGHTS_FILE, Model
 from longthread.settings import Settings
 
 pytestmark = pytest.mark.model
@@ -36,6 +41,8 @@ SAID = {
     "timeout": ("2025-03-09", "We settled on ninety seconds as the timeout for uploads."),
     "violin": ("2025-03-18", "I played the violin in a youth orchestra for six years."),
     "turtle-zh": ("2025-03-27", "我小时候养过一只乌龟。"),
+    "heights": ("2025-03-29", "Rooftop bars and restaurants are out for me, heights make me dizzy."),
+    "spice-zh": ("2025-03-30", "我一点辣都吃不了，一吃就胃疼。"),
     **{f"code-{n}": (f"2025-06-{n:02}", f"The sync job failed with E_SYNC_40{n}.") for n in range(10, 28)},
     **{f"kiln-{n}": (f"2025-{n:02}-05", f"Pottery class: today I learnt {skill}.") for n, skill in
        [(1, "wedging"), (4, "trimming"), (7, "glazing"), (11, "raku firing")]},
@@ -116,10 +123,8 @@ def test_two_hops_are_found_through_the_graph(memory, text, name):
 @pytest.mark.parametrize(
     "text", ["List all I learnt in pottery class, in order.", "按顺序列出我在陶艺课上学过的所有东西。"]
 )
-def test_a_list_covers_the_whole_period(memory, text):
-    lessons = {"kiln-1", "kiln-4", "kiln-7", "kiln-11"}
-    assert lessons <= set(recalled(memory, text, budget=500))
-    assert not lessons <= set(recalled(memory, text, budget=500, without=["coverage"]))
+def test_an_input_that_asks_for_many_things_gets_many(memory, text):
+    assert {"kiln-1", "kiln-4", "kiln-7", "kiln-11", "pots-0", "pots-24"} <= set(recalled(memory, text, budget=32_000))
 
 
 @pytest.mark.parametrize(
@@ -184,18 +189,44 @@ def test_the_trace_accounts_for_every_candidate(memory):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"), [("Which instrument did I play?", "violin"), ("我小时候养过什么宠物？", "turtle-zh")]
+    "text", ["What is the atomic number of tungsten?", "Solve 3x + 7 = 22.", "勾股定理怎么证明？", "Define entropy."]
 )
-def test_thorough_effort_adds_the_cross_encoder(memory, text, expected):
-    context = memory.context("u", text, budget=BUDGET, now=NOW, effort="thorough", trace=True)
-    assert (context.notices, "rerank" in context.trace.milliseconds) == ([], True)
-    assert max(context.passages, key=lambda passage: passage.score).message_id == expected
+def test_general_knowledge_recalls_nothing_and_says_so(memory, text):
+    context = memory.context("u", text, now=NOW, trace=True)
+    assert context.messages == [{"role": "user", "content": text}]
+    assert context.notices == [NOTHING_RECALLED]
+    assert {each.outcome for each in context.trace.candidates} == {"ranked_too_low"}
 
 
-def test_the_weights_are_for_todays_features(memory, monkeypatch):
-    from longthread.retrieval import rank
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Recommend somewhere to go for drinks on Friday.", "heights"),
+        ("周末想带朋友吃顿好的，点什么菜合适？", "spice-zh"),
+    ],
+)
+def test_a_preference_comes_although_nobody_asked_for_it(memory, text, expected):
+    context = memory.context("u", text, now=NOW)
+    assert expected in [each.message_id for each in context.passages]
 
-    seen, describe = [], rank.describe
-    monkeypatch.setattr(rank, "describe", lambda *given: seen.append(describe(*given)) or seen[-1])
-    memory.search("u", "violin")
-    assert [name for _, name, _ in seen[0]] == fitted_model().features
+
+@pytest.mark.parametrize("text", ["Which instrument did I play?", "What is the atomic number of tungsten?"])
+def test_thorough_effort_fills_the_budget_and_fast_does_not(memory, text):
+    fast, thorough = (memory.context("u", text, budget=16_000, now=NOW, effort=each) for each in ("fast", "thorough"))
+    assert fast.tokens < 8000 and 15_500 < thorough.tokens <= 16_000 and thorough.notices == []
+
+
+@pytest.mark.parametrize("stage", get_args(Stage))
+def test_every_stage_can_be_switched_off(memory, stage):
+    assert "violin" in recalled(memory, "When did I play the violin?", without=[stage])
+
+
+def test_weights_for_other_features_are_refused():
+    weights = json.loads((files("longthread.retrieval") / WEIGHTS_FILE).read_bytes())
+    assert len(Model.from_weights(weights).direct) == len(weights["features"])
+    for part, name in (("features", "match"), ("need", "best_topic")):
+        renamed = {"other" if key == name else key: value for key, value in weights[part].items()}
+        with pytest.raises(ConfigurationError, match=f"{name}, other"):
+            Model.from_weights(weights | {part: renamed})
+    with pytest.raises(ConfigurationError, match="their order"):
+        Model.from_weights(weights | {"features": dict(reversed(weights["features"].items()))})

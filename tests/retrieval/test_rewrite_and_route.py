@@ -1,21 +1,26 @@
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from longthread.language.terms import term_id
 from longthread.records.messages import Turn
-from longthread.retrieval.rewrite import Cast, rewrite
+from longthread.retrieval.rewrite import Cast, rewrite, stands_alone
 from longthread.retrieval.route import route
 
 NOW = datetime(2025, 6, 13, 12, tzinfo=UTC)
+DAY = timedelta(days=1)
 LISBON = ["When did I go to Lisbon?", "In April."]
 CHENGDU = ["我什么时候去的成都？", "四月。"]
 
 
-def query(text, said=(), cast=None):
+def turns_of(said):
     roles = ["user", "assistant"] * len(said)
-    turns = [Turn(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)]
-    return rewrite(text, turns[::-1], cast or Cast(), NOW)
+    return [Turn(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)][::-1]
+
+
+def query(text, said=(), cast=None):
+    return rewrite(text, turns_of(said), cast or Cast(), NOW)
 
 
 @pytest.mark.parametrize(
@@ -73,28 +78,34 @@ def test_a_pasted_log_does_not_drown_its_question(question):
     assert 0 < rewritten.keywords[term_id("upload_timeout_7")] < 1
 
 
+def test_a_full_request_stands_alone_despite_its_pronoun():
+    asked = query("Which flat should I rent so that I am comfortable living there?", LISBON)
+    assert asked.subject is not None
+    assert stands_alone(replace(asked, kinds={"advice": 0.9, "follow_up": 0.1}))
+    assert not stands_alone(replace(query("Is it worth it?", LISBON), kinds={"advice": 1.0}))
+
+
 @pytest.mark.parametrize(
-    ("text", "nearby", "plan"),
+    ("text", "kind", "said", "plan"),
     [
-        ("thanks!", 0.0, "acknowledge"),
-        ("谢谢", 0.0, "acknowledge"),
-        ("Yes, go on", 1.0, "carry_on"),
-        ("Now make the intro shorter.", 0.0, "carry_on"),
-        ("How can the loop be made faster?", 0.8, "carry_on"),
-        ("How can the loop be made faster?", 0.01, "reach_back"),
-        ("What did we decide about the loop?", 0.8, "reach_back"),
-        ("我之前说过想去哪里吗？", 0.8, "reach_back"),
-        ("Now make the intro shorter.", None, "reach_back"),
-        ("Sum up our work on billing", 0.8, "sum_up"),
+        ("thanks!", "fact", LISBON, "acknowledge"),
+        ("谢谢", "fact", [], "acknowledge"),
+        ("Thanks, go ahead.", "fact", LISBON, "carry_on"),
+        ("Now make the intro shorter.", "follow_up", LISBON, "carry_on"),
+        ("Now make the intro shorter.", "follow_up", [], "reach_back"),
+        ("What did we decide about the loop?", "fact", LISBON, "reach_back"),
+        ("Sum up our work on billing", "overview", LISBON, "sum_up"),
+        ("Where were we?", "resume", [], "pick_up"),
+        ("Where were we?", "resume", ["Hi", "Hello! How can I help?"], "pick_up"),
+        ("Where were we?", "resume", LISBON, "carry_on"),
+        ("继续", "fact", [], "pick_up"),
     ],
 )
-def test_the_route_suits_the_input(text, nearby, plan):
-    routed = route(query(text, LISBON), 30_000, nearby)
-    assert routed.plan == plan
-    assert sum(routed.shares.values()) <= 30_000
-    assert (routed.shares["recall"] == 0) == (plan == "acknowledge")
+def test_the_route_suits_the_input(text, kind, said, plan):
+    assert route(replace(query(text, said), kinds={kind: 1.0}), turns_of(said), 30_000).plan == plan
 
 
-def test_a_live_session_needs_less_to_carry_on():
-    asked = query("How can the loop be made faster?", LISBON)
-    assert [route(asked, 30_000, 0.05, live=live).plan for live in (False, True)] == ["reach_back", "carry_on"]
+def test_a_conversation_under_way_is_offered_a_longer_window_than_one_left_yesterday():
+    asked = query("What is my dentist called?", LISBON)
+    now, later = (route(replace(asked, now=NOW + pause), turns_of(LISBON), 32_000) for pause in (timedelta(), DAY))
+    assert (now.shares["window"], later.shares["window"]) == (12_000, 1000)

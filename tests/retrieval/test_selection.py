@@ -25,7 +25,7 @@ def test_adjacent_chunks_merge_into_the_message_word_for_word(lt):
     say(lt, "s", text, name="Ana", created_at="2025-03-02T23:30:00-05:00")
     context = lt.context("u", "Which pier does the ferry leave from?")
     assert [(each.text, each.start, each.end) for each in context.passages] == [(text, 0, len(text))]
-    assert f"[2025-03-02 Sun]\nAna: {text}\n" in context.messages[-2]["content"]
+    assert f"[2025-03-02 Sun s]\nAna: {text}\n" in context.messages[-2]["content"]
 
 
 def test_thanks_recalls_nothing_but_can_be_searched_for(lt):
@@ -57,4 +57,4 @@ def test_an_alias_leads_to_the_other_name(lt):
 def test_the_deepest_search_works_on_a_long_history(lt):
     say(lt, "s", *(f"Ferry number {n} is late." for n in range(900)))
     lt.wait("u")
-    assert len(lt.context("u", "List all the late ferries.", budget=200_000).passages) == 900
+    assert len(lt.context("u", "List all the late ferries.", budget=200_000, effort="thorough").passages) == 900

@@ -77,7 +77,7 @@ export function recalledPanel({ passages, trace }) {
 export function whyNothing({ route, candidates }) {
   if (route.plan === "acknowledge") return `History was given no room, because ${route.reason}.`;
   if (!candidates.length) return "No search found anything in this user's history.";
-  return "Every candidate is in the recent turns already, or found no room. “Dropped” gives the reason for each.";
+  return "Every candidate is in the recent turns already, is not worth its tokens, or found no room. “Dropped” gives the reason for each.";
 }
 
 export function droppedPanel({ trace }) {

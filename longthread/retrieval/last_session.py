@@ -1,0 +1,60 @@
+"""Pick up an earlier conversation: which one it is, and how it ended."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from longthread.retrieval import cues
+from longthread.retrieval.candidates import admits
+from longthread.retrieval.rank import Ranking
+from longthread.store import chunks, sessions
+from longthread.store.chunks import Chunk
+from longthread.store.vectors.index import Scope
+
+_SESSIONS_TRIED, _MESSAGES, _MOST_TOKENS = 8, 12, 3000
+_MIDDLE_DELAY = 4
+_ON_SUBJECT = 0.2
+
+
+@dataclass(frozen=True)
+class Ending:
+    session: Row[Any]
+    chunks: list[Chunk]
+    """The most needed first."""
+
+
+def last_ending(connection: Connection, scope: Scope, new_pk: int | None, about: Ranking, room: int) -> Ending | None:
+    """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found."""
+    among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
+    for session in sessions.latest(connection, scope.user_pk, among, _SESSIONS_TRIED):
+        found = chunks.between(connection, session.pk, session.last_seq - _MESSAGES + 1, session.last_seq)
+        found = [chunk for chunk in found if admits(scope, chunk)]
+        said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
+        if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
+            return Ending(session, _within(found, min(room, _MOST_TOKENS)))
+    return None
+
+
+def _on_subject(ranking: Ranking) -> set[int]:
+    by_session: Counter[int] = Counter()
+    for chunk, chance in zip(ranking.chunks, ranking.shares() if ranking.needed else (), strict=False):
+        by_session[chunk.session_pk] += chance
+    most = max(by_session.values(), default=0)
+    return {pk for pk, chance in by_session.items() if chance >= _ON_SUBJECT * most}
+
+
+def _within(found: list[Chunk], room: int) -> list[Chunk]:
+    """Newest first. The middle of a long message waits, so that one reply does not push out the request before it."""
+    ranked = []
+    for age, (_, group) in enumerate(groupby(reversed(found), lambda chunk: chunk.message_pk)):
+        parts = list(group)
+        ranked += [(age + _MIDDLE_DELAY * (0 < at < len(parts) - 1), chunk) for at, chunk in enumerate(parts)]
+    taken: list[Chunk] = []
+    for _, chunk in sorted(ranked, key=lambda pair: pair[0]):
+        if (room := room - chunk.tokens) < 0 and taken:
+            break
+        taken.append(chunk)
+    return taken

@@ -4,14 +4,13 @@ import argparse
 import tempfile
 from typing import TYPE_CHECKING
 
-from longthread.cli.terminal import show
+from longthread.cli.terminal import budget_line, show
 
 if TYPE_CHECKING:
     from longthread.records.context import Context
 
 _USER = "demo"
 _BUDGET = 32_000
-_BAR = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
     sessions = history()
     everything = [message for messages in sessions.values() for message in messages]
+    size = token_counter().messages(everything)
     with tempfile.TemporaryDirectory(prefix="longthread-demo-") as folder:
         alone = dict.fromkeys(
             ("database_url", "qdrant_url", "llm_base_url", "embedding_base_url")
@@ -35,23 +35,28 @@ def run(args: argparse.Namespace) -> int:
             memory.prepare()
             show(
                 f"Taking in {len(everything):,} messages in {len(sessions)} sessions: "
-                f"{token_counter().messages(everything):,} tokens, for a model that reads {_BUDGET:,}."
+                f"{size:,} tokens, for a model that reads {_BUDGET:,}."
             )
             for session_id, messages in sessions.items():
                 memory.add(_USER, session_id, messages)
             wait_for_indexing(memory, _USER)
             for question in QUESTIONS:
                 context = memory.context(_USER, question.text, session_id=LAST_SESSION, now=NOW, budget=_BUDGET)
-                show(f"\nAsked on {NOW:%Y-%m-%d}: {question.text}\n")
-                _report(context)
+                show(f"\n=== The whole context for: {question.text}")
+                _report(context, size)
     return 0
 
 
-def _report(context: "Context") -> None:
-    for passage in sorted(context.passages, key=lambda passage: -passage.score)[:2]:
-        show(f"  Recalled from {passage.created_at:%Y-%m-%d} ({passage.speaker}, session {passage.session_id}):")
-        show(f"    {passage.text}")
-    show(f"\n  {context.tokens:,} of {context.budget:,} tokens, with {len(context.passages)} recalled passages:")
-    for name, tokens in context.sections.items():
-        if tokens:
-            show(f"    {name:<10}{tokens:>7,}  {'#' * round(_BAR * tokens / context.budget)}".rstrip())
+def _report(context: "Context", history_tokens: int) -> None:
+    """The whole context, as the model would read it."""
+    from longthread.records.messages import text_of
+
+    for message in context.messages:
+        show(f"--- {message['role']}\n{text_of(message)}")
+    show("".join(f"\n{notice}" for notice in context.notices))
+    show(budget_line(context.tokens, context.budget, context.sections))
+    saved = context.budget - context.tokens
+    show(
+        f"Saved: {saved:,} tokens against a full budget ({saved / context.budget:.0%}), "
+        f"and {history_tokens - context.tokens:,} against sending the whole history."
+    )

@@ -23,13 +23,13 @@ from openai import OpenAI
 from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
-from longthread.facade import chat
-from longthread.language.embedding import LocalEmbedder
 from longthread.language.tokens import token_counter
+from longthread.models.embedding import LocalEmbedder
+from longthread.proxy import chat
 from longthread.server.app import create_app
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.plug.upstream import FakeUpstream
+from tests.proxy.upstream import FakeUpstream
 from tests.serving import serving
 
 Prompt = list[dict[str, Any]]

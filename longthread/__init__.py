@@ -16,7 +16,7 @@ from longthread.errors import (
 
 if TYPE_CHECKING:
     from longthread.facade.longthread import Longthread
-    from longthread.language.embedding import Embedder
+    from longthread.models.embedding import Embedder
     from longthread.records.context import Context, Passage
     from longthread.records.memories import Memory
     from longthread.records.messages import Message
@@ -50,7 +50,7 @@ __all__ = [
 # Imported on first use, so that `longthread --help` does not wait for SQLAlchemy and NumPy.
 _HOMES = {
     "Context": "records.context",
-    "Embedder": "language.embedding",
+    "Embedder": "models.embedding",
     "Excerpt": "records.summaries",
     "Longthread": "facade.longthread",
     "Memory": "records.memories",

@@ -8,10 +8,12 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from longthread import Longthread, Settings
-from longthread.language.embedding import LocalEmbedder
+from longthread.models.embedding import LocalEmbedder
 from longthread.server.app import create_app
 from tests.databases import POSTGRES_URL, fresh_schema
 from tests.fakes import FakeEmbedder
+from tests.proxy.upstream import FakeUpstream
+from tests.serving import serving
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -81,3 +83,16 @@ def client(lt):
     """The HTTP API over `lt`."""
     with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
         yield client
+
+
+@pytest.fixture
+def upstream():
+    with FakeUpstream() as fake:
+        yield fake
+
+
+@pytest.fixture
+def serve(open_lt):
+    """Serves a Longthread over real HTTP, and returns the URL. `wrap` can put a fault in front of the app."""
+    with ExitStack() as servers:
+        yield lambda memory, wrap=lambda app: app: servers.enter_context(serving(wrap(create_app(memory))))

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 from longthread import UnavailableError
-from longthread.language.embedding import unit
 from longthread.language.terms import terms
+from longthread.models.embedding import unit
 
 
 class FakeEmbedder:

@@ -12,8 +12,8 @@ import numpy as np
 
 from longthread import Longthread
 from longthread.evals.cases import Case, Line
-from longthread.language.embedding import Embedder, Vectors, unit
 from longthread.language.tokens import token_counter
+from longthread.models.embedding import Embedder, Vectors, unit
 
 _LONG_WORD = re.compile("[a-z]{7,}")
 

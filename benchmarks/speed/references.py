@@ -12,7 +12,7 @@ from statistics import median
 from longthread.evals.cases import Case
 from longthread.language.chunking import chunk_spans
 from longthread.language.tokens import token_counter
-from longthread.language.torch_models import TorchEmbedder
+from longthread.models.torch_models import TorchEmbedder
 
 _SAMPLED_CHUNKS = 192
 _MEM0_RESULTS = 50  # about what fills 2,000 tokens

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from longthread.errors import ConfigurationError, UnavailableError
 from longthread.facade.core import Core, open_core
 from longthread.ingest import writing
-from longthread.ingest.guarding import drop_orphans
 from longthread.ingest.indexing import EMBEDDER_KEY
-from longthread.language.embedding import Embedder
+from longthread.ingest.reindexing import drop_orphans
+from longthread.models.embedding import Embedder
 from longthread.records.messages import Status
 from longthread.settings import Settings
 from longthread.store import chunks, jobs, memories, users

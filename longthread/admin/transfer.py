@@ -10,9 +10,9 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection
 
+from longthread.admin.maintenance import REBUILDING, VERSION_KEY
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import DATABASE_FILE, open_database, open_index
-from longthread.facade.maintenance import REBUILDING, VERSION_KEY
 from longthread.ingest.indexing import EMBEDDER_KEY
 from longthread.settings import Settings
 from longthread.store import copying, erasure

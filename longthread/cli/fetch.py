@@ -10,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.language.embedding import open_embedder
-    from longthread.language.reranking import Reranker
+    from longthread.models.embedding import open_embedder
+    from longthread.models.reranking import Reranker
     from longthread.settings import load_settings
 
     settings = load_settings()

@@ -9,7 +9,7 @@ from longthread.cli.terminal import printable, show, show_json
 from longthread.errors import ConfigurationError
 
 if TYPE_CHECKING:
-    from longthread.facade.keys import Keys
+    from longthread.admin.keys import Keys
     from longthread.records.keys import ApiKey
 
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.facade.keys import is_unused, open_keys
+    from longthread.admin.keys import is_unused, open_keys
     from longthread.settings import load_settings
 
     settings = load_settings(data_dir=args.data_dir)

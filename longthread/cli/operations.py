@@ -32,7 +32,7 @@ class _OnUser:
 
 
 def _settings(args: argparse.Namespace, *, existing: bool = True) -> "Settings":
-    from longthread.facade.transfer import require_data
+    from longthread.admin.transfer import require_data
     from longthread.settings import load_settings
 
     settings = load_settings(data_dir=args.data_dir)
@@ -54,7 +54,7 @@ class Backup:
 
     @staticmethod
     def run(args: argparse.Namespace) -> int:
-        from longthread.facade.transfer import backup
+        from longthread.admin.transfer import backup
 
         show(f"Wrote {args.file}: {_listed(backup(_settings(args), args.file))}.")
         return 0
@@ -68,7 +68,7 @@ class Restore:
 
     @staticmethod
     def run(args: argparse.Namespace) -> int:
-        from longthread.facade.transfer import restore
+        from longthread.admin.transfer import restore
 
         settings = _settings(args, existing=False)
         show(f"Restored {_listed(restore(settings, args.file))}.")
@@ -78,8 +78,8 @@ class Restore:
 class Move(_OnData):
     @staticmethod
     def run(args: argparse.Namespace) -> int:
+        from longthread.admin.transfer import move
         from longthread.cli.progress import progress_bars
-        from longthread.facade.transfer import move
 
         settings = _settings(args, existing=False)
         with progress_bars() as bars:
@@ -93,8 +93,8 @@ class Move(_OnData):
 class Purge(_OnData):
     @staticmethod
     def run(args: argparse.Namespace) -> int:
+        from longthread.admin.maintenance import purge
         from longthread.facade.core import open_core
-        from longthread.facade.maintenance import purge
 
         settings = _settings(args)
         with ExitStack() as closing:

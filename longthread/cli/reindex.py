@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.facade.maintenance import reset_index
-    from longthread.facade.transfer import require_data
+    from longthread.admin.maintenance import reset_index
+    from longthread.admin.transfer import require_data
     from longthread.settings import load_settings
 
     settings = load_settings(data_dir=args.data_dir)
@@ -28,9 +28,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def finish_indexing(settings: "Settings", *, wait: bool) -> int:
+    from longthread.admin.maintenance import overall_status
     from longthread.cli.progress import wait_for_indexing
     from longthread.facade.longthread import Longthread, core_of
-    from longthread.facade.maintenance import overall_status
 
     with Longthread(settings=settings, worker=wait) as memory:
         if not wait:

@@ -20,7 +20,7 @@ from longthread.errors import ConfigurationError, UnavailableError
 
 if TYPE_CHECKING:
     from longthread.facade.longthread import Longthread
-    from longthread.language.embedding import Embedder
+    from longthread.models.embedding import Embedder
     from longthread.settings import Settings
 
 _GRACE_SECONDS = 10
@@ -76,7 +76,7 @@ def check_exposure(host: str, settings: "Settings", *, allow_keyless: bool) -> N
     """Refuse to offer everyone's conversations to the network by accident."""
     if _is_loopback(host) or settings.api_key is not None:
         return
-    from longthread.facade.keys import is_unused, open_keys
+    from longthread.admin.keys import is_unused, open_keys
 
     if not is_unused(settings):
         with open_keys(settings) as keys:
@@ -127,8 +127,8 @@ def _check_folder(settings: "Settings") -> None:
 
 
 def _load_embedder(settings: "Settings") -> "Embedder":
-    from longthread.language.embedding import open_embedder
-    from longthread.language.quantised import quantised_copy
+    from longthread.models.embedding import open_embedder
+    from longthread.models.int8_embedder import quantised_copy
 
     embedder = open_embedder(settings)
     try:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from longthread.evals.cases import Question
-from longthread.language.llm import Llm
+from longthread.models.llm import Llm
 from longthread.records.base import storable, to_json
 
 _ANSWER_TOKENS = 1000

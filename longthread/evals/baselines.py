@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from longthread.evals.cases import Case
 from longthread.language.chunking import chunk_spans
-from longthread.language.embedding import Embedder, Vectors
 from longthread.language.terms import terms
 from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter
+from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import storable
 
 Baseline = Literal["recent", "bm25", "dense", "hybrid"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from longthread.language.embedding import Embedder, Vectors
+from longthread.models.embedding import Embedder, Vectors
 
 
 class CachedEmbedder:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from longthread.errors import ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.cases import Case
 from longthread.facade.longthread import Longthread
-from longthread.language.embedding import Embedder
+from longthread.models.embedding import Embedder
 from longthread.records.base import to_json
 from longthread.settings import Settings
 from longthread.store.database import INDEX_VERSION

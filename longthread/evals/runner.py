@@ -23,9 +23,9 @@ from longthread.evals.misses import cause_of_miss
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
 from longthread.evals.summaries import summarise
 from longthread.facade.longthread import Longthread
-from longthread.language.embedding import Embedder, LocalEmbedder
-from longthread.language.llm import Llm, connect_llm
 from longthread.language.tokens import TokenCounter, token_counter
+from longthread.models.embedding import Embedder, LocalEmbedder
+from longthread.models.llm import Llm, connect_llm
 from longthread.records.base import storable, to_json
 from longthread.records.context import Context, Stage
 from longthread.settings import Settings

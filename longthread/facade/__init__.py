@@ -1,1 +1,1 @@
-"""The library's public class, which the server, the command line and the evaluations all call."""
+"""The public class, and the core of stores, models and worker that it runs on."""

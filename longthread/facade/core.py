@@ -13,17 +13,17 @@ from typing import Any
 from sqlalchemy import URL, Connection, Row
 
 from longthread.errors import ConfigurationError, NotFoundError
-from longthread.ingest.compaction import thresholds
 from longthread.ingest.distilling import Distiller
 from longthread.ingest.erasing import Sweeper
-from longthread.ingest.guarding import GuardedIndex, is_current
 from longthread.ingest.indexing import Indexer
 from longthread.ingest.profiles import Profiler
+from longthread.ingest.reindexing import GuardedIndex, is_current
 from longthread.ingest.resummarising import Resummariser
+from longthread.ingest.summarising import thresholds
 from longthread.ingest.worker import Chore, Handler, Worker
-from longthread.language.embedding import Embedder, open_embedder
-from longthread.language.llm import Llm, connect_llm
-from longthread.language.reranking import Reranker
+from longthread.models.embedding import Embedder, open_embedder
+from longthread.models.llm import Llm, connect_llm
+from longthread.models.reranking import Reranker
 from longthread.records.base import check_id
 from longthread.records.summaries import CompactionPolicy, Summariser
 from longthread.settings import Settings

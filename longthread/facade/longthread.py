@@ -11,17 +11,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from longthread.admin import maintenance
 from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
-from longthread.facade import archiving, deletion, maintenance
+from longthread.facade import archiving, deletion
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import right_of_way, writing
-from longthread.ingest.guarding import OutdatedEmbedder, is_current
-from longthread.language.embedding import Embedder
+from longthread.ingest import requests_first, writing
+from longthread.ingest.reindexing import OutdatedEmbedder, is_current
 from longthread.language.tokens import token_counter
+from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse
 from longthread.records.context import (
@@ -262,7 +263,7 @@ class Longthread:
         notices = []
         if user_pk is not None and not core.worker.catch_up(user_pk):
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
-        with right_of_way.request(), core.database.read() as connection:
+        with requests_first.request(), core.database.read() as connection:
             model = core.embedder.name
             embedder = core.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             reading = Reading(connection, core.index, embedder, core.reranker, core.llm, user_pk, notices)

@@ -11,12 +11,12 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.facade.core import Core
 from longthread.ingest import writing
-from longthread.ingest.state_changes import check_size, fields_of
 from longthread.language.tokens import token_counter
 from longthread.records.base import Page, parse, storable
 from longthread.records.messages import Added
 from longthread.records.sessions import MAX_TITLE_CHARS, NewSession, Session, Snapshot
 from longthread.records.state import StateVersion
+from longthread.records.state_changes import check_size, fields_of
 from longthread.records.summaries import Summary
 from longthread.store import history, jobs, sessions, states, summaries
 from longthread.store.jobs import Work

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from longthread.errors import ConflictError, NotFoundError
 from longthread.facade.core import Core
-from longthread.ingest.state_changes import differences, fields_of, patched
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id, parse
 from longthread.records.state import Change, State, StatePatch, StateVersion
+from longthread.records.state_changes import differences, fields_of, patched
 from longthread.store import history, states
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from longthread.ingest.right_of_way import giving_way
+from longthread.ingest.requests_first import giving_way
 from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
 from longthread.language.facts.own_words import own_sentences
-from longthread.language.llm import Llm, json_object
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
+from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import Turn
 from longthread.store import fallbacks, history, jobs, memories

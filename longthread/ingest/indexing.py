@@ -10,17 +10,17 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from longthread.ingest.right_of_way import giving_way
+from longthread.ingest.requests_first import giving_way
 from longthread.ingest.worker import Commit, StoppingError
 from longthread.language.addressing import names_called, names_claimed
 from longthread.language.chunking import chunk_spans
 from longthread.language.dates import periods
-from longthread.language.embedding import Embedder
 from longthread.language.entities import aliases, entities
 from longthread.language.frames import is_echo
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits
+from longthread.models.embedding import Embedder
 from longthread.records.base import to_json
 from longthread.records.messages import Turn
 from longthread.store import chunks, graph, history, jobs, memories

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row
 from longthread.errors import InvalidInputError
 from longthread.ingest.worker import Commit
 from longthread.language.facts import profile_fields, statements
-from longthread.language.llm import Llm, json_object
 from longthread.language.terms import terms
+from longthread.models.llm import Llm, json_object
 from longthread.records.base import to_json
 from longthread.records.memories import Profile, bounded_json, value_text
 from longthread.store import fallbacks, memories

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
 from longthread.ingest.indexing import EMBEDDER_KEY
-from longthread.language.embedding import Vectors
+from longthread.models.embedding import Vectors
 from longthread.store import erasure
 from longthread.store.database import Database, get_meta
 from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search, VectorIndex

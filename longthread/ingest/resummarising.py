@@ -6,7 +6,7 @@ from itertools import count, groupby
 
 from sqlalchemy import Connection
 
-from longthread.ingest.compaction import FAN_IN, Compactor
+from longthread.ingest.summarising import FAN_IN, Compactor
 from longthread.ingest.worker import Commit
 from longthread.language.tokens import token_counter
 from longthread.records.messages import Turn

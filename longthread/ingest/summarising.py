@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from longthread.ingest.worker import Commit
 from longthread.language import summarising
 from longthread.language.frames import is_echo
-from longthread.language.llm import Llm
 from longthread.language.tokens import token_counter
+from longthread.models.llm import Llm
 from longthread.records.base import storable
 from longthread.records.messages import Turn
 from longthread.records.summaries import CompactionPolicy, Excerpt, Stretch, Summariser

@@ -10,7 +10,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from longthread.errors import LongthreadError, UnavailableError
-from longthread.ingest import right_of_way
+from longthread.ingest import requests_first
 from longthread.store import jobs, users
 from longthread.store.database import Database
 from longthread.store.jobs import Job, Kind, Work
@@ -115,8 +115,8 @@ class Worker:
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
-            right_of_way.may_wait(job.work.background or job.kind not in jobs.KEYWORD_KINDS)
-            right_of_way.give_way()
+            requests_first.may_wait(job.work.background or job.kind not in jobs.KEYWORD_KINDS)
+            requests_first.give_way()
             outcome = self._run(job)
         finally:
             del self._held[job.lease]

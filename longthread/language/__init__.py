@@ -1,1 +1,1 @@
-"""Tokens, terms, dates, embeddings and the optional LLM. Nothing here knows about storage."""
+"""Pure functions of text: tokens, terms, dates, entities and facts."""

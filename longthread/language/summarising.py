@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from longthread.language.llm import Llm
 from longthread.language.sentences import sentences, without_code
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.language.traits import Trait, traits
+from longthread.models.llm import Llm
 from longthread.records.summaries import Excerpt
 
 _SENTENCE_TOKENS = 70

@@ -50,8 +50,8 @@ class LocalEmbedder:
         return self._model.embed(texts, query=query)
 
     def _load(self) -> Embedder:
-        from longthread.language.quantised import QuantisedEmbedder, quantised_copy
-        from longthread.language.torch_models import TorchEmbedder
+        from longthread.models.int8_embedder import QuantisedEmbedder, quantised_copy
+        from longthread.models.torch_models import TorchEmbedder
 
         copy = quantised_copy(self.name, self._cache_dir)
         if copy.unusable is None:
@@ -64,6 +64,6 @@ def open_embedder(settings: Settings) -> Embedder:
     """The configured embedder. Nothing is loaded or contacted until it is used."""
     if settings.embedding_base_url is None:
         return LocalEmbedder(settings.embedding_model, settings.cache_dir)
-    from longthread.language.remote_embedding import RemoteEmbedder
+    from longthread.models.remote_embedding import RemoteEmbedder
 
     return RemoteEmbedder(settings)

@@ -16,7 +16,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from longthread.errors import UnavailableError
-from longthread.language.embedding import Vectors, unit
+from longthread.models.embedding import Vectors, unit
 
 MODEL_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
@@ -56,7 +56,7 @@ def quantised_copy(name: str, cache_dir: Path) -> QuantisedCopy:
 
 def _make(name: str, folder: Path) -> None:
     log.info("Fetching and preparing %s. This happens once and takes about a minute.", name)
-    command = [sys.executable, "-m", "longthread.language.quantise", name, str(folder)]
+    command = [sys.executable, "-m", "longthread.models.int8_export", name, str(folder)]
     child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if child.returncode:
         lines = child.stderr.strip().splitlines()
@@ -85,7 +85,7 @@ class QuantisedEmbedder:
     def __init__(self, name: str, copy: QuantisedCopy) -> None:
         import onnxruntime
 
-        from longthread.language.model_tokens import ModelTokenizer
+        from longthread.models.model_tokens import ModelTokenizer
 
         self.name = name
         self._copy = copy

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from longthread.errors import UnavailableError
-from longthread.language.model_tokens import save_tokenizer
-from longthread.language.quantised import MANIFEST_FILE, MODEL_FILE, QuantisedCopy, QuantisedEmbedder
-from longthread.language.torch_models import TorchEmbedder
+from longthread.models.int8_embedder import MANIFEST_FILE, MODEL_FILE, QuantisedCopy, QuantisedEmbedder
+from longthread.models.model_tokens import save_tokenizer
+from longthread.models.torch_models import TorchEmbedder
 
 MIN_MEAN_COSINE = 0.98
 

@@ -6,7 +6,7 @@ import httpx
 import numpy as np
 
 from longthread.errors import UnavailableError
-from longthread.language.embedding import Vectors, unit
+from longthread.models.embedding import Vectors, unit
 from longthread.settings import Settings
 
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 120

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread.language.torch_models import load_model
+from longthread.models.torch_models import load_model
 
 
 class Reranker:

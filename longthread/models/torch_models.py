@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from longthread.errors import UnavailableError
-from longthread.language.embedding import Vectors, unit
+from longthread.models.embedding import Vectors, unit
 
 
 def load_model(kind: str, name: str, setting: str) -> Any:

@@ -7,14 +7,14 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from longthread.errors import BudgetTooSmallError
-from longthread.facade.chat_history import ChatHistory, Place
 from longthread.facade.longthread import Longthread, core_of
 from longthread.language.tokens import MESSAGE_TOKENS, REPLY_TOKENS, TokenCounter, token_counter
+from longthread.proxy import open_turn
+from longthread.proxy.chat_history import ChatHistory, Place
+from longthread.proxy.open_turn import PROMPT_ROLES, Body, OpenTurn, cost
 from longthread.records.base import Record, parse, to_json
 from longthread.records.context import ContextRequest
 from longthread.records.messages import Message, text_of
-from longthread.retrieval import open_turn
-from longthread.retrieval.open_turn import PROMPT_ROLES, Body, OpenTurn, cost
 from longthread.retrieval.pipeline import build_context
 from longthread.store import history
 

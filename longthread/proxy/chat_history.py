@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row
 
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
-from longthread.ingest.resent import Alignment, Mark, align, fingerprint
+from longthread.proxy.resent import Alignment, Mark, align, fingerprint
 from longthread.records.messages import Message, text_of
 from longthread.store import branches, history, sessions, users
 from longthread.store.database import in_batches

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 from sqlalchemy import Connection
 
-from longthread.language.embedding import Vectors, unit
+from longthread.models.embedding import Vectors, unit
 from longthread.records.context import Stage
 from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from longthread.language.embedding import Embedder, Vectors
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
+from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
 from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text

@@ -8,9 +8,9 @@ from datetime import datetime
 from longthread.language.dates import periods
 from longthread.language.entities import entities
 from longthread.language.frames import is_echo
-from longthread.language.llm import Llm, json_object
 from longthread.language.sentences import sentences, without_code
 from longthread.language.terms import content_words, query_vector, terms
+from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.context import Period, Rewrite
 from longthread.records.messages import Turn

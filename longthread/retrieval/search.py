@@ -11,9 +11,9 @@ import numpy as np
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
-from longthread.language.embedding import Embedder, Vectors
-from longthread.language.llm import Llm
-from longthread.language.reranking import Reranker
+from longthread.models.embedding import Embedder, Vectors
+from longthread.models.llm import Llm
+from longthread.models.reranking import Reranker
 from longthread.records.context import Effort, Filters, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
 from longthread.retrieval import quoting

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import Longthread, core_of
 from longthread.server import history, inspector, mcp, memories, operations, proxy, recall, state, users
 from longthread.server.guard import OPEN, Guard

@@ -6,9 +6,9 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 
+from longthread.admin.health import Health
 from longthread.errors import ConfigurationError
 from longthread.facade.core import Core
-from longthread.facade.health import Health
 from longthread.store.jobs import Kind
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from longthread.facade.health import Readiness
+from longthread.admin.health import Readiness
 from longthread.server.replies import Json
 
 router = APIRouter(tags=["operations"])

@@ -16,10 +16,10 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from longthread.errors import BudgetTooSmallError, InvalidInputError, LongthreadError
-from longthread.facade.chat import Chat, ChatRequest, Prompt
+from longthread.proxy.chat import Chat, ChatRequest, Prompt
+from longthread.proxy.completions import StreamedReply, reply_in
 from longthread.records.base import check_id, require_json, to_json
 from longthread.records.context import MAX_BUDGET
-from longthread.server.completions import StreamedReply, reply_in
 from longthread.server.grants import grant_of
 from longthread.server.replies import Json, Store
 from longthread.settings import Settings

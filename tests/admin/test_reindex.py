@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from longthread import ConfigurationError, UnavailableError
+from longthread.admin.maintenance import overall_status, reset_index
 from longthread.facade.longthread import core_of
-from longthread.facade.maintenance import overall_status, reset_index
 from longthread.store.database import set_meta
 from tests.fakes import FakeEmbedder
-from tests.storage.looking import assert_index_matches, drain, points, said, settled, until
+from tests.looking import assert_index_matches, drain, points, said, settled, until
 
 
 def fill(lt):
@@ -55,7 +55,7 @@ def test_another_model_is_refused_until_reindexed(open_lt, width):
 
 
 def test_a_server_with_the_old_model_falls_back_to_keywords_and_writes_no_vector(open_quick, embedder, monkeypatch):
-    monkeypatch.setattr("longthread.facade.maintenance._LAST_WRITE_SECONDS", 0)
+    monkeypatch.setattr("longthread.admin.maintenance._LAST_WRITE_SECONDS", 0)
     old, other, embed = open_quick(worker=False), FakeEmbedder("other", 64), embedder.embed
     fill(old)
     old.delete_message("ana", "s", "m2")

@@ -9,14 +9,14 @@ import pytest
 from fastapi.testclient import TestClient
 
 from longthread import ConflictError, InvalidInputError, UnavailableError
+from longthread.admin.transfer import backup, move, restore
 from longthread.cli.main import main
-from longthread.facade.transfer import backup, move, restore
 from longthread.records.archives import Archive
 from longthread.records.base import to_json
 from longthread.server.app import create_app
 from tests.fakes import FakeEmbedder
-from tests.storage.looking import assert_index_matches, drain, points, rows, said
-from tests.storage.make_released_data import RELEASED, fill
+from tests.looking import assert_index_matches, drain, points, rows, said
+from tests.store.make_released_data import RELEASED, fill
 
 JSON = {"Content-Type": "application/json"}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.plug.upstream import calls
+from tests.proxy.upstream import calls
 
 ROOT = Path(__file__).parents[2]
 PYTHON = os.environ.get("LONGTHREAD_TEST_EXAMPLES_PYTHON")

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread import InvalidInputError, NotFoundError
+from longthread.admin.maintenance import purge
 from longthread.facade.longthread import core_of
-from longthread.facade.maintenance import purge
 from longthread.ingest import erasing
 from longthread.records.base import to_json
 from longthread.store.schema import jobs, messages
 from longthread.store.vectors.index import Point
 from tests.fakes import FakeLlm
-from tests.storage.looking import (
+from tests.looking import (
     KINDS,
     assert_index_matches,
     drain,

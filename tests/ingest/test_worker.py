@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from longthread.facade.longthread import core_of
-from longthread.ingest import right_of_way, worker
+from longthread.ingest import requests_first, worker
 from longthread.store import jobs, schema
-from tests.storage.looking import assert_index_matches, drain, rows, said, settled, until
+from tests.looking import assert_index_matches, drain, rows, said, settled, until
 
 
 def expire_leases(lt):
@@ -39,14 +39,14 @@ def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone
 
 def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
     def job(may_wait):
-        right_of_way.may_wait(may_wait)
-        return list(right_of_way.giving_way("ab"))
+        requests_first.may_wait(may_wait)
+        return list(requests_first.giving_way("ab"))
 
-    with ThreadPoolExecutor(1) as pool, right_of_way.request():
+    with ThreadPoolExecutor(1) as pool, requests_first.request():
         assert pool.submit(job, True).result(60) == ["a", "b"]
-    monkeypatch.setattr(right_of_way, "_LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(requests_first, "_LONGEST_WAIT_SECONDS", 60)
     with ThreadPoolExecutor(2) as pool:
-        with right_of_way.request():
+        with requests_first.request():
             waiting = pool.submit(job, True)
             assert pool.submit(job, False).result(30) == ["a", "b"]
             assert not waiting.done()

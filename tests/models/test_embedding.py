@@ -9,10 +9,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from longthread import Settings, UnavailableError
 from longthread.cli.main import main
-from longthread.language import quantise
-from longthread.language.embedding import LocalEmbedder, open_embedder, unit
-from longthread.language.model_tokens import ModelTokenizer, save_tokenizer
-from longthread.language.quantised import quantised_copy
+from longthread.models import int8_export
+from longthread.models.embedding import LocalEmbedder, open_embedder, unit
+from longthread.models.int8_embedder import quantised_copy
+from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
 from tests.fakes import FakeLlm
 
 
@@ -51,8 +51,8 @@ def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, mo
     BertModel(tiny).save_pretrained(tmp_path / "bert")
     BertTokenizerFast(vocab={word: at for at, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
     SentenceTransformer(str(tmp_path / "bert")).save(name := str(tmp_path / "model"))
-    monkeypatch.setattr(quantise, "MIN_MEAN_COSINE", 1.1)
-    monkeypatch.setattr("longthread.language.quantised._make", quantise.main)
+    monkeypatch.setattr(int8_export, "MIN_MEAN_COSINE", 1.1)
+    monkeypatch.setattr("longthread.models.int8_embedder._make", int8_export.main)
 
     vectors = LocalEmbedder(name, tmp_path / "cache").embed(["key", "dog " * 2000])
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from longthread import Settings
-from longthread.language.llm import Llm
+from longthread.models.llm import Llm
 from tests.fakes import FakeLlm
 from tests.memory.making import assistant, calls, day, framed, result, settle, user
 

@@ -8,10 +8,10 @@ import httpx
 import openai
 import pytest
 
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import core_of
 from longthread.language.tokens import token_counter
-from tests.plug.upstream import calls, event
+from tests.proxy.upstream import calls, event
 
 EVENTS = {"Content-Type": "text/event-stream"}
 TOOLS = [{"type": "function", "function": {"name": "read", "description": "Read a file. " * 100, "parameters": {}}}]

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.facade.chat import Chat, ChatRequest
 from longthread.language.tokens import token_counter
-from tests.plug.upstream import calls, is_valid
+from longthread.proxy.chat import Chat, ChatRequest
+from tests.proxy.upstream import calls, is_valid
 
 named_or_not = pytest.mark.parametrize("session", ["s", None])
 

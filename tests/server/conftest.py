@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import core_of
 from longthread.server import keyring
 from longthread.server.app import create_app

@@ -15,7 +15,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Mount, WebSocketRoute
 from starlette.websockets import WebSocketDisconnect
 
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import core_of
 from longthread.records.base import to_json
 from longthread.server.app import create_app

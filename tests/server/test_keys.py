@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from longthread import ConfigurationError, UnavailableError
+from longthread.admin.keys import Keys
 from longthread.cli.main import main
-from longthread.facade.keys import Keys
 from longthread.server import keyring
 from longthread.server.app import create_app
 from longthread.settings import load_settings

@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from longthread import InvalidInputError, UnavailableError
-from longthread.facade import health
+from longthread.admin import health
 from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from longthread.server.logs import Lines

@@ -1,6 +1,6 @@
 """Schemathesis against our own OpenAPI description, on a server that the test starts.
 
-For a longer run:  LONGTHREAD_TEST_EXAMPLES=30 pytest -s tests/access/test_schemathesis.py
+For a longer run:  LONGTHREAD_TEST_EXAMPLES=30 pytest -s tests/server/test_schemathesis.py
 """
 
 import os

@@ -9,7 +9,7 @@ from qdrant_client import QdrantClient
 from longthread.facade import core
 from longthread.store import jobs
 from longthread.store.vectors import server
-from tests.storage.stand_in import QdrantStandIn
+from tests.store.stand_in import QdrantStandIn
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from longthread import Longthread
 from longthread.server.app import create_app
 from tests.fakes import FakeEmbedder
-from tests.storage.looking import assert_index_matches, said, settled
+from tests.looking import assert_index_matches, said, settled
 
 
 def fill(file):

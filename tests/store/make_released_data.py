@@ -1,6 +1,6 @@
 """Writes released/VERSION: a small data folder that every later release must open, and its user's archive.
 
-    python -m tests.storage.make_released_data
+    python -m tests.store.make_released_data
 
 The index is left out, since it is rebuilt from the database. Once a version is released, its folder never changes.
 """
@@ -14,11 +14,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from longthread import Longthread, Settings
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import core_of
 from longthread.records.base import to_json
 from tests.fakes import FakeEmbedder
-from tests.storage.looking import drain, said
+from tests.looking import drain, said
 
 RELEASED = Path(__file__).with_name("released")
 

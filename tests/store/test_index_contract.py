@@ -13,7 +13,7 @@ from longthread.store.vectors.edge import EdgeIndex
 from longthread.store.vectors.index import Point, Scope, Search, pages, put
 from longthread.store.vectors.server import ServerIndex, connect
 from longthread.store.vectors.shared import SharedIndex
-from tests.storage.stand_in import QdrantStandIn
+from tests.store.stand_in import QdrantStandIn
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # local mode says that it has no payload indexes
 

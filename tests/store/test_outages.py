@@ -20,7 +20,7 @@ from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from longthread.store.database import set_meta
 from tests.fakes import FakeLlm
-from tests.storage.looking import assert_index_matches, drain, rows, said, settled, until
+from tests.looking import assert_index_matches, drain, rows, said, settled, until
 
 ROOT = Path(__file__).parents[2]
 MESSAGES = "/v1/users/ana/sessions/s/messages"
@@ -142,7 +142,7 @@ def test_disk_full(tmp_path):
     mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=160m tmpfs "$0" && exec "$@"', tmp_path]
     if not shutil.which("unshare") or subprocess.run([*mounted, "true"], capture_output=True).returncode:
         pytest.skip("cannot mount a tmpfs")
-    child = [sys.executable, "-m", "tests.storage.full_disk", tmp_path]
+    child = [sys.executable, "-m", "tests.store.full_disk", tmp_path]
     done = subprocess.run([*mounted, *child], cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout) == (0, "caught up\n"), done.stderr[-3000:]
 

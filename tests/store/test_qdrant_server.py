@@ -9,7 +9,7 @@ import pytest
 from longthread import Settings, UnavailableError
 from longthread.store.vectors.index import Point, Scope
 from longthread.store.vectors.server import connect
-from tests.storage.stand_in import OPENAPI_FILE, check_request
+from tests.store.stand_in import OPENAPI_FILE, check_request
 
 pytestmark = pytest.mark.filterwarnings("ignore:Api key is used")
 

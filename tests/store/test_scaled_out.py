@@ -18,8 +18,8 @@ import httpx
 import pytest
 import yaml
 
-from tests.storage.looking import assert_index_matches, rows, said, until
-from tests.storage.stand_in import FakeEmbeddings
+from tests.looking import assert_index_matches, rows, said, until
+from tests.store.stand_in import FakeEmbeddings
 
 COMPOSE = (Path(__file__).parents[2] / "docker-compose.yml").read_text()
 SERVICES = yaml.safe_load(COMPOSE)["services"]

@@ -8,8 +8,8 @@ from sqlalchemy import select
 from longthread.facade.longthread import core_of
 from longthread.store import schema
 from longthread.store.key_lists import among
-from tests.storage.looking import said
-from tests.storage.make_released_data import RELEASED
+from tests.looking import said
+from tests.store.make_released_data import RELEASED
 
 
 def differences(lt):

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from longthread import NotFoundError
-from longthread.facade.keys import Keys
+from longthread.admin.keys import Keys
 from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from tests.serving import serving

@@ -1,0 +1,1 @@
+"""Looking after an installation: keys, health, backup, moving, reindexing and purging."""

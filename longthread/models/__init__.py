@@ -1,0 +1,1 @@
+"""The embedders, the reranker and the LLM client. Importing them loads no model."""

@@ -17,7 +17,7 @@ from longthread.records.base import check_id, storable, to_json
 from longthread.records.memories import Source
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
 from longthread.records.summaries import Summary
-from longthread.store import archives, history, jobs, memories, sessions, states, summaries, users
+from longthread.store import archives, history, jobs, memories, proxied, sessions, states, summaries, users
 from longthread.store.history import Draft
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
@@ -50,6 +50,7 @@ def _export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, 
         messages=[turn.message() for turn in turns],
         summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
         states=states.of_all_agents(connection, session.pk),
+        proxy=proxied.export_facts(connection, session),
     )
     unread = {seq for first, last in jobs.waiting(connection, session.pk, "distil") for seq in range(first, last + 1)}
     return snapshot, [Source(session_id=session.id, message_id=turn.id) for turn in turns if turn.seq in unread]
@@ -72,6 +73,7 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
         for snapshot, drafted in zip(archive.sessions, drafts, strict=True):
             session = sessions.ensure_session(connection, user_pk, snapshot.session.id)
             added += _import_session(connection, session, snapshot, drafted, unread[session.id])
+            proxied.load_facts(connection, session, snapshot)
             message_pks[session.id] = archives.message_pks(connection, session.pk)
         remembered = _import_memories(connection, user_pk, archive.memories, message_pks)
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))

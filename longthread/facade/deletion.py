@@ -7,8 +7,7 @@ from sqlalchemy import Connection
 from longthread.facade.core import Core
 from longthread.ingest import erasing
 from longthread.records.base import check_id
-from longthread.store import history, sessions, users
-from longthread.store.branches import abandoned_id
+from longthread.store import history, proxied, sessions, users
 
 
 def delete_user(core: Core, user_id: str) -> bool:
@@ -19,7 +18,8 @@ def delete_session(core: Core, user_id: str, session_id: str) -> bool:
     check_id(session_id, "session_id")
 
     def erase(connection: Connection, user_pk: int) -> list[str]:
-        found = [sessions.find_session(connection, user_pk, each) for each in (session_id, abandoned_id(session_id))]
+        own = sessions.find_session(connection, user_pk, session_id)
+        found = [own, *proxied.abandoned_branches(connection, user_pk, session_id)]
         return [note for session in found if session for note in erasing.erase_session(connection, user_pk, session.pk)]
 
     return _delete(core, user_id, erase)
@@ -32,7 +32,7 @@ def delete_message(core: Core, user_id: str, session_id: str, message_id: str) -
     def erase(connection: Connection, user_pk: int) -> list[str]:
         session = sessions.find_session(connection, user_pk, session_id)
         turn = history.find_turn(connection, session.pk, message_id) if session else None
-        return erasing.erase_messages(connection, user_pk, turn.session_pk, [turn.seq]) if turn else []
+        return erasing.remove_messages(connection, user_pk, turn.session_pk, [turn.seq]) if turn else []
 
     return _delete(core, user_id, erase)
 

@@ -18,7 +18,7 @@ from longthread.records.sessions import MAX_TITLE_CHARS, NewSession, Session, Sn
 from longthread.records.state import StateVersion
 from longthread.records.state_changes import check_size, fields_of
 from longthread.records.summaries import Summary
-from longthread.store import history, jobs, sessions, states, summaries
+from longthread.store import history, jobs, proxied, sessions, states, summaries
 from longthread.store.jobs import Work
 from longthread.store.summaries import Node
 
@@ -55,7 +55,12 @@ class Sessions:
 
     def resume(self, user_id: str, session_id: str) -> Session:
         with self._core.write() as connection:
-            sessions.set_closed(connection, self._core.require_session(connection, user_id, session_id).pk, None)
+            session = self._core.require_session(connection, user_id, session_id)
+            if session.abandoned_from is not None:
+                raise ConflictError(
+                    f"session_id: {session_id!r} is an abandoned branch, which takes no messages.", field="session_id"
+                )
+            sessions.set_closed(connection, session.pk, None)
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:
@@ -68,6 +73,7 @@ class Sessions:
                 ],
                 summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
                 states=states.of_all_agents(connection, session.pk),
+                proxy=proxied.export_facts(connection, session),
             )
 
     def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
@@ -87,6 +93,7 @@ class Sessions:
                 sessions.set_closed(connection, target.pk, None)
                 added = self._fill(connection, user_id, target.id, snapshot, drafts)
                 sessions.set_closed(connection, target.pk, snapshot.session.closed_at)
+                proxied.load_facts(connection, target, snapshot)
         return Added(added=added, duplicates=len(drafts) - added, ids=[each.id for each in drafts])
 
     def _fill(

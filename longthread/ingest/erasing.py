@@ -50,7 +50,10 @@ def erase_session(connection: Connection, user_pk: int, session_pk: int) -> list
     return [erasure.put_note(connection, note) for note in notes]
 
 
-def erase_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int]) -> list[str]:
+def remove_messages(
+    connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int], *, erase: bool = True
+) -> list[str]:
+    """With all that derives from them. `erase` is False for messages that the caller stores again elsewhere."""
     keep_until = _interrupt(connection, user_pk)
     distilled = erasure.memory_points(connection, session_pk, seqs)
     points = distilled + erasure.chunk_points(connection, session_pk, seqs)
@@ -63,7 +66,7 @@ def erase_messages(connection: Connection, user_pk: int, session_pk: int, seqs: 
         jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
     if distilled:
         _forget_profile(connection, user_pk)
-    return [erasure.put_note(connection, Note(user_pk, points=points, keep_until=keep_until))]
+    return [erasure.put_note(connection, Note(user_pk, points=points, keep_until=keep_until, erased=erase))]
 
 
 def _interrupt(connection: Connection, user_pk: int) -> float:
@@ -101,7 +104,7 @@ class Sweeper:
             due = {k: n for k, n in erasure.notes(connection, keys).items() if not n.swept or n.keep_until <= now}
         if not due:
             return
-        scrubbed = all(note.swept for note in due.values()) or self.database.scrub()
+        scrubbed = all(note.swept or not note.erased for note in due.values()) or self.database.scrub()
         for note in due.values():
             for points in [None] if note.points is None else in_batches(note.points):
                 self.index.delete(Scope(note.user_pk, note.session_pk, pks=points))
@@ -120,7 +123,7 @@ class Sweeper:
         for (user_pk, session_pk), seqs in by_session.items():
             with self.database.write() as connection:
                 if users.hold(connection, user_pk, alone=True):
-                    erase_messages(connection, user_pk, session_pk, seqs)
+                    remove_messages(connection, user_pk, session_pk, seqs)
                     if erasure.is_bare(connection, session_pk):
                         erase_session(connection, user_pk, session_pk)
         return len(old)

@@ -95,9 +95,11 @@ class Compactor:
     def _stretches(self, session_pk: int, after: int, to_the_end: bool) -> Iterator[list[Turn]]:
         with self.database.read() as connection:
             session = sessions.session_by_pk(connection, session_pk)
+        if session is None or session.abandoned_from is not None:
+            return
         stretch: list[Turn] = []
         tokens = 0
-        for first in range(after + 1, session.last_seq + 1 if session else 0, _PAGE):
+        for first in range(after + 1, session.last_seq + 1, _PAGE):
             with self.database.read() as connection:
                 turns = history.turns_between(connection, session_pk, first, first + _PAGE - 1)
             for turn in turns:

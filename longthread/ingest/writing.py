@@ -7,7 +7,6 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError
 from longthread.store import history, jobs, memories, sessions
-from longthread.store.branches import ABANDONED
 from longthread.store.history import Draft
 from longthread.store.jobs import Kind, Work
 
@@ -39,9 +38,7 @@ def append(connection: Connection, session: Row[Any], drafts: Sequence[Draft], *
 
 def index_again(connection: Connection) -> None:
     """Queue the indexing of every message and memory."""
-    for session in sessions.all_sessions(connection):
-        if session.id.endswith(ABANDONED):  # replies that the user regenerated or edited away
-            continue
+    for session in sessions.recallable(connection):
         portions = jobs.portions(session.user_pk, session.pk, history.sizes(connection, session.pk), background=True)
         jobs.enqueue(connection, [("index", work) for work in portions])
     jobs.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])

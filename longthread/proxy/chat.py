@@ -10,7 +10,7 @@ from longthread.errors import BudgetTooSmallError
 from longthread.facade.longthread import Longthread, core_of
 from longthread.language.tokens import MESSAGE_TOKENS, REPLY_TOKENS, TokenCounter, token_counter
 from longthread.proxy import open_turn
-from longthread.proxy.chat_history import ChatHistory, Place
+from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
 from longthread.proxy.open_turn import PROMPT_ROLES, Body, OpenTurn, cost
 from longthread.records.base import Record, parse, to_json
 from longthread.records.context import ContextRequest
@@ -41,13 +41,13 @@ class Prompt:
     tokens: int
     """Of the messages and the tool definitions."""
     notices: list[str]
-    place: Place
+    position: HistoryPosition
 
 
 class Chat:
     def __init__(self, memory: Longthread, user_id: str) -> None:
         self._memory = memory
-        self._history = ChatHistory(core_of(memory))
+        self._core = core_of(memory)
         self._user_id = user_id
 
     def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
@@ -58,14 +58,14 @@ class Chat:
         given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
         definitions = counter.count(to_json(given)) if given else 0
         room = _room(request, parts, definitions, budget, counter)
-        place = self._history.follow(self._user_id, session_id, [m for m in sent if m.role not in PROMPT_ROLES])
+        position = follow(self._core, self._user_id, session_id, [m for m in sent if m.role not in PROMPT_ROLES])
 
-        head = parts.system + _carried_over(parts, place, room // 4, counter)
+        head = parts.system + _carried_over(parts, position, room // 4, counter)
         room += cost(parts.opening + parts.closing, counter) - cost(head[len(parts.system) :], counter)
         asked = next((text_of(body) for body in reversed(request.messages) if body["role"] == "user"), None)
         with self._memory._reading(self._user_id) as reading:
-            session = core_of(self._memory).require_session(reading.connection, self._user_id, place.session_id)
-            stored = history.turns_backwards(reading.connection, session.pk, place.last_seq)
+            session = core_of(self._memory).require_session(reading.connection, self._user_id, position.session_id)
+            stored = history.turns_backwards(reading.connection, session.pk, position.last_seq)
             turn = OpenTurn(parts, stored, room, counter)
             if (room := room - cost(turn.messages, counter)) < 0:
                 raise _too_small(f"the tool calls that these results answer do not fit in {budget:,}", budget - room)
@@ -73,16 +73,16 @@ class Chat:
             text = asked or (text_of(turn.messages[0]) if turn.messages else "")
             allowed = room + REPLY_TOKENS + MESSAGE_TOKENS + counter.count(text)
             window = turn.window(text_of(head[0]) if parts.system else None)
-            wanted = ContextRequest.model_construct(input=text, session_id=place.session_id, budget=allowed)
+            wanted = ContextRequest.model_construct(input=text, session_id=position.session_id, budget=allowed)
             context = build_context(reading, wanted, counter, window)
         messages = head + context.messages[:-1] + turn.messages
         cut = [f"{turn.left_out} earlier messages of this tool loop did not fit."] if turn.left_out else []
-        return Prompt(messages, REPLY_TOKENS + cost(messages, counter) + definitions, context.notices + cut, place)
+        return Prompt(messages, REPLY_TOKENS + cost(messages, counter) + definitions, context.notices + cut, position)
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         message = _message({**reply, "role": "assistant"}, "reply")
         if text_of(message.body()):
-            self._history.add_reply(self._user_id, prompt.place, message)
+            add_reply(self._core, self._user_id, prompt.position, message)
 
 
 def _message(body: Mapping[str, Any], where: str) -> Message:
@@ -102,9 +102,9 @@ def _room(request: ChatRequest, parts: open_turn.Request, definitions: int, budg
     return room if reserve else max(room - min(budget // 8, _MOST_DEFAULT_RESERVE), 0)
 
 
-def _carried_over(parts: open_turn.Request, place: Place, room: int, counter: TokenCounter) -> list[Body]:
+def _carried_over(parts: open_turn.Request, position: HistoryPosition, room: int, counter: TokenCounter) -> list[Body]:
     """What the session cannot supply, the latest that fits: later system messages, and turns from before its start."""
-    spoken = [body for body in parts.earlier if body["role"] not in PROMPT_ROLES][: place.unstored]
+    spoken = [body for body in parts.earlier if body["role"] not in PROMPT_ROLES][: position.unstored]
     prompts = {
         to_json(body): body for body in parts.earlier if body["role"] in PROMPT_ROLES and body not in parts.system
     }

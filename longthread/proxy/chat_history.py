@@ -1,9 +1,12 @@
 """Keeps a session in step with the history that a chat client sends through the proxy."""
 
+import hashlib
 import json
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -11,8 +14,10 @@ from sqlalchemy import Connection, Row
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
 from longthread.proxy.resent import Alignment, Mark, align, fingerprint
+from longthread.records.base import MAX_ID_CHARS
 from longthread.records.messages import Message, text_of
-from longthread.store import branches, history, sessions, users
+from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage
+from longthread.store import erasure, history, proxied, sessions, users
 from longthread.store.database import in_batches
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
@@ -21,7 +26,7 @@ _SAME_OPENING = timedelta(hours=1)  # later than this, the same first message st
 
 
 @dataclass(frozen=True)
-class Place:
+class HistoryPosition:
     """Where a request stands in the history."""
 
     session_id: str
@@ -40,114 +45,124 @@ class _Match:
     @property
     def left(self) -> list[Row[Any]]:
         """The branch that the request leaves. What others wrote to the session is not the client's to give up."""
-        return [row for row in self.stored[self.at.kept :] if row.body is None]
+        return [row for row in self.stored[self.at.kept :] if row.origin]
 
     @property
     def certain(self) -> bool:
         """It is one conversation, rather than two that open with the same greeting or the same examples."""
         shared = self.stored[self.at.kept - self.at.shared : self.at.kept]
-        return all(row.role != "user" for row in self.left) or any(row.origin == branches.REPLY for row in shared)
+        return all(row.role != "user" for row in self.left) or any(row.origin == "reply" for row in shared)
 
 
-class ChatHistory:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Message]) -> HistoryPosition:
+    """Store what is new in a request, and set aside the branch that it leaves."""
+    bodies = [message.body() for message in sent]
+    marks = [Mark(fingerprint(body), body["role"], len(text_of(body).encode())) for body in bodies]
+    # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
+    for alone in (False, True):
+        with core.write() as connection:
+            if alone and (held := sessions.find_user(connection, core.tenant, user_id)) is not None:
+                users.hold(connection, held, alone=True)
+            user_pk = core.ensure_user(connection, user_id)
+            name = session_id or _recognise(connection, user_pk, marks)
+            session = sessions.ensure_session(connection, user_pk, name) if name else _new_unnamed(connection, user_pk)
+            writing.require_open(session)
+            match = _match(connection, session, marks)
+            new = match.at.new if match else 0
+            if match and match.left:
+                if not alone:
+                    continue
+                staying = {mark.fingerprint for mark in marks[new:]}
+                _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
+                session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
+            _append(connection, session, sent[new:], "sent")
+            last = proxied.latest(connection, session.pk, 1)
+            break
+    unstored = match.at.first if match and match.at.kept == match.at.shared else 0
+    return HistoryPosition(session.id, last[0].seq if last else 0, last[0].id if last else None, unstored)
 
-    def follow(self, user_id: str, session_id: str | None, sent: Sequence[Message]) -> Place:
-        """Store what is new in a request, and set aside the branch that it leaves."""
-        bodies = [message.body() for message in sent]
-        marks = [Mark(fingerprint(body), body["role"], len(text_of(body).encode())) for body in bodies]
-        alone = False
-        while True:
-            with self._core.write() as connection:
-                if place := self._follow(connection, user_id, session_id, sent, marks, alone=alone):
-                    return place
-            alone = True
 
-    def _follow(
-        self,
-        connection: Connection,
-        user_id: str,
-        session_id: str | None,
-        sent: Sequence[Message],
-        marks: Sequence[Mark],
-        *,
-        alone: bool,
-    ) -> Place | None:
-        """None if messages have to be moved, which needs the user held `alone` from the transaction's start."""
-        if alone and (user_pk := sessions.find_user(connection, self._core.tenant, user_id)) is not None:
-            users.hold(connection, user_pk, alone=True)
-        name = session_id or self._recognise(connection, user_id, marks) or branches.unnamed_id()
-        session = self._core.ensure_session(connection, user_id, name)
-        writing.require_open(session)
-        match = _match(connection, session, marks)
-        new = match.at.new if match else 0
-        if match and match.left:
-            if not alone:
-                return None
-            staying = {mark.fingerprint for mark in marks[new:]}
-            self._set_aside(connection, user_id, match, staying, abandoned=bool(session_id) or match.certain)
-        self._append(connection, user_id, name, sent[new:], branches.SENT)
-        last = branches.latest(connection, session.pk, 1)
-        unstored = match.at.first if match and match.at.kept == match.at.shared else 0
-        return Place(name, last[0].seq if last else 0, last[0].id if last else None, unstored)
+def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Message) -> None:
+    """Store an answer, unless what it answers was deleted or edited while the model was at work."""
+    with core.write() as connection:
+        session = core.find_session(connection, user_id, position.session_id, lock=True)
+        if session and (position.last_id is None or history.find_turn(connection, session.pk, position.last_id)):
+            _append(connection, session, [reply], "reply")
 
-    def add_reply(self, user_id: str, place: Place, reply: Message) -> None:
-        """Store an answer, unless what it answers was deleted or edited while the model was at work."""
-        with self._core.write() as connection:
-            session = self._core.find_session(connection, user_id, place.session_id, lock=True)
-            if session and (place.last_id is None or history.find_turn(connection, session.pk, place.last_id)):
-                self._append(connection, user_id, place.session_id, [reply], branches.REPLY)
 
-    def _recognise(self, connection: Connection, user_id: str, marks: Sequence[Mark]) -> str | None:
-        """The unnamed session that a request continues."""
-        probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
-        found = branches.unnamed_with(connection, self._core.ensure_user(connection, user_id), probes, _CANDIDATES)
-        if all(mark.role == "user" for mark in marks):
-            recently = datetime.now(UTC) - _SAME_OPENING
-            found = [row for row in found if row.messages <= len(marks) + 1 and row.last_message_at > recently]
-        matches = [match for session in found if (match := _match(connection, session, marks))]
-        likely = [match for match in matches if match.certain or match.at.shared >= len(match.left)]
-        return max(likely, key=lambda match: (match.at.new, -len(match.left))).session.id if likely else None
+def _recognise(connection: Connection, user_pk: int, marks: Sequence[Mark]) -> str | None:
+    """The unnamed session that a request continues."""
+    probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
+    found = proxied.unnamed_with(connection, user_pk, probes, _CANDIDATES)
+    if all(mark.role == "user" for mark in marks):
+        recently = datetime.now(UTC) - _SAME_OPENING
+        found = [row for row in found if row.messages <= len(marks) + 1 and row.last_message_at > recently]
+    matches = [match for session in found if (match := _match(connection, session, marks))]
+    likely = [match for match in matches if match.certain or match.at.shared >= len(match.left)]
+    return max(likely, key=lambda match: (match.at.new, -len(match.left))).session.id if likely else None
 
-    def _append(
-        self, connection: Connection, user_id: str, session_id: str, new: Sequence[Message], origin: str
-    ) -> None:
-        prints = [fingerprint(message.body()) for message in new]
-        drafts = [
-            replace(draft, id=branches.message_id(origin, mark))
-            for draft, mark in zip(history.draft(new), prints, strict=True)
-        ]
-        session = self._core.require_session(connection, user_id, session_id)
-        writing.append(connection, session, drafts, background=False)
-        if abandoned := self._core.find_session(connection, user_id, branches.abandoned_id(session_id)):
-            branches.take_back(connection, abandoned, prints)
 
-    def _set_aside(
-        self, connection: Connection, user_id: str, match: _Match, staying: set[str], *, abandoned: bool
-    ) -> None:
-        """Move a branch to another session: an ordinary one, or if it was `abandoned` one that is never recalled."""
-        session, left = match.session, match.left
-        moving = {row.pk for row in left if row.fingerprint not in staying}
-        turns = history.turns_between(connection, session.pk, left[0].seq, left[-1].seq)
-        drafts = history.draft([turn.message() for turn in turns if turn.pk in moving])
-        for batch in in_batches([row.seq for row in left]):
-            erasing.erase_messages(connection, session.user_pk, session.pk, batch)
-        if drafts and abandoned:
-            aside = self._core.ensure_session(connection, user_id, branches.abandoned_id(session.id))
-            history.append(connection, aside, drafts)
-            sessions.set_title(connection, aside.pk, f"Edited and regenerated turns of {session.id}")
-            sessions.set_closed(connection, aside.pk, datetime.now(UTC))
-        elif drafts:
-            other = self._core.ensure_session(connection, user_id, branches.unnamed_id())
-            writing.append(connection, other, drafts, background=False)
+def _append(connection: Connection, session: Row[Any], new: Sequence[Message], origin: MessageOrigin) -> None:
+    drafts, prints = history.draft(new), [fingerprint(message.body()) for message in new]
+    writing.append(connection, session, drafts, background=False)
+    facts = {
+        draft.id: ProxiedMessage(origin=origin, fingerprint=each) for draft, each in zip(drafts, prints, strict=True)
+    }
+    proxied.mark_messages(connection, session.pk, facts)
+    for branch in proxied.abandoned_branches(connection, session.user_pk, session.id):
+        for batch in in_batches(prints):
+            if returned_to := proxied.seqs_with(connection, branch.pk, batch):
+                erasure.delete_messages(connection, branch.pk, returned_to)
+
+
+def _set_aside(connection: Connection, match: _Match, staying: set[str], *, abandoned: bool) -> None:
+    """Move a branch to another session: an ordinary one, or if it was `abandoned` one that is never recalled."""
+    session, left = match.session, match.left
+    moving = {
+        row.id: ProxiedMessage(origin=row.origin, fingerprint=row.fingerprint)
+        for row in left
+        if row.fingerprint not in staying
+    }
+    turns = history.turns_between(connection, session.pk, left[0].seq, left[-1].seq)
+    drafts = history.draft([turn.message() for turn in turns if turn.id in moving])
+    for batch in in_batches([row.seq for row in left]):
+        erasing.remove_messages(connection, session.user_pk, session.pk, batch, erase=False)
+    if not drafts:
+        return
+    if abandoned:
+        target = _abandoned_branch(connection, session)
+        history.append(connection, target, drafts)
+    else:
+        target = _new_unnamed(connection, session.user_pk)
+        writing.append(connection, target, drafts, background=False)
+    proxied.mark_messages(connection, target.pk, moving)
+
+
+def _new_unnamed(connection: Connection, user_pk: int) -> Row[Any]:
+    return sessions.ensure_session(connection, user_pk, f"chat-{uuid.uuid4().hex[:16]}", unnamed=True)
+
+
+def _abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
+    """The session that keeps this one's edited and regenerated turns. A name that the caller uses is passed over."""
+    if found := proxied.abandoned_branches(connection, session.user_pk, session.id):
+        return found[0]
+    names = (_branch_id(session.id, number) for number in count(1))
+    free = next(name for name in names if not sessions.find_session(connection, session.user_pk, name))
+    title, now = f"Edited and regenerated turns of {session.id}", datetime.now(UTC)
+    return sessions.ensure_session(
+        connection, session.user_pk, free, abandoned_from=session.id, title=title, closed_at=now
+    )
+
+
+def _branch_id(session_id: str, number: int) -> str:
+    suffix = ABANDONED_SUFFIX if number == 1 else f"{ABANDONED_SUFFIX}-{number}"
+    if len(session_id + suffix) > MAX_ID_CHARS:
+        session_id = session_id[:200] + hashlib.blake2b(session_id.encode(), digest_size=8).hexdigest()
+    return session_id + suffix
 
 
 def _match(connection: Connection, session: Row[Any], sent: Sequence[Mark]) -> _Match | None:
-    stored = branches.latest(connection, session.pk, len(sent) + _LOOK_BACK)
-    marks = [
-        Mark(row.fingerprint if row.body is None else fingerprint(json.loads(row.body)), row.role, row.bytes)
-        for row in stored
-    ]
+    stored = proxied.latest(connection, session.pk, len(sent) + _LOOK_BACK)
+    marks = [Mark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes) for row in stored]
     at = align(sent, marks)
     return None if at is None else _Match(session, stored, at)

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from longthread.records.base import Identifier, Moment, Record, storable
 from longthread.records.messages import Message
+from longthread.records.proxied import ProxyFacts
 from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 
@@ -44,3 +45,5 @@ class Snapshot(Record):
     summaries: list[Summary] = []
     states: list[StateVersion] = []
     """Every version, shared and private."""
+    proxy: ProxyFacts | None = Field(None, exclude_if=lambda facts: facts is None)
+    """Only for a session that the proxy wrote to."""

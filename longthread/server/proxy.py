@@ -185,7 +185,11 @@ def _chosen(headers: Mapping[str, str], beginnings: tuple[str, ...]) -> dict[str
 
 def _about(prompt: Prompt) -> dict[str, str]:
     notices = {"X-Notices": json.dumps(prompt.notices)} if prompt.notices else {}
-    return {"X-Session-Id": quote(prompt.place.session_id, safe=""), "X-Prompt-Tokens": str(prompt.tokens), **notices}
+    return {
+        "X-Session-Id": quote(prompt.position.session_id, safe=""),
+        "X-Prompt-Tokens": str(prompt.tokens),
+        **notices,
+    }
 
 
 def _not_set_up() -> Response:

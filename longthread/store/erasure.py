@@ -29,12 +29,15 @@ class Note:
     keep_until: float = 0
     """Until then, in seconds since 1970, a job that was running might yet write such points and be killed."""
     swept: bool = False
+    erased: bool = True
+    """False if the text only moved to another session. The database's files need no cleaning then."""
 
 
 def put_note(connection: Connection, note: Note) -> str:
     key = _NOTE + uuid.uuid4().hex
     connection.execute(meta.insert(), {"key": key, "value": to_json(vars(note))})
-    mark_for_rewrite(connection, key)
+    if note.erased:
+        mark_for_rewrite(connection, key)
     return key
 
 

@@ -1,68 +1,83 @@
-"""What the proxy asks of the history. The id of a message that it stored holds its origin and its fingerprint."""
+"""The proxy's facts about sessions and messages, and the queries by which it recognises a resent history."""
 
-import hashlib
-import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, func, select
+from sqlalchemy import Connection, Row, bindparam, case, func, select
 
-from longthread.records.base import MAX_ID_CHARS
-from longthread.store.database import in_batches
-from longthread.store.schema import messages, sessions
+from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts, facts_in_old_ids
+from longthread.records.sessions import Snapshot
+from longthread.store.database import in_batches, insert_new
+from longthread.store.schema import jobs, messages, proxied_messages, sessions, summaries
 
-SENT, REPLY = "proxy-sent-", "proxy-made-"
-"""How the ids begin of a message that a client sent, and of one that the upstream model made."""
-UNNAMED = "chat-"
-"""How the id begins of a session that the client did not name."""
-ABANDONED = "~abandoned"
-
-_PRINT_CHARS = 16
-_ORIGIN = func.substr(messages.c.id, 1, len(SENT))
-_PRINT = func.substr(messages.c.id, len(SENT) + 1, _PRINT_CHARS)
-
-
-def message_id(origin: str, fingerprint: str) -> str:
-    return f"{origin}{fingerprint}-{uuid.uuid4().hex[:12]}"
-
-
-def unnamed_id() -> str:
-    return UNNAMED + uuid.uuid4().hex[:16]
-
-
-def abandoned_id(session_id: str) -> str:
-    """The session that keeps the edited and regenerated turns of another."""
-    if len(session_id) + len(ABANDONED) > MAX_ID_CHARS:
-        session_id = session_id[:200] + hashlib.blake2b(session_id.encode(), digest_size=8).hexdigest()
-    return session_id + ABANDONED
+_ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
+_LATEST = (
+    select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
+    .add_columns(case((_ORIGIN.is_(None), messages.c.body)).label("body"))
+    .select_from(messages.outerjoin(proxied_messages))
+    .where(messages.c.session_pk == bindparam("session"))
+    .order_by(messages.c.seq.desc())
+    .limit(bindparam("most"))
+)
+_BY_ID = select(messages.c.id, messages.c.pk).where(
+    messages.c.session_pk == bindparam("session"), messages.c.id.in_(bindparam("ids", expanding=True))
+)
+_BRANCHES = select(sessions).where(
+    sessions.c.user_pk == bindparam("user"), sessions.c.abandoned_from == bindparam("id")
+)
 
 
 def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]:
-    """A session's last messages, oldest first. Only those that the proxy did not store come with a `body`."""
-    body = case((_ORIGIN.in_([SENT, REPLY]), None), else_=messages.c.body)
-    named = (_ORIGIN.label("origin"), _PRINT.label("fingerprint"), body.label("body"))
-    query = select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, *named)
-    query = query.where(messages.c.session_pk == session_pk).order_by(messages.c.seq.desc()).limit(most)
-    rows: list[Any] = list(connection.execute(query))
-    return rows[::-1]
+    """A session's last messages, oldest first. Those that the proxy did not store have a `body` and no `origin`."""
+    return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
 
 
 def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:
     """The user's open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
-    found = func.count(_PRINT.distinct())
-    query = select(sessions).join(messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
-    query = query.where(sessions.c.id.startswith(UNNAMED), _PRINT.in_(fingerprints)).group_by(sessions.c.pk)
+    found = func.count(_FINGERPRINT.distinct())
+    query = select(sessions).join(proxied_messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
+    query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(fingerprints)).group_by(sessions.c.pk)
     return list(connection.execute(query.order_by(found.desc(), sessions.c.last_message_at.desc()).limit(most)))
 
 
-def take_back(connection: Connection, abandoned: Row[Any], fingerprints: Collection[str]) -> None:
-    """Drop abandoned messages that the client has returned to. Nothing was derived from them."""
-    gone = 0
-    for batch in in_batches(list(fingerprints)):
-        gone += connection.execute(
-            messages.delete().where(messages.c.session_pk == abandoned.pk, _PRINT.in_(batch))
-        ).rowcount
-    if gone:
-        connection.execute(
-            sessions.update().where(sessions.c.pk == abandoned.pk).values(messages=sessions.c.messages - gone)
-        )
+def seqs_with(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[int]:
+    query = select(messages.c.seq).join(proxied_messages).where(proxied_messages.c.session_pk == session_pk)
+    return list(connection.scalars(query.where(_FINGERPRINT.in_(fingerprints))))
+
+
+def abandoned_branches(connection: Connection, user_pk: int, session_id: str) -> list[Row[Any]]:
+    """The proxy makes one for a session. A loaded snapshot may bring another."""
+    return list(connection.execute(_BRANCHES, {"user": user_pk, "id": session_id}))
+
+
+def mark_messages(connection: Connection, session_pk: int, facts: Mapping[str, ProxiedMessage]) -> None:
+    for ids in in_batches(list(facts)):
+        found = connection.execute(_BY_ID, {"session": session_pk, "ids": ids})
+        rows = [{"message_pk": row.pk, "session_pk": session_pk, **dict(facts[row.id])} for row in found]
+        insert_new(connection, proxied_messages, rows)
+
+
+def export_facts(connection: Connection, session: Row[Any]) -> ProxyFacts | None:
+    """None for a session that the proxy has not written to."""
+    query = select(messages.c.id, _ORIGIN, _FINGERPRINT).join(proxied_messages).order_by(messages.c.seq)
+    rows = connection.execute(query.where(messages.c.session_pk == session.pk))
+    marked = {row.id: ProxiedMessage(origin=row.origin, fingerprint=row.fingerprint) for row in rows}
+    facts = ProxyFacts(abandoned_from=session.abandoned_from, unnamed=session.unnamed, messages=marked)
+    return None if facts == ProxyFacts() else facts
+
+
+def load_facts(connection: Connection, session: Row[Any], snapshot: Snapshot) -> None:
+    """The last step of loading a snapshot. `session` is the row as it was before the first."""
+    about, ids = snapshot.session, [message.id or "" for message in snapshot.messages]
+    facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
+    mark_messages(connection, session.pk, facts.messages)
+    parent = session.abandoned_from
+    if not session.messages:  # one that had messages stays what it was
+        parent, renamed = facts.abandoned_from, session.id != about.id
+        if parent and renamed:  # a copy is still abandoned, but is not deleted with the original
+            parent = session.id.removesuffix(ABANDONED_SUFFIX) or session.id
+        columns = {"abandoned_from": parent, "unnamed": facts.unnamed and not renamed}
+        connection.execute(sessions.update().where(sessions.c.pk == session.pk), columns)
+    if parent is not None:  # nothing may be derived from an abandoned branch
+        for table in (jobs, summaries):
+            connection.execute(table.delete().where(table.c.session_pk == session.pk))

@@ -31,5 +31,5 @@ def queue_depth(connection: Connection) -> QueueDepth:
         counts[row.kind, row.state] = counts.get((row.kind, row.state), 0) + row.jobs
         if not row.background and row.state != "failed":
             oldest = min(oldest, row.due_at)
-    unswept = sum(not note.swept for note in erasure.notes(connection).values())
+    unswept = sum(note.erased and not note.swept for note in erasure.notes(connection).values())
     return QueueDepth(counts, (now - oldest).total_seconds(), unswept)

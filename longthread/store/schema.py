@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -91,7 +92,10 @@ sessions = keyed_table(
     # Bytes written by each side. Their ratio tells an assistant's long answers from a chat between equals.
     required("user_bytes", BigInteger, default=0),
     required("assistant_bytes", BigInteger, default=0),
+    Column("abandoned_from", Text),  # the id of the session whose edited and regenerated turns this one keeps
+    required("unnamed", Boolean, server_default=false()),  # the proxy started it, and recognises it by its messages
     UniqueConstraint("user_pk", "id"),
+    Index(None, "user_pk", "abandoned_from"),
     Index(None, "user_pk", "pk"),
 )
 
@@ -113,6 +117,17 @@ messages = keyed_table(
     required("body", Text),  # JSON. Last, so that SQLite reads the other columns without paging through it.
     UniqueConstraint("session_pk", "seq"),
     UniqueConstraint("session_pk", "id"),
+)
+
+# Not columns of `messages`, where SQLite would have to page through each body to reach them.
+proxied_messages = Table(
+    "proxied_messages",
+    metadata,
+    owner("message_pk", "messages.pk", primary_key=True),
+    owner("session_pk", "sessions.pk"),
+    required("origin", Text),
+    required("fingerprint", Text),
+    Index(None, "session_pk", "fingerprint"),
 )
 
 speakers = Table(

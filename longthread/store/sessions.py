@@ -32,10 +32,11 @@ def find_session(connection: Connection, user_pk: int, session_id: str, *, lock:
     return connection.execute(_LOCKED_SESSION if lock else _SESSION, {"user": user_pk, "id": session_id}).first()
 
 
-def ensure_session(connection: Connection, user_pk: int, session_id: str) -> Row[Any]:
-    """The session's row, created if need be, and locked against other writers until the commit."""
+def ensure_session(connection: Connection, user_pk: int, session_id: str, **columns: object) -> Row[Any]:
+    """The session's row, created with `columns` if need be, and locked against other writers until the commit."""
     while (row := find_session(connection, user_pk, session_id, lock=True)) is None:
-        insert_new(connection, sessions, [{"user_pk": user_pk, "id": session_id, "created_at": datetime.now(UTC)}])
+        new = {"user_pk": user_pk, "id": session_id, "created_at": datetime.now(UTC), **columns}
+        insert_new(connection, sessions, [new])
     return row
 
 
@@ -44,12 +45,10 @@ def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False
     return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
 
 
-def all_sessions(connection: Connection) -> list[Row[Any]]:
-    return list(connection.execute(select(sessions.c.pk, sessions.c.user_pk, sessions.c.id).order_by(sessions.c.pk)))
-
-
-def user_ids(connection: Connection, tenant: str) -> list[str]:
-    return list(connection.scalars(select(users.c.id).where(users.c.tenant == tenant).order_by(users.c.pk)))
+def recallable(connection: Connection) -> list[Row[Any]]:
+    """The sessions of all users, but for abandoned branches."""
+    query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None))
+    return list(connection.execute(query.order_by(sessions.c.pk)))
 
 
 def set_closed(connection: Connection, session_pk: int, closed_at: datetime | None) -> None:

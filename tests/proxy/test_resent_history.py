@@ -41,7 +41,7 @@ class App:
             chat.store_reply(self.prompt, self.history[-1])
 
     def stored(self, suffix=""):
-        session = self.prompt.place.session_id + suffix
+        session = self.prompt.position.session_id + suffix
         return [message.body() for message in self.lt.messages(self.user_id, session, limit=1000).items]
 
     def shown(self):

@@ -1,0 +1,48 @@
+"""What the proxy knows of the sessions and messages that it stored."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from longthread.records.base import Identifier, Record
+
+ABANDONED_SUFFIX = "~abandoned"
+
+MessageOrigin = Literal["sent", "reply"]
+
+_OLD_MESSAGE_ID = re.compile("proxy-(sent|made)-([0-9a-f]{16})-[0-9a-f]{12}")
+_OLD_UNNAMED_ID = re.compile("chat-[0-9a-f]{16}")
+_OLD_BRANCH_TITLE = re.compile(r"Edited and regenerated turns of ([^\x00-\x1f\x7f\ud800-\udfff]{1,256})")
+
+
+class ProxiedMessage(Record):
+    origin: MessageOrigin
+    """The client sent it, or it is the upstream model's reply."""
+    fingerprint: Identifier
+    """By which it is recognised when the client sends it again."""
+
+
+class ProxyFacts(Record):
+    abandoned_from: Identifier | None = None
+    """This session keeps the turns that were edited or regenerated away in that one, and is never recalled."""
+    unnamed: bool = False
+    """The client named no session, so this one is recognised from the history that it resends."""
+    messages: dict[str, ProxiedMessage] = {}
+    """By message id."""
+
+
+def facts_in_old_ids(session_id: str, title: str | None, closed: bool, message_ids: Collection[str]) -> ProxyFacts:
+    """Release 0.1.0 kept these facts in ids. Its databases and its archives are both read by this rule."""
+    messages = {
+        found[0]: ProxiedMessage(origin="sent" if found[1] == "sent" else "reply", fingerprint=found[2])
+        for found in filter(None, map(_OLD_MESSAGE_ID.fullmatch, message_ids))
+    }
+    # A caller may have chosen such a name too. A branch holds only the proxy's messages, and was titled and closed.
+    parent = None
+    if session_id.endswith(ABANDONED_SUFFIX) and title and len(messages) == len(message_ids):
+        if named := _OLD_BRANCH_TITLE.fullmatch(title):
+            parent = named[1]  # the branch's own id has a long one cut short
+        elif closed and messages:
+            parent = session_id.removesuffix(ABANDONED_SUFFIX) or None
+    unnamed = bool(messages and _OLD_UNNAMED_ID.fullmatch(session_id))
+    return ProxyFacts(abandoned_from=parent, unnamed=unnamed, messages=messages)

@@ -28,7 +28,7 @@ from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, indexed
 from longthread.evals.planting import plant
-from longthread.models.embedding import open_embedder
+from longthread.models.embedders import open_embedder
 from longthread.retrieval import rank, search
 from longthread.retrieval.features import LONG_MESSAGE, Table, describe
 from longthread.settings import Settings

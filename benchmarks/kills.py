@@ -22,7 +22,6 @@ import uvicorn
 from sqlalchemy import func, select
 
 from longthread import Longthread, Settings
-from longthread.facade.longthread import core_of
 from longthread.language.terms import terms
 from longthread.language.tokens import token_counter
 from longthread.server.app import create_app
@@ -70,7 +69,7 @@ class Writer:
 
 def serve(settings, listener):
     memory = Longthread(settings=settings, embedder=FakeEmbedder())
-    uvicorn.Server(uvicorn.Config(create_app(memory), log_level="error")).run([listener])
+    uvicorn.Server(uvicorn.Config(create_app(memory._core), log_level="error")).run([listener])
 
 
 def one_life(settings, writers, chance):
@@ -109,7 +108,7 @@ def check(settings, writers):
             found["lost"] += len({each["id"] for each in sent} - {each["id"] for each in stored})
             found["duplicated"] += len(stored) - len({each["content"] for each in stored})
             found["writers_out_of_order"] += stored not in (sent, sent + writer.batch(writer.acknowledged))
-        core = core_of(memory)
+        core = memory._core
         with core.database.read() as connection:
             chunked, distilled = (connection.scalar(select(func.count()).select_from(t)) for t in (chunks, memories))
         complete = [dense is not None for page in pages(core.index) for _, dense in page]

@@ -13,7 +13,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 from longthread import Longthread
-from longthread.facade.longthread import core_of
 from longthread.ingest.distilling import memories_changed
 from longthread.retrieval import memories as reader
 from longthread.store import memories
@@ -24,7 +23,7 @@ CASES = json.loads((Path(__file__).parent / "labels" / "memory_relevance.json").
 
 def store(memory: Longthread) -> None:
     """Straight into the store, so that the distiller's misses do not count here."""
-    core, now = core_of(memory), datetime.now(UTC)
+    core, now = memory._core, datetime.now(UTC)
     with core.write() as connection:
         user_pk = core.ensure_user(connection, "u")
         for text in CASES["facts"]:

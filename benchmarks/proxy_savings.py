@@ -24,7 +24,7 @@ from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.language.tokens import token_counter
-from longthread.models.embedding import LocalEmbedder
+from longthread.models.embedders import LocalEmbedder
 from longthread.proxy import chat
 from longthread.server.app import create_app
 
@@ -52,7 +52,7 @@ def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt],
     ):
         settings = Settings(data_dir=folder, upstream_url=upstream.url, proxy_budget=budget)
         embedder = CachedEmbedder(LocalEmbedder(settings.embedding_model, settings.cache_dir), settings.cache_dir)
-        with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory)) as url:
+        with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory._core)) as url:
             client = OpenAI(base_url=f"{url}/v1", api_key="unused")
             history: Prompt = [{"role": "system", "content": "You are a helpful assistant."}]
             size = counter.messages(history)

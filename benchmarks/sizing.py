@@ -16,7 +16,6 @@ from sqlalchemy import func, select
 
 from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
-from longthread.facade.longthread import core_of
 from longthread.language.tokens import token_counter
 from longthread.store.schema import metadata
 from longthread.store.vectors.index import pages
@@ -25,7 +24,7 @@ from tests.fakes import FakeEmbedder
 
 def sizes(memory):
     """Allocated bytes, since Edge's files are sparse."""
-    core, folder = core_of(memory), memory.settings.data_dir
+    core, folder = memory._core, memory.settings.data_dir
     points = sum(len(page) for page in pages(core.index))
     core.database.scrub()
     with core.database.read() as connection:

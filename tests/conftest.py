@@ -8,7 +8,8 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from longthread import Longthread, Settings
-from longthread.models.embedding import LocalEmbedder
+from longthread.admin.keys import Keys
+from longthread.models.embedders import LocalEmbedder
 from longthread.server.app import create_app
 from tests.databases import POSTGRES_URL, fresh_schema
 from tests.fakes import FakeEmbedder
@@ -81,8 +82,13 @@ def real_embedder():
 @pytest.fixture
 def client(lt):
     """The HTTP API over `lt`."""
-    with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
+    with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as client:
         yield client
+
+
+@pytest.fixture
+def keys(lt):
+    return Keys(lt._core.database)
 
 
 @pytest.fixture
@@ -95,4 +101,4 @@ def upstream():
 def serve(open_lt):
     """Serves a Longthread over real HTTP, and returns the URL. `wrap` can put a fault in front of the app."""
     with ExitStack() as servers:
-        yield lambda memory, wrap=lambda app: app: servers.enter_context(serving(wrap(create_app(memory))))
+        yield lambda memory, wrap=lambda app: app: servers.enter_context(serving(wrap(create_app(memory._core))))

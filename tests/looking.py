@@ -7,7 +7,6 @@ from typing import get_args
 
 from sqlalchemy import select
 
-from longthread.facade.longthread import core_of
 from longthread.store import erasure
 from longthread.store.jobs import Kind
 from longthread.store.schema import chunks, memories, metadata
@@ -39,7 +38,7 @@ def said(id, text, role="user", **more):
 
 def drain(lt, kinds=KINDS):
     """Run all due jobs in this thread."""
-    while core_of(lt).worker.run_one(kinds):
+    while lt._core.worker.run_one(kinds):
         pass
 
 
@@ -59,7 +58,7 @@ def settled(lt, user):
 
 
 def rows(lt):
-    with core_of(lt).database.snapshot() as connection:
+    with lt._core.database.snapshot() as connection:
         return {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
 
 
@@ -68,18 +67,18 @@ def tables_with(lt, word):
 
 
 def notes(lt):
-    with core_of(lt).database.read() as connection:
+    with lt._core.database.read() as connection:
         return list(erasure.notes(connection).values())
 
 
 def points(lt):
     """Whether each has its dense vector, by key."""
-    return {point.pk: dense is not None for page in pages(core_of(lt).index) for point, dense in page}
+    return {point.pk: dense is not None for page in pages(lt._core.index) for point, dense in page}
 
 
 def assert_index_matches(lt):
     """Every chunk and memory has a complete point, and there are no others."""
-    with core_of(lt).database.read() as connection:
+    with lt._core.database.read() as connection:
         expected = set(connection.scalars(select(chunks.c.pk)))
         expected |= {pk << 20 | 0xFFFFF for pk in connection.scalars(select(memories.c.pk))}
     assert points(lt) == dict.fromkeys(expected, True)

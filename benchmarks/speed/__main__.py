@@ -29,7 +29,7 @@ from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.language.tokens import token_counter
-from longthread.models.embedding import open_embedder
+from longthread.models.embedders import open_embedder
 
 Ask = Callable[[str], tuple[float, Any]]
 SETTINGS = Settings()

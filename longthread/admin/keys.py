@@ -1,27 +1,39 @@
-"""Making, finding and revoking API keys."""
+"""API keys. Only a key's digest is stored. A revoked key keeps its row, so that the server stays locked."""
 
 import hashlib
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from sqlalchemy import ColumnElement, select
+
 from longthread.errors import NotFoundError
-from longthread.facade.core import DEFAULT_TENANT, Core, open_core
-from longthread.records.base import parse, storable
-from longthread.records.keys import ApiKey
-from longthread.settings import Settings
-from longthread.store import keys
+from longthread.facade.core import DEFAULT_TENANT
+from longthread.records.base import Identifier, Record, parse, storable
+from longthread.store.database import Database
+from longthread.store.schema import api_keys
 
 KEY_SHAPE = re.compile("lt_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
 
 
-class Keys:
-    """The keys of all tenants."""
+class ApiKey(Record):
+    id: str
+    """Names the key in lists and logs. It is no secret."""
+    tenant: Identifier
+    user_id: Identifier | None = None
+    """The only user that the key may touch."""
+    read_only: bool = False
+    label: Identifier | None = None
+    created_at: datetime
+    revoked_at: datetime | None = None
 
-    def __init__(self, core: Core) -> None:
-        self._database = core.database
+
+@dataclass(frozen=True)
+class Keys:
+    """Those of all tenants. They need neither the model nor the index, so nothing there can stop a revocation."""
+
+    database: Database
 
     def create(
         self,
@@ -35,45 +47,32 @@ class Keys:
         scope = {"tenant": tenant, "user_id": user_id, "read_only": read_only, "label": label}
         key = parse(ApiKey, {"id": secrets.token_hex(6), "created_at": datetime.now(UTC), **scope})
         secret = f"lt_{key.id}_{secrets.token_hex(32)}"
-        with self._database.write() as connection:
-            keys.add(connection, key, _digest(secret))
+        with self.database.write() as connection:
+            connection.execute(api_keys.insert(), {**dict(key), "digest": _digest(secret)})
         return secret, key
 
     def find(self, secret: str) -> ApiKey | None:
         """Revoked or not."""
-        with self._database.read() as connection:
-            return keys.find(connection, _digest(secret))
+        return next(iter(self.list(api_keys.c.digest == _digest(secret))), None)
 
-    def list(self) -> list[ApiKey]:
-        with self._database.read() as connection:
-            return keys.every(connection)
+    def list(self, *conditions: ColumnElement[bool]) -> list[ApiKey]:
+        query = select(*(api_keys.c[name] for name in ApiKey.model_fields)).where(*conditions)
+        with self.database.read() as connection:
+            return [ApiKey(**row) for row in connection.execute(query.order_by(api_keys.c.pk)).mappings()]
 
     def any_made(self) -> bool:
-        with self._database.read() as connection:
-            return keys.any_made(connection)
+        with self.database.read() as connection:
+            return connection.scalar(select(api_keys.c.pk).limit(1)) is not None
 
     def revoke(self, id_or_secret: str) -> ApiKey:
         whole = KEY_SHAPE.fullmatch(id_or_secret)
-        with self._database.write() as connection:
-            key = keys.revoke(connection, whole["id"] if whole else storable(id_or_secret))
-        if key is None:  # what was given may be a secret, so it is not repeated
+        this = api_keys.c.id == (whole["id"] if whole else storable(id_or_secret))
+        with self.database.write() as connection:
+            change = api_keys.update().where(this, api_keys.c.revoked_at.is_(None))
+            connection.execute(change, {"revoked_at": datetime.now(UTC)})
+        if not (found := self.list(this)):  # what was given may be a secret, so it is not repeated
             raise NotFoundError("There is no such key. `longthread keys list` shows their ids.", field="id")
-        return key
-
-
-@contextmanager
-def open_keys(settings: Settings) -> Iterator[Keys]:
-    """Checks neither the model nor the index: nothing about them may stand in the way of revoking a key."""
-    with ExitStack() as closing:
-        yield Keys(open_core(closing, settings, None, None, None))
-
-
-def is_unused(settings: Settings) -> bool:
-    """There is no database yet, and opening it would make one."""
-    try:
-        return settings.database_url is None and not (settings.data_dir / "longthread.db").exists()
-    except OSError:  # opening it says why
-        return False
+        return found[0]
 
 
 def _digest(secret: str) -> str:

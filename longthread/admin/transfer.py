@@ -5,28 +5,23 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import URL, Connection
+from sqlalchemy import Connection
 
-from longthread.admin.maintenance import REBUILDING, VERSION_KEY
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
-from longthread.facade.core import DATABASE_FILE, open_database, open_index
+from longthread.facade.core import open_database, open_index
 from longthread.ingest.indexing import EMBEDDER_KEY
+from longthread.ingest.reindexing import REBUILDING, VERSION_KEY
 from longthread.settings import Settings
 from longthread.store import copying, erasure
 from longthread.store.database import Database, get_meta, set_meta
+from longthread.store.folder import DATABASE_FILE, require_data
 from longthread.store.vectors.index import pages, put
 
 Counts = dict[str, int]
 """Rows by table, and for a move the "points"."""
-
-
-def require_data(settings: Settings) -> None:
-    """So that a mistyped folder is not taken for an empty installation."""
-    if settings.database_url is None and not (settings.data_dir / DATABASE_FILE).is_file():
-        raise ConfigurationError(f"{settings.data_dir} holds no Longthread data. Name the folder with --data-dir.")
 
 
 def backup(settings: Settings, file: Path) -> Counts:
@@ -35,10 +30,10 @@ def backup(settings: Settings, file: Path) -> Counts:
     if file.exists():
         raise InvalidInputError(f"{file} exists already. Name a new file.", field="file")
     try:
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".longthread-") as aside, ExitStack() as opened:
-            source, draft = open_database(opened, settings), Path(aside, DATABASE_FILE)
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".longthread-") as aside:
+            draft = Path(aside, DATABASE_FILE)
             draft.touch(0o600)
-            with closing(_in_file(draft)) as target:
+            with open_database(settings) as source, closing(Database(draft)) as target:
                 counts = _copy_without_index(source, target)
                 if not target.scrub():
                     raise UnavailableError(f"Cannot finish {file}. Run the backup again.")
@@ -52,15 +47,15 @@ def backup(settings: Settings, file: Path) -> Counts:
 
 def restore(settings: Settings, file: Path) -> Counts:
     """Fill an empty installation from a backup. The index is rebuilt when it is next opened."""
-    with tempfile.TemporaryDirectory(prefix="longthread-") as aside, ExitStack() as opened:
+    with tempfile.TemporaryDirectory(prefix="longthread-") as aside:
         copy = Path(aside, DATABASE_FILE)  # an older backup is migrated, which must not change the original
         try:
             shutil.copyfile(file, copy)
         except OSError as error:
             raise InvalidInputError(f"Cannot copy {file} to {aside}: {error.strerror}.", field="file") from None
         _check_backup(copy, file)
-        source = opened.enter_context(closing(_in_file(copy)))
-        return _copy_without_index(source, open_database(opened, settings))
+        with closing(Database(copy)) as source, open_database(settings) as target:
+            return _copy_without_index(source, target)
 
 
 def move(settings: Settings, progress: Callable[[int], None] = lambda points: None) -> Counts:
@@ -70,27 +65,24 @@ def move(settings: Settings, progress: Callable[[int], None] = lambda points: No
     embedded = settings.model_copy(update={"database_url": None, "qdrant_url": None})
     require_data(embedded)
     _require_unused(embedded.data_dir)
-    with ExitStack() as opened:
-        source, target = open_database(opened, embedded), open_database(opened, settings)
-        old, new = (
-            opened.enter_context(closing(open_index(*each))) for each in ((embedded, source), (settings, target))
-        )
-        # SQL is committed last, so a move that is cut short leaves an empty target and can be run again.
-        with source.snapshot() as reading, target.write() as writing:
-            _require_empty(target, writing)
-            new.clear()
-            points = 0
-            for page in pages(old):
-                gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
-                put(new, [each for each in page if each[0].pk not in gone])
-                progress(points := points + len(page) - len(gone))
-            for key in (EMBEDDER_KEY, VERSION_KEY):
-                set_meta(writing, key, get_meta(reading, key))
-            return copying.copy_tables(reading, writing) | {"points": points}
-
-
-def _in_file(file: Path) -> Database:
-    return Database(URL.create("sqlite", database=str(file)))
+    with (
+        open_database(embedded) as source,
+        open_database(settings) as target,
+        closing(open_index(embedded, source)) as old,
+        closing(open_index(settings, target)) as new,
+        source.snapshot() as reading,
+        target.write() as writing,  # committed last, so a move that is cut short can be run again
+    ):
+        _require_empty(target, writing)
+        new.clear()
+        points = 0
+        for page in pages(old):
+            gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
+            put(new, [each for each in page if each[0].pk not in gone])
+            progress(points := points + len(page) - len(gone))
+        for key in (EMBEDDER_KEY, VERSION_KEY):
+            set_meta(writing, key, get_meta(reading, key))
+        return copying.copy_tables(reading, writing) | {"points": points}
 
 
 def _copy_without_index(source: Database, target: Database) -> Counts:

@@ -1,1 +1,1 @@
-"""The command line. Each command imports its heavy parts only when it runs."""
+"""The command line. `arguments` has the commands and their flags."""

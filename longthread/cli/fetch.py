@@ -3,17 +3,12 @@
 import argparse
 
 from longthread.cli.terminal import show
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reranker", action="store_true", help="also the cross-encoder for --effort thorough")
+from longthread.models.embedders import open_embedder
+from longthread.models.reranking import Reranker
+from longthread.settings import load_settings
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.models.embedding import open_embedder
-    from longthread.models.reranking import Reranker
-    from longthread.settings import load_settings
-
     settings = load_settings()
     width = open_embedder(settings).embed(["ready"], query=True).shape[1]
     show(f"{settings.embedding_model} is ready ({width} dimensions).")

@@ -1,13 +1,13 @@
 """Progress bars, on standard error."""
 
-import time
+from collections.abc import Callable
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from longthread.cli.target import Target
-from longthread.errors import UnavailableError
 from longthread.records.messages import Status
+from longthread.waiting import wait_until_done
 
 # Each bar, with the kinds of job that a message has to pass before it counts there.
 _BARS = {
@@ -26,22 +26,23 @@ def progress_bars() -> Progress:
 
 
 def wait_for_indexing(target: Target, user_id: str) -> Status:
-    """Until the user's background work is done. Interrupting it loses nothing."""
-    status = target.status(user_id)
-    if not status.pending:
+    return wait_with_bars(lambda: target.status(user_id))
+
+
+def wait_with_bars(ask: Callable[[], Status]) -> Status:
+    """Until the background work is done. Interrupting it loses nothing."""
+    if not (status := ask()).pending:
         return status
     total = max(1, *(_left(status, kinds) for kinds in _BARS.values()))
     with progress_bars() as progress:
-        bars: dict[TaskID, tuple[str, ...]] = {progress.add_task(name, total=total): k for name, k in _BARS.items()}
-        while True:
+        bars = {progress.add_task(name, total=total): kinds for name, kinds in _BARS.items()}
+
+        def draw(status: Status) -> None:
             for bar, kinds in bars.items():
                 progress.update(bar, completed=max(total - _left(status, kinds), 0))
-            if not status.pending:
-                return status
-            if status.stalled:
-                raise UnavailableError(f"The messages are stored, but indexing waits. {' '.join(status.errors)}")
-            time.sleep(0.2)
-            status = target.status(user_id)
+
+        draw(status := wait_until_done(ask, watch=draw))
+    return status
 
 
 def _left(status: Status, kinds: tuple[str, ...]) -> int:

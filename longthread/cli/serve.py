@@ -1,4 +1,4 @@
-"""`longthread serve`"""
+"""`longthread serve`. What is slow to import is imported while the model loads, or after."""
 
 import argparse
 import errno
@@ -9,39 +9,27 @@ import logging
 import signal
 import socket
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from longthread.cli.target import DATA_DIR_HELP
 from longthread.cli.terminal import printable, show_notices
 from longthread.errors import ConfigurationError, UnavailableError
+from longthread.models.embedders import open_embedder
+from longthread.models.embedding import Embedder
+from longthread.models.int8_embedder import quantised_copy
+from longthread.server.logs import configure_logging
+from longthread.settings import Settings, load_settings
+from longthread.store.folder import check_folder, has_data
 
 if TYPE_CHECKING:
-    from longthread.facade.longthread import Longthread
-    from longthread.models.embedding import Embedder
-    from longthread.settings import Settings
+    from longthread.facade.core import Core
 
 _GRACE_SECONDS = 10
 # Longer than clients and load balancers keep an idle connection, so that none sends into one being closed.
 _KEEP_ALIVE_SECONDS = 75
 
 log = logging.getLogger(__name__)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="the address to listen on (%(default)s)")
-    parser.add_argument(
-        "--port", type=int, default=8765, metavar="P", help="the port (%(default)s); 0 picks a free one"
-    )
-    parser.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
-    parser.add_argument("--no-worker", action="store_true", help="leave background work to `longthread worker`")
-    parser.add_argument(
-        "--allow-keyless",
-        action="store_true",
-        help="listen beyond loopback though no API key exists: whoever reaches the port can read and change everything",
-    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,33 +42,32 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from longthread.settings import load_settings
-
     settings = load_settings(data_dir=args.data_dir)
     check_exposure(args.host, settings, allow_keyless=args.allow_keyless)
     with _bind(args.host, args.port) as listener:
-        _check_folder(settings)
+        check_folder(settings, make=False)  # before a model is fetched in vain
         embedder = _load_embedder(settings)
-        from longthread.facade.longthread import Longthread
-        from longthread.server.logs import configure_logging
+        from longthread.facade.core import open_core
 
         configure_logging(settings)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        with Longthread(settings=settings, embedder=embedder, worker=not args.no_worker) as memory:
-            _serve(memory, listener, args.host)
+        with open_core(settings, embedder) as core:
+            core.start(worker=not args.no_worker)
+            _serve(core, listener, args.host)
     log.info("Stopped.")
     return 0
 
 
-def check_exposure(host: str, settings: "Settings", *, allow_keyless: bool) -> None:
+def check_exposure(host: str, settings: Settings, *, allow_keyless: bool) -> None:
     """Refuse to offer everyone's conversations to the network by accident."""
     if _is_loopback(host) or settings.api_key is not None:
         return
-    from longthread.admin.keys import is_unused, open_keys
+    if has_data(settings):
+        from longthread.admin.keys import Keys
+        from longthread.facade.core import open_database
 
-    if not is_unused(settings):
-        with open_keys(settings) as keys:
-            if keys.any_made():
+        with open_database(settings) as database:
+            if Keys(database).any_made():
                 return
     if not allow_keyless:
         raise ConfigurationError(
@@ -112,24 +99,7 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _check_folder(settings: "Settings") -> None:
-    """Without making it, and before a model is fetched in vain."""
-    if settings.database_url and settings.qdrant_url:
-        return
-    folder = settings.data_dir
-    try:
-        tempfile.TemporaryFile(dir=next(each for each in (folder, *folder.parents) if each.exists())).close()
-    except OSError as error:
-        raise ConfigurationError(
-            f"Cannot write to the data folder {folder}: {error.strerror}. "
-            "Choose another with --data-dir or LONGTHREAD_DATA_DIR."
-        ) from None
-
-
-def _load_embedder(settings: "Settings") -> "Embedder":
-    from longthread.models.embedding import open_embedder
-    from longthread.models.int8_embedder import quantised_copy
-
+def _load_embedder(settings: Settings) -> Embedder:
     embedder = open_embedder(settings)
     try:
         with ThreadPoolExecutor(1) as meanwhile:
@@ -146,15 +116,16 @@ def _load_embedder(settings: "Settings") -> "Embedder":
     return embedder
 
 
-def _serve(memory: "Longthread", listener: socket.socket, host: str) -> None:
+def _serve(core: "Core", listener: socket.socket, host: str) -> None:
     import uvicorn
 
+    from longthread.facade.longthread import LongthreadOver
     from longthread.server.app import create_app
 
     with suppress(UnavailableError):  # `_load_embedder` has said so
-        memory.prepare()
+        LongthreadOver(core).prepare()
     config = uvicorn.Config(
-        create_app(memory),
+        create_app(core),
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -166,6 +137,6 @@ def _serve(memory: "Longthread", listener: socket.socket, host: str) -> None:
     # uvicorn raises the signal again once it has stopped, which by default would end the process with the stores open.
     signal.signal(signal.SIGTERM, server.handle_exit)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    data = "the database" if memory.settings.database_url else printable(str(memory.settings.data_dir))
+    data = "the database" if core.settings.database_url else printable(str(core.settings.data_dir))
     print(f"Serving {data} at {url} (API docs: {url}/docs)", file=sys.stderr, flush=True)
     server.run([listener])

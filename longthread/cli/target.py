@@ -23,13 +23,6 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tenant", metavar="T", help="the user's tenant (default); with --url, the key decides")
 
 
-def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
-    """What every command that reads one user's data takes."""
-    parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
-    add_target_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
-
-
 @contextmanager
 def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Target]:
     if args.url and args.tenant is not None:

@@ -10,7 +10,7 @@ from longthread.client.calls import Server, Steps
 from longthread.client.drivers import Driver, Part, operation
 from longthread.client.namespaces import Memories, Sessions, Summaries, TaskState
 from longthread.client.wire import body_of, one, page_of, segment, session_path, user_path
-from longthread.errors import InvalidInputError, UnavailableError
+from longthread.errors import InvalidInputError
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, parse
 from longthread.records.context import (
@@ -25,6 +25,7 @@ from longthread.records.context import (
     Stage,
 )
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
+from longthread.waiting import next_pause
 
 
 class Methods(Part[Driver]):
@@ -90,13 +91,8 @@ class Methods(Part[Driver]):
         Raises UnavailableError if the work cannot go on because a model or a store is down.
         """
         started = time.monotonic()
-        while (status := (yield from self._status(user_id))).pending:
-            waited = time.monotonic() - started
-            if timeout is not None and waited >= timeout:
-                break
-            if status.stalled and timeout is None:
-                raise UnavailableError(f"The messages are stored, but indexing waits. {' '.join(status.errors)}")
-            yield min(0.02 + waited / 10, 1.0)
+        while pause := next_pause(status := (yield from self._status(user_id)), started, timeout):
+            yield pause
         return status
 
     @operation

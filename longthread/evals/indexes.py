@@ -14,8 +14,10 @@ from longthread.evals.cases import Case
 from longthread.facade.longthread import Longthread
 from longthread.models.embedding import Embedder
 from longthread.records.base import to_json
+from longthread.records.messages import Status
 from longthread.settings import Settings
 from longthread.store.database import INDEX_VERSION
+from longthread.waiting import wait_until_done
 
 USER = "eval"
 """The one user of each cached index."""
@@ -24,7 +26,6 @@ Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""
 
 _BATCH = 1000
-_POLL_SECONDS = 0.5
 _INDEX_SETTINGS = {"encoding", "compact_tokens", "compact_messages", "llm_model", "llm_tasks"}
 
 
@@ -90,12 +91,11 @@ def _fill(memory: Longthread, case: Case, progress: Progress) -> None:
                     memory.add(USER, session, messages[start : start + _BATCH])
             except InvalidInputError as error:
                 raise InvalidInputError(f"{case.name}, session {session!r}: {error}") from None
-    status = memory.status(USER)
-    while status.pending:
-        if status.stalled:
-            raise UnavailableError(f"Indexing {case.name} cannot go on. {' '.join(status.errors)}")
+
+    def watch(status: Status) -> None:
         left = sum(status.backlog.get(kind, 0) for kind in ("index", "embed_user", "embed_rest"))
         progress(label, max(total - left, 0), total)
-        status = memory.wait(USER, timeout=_POLL_SECONDS)
+
+    status = wait_until_done(lambda: memory.status(USER), watch=watch)
     if status.failed:
         raise UnavailableError(f"Indexing {case.name} failed: {'; '.join(status.errors)}. Run again with --fresh.")

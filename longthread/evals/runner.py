@@ -24,7 +24,8 @@ from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
 from longthread.evals.summaries import summarise
 from longthread.facade.longthread import Longthread
 from longthread.language.tokens import TokenCounter, token_counter
-from longthread.models.embedding import Embedder, LocalEmbedder
+from longthread.models.embedders import LocalEmbedder
+from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
 from longthread.records.base import storable, to_json
 from longthread.records.context import Context, Stage

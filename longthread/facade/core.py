@@ -1,41 +1,43 @@
 """Opens the stores and the models, and holds them for the facade's parts."""
 
-import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Row
+from sqlalchemy import Connection, Row
 
-from longthread.errors import ConfigurationError, NotFoundError
+from longthread.errors import NotFoundError
+from longthread.ingest import requests_first
 from longthread.ingest.distilling import Distiller
 from longthread.ingest.erasing import Sweeper
-from longthread.ingest.indexing import Indexer
+from longthread.ingest.fallbacks import fallback_notices
+from longthread.ingest.indexing import Indexer, OutdatedEmbedder, is_current
 from longthread.ingest.profiles import Profiler
-from longthread.ingest.reindexing import GuardedIndex, is_current
-from longthread.ingest.resummarising import Resummariser
-from longthread.ingest.summarising import thresholds
+from longthread.ingest.reindexing import check_index
+from longthread.ingest.summarising import SummaryJobs, thresholds
 from longthread.ingest.worker import Chore, Handler, Worker
-from longthread.models.embedding import Embedder, open_embedder
+from longthread.models.embedders import open_embedder
+from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
 from longthread.models.reranking import Reranker
 from longthread.records.base import check_id
-from longthread.records.summaries import CompactionPolicy, Summariser
+from longthread.records.messages import Status
+from longthread.records.summaries import Summariser, SummaryTrigger
+from longthread.retrieval.search import Reading
 from longthread.settings import Settings
-from longthread.store import sessions, users
+from longthread.store import jobs, sessions, users
 from longthread.store.database import Database, get_meta, insert_new, is_writing
+from longthread.store.folder import DATABASE_FILE, check_folder
 from longthread.store.jobs import Kind
 from longthread.store.schema import meta
 from longthread.store.vectors.index import VectorIndex
 from longthread.store.vectors.shared import SharedIndex
 
 DEFAULT_TENANT = "default"
-DATABASE_FILE = "longthread.db"
 COLLECTION_KEY = "collection"
 _SWEEP_SECONDS, _EXPIRY_SECONDS = 3, 60
 
@@ -45,6 +47,8 @@ StageObserver = Callable[[Mapping[str, float]], None]
 
 @dataclass(frozen=True)
 class Core:
+    """What `Longthread` runs on, as one tenant sees it. The server and the commands open one themselves."""
+
     settings: Settings
     database: Database
     index: VectorIndex
@@ -56,12 +60,61 @@ class Core:
     tenant: str = DEFAULT_TENANT
     stage_observers: list[StageObserver] = field(default_factory=list)
 
+    def start(self, *, worker: bool) -> None:
+        """Check the index, rebuilding it if need be, and begin to run jobs unless another process is to."""
+        check = partial(check_index, self.database, self.index, self.embedder.name)
+        if not check():
+            self.worker.keep_trying(check)
+        if worker:
+            self.worker.start()
+
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A caller's transaction. The worker is told of the jobs that it leaves."""
         with self.database.write() as connection:
             yield connection
         self.worker.wake()
+
+    @contextmanager
+    def read_user(self, user_id: str) -> Iterator[tuple[Connection, int | None]]:
+        """With the user's key, which is None if they have written nothing."""
+        with self.database.read() as connection:
+            yield connection, self.find_user(connection, user_id)
+
+    @contextmanager
+    def read_session(self, user_id: str, session_id: str) -> Iterator[tuple[Connection, Row[Any]]]:
+        with self.database.read() as connection:
+            yield connection, self.require_session(connection, user_id, session_id)
+
+    @contextmanager
+    def reading(self, user_id: str) -> Iterator[Reading]:
+        """For one search or context, which sees all that the user has written before it."""
+        with self.database.read() as connection:
+            user_pk = self.find_user(connection, user_id)
+        notices = []
+        if user_pk is not None and not self.worker.catch_up(user_pk):
+            notices.append("Some messages are not searchable yet. The status shows the backlog.")
+        with requests_first.request(), self.database.read() as connection:
+            model = self.embedder.name
+            embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
+            reading = Reading(connection, self.index, embedder, self.reranker, self.llm, user_pk, notices)
+            yield reading
+        for observe in self.stage_observers:
+            observe(reading.milliseconds)
+
+    def status(self, user_pk: int | None = None) -> Status:
+        """Of one user, or of all users of all tenants."""
+        with self.database.read() as connection:
+            backlog = jobs.backlog(connection, user_pk)
+            return Status(
+                messages=sessions.count_messages(connection, user_pk),
+                pending=backlog.pending,
+                failed=backlog.failed,
+                stalled=backlog.stalled,
+                backlog=backlog.messages,
+                errors=backlog.errors,
+                notices=sorted({*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}),
+            )
 
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""
@@ -91,26 +144,31 @@ class Core:
         )
 
 
+@contextmanager
 def open_core(
-    closing: ExitStack,
     settings: Settings,
-    embedder: Embedder | None,
-    policy: CompactionPolicy | None,
-    summariser: Summariser | None,
-) -> Core:
-    """Everything opened is registered with `closing`. No model is loaded and no job is run yet."""
-    database = open_database(closing, settings)
-    index = open_index(settings, database)
-    closing.callback(index.close)
-    if (llm := connect_llm(settings)) is not None:
-        closing.callback(llm.close)
-    embedder = embedder or open_embedder(settings)
+    embedder: Embedder | None = None,
+    compact_when: SummaryTrigger | None = None,
+    summariser: Summariser | None = None,
+) -> Iterator[Core]:
+    """No model is loaded and no job is run yet."""
+    with ExitStack() as opened:
+        database = opened.enter_context(open_database(settings))
+        index = opened.enter_context(closing(open_index(settings, database)))
+        if (llm := connect_llm(settings)) is not None:
+            opened.callback(llm.close)
+        embedder = embedder or open_embedder(settings)
+        is_due = compact_when or thresholds(settings.compact_tokens, settings.compact_messages)
+        sweeper = Sweeper(database, index)
+        worker = _worker(settings, sweeper, embedder, SummaryJobs(database, is_due, summariser, llm))
+        opened.callback(worker.stop)
+        yield Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker, sweeper)
 
+
+def _worker(settings: Settings, sweeper: Sweeper, embedder: Embedder, summaries: SummaryJobs) -> Worker:
+    database, index, llm = sweeper.database, sweeper.index, summaries.llm
     stopping = threading.Event()
-    indexer = Indexer(database, GuardedIndex(database, index, embedder.name), embedder, stopping)
-    compactor = Resummariser(
-        database, policy or thresholds(settings.compact_tokens, settings.compact_messages), summariser, llm
-    )
+    indexer = Indexer(database, index, embedder, stopping)
     handlers: dict[Kind, Handler] = {
         "index": indexer.index_keywords,
         "index_memories": indexer.index_memories,
@@ -119,38 +177,21 @@ def open_core(
         "embed_rest": partial(indexer.embed, from_user=False),
         "link": indexer.link,
         "distil": Distiller(database, llm, settings.memory_ttl_seconds).distil,
-        "resummarise": compactor.resummarise,
-        "summarise": partial(compactor.summarise, to_the_end=False),
-        "wrap_up": partial(compactor.summarise, to_the_end=True),
-        "summarise_user": compactor.summarise_user,
+        "resummarise": summaries.resummarise,
+        "summarise": partial(summaries.summarise, to_the_end=False),
+        "wrap_up": partial(summaries.summarise, to_the_end=True),
+        "summarise_user": summaries.summarise_user,
         "profile": Profiler(database, llm).update,
     }
-    sweeper = Sweeper(database, index)
     chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep), (_SWEEP_SECONDS, sweeper.rewrite)]
     if settings.retention_days is not None:
         chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
-    worker = Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
-    closing.callback(worker.stop)
-    return Core(settings, database, index, embedder, Reranker(settings.reranker_model), llm, worker, sweeper)
+    return Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
 
 
-def open_database(closing: ExitStack, settings: Settings) -> Database:
-    if not (settings.database_url and settings.qdrant_url):
-        _prepare_folder(settings.data_dir)
-    database = Database(settings.database_url or URL.create("sqlite", database=str(settings.data_dir / DATABASE_FILE)))
-    closing.callback(database.close)
-    return database
-
-
-def _prepare_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise ConfigurationError(
-            f"Cannot write to the data folder {folder}: {cause}. Choose another with --data-dir or LONGTHREAD_DATA_DIR."
-        ) from None
+def open_database(settings: Settings) -> closing[Database]:
+    check_folder(settings, make=True)
+    return closing(Database(settings.database_url or settings.data_dir / DATABASE_FILE))
 
 
 def open_index(settings: Settings, database: Database) -> VectorIndex:

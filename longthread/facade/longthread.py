@@ -2,25 +2,22 @@
 
 import copy
 import os
-import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from longthread.admin import maintenance
-from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
-from longthread.facade import archiving, deletion
+from longthread.errors import InvalidInputError, NotFoundError
+from longthread.facade import archiving
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import requests_first, writing
-from longthread.ingest.reindexing import OutdatedEmbedder, is_current
+from longthread.ingest import erasing, writing
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -39,11 +36,12 @@ from longthread.records.context import (
 from longthread.records.imports import ImportReport
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
 from longthread.records.sessions import MAX_TITLE_CHARS
-from longthread.records.summaries import CompactionPolicy, Summariser
+from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.pipeline import build_context
-from longthread.retrieval.search import Reading, search
+from longthread.retrieval.search import search
 from longthread.settings import Settings, load_settings
-from longthread.store import fallbacks, history, jobs, sessions, users
+from longthread.store import history, sessions, users
+from longthread.waiting import wait_until_done
 
 if TYPE_CHECKING:
     from longthread.ingest.files.importer import Input
@@ -63,18 +61,15 @@ class Longthread:
         settings: Settings | None = None,
         embedder: Embedder | None = None,
         worker: bool = True,
-        compact_when: CompactionPolicy | None = None,
+        compact_when: SummaryTrigger | None = None,
         summariser: Summariser | None = None,
     ) -> None:
         self.settings = settings or load_settings(data_dir=data_dir)
         if data_dir is not None:
             self.settings = self.settings.model_copy(update={"data_dir": Path(data_dir).expanduser().absolute()})
         with ExitStack() as closing:
-            core = open_core(closing, self.settings, embedder, compact_when, summariser)
-            if not maintenance.check_index(core):
-                core.worker.keep_trying(lambda: maintenance.check_index(core))
-            if worker:
-                core.worker.start()
+            core = closing.enter_context(open_core(self.settings, embedder, compact_when, summariser))
+            core.start(worker=worker)
             # Runs once, at close() or at exit. Dropping the last reference does not close: the worker goes on.
             self._close = weakref.finalize(core.worker, closing.pop_all().close)
         self._attach(core)
@@ -149,13 +144,13 @@ class Longthread:
 
     def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
         """Erase a message and all that derives from it. Like the two below, it returns False if there was none."""
-        return deletion.delete_message(self._core, user_id, session_id, message_id)
+        return self._erase(user_id, check_id(session_id, "session_id"), check_id(message_id, "message_id"))
 
     def delete_session(self, user_id: str, session_id: str) -> bool:
-        return deletion.delete_session(self._core, user_id, session_id)
+        return self._erase(user_id, check_id(session_id, "session_id"))
 
     def delete_user(self, user_id: str) -> bool:
-        return deletion.delete_user(self._core, user_id)
+        return self._erase(user_id)
 
     def export_user(self, user_id: str) -> Archive:
         """A user's whole memory, as it was at one moment."""
@@ -167,14 +162,12 @@ class Longthread:
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
         """A session's messages as they were sent, oldest first."""
-        with self._core.database.read() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
+        with self._core.read_session(user_id, session_id) as (connection, session):
             return history.list_messages(connection, session.pk, limit, cursor)
 
     def message(self, user_id: str, session_id: str, message_id: str) -> Message:
         """One whole message, such as a tool result of which a context showed an excerpt."""
-        with self._core.database.read() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
+        with self._core.read_session(user_id, session_id) as (connection, session):
             turn = history.find_turn(connection, session.pk, check_id(message_id, "message_id"))
         if turn is None:
             raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
@@ -183,35 +176,14 @@ class Longthread:
     def status(self, user_id: str) -> Status:
         with self._core.database.read() as connection:
             user_pk = self._core.find_user(connection, user_id)
-            if user_pk is None:
-                return Status(messages=0, pending=0, failed=0)
-            backlog = jobs.backlog(connection, user_pk)
-            count = sessions.count_messages(connection, user_pk)
-            fell_back = fallbacks.notices(connection)
-        return Status(
-            messages=count,
-            pending=backlog.pending,
-            failed=backlog.failed,
-            stalled=backlog.stalled,
-            backlog=backlog.messages,
-            errors=backlog.errors,
-            notices=sorted({*fell_back, *(self._core.llm.notices() if self._core.llm else [])}),
-        )
+        return Status(messages=0, pending=0, failed=0) if user_pk is None else self._core.status(user_pk)
 
     def wait(self, user_id: str, timeout: float | None = None) -> Status:
         """Block until the user's background work is done, or `timeout` seconds have passed.
 
         Raises UnavailableError if the work cannot go on because a model or a store is down.
         """
-        started = time.monotonic()
-        while (status := self.status(user_id)).pending:
-            waited = time.monotonic() - started
-            if timeout is not None and waited >= timeout:
-                break
-            if status.stalled and timeout is None:
-                raise UnavailableError(f"The messages are stored, but indexing waits. {' '.join(status.errors)}")
-            time.sleep(min(0.005 + waited / 10, 0.25))
-        return status
+        return wait_until_done(lambda: self.status(user_id), timeout)
 
     def search(
         self,
@@ -228,7 +200,7 @@ class Longthread:
     ) -> SearchResults:
         """The passages of a user's history that best answer a query, best first."""
         request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
-        with self._reading(user_id) as reading:
+        with self._core.reading(user_id) as reading:
             return search(reading, request)
 
     def context(
@@ -252,29 +224,26 @@ class Longthread:
         """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
         filters = filters or Filters()
         request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
-        with self._reading(user_id) as reading:
+        with self._core.reading(user_id) as reading:
             return build_context(reading, request, token_counter(request.encoding or self.settings.encoding))
 
-    @contextmanager
-    def _reading(self, user_id: str) -> Iterator[Reading]:
-        core = self._core
-        with core.database.read() as connection:
-            user_pk = core.find_user(connection, user_id)
-        notices = []
-        if user_pk is not None and not core.worker.catch_up(user_pk):
-            notices.append("Some messages are not searchable yet. The status shows the backlog.")
-        with requests_first.request(), core.database.read() as connection:
-            model = core.embedder.name
-            embedder = core.embedder if is_current(connection, model) else OutdatedEmbedder(model)
-            reading = Reading(connection, core.index, embedder, core.reranker, core.llm, user_pk, notices)
-            yield reading
-        for observe in core.stage_observers:
-            observe(reading.milliseconds)
+    def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
+        with self._core.write() as connection:
+            user_pk = sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))
+            if user_pk is None or not users.hold(connection, user_pk, alone=True):
+                return False
+            notes = erasing.erase(connection, user_pk, session_id, message_id)
+        if notes:
+            self._core.sweeper.sweep_now(notes)
+        return bool(notes)
 
 
-def core_of(memory: Longthread) -> Core:
-    """For Longthread's own server and commands, which need parts that are not public."""
-    return memory._core
+class LongthreadOver(Longthread):
+    """The same methods over a core that its opener closes, such as the server."""
+
+    def __init__(self, core: Core) -> None:
+        self.settings = core.settings
+        self._attach(core)
 
 
 def _arguments(given: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -61,8 +61,7 @@ class Memories:
     def recall(self, user_id: str, key: str, *, agent_id: str | None = None, as_of: datetime | None = None) -> Memory:
         """The key's value now, or at `as_of`. Raises NotFoundError if it is absent or expired."""
         view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
-        with self._core.database.read() as connection:
-            user_pk = self._core.find_user(connection, user_id)
+        with self._core.read_user(user_id) as (connection, user_pk):
             memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of)
         if memory is None:
             raise _absent(key)
@@ -79,17 +78,14 @@ class Memories:
     ) -> Page[Memory]:
         """The memories that hold now, or held at `as_of`: written and distilled alike."""
         view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
-        with self._core.database.read() as connection:
-            user_pk = self._core.find_user(connection, user_id)
+        with self._core.read_user(user_id) as (connection, user_pk):
             return memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor)
 
     def history(self, user_id: str, key: str, *, agent_id: str | None = None) -> builtins.list[Memory]:
         """Every value that the key has had, oldest first."""
         view = parse(_View, {"agent_id": agent_id})
-        with self._core.database.read() as connection:
-            found = memories.timeline(
-                connection, self._core.find_user(connection, user_id), check_id(key, "key"), view.agent_id
-            )
+        with self._core.read_user(user_id) as (connection, user_pk):
+            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id)
         if not found:
             raise _absent(key)
         return [each.memory for each in found]
@@ -110,8 +106,8 @@ class Memories:
         return found[-1].memory
 
     def profile(self, user_id: str) -> Profile:
-        with self._core.database.read() as connection:
-            return profiles.current_profile(connection, self._core.find_user(connection, user_id))
+        with self._core.read_user(user_id) as (connection, user_pk):
+            return profiles.current_profile(connection, user_pk)
 
     def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
         """Give the profile the shape of a JSON Schema. None restores the default."""

@@ -38,8 +38,8 @@ class Sessions:
 
     def list(self, user_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Session]:
         """In the order in which they were first stored."""
-        with self._core.database.read() as connection:
-            return sessions.list_sessions(connection, self._core.find_user(connection, user_id), limit, cursor)
+        with self._core.read_user(user_id) as (connection, user_pk):
+            return sessions.list_sessions(connection, user_pk, limit, cursor)
 
     def get(self, user_id: str, session_id: str) -> Session:
         with self._core.database.read() as connection:

@@ -12,14 +12,12 @@ class Summaries:
 
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
         """The session's own summary, then those of its stretches, coarsest first."""
-        with self._core.database.read() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
+        with self._core.read_session(user_id, session_id) as (connection, session):
             return [node.summary() for node in summaries.of_session(connection, session.pk)]
 
     def of_user(self, user_id: str) -> Summary | None:
         """The summary across sessions. None until one of them has been summarised."""
-        with self._core.database.read() as connection:
-            user_pk = self._core.find_user(connection, user_id)
+        with self._core.read_user(user_id) as (connection, user_pk):
             node = None if user_pk is None else summaries.of_user(connection, user_pk)
         return None if node is None else node.summary()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.requests_first import giving_way
 from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
@@ -18,7 +19,7 @@ from longthread.language.terms import terms
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import Turn
-from longthread.store import fallbacks, history, jobs, memories
+from longthread.store import history, jobs, memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry, Stored
@@ -64,7 +65,7 @@ class Distiller:
                     memories.add(connection, work.user_pk, replace(entry, expires_at=expiry))
             if entries:
                 memories_changed(connection, work.user_pk, work.background)
-            fallbacks.record(connection, "facts", self.llm.notice("facts") if self.llm else None)
+            note_fallback(connection, self.llm, "facts")
 
         return commit
 

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.ingest.distilling import memories_changed
 from longthread.language.chunking import chunk_spans
-from longthread.store import erasure, history, jobs, memories, users
+from longthread.store import erasure, history, jobs, memories, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import Note
@@ -30,14 +30,24 @@ _REWRITE_NOW_BYTES, _REWRITE_LATER_BYTES = 16 << 20, 256 << 20
 log = logging.getLogger(__name__)
 
 
-def erase_user(connection: Connection, user_pk: int) -> list[str]:
-    """Like the two below, this needs the user held alone, and returns the keys of its notes."""
-    keep_until = _interrupt(connection, user_pk)
-    erasure.delete_user(connection, user_pk)
-    return [erasure.put_note(connection, Note(user_pk, keep_until=keep_until))]
+def erase(connection: Connection, user_pk: int, session_id: str | None, message_id: str | None) -> list[str]:
+    """A user, a session with its abandoned branch, or a message.
+
+    Like the two below, this needs the user held alone, and returns the keys of its notes.
+    """
+    if session_id is None:
+        keep_until = _interrupt(connection, user_pk)
+        erasure.delete_user(connection, user_pk)
+        return [erasure.put_note(connection, Note(user_pk, keep_until=keep_until))]
+    session = sessions.find_session(connection, user_pk, session_id)
+    if message_id is None:
+        found = [session, *proxied.abandoned_branches(connection, user_pk, session_id)]
+        return [note for each in found if each for note in _erase_session(connection, user_pk, each.pk)]
+    turn = history.find_turn(connection, session.pk, message_id) if session else None
+    return remove_messages(connection, user_pk, turn.session_pk, [turn.seq]) if turn else []
 
 
-def erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
+def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
     keep_until = _interrupt(connection, user_pk)
     distilled = erasure.memory_points(connection, session_pk)
     erasure.delete_session(connection, session_pk)
@@ -125,5 +135,5 @@ class Sweeper:
                 if users.hold(connection, user_pk, alone=True):
                     remove_messages(connection, user_pk, session_pk, seqs)
                     if erasure.is_bare(connection, session_pk):
-                        erase_session(connection, user_pk, session_pk)
+                        _erase_session(connection, user_pk, session_pk)
         return len(old)

@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from longthread.errors import UnavailableError
 from longthread.ingest.requests_first import giving_way
 from longthread.ingest.worker import Commit, StoppingError
 from longthread.language.addressing import names_called, names_claimed
@@ -20,15 +22,15 @@ from longthread.language.frames import is_echo
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits
-from longthread.models.embedding import Embedder
+from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
 from longthread.records.messages import Turn
-from longthread.store import chunks, graph, history, jobs, memories
+from longthread.store import chunks, erasure, graph, history, jobs, memories
 from longthread.store.chunks import Chunk
 from longthread.store.database import Database, get_meta, in_batches, set_meta
 from longthread.store.jobs import Kind, Work
 from longthread.store.memories import Stored
-from longthread.store.vectors.index import Point, VectorIndex
+from longthread.store.vectors.index import Dense, Point, Scope, VectorIndex
 
 EMBEDDER_KEY = "embedder"
 _EMBED_BATCH = 48
@@ -49,7 +51,7 @@ class Indexer:
         with self.database.read() as connection:
             turns = history.turns_between(connection, work.session_pk, work.first_seq, work.last_seq)
         made = [(turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn)]
-        self.index.add([point for _, _, point in made])
+        self._add([point for _, _, point in made])
         kinds: set[Kind] = {"embed_user" if turn.from_user else "embed_rest" for turn, _, _ in made}
 
         def commit(connection: Connection) -> None:
@@ -72,14 +74,13 @@ class Indexer:
             vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
             if texts := {c.fingerprint: _embedded_text(c) for c in batch if c.fingerprint not in vectors}:
                 vectors.update(zip(texts, self.embedder.embed(list(texts.values())), strict=True))
-                self._record_embedder()
-            self.index.set_dense({chunk.pk: vectors[chunk.fingerprint] for chunk in batch})
+            self._set_dense({chunk.pk: vectors[chunk.fingerprint] for chunk in batch})
         return lambda connection: None
 
     def index_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
             waiting = memories.unindexed(connection, work.user_pk, 0)
-        self.index.add(
+        self._add(
             [
                 Point(each.point, document_vector(terms(each.searched)), work.user_pk, 0, each.shelf, "memory", 0)
                 for each in waiting
@@ -92,8 +93,7 @@ class Indexer:
             waiting = memories.unindexed(connection, work.user_pk, 1)
         if waiting:
             vectors = self.embedder.embed([each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting])
-            self._record_embedder()
-            self.index.set_dense({each.point: vector for each, vector in zip(waiting, vectors, strict=True)})
+            self._set_dense({each.point: vector for each, vector in zip(waiting, vectors, strict=True)})
         return _memories_reached(2, waiting, work, "embed_memories")
 
     def link(self, work: Work) -> Commit:
@@ -113,13 +113,54 @@ class Indexer:
 
         return commit
 
-    def _record_embedder(self) -> None:
-        """Noted only once it has made a vector, so that a mistyped model name does not bind the data folder."""
+    def _add(self, points: Sequence[Point]) -> None:
+        """What the points are of may have been deleted meanwhile. A later deletion sweeps them itself."""
+        self.index.add(points)
+        drop_orphans(self.database, self.index, points)
+
+    def _set_dense(self, vectors: dict[int, Dense]) -> None:
+        """The model is noted only once it has made a vector, so that a mistyped name does not bind the data folder."""
         with self.database.read() as connection:
             known = get_meta(connection, EMBEDDER_KEY)
         if known is None:
             with self.database.write() as connection:
                 set_meta(connection, EMBEDDER_KEY, self.embedder.name)
+        elif known != self.embedder.name:
+            raise _outdated(self.embedder.name)
+        self.index.set_dense(vectors)
+
+
+def is_current(connection: Connection, model: str) -> bool:
+    """False once another process has moved the data to another embedding model."""
+    return get_meta(connection, EMBEDDER_KEY) in (None, model)
+
+
+@dataclass(frozen=True)
+class OutdatedEmbedder:
+    """Takes the place of a model whose vectors mean nothing in the index any more."""
+
+    name: str
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        raise _outdated(self.name)
+
+
+def _outdated(model: str) -> UnavailableError:
+    return UnavailableError(
+        f"The data was reindexed with another model than {model!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
+    )
+
+
+def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]) -> int:
+    """Delete those of the points whose message or memory is gone, and return their number."""
+    with database.read() as connection:
+        orphans = erasure.without_source(connection, points)
+    by_user = defaultdict(list)
+    for point in orphans:
+        by_user[point.user_pk].append(point.pk)
+    for user_pk, pks in by_user.items():
+        index.delete(Scope(user_pk, pks=pks))
+    return len(orphans)
 
 
 def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:

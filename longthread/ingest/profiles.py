@@ -8,13 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import InvalidInputError
+from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.worker import Commit
 from longthread.language.facts import profile_fields, statements
 from longthread.language.terms import terms
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import to_json
 from longthread.records.memories import Profile, bounded_json, value_text
-from longthread.store import fallbacks, memories
+from longthread.store import memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
@@ -77,7 +78,7 @@ class Profiler:
             unchanged = len(memories.current_points(connection, work.user_pk, None, points)) == len(known)
             if unchanged and _schema(memories.get_profile(connection, work.user_pk)) == schema:
                 memories.set_profile(connection, work.user_pk, value=to_json(value), method=method)
-            fallbacks.record(connection, "profile", self.llm.notice("profile") if self.llm else None)
+            note_fallback(connection, self.llm, "profile")
 
         return commit
 

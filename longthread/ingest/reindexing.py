@@ -1,90 +1,65 @@
-"""What stands between the indexing jobs and the index, since the stored data can change while a job runs."""
+"""Keeps the index true to SQL, from which it can always be made again."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+import time
 
-from sqlalchemy import Connection
-
-from longthread.errors import UnavailableError
+from longthread.errors import ConfigurationError, UnavailableError
 from longthread.ingest.indexing import EMBEDDER_KEY
-from longthread.models.embedding import Vectors
-from longthread.store import erasure
-from longthread.store.database import Database, get_meta
-from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search, VectorIndex
+from longthread.store import chunks, history, jobs, memories, sessions
+from longthread.store.database import INDEX_VERSION, Database, get_meta, set_meta
+from longthread.store.jobs import Kind, Work
+from longthread.store.vectors.index import VectorIndex
+
+VERSION_KEY = "index_version"
+REBUILDING = "rebuilding"
+
+_INDEX_KINDS: tuple[Kind, ...] = (*jobs.KEYWORD_KINDS, *jobs.EMBEDDING_KINDS, "link")
+_LAST_WRITE_SECONDS = 1
+
+log = logging.getLogger(__name__)
 
 
-def is_current(connection: Connection, model: str) -> bool:
-    """False once another process has moved the data to another embedding model."""
-    return get_meta(connection, EMBEDDER_KEY) in (None, model)
+def check_index(database: Database, index: VectorIndex, embedder_name: str) -> bool:
+    """Refuse another model's index. Rebuild one that is missing, outdated, or was left half cleared.
+
+    False if a store is down. Writes need no index, and reads will say so.
+    """
+    try:
+        with database.read() as connection:
+            model, version = get_meta(connection, EMBEDDER_KEY), get_meta(connection, VERSION_KEY)
+            expected = chunks.any_stored(connection) or memories.any_indexed(connection)
+        if version is not None and version.isdigit() and int(version) > INDEX_VERSION:
+            raise ConfigurationError(f"This data was indexed by a newer Longthread (index {version}). Upgrade first.")
+        if model not in (None, embedder_name):
+            raise ConfigurationError(
+                f"This data was indexed with the model {model!r}, not {embedder_name!r}. Set "
+                "LONGTHREAD_EMBEDDING_MODEL back, or run `longthread reindex` to move to the new one. Nothing is lost."
+            )
+        if version not in (None, str(INDEX_VERSION)) or (expected and index.is_empty()):
+            log.warning("The index is missing or outdated, and is being rebuilt from the stored messages.")
+            reindex(database, index, model)
+        elif version is None:
+            with database.write() as connection:
+                set_meta(connection, VERSION_KEY, str(INDEX_VERSION))
+    except UnavailableError:
+        return False
+    return True
 
 
-@dataclass(frozen=True)
-class OutdatedEmbedder:
-    """Takes the place of a model whose vectors mean nothing in the index any more."""
-
-    name: str
-
-    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        raise _outdated(self.name)
-
-
-def _outdated(model: str) -> UnavailableError:
-    return UnavailableError(
-        f"The data was reindexed with another model than {model!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
-    )
-
-
-def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]) -> int:
-    """Delete those of the points whose message or memory is gone, and return their number."""
-    with database.read() as connection:
-        orphans = erasure.without_source(connection, points)
-    by_user = defaultdict(list)
-    for point in orphans:
-        by_user[point.user_pk].append(point.pk)
-    for user_pk, pks in by_user.items():
-        index.delete(Scope(user_pk, pks=pks))
-    return len(orphans)
-
-
-@dataclass(frozen=True)
-class GuardedIndex:
-    """Keeps no point of something deleted meanwhile, and takes no vector of a model replaced meanwhile."""
-
-    database: Database
-    inner: VectorIndex
-    model: str
-
-    def add(self, points: Sequence[Point]) -> None:
-        self.inner.add(points)
-        drop_orphans(self.database, self.inner, points)  # a deletion that commits after this sweeps them itself
-
-    def set_dense(self, vectors: dict[int, Dense]) -> None:
-        with self.database.read() as connection:
-            if not is_current(connection, self.model):
-                raise _outdated(self.model)
-        self.inner.set_dense(vectors)
-
-    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
-        return self.inner.get_dense(pks)
-
-    def search(self, searches: Sequence[Search]) -> list[Hits]:
-        return self.inner.search(searches)
-
-    def delete(self, scope: Scope) -> None:
-        self.inner.delete(scope)
-
-    def scan(self, first: int, limit: int) -> list[Entry]:
-        return self.inner.scan(first, limit)
-
-    def compact(self) -> None:
-        self.inner.compact()
-
-    def is_empty(self) -> bool:
-        return self.inner.is_empty()
-
-    def clear(self) -> None:
-        self.inner.clear()
-
-    def close(self) -> None:
-        self.inner.close()
+def reindex(database: Database, index: VectorIndex, model: str | None) -> None:
+    """Empty the index and queue everything again. Memories, summaries and state are left as they are."""
+    with database.write() as connection:
+        set_meta(connection, VERSION_KEY, REBUILDING)
+        set_meta(connection, EMBEDDER_KEY, model)  # from here on, a process with another model writes no vectors
+        interrupted = jobs.discard(connection, _INDEX_KINDS)
+    if interrupted:
+        time.sleep(_LAST_WRITE_SECONDS)  # for a batch that passed that check just before
+    index.clear()
+    with database.write() as connection:
+        jobs.discard(connection, _INDEX_KINDS)  # one begun meanwhile would take its cleared points for written
+        chunks.delete_all(connection)
+        for session in sessions.recallable(connection):
+            sizes = history.sizes(connection, session.pk)
+            jobs.enqueue(connection, [("index", w) for w in jobs.portions(session.user_pk, session.pk, sizes, True)])
+        jobs.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])
+        set_meta(connection, VERSION_KEY, str(INDEX_VERSION))

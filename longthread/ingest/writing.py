@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError
-from longthread.store import history, jobs, memories, sessions
+from longthread.store import history, jobs, sessions
 from longthread.store.history import Draft
 from longthread.store.jobs import Kind, Work
 
@@ -34,11 +34,3 @@ def append(connection: Connection, session: Row[Any], drafts: Sequence[Draft], *
     if session.last_seq == 0 and not background and (previous := sessions.session_before(connection, session)):
         jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
     return len(fresh)
-
-
-def index_again(connection: Connection) -> None:
-    """Queue the indexing of every message and memory."""
-    for session in sessions.recallable(connection):
-        portions = jobs.portions(session.user_pk, session.pk, history.sizes(connection, session.pk), background=True)
-        jobs.enqueue(connection, [("index", work) for work in portions])
-    jobs.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])

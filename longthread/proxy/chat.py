@@ -1,4 +1,4 @@
-"""One call through the proxy: store what is new, build the prompt, store the answer."""
+"""The memory's side of a turn: store what is new, build the prompt, store the answer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from longthread.errors import BudgetTooSmallError
-from longthread.facade.longthread import Longthread, core_of
+from longthread.facade.core import Core
 from longthread.language.tokens import MESSAGE_TOKENS, REPLY_TOKENS, TokenCounter, token_counter
 from longthread.proxy import open_turn
 from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
@@ -45,14 +45,14 @@ class Prompt:
 
 
 class Chat:
-    def __init__(self, memory: Longthread, user_id: str) -> None:
-        self._memory = memory
-        self._core = core_of(memory)
+    def __init__(self, core: Core, user_id: str) -> None:
+        self.settings = core.settings
+        self._core = core
         self._user_id = user_id
 
     def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
         """Store the request's new turns, and return the messages to send in place of its own."""
-        counter = token_counter(self._memory.settings.encoding)
+        counter = token_counter(self.settings.encoding)
         sent = [_message(body, f"messages[{at}]") for at, body in enumerate(request.messages)]
         parts = open_turn.split(request.messages)
         given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
@@ -63,8 +63,8 @@ class Chat:
         head = parts.system + _carried_over(parts, position, room // 4, counter)
         room += cost(parts.opening + parts.closing, counter) - cost(head[len(parts.system) :], counter)
         asked = next((text_of(body) for body in reversed(request.messages) if body["role"] == "user"), None)
-        with self._memory._reading(self._user_id) as reading:
-            session = core_of(self._memory).require_session(reading.connection, self._user_id, position.session_id)
+        with self._core.reading(self._user_id) as reading:
+            session = self._core.require_session(reading.connection, self._user_id, position.session_id)
             stored = history.turns_backwards(reading.connection, session.pk, position.last_seq)
             turn = OpenTurn(parts, stored, room, counter)
             if (room := room - cost(turn.messages, counter)) < 0:

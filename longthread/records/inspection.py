@@ -29,7 +29,7 @@ class Previews(Record):
     total: int
 
 
-class Place(Record):
+class LineRange(Record):
     """Which messages of a session to read. With none of `around`, `before` and `after`, the last ones."""
 
     around: Identifier | None = None

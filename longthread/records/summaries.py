@@ -40,7 +40,7 @@ class Excerpt:
     text: str
 
 
-CompactionPolicy = Callable[[Stretch], bool]
+SummaryTrigger = Callable[[Stretch], bool]
 """Asked after each message whether the stretch should be summarised now."""
 Summariser = Callable[[Sequence[Excerpt], int], str]
 """Given excerpts in order and a number of tokens, returns a summary. A longer one is cut."""

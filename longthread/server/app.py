@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import Longthread, core_of
+from longthread.facade.core import Core
 from longthread.server import history, inspector, mcp, memories, operations, proxy, recall, state, users
 from longthread.server.guard import OPEN, Guard
 from longthread.server.keyring import Keyring
@@ -19,10 +19,10 @@ from longthread.server.paths import RouteOnRawPath
 from longthread.server.replies import ERRORS, explain_errors
 
 
-def create_app(memory: Longthread) -> FastAPI:
-    """The API over an open Longthread, which stays the caller's to close."""
-    core, settings = core_of(memory), memory.settings
-    metrics, keyring = Metrics(core), Keyring(Keys(core), settings.api_key)
+def create_app(core: Core) -> FastAPI:
+    """The API over an open core, which stays the caller's to close."""
+    settings = core.settings
+    metrics, keyring = Metrics(core), Keyring(Keys(core.database), settings.api_key)
     # The docs page brings its own scripts: one from a CDN would run with this server's origin.
     app = FastAPIOffline(
         title="Longthread",
@@ -39,11 +39,11 @@ def create_app(memory: Longthread) -> FastAPI:
             Middleware(LimitBody, settings),
         ],
     )
-    app.state.memory, app.state.metrics = memory, metrics
+    app.state.core, app.state.metrics = core, metrics
     explain_errors(app)
     for routes in (recall, history, memories, state, users, proxy, inspector, operations):
         app.include_router(routes.router)
-    mcp.attach(app, memory)
+    mcp.attach(app, core)
     _describe_keys(app)
     return app
 

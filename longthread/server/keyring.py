@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
-from longthread.admin.keys import KEY_SHAPE, Keys
+from longthread.admin.keys import KEY_SHAPE, ApiKey, Keys
 from longthread.errors import UnavailableError
-from longthread.records.keys import ApiKey
 from longthread.server.grants import Grant
 from longthread.server.replies import RefusalError
 

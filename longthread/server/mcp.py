@@ -10,7 +10,8 @@ from fastapi import APIRouter, FastAPI, Request
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from longthread.facade.longthread import Longthread
+from longthread.facade.core import Core
+from longthread.facade.longthread import LongthreadOver
 from longthread.server.grants import grant_of
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from longthread.server.tools import Call, Caller
 
 
-def attach(app: FastAPI, memory: Longthread) -> None:
-    endpoint = _Endpoint(memory)
+def attach(app: FastAPI, core: Core) -> None:
+    endpoint = _Endpoint(core)
     app.include_router(APIRouter(lifespan=endpoint.running))
     # Nothing is ever pushed to a client, so there is no stream to GET.
     app.router.routes.append(Route("/mcp", endpoint, methods=["POST"]))
@@ -32,8 +33,8 @@ class _Endpoint:
     The SDK is loaded at the first request, since it would take a quarter of the server's start.
     """
 
-    def __init__(self, memory: Longthread) -> None:
-        self._memory = memory
+    def __init__(self, core: Core) -> None:
+        self._memory = LongthreadOver(core)
 
     @asynccontextmanager
     async def running(self, _: FastAPI) -> AsyncIterator[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -11,7 +12,8 @@ from pydantic_core import PydanticSerializationError
 from starlette.exceptions import HTTPException
 
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
-from longthread.facade.longthread import Longthread
+from longthread.facade.core import Core
+from longthread.facade.longthread import Longthread, LongthreadOver
 from longthread.records.base import invalid, to_json
 from longthread.records.context import Context
 from longthread.server.grants import grant_of
@@ -56,11 +58,16 @@ class Json(Response):
         return to_json(content).encode()
 
 
+async def _core(request: Request) -> Core:
+    core: Core = request.app.state.core
+    return replace(core, tenant=grant_of(request.scope).tenant)
+
+
 async def _memory(request: Request) -> Longthread:
-    memory: Longthread = request.app.state.memory
-    return memory.for_tenant(grant_of(request.scope).tenant)
+    return LongthreadOver(await _core(request))
 
 
+TenantCore = Annotated[Core, Depends(_core)]
 Store = Annotated[Longthread, Depends(_memory)]
 
 

@@ -2,12 +2,11 @@
 
 from fastapi import APIRouter, Request
 
-from longthread.facade.longthread import core_of
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Record
 from longthread.server.grants import grant_of
 from longthread.server.paths import SESSION, USER, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, Store, TenantCore
 from longthread.store.paging import check_page
 
 router = APIRouter(tags=["users"])
@@ -28,15 +27,14 @@ class Deleted(Record):
 
 
 @router.get("/v1/users", response_model=UserPage)
-def list_users(memory: Store, request: Request, limit: int = 100, cursor: str | None = None) -> Json:
+def list_users(memory: Store, core: TenantCore, request: Request, limit: int = 100, cursor: str | None = None) -> Json:
     """The users whom the key may read, in the order in which they were first stored."""
     if (only := grant_of(request.scope).user_id) is None:
         page = memory.users(limit=limit, cursor=cursor)
         return Json(UserPage(users=[User(id=each) for each in page.items], next_cursor=page.next_cursor))
     check_page(limit, cursor)
-    with (core := core_of(memory)).database.read() as connection:
-        found = core.find_user(connection, only) is not None
-    return Json(UserPage(users=[User(id=only)] if found else [], next_cursor=None))
+    with core.read_user(only) as (_, user_pk):
+        return Json(UserPage(users=[] if user_pk is None else [User(id=only)], next_cursor=None))
 
 
 @router.delete(USER, response_model=Deleted)

@@ -42,11 +42,11 @@ T = TypeVar("T")
 
 
 class Database:
-    """SQLite or PostgreSQL, migrated to the current schema when opened."""
+    """SQLite or PostgreSQL, given as a URL or a file, and migrated to the current schema when opened."""
 
-    def __init__(self, url: str | sql.URL) -> None:
+    def __init__(self, where: str | Path) -> None:
         try:
-            url = _with_driver(sql.make_url(url))
+            url = _with_driver(sql.URL.create("sqlite", database=str(where)) if isinstance(where, Path) else where)
             self._sqlite = url.get_backend_name() == "sqlite"
             options: dict[str, Any] = {"connect_args": {"timeout": _BUSY_SECONDS}}
             if not self._sqlite:
@@ -171,7 +171,8 @@ class Database:
             command.upgrade(settings, "head")
 
 
-def _with_driver(url: sql.URL) -> sql.URL:
+def _with_driver(given: str | sql.URL) -> sql.URL:
+    url = sql.make_url(given)
     if url.drivername in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() not in ("sqlite", "postgresql"):
@@ -231,3 +232,8 @@ def set_meta(connection: Connection, key: str, value: str | None) -> None:
     else:
         insert_new(connection, meta, [{"key": key, "value": value}])
         connection.execute(meta.update().where(meta.c.key == key), {"value": value})
+
+
+def meta_starting(connection: Connection, prefix: str) -> dict[str, str]:
+    query = sql.select(meta).where(meta.c.key.startswith(prefix, autoescape=True))
+    return {row.key: row.value for row in connection.execute(query)}

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from longthread.records.base import to_json
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches, mark_for_rewrite
+from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 from longthread.store.vectors.index import Point
 
@@ -42,15 +42,12 @@ def put_note(connection: Connection, note: Note) -> str:
 
 
 def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, Note]:
-    chosen = meta.c.key.startswith(_NOTE) if keys is None else meta.c.key.in_(keys)
-    return {row.key: Note(**json.loads(row.value)) for row in connection.execute(select(meta).where(chosen))}
+    found = meta_starting(connection, _NOTE)
+    return {key: Note(**json.loads(value)) for key, value in found.items() if keys is None or key in keys}
 
 
 def replace_note(connection: Connection, key: str, note: Note | None) -> None:
-    if note is None:
-        connection.execute(meta.delete().where(meta.c.key == key))
-    else:
-        connection.execute(meta.update().where(meta.c.key == key), {"value": to_json(vars(note))})
+    set_meta(connection, key, to_json(vars(note)) if note else None)
 
 
 def _of_messages(session_pk: int, seqs: Collection[int] | None) -> list[ColumnElement[bool]]:

@@ -29,7 +29,7 @@ _OPENING = (
 )
 
 
-def previews(connection: Connection, user_pk: int, containing: str, offset: int, limit: int) -> Previews:
+def previews(connection: Connection, user_pk: int | None, containing: str, offset: int, limit: int) -> Previews:
     """The most recently active first."""
     chosen = [sessions.c.user_pk == user_pk]
     if containing:
@@ -42,12 +42,6 @@ def previews(connection: Connection, user_pk: int, containing: str, offset: int,
         sessions=[Preview(**dict(session_record(row)), summary=row.summary, opening=row.opening) for row in rows],
         total=connection.scalar(select(func.count()).where(*chosen)) or 0,
     )
-
-
-def seq_of(connection: Connection, session_pk: int, message_id: str) -> int | None:
-    query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
-    seq: int | None = connection.scalar(query)
-    return seq
 
 
 def seqs_before(connection: Connection, session_pk: int, seq: int, limit: int) -> list[int]:
@@ -67,7 +61,7 @@ def count_outside(connection: Connection, session_pk: int, first_seq: int, last_
     return earlier, later
 
 
-def commonest_entities(connection: Connection, user_pk: int, containing: str, limit: int) -> list[Entity]:
+def commonest_entities(connection: Connection, user_pk: int | None, containing: str, limit: int) -> list[Entity]:
     """One pass over the user's part of the mentions' primary key."""
     query = select(mentions.c.entity, func.count()).where(mentions.c.user_pk == user_pk).group_by(mentions.c.entity)
     if containing:
@@ -76,7 +70,7 @@ def commonest_entities(connection: Connection, user_pk: int, containing: str, li
     return [Entity(name=name, mentions=count) for name, count in rows]
 
 
-def count_mentions(connection: Connection, user_pk: int, entity: str) -> int:
+def count_mentions(connection: Connection, user_pk: int | None, entity: str) -> int:
     query = select(func.count()).where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
     return connection.scalar(query) or 0
 
@@ -88,7 +82,7 @@ def entities_beside(connection: Connection, entity: str, chunk_pks: Sequence[int
     return [Entity(name=name, mentions=count) for name, count in rows]
 
 
-def latest_tasks(connection: Connection, user_pk: int, limit: int) -> list[Task]:
+def latest_tasks(connection: Connection, user_pk: int | None, limit: int) -> list[Task]:
     latest = (
         select(states.c.session_pk, states.c.agent_id, func.max(states.c.version).label("version"))
         .join(sessions)
@@ -111,7 +105,7 @@ def latest_tasks(connection: Connection, user_pk: int, limit: int) -> list[Task]
     ]
 
 
-def agent_ids(connection: Connection, user_pk: int, limit: int) -> list[str]:
+def agent_ids(connection: Connection, user_pk: int | None, limit: int) -> list[str]:
     both = union(
         select(memories.c.agent_id).where(memories.c.user_pk == user_pk, memories.c.agent_id != ""),
         select(states.c.agent_id).join(sessions).where(sessions.c.user_pk == user_pk, states.c.agent_id != ""),

@@ -71,8 +71,10 @@ def list_sessions(connection: Connection, user_pk: int | None, limit: int, curso
     return page(connection, query, sessions.c.pk, session_record, limit, cursor)
 
 
-def count_messages(connection: Connection, user_pk: int) -> int:
-    return int(connection.scalar(select(func.sum(sessions.c.messages)).where(sessions.c.user_pk == user_pk)) or 0)
+def count_messages(connection: Connection, user_pk: int | None) -> int:
+    """Of one user, or of everyone."""
+    query = select(func.sum(sessions.c.messages))
+    return int(connection.scalar(query if user_pk is None else query.where(sessions.c.user_pk == user_pk)) or 0)
 
 
 def session_record(row: Row[Any]) -> Session:

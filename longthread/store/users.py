@@ -3,11 +3,11 @@
 SQLite has one writer at a time, and needs no such lock. On PostgreSQL every transaction takes it before any other.
 """
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from longthread.records.base import Page
 from longthread.store.paging import page
-from longthread.store.schema import sessions, users
+from longthread.store.schema import users
 
 
 def hold(connection: Connection, user_pk: int, *, alone: bool = False) -> bool:
@@ -21,7 +21,3 @@ def hold(connection: Connection, user_pk: int, *, alone: bool = False) -> bool:
 def list_users(connection: Connection, tenant: str, limit: int, cursor: str | None) -> Page[str]:
     query = select(users.c.pk, users.c.id).where(users.c.tenant == tenant)
     return page(connection, query, users.c.pk, lambda row: str(row.id), limit, cursor)
-
-
-def count_all_messages(connection: Connection) -> int:
-    return int(connection.scalar(select(func.sum(sessions.c.messages))) or 0)

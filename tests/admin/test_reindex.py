@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from longthread import ConfigurationError, UnavailableError
-from longthread.admin.maintenance import overall_status, reset_index
-from longthread.facade.longthread import core_of
+from longthread.admin.maintenance import reset_index
 from longthread.store.database import set_meta
 from tests.fakes import FakeEmbedder
 from tests.looking import assert_index_matches, drain, points, said, settled, until
@@ -20,7 +19,7 @@ def fill(lt):
 
 def assert_whole(lt, archive):
     drain(lt)
-    status = overall_status(core_of(lt))
+    status = lt._core.status()
     assert (status.messages, status.pending, status.failed) == (3, 0, 0)
     assert lt.export_user("ana") == archive
     assert len(points(lt)) == 5
@@ -55,7 +54,7 @@ def test_another_model_is_refused_until_reindexed(open_lt, width):
 
 
 def test_a_server_with_the_old_model_falls_back_to_keywords_and_writes_no_vector(open_quick, embedder, monkeypatch):
-    monkeypatch.setattr("longthread.admin.maintenance._LAST_WRITE_SECONDS", 0)
+    monkeypatch.setattr("longthread.ingest.reindexing._LAST_WRITE_SECONDS", 0)
     old, other, embed = open_quick(worker=False), FakeEmbedder("other", 64), embedder.embed
     fill(old)
     old.delete_message("ana", "s", "m2")
@@ -88,8 +87,8 @@ def test_a_model_that_does_not_load_costs_nothing(open_quick):
 def test_a_rebuild_that_finds_qdrant_down_goes_on_when_it_is_back(open_lt, qdrant):
     with open_lt(worker=False, qdrant_url=qdrant.url) as lt:
         archive = fill(lt)
-        core_of(lt).index.clear()
-        with core_of(lt).database.write() as connection:
+        lt._core.index.clear()
+        with lt._core.database.write() as connection:
             set_meta(connection, "index_version", "rebuilding")
     qdrant.before = lambda method, path: 503
     lt = open_lt(qdrant_url=qdrant.url)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from longthread import InvalidInputError, NotFoundError
 from longthread.admin.maintenance import purge
-from longthread.facade.longthread import core_of
 from longthread.ingest import erasing
 from longthread.records.base import to_json
 from longthread.store.schema import jobs, messages
@@ -94,7 +93,7 @@ def test_nothing_derived_remains_and_the_rest_is_untouched(open_lt, tmp_path, ta
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("kind", ["index", "index_memories", "embed_user", "link", "distil", "summarise", "profile"])
 def test_a_running_job_neither_brings_it_back_nor_loses_its_neighbours(manual, kind, target):
-    lt, core = manual, core_of(manual)
+    lt, core = manual, manual._core
     fill(lt)
     drain(lt, {"index_memories": ["distil"], "profile": ["distil"], "index": []}.get(kind, ["index"]))
     handler, deleted = core.worker._handlers[kind], []
@@ -119,7 +118,7 @@ def test_a_running_job_neither_brings_it_back_nor_loses_its_neighbours(manual, k
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("kind", ["index", "index_memories"])
 def test_points_written_after_the_deletion_go_too(manual, monkeypatch, kind, target):
-    lt, index = manual, core_of(manual).index
+    lt, index = manual, manual._core.index
     lt.add("ana", "home", [said(f"id-{MARKER}", SECRET), said("h1", "I like chess.")])
     drain(lt, [] if kind == "index" else ["distil"])
     add, late = index.add, []
@@ -137,7 +136,7 @@ def test_points_written_after_the_deletion_go_too(manual, monkeypatch, kind, tar
 
 
 def test_points_of_a_job_that_is_killed_after_the_deletion_go_too(manual, monkeypatch):
-    lt, core = manual, core_of(manual)
+    lt, core = manual, manual._core
     lt.add("ana", "home", [said("h1", SECRET)])
     add = core.index.add
 
@@ -286,7 +285,7 @@ def test_deleted_ids_titles_and_state_leave_the_files(manual, tmp_path):
 def test_no_copy_stays_in_the_unused_part_of_a_page(manual, tmp_path):
     """With secure_delete alone, about one deleted row in a thousand survives such churn."""
     chance, live, dead = random.Random(0), [], set()
-    with core_of(manual).database.write() as connection:
+    with manual._core.database.write() as connection:
         connection.exec_driver_sql("CREATE TABLE churn (pk INTEGER PRIMARY KEY, id TEXT UNIQUE, body TEXT)")
         for pk in range(3000):
             row = (pk, f"{chance.random()}", f"ROW{pk}Z" + "x" * chance.randrange(600))
@@ -324,11 +323,11 @@ def test_purge_takes_vectors_off_the_disk_and_embeds_nothing(open_lt, embedder, 
     vector = embedder.embed([f"{MARKER}: {SECRET}"])[0].astype("float16").tobytes()
     server.delete_message("ana", "home", f"id-{MARKER}")
     settled(server, "ana")
-    core_of(server).index.add([Point(999 << 20, {1: 1.0}, 1, 1, "user", "user", 0)])  # of no message
+    server._core.index.add([Point(999 << 20, {1: 1.0}, 1, 1, "user", "user", 0)])  # of no message
     assert files_with(tmp_path / "data", vector)
     embedder.seen.clear()
 
-    assert purge(core_of(open_lt(worker=False))) == len(points(server))
+    assert purge(open_lt(worker=False)._core) == len(points(server))
     assert files_with(tmp_path / "data", vector) == []
     assert embedder.seen == []
     assert_index_matches(server)
@@ -342,7 +341,7 @@ def test_retention_erases_what_was_stored_too_long_ago(open_lt, monkeypatch):
         lt.add("ana", session, [said("m1", SECRET), said("m2", "Noted.", "assistant")], title=session)
     lt.state.update("ana", "has state", goal="glaze")
     lt.memories.remember("ana", "colour", "green")
-    with core_of(lt).database.write() as connection:
+    with lt._core.database.write() as connection:
         connection.execute(messages.update().values(stored_at=datetime.now(UTC) - timedelta(days=31)))
     lt.add("ana", "goes on", [said("m3", "Said long ago, but stored today.")])
     settled(lt, "ana")
@@ -378,5 +377,5 @@ def test_over_http(client, lt):
         assert [client.delete(path).json()["deleted"] for _ in range(2)] == [True, False]
         assert lt.status("a/b").messages == left
     assert client.get("/v1/users").json()["users"] == []
-    with core_of(lt).database.read() as connection:
+    with lt._core.database.read() as connection:
         assert connection.execute(jobs.select()).all() == []

@@ -4,19 +4,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from longthread.facade.longthread import core_of
 from longthread.ingest import requests_first, worker
 from longthread.store import jobs, schema
 from tests.looking import assert_index_matches, drain, rows, said, settled, until
 
 
 def expire_leases(lt):
-    with core_of(lt).database.write() as connection:
+    with lt._core.database.write() as connection:
         connection.execute(schema.jobs.update().values(due_at=datetime.now(UTC)))
 
 
 def claim(lt, kind="index"):
-    with core_of(lt).database.write() as connection:
+    with lt._core.database.write() as connection:
         return jobs.claim(connection, [kind])
 
 
@@ -56,8 +55,8 @@ def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
 def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
     slow, other = open_quick(worker=False), open_quick(worker=False)
     slow.add("ana", "s", [said("m1", "I like chess.")])
-    outcomes, distil = [], core_of(slow).worker._handlers["distil"]
-    core_of(slow).worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append((kind, outcome)))
+    outcomes, distil = [], slow._core.worker._handlers["distil"]
+    slow._core.worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append((kind, outcome)))
 
     def overtaken(work):
         commit = distil(work)
@@ -65,7 +64,7 @@ def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
         drain(other, ["distil"])
         return commit
 
-    core_of(slow).worker._handlers["distil"] = overtaken
+    slow._core.worker._handlers["distil"] = overtaken
     drain(slow, ["index", "distil"])
     assert outcomes == [("index", "done"), ("distil", "superseded")]
     assert len(rows(slow)["memories"]) == 1
@@ -127,7 +126,7 @@ def test_a_job_that_ends_its_process_each_time_is_given_up(open_quick):
 
 def test_a_read_reports_its_stages(open_quick):
     lt, seen = open_quick(), []
-    core_of(lt).stage_observers.append(seen.append)
+    lt._core.stage_observers.append(seen.append)
     lt.add("ana", "s", [said("m1", "The kiln is hot.")])
     lt.for_tenant("default").context("ana", "Is the kiln hot?")
     assert [set(each) >= {"search", "rank", "allocate"} for each in seen] == [True]
@@ -137,7 +136,7 @@ def test_writers_deleters_and_workers_at_once_leave_a_consistent_store(open_quic
     replicas = [open_quick(compact_messages=3), open_quick(compact_messages=3)]
     outcomes = []
     for lt in replicas:
-        core_of(lt).worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append(outcome))
+        lt._core.worker.job_observers.append(lambda kind, outcome, seconds: outcomes.append(outcome))
 
     def client(number):
         chance, lt = random.Random(number), replicas[number % 2]

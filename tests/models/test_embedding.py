@@ -10,7 +10,8 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from longthread import Settings, UnavailableError
 from longthread.cli.main import main
 from longthread.models import int8_export
-from longthread.models.embedding import LocalEmbedder, open_embedder, unit
+from longthread.models.embedders import LocalEmbedder, open_embedder
+from longthread.models.embedding import unit
 from longthread.models.int8_embedder import quantised_copy
 from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
 from tests.fakes import FakeLlm

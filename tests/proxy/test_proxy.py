@@ -9,7 +9,6 @@ import openai
 import pytest
 
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 from longthread.language.tokens import token_counter
 from tests.proxy.upstream import calls, event
 
@@ -220,7 +219,7 @@ def test_unusual_requests_reach_the_model_as_sent(url, upstream):
 
 
 def test_keys_decide_the_user_and_the_tenant(lt, serve):
-    keys = Keys(core_of(lt))
+    keys = Keys(lt._core.database)
     (anas, _), (reader, _) = keys.create("acme", user_id="ana"), keys.create("acme", read_only=True)
     url = serve(lt)
     assert post(url, user="ana", messages=HELLO).status_code == 401

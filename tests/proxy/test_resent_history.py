@@ -34,7 +34,7 @@ class App:
 
     def send(self, *new, reply, budget=8000):
         self.history += [user(each) if isinstance(each, str) else each for each in new]
-        chat = Chat(self.lt, self.user_id)
+        chat = Chat(self.lt._core, self.user_id)
         self.prompt = chat.prompt(ChatRequest(messages=self.history[-self.tail :]), self.session, budget)
         if reply is not None:
             self.history.append(assistant(reply) if isinstance(reply, str) else {"role": "assistant", **reply})

@@ -3,15 +3,8 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 from longthread.server import keyring
 from longthread.server.app import create_app
-
-
-@pytest.fixture
-def keys(lt):
-    return Keys(core_of(lt))
 
 
 @pytest.fixture
@@ -20,7 +13,7 @@ def open_client(open_lt):
     with ExitStack() as opened:
 
         def open_one(**settings):
-            app = create_app(open_lt(**{"worker": False, **settings}))
+            app = create_app(open_lt(**{"worker": False, **settings})._core)
             return opened.enter_context(TestClient(app, base_url="http://127.0.0.1"))
 
         yield open_one

@@ -16,7 +16,6 @@ from starlette.routing import Mount, WebSocketRoute
 from starlette.websockets import WebSocketDisconnect
 
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 from longthread.records.base import to_json
 from longthread.server.app import create_app
 from tests.fakes import FakeLlm
@@ -69,7 +68,7 @@ def add_careless_routes(app):
 
 class Walk:
     def __init__(self, lt, client, upstream):
-        self.keys, self.client, self.upstream = Keys(core_of(lt)), client, upstream
+        self.keys, self.client, self.upstream = Keys(lt._core.database), client, upstream
         self.owner, self._owners_key = lt.for_tenant("acme"), self.keys.create("acme")[0]
         self.owner.add(OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}])
         self.owner.memories.remember(OWNER, "pet", MARKER, pinned=True)
@@ -142,7 +141,7 @@ class Walk:
 def walk(open_lt):
     with FakeLlm(lambda _: "Noted.") as upstream:
         lt = open_lt(upstream_url=upstream.url)
-        add_careless_routes(app := create_app(lt))
+        add_careless_routes(app := create_app(lt._core))
         with TestClient(app, base_url="http://127.0.0.1") as client:
             yield Walk(lt, client, upstream)
 

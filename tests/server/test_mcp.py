@@ -13,7 +13,6 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 
 TOOLS = {"search_history", "get_context", "get_message", "recall", "get_task_state"}
 WRITING = {"remember", "forget", "update_task_state"}
@@ -77,7 +76,7 @@ def test_every_tool(lt, serve, mode):
 
 
 def test_keys_and_user_scope_hold(lt, serve):
-    keys = Keys(core_of(lt))
+    keys = Keys(lt._core.database)
     (anas, _), (reader, _) = keys.create("acme", user_id="ana"), keys.create("acme", read_only=True)
     lt.memories.remember("ana", "k", "of another tenant")
     url = f"{serve(lt)}/mcp"

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from longthread import InvalidInputError, UnavailableError
 from longthread.admin import health
-from longthread.facade.longthread import core_of
+from longthread.facade.longthread import LongthreadOver
 from longthread.server.app import create_app
 from longthread.server.logs import Lines
 from longthread.store.database import Database
@@ -64,7 +64,7 @@ def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt,
     monkeypatch.setattr(SharedIndex, "is_empty", lambda _: asked.append(1) or over.wait())
     monkeypatch.setattr(health, "ANSWER_SECONDS", 1)
     try:
-        with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
+        with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as client:
             assert readiness(client) == (200, 503, "degraded", "ok", "down", "ok")
         assert asked == [1]
     finally:
@@ -89,10 +89,10 @@ def test_a_full_disk_shows(client, monkeypatch):
 def test_readiness_and_metrics_reflect_the_backlog(open_client, change, backlog):
     client = open_client()
     client.post(WRITE, json=HELLO)
-    lt = client.app.state.memory
+    lt = LongthreadOver(client.app.state.core)
     queued = lt.status("ana").pending
     if change:
-        with core_of(lt).database.write() as connection:
+        with lt._core.database.write() as connection:
             connection.execute(jobs.update(), change)
     assert client.get("/readyz").json()["backlog"] == backlog
     assert total(client, "jobs", state=change.get("state", "ready")) == queued > 0
@@ -134,7 +134,7 @@ def test_a_callers_request_id_is_kept_if_it_is_fit_for_a_log(client):
 
 
 def test_a_bug_is_answered_with_the_request_id_and_counted(lt):
-    app = create_app(lt)
+    app = create_app(lt._core)
     app.get("/bug")(lambda: {}["quokka"])
     with TestClient(app, base_url="http://127.0.0.1", raise_server_exceptions=False) as client:
         answer = client.get("/bug")

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from longthread import Longthread, Settings
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 from longthread.records.base import to_json
 from tests.fakes import FakeEmbedder
 from tests.looking import drain, said
@@ -47,7 +46,7 @@ def fill(lt):
     lt.delete_message("ana", "home", "m6")
     lt.memories.forget("ana", next(each.key for each in lt.memories.list("ana").items if each.value == "I like tea."))
     drain(lt)
-    Keys(core_of(lt)).revoke(Keys(core_of(lt)).create()[0])
+    Keys(lt._core.database).revoke(Keys(lt._core.database).create()[0])
     lt.add("ana", "empty", [said("m1", "I like rowing.")])
 
 

@@ -16,7 +16,6 @@ from fastapi.testclient import TestClient
 from sqlalchemy import make_url
 
 from longthread import ConfigurationError, UnavailableError
-from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from longthread.store.database import set_meta
 from tests.fakes import FakeLlm
@@ -27,7 +26,7 @@ MESSAGES = "/v1/users/ana/sessions/s/messages"
 
 
 def http_of(lt):
-    return TestClient(create_app(lt), base_url="http://127.0.0.1")
+    return TestClient(create_app(lt._core), base_url="http://127.0.0.1")
 
 
 def ask(http):
@@ -158,7 +157,7 @@ def test_acknowledged_writes_survive_kills():
 def test_data_of_a_newer_release_is_refused_and_left_alone(open_quick, newer):
     watcher = open_quick(worker=False)
     watcher.add("ana", "s", [said("m1", "Hello")])
-    with core_of(watcher).database.write() as connection:
+    with watcher._core.database.write() as connection:
         if newer == "schema":
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
         else:

@@ -5,7 +5,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select
 
-from longthread.facade.longthread import core_of
 from longthread.store import schema
 from longthread.store.key_lists import among
 from tests.looking import said
@@ -13,7 +12,7 @@ from tests.store.make_released_data import RELEASED
 
 
 def differences(lt):
-    with core_of(lt).database.read() as connection:
+    with lt._core.database.read() as connection:
         return compare_metadata(MigrationContext.configure(connection), schema.metadata)
 
 
@@ -33,5 +32,5 @@ def test_a_key_list_may_be_empty_or_longer_than_any_parameter_limit(open_quick, 
     lt = open_quick(worker=False)
     lt.add("ana", "s", [said(f"m{n}", "Hello") for n in range(3)])
     seq = schema.messages.c.seq
-    with core_of(lt).database.read() as connection:
+    with lt._core.database.read() as connection:
         assert connection.scalars(select(seq).where(among(seq, "keys")).order_by(seq), {"keys": keys}).all() == found

@@ -1,18 +1,40 @@
 """Routes that only the page reads. They may change with it."""
 
+import unicodedata
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Query, Request
+from sqlalchemy import Connection
 
-from longthread.facade.inspection import Inspection
-from longthread.facade.longthread import core_of
-from longthread.records.base import Record
-from longthread.records.inspection import Browse, Entity, Neighbourhood, Place, Previews, Task, Transcript
+from longthread.errors import InvalidInputError, NotFoundError
+from longthread.records.base import Record, check_id, storable
+from longthread.records.inspection import (
+    LINE_CHARS,
+    Browse,
+    Entity,
+    Line,
+    LineRange,
+    Mention,
+    Neighbourhood,
+    Previews,
+    Task,
+    Transcript,
+)
+from longthread.records.messages import Turn
+from longthread.retrieval.quoting import time_of
 from longthread.server.grants import grant_of
 from longthread.server.paths import SESSION, USER, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, TenantCore
+from longthread.store import chunks, graph, history, inspection
+from longthread.store.chunks import Chunk
 
 router = APIRouter(tags=["inspector"])
+
+_PREVIEWS = 50
+_MOST_LISTED = 200
+_MOST_NEIGHBOURS = 16
+_SAMPLED_MENTIONS = 200
+_QUOTED_MENTIONS = 30
 
 
 class Allowed(Record):
@@ -33,13 +55,6 @@ class AgentList(Record):
     agents: list[str]
 
 
-async def _inspection(memory: Store) -> Inspection:
-    return Inspection(core_of(memory))
-
-
-Inspecting = Annotated[Inspection, Depends(_inspection)]
-
-
 @router.get("/v1/grant", response_model=Allowed)
 async def get_grant(request: Request) -> Json:
     """What the key of this request allows."""
@@ -48,40 +63,99 @@ async def get_grant(request: Request) -> Json:
 
 
 @router.get(f"{USER}/previews", response_model=Previews)
-def list_previews(inspection: Inspecting, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
+def list_previews(core: TenantCore, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
     """50 sessions with the start of their summaries, the most recently active first."""
-    return Json(inspection.previews(user_id, browse))
+    with core.read_user(user_id) as (connection, user_pk):
+        return Json(inspection.previews(connection, user_pk, storable(browse.containing), browse.offset, _PREVIEWS))
 
 
 @router.get(f"{SESSION}/transcript", response_model=Transcript)
 def get_transcript(
-    inspection: Inspecting, user_id: PathId, session_id: PathId, place: Annotated[Place, Query()]
+    core: TenantCore, user_id: PathId, session_id: PathId, wanted: Annotated[LineRange, Query()]
 ) -> Json:
     """The text of the messages around, before or after one message."""
-    return Json(inspection.transcript(user_id, session_id, place))
+    if sum(anchor is not None for anchor in (wanted.around, wanted.before, wanted.after)) > 1:
+        raise InvalidInputError("around: give only one of around, before and after", field="around")
+    with core.read_session(user_id, session_id) as (connection, session):
+        if not (seqs := _seqs(connection, session.pk, session.last_seq, wanted)):
+            return Json(Transcript(lines=[], earlier=0, later=0))
+        turns = history.turns_between(connection, session.pk, seqs[0], seqs[-1])
+        earlier, later = inspection.count_outside(connection, session.pk, seqs[0], seqs[-1])
+    lines = [_line(turn, wanted.offset if turn.id == wanted.around else 0) for turn in turns]
+    return Json(Transcript(lines=lines, earlier=earlier, later=later))
 
 
 @router.get(f"{USER}/entities", response_model=EntityList)
-def list_entities(
-    inspection: Inspecting, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = ""
-) -> Json:
+def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = "") -> Json:
     """The 200 most mentioned names."""
-    return Json(EntityList(entities=inspection.entities(user_id, containing)))
+    with core.read_user(user_id) as (connection, user_pk):
+        found = inspection.commonest_entities(connection, user_pk, _key(storable(containing)), _MOST_LISTED)
+    return Json(EntityList(entities=found))
 
 
 @router.get(f"{USER}/entities/{{name}}", response_model=Neighbourhood)
-def get_neighbourhood(inspection: Inspecting, user_id: PathId, name: PathId) -> Json:
+def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
     """The names that are mentioned together with this one, and its latest mentions."""
-    return Json(inspection.neighbourhood(user_id, name))
+    entity = _key(check_id(name, "name"))
+    with core.read_user(user_id) as (connection, user_pk):
+        if user_pk is None or not (pks := graph.chunks_with(connection, user_pk, entity, _SAMPLED_MENTIONS)):
+            raise NotFoundError(f"name: this user's history does not mention {name!r}", field="name")
+        quoted = chunks.load(connection, user_pk, pks[:_QUOTED_MENTIONS])
+        found = Neighbourhood(
+            name=entity,
+            mentions=inspection.count_mentions(connection, user_pk, entity),
+            aliases=[other for _, other in graph.other_names(connection, user_pk, [entity])[:_MOST_NEIGHBOURS]],
+            neighbours=inspection.entities_beside(connection, entity, pks, _MOST_NEIGHBOURS),
+            sampled=len(pks),
+            latest=[_mention(chunk) for chunk in sorted(quoted, key=lambda chunk: (-chunk.said, -chunk.pk))],
+        )
+    return Json(found)
 
 
 @router.get(f"{USER}/tasks", response_model=TaskList)
-def list_tasks(inspection: Inspecting, user_id: PathId) -> Json:
+def list_tasks(core: TenantCore, user_id: PathId) -> Json:
     """The 200 most recently changed task states."""
-    return Json(TaskList(tasks=inspection.tasks(user_id)))
+    with core.read_user(user_id) as (connection, user_pk):
+        return Json(TaskList(tasks=inspection.latest_tasks(connection, user_pk, _MOST_LISTED)))
 
 
 @router.get(f"{USER}/agents", response_model=AgentList)
-def list_agents(inspection: Inspecting, user_id: PathId) -> Json:
+def list_agents(core: TenantCore, user_id: PathId) -> Json:
     """The agents that have a private memory or state."""
-    return Json(AgentList(agents=inspection.agents(user_id)))
+    with core.read_user(user_id) as (connection, user_pk):
+        return Json(AgentList(agents=inspection.agent_ids(connection, user_pk, _MOST_LISTED)))
+
+
+def _key(name: str) -> str:
+    """A typed name in the form that the graph stores."""
+    return unicodedata.normalize("NFKC", name.casefold()).strip()
+
+
+def _seqs(connection: Connection, session_pk: int, last_seq: int, wanted: LineRange) -> list[int]:
+    if wanted.after is not None:
+        return inspection.seqs_after(connection, session_pk, wanted.after, wanted.limit)
+    if wanted.around is None:
+        before = last_seq + 1 if wanted.before is None else wanted.before
+        return inspection.seqs_before(connection, session_pk, before, wanted.limit)
+    if (turn := history.find_turn(connection, session_pk, wanted.around)) is None:
+        raise NotFoundError(f"around: this session has no message {wanted.around!r}", field="around")
+    middle = turn.seq
+    earlier = inspection.seqs_before(connection, session_pk, middle, wanted.limit // 2)
+    return earlier + inspection.seqs_after(connection, session_pk, middle - 1, wanted.limit - len(earlier))
+
+
+def _line(turn: Turn, offset: int) -> Line:
+    text = turn.text
+    offset = min(offset, len(text)) if len(text) > LINE_CHARS else 0
+    plain = ("seq", "id", "role", "speaker", "created_at", "time_inferred", "machine_written")
+    return Line(
+        **{name: getattr(turn, name) for name in plain},
+        text=text[offset : offset + LINE_CHARS],
+        offset=offset,
+        length=len(text),
+    )
+
+
+def _mention(chunk: Chunk) -> Mention:
+    plain = ("text", "session_id", "message_id", "role", "speaker", "start", "end")
+    return Mention(**{name: getattr(chunk, name) for name in plain}, created_at=time_of(chunk))

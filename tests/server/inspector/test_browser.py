@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from longthread import NotFoundError
 from longthread.admin.keys import Keys
-from longthread.facade.longthread import core_of
 from longthread.server.app import create_app
 from tests.serving import serving
 
@@ -330,9 +329,9 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, ana):
 def test_a_narrow_read_only_key(page, lt):
     for user in ("bo", "ana"):
         lt.memories.remember(user, "k", f"{user}'s secret")
-    keys = Keys(core_of(lt))
+    keys = Keys(lt._core.database)
     secret, _ = keys.create(user_id="ana", read_only=True)
-    with serving(create_app(lt)) as url:
+    with serving(create_app(lt._core)) as url:
         page.goto(f"{url}/ui#/memories")
         page.get_by_label("API key").fill("wrong")
         press(page, "Open")

@@ -1,15 +1,22 @@
-"""Dense vectors from an OpenAI-compatible embeddings endpoint."""
+"""The built-in embedders: an OpenAI-compatible endpoint, or a model in this process."""
 
+import logging
+import threading
 from collections.abc import Sequence
+from pathlib import Path
 
 import httpx
 import numpy as np
 
 from longthread.errors import UnavailableError
-from longthread.models.embedding import Vectors, unit
+from longthread.models.embedding import Embedder, Vectors, unit
+from longthread.models.int8_embedder import QuantisedEmbedder, quantised_copy
+from longthread.models.torch_models import TorchEmbedder
 from longthread.settings import Settings
 
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 120
+
+log = logging.getLogger(__name__)
 
 
 class RemoteEmbedder:
@@ -37,3 +44,33 @@ class RemoteEmbedder:
         except (ValueError, LookupError, TypeError):
             cause = "answered with something other than one vector for each text"
         raise UnavailableError(f"The embeddings endpoint {cause}. Check the LONGTHREAD_EMBEDDING_* settings.")
+
+
+class LocalEmbedder:
+    """A sentence-transformers model, loaded on first use and served through its int8 copy where that is faithful."""
+
+    def __init__(self, name: str, cache_dir: Path) -> None:
+        self.name = name
+        self._cache_dir = cache_dir
+        self._loading = threading.Lock()
+        self._model: Embedder | None = None
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        with self._loading:
+            if self._model is None:
+                self._model = self._load()
+        return self._model.embed(texts, query=query)
+
+    def _load(self) -> Embedder:
+        copy = quantised_copy(self.name, self._cache_dir)
+        if copy.unusable is None:
+            return QuantisedEmbedder(self.name, copy)
+        log.warning("Serving %s through sentence-transformers: %s", self.name, copy.unusable)
+        return TorchEmbedder(self.name)
+
+
+def open_embedder(settings: Settings) -> Embedder:
+    """The configured embedder. Nothing is loaded or contacted until it is used."""
+    if settings.embedding_base_url is None:
+        return LocalEmbedder(settings.embedding_model, settings.cache_dir)
+    return RemoteEmbedder(settings)

@@ -1,0 +1,141 @@
+"""The commands and their flags. A command's own module is imported only when it runs, so help is quick."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from longthread.cli import demo, evaluate, ingest
+from longthread.cli.target import DATA_DIR_HELP, add_target_arguments
+
+_Command = Callable[[str, str, str], argparse.ArgumentParser]
+"""Adds one, given its name, the "module:function" in `cli` that runs it, and its summary."""
+
+_NO_WAIT_HELP = "leave the indexing to the server or the workers"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="longthread", description="A self-hosted memory server for LLM agents.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        subparser.set_defaults(run=f"longthread.cli.{run}")
+        return subparser
+
+    demo.add_arguments(command("demo", "demo:run", "run the main job on a bundled history, in a temporary folder"))
+    _serve(command("serve", "serve:run", "serve the HTTP API"))
+    ingest.add_arguments(command("ingest", "ingest:run", "import chat files"))
+    _reading(command)
+    evaluate.add_arguments(
+        command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history")
+    )
+    _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
+    fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
+    fetch.add_argument("--reranker", action="store_true", help="also the cross-encoder for --effort thorough")
+    _keys(command("keys", "keys:run", "create, list and revoke API keys"))
+    _operations(command)
+    return parser
+
+
+def _serve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (%(default)s)")
+    add("--port", type=int, default=8765, metavar="P", help="the port (%(default)s); 0 picks a free one")
+    add("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    add("--no-worker", action="store_true", help="leave background work to `longthread worker`")
+    add(
+        "--allow-keyless",
+        action="store_true",
+        help="listen beyond loopback though no API key exists: whoever reaches the port can read and change everything",
+    )
+
+
+def _reading(command: _Command) -> None:
+    def reader(name: str, summary: str) -> Callable[..., object]:
+        parser = command(name, f"reading:{name}", summary)
+        parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
+        add_target_arguments(parser)
+        parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
+        return parser.add_argument
+
+    add = reader("context", "build the context for an input")
+    add("input", metavar="TEXT", help="the new input")
+    add("--session", dest="session_id", metavar="S", help="the session that the input continues")
+    add("--budget", type=int, metavar="N", help="the most tokens to use (32000)")
+    add("--system", metavar="TEXT", help="the system text")
+    add("--now", metavar="TIME", help='the moment against which "last week" is read, in ISO 8601')
+    add("--agent", dest="agent_id", metavar="A", help="add this agent's private memories and state")
+    add("--encoding", choices=["o200k_base", "cl100k_base"], help="the vocabulary to count with")
+    add("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+    add("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
+
+    add = reader("search", "search a user's history")
+    add("query", metavar="TEXT", help="what to look for")
+    add("--limit", type=int, metavar="N", help="the most results (10)")
+    add("--session", dest="session_id", metavar="S", help="only this session")
+    add("--role", help="only messages with this role")
+    add("--since", metavar="TIME", help="only what was said at or after this time, in ISO 8601")
+    add("--until", metavar="TIME", help="only what was said before this time")
+    add("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+
+    reader("sessions", "list a user's sessions")
+    add = reader("messages", "list a session's messages")
+    add("--session", required=True, metavar="S", help="the session to list")
+    add = reader("status", "show how far a user's background work has come")
+    add("--wait", action="store_true", help="finish the pending work first, retrying what failed")
+
+
+def _mcp(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user", metavar="U", help="the only user whom the tools reach (default: each call names one)")
+    add_target_arguments(parser)
+    parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
+
+
+def _keys(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", dest="action", metavar="ACTION", required=True)
+    create = actions.add_parser("create", help="make a key and print it, once; from then on the server asks for keys")
+    create.add_argument("--tenant", default="default", metavar="T", help="whose users the key reaches (%(default)s)")
+    create.add_argument("--user", metavar="U", help="narrow the key to this user")
+    create.add_argument("--read-only", action="store_true", help="narrow the key to reading")
+    create.add_argument("--label", metavar="TEXT", help="a note on what the key is for")
+    listing = actions.add_parser("list", help="list the keys, without their secrets")
+    revoke = actions.add_parser("revoke", help="revoke a key; running servers refuse it within a second")
+    revoke.add_argument("id", metavar="ID", help="the key's id, or the key itself")
+    for action in (create, listing, revoke):
+        action.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+        action.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _operations(command: _Command) -> None:
+    def operation(name: str, run: str, summary: str, *, of_user: bool = False) -> argparse.ArgumentParser:
+        add = (parser := command(name, f"operations:{run}", summary)).add_argument
+        if of_user:
+            add("--user", required=True, metavar="U", help="the user's id")
+            add("--tenant", default="default", metavar="T", help="the user's tenant (%(default)s)")
+        add("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+        return parser
+
+    add = operation("worker", "work", "run background jobs, apart from the server").add_argument
+    add("--metrics-port", type=int, metavar="P", help="serve Prometheus metrics, without a key")
+    add("--metrics-host", default="127.0.0.1", metavar="H", help="on this address (%(default)s)")
+
+    delete = operation("delete", "delete", "erase a message, a session or a user", of_user=True)
+    add = delete.add_mutually_exclusive_group(required=True).add_argument
+    add("--session", metavar="S", help="erase this session, or with --message one message of it")
+    add("--everything", action="store_true", help="erase the user")
+    delete.add_argument("--message", metavar="ID", help="the message's id")
+    operation("purge", "purge", "rewrite the stores without what was deleted, vectors included")
+
+    operation("export", "export_user", "print a user's whole memory as JSON", of_user=True)
+    add = operation("import", "import_user", "store a user's exported memory", of_user=True).add_argument
+    add("file", metavar="FILE", help="made by `longthread export`; - for standard input")
+    add("--no-wait", action="store_true", help=_NO_WAIT_HELP)
+
+    add = operation("backup", "backup", "copy all data to one file, also while serving").add_argument
+    add("file", type=Path, metavar="FILE", help="the new file to write")
+    add = operation("restore", "restore", "fill an empty installation from a backup").add_argument
+    add("file", type=Path, metavar="FILE", help="a file made by `longthread backup`")
+    add("--no-wait", action="store_true", help=_NO_WAIT_HELP)
+    add = operation("reindex", "reindex", "rebuild the index from the stored messages").add_argument
+    add("--no-wait", action="store_true", help=_NO_WAIT_HELP)
+    operation("move", "move", "copy a data folder to PostgreSQL and a Qdrant server")

@@ -1,0 +1,93 @@
+"""The commands that read one user's data."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from longthread.cli.target import open_target
+from longthread.cli.terminal import budget_line, show, show_json, show_notices
+from longthread.records.base import Record
+from longthread.records.context import ContextRequest, SearchRequest
+from longthread.records.messages import speaker_of, text_of
+
+
+def context(args: argparse.Namespace) -> int:
+    with open_target(args, worker=False) as target:
+        context = target.context(args.user, **_given(args, ContextRequest))
+        show_notices(context.notices)
+        if len(context.messages) == 1 + bool(args.system) and not target.status(args.user).messages:
+            show_notices([f"The user {args.user!r} has no messages here."])
+    if args.json:
+        show_json(context)
+        return 0
+    for message in context.messages:
+        show(f"--- {message['role']}\n{text_of(message)}\n")
+    if trace := context.trace:
+        show(f"Searched for: {' | '.join(trace.rewrite.queries)}\nRoute: {trace.route.plan}, as {trace.route.reason}")
+        for each in trace.candidates:
+            source = f"{each.session_id}/{each.message_id}"
+            show(f"{each.score:8.2f}  {each.outcome:<14}  {source}  {', '.join(each.found_by)}")
+    show(budget_line(context.tokens, context.budget, context.sections))
+    return 0
+
+
+def search(args: argparse.Namespace) -> int:
+    with open_target(args, worker=False) as target:
+        found = target.search(args.user, **_given(args, SearchRequest))
+    show_notices(found.notices if found.results else [*found.notices, f"Nothing was found for the user {args.user!r}."])
+    if args.json:
+        show_json(found)
+        return 0
+    for each in found.results:
+        show(f"{each.created_at:%Y-%m-%d} {each.speaker} ({each.session_id}/{each.message_id})\n{each.text}\n")
+    return 0
+
+
+def sessions(args: argparse.Namespace) -> int:
+    with open_target(args, worker=False) as target:
+        found = list(_all(partial(target.sessions.list, args.user)))
+    if args.json:
+        show_json({"sessions": found, "next_cursor": None})
+        return 0
+    show_notices([] if found else [f"The user {args.user!r} has no sessions."])
+    for each in found:
+        latest, title = each.last_message_at or each.created_at, " ".join((each.title or "").split())
+        show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {title}".rstrip())
+    return 0
+
+
+def messages(args: argparse.Namespace) -> int:
+    with open_target(args, worker=False) as target:
+        found = _all(partial(target.messages, args.user, args.session))
+        if args.json:
+            show_json({"messages": list(found), "next_cursor": None})
+        for each in found:
+            show(f"{each.created_at:%Y-%m-%d %H:%M} {speaker_of(each.body())} ({each.id})\n{text_of(each.body())}\n")
+    return 0
+
+
+def status(args: argparse.Namespace) -> int:
+    from longthread.cli.progress import wait_for_indexing  # the commands above need not wait for rich to load
+
+    with open_target(args, worker=args.wait) as target:
+        found = wait_for_indexing(target, args.user) if args.wait else target.status(args.user)
+    if args.json:
+        show_json(found)
+    else:
+        show(f"{found.messages:,} messages; {found.pending:,} jobs pending, {found.failed:,} failed")
+        show_notices([*found.errors, *found.notices])
+    return 0
+
+
+def _given(args: argparse.Namespace, request: type[Record]) -> dict[str, Any]:
+    return {name: value for name, value in vars(args).items() if name in request.model_fields and value is not None}
+
+
+def _all(read_page: Callable[..., Any]) -> Iterator[Any]:
+    cursor = None
+    while True:
+        page = read_page(limit=500, cursor=cursor)
+        yield from page.items
+        if (cursor := page.next_cursor) is None:
+            return

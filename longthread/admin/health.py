@@ -5,13 +5,18 @@ import math
 import shutil
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Generic, Literal, TypeVar
+
+from sqlalchemy import func, select
 
 from longthread.facade.core import Core
 from longthread.records.base import Record
-from longthread.store.queue_depth import QueueDepth, queue_depth
+from longthread.store import erasure
+from longthread.store.schema import jobs
 
 FRESH_SECONDS = 1.0
 ANSWER_SECONDS = 2.0
@@ -35,38 +40,50 @@ class Readiness(Record):
 
 
 @dataclass(frozen=True)
-class Report:
-    readiness: Readiness
-    queue: QueueDepth | None
+class QueueDepth:
+    """Of all users and tenants."""
+
+    jobs: Counter[tuple[str, str]]
+    """By kind and state."""
+    live_wait_seconds: float
+    """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
+    unswept: int
+    """Deletions whose points are still in the index."""
 
 
 class Health:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._queue = _Probe("database", self._read_queue)
-        self._index = _Probe("index", core.index.is_empty)
+        self._queue = _StoreCheck("database", self._read_queue)
+        self._index = _StoreCheck("index", core.index.is_empty)
 
-    def check(self) -> Report:
+    def check(self) -> tuple[Readiness, QueueDepth | None]:
         """Answers within `ANSWER_SECONDS`, even if a store hangs."""
         self._queue.refresh()
         self._index.refresh()
         queue, index_up = self._queue.result(), self._index.result() is not None
         backlog, full = _backlog(queue), self._disk_is_full()
+        well = index_up and backlog == "ok" and not full
         readiness = Readiness(
-            status="unavailable"
-            if queue is None
-            else "ready"
-            if index_up and backlog == "ok" and not full
-            else "degraded",
+            status="unavailable" if queue is None else "ready" if well else "degraded",
             database="down" if queue is None else "disk_full" if full else "ok",
             index="ok" if index_up else "down",
             backlog=backlog,
         )
-        return Report(readiness, queue)
+        return readiness, queue
 
     def _read_queue(self) -> QueueDepth:
+        groups = (jobs.c.kind, jobs.c.state, jobs.c.background)
+        query = select(*groups, func.count().label("jobs"), func.min(jobs.c.due_at).label("due_at")).group_by(*groups)
         with self._core.database.read() as connection:
-            return queue_depth(connection)
+            rows, notes = connection.execute(query).all(), erasure.notes(connection).values()
+        counts: Counter[tuple[str, str]] = Counter()
+        oldest = now = datetime.now(UTC)
+        for row in rows:
+            counts[row.kind, row.state] += row.jobs
+            if not row.background and row.state != "failed":
+                oldest = min(oldest, row.due_at)
+        return QueueDepth(counts, (now - oldest).total_seconds(), sum(n.erased and not n.swept for n in notes))
 
     def _disk_is_full(self) -> bool:
         settings = self._core.settings
@@ -79,14 +96,15 @@ class Health:
 def _backlog(queue: QueueDepth | None) -> Backlog:
     if queue is None:
         return "unknown"
-    if queue.count("stalled"):
+    states = {state for _, state in queue.jobs}
+    if "stalled" in states:
         return "stalled"
     if queue.live_wait_seconds > _BEHIND_SECONDS:
         return "behind"
-    return "failed" if queue.count("failed") else "ok"
+    return "failed" if "failed" in states else "ok"
 
 
-class _Probe(Generic[T]):
+class _StoreCheck(Generic[T]):
     """Asks a store from a thread, one question at a time, so that neither callers nor a hang pile questions up."""
 
     def __init__(self, name: str, ask: Callable[[], T]) -> None:

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection
-
-from longthread.errors import ConflictError, NotFoundError
+from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id, parse
@@ -44,7 +42,7 @@ class TaskState:
 
     def version(self, user_id: str, session_id: str, version: int, *, agent_id: str | None = None) -> StateVersion:
         with self._core.read_session(user_id, session_id) as (connection, session):
-            return _at(connection, session.pk, _agent(agent_id), version)
+            return states.at_version(connection, session.pk, _agent(agent_id), version)
 
     def compare(
         self, user_id: str, session_id: str, old: int, new: int, *, agent_id: str | None = None
@@ -86,10 +84,3 @@ class TaskState:
 
 def _agent(agent_id: str | None) -> str | None:
     return None if agent_id is None else check_id(agent_id, "agent_id")
-
-
-def _at(connection: Connection, session_pk: int, agent_id: str | None, version: int) -> StateVersion:
-    found = states.at_version(connection, session_pk, agent_id, version) if 0 <= version < 2**31 else None
-    if found is None:
-        raise NotFoundError(f"version: this state has no version {version}", field="version")
-    return found

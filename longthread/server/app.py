@@ -9,8 +9,9 @@ from starlette.middleware import Middleware
 
 from longthread.admin.keys import Keys
 from longthread.facade.core import Core
-from longthread.server import history, inspector, mcp, memories, operations, proxy, recall, state, users
+from longthread.server import history, mcp, memories, operations, proxy, recall, state, users
 from longthread.server.guard import OPEN, Guard
+from longthread.server.inspector import imports, page, reading
 from longthread.server.keyring import Keyring
 from longthread.server.limits import LimitBody, RateLimit
 from longthread.server.metrics import Metrics
@@ -41,7 +42,7 @@ def create_app(core: Core) -> FastAPI:
     )
     app.state.core, app.state.metrics = core, metrics
     explain_errors(app)
-    for routes in (recall, history, memories, state, users, proxy, inspector, operations):
+    for routes in (recall, history, memories, state, users, proxy, page, reading, imports, operations):
         app.include_router(routes.router)
     mcp.attach(app, core)
     _describe_keys(app)

@@ -45,16 +45,16 @@ class Metrics:
         self._request_seconds.labels(method, route).observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        report = self.health.check()
+        readiness, queue = self.health.check()
         up = GaugeMetricFamily("longthread_store_up", "Whether a store answers.", labels=["store"])
-        up.add_metric(["database"], report.readiness.database != "down")
-        up.add_metric(["index"], report.readiness.index != "down")
+        up.add_metric(["database"], readiness.database != "down")
+        up.add_metric(["index"], readiness.index != "down")
         yield up
-        if (queue := report.queue) is not None:
+        if queue is not None:
             jobs = GaugeMetricFamily("longthread_jobs", "Jobs in the queue.", labels=["kind", "state"])
             for kind in get_args(Kind):
                 for state in _STATES:
-                    jobs.add_metric([kind, state], queue.jobs.get((kind, state), 0))
+                    jobs.add_metric([kind, state], queue.jobs[kind, state])
             yield jobs
             yield GaugeMetricFamily(
                 "longthread_backlog_wait_seconds", "The longest wait of a live write's job.", queue.live_wait_seconds

@@ -20,7 +20,7 @@ async def health() -> dict[str, str]:
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness, "description": "Not ready."}})
 async def readiness(request: Request, strict: bool = False) -> Json:
     """503 when the database is down; with `strict`, also when the server is degraded."""
-    found: Readiness = (await asyncio.to_thread(request.app.state.metrics.health.check)).readiness
+    found, _ = await asyncio.to_thread(request.app.state.metrics.health.check)
     return Json(found, 200 if found.status == "ready" or (found.status == "degraded" and not strict) else 503)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, select
 
+from longthread.errors import NotFoundError
 from longthread.records.base import Page, to_json
 from longthread.records.state import StateFields, StateVersion
 from longthread.store.database import insert_new
@@ -27,13 +28,13 @@ def latest(connection: Connection, session_pk: int | None, agent_id: str | None)
     return StateVersion(agent_id=agent_id) if row is None else _version(row)
 
 
-def at_version(
-    connection: Connection, session_pk: int | None, agent_id: str | None, version: int
-) -> StateVersion | None:
+def at_version(connection: Connection, session_pk: int, agent_id: str | None, version: int) -> StateVersion:
     if version == 0:
         return StateVersion(agent_id=agent_id)
-    row = connection.execute(_of(session_pk, agent_id).where(states.c.version == version)).first()
-    return None if row is None else _version(row)
+    query = _of(session_pk, agent_id).where(states.c.version == version)
+    if not 0 < version < 2**31 or (row := connection.execute(query).first()) is None:
+        raise NotFoundError(f"version: this state has no version {version}", field="version")
+    return _version(row)
 
 
 def versions(

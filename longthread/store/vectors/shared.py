@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partialmethod
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
 from pathlib import Path
@@ -22,8 +23,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from longthread.errors import UnavailableError
+from longthread.store.database import in_batches
 from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search
+from longthread.store.vectors.index import Point
 
 _HANDOVER_SECONDS = 15
 _GREETING_SECONDS = 5
@@ -112,32 +114,8 @@ class SharedIndex:
         self._closed = False
 
     def add(self, points: Sequence[Point]) -> None:
-        for start in range(0, len(points), 64):  # searches get their turn in between
-            self._call("add", points[start : start + 64])
-
-    def set_dense(self, vectors: dict[int, Dense]) -> None:
-        self._call("set_dense", vectors)
-
-    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
-        return dict(self._call("get_dense", pks))
-
-    def search(self, searches: Sequence[Search]) -> list[Hits]:
-        return list(self._call("search", searches))
-
-    def delete(self, scope: Scope) -> None:
-        self._call("delete", scope)
-
-    def scan(self, first: int, limit: int) -> list[Entry]:
-        return list(self._call("scan", first, limit))
-
-    def compact(self) -> None:
-        self._call("compact")
-
-    def is_empty(self) -> bool:
-        return bool(self._call("is_empty"))
-
-    def clear(self) -> None:
-        self._call("clear")
+        for batch in in_batches(points, 64):  # searches get their turn in between
+            self._call("add", batch)
 
     def close(self) -> None:
         with self._lock:
@@ -167,6 +145,16 @@ class SharedIndex:
                         raise self._silence() from error
                     time.sleep(0.05)
         raise UnavailableError("This Longthread has been closed.")
+
+    # These take the arguments of `VectorIndex`, and only travel to the owner.
+    set_dense = partialmethod(_call, "set_dense")
+    get_dense = partialmethod(_call, "get_dense")
+    search = partialmethod(_call, "search")
+    delete = partialmethod(_call, "delete")
+    scan = partialmethod(_call, "scan")
+    compact = partialmethod(_call, "compact")
+    is_empty = partialmethod(_call, "is_empty")
+    clear = partialmethod(_call, "clear")
 
     def _silence(self) -> UnavailableError:
         return UnavailableError(

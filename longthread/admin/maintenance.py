@@ -22,7 +22,7 @@ def purge(core: Core) -> int:
     kept = 0
     for page in pages(core.index):
         kept += len(page) - drop_orphans(core.database, core.index, [point for point, _ in page])
-    core.index.compact()
+    core.index.purge_deleted()
     core.database.vacuum()
     if not core.database.scrub():
         raise UnavailableError(

@@ -17,7 +17,7 @@ from longthread.cli.terminal import printable, show_notices
 from longthread.errors import ConfigurationError, UnavailableError
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
-from longthread.models.int8_embedder import quantised_copy
+from longthread.models.int8_embedder import int8_copy
 from longthread.server.logs import configure_logging
 from longthread.settings import Settings, load_settings
 from longthread.store.folder import check_folder, has_data
@@ -105,7 +105,7 @@ def _load_embedder(settings: Settings) -> Embedder:
         with ThreadPoolExecutor(1) as meanwhile:
             # An int8 copy loads without the GIL. PyTorch would race this thread for the modules that both import.
             local = settings.embedding_base_url is None
-            if local and quantised_copy(settings.embedding_model, settings.cache_dir).unusable is None:
+            if local and int8_copy(settings.embedding_model, settings.cache_dir).unusable is None:
                 meanwhile.submit(importlib.import_module, "longthread.server.app")
             embedder.embed(["ready"], query=True)
     except UnavailableError as error:

@@ -94,7 +94,7 @@ class Core:
         notices = []
         if user_pk is not None and not self.worker.catch_up(user_pk):
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
-        with requests_first.request(), self.database.read() as connection:
+        with requests_first.serving_request(), self.database.read() as connection:
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             reading = Reading(connection, self.index, embedder, self.reranker, self.llm, user_pk, notices)

@@ -101,7 +101,7 @@ class Memories:
             memories.delete(connection, [each.pk for each in found])
             memories.set_profile(connection, user_pk, value=None)
             memories_changed(connection, user_pk)
-            note = erasure.put_note(connection, erasure.Note(user_pk, points=[each.point for each in found]))
+            note = erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[each.point for each in found]))
         self._core.sweeper.sweep_now([note])
         return found[-1].memory
 

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from longthread.ingest.fallbacks import note_fallback
-from longthread.ingest.requests_first import giving_way
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
 from longthread.language.facts.own_words import own_sentences
@@ -101,7 +101,7 @@ def _key(text: str) -> str:
 
 
 def _quoted(turns: Sequence[Turn]) -> Iterator[Entry]:
-    for turn in giving_way(turns):
+    for turn in pausing_for_requests(turns):
         for each in {_key(found.text): found for found in statements(turn.text)}.values():
             yield Entry(
                 _key(each.text), each.text, each.kind, "quoted", turn.created_at,

@@ -18,7 +18,7 @@ from longthread.language.chunking import chunk_spans
 from longthread.store import erasure, history, jobs, memories, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
-from longthread.store.erasure import Note
+from longthread.store.erasure import PendingSweep
 from longthread.store.jobs import Work
 from longthread.store.vectors.index import Scope, VectorIndex
 
@@ -38,7 +38,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
     if session_id is None:
         keep_until = _interrupt(connection, user_pk)
         erasure.delete_user(connection, user_pk)
-        return [erasure.put_note(connection, Note(user_pk, keep_until=keep_until))]
+        return [erasure.put_note(connection, PendingSweep(user_pk, keep_until=keep_until))]
     session = sessions.find_session(connection, user_pk, session_id)
     if message_id is None:
         found = [session, *proxied.abandoned_branches(connection, user_pk, session_id)]
@@ -53,10 +53,10 @@ def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> lis
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         jobs.enqueue_once(connection, "summarise_user", Work(user_pk))
-    notes = [Note(user_pk, session_pk, keep_until=keep_until)]
+    notes = [PendingSweep(user_pk, session_pk, keep_until=keep_until)]
     if distilled:
         _forget_profile(connection, user_pk)
-        notes.append(Note(user_pk, points=distilled, keep_until=keep_until))
+        notes.append(PendingSweep(user_pk, points=distilled, keep_until=keep_until))
     return [erasure.put_note(connection, note) for note in notes]
 
 
@@ -76,7 +76,7 @@ def remove_messages(
         jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
     if distilled:
         _forget_profile(connection, user_pk)
-    return [erasure.put_note(connection, Note(user_pk, points=points, keep_until=keep_until, erased=erase))]
+    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
 
 
 def _interrupt(connection: Connection, user_pk: int) -> float:

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
-from longthread.ingest.requests_first import giving_way
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.ingest.worker import Commit, StoppingError
 from longthread.language.addressing import names_called, names_claimed
 from longthread.language.chunking import chunk_spans
@@ -65,7 +65,7 @@ class Indexer:
         """Text that this user's history holds already takes its vector from there; so does a job that is resumed."""
         with self.database.read() as connection:
             waiting = [chunk for chunk in chunks.of_work(connection, work) if chunk.from_user == from_user]
-        for batch in giving_way(in_batches(waiting, _EMBED_BATCH)):
+        for batch in pausing_for_requests(in_batches(waiting, _EMBED_BATCH)):
             if self.stopping.is_set():
                 raise StoppingError
             with self.database.read() as connection:
@@ -80,12 +80,8 @@ class Indexer:
     def index_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
             waiting = memories.unindexed(connection, work.user_pk, 0)
-        self._add(
-            [
-                Point(each.point, document_vector(terms(each.searched)), work.user_pk, 0, each.shelf, "memory", 0)
-                for each in waiting
-            ]
-        )
+        vectors = [(each, document_vector(terms(each.searched))) for each in waiting]
+        self._add([Point(m.point, vector, work.user_pk, 0, m.search_group, "memory", 0) for m, vector in vectors])
         return _memories_reached(1, waiting, work, "index_memories", "embed_memories")
 
     def embed_memories(self, work: Work) -> Commit:
@@ -103,8 +99,8 @@ class Indexer:
                 connection, replace(work, first_seq=work.first_seq - 2, last_seq=work.first_seq - 1)
             )
         nicknames = list(_nicknames(before, found))
-        mentions = [(chunk.pk, entity) for chunk in giving_way(found) for entity in entities(chunk.text)]
-        same = [(chunk.pk, one, two) for chunk in giving_way(found) for one, two in aliases(chunk.text)]
+        mentions = [(chunk.pk, entity) for chunk in pausing_for_requests(found) for entity in entities(chunk.text)]
+        same = [(chunk.pk, one, two) for chunk in pausing_for_requests(found) for one, two in aliases(chunk.text)]
 
         def commit(connection: Connection) -> None:
             graph.add_mentions(connection, work.user_pk, mentions)
@@ -191,7 +187,7 @@ def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]
     spans = [(start, end) for start, end in chunk_spans(text) if not text[start:end].isspace()]
     counts = [token_counter(chunks.CHUNK_ENCODING).count(f" {text[start:end].strip()}\n") for start, end in spans]
     total = sum(counts)
-    for ordinal, ((start, end), tokens) in giving_way(enumerate(zip(spans, counts, strict=True))):
+    for ordinal, ((start, end), tokens) in pausing_for_requests(enumerate(zip(spans, counts, strict=True))):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
         named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
         times = [(period.start.timestamp(), period.end.timestamp()) for period in named[:_MOST_PERIODS]]

@@ -22,7 +22,7 @@ _job = threading.local()
 
 
 @contextmanager
-def request() -> Iterator[None]:
+def serving_request() -> Iterator[None]:
     global _requests
     with _quiet:
         _requests += 1
@@ -35,12 +35,12 @@ def request() -> Iterator[None]:
                 _quiet.notify_all()
 
 
-def may_wait(allowed: bool) -> None:
+def allow_pauses(allowed: bool) -> None:
     """Say whether this thread's job can afford to. One that a request may be waiting for cannot."""
     _job.may_wait = allowed
 
 
-def give_way() -> None:
+def pause_for_requests() -> None:
     """Wait until no request is being answered, unless this thread has waited in vain just now."""
     if _requests and getattr(_job, "may_wait", False) and time.monotonic() > getattr(_job, "turn_ends", 0.0):
         with _quiet:
@@ -48,7 +48,7 @@ def give_way() -> None:
                 _job.turn_ends = time.monotonic() + _TURN_SECONDS
 
 
-def giving_way(items: Iterable[T]) -> Iterator[T]:
+def pausing_for_requests(items: Iterable[T]) -> Iterator[T]:
     for item in items:
-        give_way()
+        pause_for_requests()
         yield item

@@ -115,8 +115,8 @@ class Worker:
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
-            requests_first.may_wait(job.work.background or job.kind not in jobs.KEYWORD_KINDS)
-            requests_first.give_way()
+            requests_first.allow_pauses(job.work.background or job.kind not in jobs.KEYWORD_KINDS)
+            requests_first.pause_for_requests()
             outcome = self._run(job)
         finally:
             del self._held[job.lease]

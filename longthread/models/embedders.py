@@ -10,7 +10,7 @@ import numpy as np
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Embedder, Vectors, unit
-from longthread.models.int8_embedder import QuantisedEmbedder, quantised_copy
+from longthread.models.int8_embedder import Int8Embedder, int8_copy
 from longthread.models.torch_models import TorchEmbedder
 from longthread.settings import Settings
 
@@ -62,9 +62,9 @@ class LocalEmbedder:
         return self._model.embed(texts, query=query)
 
     def _load(self) -> Embedder:
-        copy = quantised_copy(self.name, self._cache_dir)
+        copy = int8_copy(self.name, self._cache_dir)
         if copy.unusable is None:
-            return QuantisedEmbedder(self.name, copy)
+            return Int8Embedder(self.name, copy)
         log.warning("Serving %s through sentence-transformers: %s", self.name, copy.unusable)
         return TorchEmbedder(self.name)
 

@@ -20,13 +20,13 @@ from longthread.models.embedding import Vectors, unit
 
 MODEL_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
-_RECIPE = 2  # raise it when `quantise` makes something else, so that old copies are not reused
+_RECIPE = 2  # raise it when `int8_export` makes something else, so that old copies are not reused
 
 log = logging.getLogger(__name__)
 
 
-class QuantisedCopy(BaseModel):
-    """What `quantise` made of a model."""
+class Int8Copy(BaseModel):
+    """What `int8_export` made of a model."""
 
     folder: Path = Path()
     unusable: str | None = None
@@ -37,7 +37,7 @@ class QuantisedCopy(BaseModel):
     mean_cosine: float = 0.0
 
 
-def quantised_copy(name: str, cache_dir: Path) -> QuantisedCopy:
+def int8_copy(name: str, cache_dir: Path) -> Int8Copy:
     """The cached copy of a model. The first call makes it, in a child process that takes PyTorch's memory with it."""
     local = Path(name).expanduser()
     files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
@@ -50,8 +50,8 @@ def quantised_copy(name: str, cache_dir: Path) -> QuantisedCopy:
                 if not manifest.exists():
                     _make(name, folder)
         except OSError as error:
-            return QuantisedCopy(unusable=f"cannot write to {folder} ({error.strerror}); set LONGTHREAD_CACHE_DIR")
-    return QuantisedCopy.model_validate_json(manifest.read_bytes()).model_copy(update={"folder": folder})
+            return Int8Copy(unusable=f"cannot write to {folder} ({error.strerror}); set LONGTHREAD_CACHE_DIR")
+    return Int8Copy.model_validate_json(manifest.read_bytes()).model_copy(update={"folder": folder})
 
 
 def _make(name: str, folder: Path) -> None:
@@ -79,10 +79,10 @@ def _yield_to_requests() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
 
 
-class QuantisedEmbedder:
+class Int8Embedder:
     """One unpadded text per call and one single-threaded call per core, which beats batching on a CPU."""
 
-    def __init__(self, name: str, copy: QuantisedCopy) -> None:
+    def __init__(self, name: str, copy: Int8Copy) -> None:
         import onnxruntime
 
         from longthread.models.model_tokens import ModelTokenizer

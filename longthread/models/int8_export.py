@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from longthread.errors import UnavailableError
-from longthread.models.int8_embedder import MANIFEST_FILE, MODEL_FILE, QuantisedCopy, QuantisedEmbedder
+from longthread.models.int8_embedder import MANIFEST_FILE, MODEL_FILE, Int8Copy, Int8Embedder
 from longthread.models.model_tokens import save_tokenizer
 from longthread.models.torch_models import TorchEmbedder
 
@@ -26,26 +26,26 @@ SAMPLE = (
 )
 
 
-def quantise(name: str, folder: Path) -> QuantisedCopy:
+def quantise(name: str, folder: Path) -> Int8Copy:
     original = TorchEmbedder(name)
     model = original.model
     if model.device.type == "cuda":
-        return QuantisedCopy(unusable="it runs on the GPU")
+        return Int8Copy(unusable="it runs on the GPU")
     model.to("cpu")
     prompts = model.prompts
     try:
-        copy = QuantisedCopy(
+        copy = Int8Copy(
             folder=folder,
             max_tokens=model.max_seq_length,
             query_prompt=prompts.get("query") or "",
             document_prompt=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or "",
         )
         _export(model, folder)
-        cosine = float((QuantisedEmbedder(name, copy).embed(SAMPLE) * original.embed(SAMPLE)).sum(axis=1).mean())
+        cosine = float((Int8Embedder(name, copy).embed(SAMPLE) * original.embed(SAMPLE)).sum(axis=1).mean())
     except Exception as error:
-        return QuantisedCopy(unusable=f"it cannot be exported to ONNX ({type(error).__name__}: {str(error)[:200]})")
+        return Int8Copy(unusable=f"it cannot be exported to ONNX ({type(error).__name__}: {str(error)[:200]})")
     if cosine < MIN_MEAN_COSINE:
-        return QuantisedCopy(unusable=f"its int8 copy has a mean cosine of only {cosine:.3f} to the original")
+        return Int8Copy(unusable=f"its int8 copy has a mean cosine of only {cosine:.3f} to the original")
     return copy.model_copy(update={"mean_cosine": cosine})
 
 

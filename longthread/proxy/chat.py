@@ -11,7 +11,7 @@ from longthread.facade.core import Core
 from longthread.language.tokens import MESSAGE_TOKENS, REPLY_TOKENS, TokenCounter, token_counter
 from longthread.proxy import open_turn
 from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
-from longthread.proxy.open_turn import PROMPT_ROLES, Body, OpenTurn, cost
+from longthread.proxy.open_turn import PROMPT_ROLES, Body, OpenTurn, RequestParts, cost
 from longthread.records.base import Record, parse, to_json
 from longthread.records.context import ContextRequest
 from longthread.records.messages import Message, text_of
@@ -89,7 +89,7 @@ def _message(body: Mapping[str, Any], where: str) -> Message:
     return parse(Message, {key: value for key, value in body.items() if key not in _OURS}, where)
 
 
-def _room(request: ChatRequest, parts: open_turn.Request, definitions: int, budget: int, counter: TokenCounter) -> int:
+def _room(request: ChatRequest, parts: RequestParts, definitions: int, budget: int, counter: TokenCounter) -> int:
     """What is left of the budget after all that is never cut."""
     system, last = cost(parts.system, counter), REPLY_TOKENS + cost(parts.opening + parts.closing, counter)
     reserve = max(request.max_completion_tokens or request.max_tokens or 0, 0)
@@ -102,7 +102,7 @@ def _room(request: ChatRequest, parts: open_turn.Request, definitions: int, budg
     return room if reserve else max(room - min(budget // 8, _MOST_DEFAULT_RESERVE), 0)
 
 
-def _carried_over(parts: open_turn.Request, position: HistoryPosition, room: int, counter: TokenCounter) -> list[Body]:
+def _carried_over(parts: RequestParts, position: HistoryPosition, room: int, counter: TokenCounter) -> list[Body]:
     """What the session cannot supply, the latest that fits: later system messages, and turns from before its start."""
     spoken = [body for body in parts.earlier if body["role"] not in PROMPT_ROLES][: position.unstored]
     prompts = {

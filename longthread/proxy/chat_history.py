@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row
 
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
-from longthread.proxy.resent import Alignment, Mark, align, fingerprint
+from longthread.proxy.resent import Alignment, MessageMark, align, fingerprint
 from longthread.records.base import MAX_ID_CHARS
 from longthread.records.messages import Message, text_of
 from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage
@@ -57,7 +57,7 @@ class _Match:
 def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Message]) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
     bodies = [message.body() for message in sent]
-    marks = [Mark(fingerprint(body), body["role"], len(text_of(body).encode())) for body in bodies]
+    marks = [MessageMark(fingerprint(body), body["role"], len(text_of(body).encode())) for body in bodies]
     # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
     for alone in (False, True):
         with core.write() as connection:
@@ -90,7 +90,7 @@ def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Messag
             _append(connection, session, [reply], "reply")
 
 
-def _recognise(connection: Connection, user_pk: int, marks: Sequence[Mark]) -> str | None:
+def _recognise(connection: Connection, user_pk: int, marks: Sequence[MessageMark]) -> str | None:
     """The unnamed session that a request continues."""
     probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
     found = proxied.unnamed_with(connection, user_pk, probes, _CANDIDATES)
@@ -161,8 +161,8 @@ def _branch_id(session_id: str, number: int) -> str:
     return session_id + suffix
 
 
-def _match(connection: Connection, session: Row[Any], sent: Sequence[Mark]) -> _Match | None:
+def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark]) -> _Match | None:
     stored = proxied.latest(connection, session.pk, len(sent) + _LOOK_BACK)
-    marks = [Mark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes) for row in stored]
+    marks = [MessageMark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes) for row in stored]
     at = align(sent, marks)
     return None if at is None else _Match(session, stored, at)

@@ -32,7 +32,7 @@ def cost(messages: Iterable[Mapping[str, Any]], counter: TokenCounter) -> int:
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestParts:
     """A request's messages, cut where the proxy treats them differently."""
 
     system: list[Body]
@@ -44,7 +44,7 @@ class Request:
     """The last tool calls with their results, or the beginning of an answer."""
 
 
-def split(messages: Sequence[Body]) -> Request:
+def split(messages: Sequence[Body]) -> RequestParts:
     roles = [message["role"] for message in messages]
     start = next((at for at, role in enumerate(roles) if role not in PROMPT_ROLES), len(roles))
     answer = max((at for at, role in enumerate(roles) if role == "assistant"), default=start)
@@ -55,13 +55,13 @@ def split(messages: Sequence[Body]) -> Request:
     while begin > start and roles[begin - 1] in ("user", *PROMPT_ROLES):
         begin -= 1
     cuts = [0, start, begin, end, closing, len(roles)]
-    return Request(*(list(messages[cuts[at] : cuts[at + 1]]) for at in range(5)))
+    return RequestParts(*(list(messages[cuts[at] : cuts[at + 1]]) for at in range(5)))
 
 
 class OpenTurn:
     """`messages` is the turn as the prompt shows it. Only its middle is ever shortened, to fit in `room`."""
 
-    def __init__(self, request: Request, newest_first: Iterator[Turn], room: int, counter: TokenCounter) -> None:
+    def __init__(self, request: RequestParts, newest_first: Iterator[Turn], room: int, counter: TokenCounter) -> None:
         self._counter = counter
         self._before = newest_first
         sent = [body for body in request.closing if body["role"] not in PROMPT_ROLES]

@@ -16,7 +16,7 @@ _PROBES = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class MessageMark:
     """What is compared of a message."""
 
     fingerprint: str
@@ -58,7 +58,7 @@ def _canonical(arguments: str) -> str:
         return arguments
 
 
-def align(sent: Sequence[Mark], stored: Sequence[Mark]) -> Alignment | None:
+def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignment | None:
     """Where a request joins a session, or None if nothing shows that it repeats any of it.
 
     Where two readings are possible, the one that gives up no stored message wins.
@@ -75,7 +75,7 @@ def align(sent: Sequence[Mark], stored: Sequence[Mark]) -> Alignment | None:
     return _run_before(sent, stored, last, offset)
 
 
-def _offsets(sent: Sequence[Mark], stored: Sequence[Mark]) -> set[int]:
+def _offsets(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> set[int]:
     """Shifts worth trying: none, and those that pair one of either side's last messages with its latest equals."""
     in_sent, in_stored = _places(sent), _places(stored)
     offsets = {0} if sent and stored else set()
@@ -86,7 +86,7 @@ def _offsets(sent: Sequence[Mark], stored: Sequence[Mark]) -> set[int]:
     return offsets
 
 
-def _anchor(sent: Sequence[Mark], stored: Sequence[Mark], offset: int) -> tuple[int, int] | None:
+def _anchor(sent: Sequence[MessageMark], stored: Sequence[MessageMark], offset: int) -> tuple[int, int] | None:
     """At one shift: the last sent message whose match is no accident, and how many match in all."""
     span = range(max(-offset, 0), min(len(sent), len(stored) - offset))
     equal = [at for at in span if sent[at].fingerprint == stored[at + offset].fingerprint]
@@ -99,7 +99,7 @@ def _anchor(sent: Sequence[Mark], stored: Sequence[Mark], offset: int) -> tuple[
     return (max(sure), len(equal)) if sure else None
 
 
-def _run_before(sent: Sequence[Mark], stored: Sequence[Mark], last: int, offset: int) -> Alignment:
+def _run_before(sent: Sequence[MessageMark], stored: Sequence[MessageMark], last: int, offset: int) -> Alignment:
     """Walk back from a match. A message that was edited in place parts the two histories there."""
 
     def same(at: int) -> bool:
@@ -116,16 +116,16 @@ def _run_before(sent: Sequence[Mark], stored: Sequence[Mark], last: int, offset:
     return Alignment(first, new, new + offset)
 
 
-def _places(marks: Sequence[Mark]) -> defaultdict[str, list[int]]:
+def _places(marks: Sequence[MessageMark]) -> defaultdict[str, list[int]]:
     places = defaultdict(list)
     for at, mark in enumerate(marks):
         places[mark.fingerprint].append(at)
     return places
 
 
-def _prints(marks: Sequence[Mark]) -> list[str]:
+def _prints(marks: Sequence[MessageMark]) -> list[str]:
     return [mark.fingerprint for mark in marks]
 
 
-def _answers(marks: Sequence[Mark]) -> bool:
+def _answers(marks: Sequence[MessageMark]) -> bool:
     return any(mark.role == "assistant" for mark in marks)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body
 from longthread.records.base import Record
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.server.paths import USER, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, Library
 
 router = APIRouter(tags=["memories"])
 
@@ -23,7 +23,7 @@ class MemoryPage(Record):
 
 @router.put(_MEMORY, response_model=Memory)
 def remember(
-    memory: Store,
+    memory: Library,
     user_id: PathId,
     key: PathId,
     body: Annotated[MemoryWrite, Body(examples=[{"value": "Allergic to peanuts", "pinned": True}])],
@@ -34,27 +34,27 @@ def remember(
 
 @router.get(_MEMORY, response_model=Memory)
 def recall(
-    memory: Store, user_id: PathId, key: PathId, agent_id: str | None = None, as_of: datetime | None = None
+    memory: Library, user_id: PathId, key: PathId, agent_id: str | None = None, as_of: datetime | None = None
 ) -> Json:
     """The value now, or at `as_of`. 404 when it is absent or expired."""
     return Json(memory.memories.recall(user_id, key, agent_id=agent_id, as_of=as_of))
 
 
 @router.delete(_MEMORY, response_model=Memory)
-def forget(memory: Store, user_id: PathId, key: PathId, agent_id: str | None = None) -> Json:
+def forget(memory: Library, user_id: PathId, key: PathId, agent_id: str | None = None) -> Json:
     """Delete the key with all its earlier values."""
     return Json(memory.memories.forget(user_id, key, agent_id=agent_id))
 
 
 @router.get(f"{_MEMORY}/history", response_model=MemoryPage)
-def memory_history(memory: Store, user_id: PathId, key: PathId, agent_id: str | None = None) -> Json:
+def memory_history(memory: Library, user_id: PathId, key: PathId, agent_id: str | None = None) -> Json:
     """Every value that the key has had, oldest first."""
     return Json(MemoryPage(memories=memory.memories.history(user_id, key, agent_id=agent_id)))
 
 
 @router.get(f"{USER}/memories", response_model=MemoryPage)
 def list_memories(
-    memory: Store,
+    memory: Library,
     user_id: PathId,
     agent_id: str | None = None,
     as_of: datetime | None = None,
@@ -67,18 +67,18 @@ def list_memories(
 
 
 @router.get(f"{USER}/profile", response_model=Profile)
-def get_profile(memory: Store, user_id: PathId) -> Json:
+def get_profile(memory: Library, user_id: PathId) -> Json:
     return Json(memory.memories.profile(user_id))
 
 
 @router.put(f"{USER}/profile/schema", response_model=Profile)
 def set_profile_schema(
-    memory: Store, user_id: PathId, body: Annotated[dict[str, Any], Body(examples=[_SCHEMA])]
+    memory: Library, user_id: PathId, body: Annotated[dict[str, Any], Body(examples=[_SCHEMA])]
 ) -> Json:
     """Give the profile the shape of this JSON Schema."""
     return Json(memory.memories.set_profile_schema(user_id, body))
 
 
 @router.delete(f"{USER}/profile/schema", response_model=Profile)
-def reset_profile_schema(memory: Store, user_id: PathId) -> Json:
+def reset_profile_schema(memory: Library, user_id: PathId) -> Json:
     return Json(memory.memories.set_profile_schema(user_id, None))

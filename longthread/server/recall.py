@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 
 from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults
 from longthread.server.paths import USER, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, Library
 
 router = APIRouter(tags=["recall"])
 
@@ -14,14 +14,14 @@ _CONTEXT = {"input": "Where is the spare key?", "session_id": "today", "system":
 
 
 @router.post(f"{USER}/context", response_model=Context)
-def build_context(memory: Store, user_id: PathId, body: Annotated[ContextRequest, Body(examples=[_CONTEXT])]) -> Json:
+def build_context(memory: Library, user_id: PathId, body: Annotated[ContextRequest, Body(examples=[_CONTEXT])]) -> Json:
     """The messages to send to a model for a new input, within the budget. Nothing is stored."""
     return Json(memory.context(user_id, **dict(body)))
 
 
 @router.post(f"{USER}/search", response_model=SearchResults)
 def search(
-    memory: Store, user_id: PathId, body: Annotated[SearchRequest, Body(examples=[{"query": "备用钥匙", "limit": 5}])]
+    memory: Library, user_id: PathId, body: Annotated[SearchRequest, Body(examples=[{"query": "备用钥匙", "limit": 5}])]
 ) -> Json:
     """The passages of the user's history that best answer a query, best first."""
     return Json(memory.search(user_id, **dict(body)))

@@ -68,7 +68,7 @@ async def _memory(request: Request) -> Longthread:
 
 
 TenantCore = Annotated[Core, Depends(_core)]
-Store = Annotated[Longthread, Depends(_memory)]
+Library = Annotated[Longthread, Depends(_memory)]
 
 
 def error_reply(error: LongthreadError) -> Json:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body
 from longthread.records.base import Identifier, Record
 from longthread.records.state import Change, State, StatePatch, StateVersion
 from longthread.server.paths import SESSION, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, Library
 
 router = APIRouter(tags=["task state"])
 
@@ -33,13 +33,13 @@ class Restore(Record):
 
 
 @router.get(_STATE, response_model=State)
-def get_state(memory: Store, user_id: PathId, session_id: PathId, agent_id: str | None = None) -> Json:
+def get_state(memory: Library, user_id: PathId, session_id: PathId, agent_id: str | None = None) -> Json:
     return Json(memory.state.get(user_id, session_id, agent_id=agent_id))
 
 
 @router.patch(_STATE, response_model=State)
 def update_state(
-    memory: Store, user_id: PathId, session_id: PathId, body: Annotated[StatePatch, Body(examples=[_PATCH])]
+    memory: Library, user_id: PathId, session_id: PathId, body: Annotated[StatePatch, Body(examples=[_PATCH])]
 ) -> Json:
     """A field that is sent replaces that field. With `version`, a concurrent change gives a 409."""
     return Json(
@@ -49,7 +49,7 @@ def update_state(
 
 @router.get(f"{_STATE}/versions", response_model=VersionPage)
 def list_versions(
-    memory: Store,
+    memory: Library,
     user_id: PathId,
     session_id: PathId,
     agent_id: str | None = None,
@@ -61,18 +61,20 @@ def list_versions(
 
 
 @router.get(f"{_STATE}/versions/{{version}}", response_model=StateVersion)
-def get_version(memory: Store, user_id: PathId, session_id: PathId, version: int, agent_id: str | None = None) -> Json:
+def get_version(
+    memory: Library, user_id: PathId, session_id: PathId, version: int, agent_id: str | None = None
+) -> Json:
     return Json(memory.state.version(user_id, session_id, version, agent_id=agent_id))
 
 
 @router.get(f"{_STATE}/compare", response_model=Changes)
 def compare_versions(
-    memory: Store, user_id: PathId, session_id: PathId, old: int, new: int, agent_id: str | None = None
+    memory: Library, user_id: PathId, session_id: PathId, old: int, new: int, agent_id: str | None = None
 ) -> Json:
     return Json(Changes(changes=memory.state.compare(user_id, session_id, old, new, agent_id=agent_id)))
 
 
 @router.post(f"{_STATE}/restore", response_model=State)
-def restore_version(memory: Store, user_id: PathId, session_id: PathId, body: Restore) -> Json:
+def restore_version(memory: Library, user_id: PathId, session_id: PathId, body: Restore) -> Json:
     """Make an earlier version's content the latest, as a new version."""
     return Json(memory.state.restore(user_id, session_id, **dict(body)))

@@ -20,7 +20,7 @@ _MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
 
 
 @dataclass(frozen=True)
-class Note:
+class PendingSweep:
     """Points that are still to leave the index: those listed, or else all of the session or the user."""
 
     user_pk: int
@@ -33,7 +33,7 @@ class Note:
     """False if the text only moved to another session. The database's files need no cleaning then."""
 
 
-def put_note(connection: Connection, note: Note) -> str:
+def put_note(connection: Connection, note: PendingSweep) -> str:
     key = _NOTE + uuid.uuid4().hex
     connection.execute(meta.insert(), {"key": key, "value": to_json(vars(note))})
     if note.erased:
@@ -41,12 +41,12 @@ def put_note(connection: Connection, note: Note) -> str:
     return key
 
 
-def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, Note]:
+def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, PendingSweep]:
     found = meta_starting(connection, _NOTE)
-    return {key: Note(**json.loads(value)) for key, value in found.items() if keys is None or key in keys}
+    return {key: PendingSweep(**json.loads(value)) for key, value in found.items() if keys is None or key in keys}
 
 
-def replace_note(connection: Connection, key: str, note: Note | None) -> None:
+def replace_note(connection: Connection, key: str, note: PendingSweep | None) -> None:
     set_meta(connection, key, to_json(vars(note)) if note else None)
 
 

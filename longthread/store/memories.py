@@ -46,7 +46,7 @@ class Stored:
     applies_when: str | None
 
     @property
-    def shelf(self) -> str:
+    def search_group(self) -> str:
         """Each is searched apart, so that thousands of distilled facts cannot crowd out the others."""
         if self.memory.kind == "instruction":
             return "instruction"

@@ -38,14 +38,14 @@ def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone
 
 def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
     def job(may_wait):
-        requests_first.may_wait(may_wait)
-        return list(requests_first.giving_way("ab"))
+        requests_first.allow_pauses(may_wait)
+        return list(requests_first.pausing_for_requests("ab"))
 
-    with ThreadPoolExecutor(1) as pool, requests_first.request():
+    with ThreadPoolExecutor(1) as pool, requests_first.serving_request():
         assert pool.submit(job, True).result(60) == ["a", "b"]
     monkeypatch.setattr(requests_first, "_LONGEST_WAIT_SECONDS", 60)
     with ThreadPoolExecutor(2) as pool:
-        with requests_first.request():
+        with requests_first.serving_request():
             waiting = pool.submit(job, True)
             assert pool.submit(job, False).result(30) == ["a", "b"]
             assert not waiting.done()

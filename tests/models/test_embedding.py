@@ -12,7 +12,7 @@ from longthread.cli.main import main
 from longthread.models import int8_export
 from longthread.models.embedders import LocalEmbedder, open_embedder
 from longthread.models.embedding import unit
-from longthread.models.int8_embedder import quantised_copy
+from longthread.models.int8_embedder import int8_copy
 from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
 from tests.fakes import FakeLlm
 
@@ -20,7 +20,7 @@ from tests.fakes import FakeLlm
 @pytest.mark.model
 def test_the_default_model_is_served_by_a_faithful_int8_copy():
     settings = Settings()
-    copy = quantised_copy(settings.embedding_model, settings.cache_dir)
+    copy = int8_copy(settings.embedding_model, settings.cache_dir)
     assert copy.unusable is None
     assert copy.mean_cosine >= 0.98
 

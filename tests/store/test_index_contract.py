@@ -57,7 +57,7 @@ def test_an_empty_index_answers_everything_with_nothing(index):
     index.add([])
     index.set_dense({})
     index.delete(Scope(1))
-    index.compact()
+    index.purge_deleted()
     assert index.is_empty()
     assert index.search([Search({1: 1.0}, Scope(1), 5), Search(dense(1, 0), Scope(1), 5)]) == [{}, {}]
     assert (index.search([]), index.get_dense([1]), index.get_dense([]), index.scan(0, 5)) == ([], {}, {}, [])
@@ -114,11 +114,11 @@ def test_deleting_takes_only_its_scope(index):
     assert (found(index), found(index, user=2)) == (set(), {4})
 
 
-def test_points_are_read_back_whole_also_after_compacting(index):
+def test_points_are_read_back_whole_also_after_purging(index):
     points = [point(pk << 40, [1, 2**32 - 1], said=1.7e9 + 0.25, about=[-3.5e10]) for pk in range(1, 300)]
     points.append(point(2**62, terms=()))
     put(index, [(each, dense(1, 0) if at % 2 else None) for at, each in enumerate(points)])
-    index.compact()
+    index.purge_deleted()
     read = [each for page in pages(index) for each in page]
     assert [each for each, _ in read] == points
     assert [vector is not None for _, vector in read] == [bool(at % 2) for at in range(300)]

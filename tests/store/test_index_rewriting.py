@@ -25,7 +25,7 @@ def add(index, pks):
 
 def finish():
     for thread in threading.enumerate():
-        if thread.name == "longthread-compact":
+        if thread.name == "longthread-purge":
             thread.join()
 
 

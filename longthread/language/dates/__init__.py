@@ -11,7 +11,7 @@ from datetime import UTC, datetime, time, timezone
 from typing import NamedTuple
 
 from longthread.language.dates import chinese, english, numeric
-from longthread.language.dates.rules import Rule, Setting
+from longthread.language.dates.rules import DatedText, Rule
 from longthread.language.dates.spans import Span, joined
 from longthread.records.context import Period
 
@@ -62,8 +62,8 @@ def periods(text: str, anchor: datetime, *, question: bool = False) -> list[Peri
     cues = _cues(lower)
     if not cues:
         return []
-    setting = Setting(text, anchor.date(), question)
-    mentions = [_modified(mention, lower, setting) for mention in _longest(_mentions(lower, cues, setting))]
+    dated = DatedText(text, anchor.date(), question)
+    mentions = [_modified(mention, lower, dated) for mention in _longest(_mentions(lower, cues, dated))]
     found = dict.fromkeys(span[:2] for mention in _ranges(mentions, lower) for span in mention.readings)
     midnight = time(tzinfo=timezone(offset) if (offset := anchor.utcoffset()) else UTC)
     return [
@@ -90,14 +90,14 @@ def _cues(text: str) -> dict[Rule, list[int]]:
     return found
 
 
-def _mentions(text: str, cues: dict[Rule, list[int]], setting: Setting) -> Iterator[_Mention]:
+def _mentions(text: str, cues: dict[Rule, list[int]], dated: DatedText) -> Iterator[_Mention]:
     for rule, places in cues.items():
         for first, last in _clusters(places):
             for match in rule.pattern.finditer(text, max(0, first - _REACH), last + 2 * _REACH):
                 if match.start() > last + 1:  # it may be cut short, and has a cue of its own
                     break
                 try:
-                    readings = rule.read(match, setting)
+                    readings = rule.read(match, dated)
                 except _OUT_OF_RANGE:
                     continue
                 if readings:
@@ -126,10 +126,10 @@ def _longest(mentions: Iterator[_Mention]) -> list[_Mention]:
     return kept
 
 
-def _modified(mention: _Mention, text: str, setting: Setting) -> _Mention:
+def _modified(mention: _Mention, text: str, dated: DatedText) -> _Mention:
     for _ in range(3):  # "since the first week of late summer"
         try:
-            changes = [english.modified(text, mention.start, span, setting) for span in mention.readings]
+            changes = [english.modified(text, mention.start, span, dated) for span in mention.readings]
         except _OUT_OF_RANGE:
             break
         if not changes[0]:

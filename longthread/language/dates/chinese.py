@@ -4,7 +4,7 @@ import re
 from datetime import date
 
 from longthread.language.dates import spans
-from longthread.language.dates.rules import Rule, Setting
+from longthread.language.dates.rules import DatedText, Rule
 from longthread.language.dates.spans import DAY, Part, Span, Unit
 
 _DIGITS = str.maketrans("〇零一二两兩三四五六七八九", "0012223456789")
@@ -66,53 +66,53 @@ def _count(match: re.Match[str]) -> tuple[float, float]:
     return exact, exact
 
 
-def _year(match: re.Match[str], setting: Setting) -> int | None:
+def _year(match: re.Match[str], dated: DatedText) -> int | None:
     if match["year"]:
         year = _number(match["year"])
-        return year if year > 99 else year + (2000 if year + 2000 <= setting.today.year + 10 else 1900)
-    return setting.today.year + _YEARS[match["which"]] if match["which"] else None
+        return year if year > 99 else year + (2000 if year + 2000 <= dated.today.year + 10 else 1900)
+    return dated.today.year + _YEARS[match["which"]] if match["which"] else None
 
 
 def _side(match: re.Match[str]) -> int:
     return match["side"].count("下") - match["side"].count("上")
 
 
-def _named_day(match: re.Match[str], setting: Setting) -> list[Span]:
-    return [spans.holding(setting.today, "day", _DAYS[match[1]])]
+def _named_day(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return [spans.holding(dated.today, "day", _DAYS[match[1]])]
 
 
-def _away(match: re.Match[str], setting: Setting) -> list[Span]:
+def _away(match: re.Match[str], dated: DatedText) -> list[Span]:
     unit = _UNITS[match["unit"]]
     if unit == "month" and not re.search("[个個半]", match[0]):  # 三月前 is "before March"
         return []
     if unit == "year" and len(match["count"]) == 4:
         return []
     sign = -1 if match["way"] == "前" else 1
-    if sign > 0 and setting.tense(match) < 0:  # "three days later", in a story
+    if sign > 0 and dated.tense(match) < 0:  # "three days later", in a story
         return []
     near, far = _count(match)
-    return [spans.away(setting.today, unit, sign * near, sign * far)]
+    return [spans.away(dated.today, unit, sign * near, sign * far)]
 
 
-def _stretch(match: re.Match[str], setting: Setting) -> list[Span]:
+def _stretch(match: re.Match[str], dated: DatedText) -> list[Span]:
     unit, count = _UNITS[match["unit"]], _count(match)[1]
     if match["way"] == "前" and match["count"] in ("两", "几"):  # 前两天 is "the other day"
-        return [spans.away(setting.today, unit, -1, -5 if unit == "day" else -max(count, 2))]
-    return [spans.stretch(setting.today, unit, count if match["way"] in ("未来", "接下来", "今后") else -count)]
+        return [spans.away(dated.today, unit, -1, -5 if unit == "day" else -max(count, 2))]
+    return [spans.stretch(dated.today, unit, count if match["way"] in ("未来", "接下来", "今后") else -count)]
 
 
-def _week(match: re.Match[str], setting: Setting) -> list[Span]:
+def _week(match: re.Match[str], dated: DatedText) -> list[Span]:
     name = match["day"]
     weekday, count = (5, 2) if name == "末" else (6, 1) if name in ("日", "天") else (_number(name) - 1, 1)
     if not match["side"]:
-        return setting.weekly(match, weekday, count)
+        return dated.weekly(match, weekday, count)
     if match["last"]:
         count = max(1, (7 if match["last"] in "日天" else _number(match["last"])) - weekday)
-    return [spans.days(_whole_week(match, setting)[0].start + weekday * DAY, count)]
+    return [spans.days(_whole_week(match, dated)[0].start + weekday * DAY, count)]
 
 
-def _whole_week(match: re.Match[str], setting: Setting) -> list[Span]:
-    return [spans.holding(setting.today, "week", _side(match))]
+def _whole_week(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return [spans.holding(dated.today, "week", _side(match))]
 
 
 def _within(month: Span, match: re.Match[str]) -> Span:
@@ -125,52 +125,52 @@ def _within(month: Span, match: re.Match[str]) -> Span:
     return spans.part_of(month, _PARTS[match["part"]]) if match["part"] else month
 
 
-def _month_beside(match: re.Match[str], setting: Setting) -> list[Span]:
-    return [_within(spans.holding(setting.today, "month", _side(match)), match)]
+def _month_beside(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return [_within(spans.holding(dated.today, "month", _side(match)), match)]
 
 
-def _month(match: re.Match[str], setting: Setting) -> list[Span]:
-    year, month = _year(match, setting), _number(match["month"])
+def _month(match: re.Match[str], dated: DatedText) -> list[Span]:
+    year, month = _year(match, dated), _number(match["month"])
     if match["day"] and not match["last"]:
-        return setting.yearly(match, year, month, _number(match["day"]))
-    found = [_within(span, match) for span in setting.yearly(match, year, month)]
+        return dated.yearly(match, year, month, _number(match["day"]))
+    found = [_within(span, match) for span in dated.yearly(match, year, month)]
     if match["first"] and _number(match["first"]) < month:
         return [span._replace(start=date(span.start.year, _number(match["first"]), 1)) for span in found]
     return found
 
 
-def _edge(match: re.Match[str], setting: Setting) -> list[Span]:
+def _edge(match: re.Match[str], dated: DatedText) -> list[Span]:
     """月底, 年初 or 上半年 with no month or year named."""
     unit: Unit = "month" if match[0][0] == "月" else "year"
     part = _PARTS.get(match[0]) or _PARTS[match[0][1]]
-    options = [spans.part_of(spans.holding(setting.today, unit, offset), part) for offset in (-1, 0, 1)]
-    return [setting.likeliest(match, options)]
+    options = [spans.part_of(spans.holding(dated.today, unit, offset), part) for offset in (-1, 0, 1)]
+    return [dated.likeliest(match, options)]
 
 
-def _whole_year(match: re.Match[str], setting: Setting) -> list[Span]:
-    year = spans.months(_year(match, setting) or setting.today.year, 1, 12)
+def _whole_year(match: re.Match[str], dated: DatedText) -> list[Span]:
+    year = spans.months(_year(match, dated) or dated.today.year, 1, 12)
     return [spans.part_of(year, _PARTS[match["part"]]) if match["part"] else year]
 
 
-def _season(match: re.Match[str], setting: Setting) -> list[Span]:
-    year = _year(match, setting)
-    if year is None and not setting.question and setting.tense(match) == 0:  # 我喜欢夏天
+def _season(match: re.Match[str], dated: DatedText) -> list[Span]:
+    year = _year(match, dated)
+    if year is None and not dated.question and dated.tense(match) == 0:  # 我喜欢夏天
         return []
     month, count = _SEASONS[match["name"][0]]
-    if month == 12 and year == setting.today.year and setting.today.month <= 6:
-        year = setting.today.year - 1
-    return setting.yearly(match, year, month, count=count)
+    if month == 12 and year == dated.today.year and dated.today.month <= 6:
+        year = dated.today.year - 1
+    return dated.yearly(match, year, month, count=count)
 
 
-def _quarter(match: re.Match[str], setting: Setting) -> list[Span]:
+def _quarter(match: re.Match[str], dated: DatedText) -> list[Span]:
     if match["side"]:
-        return [spans.holding(setting.today, "quarter", _side(match))]
-    return setting.yearly(match, _year(match, setting), 3 * _number(match["number"]) - 2, count=3)
+        return [spans.holding(dated.today, "quarter", _side(match))]
+    return dated.yearly(match, _year(match, dated), 3 * _number(match["number"]) - 2, count=3)
 
 
-def _holiday(match: re.Match[str], setting: Setting) -> list[Span]:
+def _holiday(match: re.Match[str], dated: DatedText) -> list[Span]:
     month, day, length = _HOLIDAYS[match["name"]]
-    found = setting.yearly(match, _year(match, setting), month, day)
+    found = dated.yearly(match, _year(match, dated), month, day)
     return [span._replace(end=span.start + length * DAY) for span in found]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from longthread.language.dates import spans
 from longthread.language.dates.numeric import YEAR
-from longthread.language.dates.rules import Rule, Setting
+from longthread.language.dates.rules import DatedText, Rule
 from longthread.language.dates.spans import DAY, Part, Span, Unit
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -96,149 +96,145 @@ def _count(words: str) -> tuple[float, float]:
     return next((_VAGUE[part] for part in parts if part in _VAGUE), (exact, exact))
 
 
-def _year(match: re.Match[str], setting: Setting) -> int | None:
-    return (
-        int(match["year"]) if match["year"] else setting.today.year + _SIDES[match["side"]] if match["side"] else None
-    )
+def _year(match: re.Match[str], dated: DatedText) -> int | None:
+    return int(match["year"]) if match["year"] else dated.today.year + _SIDES[match["side"]] if match["side"] else None
 
 
-def _named_day(match: re.Match[str], setting: Setting) -> list[Span]:
+def _named_day(match: re.Match[str], dated: DatedText) -> list[Span]:
     if match[0] == "the other day":
-        return [spans.away(setting.today, "day", -1, -7)]
-    return [spans.holding(setting.today, "day", _NAMED_DAYS.get(match[0], 0))]
+        return [spans.away(dated.today, "day", -1, -7)]
+    return [spans.holding(dated.today, "day", _NAMED_DAYS.get(match[0], 0))]
 
 
-def _ago(match: re.Match[str], setting: Setting) -> list[Span]:
+def _ago(match: re.Match[str], dated: DatedText) -> list[Span]:
     near, far = _count(match["count"])
     if match["upto"]:
         far = _count(match["upto"])[1]
     half = 0.5 if match["half"] else 0
     sign = 1 if match["way"].startswith("from") else -1
-    return [spans.away(setting.today, _UNITS[match["unit"]], sign * (near + half), sign * (far + half))]
+    return [spans.away(dated.today, _UNITS[match["unit"]], sign * (near + half), sign * (far + half))]
 
 
-def _ahead(match: re.Match[str], setting: Setting) -> list[Span]:
-    if setting.tense(match) < 0:  # "I read it in two days" is a duration
+def _ahead(match: re.Match[str], dated: DatedText) -> list[Span]:
+    if dated.tense(match) < 0:  # "I read it in two days" is a duration
         return []
-    return [spans.away(setting.today, _UNITS[match["unit"]], *_count(match["count"]))]
+    return [spans.away(dated.today, _UNITS[match["unit"]], *_count(match["count"]))]
 
 
-def _stretch(match: re.Match[str], setting: Setting) -> list[Span]:
+def _stretch(match: re.Match[str], dated: DatedText) -> list[Span]:
     count = _count(match["count"])[1] * _SIDES[match["side"]]
-    return [spans.stretch(setting.today, _UNITS[match["unit"]], count)]
+    return [spans.stretch(dated.today, _UNITS[match["unit"]], count)]
 
 
-def _beside_today(match: re.Match[str], setting: Setting) -> list[Span]:
+def _beside_today(match: re.Match[str], dated: DatedText) -> list[Span]:
     """Last, this or next: a unit, weekday, month or season."""
-    today, side, name = setting.today, _SIDES[match["side"]], match["name"]
+    today, side, name = dated.today, _SIDES[match["side"]], match["name"]
     if match["owner"] not in (None, "the") or (match["of"] and match["owner"]):  # "my last week", "the last week of"
         return []
-    if (name in ("sat", "sun") or (name in ("may", "march") and not side)) and not _capital(match, setting, "name"):
+    if (name in ("sat", "sun") or (name in ("may", "march") and not side)) and not _capital(match, dated, "name"):
         return []
     if name in _WEEKDAYS or name == "weekend":
         weekday, count = _WEEKDAYS.get(name, 5), 2 if name == "weekend" else 1
         if not side:
-            return setting.weekly(match, weekday, count, usual=1)
+            return dated.weekly(match, weekday, count, usual=1)
         return [spans.days(spans.weekday_from(today - (count - 1) * (side < 0) * DAY, weekday, side), count)]
     if name in _UNITS:
         rolling = match["side"].endswith("past") or (match["owner"] and side)
         return [spans.stretch(today, _UNITS[name], side) if rolling else spans.holding(today, _UNITS[name], side)]
     month, count = (_SEASONS[name], 3) if name in _SEASONS else (_MONTHS[name], 1)
     if side:
-        return _repeat_beside(setting, side, month, None, count)
+        return _repeat_beside(dated, side, month, None, count)
     return spans.in_years(month, None, count, [today.year - (name == "winter" and today.month <= 6)])
 
 
-def _repeat_beside(setting: Setting, side: int, month: int, day: int | None, count: int) -> list[Span]:
+def _repeat_beside(dated: DatedText, side: int, month: int, day: int | None, count: int) -> list[Span]:
     """The last time that a yearly date was over, or the next time that it begins."""
-    options = spans.in_years(month, day, count, range(setting.today.year - 2, setting.today.year + 2))
+    options = spans.in_years(month, day, count, range(dated.today.year - 2, dated.today.year + 2))
     if side < 0:
-        return [span for span in options if span.end <= setting.today][-1:]
-    return [span for span in options if span.start > setting.today][:1]
+        return [span for span in options if span.end <= dated.today][-1:]
+    return [span for span in options if span.start > dated.today][:1]
 
 
-def _before_last(match: re.Match[str], setting: Setting) -> list[Span]:
-    return [spans.holding(setting.today, _UNITS[match["unit"]], -2 if match["last"] else 2)]
+def _before_last(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return [spans.holding(dated.today, _UNITS[match["unit"]], -2 if match["last"] else 2)]
 
 
-def _weekday(match: re.Match[str], setting: Setting) -> list[Span]:
+def _weekday(match: re.Match[str], dated: DatedText) -> list[Span]:
     weekday, side = _WEEKDAYS[match["name"]], match["side"] or match["early"]
     if side:
-        return [spans.days(spans.holding(setting.today, "week", _SIDES[side]).start + weekday * DAY)]
-    return [] if match["habit"] else setting.weekly(match, weekday)
+        return [spans.days(spans.holding(dated.today, "week", _SIDES[side]).start + weekday * DAY)]
+    return [] if match["habit"] else dated.weekly(match, weekday)
 
 
-def _weekend(match: re.Match[str], setting: Setting) -> list[Span]:
-    return setting.weekly(match, 5, 2)
+def _weekend(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return dated.weekly(match, 5, 2)
 
 
-def _capital(match: re.Match[str], setting: Setting, group: str) -> bool:
-    return setting.text[match.start(group)].isupper()
+def _capital(match: re.Match[str], dated: DatedText, group: str) -> bool:
+    return dated.text[match.start(group)].isupper()
 
 
-def _day_of_month(match: re.Match[str], setting: Setting) -> list[Span]:
-    name, year = match["month"], _year(match, setting)
+def _day_of_month(match: re.Match[str], dated: DatedText) -> list[Span]:
+    name, year = match["month"], _year(match, dated)
     plain = year or match["th"] or _preceded(_LEADS_TO_DATE, match)
-    if name in ("may", "march", "mar", "dec", "sep") and not plain and not _capital(match, setting, "month"):
+    if name in ("may", "march", "mar", "dec", "sep") and not plain and not _capital(match, dated, "month"):
         return []
-    found = setting.yearly(match, year, _MONTHS[name], int(match["day"]))
+    found = dated.yearly(match, year, _MONTHS[name], int(match["day"]))
     if match["last"] and int(match["last"]) > int(match["day"]):
         return [span._replace(end=span.start.replace(day=int(match["last"])) + DAY) for span in found]
     return found
 
 
-def _month(match: re.Match[str], setting: Setting) -> list[Span]:
+def _month(match: re.Match[str], dated: DatedText) -> list[Span]:
     name = match["month"]
-    year = setting.today.year + _SIDES[match["early"]] if match["early"] else _year(match, setting)
+    year = dated.today.year + _SIDES[match["early"]] if match["early"] else _year(match, dated)
     # These are also verbs or people, and an abbreviation may be anything.
     doubtful = len(name) <= 3 or name in ("march", "april", "june", "august")
     if year is None and doubtful and not _preceded(_LEADS_TO_DOUBTFUL, match):
         hinted = _RANGE_FOLLOWS.match(match.string, match.end()) or _preceded(_HINTS_AT_MONTH, match)
-        if not (
-            _capital(match, setting, "month") and (hinted or (name == "march" and _preceded(_LEADS_TO_DATE, match)))
-        ):
+        if not (_capital(match, dated, "month") and (hinted or (name == "march" and _preceded(_LEADS_TO_DATE, match)))):
             return []
-    return setting.yearly(match, year, _MONTHS[name])
+    return dated.yearly(match, year, _MONTHS[name])
 
 
-def _season(match: re.Match[str], setting: Setting) -> list[Span]:
-    year, month = _year(match, setting), _SEASONS[match["name"]]
+def _season(match: re.Match[str], dated: DatedText) -> list[Span]:
+    year, month = _year(match, dated), _SEASONS[match["name"]]
     if year is None and not _preceded(_LEADS_TO_SEASON, match):
         return []
     if year and month == 12:  # the winter that ends in that year, or the one that begins in it
         return spans.in_years(12, None, 3, [year - 1, year])
-    return setting.yearly(match, year, month, count=3)
+    return dated.yearly(match, year, month, count=3)
 
 
-def _quarter(match: re.Match[str], setting: Setting) -> list[Span]:
-    year = int(match["first"]) if match["first"] else _year(match, setting)
+def _quarter(match: re.Match[str], dated: DatedText) -> list[Span]:
+    year = int(match["first"]) if match["first"] else _year(match, dated)
     if year is None and not _preceded(_LEADS_TO_DOUBTFUL, match):
         return []
     number = int(match["number"]) - 1 if match["number"] else _ORDINALS[match["nth"]] % 4
-    return setting.yearly(match, year, 3 * number + 1, count=3)
+    return dated.yearly(match, year, 3 * number + 1, count=3)
 
 
-def _holiday(match: re.Match[str], setting: Setting) -> list[Span]:
+def _holiday(match: re.Match[str], dated: DatedText) -> list[Span]:
     month, day = _HOLIDAYS[match["name"]]
     if match["which"]:
-        return _repeat_beside(setting, _SIDES[match["which"]], month, day, 1)
-    return setting.yearly(match, _year(match, setting), month, day)
+        return _repeat_beside(dated, _SIDES[match["which"]], month, day, 1)
+    return dated.yearly(match, _year(match, dated), month, day)
 
 
-def _whole_year(match: re.Match[str], setting: Setting) -> list[Span]:
+def _whole_year(match: re.Match[str], dated: DatedText) -> list[Span]:
     year = int(match[0])
     opens_range = _RANGE_FOLLOWS.match(match.string, match.end()) and _preceded(_LEADS_TO_DATE, match)
-    if year > setting.today.year + 15 or not (opens_range or _preceded(_LEADS_TO_YEAR, match)):
+    if year > dated.today.year + 15 or not (opens_range or _preceded(_LEADS_TO_YEAR, match)):
         return []
     return [spans.months(year, 1, 12)]
 
 
-def _years(match: re.Match[str], setting: Setting) -> list[Span]:
+def _years(match: re.Match[str], dated: DatedText) -> list[Span]:
     first, last = int(match[1]), int(match[2])
-    return [spans.months(first, 1, 12 * (last - first + 1))] if first < last <= setting.today.year + 15 else []
+    return [spans.months(first, 1, 12 * (last - first + 1))] if first < last <= dated.today.year + 15 else []
 
 
-def modified(text: str, at: int, span: Span, setting: Setting) -> tuple[int, Span] | None:
+def modified(text: str, at: int, span: Span, dated: DatedText) -> tuple[int, Span] | None:
     """Apply the words that lead up to a date, such as "late" or "the Friday before", and say where they start."""
     match = _MODIFIER.search(text, max(0, at - 36), at)
     if not match:
@@ -251,7 +247,7 @@ def modified(text: str, at: int, span: Span, setting: Setting) -> tuple[int, Spa
         span = spans.holding(span.start, "week") if span.end - span.start == DAY else span
     elif match["since"]:
         # A question asks about all the time since; a statement tells when something began.
-        span = Span(span.start, max(span.end, setting.today + DAY)) if setting.question else span
+        span = Span(span.start, max(span.end, dated.today + DAY)) if dated.question else span
     elif match["way"] == "from" and not (match["count"] and span.end - span.start == DAY):
         return None
     else:

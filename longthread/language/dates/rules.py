@@ -28,7 +28,7 @@ _PAST = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class DatedText:
     """The text being read, and when."""
 
     text: str
@@ -80,7 +80,7 @@ class Setting:
         return max((span.start - self.today).days, (self.today - span.end).days + 1, 0)
 
 
-Reader = Callable[[re.Match[str], Setting], list[Span]]
+Reader = Callable[[re.Match[str], DatedText], list[Span]]
 """Gives a match's readings: none for a false alarm, two for an ambiguous date. May raise on an impossible one."""
 
 

@@ -11,7 +11,7 @@ from longthread.errors import InvalidInputError, UnavailableError
 from longthread.records.base import Identifier, check_id
 from longthread.records.imports import ImportOptions, ImportReport
 from longthread.server.paths import USER, PathId
-from longthread.server.replies import Json, Store
+from longthread.server.replies import Json, Library
 
 router = APIRouter(tags=["inspector"])
 
@@ -25,7 +25,7 @@ class Upload(ImportOptions):
 
 
 @router.post(f"{USER}/imports", response_model=ImportReport, openapi_extra=_BODY)
-async def import_file(memory: Store, user_id: PathId, upload: Annotated[Upload, Query()], request: Request) -> Json:
+async def import_file(memory: Library, user_id: PathId, upload: Annotated[Upload, Query()], request: Request) -> Json:
     """Import the body: any file that `longthread ingest` reads. Answers once it is stored; indexing follows."""
     check_id(user_id, "user_id")
     # Another site's page can post a form or plain text to this server unasked, but not this type.

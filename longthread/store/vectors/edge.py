@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from longthread.errors import UnavailableError
-from longthread.store.vectors.index import Dense, Entry, Hits, Point, Scope, Search
+from longthread.store.vectors.index import Dense, Hits, IndexedPoint, Point, Scope, Search
 from longthread.store.vectors.shard import Shard
 
 _FEWEST_DELETED = 5000
@@ -45,7 +45,7 @@ class EdgeIndex:
             self._deleted += before - (left := self._shard.count())
             if self._copy is None and self._deleted >= max(left, _FEWEST_DELETED):
                 copy = self._start_copy()
-                threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-compact", daemon=True).start()
+                threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-purge", daemon=True).start()
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
         with self._lock:
@@ -55,7 +55,7 @@ class EdgeIndex:
         with self._lock:
             return self._shard.search(searches)
 
-    def scan(self, first: int, limit: int) -> list[Entry]:
+    def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         with self._lock:
             return self._shard.scan(first, limit)
 
@@ -63,7 +63,7 @@ class EdgeIndex:
         with self._lock:
             return not self._shard.count()
 
-    def compact(self) -> None:
+    def purge_deleted(self) -> None:
         with self._lock:
             self._fill(self._start_copy(), 0)
 

@@ -49,10 +49,10 @@ class Point:
         }
 
 
-Entry = tuple[Point, Dense | None]
+IndexedPoint = tuple[Point, Dense | None]
 
 
-def entry(pk: int, payload: Mapping[str, Any], vectors: Mapping[str, Any] | None) -> Entry:
+def indexed_point(pk: int, payload: Mapping[str, Any], vectors: Mapping[str, Any] | None) -> IndexedPoint:
     """A point as Qdrant returns it."""
     sparse, dense = ((vectors or {}).get(name) for name in (SPARSE, DENSE))
     terms = dict(zip(sparse.indices, sparse.values, strict=True)) if sparse else {}
@@ -116,10 +116,10 @@ class VectorIndex(Protocol):
 
     def delete(self, scope: Scope) -> None: ...
 
-    def scan(self, first: int, limit: int) -> list[Entry]:
+    def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         """Points of all users in the order of their keys, starting at `first`."""
 
-    def compact(self) -> None:
+    def purge_deleted(self) -> None:
         """Take what was deleted off the disk, where that is in our hands."""
 
     def is_empty(self) -> bool: ...
@@ -130,13 +130,13 @@ class VectorIndex(Protocol):
     def close(self) -> None: ...
 
 
-def pages(index: VectorIndex) -> Iterator[list[Entry]]:
+def pages(index: VectorIndex) -> Iterator[list[IndexedPoint]]:
     first = 0
     while page := index.scan(first, 256):
         yield page
         first = page[-1][0].pk + 1
 
 
-def put(index: VectorIndex, entries: Sequence[Entry]) -> None:
+def put(index: VectorIndex, entries: Sequence[IndexedPoint]) -> None:
     index.add([point for point, _ in entries])
     index.set_dense({point.pk: dense for point, dense in entries if dense is not None})

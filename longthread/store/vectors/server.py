@@ -19,13 +19,13 @@ from longthread.store.vectors.index import (
     FIELDS,
     SPARSE,
     Dense,
-    Entry,
     Hits,
+    IndexedPoint,
     Point,
     Scope,
     Search,
     Sparse,
-    entry,
+    indexed_point,
 )
 
 _BATCH = 256
@@ -101,12 +101,12 @@ class ServerIndex:
         chosen = models.FilterSelector(filter=_filter(scope))
         self._call(lambda: self._client.delete(self._collection, chosen, wait=True))
 
-    def scan(self, first: int, limit: int) -> list[Entry]:
+    def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         scroll = partial(self._client.scroll, self._collection, offset=first, limit=limit, with_vectors=True)
         records: list[Any] = self._call(scroll)[0]
-        return [entry(record.id, record.payload, record.vector) for record in records]
+        return [indexed_point(record.id, record.payload, record.vector) for record in records]
 
-    def compact(self) -> None:
+    def purge_deleted(self) -> None:
         """A server drops deleted points from its disk when its own optimiser rebuilds their segment."""
 
     def is_empty(self) -> bool:

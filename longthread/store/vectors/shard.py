@@ -16,13 +16,13 @@ from longthread.store.vectors.index import (
     FIELDS,
     SPARSE,
     Dense,
-    Entry,
     Hits,
+    IndexedPoint,
     Point,
     Scope,
     Search,
     Sparse,
-    entry,
+    indexed_point,
 )
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
@@ -81,10 +81,10 @@ class Shard:
         with self._open(writing=True) as shard:
             shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope.conditions())))
 
-    def scan(self, first: int, limit: int) -> list[Entry]:
+    def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         with self._open() as shard:
             records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
-        return [entry(record.id, record.payload, record.vector) for record in records]
+        return [indexed_point(record.id, record.payload, record.vector) for record in records]
 
     def count(self) -> int:
         with self._open() as shard:

@@ -152,7 +152,7 @@ class SharedIndex:
     search = partialmethod(_call, "search")
     delete = partialmethod(_call, "delete")
     scan = partialmethod(_call, "scan")
-    compact = partialmethod(_call, "compact")
+    purge_deleted = partialmethod(_call, "purge_deleted")
     is_empty = partialmethod(_call, "is_empty")
     clear = partialmethod(_call, "clear")
 
@@ -170,7 +170,7 @@ class SharedIndex:
             return self._owner.call(method, arguments)
         try:
             self._line.send((method, arguments))
-            if not self._line.poll(None if method == "compact" else _ANSWER_SECONDS):
+            if not self._line.poll(None if method == "purge_deleted" else _ANSWER_SECONDS):
                 raise TimeoutError
             answer = self._line.recv()
         except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer

@@ -112,7 +112,8 @@ class Longthread:
         background: bool = False,
         dry_run: bool = False,
     ) -> Added:
-        """Append messages to a session: all of them, committed before this returns, or none.
+        """Append messages to a session: all of them, committed before the answer, or none.
+        An id sent again adds nothing; with other content it is a conflict.
 
         `background` marks an import, which is indexed after live writes. `dry_run` only counts.
         """
@@ -143,13 +144,15 @@ class Longthread:
             return users.list_users(connection, self._core.tenant, limit, cursor)
 
     def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
-        """Erase a message and all that derives from it. Like the two below, it returns False if there was none."""
+        """Erase a message and all that derives from it. False if there was none."""
         return self._erase(user_id, check_id(session_id, "session_id"), check_id(message_id, "message_id"))
 
     def delete_session(self, user_id: str, session_id: str) -> bool:
+        """Erase a session's messages and state, and all that derives from them. False if there was none."""
         return self._erase(user_id, check_id(session_id, "session_id"))
 
     def delete_user(self, user_id: str) -> bool:
+        """Erase everything stored for a user. False if there was nothing."""
         return self._erase(user_id)
 
     def export_user(self, user_id: str) -> Archive:

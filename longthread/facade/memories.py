@@ -59,7 +59,7 @@ class Memories:
         return memory
 
     def recall(self, user_id: str, key: str, *, agent_id: str | None = None, as_of: datetime | None = None) -> Memory:
-        """The key's value now, or at `as_of`. Raises NotFoundError if it is absent or expired."""
+        """The key's value now, or at `as_of`. One that is absent or expired is not found (404, or NotFoundError)."""
         view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
         with self._core.read_user(user_id) as (connection, user_pk):
             memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of)

@@ -64,6 +64,7 @@ class Sessions:
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:
+        """The session's messages, summaries and state."""
         with self._core.database.snapshot() as connection:
             session = self._core.require_session(connection, user_id, session_id)
             return Snapshot(

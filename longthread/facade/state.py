@@ -29,7 +29,7 @@ class TaskState:
             )
 
     def update(self, user_id: str, session_id: str, **changes: Any) -> State:
-        """Apply the fields of a `StatePatch`. With `version`, raises ConflictError if the state has moved on since."""
+        """Apply a `StatePatch`: a field given replaces that field. With `version`, a change since is a conflict."""
         patch = parse(StatePatch, changes)
         return self._change(user_id, session_id, patch.agent_id, patch.version, lambda state: patched(state, patch))
 

@@ -9,7 +9,7 @@ from starlette.middleware import Middleware
 
 from longthread.admin.keys import Keys
 from longthread.facade.core import Core
-from longthread.server import history, mcp, memories, operations, proxy, recall, state, users
+from longthread.server import mcp, operations, proxy, routes
 from longthread.server.guard import OPEN, Guard
 from longthread.server.inspector import imports, page, reading
 from longthread.server.keyring import Keyring
@@ -42,8 +42,8 @@ def create_app(core: Core) -> FastAPI:
     )
     app.state.core, app.state.metrics = core, metrics
     explain_errors(app)
-    for routes in (recall, history, memories, state, users, proxy, page, reading, imports, operations):
-        app.include_router(routes.router)
+    for module in (routes, proxy, page, reading, imports, operations):
+        app.include_router(module.router)
     mcp.attach(app, core)
     _describe_keys(app)
     return app

@@ -27,7 +27,7 @@ from longthread.evals.cases import Case
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, indexed, played
-from longthread.language.embedding import open_embedder
+from longthread.models.embedders import open_embedder
 from longthread.retrieval import need, rank, search
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.features import LONG_MESSAGE, Table, describe

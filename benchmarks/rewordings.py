@@ -21,7 +21,7 @@ from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, for_endpoint, indexed
 from longthread.evals.summaries import bootstrap
-from longthread.language.embedding import open_embedder
+from longthread.models.embedders import open_embedder
 from longthread.settings import Settings
 
 LABELS = json.loads((Path(__file__).parent / "labels" / "rewordings.json").read_text(encoding="utf-8"))["rewordings"]

@@ -3,18 +3,12 @@
 import argparse
 
 from longthread.cli.terminal import show
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # No reranker is used, but scripts that pass this flag keep working.
-    parser.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)
+from longthread.models.embedders import open_embedder
+from longthread.models.probes import ProbeCache
+from longthread.settings import load_settings
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.language.embedding import open_embedder
-    from longthread.language.probes import ProbeCache
-    from longthread.settings import load_settings
-
     settings = load_settings()
     embedder = open_embedder(settings)
     width = embedder.embed(["ready"], query=True).shape[1]

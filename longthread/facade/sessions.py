@@ -11,14 +11,14 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.facade.core import Core
 from longthread.ingest import writing
-from longthread.ingest.state_changes import check_size, fields_of
 from longthread.language.tokens import token_counter
 from longthread.records.base import Page, parse, storable
 from longthread.records.messages import Added
 from longthread.records.sessions import MAX_TITLE_CHARS, NewSession, Session, Snapshot
 from longthread.records.state import StateVersion
+from longthread.records.state_changes import check_size, fields_of
 from longthread.records.summaries import Summary
-from longthread.store import history, jobs, sessions, states, summaries
+from longthread.store import history, jobs, proxied, sessions, states, summaries
 from longthread.store.jobs import Work
 from longthread.store.summaries import Node
 
@@ -38,8 +38,8 @@ class Sessions:
 
     def list(self, user_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Session]:
         """In the order in which they were first stored."""
-        with self._core.database.read() as connection:
-            return sessions.list_sessions(connection, self._core.find_user(connection, user_id), limit, cursor)
+        with self._core.read_user(user_id) as (connection, user_pk):
+            return sessions.list_sessions(connection, user_pk, limit, cursor)
 
     def get(self, user_id: str, session_id: str) -> Session:
         with self._core.database.read() as connection:
@@ -55,10 +55,16 @@ class Sessions:
 
     def resume(self, user_id: str, session_id: str) -> Session:
         with self._core.write() as connection:
-            sessions.set_closed(connection, self._core.require_session(connection, user_id, session_id).pk, None)
+            session = self._core.require_session(connection, user_id, session_id)
+            if session.abandoned_from is not None:
+                raise ConflictError(
+                    f"session_id: {session_id!r} is an abandoned branch, which takes no messages.", field="session_id"
+                )
+            sessions.set_closed(connection, session.pk, None)
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:
+        """The session's messages, summaries and state."""
         with self._core.database.snapshot() as connection:
             session = self._core.require_session(connection, user_id, session_id)
             return Snapshot(
@@ -68,6 +74,7 @@ class Sessions:
                 ],
                 summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
                 states=states.of_all_agents(connection, session.pk),
+                proxy=proxied.export_facts(connection, session),
             )
 
     def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
@@ -87,6 +94,7 @@ class Sessions:
                 sessions.set_closed(connection, target.pk, None)
                 added = self._fill(connection, user_id, target.id, snapshot, drafts)
                 sessions.set_closed(connection, target.pk, snapshot.session.closed_at)
+                proxied.load_facts(connection, target, snapshot)
         return Added(added=added, duplicates=len(drafts) - added, ids=[each.id for each in drafts])
 
     def _fill(

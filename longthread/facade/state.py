@@ -4,14 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection
-
-from longthread.errors import ConflictError, NotFoundError
+from longthread.errors import ConflictError
 from longthread.facade.core import Core
-from longthread.ingest.state_changes import differences, fields_of, patched
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id, parse
 from longthread.records.state import Change, State, StatePatch, StateVersion
+from longthread.records.state_changes import differences, fields_of, patched
 from longthread.store import history, states
 
 
@@ -31,7 +29,7 @@ class TaskState:
             )
 
     def update(self, user_id: str, session_id: str, **changes: Any) -> State:
-        """Apply the fields of a `StatePatch`. With `version`, raises ConflictError if the state has moved on since."""
+        """Apply a `StatePatch`: a field given replaces that field. With `version`, a change since is a conflict."""
         patch = parse(StatePatch, changes)
         return self._change(user_id, session_id, patch.agent_id, patch.version, lambda state: patched(state, patch))
 
@@ -39,14 +37,12 @@ class TaskState:
         self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[StateVersion]:
         """Oldest first."""
-        with self._core.database.read() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
+        with self._core.read_session(user_id, session_id) as (connection, session):
             return states.versions(connection, session.pk, _agent(agent_id), limit, cursor)
 
     def version(self, user_id: str, session_id: str, version: int, *, agent_id: str | None = None) -> StateVersion:
-        with self._core.database.read() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
-            return _at(connection, session.pk, _agent(agent_id), version)
+        with self._core.read_session(user_id, session_id) as (connection, session):
+            return states.at_version(connection, session.pk, _agent(agent_id), version)
 
     def compare(
         self, user_id: str, session_id: str, old: int, new: int, *, agent_id: str | None = None
@@ -88,10 +84,3 @@ class TaskState:
 
 def _agent(agent_id: str | None) -> str | None:
     return None if agent_id is None else check_id(agent_id, "agent_id")
-
-
-def _at(connection: Connection, session_pk: int, agent_id: str | None, version: int) -> StateVersion:
-    found = states.at_version(connection, session_pk, agent_id, version) if 0 <= version < 2**31 else None
-    if found is None:
-        raise NotFoundError(f"version: this state has no version {version}", field="version")
-    return found

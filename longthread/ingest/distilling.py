@@ -9,16 +9,17 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from longthread.ingest.right_of_way import giving_way
+from longthread.ingest.fallbacks import note_fallback
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.ingest.worker import Commit
 from longthread.language.facts import statements
 from longthread.language.facts.own_words import own_sentences
-from longthread.language.llm import Llm, json_object
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
+from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import Turn
-from longthread.store import fallbacks, history, jobs, memories
+from longthread.store import history, jobs, memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry, Stored
@@ -64,7 +65,7 @@ class Distiller:
                     memories.add(connection, work.user_pk, replace(entry, expires_at=expiry))
             if entries:
                 memories_changed(connection, work.user_pk, work.background)
-            fallbacks.record(connection, "facts", self.llm.notice("facts") if self.llm else None)
+            note_fallback(connection, self.llm, "facts")
 
         return commit
 
@@ -100,7 +101,7 @@ def _key(text: str) -> str:
 
 
 def _quoted(turns: Sequence[Turn]) -> Iterator[Entry]:
-    for turn in giving_way(turns):
+    for turn in pausing_for_requests(turns):
         for each in {_key(found.text): found for found in statements(turn.text)}.values():
             yield Entry(
                 _key(each.text), each.text, each.kind, "quoted", turn.created_at,

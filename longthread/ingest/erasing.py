@@ -15,10 +15,10 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.ingest.distilling import memories_changed
 from longthread.language.chunking import chunk_spans
-from longthread.store import erasure, history, jobs, memories, users
+from longthread.store import erasure, history, jobs, memories, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
-from longthread.store.erasure import Note
+from longthread.store.erasure import PendingSweep
 from longthread.store.jobs import Work
 from longthread.store.vectors.index import Scope, VectorIndex
 
@@ -30,27 +30,40 @@ _REWRITE_NOW_BYTES, _REWRITE_LATER_BYTES = 16 << 20, 256 << 20
 log = logging.getLogger(__name__)
 
 
-def erase_user(connection: Connection, user_pk: int) -> list[str]:
-    """Like the two below, this needs the user held alone, and returns the keys of its notes."""
-    keep_until = _interrupt(connection, user_pk)
-    erasure.delete_user(connection, user_pk)
-    return [erasure.put_note(connection, Note(user_pk, keep_until=keep_until))]
+def erase(connection: Connection, user_pk: int, session_id: str | None, message_id: str | None) -> list[str]:
+    """A user, a session with its abandoned branch, or a message.
+
+    Like the two below, this needs the user held alone, and returns the keys of its notes.
+    """
+    if session_id is None:
+        keep_until = _interrupt(connection, user_pk)
+        erasure.delete_user(connection, user_pk)
+        return [erasure.put_note(connection, PendingSweep(user_pk, keep_until=keep_until))]
+    session = sessions.find_session(connection, user_pk, session_id)
+    if message_id is None:
+        found = [session, *proxied.abandoned_branches(connection, user_pk, session_id)]
+        return [note for each in found if each for note in _erase_session(connection, user_pk, each.pk)]
+    turn = history.find_turn(connection, session.pk, message_id) if session else None
+    return remove_messages(connection, user_pk, turn.session_pk, [turn.seq]) if turn else []
 
 
-def erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
+def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
     keep_until = _interrupt(connection, user_pk)
     distilled = erasure.memory_points(connection, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         jobs.enqueue_once(connection, "summarise_user", Work(user_pk))
-    notes = [Note(user_pk, session_pk, keep_until=keep_until)]
+    notes = [PendingSweep(user_pk, session_pk, keep_until=keep_until)]
     if distilled:
         _forget_profile(connection, user_pk)
-        notes.append(Note(user_pk, points=distilled, keep_until=keep_until))
+        notes.append(PendingSweep(user_pk, points=distilled, keep_until=keep_until))
     return [erasure.put_note(connection, note) for note in notes]
 
 
-def erase_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int]) -> list[str]:
+def remove_messages(
+    connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int], *, erase: bool = True
+) -> list[str]:
+    """With all that derives from them. `erase` is False for messages that the caller stores again elsewhere."""
     keep_until = _interrupt(connection, user_pk)
     distilled = erasure.memory_points(connection, session_pk, seqs)
     points = distilled + erasure.chunk_points(connection, session_pk, seqs)
@@ -63,7 +76,7 @@ def erase_messages(connection: Connection, user_pk: int, session_pk: int, seqs: 
         jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
     if distilled:
         _forget_profile(connection, user_pk)
-    return [erasure.put_note(connection, Note(user_pk, points=points, keep_until=keep_until))]
+    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
 
 
 def _interrupt(connection: Connection, user_pk: int) -> float:
@@ -101,7 +114,7 @@ class Sweeper:
             due = {k: n for k, n in erasure.notes(connection, keys).items() if not n.swept or n.keep_until <= now}
         if not due:
             return
-        scrubbed = all(note.swept for note in due.values()) or self.database.scrub()
+        scrubbed = all(note.swept or not note.erased for note in due.values()) or self.database.scrub()
         for note in due.values():
             for points in [None] if note.points is None else in_batches(note.points):
                 self.index.delete(Scope(note.user_pk, note.session_pk, pks=points))
@@ -120,7 +133,7 @@ class Sweeper:
         for (user_pk, session_pk), seqs in by_session.items():
             with self.database.write() as connection:
                 if users.hold(connection, user_pk, alone=True):
-                    erase_messages(connection, user_pk, session_pk, seqs)
+                    remove_messages(connection, user_pk, session_pk, seqs)
                     if erasure.is_bare(connection, session_pk):
-                        erase_session(connection, user_pk, session_pk)
+                        _erase_session(connection, user_pk, session_pk)
         return len(old)

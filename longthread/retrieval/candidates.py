@@ -8,8 +8,8 @@ from operator import attrgetter
 import numpy as np
 from sqlalchemy import Connection
 
-from longthread.language.embedding import Vectors, unit
-from longthread.language.probes import Probes
+from longthread.models.embedding import Vectors, unit
+from longthread.models.probes import Probes
 from longthread.records.context import Stage
 from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query

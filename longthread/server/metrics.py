@@ -6,9 +6,9 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 
+from longthread.admin.health import Health
 from longthread.errors import ConfigurationError
 from longthread.facade.core import Core
-from longthread.facade.health import Health
 from longthread.store.jobs import Kind
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -45,16 +45,16 @@ class Metrics:
         self._request_seconds.labels(method, route).observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        report = self.health.check()
+        readiness, queue = self.health.check()
         up = GaugeMetricFamily("longthread_store_up", "Whether a store answers.", labels=["store"])
-        up.add_metric(["database"], report.readiness.database != "down")
-        up.add_metric(["index"], report.readiness.index != "down")
+        up.add_metric(["database"], readiness.database != "down")
+        up.add_metric(["index"], readiness.index != "down")
         yield up
-        if (queue := report.queue) is not None:
+        if queue is not None:
             jobs = GaugeMetricFamily("longthread_jobs", "Jobs in the queue.", labels=["kind", "state"])
             for kind in get_args(Kind):
                 for state in _STATES:
-                    jobs.add_metric([kind, state], queue.jobs.get((kind, state), 0))
+                    jobs.add_metric([kind, state], queue.jobs[kind, state])
             yield jobs
             yield GaugeMetricFamily(
                 "longthread_backlog_wait_seconds", "The longest wait of a live write's job.", queue.live_wait_seconds

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from longthread.records.base import to_json
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches, mark_for_rewrite
+from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 from longthread.store.vectors.index import Point
 
@@ -20,7 +20,7 @@ _MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
 
 
 @dataclass(frozen=True)
-class Note:
+class PendingSweep:
     """Points that are still to leave the index: those listed, or else all of the session or the user."""
 
     user_pk: int
@@ -29,25 +29,25 @@ class Note:
     keep_until: float = 0
     """Until then, in seconds since 1970, a job that was running might yet write such points and be killed."""
     swept: bool = False
+    erased: bool = True
+    """False if the text only moved to another session. The database's files need no cleaning then."""
 
 
-def put_note(connection: Connection, note: Note) -> str:
+def put_note(connection: Connection, note: PendingSweep) -> str:
     key = _NOTE + uuid.uuid4().hex
     connection.execute(meta.insert(), {"key": key, "value": to_json(vars(note))})
-    mark_for_rewrite(connection, key)
+    if note.erased:
+        mark_for_rewrite(connection, key)
     return key
 
 
-def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, Note]:
-    chosen = meta.c.key.startswith(_NOTE) if keys is None else meta.c.key.in_(keys)
-    return {row.key: Note(**json.loads(row.value)) for row in connection.execute(select(meta).where(chosen))}
+def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, PendingSweep]:
+    found = meta_starting(connection, _NOTE)
+    return {key: PendingSweep(**json.loads(value)) for key, value in found.items() if keys is None or key in keys}
 
 
-def replace_note(connection: Connection, key: str, note: Note | None) -> None:
-    if note is None:
-        connection.execute(meta.delete().where(meta.c.key == key))
-    else:
-        connection.execute(meta.update().where(meta.c.key == key), {"value": to_json(vars(note))})
+def replace_note(connection: Connection, key: str, note: PendingSweep | None) -> None:
+    set_meta(connection, key, to_json(vars(note)) if note else None)
 
 
 def _of_messages(session_pk: int, seqs: Collection[int] | None) -> list[ColumnElement[bool]]:

@@ -1,0 +1,138 @@
+"""Whether the stores answer and the background work keeps up."""
+
+import logging
+import math
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Generic, Literal, TypeVar
+
+from sqlalchemy import func, select
+
+from longthread.facade.core import Core
+from longthread.records.base import Record
+from longthread.store import erasure
+from longthread.store.schema import jobs
+
+FRESH_SECONDS = 1.0
+ANSWER_SECONDS = 2.0
+_BEHIND_SECONDS = 300
+_LOW_DISK_BYTES = 64 * 2**20
+
+T = TypeVar("T")
+Backlog = Literal["ok", "behind", "stalled", "failed", "unknown"]
+
+log = logging.getLogger(__name__)
+
+
+class Readiness(Record):
+    """Words only, since anyone may ask. The numbers are in the metrics."""
+
+    status: Literal["ready", "degraded", "unavailable"]
+    """Degraded, the server still stores writes and builds contexts, which say what they lack."""
+    database: Literal["ok", "down", "disk_full"]
+    index: Literal["ok", "down"]
+    backlog: Backlog
+
+
+@dataclass(frozen=True)
+class QueueDepth:
+    """Of all users and tenants."""
+
+    jobs: Counter[tuple[str, str]]
+    """By kind and state."""
+    live_wait_seconds: float
+    """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
+    unswept: int
+    """Deletions whose points are still in the index."""
+
+
+class Health:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._queue = _StoreCheck("database", self._read_queue)
+        self._index = _StoreCheck("index", core.index.is_empty)
+
+    def check(self) -> tuple[Readiness, QueueDepth | None]:
+        """Answers within `ANSWER_SECONDS`, even if a store hangs."""
+        self._queue.refresh()
+        self._index.refresh()
+        queue, index_up = self._queue.result(), self._index.result() is not None
+        backlog, full = _backlog(queue), self._disk_is_full()
+        well = index_up and backlog == "ok" and not full
+        readiness = Readiness(
+            status="unavailable" if queue is None else "ready" if well else "degraded",
+            database="down" if queue is None else "disk_full" if full else "ok",
+            index="ok" if index_up else "down",
+            backlog=backlog,
+        )
+        return readiness, queue
+
+    def _read_queue(self) -> QueueDepth:
+        groups = (jobs.c.kind, jobs.c.state, jobs.c.background)
+        query = select(*groups, func.count().label("jobs"), func.min(jobs.c.due_at).label("due_at")).group_by(*groups)
+        with self._core.database.read() as connection:
+            rows, notes = connection.execute(query).all(), erasure.notes(connection).values()
+        counts: Counter[tuple[str, str]] = Counter()
+        oldest = now = datetime.now(UTC)
+        for row in rows:
+            counts[row.kind, row.state] += row.jobs
+            if not row.background and row.state != "failed":
+                oldest = min(oldest, row.due_at)
+        return QueueDepth(counts, (now - oldest).total_seconds(), sum(n.erased and not n.swept for n in notes))
+
+    def _disk_is_full(self) -> bool:
+        settings = self._core.settings
+        try:
+            return settings.database_url is None and shutil.disk_usage(settings.data_dir).free < _LOW_DISK_BYTES
+        except OSError:
+            return False
+
+
+def _backlog(queue: QueueDepth | None) -> Backlog:
+    if queue is None:
+        return "unknown"
+    states = {state for _, state in queue.jobs}
+    if "stalled" in states:
+        return "stalled"
+    if queue.live_wait_seconds > _BEHIND_SECONDS:
+        return "behind"
+    return "failed" if "failed" in states else "ok"
+
+
+class _StoreCheck(Generic[T]):
+    """Asks a store from a thread, one question at a time, so that neither callers nor a hang pile questions up."""
+
+    def __init__(self, name: str, ask: Callable[[], T]) -> None:
+        self._name = name
+        self._ask = ask
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._asked_at = -math.inf
+        self._answer: T | None = None
+
+    def refresh(self) -> None:
+        with self._lock:
+            if self._idle.is_set() and time.monotonic() - self._asked_at >= FRESH_SECONDS:
+                self._idle.clear()
+                self._asked_at = time.monotonic()
+                threading.Thread(target=self._run, name="longthread-health", daemon=True).start()
+
+    def result(self) -> T | None:
+        """None if the store failed, or took too long."""
+        answered = self._idle.wait(max(self._asked_at + ANSWER_SECONDS - time.monotonic(), 0))
+        return self._answer if answered else None
+
+    def _run(self) -> None:
+        try:
+            self._answer = self._ask()
+        except Exception as error:
+            self._answer = None
+            log.warning("The %s failed its health check: %s", self._name, error)
+        finally:
+            self._idle.set()

@@ -54,7 +54,7 @@ def megabytes(field: str) -> int:
 
 def measure(export: Path, *, index: bool) -> str:
     from longthread import Longthread
-    from longthread.ingest.files.importer import import_files
+    from longthread.importer.run import import_files
 
     embedder = None
     if index:

@@ -11,8 +11,8 @@ from longthread.cli.terminal import printable, show, show_json, show_notices
 from longthread.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from longthread.ingest.files.importer import Input
-    from longthread.ingest.files.target import Target
+    from longthread.importer.run import Input
+    from longthread.importer.target import Target
     from longthread.records.imports import ImportReport
 
 _SHOWN = 20
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _input(path: str) -> Input:
-    from longthread.ingest.files.importer import STANDARD_INPUT
+    from longthread.importer.run import STANDARD_INPUT
 
     if path != "-":
         return path
@@ -70,7 +70,7 @@ def _input(path: str) -> Input:
 
 def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> ImportReport:
     from longthread.cli.progress import progress_bars
-    from longthread.ingest.files.importer import import_files
+    from longthread.importer.run import import_files
 
     with progress_bars() as bars:
         task = bars.add_task("Reading", total=None)

@@ -14,7 +14,7 @@ from longthread.errors import ConfigurationError
 from longthread.records.imports import ImportReport
 
 if TYPE_CHECKING:
-    from longthread.ingest.files.importer import Input
+    from longthread.importer.run import Input
 
 DEFAULT_URL = "http://127.0.0.1:8765"
 
@@ -67,7 +67,7 @@ class AsyncClient(Methods[Awaiting]):
 
 
 def _ingest(server: Server, user_id: str, paths: "Input | Iterable[Input]", options: dict[str, Any]) -> ImportReport:
-    from longthread.ingest.files.importer import import_files
+    from longthread.importer.run import import_files
 
     driver = Blocking()
     with driver.http:

@@ -16,7 +16,7 @@ from longthread.evals.datasets import data_files, load_cases, read_file
 from longthread.evals.indexes import USER, apart
 from longthread.evals.labelled_lines import line_of
 from longthread.facade.longthread import Longthread
-from longthread.ingest.files.importer import import_files
+from longthread.importer.run import import_files
 from longthread.records.base import Page
 from longthread.settings import Settings
 

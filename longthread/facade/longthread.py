@@ -45,7 +45,7 @@ from longthread.settings import Settings, load_settings
 from longthread.store import fallbacks, history, jobs, sessions, users
 
 if TYPE_CHECKING:
-    from longthread.ingest.files.importer import Input
+    from longthread.importer.run import Input
 
 
 class Longthread:
@@ -137,7 +137,7 @@ class Longthread:
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
-        from longthread.ingest.files.importer import import_files
+        from longthread.importer.run import import_files
 
         return import_files(self, user_id, paths, **options)
 

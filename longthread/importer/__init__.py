@@ -1,0 +1,1 @@
+"""Files to messages: bytes, text, records, conversations. It knows no store and no worker."""

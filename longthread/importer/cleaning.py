@@ -1,0 +1,52 @@
+"""Keeps terminal escape codes and encoded files out of imported text."""
+
+import re
+from typing import Any
+
+from longthread.importer.reading import Json, Reading
+
+_ESCAPES = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])?"
+)
+_DATA_URL = re.compile(r"data:[\w.+/-]{1,80};base64,[A-Za-z0-9+/]{64,}={0,2}")
+_BARE_LENGTH = 1024
+_BARE = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_BARE_LENGTH},}}={{0,2}}")
+_PLACEHOLDER = "[base64 data]"
+
+
+def clean_body(body: Json, reading: Reading) -> Json:
+    cleaned = dict(body)
+    for key in ("content", "tool_calls", "function_call"):
+        if key in body:
+            cleaned[key] = _clean(body[key], reading)
+    return cleaned
+
+
+def _clean(value: Any, reading: Reading) -> Any:
+    if isinstance(value, list):
+        return [_clean(item, reading) for item in value]
+    if isinstance(value, dict):
+        return {key: _clean(item, reading) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if "\x1b" in value:
+        value = _ESCAPES.sub("", value)
+        reading.leave_out("terminal escape codes")
+    before = len(value)
+    if ";base64," in value:
+        value = _DATA_URL.sub(_PLACEHOLDER, value)
+    if _has_long_word(value):
+        value = _BARE.sub(_unless_text, value)
+    reading.leave_out("base64 data", len(value) != before)
+    return value
+
+
+def _has_long_word(text: str) -> bool:
+    """A cheap test that spares ordinary prose the regular expression."""
+    step = _BARE_LENGTH // 2
+    return any(text.find(" ", start, start + step) < 0 for start in range(0, len(text) - step + 1, step))
+
+
+def _unless_text(match: re.Match[str]) -> str:
+    # A gene sequence or the digits of pi use few of the 64 characters.
+    return _PLACEHOLDER if len(set(match[0])) > 40 else match[0]

@@ -1,0 +1,69 @@
+"""Decides whether a text is JSON, JSON5, YAML or a table, and reads the first three as entries."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TextIO
+
+import pyjson5
+import yaml
+
+from longthread.importer import limits
+from longthread.importer.json_stream import TOO_DEEP, Entry, read_json
+from longthread.importer.limits import UnknownShapeError, UnreadableError
+from longthread.importer.scratch import Scratch
+from longthread.records.base import MAX_NESTING
+
+# A bracket, comment or code fence at the start; or an object within three lines, after a title or a broken line.
+_JSON = re.compile(r'[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|/[/*]|```\w*\s++[\[{]|(?:.*+\n++){1,3}\{")')
+_YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULTILINE)
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry] | None:
+    """The entries of a JSON, JSON5 or YAML text; None for any other text."""
+    head = text.read(limits.IN_MEMORY_CHARS)
+    whole = len(head) < limits.IN_MEMORY_CHARS
+    text.seek(0)
+    if _JSON.match(head[:65536]):
+        relaxed = _from_json5(head) if whole else None
+        return read_json(text if relaxed is None else io.StringIO(relaxed), scratch)
+    if _YAML.search(head[:65536]):
+        if not whole:
+            raise UnknownShapeError(f"YAML is read up to {limits.IN_MEMORY_CHARS:,} characters; save it as JSON", 1)
+        return read_json(io.StringIO(_from_yaml(head)), scratch)
+    return None
+
+
+def _from_json5(text: str) -> str | None:
+    """Strict JSON for a hand-edited file with comments, bare keys or trailing commas; None for any other."""
+    with suppress(ValueError, RecursionError):
+        json.JSONDecoder(strict=False).raw_decode(text.lstrip())
+        return None
+    with suppress(pyjson5.Json5Exception, ValueError):
+        return json.dumps(pyjson5.decode(text, MAX_NESTING))
+    return None
+
+
+def _from_yaml(text: str) -> str:
+    try:
+        depth = 0
+        for event in yaml.parse(text, _YAML_LOADER):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING:
+                raise UnreadableError(TOO_DEEP)
+        pieces, size = [], 0
+        # Aliases can make a small file stand for a vast one.
+        for piece in json.JSONEncoder(default=str, ensure_ascii=False).iterencode(yaml.load(text, _YAML_LOADER)):
+            pieces.append(piece)
+            if (size := size + len(piece)) > 10 * len(text) + 10_000:
+                raise UnreadableError("its YAML aliases expand it more than tenfold; save it as JSON")
+    except UnreadableError:
+        raise
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or error
+        raise UnknownShapeError(f"malformed YAML: {cause}", mark.line + 1 if mark else None) from None
+    return "".join(pieces)

@@ -1,0 +1,80 @@
+"""The readers. To add a format, write a module with a `FORMAT` and list it here."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, count
+
+from longthread.importer.formats import (
+    agently,
+    autogen,
+    chatgpt,
+    claude_ai,
+    claude_code,
+    codex,
+    langchain,
+    openai,
+    sharegpt,
+    snapshots,
+)
+from longthread.importer.formats.lists import messages_in
+from longthread.importer.json_stream import Entry, entries_of, is_list, sample_of
+from longthread.importer.limits import UnknownShapeError
+from longthread.importer.reading import Format
+
+# The more particular signatures come first.
+FORMATS = tuple(
+    module.FORMAT
+    for module in (snapshots, chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
+)
+
+_WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items")
+_LOOK_AHEAD = 50
+
+
+def recognise(entries: Iterator[Entry]) -> tuple[Format, Iterator[Entry]]:
+    """The format of a file, and all its entries again."""
+    entries = _unwrapped(entries)
+    head: list[Entry] = []
+    for entry in entries:
+        if claimant := _claimant(entry.value):
+            return claimant, chain(head, [entry], entries)
+        head.append(_outline(entry))
+        if len(head) == _LOOK_AHEAD:
+            break
+    if len(head) < _LOOK_AHEAD and all(map(_is_empty_list, head)):
+        return openai.FORMAT, iter(head)
+    if head[0].fault:
+        raise UnknownShapeError(head[0].fault, head[0].line)
+    value = head[0].value
+    keys = f" (its keys: {', '.join(key[:30] for key in list(value)[:8])})" if value and isinstance(value, dict) else ""
+    raise UnknownShapeError(f"is JSON of an unknown shape{keys}")
+
+
+def _is_empty_list(entry: Entry) -> bool:
+    return is_list(messages := messages_in(entry.value)) and not messages
+
+
+def _claimant(value: object) -> Format | None:
+    return next((known for known in FORMATS if known.claims(value)), None)
+
+
+def _outline(entry: Entry) -> Entry:
+    """An entry that no format claims, without the bulk that it may have."""
+    if isinstance(entry.value, dict):
+        kept = {key: None if is_list(item) and item else item for key, item in entry.value.items()}
+        return replace(entry, value={key: {} if isinstance(item, dict) else item for key, item in kept.items()})
+    return replace(entry, value=entry.value[:1]) if isinstance(entry.value, list) else entry
+
+
+def _unwrapped(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Open objects such as {"conversations": [...]} that only hold a list of what some format claims."""
+    arrays = count(-1, -1)
+    for entry in entries:
+        value = entry.value
+        lists = [value[key] for key in _WRAPPERS if is_list(value.get(key))] if isinstance(value, dict) else []
+        inner = next((items for items in lists if any(map(_claimant, sample_of(items)))), None)
+        if inner is None or _claimant(value):
+            yield entry
+        else:
+            array = next(arrays)
+            yield from (replace(item, array=array) for item in entries_of(inner, entry.line))

@@ -1,0 +1,55 @@
+"""Agently's session snapshots, from `get_json_session()` or `get_yaml_session()`."""
+
+import re
+from collections.abc import Iterator
+
+from longthread.errors import InvalidInputError
+from longthread.importer.formats import lists, openai
+from longthread.importer.json_stream import is_list
+from longthread.importer.reading import Conversation, Draft, Format, Json, Reading, each, id_text
+
+_HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
+_AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
+
+
+def _conversations(snapshot: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+    if not is_list(snapshot.get("full_context")):
+        raise InvalidInputError('this snapshot has no list under "full_context"')
+    conversation = lists.conversation_in({}, line, reading, _dialect, snapshot["full_context"])
+    if own := id_text(snapshot.get("id")):
+        conversation.name = f"agently-{own}"
+    conversation.memo = snapshot.get("memo")
+    yield conversation
+
+
+def _dialect(reading: Reading) -> lists.Convert:
+    by_role = openai.Converter(reading, any_role=True)
+
+    def convert(message: Json) -> list[Draft]:
+        if message.get("role") == "user" and isinstance(prompt := message.get("content"), str):
+            message = {**message, "content": _input_of(prompt)}
+            reading.leave_out("prompt around the user's input", message["content"] != prompt)
+        return by_role(message)
+
+    return convert
+
+
+def _input_of(prompt: str) -> str:
+    """What the user typed, out of a recorded prompt that repeats the whole history before it."""
+    text = prompt.strip()
+    opening, _, rest = text.partition("\n")
+    if not (opening.rstrip() == "user:" and text.endswith("\nassistant:")):
+        return prompt
+    text = rest.removesuffix("assistant:").strip()
+    # Each earlier prompt quoted in the history ends as this one does.
+    own = text.rpartition("]:\nassistant:\n")[2]
+    headings = list(_HEADING.finditer(own))
+    if inputs := [heading for heading in headings if heading[1] == "INPUT"]:
+        return _AFTER_INPUT.split(own[inputs[-1].end() :])[0].strip()
+    # Headings can be renamed, but the input is always the last section before the empty one for the output.
+    if len(headings) > 1 and not own[headings[-1].end() :].strip():
+        return own[headings[-2].end() : headings[-1].start()].strip()
+    return text
+
+
+FORMAT = Format("agently", lambda value: isinstance(value, dict) and "full_context" in value, each(_conversations))

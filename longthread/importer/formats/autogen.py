@@ -1,0 +1,130 @@
+"""AutoGen: the chat histories of 0.2, and the messages and saved states of 0.4 and later."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.formats import content, lists, openai, speakers
+from longthread.importer.json_stream import Entry, entries_of, is_list, sample_of
+from longthread.importer.reading import Conversation, Draft, Format, Json, Reading
+
+_SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
+_SPEECH |= {"UserMessage", "AssistantMessage", "SystemMessage", "ToolCallSummaryMessage"}
+_RESULTS = {"ToolCallExecutionEvent", "FunctionExecutionResultMessage", "ToolCallResultMessage"}
+_RELATIVE = "\0relative"
+
+
+def _is_message(item: Json) -> bool:
+    return "source" in item and "role" not in item and _kind(item).endswith(("Message", "Event"))
+
+
+def _kind(item: Json) -> str:
+    return str(item.get("type")).partition("[")[0]
+
+
+def _claims(value: Any) -> bool:
+    return lists.holds(value, _is_message) or bool(_saved_threads(value) or _histories(value))
+
+
+def _saved_threads(value: Any) -> list[Any]:
+    """The message lists of a saved state. A team's own thread has everything, so the agents' copies are not read."""
+    threads: list[Any] = []
+    contexts: list[Any] = []
+    saved = isinstance(value, dict) and not value.keys().isdisjoint(("agent_states", "message_thread", "llm_context"))
+    level = [value] if saved else []
+    while level:
+        threads += [state["message_thread"] for state in level if state.get("message_thread")]
+        contexts += [
+            state["llm_context"].get("messages") for state in level if isinstance(state.get("llm_context"), dict)
+        ]
+        level = [] if threads else [child for state in level for child in state.values() if isinstance(child, dict)]
+    return [messages for messages in threads or contexts if is_list(messages)]
+
+
+def _histories(value: Any, depth: int = 2) -> list[tuple[str, Any]]:
+    """The lists in a map from peers to messages, or in a map from agents to such maps."""
+    if not isinstance(value, dict) or not value:
+        return []
+    if "chat_history" in value and "human_input" in value and is_list(value["chat_history"]):
+        return [("", value["chat_history"])]
+    if lists.messages_in(value) is not None:
+        return []
+    if all(map(is_list, value.values())):
+        samples = [sample_of(messages) for messages in value.values() if messages]
+        chats = samples and all(lists.holds(sample, openai.is_message) for sample in samples)
+        return list(value.items()) if chats else []
+    inner = [_histories(child, depth - 1) for child in value.values() if child] if depth > 1 else []
+    return [history for found in inner for history in found] if all(inner) else []
+
+
+def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
+    return lists.read_lists((opened for entry in entries for opened in _opened(entry, reading)), reading, _Converter)
+
+
+def _opened(entry: Entry, reading: Reading) -> Iterator[Entry]:
+    found = _saved_threads(entry.value)
+    for peer, messages in _histories(entry.value):
+        with reading.record(entry.line):
+            found.append(_named(peer, [item.value for item in entries_of(messages, entry.line)], reading))
+    yield from [replace(entry, value={"messages": messages}) for messages in found] or [entry]
+
+
+def _named(peer: str, messages: list[Any], reading: Reading) -> list[Any]:
+    """Mark a history of 0.2 as having relative roles, and name the speakers where early versions did not.
+
+    Without any name in it, the map is more likely one from session ids to ordinary chats, and is left alone.
+    """
+    turns = [item for item in messages if isinstance(item, dict) and item.get("role") in ("user", "assistant")]
+    names = {item["role"]: item["name"] for item in reversed(turns) if item.get("name")}
+    if not names and not (turns and turns[0]["role"] == "assistant" and not speakers.is_human(peer, reading)):
+        return messages
+    owner = next(iter(sorted(reading.humans)), "user") if not names else "assistant"
+    names = {"user": peer or "assistant", "assistant": owner} | names
+    for item in turns:
+        calls = item.get("tool_calls") or item.get("function_call")
+        # Only one peer's copy of a call has the caller's name. Without it, both copies are the same chat.
+        item |= {"name": None if calls else item.get("name") or names[item["role"]], _RELATIVE: True}
+    return messages
+
+
+class _Converter:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._by_role = openai.Converter(reading)
+        self._has_results = False
+
+    def __call__(self, item: Json) -> list[Draft]:
+        if "role" in item:
+            self._by_role.cast.relative |= item.pop(_RELATIVE, False)
+            return self._by_role(item)
+        if "type" not in item:
+            raise InvalidInputError('this message has neither "type" nor "role"')
+        kind, source, said = _kind(item), str(item.get("source") or ""), item.get("content", [])
+        if kind in _RESULTS:
+            self._has_results = True
+            return [self._result(result) for result in said]
+        if kind in ("ToolCallRequestEvent", "ToolCallMessage") or (kind == "AssistantMessage" and is_list(said)):
+            draft = content.calling([openai.as_call(call) for call in said])
+            draft.body |= {"name": source} if source else {}
+            return [draft]
+        repeats, self._has_results = kind == "ToolCallSummaryMessage" and self._has_results, False
+        if repeats or kind not in _SPEECH:
+            self._reading.skip("summary that repeats tool results" if repeats else f"item of type {kind}")
+            return []
+        if kind == "StructuredMessage":
+            text = content.as_text(said)
+        else:
+            parts = [{"type": "image"} if isinstance(part, dict) else part for part in content.blocks_of(said)]
+            text = content.flatten(parts, self._reading)
+        human = source == "user" or speakers.is_human(source, self._reading)
+        role = "system" if kind == "SystemMessage" else "user" if human else "assistant"
+        drafts = [content.said(role, text, None if source == role else source)] if text.strip() else []
+        return lists.unless_empty(drafts, self._reading)
+
+    def _result(self, result: Json) -> Draft:
+        text = content.flatten(result.get("content"), self._reading)
+        return content.tool_result(result.get("call_id"), text, result.get("name"))
+
+
+FORMAT = Format("autogen", _claims, _read)

@@ -1,0 +1,146 @@
+"""ChatGPT's data export, in the older full shape and the newer slim one."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.formats import content
+from longthread.importer.formats.branches import visible_path
+from longthread.importer.reading import (
+    Conversation,
+    Draft,
+    Format,
+    Json,
+    Reading,
+    each,
+    fingerprint,
+    first_of,
+    id_text,
+    stamp,
+)
+
+_SPAN = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
+_CITATION = re.compile("【[^【】†]{0,100}†[^【】]{0,500}】|[\ue200-\ue206]")
+_NOT_SPEECH = {"thoughts": "reasoning", "reasoning_recap": "reasoning", "model_editable_context": "hidden message"}
+_FETCHED = {"tether_quote", "tether_browsing_display", "sonic_webpage"}
+_RESULTS = _FETCHED | {"execution_output", "system_error", "computer_output"}
+
+
+def _claims(value: Any) -> bool:
+    nodes = value.get("mapping") if isinstance(value, dict) else None
+    return isinstance(nodes, dict) and (
+        "current_node" in value or any(isinstance(node, dict) and "message" in node for node in nodes.values())
+    )
+
+
+def _conversations(chat: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+    if not isinstance(chat.get("mapping"), dict):
+        raise InvalidInputError('this conversation has no "mapping" of messages')
+    if chat.get("is_do_not_remember") and not reading.options.include_do_not_remember:
+        reading.skip('conversation marked "do not remember"')
+        return
+    nodes = {key: node for key, node in chat["mapping"].items() if isinstance(node, dict)}
+    messages = {key: node["message"] for key, node in nodes.items() if node.get("message") is not None}
+    parents = {key: id_text(node.get("parent")) for key, node in nodes.items()}
+
+    def age(key: str) -> float:
+        times = (_created(messages.get(node or "")) for node in (key, parents[key]))
+        return next((time for time in times if time), 0)
+
+    path = [key for key in visible_path(parents, age, chat.get("current_node")) if key in messages]
+    reading.skip("message on an abandoned branch", len(messages) - len(path))
+    reading.skip("empty conversation", not path)
+    started = None
+    with suppress(InvalidInputError):
+        started = reading.clock.read(first_of(chat, "create_time", "update_time"))
+    thread = _Thread(reading)
+    for key in path:
+        with reading.record(line, f"message {key[:40]}"):
+            thread.add(key, messages[key], line)
+    if thread.instructions:
+        name = "chatgpt-custom-instructions"
+        yield Conversation(thread.instructions, name, unique=True, title="Custom instructions", time=started)
+    own = id_text(first_of(chat, "conversation_id", "id"))
+    name = f"chatgpt-{own or fingerprint(chat.get('create_time'), [draft.id for draft in thread.drafts[:1]])}"
+    yield Conversation(thread.drafts, name, unique=bool(own), title=chat.get("title"), time=started)
+
+
+def _created(message: object) -> float:
+    time = message.get("create_time") if isinstance(message, dict) else None
+    return time if isinstance(time, int | float) else 0
+
+
+class _Thread:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._unanswered: str | None = None
+        self.drafts: list[Draft] = []
+        self.instructions: list[Draft] = []
+
+    def add(self, key: str, message: Json, line: int) -> None:
+        reading = self._reading
+        body, metadata = message.get("content") or {}, message.get("metadata") or {}
+        kind, own_id = body.get("content_type"), id_text(message.get("id")) or key
+        time = reading.clock.read(message.get("create_time"), line)
+        if kind == "user_editable_context":
+            text = content.flatten([body.get("user_profile"), body.get("user_instructions")], reading)
+            if text.strip() and reading.scratch.first_time("instructions", fingerprint(text)):
+                self.instructions += stamp([content.said("user", text)], line, fingerprint(text), time)
+            else:
+                reading.skip("repeated custom instructions")
+        elif kind in _NOT_SPEECH or metadata.get("is_visually_hidden_from_conversation"):
+            reading.skip(_NOT_SPEECH.get(str(kind), "hidden message"))
+        elif not (text := without_citations(self._text(body)) or _attached(metadata)).strip():
+            known = kind in _RESULTS or kind in ("text", "multimodal_text", "code", None)
+            reading.skip("empty message" if known else f"content of type {kind}")
+        else:
+            self.drafts += stamp([self._draft(message, own_id, kind, text)], line, own_id, time)
+
+    def _draft(self, message: Json, own_id: str, kind: object, text: str) -> Draft:
+        author = message.get("author") or {}
+        role = content.role_of(author.get("role"))
+        recipient = message.get("recipient") or "all"
+        if role == "assistant" and recipient != "all":
+            self._unanswered = f"call-{fingerprint(own_id)}"
+            return content.calling([content.tool_call(self._unanswered, recipient, text)])
+        call_id, self._unanswered = self._unanswered, None
+        if role == "tool" or kind in _RESULTS:
+            return content.tool_result(call_id, text, author.get("name"))
+        return content.said(role, text)
+
+    def _text(self, body: Json) -> str:
+        if body.get("parts") is not None:
+            parts = (_as_block(part) for part in content.blocks_of(body["parts"]))
+            return content.flatten(list(parts), self._reading)
+        keys = ("title", "url", "text", "result", "summary") if body.get("content_type") in _FETCHED else ("text",)
+        return content.flatten([body.get(key) for key in keys], self._reading)
+
+
+def _as_block(part: object) -> object:
+    return {"type": part.get("content_type") or "unknown", "text": part.get("text")} if isinstance(part, dict) else part
+
+
+def _attached(metadata: Json) -> str:
+    return "\n".join(f"[file: {file.get('name')}]" for file in metadata.get("attachments") or ())
+
+
+def without_citations(text: str) -> str:
+    if not any(mark in text for mark in "†\ue200\ue201\ue202\ue203\ue204\ue205\ue206"):
+        return text
+    return _CITATION.sub("", _SPAN.sub(_shown, text))
+
+
+def _shown(span: re.Match[str]) -> str:
+    """Most spans are citations or widgets. Entities and links stand for words of the sentence, which are kept."""
+    kind, _, rest = span[2].partition("\ue202")
+    words = rest.partition("\ue202")[0]
+    if kind in ("entity", "product_entity") and words.startswith("["):
+        with suppress(ValueError, LookupError, RecursionError):
+            words = str(json.loads(words)[1])
+    return span[1] + words if kind in ("entity", "product_entity", "url", "link_title", "video") else ""
+
+
+FORMAT = Format("chatgpt", _claims, each(_conversations))

@@ -1,0 +1,93 @@
+"""Claude.ai's data export."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.formats import content
+from longthread.importer.formats.branches import visible_path
+from longthread.importer.formats.lists import unless_empty
+from longthread.importer.json_stream import entries_of, is_list, sample_of
+from longthread.importer.reading import Conversation, Draft, Format, Json, Reading, each, id_text, object_in, stamp
+
+_ROOT = "00000000-0000-4000-8000-000000000000"
+_NOTICE = re.compile(r"\n?```\nThis block is not supported[^\n`]{0,80}\n```\n?")
+
+
+def _claims(value: Any) -> bool:
+    if not isinstance(value, dict) or not is_list(messages := value.get("chat_messages")):
+        return False
+    return any(isinstance(item, dict) and "sender" in item for item in sample_of(messages)) or (
+        not messages and "uuid" in value
+    )
+
+
+def _conversations(chat: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+    if not is_list(chat.get("chat_messages")):
+        raise InvalidInputError('this conversation has no list of "chat_messages"')
+    reading.skip("empty conversation", not chat["chat_messages"])
+    messages: list[Json] = []
+    for entry in entries_of(chat["chat_messages"], line):
+        with reading.record(entry.line):
+            messages.append(object_in(entry))
+    drafts: list[Draft] = []
+    for place, message in enumerate(_visible(messages, chat.get("current_leaf_message_uuid"), reading), 1):
+        with reading.record(line, f"message {place}"):
+            time = reading.clock.read(message.get("created_at"), line)
+            drafts += stamp(unless_empty(_drafts(message, reading), reading), line, message.get("uuid"), time, place)
+    own = id_text(chat.get("uuid"))
+    conversation = Conversation(drafts, own and f"claude-{own}", unique=bool(own), title=chat.get("name"))
+    with suppress(InvalidInputError):
+        conversation.time = reading.clock.read(chat.get("created_at"))
+    yield conversation
+
+
+def _visible(messages: list[Json], current: object, reading: Reading) -> list[Json]:
+    by_id = {own: message for message in messages if (own := id_text(message.get("uuid")))}
+    links = [id_text(message.get("parent_message_uuid")) for message in by_id.values()]
+    if len(by_id) < len(messages) or by_id.keys().isdisjoint(links):
+        return messages
+    # A chat begun before links were recorded has none on its first messages.
+    before = [None, *by_id]
+    parents = {
+        own: None if link == _ROOT else link or prior for own, link, prior in zip(by_id, links, before, strict=False)
+    }
+
+    def age(own: str) -> float:
+        with suppress(InvalidInputError):
+            if time := reading.clock.read(by_id[own].get("created_at")):
+                return time.timestamp()
+        return 0
+
+    path = visible_path(parents, age, current)
+    reading.skip("message on an abandoned branch", len(messages) - len(path))
+    return [by_id[own] for own in path]
+
+
+def _drafts(message: Json, reading: Reading) -> list[Draft]:
+    role = content.role_of(message.get("sender"))
+    blocks = content.blocks_of(message.get("content"))
+    kinds = {content.kind_of(block) for block in blocks}
+    has_text = any(content.kind_of(block) in ("text", "voice_note") and block.get("text") for block in blocks)
+    if not has_text and (flat := content.as_text(message.get("text"))):
+        for block in blocks if "thinking" in kinds else ():
+            flat = flat.replace(block.get("thinking") or "", "")
+        blocks = [*blocks, {"type": "text", "text": flat}]
+    blocks = [
+        {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if content.kind_of(block) == "text" else block
+        for block in blocks
+    ]
+    attached = [file for file in message.get("attachments") or () if file.get("extracted_content")]
+    drafts = content.split_blocks(role, blocks, reading)
+    if not drafts and not attached and (files := message.get("files") or message.get("attachments")):
+        drafts = [content.said(role, "\n".join(f"[file: {file.get('file_name')}]" for file in files))]
+    # A document is something the user showed, not something they said about themselves.
+    for file in attached:
+        text = f"[file: {file.get('file_name') or 'pasted text'}]\n{file['extracted_content']}"
+        drafts.append(content.said(role, text, machine_written=role == "user"))
+    return drafts
+
+
+FORMAT = Format("claude.ai", _claims, each(_conversations))

@@ -1,0 +1,121 @@
+"""Messages with a `role`: OpenAI's, Anthropic's, OpenManus's and those of AutoGen 0.2.
+
+They differ by message rather than by file, and a file may show its kind only after it has grown, so one reader
+takes them all.
+"""
+
+import re
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.formats import content, lists, speakers
+from longthread.importer.reading import Draft, Format, Json, Reading, first_of, id_text
+
+_CONTENT_KEYS = ("content", "text", "message", "parts")
+_KNOWN_KEYS = {*_CONTENT_KEYS, *lists.TIME_KEYS, *lists.SESSION_KEYS, "role", "name", "id", "message_id", "refusal"}
+_KNOWN_KEYS |= {"tool_calls", "tool_call_id", "function_call", "tool_responses", "base64_image"}
+_KNOWN_KEYS |= {"time_inferred", "machine_written"}
+# What OpenManus says in the user's role before every step.
+_NEXT_STEP = re.compile(
+    r"\s*+(?:Observed duplicate responses\. Consider new strategies|Current browser screenshot:\s*\Z"
+    r"|Based on user needs, (?:proactively select|break down the problem)|What should I do next to achieve my goal\?\n"
+    r"|If you want to stop interaction, use `terminate`|You can interact with the computer using PythonExecute)"
+)
+_OBSERVED = re.compile(r"Observed output of cmd `[^`\n]{0,200}` executed:\n")
+
+
+def is_message(item: Json) -> bool:
+    keys = {key.strip().lower() for key in item}
+    return "role" in keys and not keys.isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call"))
+
+
+class Converter:
+    """Converts the messages of one conversation."""
+
+    def __init__(self, reading: Reading, *, any_role: bool = False) -> None:
+        self._reading = reading
+        self._any_role = any_role
+        self.cast = speakers.Cast(reading)
+
+    def __call__(self, message: Json) -> list[Draft]:
+        if "role" not in message:
+            message = {key.strip().lower(): value for key, value in message.items()}
+        if self._any_role and not content.known_role(message.get("role") or "user"):
+            message = {**message, "role": "assistant", "name": message.get("name") or str(message["role"])}
+        role = content.role_of(message.get("role"))
+        if role != "assistant" and message.keys().isdisjoint((*_CONTENT_KEYS, "base64_image", "tool_responses")):
+            raise InvalidInputError(f'a {role} message needs "content"')
+        for key in message.keys() - _KNOWN_KEYS:
+            self._reading.leave_out(f"key {key}", message[key] not in (None, [], {}))
+        if role == "user" and isinstance(text := message.get("content"), str) and _NEXT_STEP.match(text):
+            self._reading.skip("prompt written by the agent's program")
+            return []
+        drafts = self._drafts(role, message)
+        for draft in drafts:
+            draft.time_inferred = message.get("time_inferred") is True
+            draft.machine_written |= message.get("machine_written") is True
+            self.cast.assign(draft)
+        return lists.unless_empty(drafts, self._reading)
+
+    def _drafts(self, role: str, message: Json) -> list[Draft]:
+        reading, name = self._reading, id_text(message.get("name"))
+        if responses := message.get("tool_responses"):
+            return [
+                content.tool_result(reply.get("tool_call_id"), content.flatten(reply.get("content"), reading))
+                for reply in responses
+            ]
+        blocks = content.blocks_of(first_of(message, *_CONTENT_KEYS, "refusal"))
+        if message.get("base64_image"):
+            blocks = [*blocks, {"type": "image"}]
+        if role in ("tool", "function"):
+            text = content.flatten(blocks, reading)
+            text = text[observed.end() :] if (observed := _OBSERVED.match(text)) else text
+            legacy = content.said(role, text, name)
+            return [legacy if role == "function" else content.tool_result(message.get("tool_call_id"), text, name)]
+        drafts = content.split_blocks(role, blocks, reading)
+        if len(drafts) == 1 and drafts[0].body["role"] == role and blocks and all(map(_is_plain_part, blocks)):
+            drafts[0].body["content"] = blocks
+        add_calls(drafts, [as_call(call) for call in message.get("tool_calls") or ()])
+        if legacy_call := message.get("function_call"):
+            drafts = drafts or [Draft({"role": "assistant", "content": None})]
+            drafts[-1].body |= {"role": "assistant", "function_call": as_call(legacy_call)["function"]}
+        for draft in drafts:
+            if name and draft.body["role"] != "tool":
+                draft.body["name"] = name
+        return drafts
+
+
+def _is_plain_part(part: Any) -> bool:
+    """A part that OpenAI accepts as it is, and that embeds no file."""
+    if content.kind_of(part) == "image_url" and isinstance(image := part.get("image_url"), dict):
+        return str(image.get("url")).startswith("http")
+    return content.kind_of(part) == "text" and part.keys() == {"type", "text"} and isinstance(part["text"], str)
+
+
+def as_call(call: Json) -> Json:
+    """A tool call in OpenAI's shape, from that shape or a flat one."""
+    if isinstance(call.get("custom"), dict):
+        return {"id": id_text(call.get("id")) or "call", "type": "custom", "custom": call["custom"]}
+    function = call.get("function") or call
+    arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
+    return content.tool_call(call.get("id"), function.get("name"), arguments)
+
+
+def add_calls(drafts: list[Draft], calls: list[Json]) -> None:
+    """Add calls to the last draft, unless some draft has them already."""
+    seen = {call["id"] for draft in drafts for call in draft.body.get("tool_calls", ())}
+    for call in calls:
+        if call["id"] in seen and call["id"] != "call":
+            continue
+        seen.add(call["id"])
+        if not drafts or drafts[-1].body["role"] == "tool":
+            drafts.append(content.calling([]))
+        drafts[-1].body["role"] = "assistant"
+        drafts[-1].body.setdefault("tool_calls", []).append(call)
+
+
+FORMAT = Format(
+    "openai or anthropic",
+    lambda value: lists.holds(value, is_message),
+    lambda entries, reading: lists.read_lists(entries, reading, Converter),
+)

@@ -1,0 +1,50 @@
+"""Decides who the user is, where a file names its speakers and its roles cannot be trusted."""
+
+import re
+
+from longthread.importer.reading import Draft, Reading
+
+_USUAL_NAMES = re.compile(r"(user|human|admin|用户)([ _-]?proxy)?([ _-]?agent)?|.*user[ _-]?proxy.*")
+_PROXY_OUTPUT = re.compile(r"exitcode: -?\d+ \(execution ")
+
+
+def is_human(name: str, reading: Reading) -> bool:
+    name = name.strip().casefold()[:200]
+    return name in reading.humans if reading.humans else bool(_USUAL_NAMES.fullmatch(name))
+
+
+class Cast:
+    """Sets the roles of one conversation by its speakers' names.
+
+    AutoGen 0.2 calls `assistant` whatever the owner of the history sent, even if that is the human's proxy.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.relative = False
+        self._opened = False
+        self._opener: str | None = None
+
+    def assign(self, draft: Draft) -> None:
+        body = draft.body
+        name, calls = body.get("name"), body.get("tool_calls") or body.get("function_call")
+        if body["role"] not in ("user", "assistant"):
+            return
+        if not self._opened:
+            self._opened = True
+            if name and not calls:
+                self._open(name, body["role"])
+        if name and not calls and (self.relative or self._reading.humans):
+            body["role"] = "user" if name == self._opener or is_human(name, self._reading) else "assistant"
+            draft.machine_written |= body["role"] == "user" and bool(_PROXY_OUTPUT.match(str(body["content"])))
+
+    def _open(self, name: str, role: str) -> None:
+        if self._reading.humans:
+            return
+        if is_human(name, self._reading):
+            self.relative |= role == "assistant" or "proxy" in name.casefold()
+        elif self.relative:
+            self._opener = name
+            self._reading.notice(f"took {name[:40]!r}, who speaks first, for the user; if not, pass --human NAME")
+        elif role == "assistant" and name.casefold() != "assistant":
+            self._reading.notice(f"{name[:40]!r} speaks first, as the assistant; if that is you, pass --human NAME")

@@ -1,1 +1,0 @@
-"""Importing chat files: bytes (sources) -> text -> records -> conversations (formats) -> stored sessions."""

@@ -1,0 +1,89 @@
+"""Importing into the real store."""
+
+import io
+import json
+
+import pytest
+
+from longthread.importer import sessions
+from longthread.importer.run import import_files
+
+
+def take(lt, data, user="me", **options):
+    text = data if isinstance(data, str) else json.dumps(data)
+    return import_files(lt, user, ("chat.json", io.BytesIO(text.encode())), **options)
+
+
+def chat(*texts):
+    return [{"role": "user", "content": text} for text in texts]
+
+
+def texts(lt, session_id, user="me"):
+    return [message.content for message in lt.messages(user, session_id).items]
+
+
+def test_chats_that_open_alike_stay_apart_as_they_grow(lt):
+    (tea,), (chess,) = (take(lt, chat("hi", topic)).session_ids for topic in ("tea", "chess"))
+    assert take(lt, chat("hi", "chess", "yes", "yes"), dry_run=True).added == 2
+    assert take(lt, chat("hi", "chess", "yes", "yes")).added == 2
+    assert (texts(lt, tea), texts(lt, chess)) == (["hi", "tea"], ["hi", "chess", "yes", "yes"])
+
+
+def test_an_interrupted_import_is_completed_by_the_next(lt, monkeypatch):
+    def interrupt(progress):
+        if progress.messages:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sessions, "BATCH_MESSAGES", 20)
+    expected = [f"message {number}" for number in range(90)]
+    with pytest.raises(KeyboardInterrupt):
+        take(lt, chat(*expected), progress=interrupt)
+    report = take(lt, chat(*expected))
+    assert (report.duplicates, report.added) == (40, 50)
+    assert texts(lt, report.session_ids[0]) == expected
+
+
+def test_old_chats_are_found_with_their_own_dates(lt):
+    take(lt, "time,role,text\n2023-05-06 07:08,user,My locker code is 4417 \x00\n")
+    lt.wait("me")
+    assert lt.search("me", "locker code").results[0].created_at.isoformat() == "2023-05-06T07:08:00+00:00"
+
+
+def test_a_closed_session_is_one_failure(lt):
+    take(lt, chat("a"), session_id="s")
+    lt.sessions.close("me", "s")
+    (failure,) = take(lt, chat("a", "b", "c"), session_id="s").failures
+    assert "Resume it" in failure.reason
+
+
+def test_a_snapshot_comes_back_whole(lt):
+    lt.add("me", "s", [*chat("\x1b[1mkept as sent", ""), {"role": "assistant", "content": "ok", "mood": 1}], title="T")
+    lt.state.update("me", "s", goal="ship")
+    snapshot = lt.sessions.export("me", "s").model_dump_json()
+    assert take(lt, snapshot, "copy", dry_run=True).added == 3
+    assert take(lt, snapshot, "copy").added == 3
+    assert lt.messages("copy", "s") == lt.messages("me", "s")
+    assert (lt.state.get("copy", "s").goal, lt.sessions.get("copy", "s").title) == ("ship", "T")
+    assert take(lt, snapshot, "copy").duplicates == take(lt, snapshot, "copy", dry_run=True).duplicates == 3
+
+
+def test_a_snapshot_with_a_bad_message_keeps_the_others(lt):
+    lt.add("me", "s", chat("a", "b"))
+    snapshot = json.loads(lt.sessions.export("me", "s").model_dump_json())
+    snapshot["messages"][0]["role"] = "wizard"
+    report = take(lt, snapshot, "copy")
+    assert (report.failed, len(report.notices), texts(lt, "s", "copy")) == (1, 1, ["b"])
+
+
+def test_an_agently_memo_becomes_state(lt):
+    snapshot = {"id": "a", "full_context": chat("hi"), "memo": {"goal": "tea", "plan": ["boil"], "city": "Oslo"}}
+    take(lt, snapshot)
+    take(lt, snapshot)
+    state = lt.state.get("me", "agently-a")
+    assert (state.goal, state.plan, state.facts, state.version) == ("tea", ["boil"], ["city: Oslo"], 1)
+
+
+def test_a_long_memo_becomes_a_message(lt):
+    snapshot = {"id": "a", "full_context": chat("hi"), "memo": "note " * 5000}
+    assert (take(lt, snapshot).added, take(lt, snapshot).added) == (2, 0)
+    assert texts(lt, "agently-a") == ["hi", snapshot["memo"]]

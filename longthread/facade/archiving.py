@@ -1,9 +1,10 @@
-"""Export and import of a user's whole memory."""
+"""Export and import of a user's whole memory, and of the snapshots of single sessions that it is made of."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -11,11 +12,13 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.facade.core import Core
 from longthread.ingest import profiles
+from longthread.ingest.state_changes import check_size, fields_of
 from longthread.language.tokens import token_counter
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, storable, to_json
 from longthread.records.memories import Source
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
+from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 from longthread.store import archives, history, jobs, memories, sessions, states, summaries, users
 from longthread.store.history import Draft
@@ -23,13 +26,15 @@ from longthread.store.jobs import Work
 from longthread.store.memories import Entry
 from longthread.store.summaries import Node
 
+_REMEDY = "Delete that session, or load this under a new id or as another user. Nothing was stored."
+
 
 def export_user(core: Core, user_id: str) -> Archive:
     with core.database.snapshot() as connection:
         user_pk = core.find_user(connection, user_id)
         if user_pk is None:
             raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
-        exported = [_export_session(connection, pk) for pk in archives.session_pks(connection, user_pk)]
+        exported = [export_session(connection, pk) for pk in archives.session_pks(connection, user_pk)]
         summary, profile = summaries.of_user(connection, user_pk), memories.get_profile(connection, user_pk)
         return Archive(
             sessions=[snapshot for snapshot, _ in exported],
@@ -41,7 +46,7 @@ def export_user(core: Core, user_id: str) -> Archive:
         )
 
 
-def _export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, list[Source]]:
+def export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, list[Source]]:
     session = sessions.session_by_pk(connection, session_pk)
     assert session is not None
     turns = history.turns_between(connection, session.pk, 1, session.last_seq)
@@ -71,7 +76,7 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
         added, message_pks = 0, {}
         for snapshot, drafted in zip(archive.sessions, drafts, strict=True):
             session = sessions.ensure_session(connection, user_pk, snapshot.session.id)
-            added += _import_session(connection, session, snapshot, drafted, unread[session.id])
+            added += load_session(connection, session, snapshot, drafted, unread[session.id], in_archive=True)
             message_pks[session.id] = archives.message_pks(connection, session.pk)
         remembered = _import_memories(connection, user_pk, archive.memories, message_pks)
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
@@ -79,34 +84,53 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
     return Restored(sessions=started, messages=added, memories=remembered)
 
 
-def _import_session(
-    connection: Connection, session: Row[Any], snapshot: Snapshot, drafts: Sequence[Draft], unread: Collection[str]
+def load_session(
+    connection: Connection,
+    session: Row[Any],
+    snapshot: Snapshot,
+    drafts: Sequence[Draft],
+    unread: Collection[str],
+    *,
+    in_archive: bool,
 ) -> int:
+    """Add what a locked session lacks of a snapshot, and count the new messages. Those in `unread` get distilled."""
+    field = "sessions" if in_archive else "session_id"
     stored = history.positions(connection, session.pk)
     if any(had != new.id for had, new in zip(stored, drafts, strict=False)):
-        raise ConflictError(
-            f"sessions: this user's session {session.id!r} holds other messages than the archive's. "
-            "Delete that session, or import as another user. Nothing was stored.",
-            field="sessions",
-        )
+        raise ConflictError(f"{field}: {session.id!r} holds another conversation. {_REMEDY}", field=field)
     fresh = history.unseen(connection, session.pk, drafts)
-    if fresh or not stored:
-        facts = snapshot.session
+    if len(drafts) < len(stored):
+        return 0
+    facts, is_news = snapshot.session, bool(fresh or not stored)
+    if in_archive and is_news:
         archives.set_created(connection, session.pk, facts.created_at.replace(tzinfo=facts.created_at.tzinfo or UTC))
+    # Importing an archive again must not close or rename the sessions that have been in use since.
+    if is_news or not in_archive:
         sessions.set_closed(connection, session.pk, facts.closed_at)
         if facts.title is not None:
             sessions.set_title(connection, session.pk, facts.title[:MAX_TITLE_CHARS])
-    for state in snapshot.states:
-        states.add(connection, session.pk, state)
+    _import_states(connection, session, snapshot.states, field)
     if not fresh:
         return 0
     sizes = history.append(connection, session, fresh)
     to_distil = [size for size, draft in zip(sizes, fresh, strict=True) if draft.id in unread]
-    jobs.enqueue(connection, [("index", work) for work in jobs.portions(session.user_pk, session.pk, sizes, True)])
-    runs = _runs(to_distil)
-    jobs.enqueue(connection, [("distil", w) for r in runs for w in jobs.portions(session.user_pk, session.pk, r, True)])
-    _import_summaries(connection, session, snapshot)
+    portions = partial(jobs.portions, session.user_pk, session.pk, background=in_archive)
+    jobs.enqueue(connection, [("index", work) for work in portions(sizes)])
+    jobs.enqueue(connection, [("distil", work) for run in _runs(to_distil) for work in portions(run)])
+    _import_summaries(connection, session, snapshot, Work(session.user_pk, session.pk, background=in_archive))
     return len(fresh)
+
+
+def _import_states(connection: Connection, session: Row[Any], versions: Sequence[StateVersion], field: str) -> None:
+    """Each owner's versions must continue those stored, so that no state is mixed with another or silently lost."""
+    stored = {(each.agent_id, each.version): fields_of(each) for each in states.of_all_agents(connection, session.pk)}
+    for state in sorted(versions, key=lambda each: each.version):
+        check_size(fields := fields_of(state))
+        if state.version != 1 and (state.agent_id, state.version - 1) not in stored:
+            raise InvalidInputError("states: each agent's versions must count up from 1", field="states")
+        if stored.setdefault((state.agent_id, state.version), fields) != fields:
+            raise ConflictError(f"{field}: {session.id!r} holds another task state. {_REMEDY}", field=field)
+        states.add(connection, session.pk, state)
 
 
 def _runs(sizes: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
@@ -117,22 +141,20 @@ def _runs(sizes: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
     return list(runs.values())
 
 
-def _import_summaries(connection: Connection, session: Row[Any], snapshot: Snapshot) -> None:
+def _import_summaries(connection: Connection, session: Row[Any], snapshot: Snapshot, work: Work) -> None:
     seqs = history.positions(connection, session.pk)
     nodes = {}
-    for summary in snapshot.summaries:
-        first, last = (seqs.get(summary.sources[at]) if summary.sources else None for at in (0, -1))
-        if summary.scope == "user" or first is None or last is None or first > last:
-            raise InvalidInputError(
-                f"sessions: a summary of {session.id!r} names no run of its messages", field="sessions"
-            )
+    for summary in (each for each in snapshot.summaries if each.scope != "user"):
+        first, last = (seqs.get(summary.sources[at]) for at in (0, -1))
+        if first is None or last is None or first > last:
+            raise InvalidInputError(f"summaries: one of {session.id!r} names no run of its messages", field="summaries")
         nodes[summary.scope, summary.level, first] = _node(summary, first, last, session.pk)
-    summaries.forget(connection, session.user_pk, session.pk)
-    summaries.add(connection, session.user_pk, list(nodes.values()))
-    if nodes and all(scope != "session" for scope, _, _ in nodes):  # exported between a deletion and its mending
-        jobs.enqueue(connection, [("resummarise", Work(session.user_pk, session.pk, background=True))])
-    kind: jobs.Kind = "wrap_up" if snapshot.session.closed_at else "summarise"
-    jobs.enqueue_once(connection, kind, Work(session.user_pk, session.pk, background=True))
+    if nodes:
+        summaries.forget(connection, session.user_pk, session.pk)
+        summaries.add(connection, session.user_pk, list(nodes.values()))
+        if all(scope != "session" for scope, _, _ in nodes):  # exported between a deletion and its mending
+            jobs.enqueue(connection, [("resummarise", work)])
+    jobs.enqueue_once(connection, "wrap_up" if snapshot.session.closed_at else "summarise", work)
 
 
 def _node(summary: Summary, first_seq: int, last_seq: int, session_pk: int | None) -> Node:

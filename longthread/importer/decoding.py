@@ -3,32 +3,42 @@
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, TextIO
 
-import charset_normalizer
+import chardet
 
-from longthread.importer.limits import UnknownShapeError, UnreadableError
+from longthread.importer.limits import UnreadableError
 
-_CHUNK = 1 << 20
-_SAMPLE = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_CHUNK = 1 << 16
+_WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_LEGACY = ["gb18030", "big5", "cp932", "euc-jp", "cp949", "koi8-r", "cp874", *(f"cp125{n}" for n in range(7))]
+# A word or two scores about alike in several encodings. The commonest two get a start, and a close race is refused.
+_WEIGHTS = {"cp1252": 2, "gb18030": 3}
+_CLOSE = 0.75
+_LEAST_CONFIDENCE = 0.005
+_ASCII_RUN = re.compile(rb"([\0-\x7f]{4})[\0-\x7f]+([\0-\x7f]{4})")
+_CUT_CHARACTER = re.compile(rb"[\xe2-\xef][\x80-\xbf](?=\r?\n)|[\xc2-\xf4][\x80-\xbf]{0,3}\Z")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    name: str
+    note: str | None = None
+    """What the user should be told, if it is a guess."""
+    ambiguous: bool = False
+    """It is good enough to see whether the file is a chat, but not to store its text."""
 
 
 @contextmanager
-def as_text(stream: IO[bytes], encoding: str | None, notice: Callable[[str], None]) -> Iterator[TextIO]:
+def as_text(stream: IO[bytes], encoding: str) -> Iterator[TextIO]:
     """Decode a stream. Every kind of line end becomes a line feed; U+2028 and its like stay as they are."""
-    encoding = _marked(stream) or encoding or _detect(stream, notice)
     stream.seek(0)
     # A character cut in half, as at the end of a file that is being written, must not cost the rest.
-    text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
+    text = io.TextIOWrapper(stream, encoding, errors="replace")
     try:
         yield text
     except UnicodeError:
@@ -37,69 +47,49 @@ def as_text(stream: IO[bytes], encoding: str | None, notice: Callable[[str], Non
         text.detach()
 
 
-def _marked(stream: IO[bytes]) -> str | None:
-    head = stream.read(4)
-    stream.seek(0)
-    return next((encoding for mark, encoding in _MARKS if head.startswith(mark)), None)
+def encoding_of(stream: IO[bytes], given: str | None) -> Encoding:
+    """A byte order mark decides, then the encoding that the user gave, then the bytes."""
+    opening = chardet.detect(stream.read(4096), compat_names=False)["encoding"] or ""
+    if opening in _WITH_BYTE_ORDER_MARK or (opening in _WIDE and not given):
+        return Encoding(opening)
+    if given or not (sample := _around_first_utf8_fault(stream)):
+        return Encoding(given or "utf-8")
+    if _is_damaged_utf8(sample):
+        return Encoding("utf-8", "bytes that are not UTF-8 became U+FFFD; if it has another encoding, pass --encoding")
+    # Long runs of keys, times and English would drown the few words that tell encodings apart.
+    return _guess(_ASCII_RUN.sub(rb"\1 \2", sample))
 
 
-def _detect(stream: IO[bytes], notice: Callable[[str], None]) -> str:
-    head = stream.read(_SAMPLE)
-    stream.seek(0)
-    even, odd = head[:4096:2].count(0), head[1:4096:2].count(0)
-    if max(even, odd) > max(2, len(head[:4096]) / 50, 4 * min(even, odd)) and b"\0\0\0" not in head[:4096]:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if len(head) - len(head.translate(None, bytes(range(1, 9)))) > max(4, len(head) / 200):
-        raise UnknownShapeError("is not text")
-    sample = _around_first_fault(stream)
-    if sample is None:
-        return "utf-8"
-    as_utf8 = sample.decode("utf-8", "replace")
-    faults = as_utf8.count("\ufffd")
-    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - faults > 2 * faults or _only_cut(sample):
-        notice(
-            "some bytes are not valid UTF-8 and were replaced by U+FFFD; if it has another encoding, pass --encoding"
-        )
-        return "utf-8"
-    encoding = _legacy(b"\n".join(line for line in sample.split(b"\n") if not line.isascii()))
-    notice(f"is not UTF-8 and was read as {encoding}; if that is wrong, pass --encoding")
-    return encoding
-
-
-def _around_first_fault(stream: IO[bytes]) -> bytes | None:
+def _around_first_utf8_fault(stream: IO[bytes]) -> bytes:
     """The whole file is checked, since the first Chinese word may come after a megabyte of English."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    before = b""
-    while chunk := stream.read(_CHUNK):
-        try:
-            decoder.decode(chunk)
-        except UnicodeDecodeError as error:
-            window = before + chunk + stream.read(_SAMPLE)
-            fault = len(before) + error.start
-            start = max(0, fault - _SAMPLE)
-            sample = window[start : fault + _SAMPLE]
-            # Bytes below "0" are no part of a longer character in any of these encodings.
-            return re.sub(rb"\A[\x30-\xff]{1,200}", b"", sample) if start else sample
-        before = chunk[-_SAMPLE:]
-    return None
-
-
-def _only_cut(sample: bytes) -> bool:
-    """The only faults are three-byte characters that lost their end to a line break."""
+    stream.seek(0)
     try:
-        re.sub(rb"[\xe2-\xef][\x80-\xbf](?=\r?\n)", b"", sample).decode()
+        for _ in codecs.iterdecode(iter(lambda: stream.read(_CHUNK), b""), "utf-8"):
+            pass
     except UnicodeDecodeError:
-        return False
-    return True
+        stream.seek(max(0, stream.tell() - 2 * _CHUNK))
+        return stream.read(3 * _CHUNK)
+    return b""
 
 
-def _legacy(sample: bytes) -> str:
-    # charset-normalizer often takes a few words of GBK for Korean or Big5, so common GBK is tried first.
-    text = codecs.getincrementaldecoder("gb2312")("replace").decode(sample)
-    if text.count("\ufffd") * 10 <= len(text) - len(text.encode("ascii", "ignore")):
-        return "gb18030"
-    match = charset_normalizer.from_bytes(
-        sample.rstrip(bytes(range(0x30, 0x100))) or sample,
-        cp_isolation=["gb18030", "cp950", "cp1252"],
-    ).best()
-    return match.encoding if match else "gb18030"
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """Detectors rule UTF-8 out at the first bad byte, so one half-written line would garble a whole transcript."""
+    text = _CUT_CHARACTER.sub(b"", sample).decode(errors="replace")
+    faults = text.count("\ufffd")
+    return not faults or len(text) - len(text.encode("ascii", "ignore")) > 3 * faults
+
+
+def _guess(sample: bytes) -> Encoding:
+    found = chardet.detect_all(
+        sample, ignore_threshold=True, compat_names=False, include_encodings=_LEGACY, no_match_encoding=None
+    )
+    scores = {name: each["confidence"] * _WEIGHTS.get(name, 1) for each in found if (name := each["encoding"])}
+    if max(scores.values(), default=0) < _LEAST_CONFIDENCE:
+        return Encoding("cp1252", "is not text in a known encoding; pass --encoding, or save it as UTF-8", True)
+    best = max(scores, key=scores.__getitem__)
+    close = [name for name in scores if scores[name] >= _CLOSE * scores[best]]
+    if len({sample.decode(name, "replace") for name in close}) > 1:
+        return Encoding(best, f"could be {' or '.join(close)} text; pass --encoding, or save it as UTF-8", True)
+    # Big5 files come from Windows, whose table differs from the one for Hong Kong in some punctuation.
+    best = best.replace("big5hkscs", "cp950")
+    return Encoding(best, f"is not UTF-8 and was read as {best}; if that is wrong, pass --encoding")

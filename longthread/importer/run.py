@@ -11,7 +11,7 @@ from typing import IO, TextIO
 
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
-from longthread.importer.decoding import as_text
+from longthread.importer.decoding import as_text, encoding_of
 from longthread.importer.documents import read_entries
 from longthread.importer.formats import recognise, tables
 from longthread.importer.limits import UnknownShapeError, UnreadableError
@@ -152,19 +152,22 @@ class _Import:
     def _read(self, source: Source) -> None:
         clock = Clock(self._options.date_order, self._zone)
         reading = Reading(source.name, self._options, clock, self._tally, self._scratch)
-        guesses: list[str] = []
         before = self._tally.messages, self._tally.failed
         try:
-            with as_text(source.stream, self._encoding, guesses.append) as text:
+            encoding = encoding_of(source.stream, self._encoding)
+            with as_text(source.stream, encoding.name) as text:
                 name, conversations = self._conversations(text, reading, source)
+                if encoding.ambiguous:
+                    raise UnreadableError(str(encoding.note))
                 self._tally.formats[name] += 1
-                for guess in guesses:
-                    reading.notice(guess)
+                if encoding.note:
+                    reading.notice(encoding.note)
                 for conversation in conversations:
                     self._write(conversation, reading, source)
         except UnknownShapeError as error:
             if source.expected:
-                reading.fail(error.line, str(error) if error.line else f"{error}. {_FORMATS}")
+                cause = encoding.note if encoding.ambiguous else None
+                reading.fail(error.line, cause or (str(error) if error.line else f"{error}. {_FORMATS}"))
             else:
                 self._tally.skip_file(source.name)
         else:

@@ -13,7 +13,7 @@ from longthread.errors import InvalidInputError
 if TYPE_CHECKING:
     from longthread.importer.run import Input
     from longthread.importer.target import Target
-    from longthread.records.imports import ImportReport
+    from longthread.records.imports import ImportProgress, ImportReport
 
 _SHOWN = 20
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
     add("--dry-run", action="store_true", help="print the report, and write nothing")
     add("--no-wait", action="store_true", help="store now, and leave indexing to the server or the next command")
-    add("--session", metavar="ID", help="put everything into this one session")
+    add("--session", dest="session_id", metavar="ID", help="put everything into this one session")
 
     add = parser.add_argument_group("where a file leaves something open").add_argument
     add("--human", action="append", default=[], metavar="NAME", help="the named speaker who is the user; repeatable")
@@ -38,8 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from longthread.cli.progress import wait_for_indexing
+    from longthread.importer.run import STANDARD_INPUT
 
-    inputs = [_input(path) for path in args.paths]
+    if "-" in args.paths and (sys.stdin is None or sys.stdin.isatty()):
+        raise InvalidInputError("- stands for standard input, but nothing is piped in; name a file or pipe one")
+    inputs = [(STANDARD_INPUT, sys.stdin.buffer) if path == "-" else path for path in args.paths]
     waits = not (args.dry_run or args.no_wait)
     with open_target(args, worker=waits) as target:
         report = _import(target, inputs, args)
@@ -58,40 +61,20 @@ def run(args: argparse.Namespace) -> int:
     return 1 if report.failed else 0
 
 
-def _input(path: str) -> Input:
-    from longthread.importer.run import STANDARD_INPUT
-
-    if path != "-":
-        return path
-    if sys.stdin is None or sys.stdin.isatty():
-        raise InvalidInputError("- stands for standard input, but nothing is piped in; name a file or pipe one")
-    return STANDARD_INPUT, sys.stdin.buffer
-
-
 def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> ImportReport:
     from longthread.cli.progress import progress_bars
     from longthread.importer.run import import_files
+    from longthread.records.imports import ImportOptions
 
     with progress_bars() as bars:
         task = bars.add_task("Reading", total=None)
-        report = import_files(
-            target,
-            args.user,
-            inputs,
-            progress=lambda now: bars.update(
-                task,
-                completed=now.done_bytes,
-                total=now.total_bytes,
-                description=f"Reading ({now.messages:,} messages)",
-            ),
-            dry_run=args.dry_run,
-            session_id=args.session,
-            human=tuple(args.human),
-            date_order=args.date_order,
-            timezone=args.timezone,
-            encoding=args.encoding,
-            include_do_not_remember=args.include_do_not_remember,
-        )
+
+        def show_progress(now: ImportProgress) -> None:
+            label = f"Reading ({now.messages:,} messages)"
+            bars.update(task, completed=now.done_bytes, total=now.total_bytes, description=label)
+
+        options = {name: getattr(args, name) for name in ImportOptions.model_fields}
+        report = import_files(target, args.user, inputs, progress=show_progress, **options)
         # A full bar would misstate a run that read nothing.
         bars.live.transient = not report.sessions
     return report

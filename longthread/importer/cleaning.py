@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from longthread.importer.reading import Json, Reading
+from longthread.importer.entries import Json
+from longthread.importer.readers import FileImport
 
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])?"
@@ -14,30 +15,30 @@ _BARE = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_BARE_LENGTH},}}={{0,2}}
 _PLACEHOLDER = "[base64 data]"
 
 
-def clean_body(body: Json, reading: Reading) -> Json:
+def clean_body(body: Json, file: FileImport) -> Json:
     cleaned = dict(body)
     for key in ("content", "tool_calls", "function_call"):
         if key in body:
-            cleaned[key] = _clean(body[key], reading)
+            cleaned[key] = _clean(body[key], file)
     return cleaned
 
 
-def _clean(value: Any, reading: Reading) -> Any:
+def _clean(value: Any, file: FileImport) -> Any:
     if isinstance(value, list):
-        return [_clean(item, reading) for item in value]
+        return [_clean(item, file) for item in value]
     if isinstance(value, dict):
-        return {key: _clean(item, reading) for key, item in value.items()}
+        return {key: _clean(item, file) for key, item in value.items()}
     if not isinstance(value, str):
         return value
     if "\x1b" in value:
         value = _ESCAPES.sub("", value)
-        reading.leave_out("terminal escape codes")
+        file.leave_out("terminal escape codes")
     before = len(value)
     if ";base64," in value:
         value = _DATA_URL.sub(_PLACEHOLDER, value)
     if _has_long_word(value):
         value = _BARE.sub(_unless_text, value)
-    reading.leave_out("base64 data", len(value) != before)
+    file.leave_out("base64 data", len(value) != before)
     return value
 
 

@@ -20,6 +20,7 @@ _LEGACY = ["gb18030", "big5", "cp932", "euc-jp", "cp949", "koi8-r", "cp874", *(f
 _WEIGHTS = {"cp1252": 2, "gb18030": 3}
 _CLOSE = 0.75
 _LEAST_CONFIDENCE = 0.005
+_REMEDY = "save it as UTF-8, or pass --encoding (utf-8 if it only has some damaged bytes)"
 _ASCII_RUN = re.compile(rb"([\0-\x7f]{4})[\0-\x7f]+([\0-\x7f]{4})")
 _CUT_CHARACTER = re.compile(rb"[\xe2-\xef][\x80-\xbf](?=\r?\n)|[\xc2-\xf4][\x80-\xbf]{0,3}\Z")
 
@@ -29,8 +30,8 @@ class Encoding:
     name: str
     note: str | None = None
     """What the user should be told, if it is a guess."""
-    ambiguous: bool = False
-    """It is good enough to see whether the file is a chat, but not to store its text."""
+    doubt: str | None = None
+    """Why it is only good enough to see whether the file is a chat, and not to store its text."""
 
 
 @contextmanager
@@ -85,11 +86,11 @@ def _guess(sample: bytes) -> Encoding:
     )
     scores = {name: each["confidence"] * _WEIGHTS.get(name, 1) for each in found if (name := each["encoding"])}
     if max(scores.values(), default=0) < _LEAST_CONFIDENCE:
-        return Encoding("cp1252", "is not text in a known encoding; pass --encoding, or save it as UTF-8", True)
+        return Encoding("cp1252", doubt=f"is not text in a known encoding; {_REMEDY}")
     best = max(scores, key=scores.__getitem__)
     close = [name for name in scores if scores[name] >= _CLOSE * scores[best]]
     if len({sample.decode(name, "replace") for name in close}) > 1:
-        return Encoding(best, f"could be {' or '.join(close)} text; pass --encoding, or save it as UTF-8", True)
+        return Encoding(best, doubt=f"could be {' or '.join(close)} text; {_REMEDY}")
     # Big5 files come from Windows, whose table differs from the one for Hong Kong in some punctuation.
     best = best.replace("big5hkscs", "cp950")
     return Encoding(best, f"is not UTF-8 and was read as {best}; if that is wrong, pass --encoding")

@@ -1,4 +1,4 @@
-"""Decides whether a text is JSON, JSON5, YAML or a table, and reads the first three as entries."""
+"""Decides whether a text is JSON, JSON5 or YAML. pyjson5 and PyYAML turn the last two into JSON."""
 
 import io
 import json
@@ -11,7 +11,8 @@ import pyjson5
 import yaml
 
 from longthread.importer import limits
-from longthread.importer.json_stream import TOO_DEEP, Entry, read_json
+from longthread.importer.entries import TOO_DEEP, Entry
+from longthread.importer.json_stream import read_json
 from longthread.importer.limits import UnknownShapeError, UnreadableError
 from longthread.importer.scratch import Scratch
 from longthread.records.base import MAX_NESTING
@@ -22,8 +23,8 @@ _YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULT
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry] | None:
-    """The entries of a JSON, JSON5 or YAML text; None for any other text."""
+def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
+    text.seek(0)
     head = text.read(limits.IN_MEMORY_CHARS)
     whole = len(head) < limits.IN_MEMORY_CHARS
     text.seek(0)
@@ -34,7 +35,7 @@ def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry] | None:
         if not whole:
             raise UnknownShapeError(f"YAML is read up to {limits.IN_MEMORY_CHARS:,} characters; save it as JSON", 1)
         return read_json(io.StringIO(_from_yaml(head)), scratch)
-    return None
+    raise UnknownShapeError("is neither JSON nor a table with a heading row such as role,text")
 
 
 def _from_json5(text: str) -> str | None:

@@ -1,23 +1,21 @@
 """Reads JSON and JSON Lines one record at a time.
 
-The standard library's decoder does the parsing, over a window that slides along the file. ijson would be the
-obvious choice, but its fast backend garbles or refuses lone surrogates, and none of its backends can go on after
-a bad record.
+The standard library's decoder does the parsing, over a window that slides along the file. ijson cannot take its
+place: its fast backend garbles or refuses lone surrogates, and every backend stops for good at a bad record, a NaN
+or a raw tab, without naming the line.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TextIO
 
 from longthread.importer import limits
+from longthread.importer.entries import TOO_DEEP, Entry, LongList
 from longthread.importer.limits import UnreadableError
 from longthread.importer.scratch import Scratch
-from longthread.records.base import MAX_NESTING
 
-TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 LIST_KEYS = frozenset(
     "messages conversations conversation chat_history history chat_messages full_context context_window "  # noqa: SIM905
     "sessions chats threads data items".split()
@@ -31,81 +29,18 @@ _DOCUMENT = re.compile(r"\n[\[{]")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A value of the file, or with `fault` the reason why the one at this place could not be parsed."""
-
-    value: Any
-    line: int
-    array: int = 0
-    """Which top-level array it is an item of; 0 if of none."""
-    fault: str | None = None
-    cut: bool = False
-    """The fault ended the array that it is in."""
-
-
-class Items:
-    """An array whose items know their lines. Beyond a size they wait on disk."""
-
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
-        self._shelf = scratch.number()
-        self.head: list[Entry] = []
-        self.chars = 0
-        self._count = 0
-
-    def append(self, entry: Entry, chars_so_far: int) -> None:
-        self._count += 1
-        self.chars = chars_so_far
-        if self.chars > limits.IN_MEMORY_CHARS and self.head:
-            self._scratch.shelve(self._shelf, (entry.value, entry.line, 0, entry.fault))
-        else:
-            self.head.append(entry)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Entry]:
-        yield from self.head
-        if self._count > len(self.head):
-            yield from (Entry(*fields) for fields in self._scratch.shelf(self._shelf))
-
-
-def is_list(value: object) -> bool:
-    return isinstance(value, list | Items)
-
-
-def entries_of(value: object, line: int) -> Iterator[Entry]:
-    """The items of either kind of array; nothing for anything else."""
-    if isinstance(value, Items):
-        return iter(value)
-    return (Entry(item, line) for item in (value if isinstance(value, list) else ()))
-
-
-def sample_of(value: object) -> list[Any]:
-    """The first few items of an array, to recognise a format by."""
-    if isinstance(value, Items):
-        return [entry.value for entry in value.head[:20]]
-    return value[:20] if isinstance(value, list) else []
-
-
 def read_json(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
     """The file's top-level values, with arrays taken apart into their items."""
     by_line = _is_json_lines(text)
     text.seek(0)
     if not by_line:
-        yield from _Scanner(text.read, 1, scratch).documents()
+        yield from _Scanner(text, scratch).documents()
         return
-    number = 0
-    while line := text.readline(limits.IN_MEMORY_CHARS):
-        number += 1
-        rest = _RestOfLine(line, text)
-        if rest.ended and line[0] == "{" and (value := _whole(line)) is not None:
+    for number, line in enumerate(iter(lambda: text.readline(limits.IN_MEMORY_CHARS), ""), 1):
+        if len(line) < limits.IN_MEMORY_CHARS and line[0] == "{" and (value := _whole(line)) is not None:
             yield Entry(value, number)
         else:
-            yield from _Scanner(rest.read, number, scratch, one_line=True).documents()
-            while rest.read(_WINDOW):
-                pass
+            yield from _Scanner(text, scratch, number, line).documents()
 
 
 def _whole(line: str) -> Any:
@@ -126,34 +61,21 @@ def _is_json_lines(text: TextIO) -> bool:
     return any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
 
 
-class _RestOfLine:
-    def __init__(self, start: str, text: TextIO) -> None:
-        self._start = start
-        self._text = text
-        self.ended = start.endswith("\n") or len(start) < limits.IN_MEMORY_CHARS
-
-    def read(self, size: int) -> str:
-        chunk, self._start = self._start, ""
-        if not chunk and not self.ended:
-            chunk = self._text.readline(size)
-            self.ended = not chunk or chunk.endswith("\n")
-        return chunk.removesuffix("\n")
-
-
 class _Scanner:
-    def __init__(self, read: Callable[[int], str], line: int, scratch: Scratch, *, one_line: bool = False) -> None:
-        self._read = read
+    """Reads the rest of a file; or, given the start of a line, only the rest of that line."""
+
+    def __init__(self, file: TextIO, scratch: Scratch, line: int = 1, line_start: str = "") -> None:
+        self._one_line = bool(line_start)
+        self._read = file.readline if line_start else file.read
         self._scratch = scratch
-        self._one_line = one_line
-        self._text = ""
-        self._at = 0
-        self._passed = 0
+        self._text = line_start.removesuffix("\n")
+        self._at = self._passed = 0
         self._line = line
-        self._ended = False
+        self._line_ended, self._ended = line_start.endswith("\n"), False
 
     def documents(self) -> Iterator[Entry]:
         while first := self._peek():
-            line, array = self._line, self._scratch.number() if first == "[" else 0
+            line, array = self._line, next(self._scratch.numbers) if first == "[" else 0
             try:
                 if first == ",":
                     self._move(self._at + 1)
@@ -167,7 +89,7 @@ class _Scanner:
                     raise self._malformed("expected an object or an array")
             except UnreadableError as error:
                 yield Entry(None, error.line or line, array, str(error), cut=True)
-                if array or self._one_line or not self._next_document():
+                if (array and not self._one_line) or not self._next_document():
                     return
 
     def _pass_comment(self) -> None:
@@ -203,7 +125,7 @@ class _Scanner:
             key = self._value()
             self._expect(":")
             if self._peek() == "[" and key in LIST_KEYS:
-                members[key], opening = Items(self._scratch), self._passed + self._at
+                members[key], opening = LongList(self._scratch), self._passed + self._at
                 for entry in self._array(0):
                     members[key].append(entry, self._passed + self._at - opening)
                 start += max(0, self._passed + self._at - opening - limits.IN_MEMORY_CHARS)
@@ -258,6 +180,7 @@ class _Scanner:
                 return False
 
     def _next_document(self) -> bool:
+        """Pass over text up to a line that opens an object or an array. Within one line, that is all the rest."""
         while not (found := _DOCUMENT.search(self._text, self._at)):
             self._move(max(self._at, len(self._text) - 1))
             if not self._widen():
@@ -288,7 +211,9 @@ class _Scanner:
         ahead = len(self._text) - self._at
         if ahead >= limits.MAX_RECORD_CHARS:
             raise UnreadableError(limits.record_too_large(), self._line)
-        more = self._read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead))
+        more = "" if self._line_ended else self._read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead))
+        if self._one_line and more.endswith("\n"):
+            more, self._line_ended = more[:-1], True
         self._ended = not more
         if more:
             self._passed += self._at

@@ -1,85 +1,71 @@
 """Temporary disk space for what must be remembered during an import, so that memory does not grow with the input."""
 
-import marshal
+import json
+import pickle
 import sqlite3
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 
 class Scratch:
     """A private SQLite database, which SQLite keeps in its cache while small and deletes on closing."""
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("", isolation_level=None)
-        self._db.executescript(
+        self.db = sqlite3.connect("", isolation_level=None)
+        self.db.executescript(
             """
             PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;
-            CREATE TABLE shelved (shelf INTEGER, value BLOB);
-            CREATE INDEX by_shelf ON shelved (shelf);
+            CREATE TABLE spooled (spool INTEGER, key TEXT, value BLOB);
+            CREATE INDEX by_spool ON spooled (spool, key);
             CREATE TABLE known (key BLOB PRIMARY KEY, value) WITHOUT ROWID;
             BEGIN;
             """
         )
-        self._numbers = count(1)
-        self.shelved_bytes = 0
-        self.taken_bytes = 0
+        self.numbers = count(1)
+        self.spooled_bytes = self.read_bytes = 0
 
-    def close(self) -> None:
-        self._db.close()
+    @property
+    def share_read(self) -> float:
+        """How much of what waits in spools has been read back."""
+        return min(1, self.read_bytes / self.spooled_bytes) if self.spooled_bytes else 1
 
-    def number(self) -> int:
-        """A number not given out before, to name a shelf or to keep keys apart."""
-        return next(self._numbers)
-
-    def shelve(self, shelf: int, value: Any) -> None:
-        packed = marshal.dumps(value)
-        self.shelved_bytes += len(packed)
-        self._db.execute("INSERT INTO shelved VALUES (?, ?)", (shelf, packed))
-
-    def shelf(self, shelf: int) -> Iterator[Any]:
-        """What was put on a shelf, in order."""
-        for (packed,) in self._db.execute("SELECT value FROM shelved WHERE shelf = ? ORDER BY rowid", (shelf,)):
-            self.taken_bytes += len(packed)
-            yield marshal.loads(packed)
-
-    def clear_shelves(self) -> None:
-        self._db.execute("DELETE FROM shelved")
-        self.shelved_bytes = self.taken_bytes = 0
+    def clear_spools(self) -> None:
+        self.db.execute("DELETE FROM spooled")
+        self.spooled_bytes = self.read_bytes = 0
 
     def get(self, *key: object) -> Any:
-        row = self._db.execute("SELECT value FROM known WHERE key = ?", (ascii(key),)).fetchone()
+        row = self.db.execute("SELECT value FROM known WHERE key = ?", (ascii(key),)).fetchone()
         return row[0] if row else None
 
-    def put(self, *key: object, value: int | str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO known VALUES (?, ?)", (ascii(key), value))
-
-    def first_time(self, *key: object) -> bool:
-        return self._db.execute("INSERT OR IGNORE INTO known VALUES (?, 1)", (ascii(key),)).rowcount == 1
+    def first_time(self, *key: object, value: str = "") -> bool:
+        """Remember a key with a value. False if it was known already."""
+        return self.db.execute("INSERT OR IGNORE INTO known VALUES (?, ?)", (ascii(key), value)).rowcount == 1
 
 
-class Groups:
-    """Sorts interleaved values into groups. Groups come back in order of first appearance."""
+class Spool(Generic[T]):
+    """A list that waits on disk. Values that are given keys are sorted into a list for each key."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._keys = scratch.number()
-        self._latest: tuple[str | None, int] | None = None
+        self._number = next(scratch.numbers)
+        self.last_key: str | None = None
 
-    @property
-    def latest(self) -> str | None:
-        return self._latest[0] if self._latest else None
+    def append(self, value: T, key: str | None = None) -> None:
+        packed, self.last_key = pickle.dumps(value), key
+        self._scratch.spooled_bytes += len(packed)
+        self._scratch.db.execute("INSERT INTO spooled VALUES (?, ?, ?)", (self._number, json.dumps(key), packed))
 
-    def add(self, key: str | None, value: Any) -> None:
-        if self._latest is None or self._latest[0] != key:
-            shelf = self._scratch.get("group", self._keys, key)
-            if shelf is None:
-                shelf = self._scratch.number()
-                self._scratch.put("group", self._keys, key, value=shelf)
-                self._scratch.shelve(self._keys, (key, shelf))
-            self._latest = key, shelf
-        self._scratch.shelve(self._latest[1], value)
+    def values(self, key: str | None = None) -> Iterator[T]:
+        query = "SELECT value FROM spooled WHERE spool = ? AND key = ? ORDER BY rowid"
+        for (packed,) in self._scratch.db.execute(query, (self._number, json.dumps(key))):
+            self._scratch.read_bytes += len(packed)
+            yield pickle.loads(packed)
 
-    def __iter__(self) -> Iterator[tuple[str | None, Iterator[Any]]]:
-        for key, shelf in self._scratch.shelf(self._keys):
-            yield key, self._scratch.shelf(shelf)
+    def groups(self) -> Iterator[tuple[str | None, Iterator[T]]]:
+        """Each key with its values, in order of first appearance."""
+        query = "SELECT key FROM spooled WHERE spool = ? GROUP BY key ORDER BY min(rowid)"
+        for (key,) in self._scratch.db.execute(query, (self._number,)):
+            yield json.loads(key), self.values(json.loads(key))

@@ -1,28 +1,28 @@
 """Finds the files behind a path: in folders, and in zip, gzip and tar archives, which are read in place."""
+# os.path answers False for a path that cannot be examined, where pathlib raises. Opening it then tells the cause.
+# ruff: noqa: PTH110, PTH112, PTH113, PTH123, PTH202, PTH204
 
 import gzip
-import io
 import lzma
 import mimetypes
 import os
 import re
-import stat
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from longthread.importer import limits
 from longthread.importer.limits import UnreadableError
 from longthread.importer.tally import Tally
-
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 _CHUNK = 1 << 20
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".json5", ".csv", ".tsv"}
@@ -38,206 +38,184 @@ _NOT_OWN = re.compile(r"(^|/)(__MACOSX/|tool-results/|\._|file[-_][0-9A-Za-z]{20
 
 
 @dataclass(frozen=True)
-class Source:
-    """One file's bytes. The stream can be rewound."""
-
+class InputFile:
     name: str
-    stream: IO[bytes]
     modified: datetime | None = None
+    size: int = 0
     named: bool = True
     """The user pointed at this very file, so it is a failure if it yields no message."""
     expected: bool = True
     """Its name and place suggest chats, so it is a failure if its shape is unknown."""
-    depth: int = 0
-
-    @property
-    def may_be_table(self) -> bool:
-        """A heading row is a weak signature: notes and source code that lie among chats can have one too."""
-        return self.expected or self.name.lower().endswith((".txt", ".tab"))
 
 
-@dataclass
-class _Allowance:
-    """What one file on disk may still expand to."""
-
-    compressed: int
-    used: int = 0
-
-    def check(self, size: int) -> None:
-        by_ratio = max(limits.EXPANSION_ALLOWANCE, self.compressed * limits.MAX_EXPANSION)
-        if self.used + size > min(by_ratio, limits.MAX_EXPANDED_BYTES):
-            raise UnreadableError(
-                f"expands beyond the limit for an archive ({limits.MAX_EXPANDED_BYTES >> 30} GiB, or "
-                f"{limits.MAX_EXPANSION} times its size); if it is sound, unpack it and import the folder"
-            )
-
-    def take(self, size: int) -> None:
-        self.check(size)
-        self.used += size
-
-
-def files_under(path: Path, tally: Tally) -> list[tuple[Path, int]]:
-    """The regular files in a folder with their sizes, in name order. Links to folders are not followed."""
-    found = []
-
-    def unreadable(error: OSError) -> None:
-        tally.fail(str(error.filename), None, explain(error))
-
-    for folder, subfolders, names in os.walk(path, onerror=unreadable):
+def files_at(path: str, tally: Tally) -> list[InputFile]:
+    """The file itself, or those of a folder in name order. Links to folders are not followed."""
+    if not os.path.isdir(path):
+        return [_on_disk(path)]
+    found: list[Path] = []
+    for folder, subfolders, names in os.walk(path, onerror=lambda error: _fail(tally, str(error.filename), error)):
         subfolders[:] = sorted(set(subfolders) - {".git", "node_modules"})
-        for name in sorted(names):
-            try:
-                status = (file := Path(folder, name)).stat()
-            except OSError as error:
-                unreadable(error)
-                continue
-            if stat.S_ISREG(status.st_mode):
-                found.append((file, status.st_size))
-    return found
+        paths = (Path(folder, name) for name in sorted(names))
+        found += [file for file in paths if os.path.isfile(file) or not os.path.exists(file)]
+    exports = {file.parent for file in found if file.name in ("chat.html", "user.json", "users.json")}
+    exports &= {file.parent for file in found if _CONVERSATIONS.fullmatch(file.name)}
+    files = []
+    for file in found:
+        if _worth_opening(file.relative_to(path).as_posix()):
+            expected = _expects_chats(file.name, in_export=not exports.isdisjoint(file.parents))
+            files.append(replace(_on_disk(str(file)), named=False, expected=expected))
+        else:
+            tally.skip_file(str(file))
+    return files
 
 
-def is_export(names: Sequence[str]) -> bool:
-    """These files are a vendor's export, whose other files need not be chats."""
-    return any(_CONVERSATIONS.fullmatch(PurePosixPath(name).name) for name in names)
+def _on_disk(path: str) -> InputFile:
+    if not os.path.isfile(path):
+        return InputFile(path)
+    return InputFile(path, _modified_at(os.path.getmtime(path)), os.path.getsize(path))
 
 
-def worth_opening(name: str) -> bool:
+def _worth_opening(name: str) -> bool:
     kind = mimetypes.guess_type("/" + name.replace(":", ""))[0] or ""
     media = kind.startswith(("image/", "audio/", "video/", "font/", "text/html", "application/pdf", "application/vnd"))
     return not _NOT_OWN.search(name) and (not media or PurePosixPath(name).suffix.lower() in _DATA_SUFFIXES)
 
 
-def expects_chats(name: str, *, in_export: bool = False) -> bool:
+def _expects_chats(name: str, *, in_export: bool) -> bool:
+    """The other files of a vendor's export need not be chats."""
     path = PurePosixPath(name.lower())
     if in_export:
         return bool(_CONVERSATIONS.fullmatch(path.name))
     return path.suffix in _DATA_SUFFIXES | _ARCHIVE_SUFFIXES and not _COMPANIONS.fullmatch(path.name)
 
 
-def modified_at(seconds: float) -> datetime | None:
+def _modified_at(seconds: float) -> datetime | None:
     """A file's date, unless it is one of the placeholders that archivers write."""
     return datetime.fromtimestamp(int(seconds), UTC) if 1e9 < seconds < 1e10 else None
 
 
-def explain(error: BaseException) -> str:
+@contextmanager
+def reporting(tally: Tally, name: str) -> Iterator[None]:
+    """A file that cannot be read is one failure, and does not stop the others."""
+    try:
+        yield
+    except UnreadableError as error:
+        tally.fail(name, error.line, str(error))
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
+        _fail(tally, name, error)
+
+
+def _fail(tally: Tally, name: str, error: Exception) -> None:
     if isinstance(error, OSError) and error.strerror:
-        return f"cannot be read: {error.strerror}"
-    return f"the archive is damaged or incomplete ({error}); download or pack it again"
-
-
-@contextmanager
-def rewindable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
-    """The stream itself if it can be read again from the start, else a temporary copy."""
-    if stream.seekable() and stream.tell() == 0:
-        yield stream
+        tally.fail(name, None, f"cannot be read: {error.strerror}")
     else:
-        with _copy(stream, _Allowance(limits.MAX_EXPANDED_BYTES)) as copy:
-            yield copy
+        tally.fail(name, None, f"the archive is damaged or incomplete ({error}); download or pack it again")
 
 
 @contextmanager
-def _copy(stream: IO[bytes], allowance: _Allowance) -> Iterator[IO[bytes]]:
+def opened(file: InputFile, given: IO[bytes] | None) -> Iterator[IO[bytes]]:
+    """The caller's stream, or else the file on disk, in a form that can be read again from the start."""
+    if not given and "\0" in file.name:
+        raise UnreadableError("is not a valid path")
+    with (
+        nullcontext(given) if given else open(file.name, "rb") as stream,
+        nullcontext(stream) if stream.seekable() and stream.tell() == 0 else _copy(stream) as rewindable,
+    ):
+        yield rewindable
+
+
+@contextmanager
+def _copy(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile() as copy:
         while chunk := stream.read(_CHUNK):
-            allowance.check(copy.tell() + len(chunk))
+            _check_size(copy.tell() + len(chunk), limits.MAX_EXPANDED_BYTES)
             copy.write(chunk)
         copy.seek(0)
         yield copy
 
 
-class Unpacker:
-    """Hands each plain file inside one source to `read`. One bad member does not stop the others."""
+def _check_size(size: int, allowed: int) -> None:
+    if size > min(allowed, limits.MAX_EXPANDED_BYTES):
+        raise UnreadableError(
+            f"expands beyond the limit for an archive ({limits.MAX_EXPANDED_BYTES >> 30} GiB, or "
+            f"{limits.MAX_EXPANSION} times its size); if it is sound, unpack it and import the folder"
+        )
 
-    def __init__(self, size: int, tally: Tally, read: Callable[[Source], None]) -> None:
-        self._allowance = _Allowance(size)
+
+class _Member(NamedTuple):
+    name: str
+    modified: datetime | None
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+class Unpacker:
+    """Hands each plain file inside one file on disk to `read`."""
+
+    def __init__(self, size: int, tally: Tally, read: Callable[[InputFile, IO[bytes]], None]) -> None:
+        self._allowed = max(limits.EXPANSION_ALLOWANCE, size * limits.MAX_EXPANSION)
+        self._expanded = 0
         self._tally = tally
         self._read = read
 
-    def unpack(self, source: Source) -> None:
-        with self._reporting(source.name):
-            head = source.stream.read(265)
-            source.stream.seek(0)
-            if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                self._zip(_deeper(source))
-            elif head.startswith(b"\x1f\x8b"):
-                self._gzip(_deeper(source))
-            elif head[257:265] in (b"ustar\x0000", b"ustar  \x00"):
-                self._tar(_deeper(source))
-            else:
-                self._read(source)
+    def unpack(self, file: InputFile, stream: IO[bytes], depth: int = 0) -> None:
+        head = stream.read(265)
+        stream.seek(0)
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            unpack = self._zip
+        elif head.startswith(b"\x1f\x8b"):
+            unpack = self._gzip
+        elif head[257:265] in (b"ustar\x0000", b"ustar  \x00"):
+            unpack = self._tar
+        else:
+            return self._read(file, stream)
+        if depth == limits.MAX_ARCHIVE_DEPTH:
+            raise UnreadableError(f"archives are nested more than {depth} deep; unpack the outer ones")
+        return unpack(file, stream, depth + 1)
 
-    @contextmanager
-    def _reporting(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except UnreadableError as error:
-            self._tally.fail(name, error.line, str(error))
-        except READ_ERRORS as error:
-            self._tally.fail(name, None, explain(error))
+    def _expand_by(self, size: int) -> None:
+        _check_size(self._expanded + size, self._allowed)
+        self._expanded += size
 
-    def _gzip(self, source: Source) -> None:
+    def _gzip(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
         # Gzip states no size that can be trusted. Measuring it first refuses a bomb before anything is written.
-        with gzip.GzipFile(fileobj=source.stream, mode="rb") as expanded:
+        with gzip.GzipFile(fileobj=stream, mode="rb") as expanded:
             while chunk := expanded.read(_CHUNK):
-                self._allowance.take(len(chunk))
+                self._expand_by(len(chunk))
             expanded.seek(0)
-            self.unpack(replace(source, stream=expanded))  # type: ignore[arg-type]
+            self.unpack(file, expanded, depth)  # type: ignore[arg-type]
 
-    def _zip(self, source: Source) -> None:
-        if source.depth == 1:
-            self._zip_members(source)
-            return
+    def _zip(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
         # A zip is read from its end and by jumps, and each jump back in a compressed stream starts it over.
-        with _copy(source.stream, _Allowance(limits.MAX_EXPANDED_BYTES)) as copy:
-            self._zip_members(replace(source, stream=copy))
-
-    def _zip_members(self, source: Source) -> None:
-        with _zip_faults():
-            archive = zipfile.ZipFile(source.stream)
-        with archive:
-            members = sorted((info for info in archive.infolist() if info.filename[-1:] != "/"), key=_member_name)
-            _check_count(len(members))
-            names = [_member_name(info) for info in members]
-            if "[Content_Types].xml" in names:
+        with _copy(stream) if depth > 1 else nullcontext(stream) as plain, _unzip(zipfile.ZipFile, plain) as archive:
+            listed = [(info.filename.replace("\\", "/"), info) for info in archive.infolist()]
+            listed = sorted((pair for pair in listed if pair[1].filename[-1:] != "/"), key=lambda pair: pair[0])
+            _check_count(len(listed))
+            if "[Content_Types].xml" in archive.namelist():
                 raise UnreadableError("is an Office document; save a spreadsheet as CSV and import that")
-            self._allowance.take(sum(info.file_size for info in members if worth_opening(_member_name(info))))
-            in_export = is_export(names)
-            for name, info in zip(names, members, strict=True):
-                with self._reporting(f"{source.name}/{name}"):
-                    if self._wanted(source, name):
-                        with _zip_faults():
-                            stream = archive.open(info)
-                        with stream:
-                            self.unpack(_member(source, name, stream, _zip_time(info), in_export))
+            self._expand_by(sum(info.file_size for name, info in listed if _worth_opening(name)))
+            members = [_Member(name, _zip_time(info), partial(_unzip, archive.open, info)) for name, info in listed]
+            self._unpack_members(file, members, depth)
 
-    def _tar(self, source: Source) -> None:
-        with tarfile.open(fileobj=source.stream, mode="r:") as archive:
-            members = []
-            for number, info in enumerate(archive, 1):
-                _check_count(number)
-                if info.isreg() and not info.issparse():
-                    members.append(info)
-            in_export = is_export([info.name for info in members])
-            for info in members:
-                if self._wanted(source, info.name) and (stream := archive.extractfile(info)):
-                    with _copy(stream, _Allowance(limits.MAX_EXPANDED_BYTES)) as copy:
-                        self.unpack(_member(source, info.name, copy, modified_at(info.mtime), in_export))
+    def _tar(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
+        with tarfile.open(fileobj=stream, mode="r:") as archive:
+            _check_count(len(listed := list(islice(archive, limits.MAX_ARCHIVE_MEMBERS + 1))))
+            members = [
+                _Member(info.name, _modified_at(info.mtime), partial(_untar, archive, info))
+                for info in listed
+                if info.isreg() and not info.issparse()
+            ]
+            self._unpack_members(file, members, depth)
 
-    def _wanted(self, archive: Source, name: str) -> bool:
-        if not (wanted := worth_opening(name)):
-            self._tally.skip_file(f"{archive.name}/{name}")
-        return wanted
-
-
-def _member(archive: Source, name: str, stream: IO[bytes], modified: datetime | None, in_export: bool) -> Source:
-    expected = archive.expected and expects_chats(name, in_export=in_export)
-    return Source(f"{archive.name}/{name}", stream, modified or archive.modified, False, expected, archive.depth)
-
-
-def _deeper(source: Source) -> Source:
-    if source.depth == limits.MAX_ARCHIVE_DEPTH:
-        raise UnreadableError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep; unpack the outer ones")
-    return replace(source, depth=source.depth + 1)
+    def _unpack_members(self, archive: InputFile, members: list[_Member], depth: int) -> None:
+        in_export = any(_CONVERSATIONS.fullmatch(PurePosixPath(member.name).name) for member in members)
+        for member in members:
+            name, modified = f"{archive.name}/{member.name}", member.modified or archive.modified
+            if not _worth_opening(member.name):
+                self._tally.skip_file(name)
+                continue
+            expected = archive.expected and _expects_chats(member.name, in_export=in_export)
+            with reporting(self._tally, name), member.open() as stream:
+                self.unpack(InputFile(name, modified, named=False, expected=expected), stream, depth)
 
 
 def _check_count(members: int) -> None:
@@ -245,27 +223,20 @@ def _check_count(members: int) -> None:
         raise UnreadableError(f"holds more than {limits.MAX_ARCHIVE_MEMBERS:,} files; unpack it and import the folder")
 
 
-@contextmanager
-def _zip_faults() -> Iterator[None]:
+def _untar(archive: tarfile.TarFile, info: tarfile.TarInfo) -> AbstractContextManager[IO[bytes]]:
+    return _copy(archive.extractfile(info))  # type: ignore[arg-type]  # a regular file always has a stream
+
+
+def _unzip(opener: Callable[[Any], Any], what: object) -> Any:
     """zipfile reports passwords, unknown methods and garbled names with general-purpose exceptions."""
     try:
-        yield
+        return opener(what)
     except (RuntimeError, ValueError, OverflowError) as error:
         cause = "is protected by a password" if "password" in str(error) else f"cannot be unpacked ({error})"
         raise UnreadableError(f"{cause}; unpack it yourself and import the folder") from None
 
 
-def _member_name(info: zipfile.ZipInfo) -> str:
-    return info.filename.replace("\\", "/")
-
-
 def _zip_time(info: zipfile.ZipInfo) -> datetime | None:
     with suppress(ValueError):
-        return modified_at(datetime(*info.date_time, tzinfo=UTC).timestamp())
+        return _modified_at(datetime(*info.date_time, tzinfo=UTC).timestamp())
     return None
-
-
-def size_of(stream: IO[bytes]) -> int:
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(0)
-    return size

@@ -8,7 +8,7 @@ from longthread.records.messages import Added, Message
 
 
 class SnapshotLoader(Protocol):
-    def load(self, user_id: str, snapshot: Mapping[str, Any], *, session_id: str | None = ...) -> Added: ...
+    def load(self, user_id: str, snapshot: Mapping[str, Any]) -> Added: ...
 
 
 class StateWriter(Protocol):

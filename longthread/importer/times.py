@@ -1,4 +1,8 @@
-"""Reads times as files spell them."""
+"""Reads times as files spell them.
+
+dateutil does the parsing. The rest is what neither it nor dateparser will do: refuse a date or a zone that can be
+read in two ways, and read spreadsheet day numbers and the Chinese parts of the day.
+"""
 
 import re
 from contextlib import suppress
@@ -39,14 +43,14 @@ def clock_only(text: str) -> bool:
     return bool(_CLOCK_ONLY.fullmatch(text))
 
 
-class Clock:
+class TimeParser:
     """Reads the times of one file, whose dates are taken to be all in one order."""
 
     def __init__(self, order: DateOrder | None = None, zone: tzinfo | None = None) -> None:
         self._order = order
         self._zone = zone
         self._proven: set[DateOrder] = set()
-        self._open: tuple[str, int | None] | None = None
+        self._ambiguous: tuple[str, int | None] | None = None
 
     def observe(self, value: object, line: int | None = None) -> None:
         """Learn the order of day and month from a date such as 25/03/2025."""
@@ -54,19 +58,19 @@ class Clock:
             first, second = int(match[1]), int(match[3])
             if len(match[4]) == 4 and min(first, second) <= 12 < max(first, second) <= 31:
                 self._proven.add("dmy" if first > 12 else "mdy")
-            elif (first != second or len(match[4]) == 2) and not self._open:
-                self._open = value[:100], line
+            elif (first != second or len(match[4]) == 2) and not self._ambiguous:
+                self._ambiguous = value[:100], line
 
     def require_order(self) -> None:
         """Refuse the file if a date seen so far can be read in two ways."""
-        if self._open and not self._order and len(self._proven) != 1:
+        if self._ambiguous and not self._order and len(self._proven) != 1:
             raise UnreadableError(
-                f"the date {self._open[0]!r} is ambiguous: pass --date-order dmy if the day comes first, "
+                f"the date {self._ambiguous[0]!r} is ambiguous: pass --date-order dmy if the day comes first, "
                 "mdy if the month does, or ymd if the year does",
-                self._open[1],
+                self._ambiguous[1],
             )
 
-    def read(self, value: object, line: int | None = None) -> datetime | None:
+    def parse(self, value: object, line: int | None = None) -> datetime | None:
         """The time that `value` states, or None if it states none. Raises InvalidInputError if it is no time."""
         if value is None or value == 0 or (isinstance(value, str) and value.strip().lower() in _ABSENT):
             return None
@@ -75,7 +79,7 @@ class Clock:
             self.observe(value, line)
             self.require_order()
             with suppress(ValueError, ArithmeticError, OSError):
-                moment = self._parse(text.strip())
+                moment = self._from_text(text.strip())
                 moment = moment.replace(tzinfo=self._zone or UTC) if moment.tzinfo is None else moment
                 moment = moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()))
                 if 1000 <= moment.year <= 9000:
@@ -85,14 +89,20 @@ class Clock:
             "2025-03-04T15:30+08:00 (a zone such as CST needs --timezone)"
         )
 
-    def _parse(self, text: str) -> datetime:
+    def parse_if_valid(self, value: object) -> datetime | None:
+        """For a time that a conversation can do without."""
+        with suppress(InvalidInputError):
+            return self.parse(value)
+        return None
+
+    def _from_text(self, text: str) -> datetime:
         if _NUMBER.fullmatch(text):
             return _from_number(text.replace(",", "."))
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         text = _NUMERIC_DATE.sub(self._iso_date, _in_western_form(text), count=1)
         if not re.search(r"\d{4}|[A-Za-z]{3}", text) or re.fullmatch(r"[\d.,]+([Ee]\+?\d+)?", text):
-            text = _dotted(text)
+            text = _dotted_date(text)
         # dateutil reads GMT+8 as POSIX does, with the sign reversed, and fills in a missing day from its default.
         text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)", "", re.sub(r"\([^()]*\)$", "", text))
         one, other = (parser.parse(text, default=default, tzinfos=self._zone_of) for default in _DEFAULTS)
@@ -121,7 +131,7 @@ class Clock:
         return None
 
 
-def _dotted(text: str) -> str:
+def _dotted_date(text: str) -> str:
     """Of what has only digits and points, 2025.03.04 is a date; 1.7E+12 is a time that a spreadsheet rounded."""
     if not re.fullmatch(r"\d{4}\.\d{1,2}\.\d{1,2}\.?", text):
         raise ValueError("no date")

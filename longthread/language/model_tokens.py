@@ -2,6 +2,7 @@
 
 Multilingual models have a Unigram vocabulary of a quarter of a million pieces. `tokenizers` takes a second and 290 MB
 to load one, and SentencePiece a small part of both. So SentencePiece does the cutting wherever it gives the same ids.
+Its model is made here, since the one that a publisher may ship numbers the pieces in another way.
 """
 
 import json

@@ -9,7 +9,7 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.importer import json_stream, sessions
+from longthread.importer import json_stream, session_writer
 from longthread.importer.scratch import Scratch
 from tests.importer import test_exports, test_message_lists, test_sources, test_tables, test_transcripts
 
@@ -71,7 +71,7 @@ def test_any_bytes_may_be_damaged(new_store, data, where, removed, inserted):
 @seeded
 @given(st.lists(values, max_size=6), st.integers(1, 20), st.sampled_from([None, 1]))
 def test_the_stream_agrees_with_the_standard_parser_at_any_window(items, window, indent):
-    with closing(Scratch()) as scratch, mock.patch.object(json_stream, "_WINDOW", window):
+    with closing((scratch := Scratch()).db), mock.patch.object(json_stream, "_WINDOW", window):
         entries = list(json_stream.read_json(io.StringIO(json.dumps(items, indent=indent)), scratch))
     assert [(entry.value, entry.fault) for entry in entries] == [(item, None) for item in items]
 
@@ -81,10 +81,10 @@ def test_the_stream_agrees_with_the_standard_parser_at_any_window(items, window,
 def test_chats_without_ids_never_mix_and_never_double(new_store, chats, batch):
     """Each letter is a message, so that many chats open alike, and many continue another."""
     store, files = new_store(), [test_sources.chat(*letters) for letters in chats]
-    with mock.patch.object(sessions, "BATCH_MESSAGES", batch):
-        rehearsed, real = store.take_lines(files, dry_run=True), store.take_lines(files)
+    with mock.patch.object(session_writer, "BATCH_MESSAGES", batch):
+        counted, real = store.take_lines(files, dry_run=True), store.take_lines(files)
         again = store.take_lines(files[::-1])
     stored = sorted("".join(m.content for m in messages.values()) for messages in store.sessions.values())
     assert stored == sorted({one for one in chats if not any(o != one and o.startswith(one) for o in chats)})
-    assert rehearsed.model_copy(update={"dry_run": False}) == real
+    assert counted.model_copy(update={"dry_run": False}) == real
     assert (real.failed, again.added, again.duplicates) == (0, 0, sum(map(len, chats)))

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from longthread.importer import sessions
+from longthread.importer import session_writer
 from longthread.importer.run import import_files
 
 
@@ -34,12 +34,12 @@ def test_an_interrupted_import_is_completed_by_the_next(lt, monkeypatch):
         if progress.messages:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(sessions, "BATCH_MESSAGES", 20)
+    monkeypatch.setattr(session_writer, "BATCH_MESSAGES", 20)
     expected = [f"message {number}" for number in range(90)]
     with pytest.raises(KeyboardInterrupt):
         take(lt, chat(*expected), progress=interrupt)
     report = take(lt, chat(*expected))
-    assert (report.duplicates, report.added) == (40, 50)
+    assert (report.duplicates, report.added) == (20, 70)
     assert texts(lt, report.session_ids[0]) == expected
 
 

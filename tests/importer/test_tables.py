@@ -3,7 +3,7 @@
 import pytest
 
 from longthread.errors import InvalidInputError
-from longthread.importer.times import Clock
+from longthread.importer.times import TimeParser
 
 TABLE = 'time,role,text\n2025-03-04 10:00,user,"我喜欢绿茶, a lot\nreally"\n2025-03-04 10:01,assistant,Noted\n'
 SAID = [("user", "我喜欢绿茶, a lot\nreally"), ("assistant", "Noted")]
@@ -103,7 +103,7 @@ def test_a_later_date_settles_the_order(store):
     ],
 )
 def test_spellings_of_one_time(spelling):
-    assert Clock().read(spelling).timestamp() == 1742916600
+    assert TimeParser().parse(spelling).timestamp() == 1742916600
 
 
 @pytest.mark.parametrize(
@@ -111,4 +111,4 @@ def test_spellings_of_one_time(spelling):
 )
 def test_what_is_no_full_time_is_refused(value):
     with pytest.raises(InvalidInputError, match="cannot read the time"):
-        Clock().read(value)
+        TimeParser().parse(value)

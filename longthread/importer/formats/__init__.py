@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, count
 
+from longthread.importer.entries import Entry, entries_of, is_list, sample_of
 from longthread.importer.formats import (
     agently,
     autogen,
@@ -13,18 +14,17 @@ from longthread.importer.formats import (
     codex,
     langchain,
     openai,
+    own_exports,
     sharegpt,
-    snapshots,
 )
 from longthread.importer.formats.lists import messages_in
-from longthread.importer.json_stream import Entry, entries_of, is_list, sample_of
 from longthread.importer.limits import UnknownShapeError
-from longthread.importer.reading import Format
+from longthread.importer.readers import Format
 
 # The more particular signatures come first.
 FORMATS = tuple(
     module.FORMAT
-    for module in (snapshots, chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
+    for module in (own_exports, chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
 )
 
 _WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items")

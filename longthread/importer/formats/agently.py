@@ -4,34 +4,32 @@ import re
 from collections.abc import Iterator
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, id_text, is_list
 from longthread.importer.formats import lists, openai
-from longthread.importer.json_stream import is_list
-from longthread.importer.reading import Conversation, Draft, Format, Json, Reading, each, id_text
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
 
 _HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
 _AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
 
 
-def _conversations(snapshot: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+def _conversations(snapshot: Json, line: int, file: FileImport) -> Iterator[Conversation]:
     if not is_list(snapshot.get("full_context")):
         raise InvalidInputError('this snapshot has no list under "full_context"')
-    conversation = lists.conversation_in({}, line, reading, _dialect, snapshot["full_context"])
+    conversation = lists.conversation_in(snapshot["full_context"], line, file, _Converter)
     if own := id_text(snapshot.get("id")):
         conversation.name = f"agently-{own}"
     conversation.memo = snapshot.get("memo")
     yield conversation
 
 
-def _dialect(reading: Reading) -> lists.Convert:
-    by_role = openai.Converter(reading, any_role=True)
+class _Converter(openai.Converter):
+    any_role = True
 
-    def convert(message: Json) -> list[Draft]:
+    def __call__(self, message: Json) -> list[Draft]:
         if message.get("role") == "user" and isinstance(prompt := message.get("content"), str):
             message = {**message, "content": _input_of(prompt)}
-            reading.leave_out("prompt around the user's input", message["content"] != prompt)
-        return by_role(message)
-
-    return convert
+            self._file.leave_out("prompt around the user's input", message["content"] != prompt)
+        return super().__call__(message)
 
 
 def _input_of(prompt: str) -> str:
@@ -52,4 +50,4 @@ def _input_of(prompt: str) -> str:
     return text
 
 
-FORMAT = Format("agently", lambda value: isinstance(value, dict) and "full_context" in value, each(_conversations))
+FORMAT = Format("agently", lambda value: isinstance(value, dict) and "full_context" in value, per_entry(_conversations))

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, entries_of, is_list, sample_of
 from longthread.importer.formats import content, lists, openai, speakers
-from longthread.importer.json_stream import Entry, entries_of, is_list, sample_of
-from longthread.importer.reading import Conversation, Draft, Format, Json, Reading
+from longthread.importer.readers import Conversation, Draft, FileImport, Format
 
 _SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
 _SPEECH |= {"UserMessage", "AssistantMessage", "SystemMessage", "ToolCallSummaryMessage"}
@@ -58,28 +58,28 @@ def _histories(value: Any, depth: int = 2) -> list[tuple[str, Any]]:
     return [history for found in inner for history in found] if all(inner) else []
 
 
-def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
-    return lists.read_lists((opened for entry in entries for opened in _opened(entry, reading)), reading, _Converter)
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+    return lists.read_lists((opened for entry in entries for opened in _opened(entry, file)), file, _Converter)
 
 
-def _opened(entry: Entry, reading: Reading) -> Iterator[Entry]:
+def _opened(entry: Entry, file: FileImport) -> Iterator[Entry]:
     found = _saved_threads(entry.value)
     for peer, messages in _histories(entry.value):
-        with reading.record(entry.line):
-            found.append(_named(peer, [item.value for item in entries_of(messages, entry.line)], reading))
+        with file.record(entry.line):
+            found.append(_named(peer, [item.value for item in entries_of(messages, entry.line)], file))
     yield from [replace(entry, value={"messages": messages}) for messages in found] or [entry]
 
 
-def _named(peer: str, messages: list[Any], reading: Reading) -> list[Any]:
+def _named(peer: str, messages: list[Any], file: FileImport) -> list[Any]:
     """Mark a history of 0.2 as having relative roles, and name the speakers where early versions did not.
 
     Without any name in it, the map is more likely one from session ids to ordinary chats, and is left alone.
     """
     turns = [item for item in messages if isinstance(item, dict) and item.get("role") in ("user", "assistant")]
     names = {item["role"]: item["name"] for item in reversed(turns) if item.get("name")}
-    if not names and not (turns and turns[0]["role"] == "assistant" and not speakers.is_human(peer, reading)):
+    if not names and not (turns and turns[0]["role"] == "assistant" and not speakers.is_human(peer, file)):
         return messages
-    owner = next(iter(sorted(reading.humans)), "user") if not names else "assistant"
+    owner = next(iter(sorted(file.humans)), "user") if not names else "assistant"
     names = {"user": peer or "assistant", "assistant": owner} | names
     for item in turns:
         calls = item.get("tool_calls") or item.get("function_call")
@@ -88,16 +88,13 @@ def _named(peer: str, messages: list[Any], reading: Reading) -> list[Any]:
     return messages
 
 
-class _Converter:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._by_role = openai.Converter(reading)
-        self._has_results = False
+class _Converter(openai.Converter):
+    _has_results = False
 
     def __call__(self, item: Json) -> list[Draft]:
         if "role" in item:
-            self._by_role.cast.relative |= item.pop(_RELATIVE, False)
-            return self._by_role(item)
+            self.roles.relative |= item.pop(_RELATIVE, False)
+            return super().__call__(item)
         if "type" not in item:
             raise InvalidInputError('this message has neither "type" nor "role"')
         kind, source, said = _kind(item), str(item.get("source") or ""), item.get("content", [])
@@ -105,25 +102,25 @@ class _Converter:
             self._has_results = True
             return [self._result(result) for result in said]
         if kind in ("ToolCallRequestEvent", "ToolCallMessage") or (kind == "AssistantMessage" and is_list(said)):
-            draft = content.calling([openai.as_call(call) for call in said])
+            draft = content.call_message([openai.as_call(call) for call in said])
             draft.body |= {"name": source} if source else {}
             return [draft]
         repeats, self._has_results = kind == "ToolCallSummaryMessage" and self._has_results, False
         if repeats or kind not in _SPEECH:
-            self._reading.skip("summary that repeats tool results" if repeats else f"item of type {kind}")
+            self._file.skip("summary that repeats tool results" if repeats else f"item of type {kind}")
             return []
         if kind == "StructuredMessage":
             text = content.as_text(said)
         else:
             parts = [{"type": "image"} if isinstance(part, dict) else part for part in content.blocks_of(said)]
-            text = content.flatten(parts, self._reading)
-        human = source == "user" or speakers.is_human(source, self._reading)
+            text = content.flatten(parts, self._file)
+        human = source == "user" or speakers.is_human(source, self._file)
         role = "system" if kind == "SystemMessage" else "user" if human else "assistant"
-        drafts = [content.said(role, text, None if source == role else source)] if text.strip() else []
-        return lists.unless_empty(drafts, self._reading)
+        drafts = [content.text_message(role, text, None if source == role else source)] if text.strip() else []
+        return lists.unless_empty(drafts, self._file)
 
     def _result(self, result: Json) -> Draft:
-        text = content.flatten(result.get("content"), self._reading)
+        text = content.flatten(result.get("content"), self._file)
         return content.tool_result(result.get("call_id"), text, result.get("name"))
 
 

@@ -12,28 +12,23 @@ def visible_path(parents: Mapping[str, str | None], age: Callable[[str], float],
     leaves = sorted((node for node in parents if node not in inner), key=age) or list(parents)
     node = current if isinstance(current, str) and current in parents else leaves[-1] if leaves else None
     path: dict[str, None] = {}
-    roots = _Roots(parents)
+    roots: dict[str, str] = {}
     while node is not None and node not in path:
         path[node] = None
         orphan, node = node, parents[node]
         if node is not None and node not in parents:
-            while leaves and (roots.of(leaves[-1]) in path or 0 < age(orphan) < age(leaves[-1])):
+            while leaves and (_root_of(leaves[-1], parents, roots) in path or 0 < age(orphan) < age(leaves[-1])):
                 leaves.pop()
             node = leaves.pop() if leaves else None
     return list(reversed(path))
 
 
-class _Roots:
-    def __init__(self, parents: Mapping[str, str | None]) -> None:
-        self._parents = parents
-        self._known: dict[str, str] = {}
-
-    def of(self, node: str) -> str:
-        trail: dict[str, None] = {}
-        while node not in self._known and node not in trail:
-            trail[node] = None
-            if (parent := self._parents[node]) is not None and parent in self._parents:
-                node = parent
-        root = self._known.get(node, node)
-        self._known |= dict.fromkeys(trail, root)
-        return root
+def _root_of(node: str, parents: Mapping[str, str | None], known: dict[str, str]) -> str:
+    """`known` keeps the answers, so that many leaves of one tree do not each climb all of it."""
+    climbed: set[str] = set()
+    while node not in known and node not in climbed:
+        climbed.add(node)
+        if (parent := parents[node]) is not None and parent in parents:
+            node = parent
+    known |= dict.fromkeys(climbed, root := known.get(node, node))
+    return root

@@ -7,20 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
 from longthread.importer.formats.branches import visible_path
-from longthread.importer.reading import (
-    Conversation,
-    Draft,
-    Format,
-    Json,
-    Reading,
-    each,
-    fingerprint,
-    first_of,
-    id_text,
-    stamp,
-)
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, fingerprint, per_entry, with_origin
 
 _SPAN = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
 _CITATION = re.compile("【[^【】†]{0,100}†[^【】]{0,500}】|[\ue200-\ue206]")
@@ -36,11 +26,11 @@ def _claims(value: Any) -> bool:
     )
 
 
-def _conversations(chat: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
     if not isinstance(chat.get("mapping"), dict):
         raise InvalidInputError('this conversation has no "mapping" of messages')
-    if chat.get("is_do_not_remember") and not reading.options.include_do_not_remember:
-        reading.skip('conversation marked "do not remember"')
+    if chat.get("is_do_not_remember") and not file.options.include_do_not_remember:
+        file.skip('conversation marked "do not remember"')
         return
     nodes = {key: node for key, node in chat["mapping"].items() if isinstance(node, dict)}
     messages = {key: node["message"] for key, node in nodes.items() if node.get("message") is not None}
@@ -51,14 +41,12 @@ def _conversations(chat: Json, line: int, reading: Reading) -> Iterator[Conversa
         return next((time for time in times if time), 0)
 
     path = [key for key in visible_path(parents, age, chat.get("current_node")) if key in messages]
-    reading.skip("message on an abandoned branch", len(messages) - len(path))
-    reading.skip("empty conversation", not path)
-    started = None
-    with suppress(InvalidInputError):
-        started = reading.clock.read(first_of(chat, "create_time", "update_time"))
-    thread = _Thread(reading)
+    file.skip("message on an abandoned branch", len(messages) - len(path))
+    file.skip("empty conversation", not path)
+    started = file.times.parse_if_valid(first_of(chat, "create_time", "update_time"))
+    thread = _Thread(file)
     for key in path:
-        with reading.record(line, f"message {key[:40]}"):
+        with file.record(line, f"message {key[:40]}"):
             thread.add(key, messages[key], line)
     if thread.instructions:
         name = "chatgpt-custom-instructions"
@@ -74,30 +62,30 @@ def _created(message: object) -> float:
 
 
 class _Thread:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, file: FileImport) -> None:
+        self._file = file
         self._unanswered: str | None = None
         self.drafts: list[Draft] = []
         self.instructions: list[Draft] = []
 
     def add(self, key: str, message: Json, line: int) -> None:
-        reading = self._reading
+        file = self._file
         body, metadata = message.get("content") or {}, message.get("metadata") or {}
         kind, own_id = body.get("content_type"), id_text(message.get("id")) or key
-        time = reading.clock.read(message.get("create_time"), line)
+        time = file.times.parse(message.get("create_time"), line)
         if kind == "user_editable_context":
-            text = content.flatten([body.get("user_profile"), body.get("user_instructions")], reading)
-            if text.strip() and reading.scratch.first_time("instructions", fingerprint(text)):
-                self.instructions += stamp([content.said("user", text)], line, fingerprint(text), time)
+            text = content.flatten([body.get("user_profile"), body.get("user_instructions")], file)
+            if text.strip() and file.scratch.first_time("instructions", fingerprint(text)):
+                self.instructions += with_origin([content.text_message("user", text)], line, fingerprint(text), time)
             else:
-                reading.skip("repeated custom instructions")
+                file.skip("repeated custom instructions")
         elif kind in _NOT_SPEECH or metadata.get("is_visually_hidden_from_conversation"):
-            reading.skip(_NOT_SPEECH.get(str(kind), "hidden message"))
+            file.skip(_NOT_SPEECH.get(str(kind), "hidden message"))
         elif not (text := without_citations(self._text(body)) or _attached(metadata)).strip():
             known = kind in _RESULTS or kind in ("text", "multimodal_text", "code", None)
-            reading.skip("empty message" if known else f"content of type {kind}")
+            file.skip("empty message" if known else f"content of type {kind}")
         else:
-            self.drafts += stamp([self._draft(message, own_id, kind, text)], line, own_id, time)
+            self.drafts += with_origin([self._draft(message, own_id, kind, text)], line, own_id, time)
 
     def _draft(self, message: Json, own_id: str, kind: object, text: str) -> Draft:
         author = message.get("author") or {}
@@ -105,18 +93,18 @@ class _Thread:
         recipient = message.get("recipient") or "all"
         if role == "assistant" and recipient != "all":
             self._unanswered = f"call-{fingerprint(own_id)}"
-            return content.calling([content.tool_call(self._unanswered, recipient, text)])
+            return content.call_message([content.tool_call(self._unanswered, recipient, text)])
         call_id, self._unanswered = self._unanswered, None
         if role == "tool" or kind in _RESULTS:
             return content.tool_result(call_id, text, author.get("name"))
-        return content.said(role, text)
+        return content.text_message(role, text)
 
     def _text(self, body: Json) -> str:
         if body.get("parts") is not None:
             parts = (_as_block(part) for part in content.blocks_of(body["parts"]))
-            return content.flatten(list(parts), self._reading)
+            return content.flatten(list(parts), self._file)
         keys = ("title", "url", "text", "result", "summary") if body.get("content_type") in _FETCHED else ("text",)
-        return content.flatten([body.get(key) for key in keys], self._reading)
+        return content.flatten([body.get(key) for key in keys], self._file)
 
 
 def _as_block(part: object) -> object:
@@ -124,7 +112,7 @@ def _as_block(part: object) -> object:
 
 
 def _attached(metadata: Json) -> str:
-    return "\n".join(f"[file: {file.get('name')}]" for file in metadata.get("attachments") or ())
+    return "\n".join(f"[file: {doc.get('name')}]" for doc in metadata.get("attachments") or ())
 
 
 def without_citations(text: str) -> str:
@@ -143,4 +131,4 @@ def _shown(span: re.Match[str]) -> str:
     return span[1] + words if kind in ("entity", "product_entity", "url", "link_title", "video") else ""
 
 
-FORMAT = Format("chatgpt", _claims, each(_conversations))
+FORMAT = Format("chatgpt", _claims, per_entry(_conversations))

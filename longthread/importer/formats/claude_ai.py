@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, entries_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats import content
 from longthread.importer.formats.branches import visible_path
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.json_stream import entries_of, is_list, sample_of
-from longthread.importer.reading import Conversation, Draft, Format, Json, Reading, each, id_text, object_in, stamp
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry, with_origin
 
 _ROOT = "00000000-0000-4000-8000-000000000000"
 _NOTICE = re.compile(r"\n?```\nThis block is not supported[^\n`]{0,80}\n```\n?")
@@ -24,27 +23,25 @@ def _claims(value: Any) -> bool:
     )
 
 
-def _conversations(chat: Json, line: int, reading: Reading) -> Iterator[Conversation]:
+def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
     if not is_list(chat.get("chat_messages")):
         raise InvalidInputError('this conversation has no list of "chat_messages"')
-    reading.skip("empty conversation", not chat["chat_messages"])
+    file.skip("empty conversation", not chat["chat_messages"])
     messages: list[Json] = []
     for entry in entries_of(chat["chat_messages"], line):
-        with reading.record(entry.line):
+        with file.record(entry.line):
             messages.append(object_in(entry))
     drafts: list[Draft] = []
-    for place, message in enumerate(_visible(messages, chat.get("current_leaf_message_uuid"), reading), 1):
-        with reading.record(line, f"message {place}"):
-            time = reading.clock.read(message.get("created_at"), line)
-            drafts += stamp(unless_empty(_drafts(message, reading), reading), line, message.get("uuid"), time, place)
+    for position, message in enumerate(_visible(messages, chat.get("current_leaf_message_uuid"), file), 1):
+        with file.record(line, f"message {position}"):
+            time = file.times.parse(message.get("created_at"), line)
+            drafts += with_origin(unless_empty(_drafts(message, file), file), line, message.get("uuid"), time, position)
     own = id_text(chat.get("uuid"))
-    conversation = Conversation(drafts, own and f"claude-{own}", unique=bool(own), title=chat.get("name"))
-    with suppress(InvalidInputError):
-        conversation.time = reading.clock.read(chat.get("created_at"))
-    yield conversation
+    started = file.times.parse_if_valid(chat.get("created_at"))
+    yield Conversation(drafts, own and f"claude-{own}", unique=bool(own), title=chat.get("name"), time=started)
 
 
-def _visible(messages: list[Json], current: object, reading: Reading) -> list[Json]:
+def _visible(messages: list[Json], current: object, file: FileImport) -> list[Json]:
     by_id = {own: message for message in messages if (own := id_text(message.get("uuid")))}
     links = [id_text(message.get("parent_message_uuid")) for message in by_id.values()]
     if len(by_id) < len(messages) or by_id.keys().isdisjoint(links):
@@ -56,17 +53,15 @@ def _visible(messages: list[Json], current: object, reading: Reading) -> list[Js
     }
 
     def age(own: str) -> float:
-        with suppress(InvalidInputError):
-            if time := reading.clock.read(by_id[own].get("created_at")):
-                return time.timestamp()
-        return 0
+        time = file.times.parse_if_valid(by_id[own].get("created_at"))
+        return time.timestamp() if time else 0
 
     path = visible_path(parents, age, current)
-    reading.skip("message on an abandoned branch", len(messages) - len(path))
+    file.skip("message on an abandoned branch", len(messages) - len(path))
     return [by_id[own] for own in path]
 
 
-def _drafts(message: Json, reading: Reading) -> list[Draft]:
+def _drafts(message: Json, file: FileImport) -> list[Draft]:
     role = content.role_of(message.get("sender"))
     blocks = content.blocks_of(message.get("content"))
     kinds = {content.kind_of(block) for block in blocks}
@@ -79,15 +74,15 @@ def _drafts(message: Json, reading: Reading) -> list[Draft]:
         {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if content.kind_of(block) == "text" else block
         for block in blocks
     ]
-    attached = [file for file in message.get("attachments") or () if file.get("extracted_content")]
-    drafts = content.split_blocks(role, blocks, reading)
+    attached = [doc for doc in message.get("attachments") or () if doc.get("extracted_content")]
+    drafts = content.split_blocks(role, blocks, file)
     if not drafts and not attached and (files := message.get("files") or message.get("attachments")):
-        drafts = [content.said(role, "\n".join(f"[file: {file.get('file_name')}]" for file in files))]
+        drafts = [content.text_message(role, "\n".join(f"[file: {doc.get('file_name')}]" for doc in files))]
     # A document is something the user showed, not something they said about themselves.
-    for file in attached:
-        text = f"[file: {file.get('file_name') or 'pasted text'}]\n{file['extracted_content']}"
-        drafts.append(content.said(role, text, machine_written=role == "user"))
+    for doc in attached:
+        text = f"[file: {doc.get('file_name') or 'pasted text'}]\n{doc['extracted_content']}"
+        drafts.append(content.text_message(role, text, machine_written=role == "user"))
     return drafts
 
 
-FORMAT = Format("claude.ai", _claims, each(_conversations))
+FORMAT = Format("claude.ai", _claims, per_entry(_conversations))

@@ -6,28 +6,22 @@ often under a new `sessionId`; named so, both come to one session, in which each
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
 from itertools import chain
 from typing import Any
 
+from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.tags import without_tagged
-from longthread.importer.json_stream import Entry
-from longthread.importer.reading import (
+from longthread.importer.readers import (
+    UNIQUE_ID_CHARS,
     Conversation,
     Draft,
+    FileImport,
     Format,
-    Json,
-    Reading,
     fingerprint,
-    first_of,
-    id_text,
-    object_in,
-    stamp,
+    with_origin,
 )
-from longthread.importer.scratch import Groups
-from longthread.importer.sessions import UNIQUE_ID_CHARS
+from longthread.importer.scratch import Spool
 
 _TAGS = re.compile(
     r"<(command-(?:name|message|contents)|local-command-[a-z]{1,12}|system-reminder|task-notification"
@@ -54,23 +48,24 @@ def _claims(line: Any) -> bool:
     return bookkeeping or "parentUuid" in line or {"uuid", "message"} <= line.keys()
 
 
-def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
-    lanes, title = Groups(reading.scratch), None
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+    by_agent: Spool[tuple[int, Json]] = Spool(file.scratch)
+    title = None
     for entry in entries:
-        with reading.record(entry.line):
+        with file.record(entry.line):
             line = _as_message(object_in(entry))
             if line.get("type") in ("user", "assistant"):
                 agent = line.get("agentId") or "subagent" if line.get("isSidechain") else ""
-                lanes.add(f"{line.get('sessionId')} {agent}", (entry.line, {key: line.get(key) for key in _KEPT}))
+                by_agent.append((entry.line, {key: line.get(key) for key in _KEPT}), f"{line.get('sessionId')} {agent}")
             else:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
-                reading.skip(f"line of type {line.get('type')}")
-    for _, lines in lanes:
+                file.skip(f"line of type {line.get('type')}")
+    for _, lines in by_agent.groups():
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""
         if len(root) < UNIQUE_ID_CHARS:
             root = fingerprint(root, first[1]["timestamp"], first[1]["message"])
-        drafts = _drafts(chain([first], lines), reading)
+        drafts = _drafts(chain([first], lines), file)
         yield Conversation(drafts, f"claude-code-{root}", unique=True, title=title)
 
 
@@ -86,91 +81,84 @@ def _as_message(line: Json) -> Json:
     return {**line, "type": "user", "message": message, "isMeta": queued.get("isMeta") or not typed}
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """One line's share of a reply."""
-
-    line: int
-    id: str | None
-    time: datetime | None
-    text: str
-    calls: list[Json]
-
-
-def _drafts(lines: Iterator[tuple[int, Json]], reading: Reading) -> Iterator[Draft]:
+def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[Draft]:
     """A reply stays open until someone else speaks, since its tool results can come between its lines."""
     reply_id: object = None
-    pieces: list[_Piece] = []
+    pieces: list[Draft] = []
     results: list[Draft] = []
-    scope = reading.scratch.number()
-    for place, (number, line) in enumerate(lines, 1):
-        done: list[Draft] = []
-        with reading.record(number):
-            if line["uuid"] and not reading.scratch.first_time(scope, line["uuid"]):
-                reading.skip("repeated line")
+    scope = next(file.scratch.numbers)
+    for position, (number, line) in enumerate(lines, 1):
+        with file.record(number):
+            if line["uuid"] and not file.scratch.first_time(scope, line["uuid"]):
+                file.skip("repeated line")
                 continue
-            time = reading.clock.read(line["timestamp"], number)
-            drafts = stamp(_said(line, reading), number, line["uuid"] or f"at-{place}", time)
+            time = file.times.parse(line["timestamp"], number)
+            drafts = with_origin(_from_line(line, file), number, line["uuid"] or f"at-{position}", time)
             replying = line["type"] == "assistant" and len(drafts) == 1 and drafts[0].body["role"] == "assistant"
             if replying:
                 same = reply_id is not None and reply_id == line["message"].get("id")
             else:
                 same = all(draft.body["role"] == "tool" for draft in drafts)
             if not same or not pieces or len(pieces) + len(results) >= _MAX_REPLY_LINES:
-                done, pieces, results = [*_merged(pieces), *results], [], []
+                yield from [*_merged(pieces), *results]
+                pieces, results = [], []
             if replying:
-                body, reply_id = drafts[0].body, line["message"].get("id")
-                pieces.append(_Piece(number, drafts[0].id, time, body["content"] or "", body.get("tool_calls", [])))
+                reply_id = line["message"].get("id")
+                pieces += drafts
+            elif pieces:
+                results += drafts
             else:
-                (results if pieces else done).extend(drafts)
-        yield from done
+                yield from drafts
     yield from _merged(pieces)
     yield from results
 
 
-def _merged(pieces: list[_Piece], start: int = 0) -> list[Draft]:
+def _merged(pieces: list[Draft], start: int = 0) -> list[Draft]:
     """The reply that the pieces from `start` on add to those before. Lines are separate blocks or growing snapshots."""
     texts: list[str] = []
-    calls: dict[str, Json] = {}
-    for piece in pieces[start:]:
-        if texts and piece.text.startswith(texts[-1]):
-            texts[-1] = piece.text
-        elif piece.text and piece.text not in texts and all(piece.text != old.text for old in pieces[:start]):
-            texts.append(piece.text)
-        calls |= {call["id"]: call for call in piece.calls}
-    stored = {call["id"] for piece in pieces[:start] for call in piece.calls}
+    earlier = [piece.body["content"] for piece in pieces[:start]]
+    for text in (piece.body["content"] or "" for piece in pieces[start:]):
+        if texts and text.startswith(texts[-1]):
+            texts[-1] = text
+        elif text and text not in texts and text not in earlier:
+            texts.append(text)
+    stored, calls = _calls_in(pieces[:start]), _calls_in(pieces[start:])
     text, fresh = "\n".join(texts), [call for call_id, call in calls.items() if call_id not in stored]
     if not text and not fresh:
         return []
 
-    def splits() -> Iterator[tuple[Draft, Draft]]:
+    def earlier_states() -> Iterator[tuple[Draft, Draft]]:
         for cut in range(start + 1, len(pieces)):
             yield from zip(_merged(pieces[:cut], start), _merged(pieces, cut), strict=False)
 
-    draft = content.calling(fresh, text) if fresh else content.said("assistant", text)
-    draft.splits = splits
-    return stamp([draft], pieces[start].line, pieces[start].id, pieces[start].time)
+    draft = content.call_message(fresh, text) if fresh else content.text_message("assistant", text)
+    draft.earlier_states = earlier_states
+    return with_origin([draft], pieces[start].line, pieces[start].id, pieces[start].time)
 
 
-def _said(line: Json, reading: Reading) -> list[Draft]:
+def _calls_in(pieces: list[Draft]) -> dict[str, Json]:
+    return {call["id"]: call for piece in pieces for call in piece.body.get("tool_calls", ())}
+
+
+def _from_line(line: Json, file: FileImport) -> list[Draft]:
     message = line["message"]
     blocks = content.blocks_of(message.get("content"))
     if line["isMeta"] or line["isApiErrorMessage"] or message.get("model") == "<synthetic>":
-        reading.skip("note written by the agent's program")
+        file.skip("note written by the agent's program")
         return []
     if line["isCompactSummary"]:
-        return [content.said("assistant", content.flatten(blocks, reading), "summary", machine_written=True)]
+        return [content.text_message("assistant", content.flatten(blocks, file), "summary", machine_written=True)]
     if line["type"] == "assistant":
-        drafts = content.split_blocks("assistant", blocks, reading)
-        reading.skip("reasoning or empty message", not drafts)
+        drafts = content.split_blocks("assistant", blocks, file)
+        file.skip("reasoning or empty message", not drafts)
         return drafts
-    drafts = content.split_blocks("user", [_typed(block) for block in blocks], reading)
+    drafts = content.split_blocks("user", [_typed(block) for block in blocks], file)
     for draft in drafts:
         if draft.body["role"] == "tool":
             draft.body["content"] = without_tagged(draft.body["content"], _REMINDER)
         elif line["isSidechain"]:
             draft.body["name"], draft.machine_written = "parent_agent", True
-    reading.skip("note written by the agent's program", not drafts)
+    file.skip("note written by the agent's program", not drafts)
     return drafts
 
 

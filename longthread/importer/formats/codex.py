@@ -7,24 +7,15 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.tags import without_tagged
-from longthread.importer.json_stream import Entry
-from longthread.importer.reading import (
-    Conversation,
-    Draft,
-    Format,
-    Json,
-    Reading,
-    first_of,
-    id_text,
-    object_in,
-    stamp,
-)
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, with_origin
+from longthread.importer.scratch import Spool
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
+_EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}
 _TAGS = re.compile(
     r"<(environment_context|INSTRUCTIONS|user_instructions|skill|subagent_notification|recommended_plugins"
     r"|turn_aborted|user_shell_command|permissions instructions|codex_internal_context)(?: [^<>]{0,200})?>"
@@ -43,7 +34,7 @@ def _is_old_header(line: Json) -> bool:
     return {"id", "timestamp"} <= line.keys() <= {"id", "timestamp", "instructions", "git", "cwd"}
 
 
-def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     # A fork also holds its parent's header, further down; only the first is this file's own.
     head: list[Entry] = []
     for entry in entries:
@@ -54,67 +45,65 @@ def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
     header = first.get("payload") if first.get("type") == "session_meta" else first if _is_old_header(first) else None
     header = header if isinstance(header, dict) else {}
     own = id_text(header.get("id"))
-    conversation = Conversation(_drafts(chain(head, entries), header, reading), own and f"codex-{own}", bool(own))
-    with suppress(InvalidInputError):
-        conversation.time = reading.clock.read(header.get("timestamp"))
-    yield conversation
+    started = file.times.parse_if_valid(header.get("timestamp"))
+    yield Conversation(_drafts(chain(head, entries), header, file), own and f"codex-{own}", bool(own), time=started)
 
 
-def _drafts(entries: Iterator[Entry], header: Json, reading: Reading) -> Iterator[Draft]:
+def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterator[Draft]:
     """Events repeat the items, so they are used only if the file turns out to have no items."""
-    events, place = reading.scratch.number(), 0
+    events: Spool[Entry] = Spool(file.scratch)
+    position = 0
     delegated = isinstance(header.get("source"), dict) and "subagent" in header["source"]
     for entry in entries:
-        drafts: list[Draft] = []
-        with reading.record(entry.line):
+        with file.record(entry.line):
             line = object_in(entry)
-            if line.get("type") == "event_msg" and line["payload"].get("type") in ("user_message", "agent_message"):
-                reading.scratch.shelve(events, (entry.line, line.get("timestamp"), line["payload"]))
+            if line.get("type") == "event_msg" and line["payload"].get("type") in _EVENT_ROLES:
+                events.append(entry)
                 continue
-            time = reading.clock.read(line.get("timestamp"), entry.line)
-            if made := _from_line(line, reading):
-                place += 1
-                drafts = stamp(made, entry.line, None, time, place)
-        for draft in drafts:
-            draft.machine_written |= delegated and draft.body["role"] == "user"
-            yield draft
-    for order, (number, timestamp, event) in enumerate(reading.scratch.shelf(events), 1):
-        drafts = []
-        reading.skip("event that repeats a message", bool(place))
-        with reading.record(number):
-            if not place:
-                item = {"role": "user" if event["type"] == "user_message" else "assistant", "content": event["message"]}
-                drafts = stamp(_message(item, reading), number, None, reading.clock.read(timestamp), order)
-        yield from drafts
+            time, drafts = file.times.parse(line.get("timestamp"), entry.line), _from_line(line, file)
+            position += bool(drafts)
+            for draft in with_origin(drafts, entry.line, None, time, position):
+                draft.machine_written |= delegated and draft.body["role"] == "user"
+                yield draft
+    for order, entry in enumerate(events.values(), 1):
+        if position:
+            file.skip("event that repeats a message")
+            continue
+        with file.record(entry.line):
+            event = entry.value["payload"]
+            drafts = _message({"role": _EVENT_ROLES[event["type"]], "content": event["message"]}, file)
+            yield from with_origin(drafts, entry.line, None, file.times.parse(entry.value.get("timestamp")), order)
 
 
-def _from_line(line: Json, reading: Reading) -> list[Draft]:
+def _from_line(line: Json, file: FileImport) -> list[Draft]:
     kind = line.get("type")
     if kind == "compacted" and (recap := content.as_text(line["payload"].get("message"))).strip():
-        return [content.said("assistant", recap, "summary", machine_written=True)]
+        return [content.text_message("assistant", recap, "summary", machine_written=True)]
     if kind is None or (kind != "response_item" and "payload" in line):
-        reading.skip(f"line of type {kind or line.get('record_type') or 'session_meta'}")
+        file.skip(f"line of type {kind or line.get('record_type') or 'session_meta'}")
         return []
     item = line.get("payload", line)
     kind, call_id = str(item.get("type")), first_of(item, "call_id", "id")
     if kind == "message":
-        return _message(item, reading)
+        return _message(item, file)
     if kind.endswith("_call_output"):
-        return [content.tool_result(call_id, _output(item.get("output"), reading))]
+        return [content.tool_result(call_id, _output(item.get("output"), file))]
     if kind.endswith("_call"):
         name = item.get("name") or kind.removesuffix("_call")
-        return [content.calling([content.tool_call(call_id, name, first_of(item, "arguments", "input", "action"))])]
-    reading.skip("reasoning" if kind == "reasoning" else f"item of type {kind}")
+        return [
+            content.call_message([content.tool_call(call_id, name, first_of(item, "arguments", "input", "action"))])
+        ]
+    file.skip("reasoning" if kind == "reasoning" else f"item of type {kind}")
     return []
 
 
-def _message(item: Json, reading: Reading) -> list[Draft]:
+def _message(item: Json, file: FileImport) -> list[Draft]:
     role, blocks = content.role_of(item.get("role")), content.blocks_of(item.get("content"))
     if role == "assistant":
-        return unless_empty(content.split_blocks(role, blocks, reading), reading)
-    texts = [_typed(content.flatten([block], reading)) for block in blocks] if role == "user" else []
-    drafts = content.split_blocks(role, texts, reading)
-    reading.skip("note written by the agent's program", not drafts)
+        return unless_empty(content.split_blocks(role, blocks, file), file)
+    texts = [_typed(content.flatten([block], file)) for block in blocks] if role == "user" else []
+    drafts = content.split_blocks(role, texts, file)
+    file.skip("note written by the agent's program", not drafts)
     return drafts
 
 
@@ -130,14 +119,14 @@ def _typed(text: str) -> str:
     return text
 
 
-def _output(output: Any, reading: Reading) -> str:
+def _output(output: Any, file: FileImport) -> str:
     """Shell output comes as an object, or as the JSON text of one, in which line breaks and escape codes hide."""
     if isinstance(output, str) and output.startswith('{"output":'):
         with suppress(ValueError):
             output = json.loads(output)
     if isinstance(output, dict) and "type" not in output:
         output = next((output[key] for key in ("output", "content", "body") if key in output), output)
-    return content.flatten(output, reading)
+    return content.flatten(output, file)
 
 
 FORMAT = Format("codex", _claims, _read)

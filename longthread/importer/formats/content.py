@@ -4,7 +4,8 @@ import unicodedata
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.reading import Draft, Json, Reading, first_of, id_text
+from longthread.importer.entries import Json, first_of, id_text
+from longthread.importer.readers import Draft, FileImport
 from longthread.records.base import to_json
 
 _SPELLINGS = {
@@ -36,7 +37,7 @@ def role_of(spelling: object) -> str:
     raise InvalidInputError(f"unknown role {str(spelling)[:40]!r}; use system, developer, user, assistant or tool")
 
 
-def said(role: str, text: str, name: object = None, *, machine_written: bool = False) -> Draft:
+def text_message(role: str, text: str, name: object = None, *, machine_written: bool = False) -> Draft:
     speaker = {"name": str(name)} if name else {}
     return Draft({"role": role, "content": text, **speaker}, machine_written=machine_written)
 
@@ -46,12 +47,12 @@ def tool_call(call_id: object, name: object, arguments: object) -> Json:
     return {"id": id_text(call_id) or "call", "type": "function", "function": function}
 
 
-def calling(calls: list[Json], text: str = "") -> Draft:
+def call_message(calls: list[Json], text: str = "") -> Draft:
     return Draft({"role": "assistant", "content": text or None, "tool_calls": calls})
 
 
 def tool_result(call_id: object, text: str, name: object = None) -> Draft:
-    draft = said("tool", text, name)
+    draft = text_message("tool", text, name)
     if paired := id_text(call_id):
         draft.body["tool_call_id"] = paired
     return draft
@@ -69,36 +70,36 @@ def kind_of(block: object) -> str:
     return str(block.get("type", "")) if isinstance(block, dict) else ""
 
 
-def flatten(content: Any, reading: Reading) -> str:
+def flatten(content: Any, file: FileImport) -> str:
     """The text of a string, a block or a list of blocks. Media become placeholders."""
-    return "\n".join(text for block in blocks_of(content) if (text := _block_text(block, reading)))
+    return "\n".join(text for block in blocks_of(content) if (text := _block_text(block, file)))
 
 
-def _block_text(block: Any, reading: Reading) -> str:
+def _block_text(block: Any, file: FileImport) -> str:
     if not isinstance(block, dict):
         return as_text(block)
     kind = kind_of(block)
     if kind in _REASONING:
-        reading.leave_out("reasoning")
+        file.leave_out("reasoning")
         return ""
     if isinstance(text := block.get("text", block.get("refusal")), str):
         title = block.get("title") if kind not in _TEXT else None
         return f"{title}\n{text}" if title else text
     if kind == "document" and kind_of(block.get("source")) in ("text", "content"):
-        return flatten(first_of(block["source"], "data", "content"), reading)
+        return flatten(first_of(block["source"], "data", "content"), file)
     if kind.endswith(("_result", "_error")):
         keys = ("title", "url", "source", "content", "stdout", "stderr", "error_code")
-        return "\n".join(text for key in keys if (text := flatten(block.get(key), reading)))
+        return "\n".join(text for key in keys if (text := flatten(block.get(key), file)))
     if media := next((media for media in _MEDIA if media in kind), None):
-        reading.leave_out("image, audio or file data")
+        file.leave_out("image, audio or file data")
         return f"[{media}]"
     if not kind:
         return as_text(block)
-    reading.leave_out(f"block of type {kind}")
+    file.leave_out(f"block of type {kind}")
     return ""
 
 
-def split_blocks(role: str, content: Any, reading: Reading) -> list[Draft]:
+def split_blocks(role: str, content: Any, file: FileImport) -> list[Draft]:
     """One message for each tool result, and one for each stretch of text and calls between them."""
     drafts: list[Draft] = []
     texts: list[str] = []
@@ -108,7 +109,7 @@ def split_blocks(role: str, content: Any, reading: Reading) -> list[Draft]:
     def close() -> None:
         text = "\n".join(texts)
         if calls or text.strip():
-            drafts.append(calling(calls.copy(), text) if calls else said(role, text))
+            drafts.append(call_message(calls.copy(), text) if calls else text_message(role, text))
         texts.clear()
         calls.clear()
 
@@ -122,8 +123,8 @@ def split_blocks(role: str, content: Any, reading: Reading) -> list[Draft]:
             if role == "assistant":
                 close()
             call_id = block.get("tool_use_id") or (unanswered.pop(0) if unanswered else None)
-            drafts.append(tool_result(call_id, flatten(block.get("content"), reading), block.get("name")))
-        elif text := _block_text(block, reading):
+            drafts.append(tool_result(call_id, flatten(block.get("content"), file), block.get("name")))
+        elif text := _block_text(block, file):
             texts.append(text)
     close()
     return drafts

@@ -4,8 +4,9 @@ An envelope names a class. It is read as plain data, and nothing is imported or 
 """
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.reading import Draft, Format, Json, Reading, id_text
+from longthread.importer.readers import Draft, Format
 
 _TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
 
@@ -26,23 +27,21 @@ def _opened(item: Json) -> tuple[str, Json]:
     return str(kind).lower().removesuffix("chunk").removesuffix("message"), fields
 
 
-class _Converter:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._by_role = openai.Converter(reading, any_role=True)
+class _Converter(openai.Converter):
+    any_role = True
 
     def __call__(self, item: Json) -> list[Draft]:
         if "type" not in item:
-            return self._by_role(item)
+            return super().__call__(item)
         kind, fields = _opened(item)
         if kind == "remove":
-            self._reading.skip("deletion marker")
+            self._file.skip("deletion marker")
             return []
         if kind not in _TYPES:
             raise InvalidInputError(f"unknown message type {str(item['type'])[:40]!r}; use human, ai, system or tool")
         extra = fields.get("additional_kwargs") or {}
         calls = [fields.get("tool_calls"), fields.get("invalid_tool_calls"), extra.get("tool_calls")]
-        drafts = self._by_role(
+        drafts = super().__call__(
             {
                 "role": fields.get("role") if kind == "chat" else content.role_of(kind),
                 "content": fields.get("content"),
@@ -52,7 +51,7 @@ class _Converter:
                 "tool_call_id": fields.get("tool_call_id"),
             }
         )
-        self._reading.leave_out("tool artifact", fields.get("artifact") is not None)
+        self._file.leave_out("tool artifact", fields.get("artifact") is not None)
         for draft in drafts:
             draft.id = id_text(fields.get("id"))
         return drafts
@@ -61,5 +60,5 @@ class _Converter:
 FORMAT = Format(
     "langchain",
     lambda value: lists.holds(value, _is_message),
-    lambda entries, reading: lists.read_lists(entries, reading, _Converter),
+    lambda entries, file: lists.read_lists(entries, file, _Converter),
 )

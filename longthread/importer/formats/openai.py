@@ -8,8 +8,9 @@ import re
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content, lists, speakers
-from longthread.importer.reading import Draft, Format, Json, Reading, first_of, id_text
+from longthread.importer.readers import Draft, FileImport, Format
 
 _CONTENT_KEYS = ("content", "text", "message", "parts")
 _KNOWN_KEYS = {*_CONTENT_KEYS, *lists.TIME_KEYS, *lists.SESSION_KEYS, "role", "name", "id", "message_id", "refusal"}
@@ -32,47 +33,49 @@ def is_message(item: Json) -> bool:
 class Converter:
     """Converts the messages of one conversation."""
 
-    def __init__(self, reading: Reading, *, any_role: bool = False) -> None:
-        self._reading = reading
-        self._any_role = any_role
-        self.cast = speakers.Cast(reading)
+    any_role = False
+    """Take an unknown role for the name of an assistant, instead of refusing it."""
+
+    def __init__(self, file: FileImport) -> None:
+        self._file = file
+        self.roles = speakers.RolesByName(file)
 
     def __call__(self, message: Json) -> list[Draft]:
         if "role" not in message:
             message = {key.strip().lower(): value for key, value in message.items()}
-        if self._any_role and not content.known_role(message.get("role") or "user"):
+        if self.any_role and not content.known_role(message.get("role") or "user"):
             message = {**message, "role": "assistant", "name": message.get("name") or str(message["role"])}
         role = content.role_of(message.get("role"))
         if role != "assistant" and message.keys().isdisjoint((*_CONTENT_KEYS, "base64_image", "tool_responses")):
             raise InvalidInputError(f'a {role} message needs "content"')
         for key in message.keys() - _KNOWN_KEYS:
-            self._reading.leave_out(f"key {key}", message[key] not in (None, [], {}))
+            self._file.leave_out(f"key {key}", message[key] not in (None, [], {}))
         if role == "user" and isinstance(text := message.get("content"), str) and _NEXT_STEP.match(text):
-            self._reading.skip("prompt written by the agent's program")
+            self._file.skip("prompt written by the agent's program")
             return []
         drafts = self._drafts(role, message)
         for draft in drafts:
             draft.time_inferred = message.get("time_inferred") is True
             draft.machine_written |= message.get("machine_written") is True
-            self.cast.assign(draft)
-        return lists.unless_empty(drafts, self._reading)
+            self.roles.assign(draft)
+        return lists.unless_empty(drafts, self._file)
 
     def _drafts(self, role: str, message: Json) -> list[Draft]:
-        reading, name = self._reading, id_text(message.get("name"))
+        file, name = self._file, id_text(message.get("name"))
         if responses := message.get("tool_responses"):
             return [
-                content.tool_result(reply.get("tool_call_id"), content.flatten(reply.get("content"), reading))
+                content.tool_result(reply.get("tool_call_id"), content.flatten(reply.get("content"), file))
                 for reply in responses
             ]
         blocks = content.blocks_of(first_of(message, *_CONTENT_KEYS, "refusal"))
         if message.get("base64_image"):
             blocks = [*blocks, {"type": "image"}]
         if role in ("tool", "function"):
-            text = content.flatten(blocks, reading)
+            text = content.flatten(blocks, file)
             text = text[observed.end() :] if (observed := _OBSERVED.match(text)) else text
-            legacy = content.said(role, text, name)
+            legacy = content.text_message(role, text, name)
             return [legacy if role == "function" else content.tool_result(message.get("tool_call_id"), text, name)]
-        drafts = content.split_blocks(role, blocks, reading)
+        drafts = content.split_blocks(role, blocks, file)
         if len(drafts) == 1 and drafts[0].body["role"] == role and blocks and all(map(_is_plain_part, blocks)):
             drafts[0].body["content"] = blocks
         add_calls(drafts, [as_call(call) for call in message.get("tool_calls") or ()])
@@ -109,7 +112,7 @@ def add_calls(drafts: list[Draft], calls: list[Json]) -> None:
             continue
         seen.add(call["id"])
         if not drafts or drafts[-1].body["role"] == "tool":
-            drafts.append(content.calling([]))
+            drafts.append(content.call_message([]))
         drafts[-1].body["role"] = "assistant"
         drafts[-1].body.setdefault("tool_calls", []).append(call)
 
@@ -117,5 +120,5 @@ def add_calls(drafts: list[Draft], calls: list[Json]) -> None:
 FORMAT = Format(
     "openai or anthropic",
     lambda value: lists.holds(value, is_message),
-    lambda entries, reading: lists.read_lists(entries, reading, Converter),
+    lambda entries, file: lists.read_lists(entries, file, Converter),
 )

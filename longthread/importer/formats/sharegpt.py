@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, entries_of
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.json_stream import Entry, entries_of
-from longthread.importer.reading import Conversation, Draft, Format, Json, Reading
+from longthread.importer.readers import Conversation, Draft, FileImport, Format
 
 _PAGE_MARKUP = re.compile(r'\s*+(?:<div class="[^"<>]{0,200}(?:markdown|prose)|<div><p>)')
 _PAGE_COUNTER = re.compile(r"\A\d{1,3} / \d{1,3}(?=[^\s\d.,=+*/)-])")
@@ -33,42 +32,41 @@ def _claims(value: Any) -> bool:
     return lists.holds(value, lambda item: _is_turn(item) and bool(content.known_role(item["from"])))
 
 
-def _read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
-    return lists.read_lists((_with_chosen(entry, reading) for entry in entries), reading, _Converter)
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+    return lists.read_lists((_with_chosen(entry, file) for entry in entries), file, _Converter)
 
 
-def _with_chosen(entry: Entry, reading: Reading) -> Entry:
+def _with_chosen(entry: Entry, file: FileImport) -> Entry:
     """A preference set keeps its last reply outside the list."""
     chat = entry.value
     if not isinstance(chat, dict) or not chat.get("chosen") or lists.messages_in(chat) is None:
         return entry
-    reading.skip("rejected reply", bool(chat.get("rejected")))
+    file.skip("rejected reply", bool(chat.get("rejected")))
     chosen = {"from": "gpt", "value": chat["chosen"]} if isinstance(chat["chosen"], str) else chat["chosen"]
     turns = (turn.value for turn in entries_of(lists.messages_in(chat), entry.line))
-    return replace(entry, value={**chat, "messages": list(chain(turns, content.blocks_of(chosen)))})
+    return replace(entry, value={**chat, "messages": [*turns, *content.blocks_of(chosen)]})
 
 
-class _Converter:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+class _Converter(openai.Converter):
+    def __init__(self, file: FileImport) -> None:
+        super().__init__(file)
         self._calls = 0
         self._unanswered: list[str] = []
-        self._by_role = openai.Converter(reading)
 
     def __call__(self, turn: Json) -> list[Draft]:
         if "role" in turn and "from" not in turn:
-            return self._by_role(turn)
+            return super().__call__(turn)
         if not _is_turn(turn):
             raise InvalidInputError('a turn needs "from" and "value"')
-        text = content.flatten(turn["value"], self._reading)
+        text = content.flatten(turn["value"], self._file)
         if turn["from"] in ("function_call", "tool_call"):
-            return [content.calling(self._calls_in(text))]
+            return [content.call_message(self._calls_in(text))]
         role = content.role_of(turn["from"])
         if role in ("tool", "function"):
             return [content.tool_result(self._unanswered.pop(0) if self._unanswered else None, text)]
         text = _plain(text) if _PAGE_MARKUP.match(text) else text
         text = _PAGE_COUNTER.sub("", text) if role == "user" else text
-        return lists.unless_empty(content.split_blocks(role, text, self._reading), self._reading)
+        return lists.unless_empty(content.split_blocks(role, text, self._file), self._file)
 
     def _calls_in(self, text: str) -> list[Json]:
         """The format has no call ids, so results pair with calls by position."""

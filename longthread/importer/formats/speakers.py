@@ -2,25 +2,25 @@
 
 import re
 
-from longthread.importer.reading import Draft, Reading
+from longthread.importer.readers import Draft, FileImport
 
 _USUAL_NAMES = re.compile(r"(user|human|admin|用户)([ _-]?proxy)?([ _-]?agent)?|.*user[ _-]?proxy.*")
 _PROXY_OUTPUT = re.compile(r"exitcode: -?\d+ \(execution ")
 
 
-def is_human(name: str, reading: Reading) -> bool:
+def is_human(name: str, file: FileImport) -> bool:
     name = name.strip().casefold()[:200]
-    return name in reading.humans if reading.humans else bool(_USUAL_NAMES.fullmatch(name))
+    return name in file.humans if file.humans else bool(_USUAL_NAMES.fullmatch(name))
 
 
-class Cast:
+class RolesByName:
     """Sets the roles of one conversation by its speakers' names.
 
     AutoGen 0.2 calls `assistant` whatever the owner of the history sent, even if that is the human's proxy.
     """
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, file: FileImport) -> None:
+        self._file = file
         self.relative = False
         self._opened = False
         self._opener: str | None = None
@@ -34,17 +34,17 @@ class Cast:
             self._opened = True
             if name and not calls:
                 self._open(name, body["role"])
-        if name and not calls and (self.relative or self._reading.humans):
-            body["role"] = "user" if name == self._opener or is_human(name, self._reading) else "assistant"
+        if name and not calls and (self.relative or self._file.humans):
+            body["role"] = "user" if name == self._opener or is_human(name, self._file) else "assistant"
             draft.machine_written |= body["role"] == "user" and bool(_PROXY_OUTPUT.match(str(body["content"])))
 
     def _open(self, name: str, role: str) -> None:
-        if self._reading.humans:
+        if self._file.humans:
             return
-        if is_human(name, self._reading):
+        if is_human(name, self._file):
             self.relative |= role == "assistant" or "proxy" in name.casefold()
         elif self.relative:
             self._opener = name
-            self._reading.notice(f"took {name[:40]!r}, who speaks first, for the user; if not, pass --human NAME")
+            self._file.notice(f"took {name[:40]!r}, who speaks first, for the user; if not, pass --human NAME")
         elif role == "assistant" and name.casefold() != "assistant":
-            self._reading.notice(f"{name[:40]!r} speaks first, as the assistant; if that is you, pass --human NAME")
+            self._file.notice(f"{name[:40]!r} speaks first, as the assistant; if that is you, pass --human NAME")

@@ -1,4 +1,8 @@
-"""Tables with one message a row: CSV, TSV and their semicolon and bar variants."""
+"""Tables with one message a row: CSV, TSV and their semicolon and bar variants.
+
+The delimiter is the one that yields known headings. csv.Sniffer gives up on a title above them or on one ragged row,
+and both it and CleverCSV take an apostrophe for the quotation mark.
+"""
 
 import csv
 import io
@@ -12,11 +16,11 @@ from typing import TextIO
 
 from longthread.errors import InvalidInputError
 from longthread.importer import limits
+from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, speakers
-from longthread.importer.json_stream import Entry
 from longthread.importer.limits import UnreadableError
-from longthread.importer.reading import Conversation, Draft, Json, Reading
-from longthread.importer.scratch import Groups
+from longthread.importer.readers import Conversation, Draft, FileImport
+from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
 # Within each column, the earlier heading wins.
@@ -45,8 +49,9 @@ class _Layout:
     columns: dict[str, int]
 
 
-def open_table(text: TextIO, reading: Reading) -> Iterator[Conversation] | None:
+def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
     """The table's conversations, or None if no heading row is found near the top."""
+    text.seek(0)
     head = text.read(1 << 16)
     if re.match(r'\s*+(?:\{|\[\s*+[\[{"])', head):
         return None
@@ -56,7 +61,7 @@ def open_table(text: TextIO, reading: Reading) -> Iterator[Conversation] | None:
             columns = _columns(header)
             if "text" in columns and ("role" in columns or "speaker" in columns):
                 text.seek(0)
-                return _conversations(text, _Layout(delimiter, header, number, columns), reading)
+                return _conversations(text, _Layout(delimiter, header, number, columns), file)
     return None
 
 
@@ -70,105 +75,83 @@ def _columns(header: list[str]) -> dict[str, int]:
     return columns
 
 
-def _conversations(text: TextIO, layout: _Layout, reading: Reading) -> Iterator[Conversation]:
+def _conversations(text: TextIO, layout: _Layout, file: FileImport) -> Iterator[Conversation]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
-    sessions = Groups(reading.scratch)
-    for line, cells in _Rows(text, layout):
-        if isinstance(cells, list) and (cells in (layout.header, ["```"]) or not any(map(str.strip, cells))):
-            continue
-        try:
-            row, fault = _row(cells, layout, reading), None
-        except InvalidInputError as error:
-            row, fault = {}, str(error)
-        reading.clock.observe(row.get("time"), line)
+    sessions: Spool[Entry] = Spool(file.scratch)
+    for entry in _rows(text, layout):
+        file.times.observe(entry.value.get("time"), entry.line)
         # A spreadsheet with merged cells names the session on its first row only.
-        sessions.add(row.pop("session", None) or sessions.latest, (row, line, 0, fault))
-    reading.clock.require_order()
-    for name, rows in sessions:
+        sessions.append(entry, entry.value.get("session") or sessions.last_key)
+    file.times.require_order()
+    for name, entries in sessions.groups():
         alike = re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", name or "")).casefold()
-        if not reading.scratch.first_time("session name", reading.file, alike):
-            reading.notice(f"the session {name!r} is spelt almost like another, and was kept apart from it")
-        entries = (Entry(*row) for row in rows)
-        yield Conversation(lists.drafts_of(entries, reading, lambda row: _drafts(row, reading)), name)
+        if not file.scratch.first_time("session name", file.source.name, alike):
+            file.notice(f"the session {name!r} is spelt almost like another, and was kept apart from it")
+        yield Conversation(lists.drafts_of(entries, file, lambda row: _drafts(row, file)), name)
 
 
-def _row(cells: list[str] | str, layout: _Layout, reading: Reading) -> Json:
-    if isinstance(cells, str):
-        raise InvalidInputError(cells)
+def _entry(cells: list[str], line: int, layout: _Layout) -> Entry:
     if any(map(str.strip, cells[len(layout.header) :])) or len(cells) <= layout.columns["text"]:
-        raise InvalidInputError(
+        fault = (
             f"this row has {len(cells)} cells and the heading row {len(layout.header)}; "
             f"put double quotes around text that holds {layout.delimiter!r} or a line break"
         )
+        return Entry({}, line, fault=fault)
     row = {column: cells[index].strip() for column, index in layout.columns.items() if index < len(cells)}
     date, time = row.pop("date", ""), row.get("time", "")
     if clock_only(time) or not time:
         row["time"] = f"{date} {time}".strip()
-    return row
+    return Entry(row, line)
 
 
-def _drafts(row: Json, reading: Reading) -> list[Draft]:
+def _drafts(row: Json, file: FileImport) -> list[Draft]:
     label, name = row.get("role") or row.get("speaker"), row.get("speaker")
     if not label:
         raise InvalidInputError("this row has no role or speaker")
     role = content.known_role(label)
-    if role is None or label.casefold() in reading.humans:
+    if role is None or label.casefold() in file.humans:
         name = name or label
-        role = "user" if not reading.humans or speakers.is_human(name, reading) else "assistant"
-        if not reading.humans:
-            reading.notice("named speakers were all imported as users; pass --human NAME to say which one is you")
+        role = "user" if not file.humans or speakers.is_human(name, file) else "assistant"
+        if not file.humans:
+            file.notice("named speakers were all imported as users; pass --human NAME to say which one is you")
     elif not row.get("role"):
         name = None
-    return lists.unless_empty([content.said(role, row["text"], name)] if row["text"] else [], reading)
+    return lists.unless_empty([content.text_message(role, row["text"], name)] if row["text"] else [], file)
 
 
-class _Rows:
-    """The rows below the heading, each with its line. For a malformed row, the cause stands in place of its cells."""
+def _rows(text: TextIO, layout: _Layout) -> Iterator[Entry]:
+    """The rows below the heading."""
+    taken: list[str] = []
+    returned: deque[str] = deque()
+    number, reread = layout.line + 1, 0
 
-    def __init__(self, text: TextIO, layout: _Layout) -> None:
-        self._text = text
-        self._layout = layout
-        self._taken: list[str] = []
-        self._size = 0
-        self._line = layout.line + 1
-        self._returned: deque[str] = deque()
+    def lines_of_row() -> Iterator[str]:
+        size = 0
+        while line := returned.popleft() if returned else text.readline(limits.MAX_RECORD_CHARS + 1):
+            if (size := size + len(line)) > limits.MAX_RECORD_CHARS:
+                raise UnreadableError(f"{limits.record_too_large()}, or close its quotes", number)
+            taken.append(line)
+            yield line
 
-    def __iter__(self) -> Iterator[tuple[int, list[str] | str]]:
-        for _ in range(self._layout.line):
-            self._text.readline()
-        reread = 0
-        rows = csv.reader(iter(self._take, None), delimiter=self._layout.delimiter, skipinitialspace=True, strict=True)
-        while True:
-            self._taken, self._size = [], 0
-            cells: list[str] | str
-            try:
-                cells = next(rows)
-            except StopIteration:
-                return
-            except csv.Error:
-                # An unclosed quote must not swallow the rows after it, so those are read again.
-                reread += len(self._taken) - 1
-                if reread > 100_000 + 100 * self._line:
-                    raise UnreadableError("too many double quotes are not closed; save it again", self._line) from None
-                self._returned.extendleft(reversed(self._taken[1:]))
-                del self._taken[1:]
-                cells = self._unquoted(self._taken[0])
-                rows = csv.reader(iter(self._take, None), rows.dialect)
-            yield self._line, cells
-            self._line += len(self._taken)
-
-    def _take(self) -> str | None:
-        line = self._returned.popleft() if self._returned else self._text.readline(limits.MAX_RECORD_CHARS + 1)
-        self._size += len(line)
-        if self._size > limits.MAX_RECORD_CHARS:
-            raise UnreadableError(f"{limits.record_too_large()}, or close its quotes", self._line)
-        if line:
-            self._taken.append(line)
-        return line or None
-
-    def _unquoted(self, line: str) -> list[str] | str:
-        """Tab-separated files often do not quote at all, so that a quotation mark is only text."""
-        cells = line.rstrip("\n").split(self._layout.delimiter)
-        if self._layout.delimiter == "\t" and len(cells) == len(self._layout.header):
-            return cells
-        return 'a double quote in this row is not closed, or is not doubled as ""'
+    for _ in range(layout.line):
+        text.readline()
+    while True:
+        number += len(taken)
+        taken.clear()
+        try:
+            cells = next(csv.reader(lines_of_row(), delimiter=layout.delimiter, skipinitialspace=True, strict=True))
+        except StopIteration:
+            return
+        except csv.Error:
+            # An unclosed quote must not swallow the rows after it, so those are read again.
+            if (reread := reread + len(taken) - 1) > 100_000 + 100 * number:
+                raise UnreadableError("too many double quotes are not closed; save it again", number) from None
+            returned.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            # Tab-separated files often do not quote at all, so that a quotation mark is only text.
+            cells = taken[0].rstrip("\n").split(layout.delimiter)
+            if layout.delimiter != "\t" or len(cells) != len(layout.header):
+                yield Entry({}, number, fault='a double quote in this row is not closed, or is not doubled as ""')
+                continue
+        if cells not in (layout.header, ["```"]) and any(map(str.strip, cells)):
+            yield _entry(cells, number, layout)

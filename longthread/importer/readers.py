@@ -3,19 +3,26 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.json_stream import TOO_DEEP, Entry
-from longthread.importer.limits import UnreadableError
+from longthread.importer.entries import TOO_DEEP, Entry, Json, id_text, object_in
+from longthread.importer.limits import MAX_LISTED, UnreadableError
 from longthread.importer.scratch import Scratch
+from longthread.importer.sources import InputFile
 from longthread.importer.tally import Tally
-from longthread.importer.times import Clock
+from longthread.importer.target import Target
+from longthread.importer.times import TimeParser
+from longthread.records.base import storable
 from longthread.records.imports import ImportOptions
 
-Json = dict[str, Any]
+Reader = Callable[[Iterator[Entry], "FileImport"], Iterator["Conversation"]]
+
+UNIQUE_ID_CHARS = 16
+"""An id this long is taken to be unique everywhere, as a UUID is and "1" or "msg_2" is not."""
 
 
 @dataclass(slots=True)
@@ -31,9 +38,9 @@ class Draft:
     machine_written: bool = False
     verbatim: bool = False
     """Store it without cleaning its text."""
-    place: str = ""
-    """Where it stands in its conversation. Bad records keep their places, so that mending one moves no other."""
-    splits: Callable[[], Iterator[tuple["Draft", "Draft"]]] | None = None
+    position: str = ""
+    """Where it stands in its conversation. Bad records keep their positions, so that mending one moves no other."""
+    earlier_states: Callable[[], Iterator[tuple["Draft", "Draft"]]] | None = None
     """For a message that grows with its file: each earlier state of it, paired with what has come since."""
 
 
@@ -52,44 +59,44 @@ class Conversation:
     time: datetime | None = None
     memo: Any = None
     """Working notes that become the session's task state."""
-    snapshot: Json | None = None
-    """The whole of it, if it is a snapshot of ours."""
-    archive: Json | None = None
-    """The whole of it, if it stands for an archive of a user. Failing that, its `parts` are stored one by one."""
-    parts: Iterable["Conversation"] = ()
 
 
 @dataclass
-class Reading:
-    """What a reader may use while it reads one file."""
+class FileImport:
+    """The import of one file: where it goes, with which options, and how to tell what became of its records."""
 
-    file: str
+    source: InputFile
+    target: Target
+    user_id: str
     options: ImportOptions
-    clock: Clock
+    times: TimeParser
     tally: Tally
     scratch: Scratch
-    humans: frozenset[str] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.humans = frozenset(name.strip().casefold() for name in self.options.human)
+    @cached_property
+    def humans(self) -> frozenset[str]:
+        return frozenset(name.strip().casefold() for name in self.options.human)
 
     def skip(self, reason: str, count: int = 1) -> None:
         """Count whole records that are passed over on purpose."""
-        self.tally.skip(reason, count)
+        self.tally.skipped_by_reason.add(reason, count)
 
     def leave_out(self, reason: str, count: int = 1) -> None:
         """Count parts of a record that are not kept."""
-        self.tally.leave_out(reason, count)
+        self.tally.left_out.add(reason, count)
 
     def count_session(self, session_id: str) -> None:
         if self.scratch.first_time("session", session_id):
-            self.tally.session(session_id)
+            self.tally.sessions += 1
+            if self.tally.sessions <= MAX_LISTED:
+                self.tally.session_ids.append(session_id)
 
     def notice(self, text: str) -> None:
-        self.tally.notice(f"{self.file}: {text}")
+        if len(self.tally.notices) < MAX_LISTED and self.scratch.first_time("notice", self.source.name, text):
+            self.tally.notices.append(storable(f"{self.source.name}: {text}"))
 
     def fail(self, line: int | None, reason: str) -> None:
-        self.tally.fail(self.file, line, reason)
+        self.tally.fail(self.source.name, line, reason)
 
     @contextmanager
     def record(self, line: int | None, label: str = "") -> Iterator[None]:
@@ -114,49 +121,29 @@ class Format:
 
     name: str
     claims: Callable[[Any], bool]
-    read: Callable[[Iterator[Entry], Reading], Iterator[Conversation]]
+    read: Reader
 
 
-def object_in(entry: Entry) -> Json:
-    """The entry's value, if it was parsed and is an object."""
-    if entry.fault:
-        raise InvalidInputError(entry.fault)
-    if not isinstance(entry.value, dict):
-        raise InvalidInputError(f"expected an object, found {str(entry.value)[:40]!r}")
-    return entry.value
-
-
-def each(
-    convert: Callable[[Json, int, Reading], Iterable[Conversation]],
-) -> Callable[[Iterator[Entry], Reading], Iterator[Conversation]]:
+def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]) -> Reader:
     """The reader for a format in which each entry is a conversation."""
 
-    def read(entries: Iterator[Entry], reading: Reading) -> Iterator[Conversation]:
+    def read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
         for entry in entries:
-            conversations: list[Conversation] = []
-            with reading.record(entry.line):
-                conversations = list(convert(object_in(entry), entry.line, reading))
-            yield from conversations
+            with file.record(entry.line):
+                yield from convert(object_in(entry), entry.line, file)
 
     return read
 
 
-def stamp(drafts: list[Draft], line: int, own_id: object, time: datetime | None, place: object = "") -> list[Draft]:
-    """Give the drafts made from one record its line, id, time and place. The first keeps the id as it is."""
+def with_origin(
+    drafts: list[Draft], line: int, own_id: object, time: datetime | None, position: object = ""
+) -> list[Draft]:
+    """Give the drafts made from one record its line, id, time and position. The first keeps the id as it is."""
     for number, draft in enumerate(drafts):
         suffix = f".{number}" if number else ""
-        draft.line, draft.time, draft.place = line, draft.time or time, f"{place}{suffix}"
+        draft.line, draft.time, draft.position = line, draft.time or time, f"{position}{suffix}"
         draft.id = f"{own}{suffix}" if (own := id_text(own_id)) else None
     return drafts
-
-
-def id_text(value: object) -> str | None:
-    return str(value).strip() or None if isinstance(value, str | int) and not isinstance(value, bool) else None
-
-
-def first_of(record: Json, *keys: str) -> Any:
-    """The first of these fields that has a value."""
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
 
 
 def fingerprint(*parts: object) -> str:

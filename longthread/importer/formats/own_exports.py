@@ -1,0 +1,67 @@
+"""Longthread's own exports: archives of a user, and snapshots of a session.
+
+The target loads them itself. Where it cannot, an archive is taken as its snapshots, and a snapshot as its messages.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from longthread.errors import ConflictError, InvalidInputError
+from longthread.importer import limits
+from longthread.importer.entries import Json, LongList, entries_of, id_text, is_list
+from longthread.importer.formats.lists import drafts_of
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.records.base import require_json
+
+_LISTS = {"longthread.user": "sessions", "longthread.session": "messages"}
+
+
+def _claims(value: Any) -> bool:
+    return isinstance(value, dict) and str(value.get("format")) in _LISTS
+
+
+def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conversation]:
+    if not _claims(export) or not is_list(items := export.get(key := _LISTS[export["format"]])):
+        raise InvalidInputError('this is no export with a "format", and "messages" or "sessions"')
+    if key == "messages" and export.get("version", 1) != 1:
+        raise InvalidInputError(f"this snapshot has version {export['version']!r}; upgrade Longthread to read it")
+    if key == "sessions":
+        loss = "only the sessions of this archive are imported, not its memories or profile"
+    else:
+        loss = f"only the messages of {export['session']['id']!r} are imported, not its summaries or state"
+    if file.options.session_id or (isinstance(items, LongList) and items.chars > limits.MAX_SNAPSHOT_CHARS):
+        if key == "sessions" or export.get("states") or export.get("summaries"):
+            file.notice(loss)
+    elif not file.options.dry_run:
+        try:
+            _load(require_json({**export, key: [entry.value for entry in entries_of(items, line)]}), key, file)
+            return
+        except (ValueError, ConflictError) as error:
+            file.notice(f"{loss} ({error})")
+    if key == "sessions":
+        yield from FORMAT.read(entries_of(items, line), file)
+    else:
+        drafts, about = drafts_of(entries_of(items, line), file, _verbatim), export["session"]
+        yield Conversation(drafts, id_text(about["id"]), title=about.get("title"))
+
+
+def _load(export: Json, key: str, file: FileImport) -> None:
+    if key == "messages":
+        snapshots, added = [export], file.target.sessions.load(file.user_id, export).added
+    else:
+        restored = file.target.import_user(file.user_id, export)
+        snapshots, added = export["sessions"], restored.messages
+        if restored.memories:
+            file.notice(f"memories restored: {restored.memories}")
+    file.tally.stored(added, sum(len(snapshot["messages"]) for snapshot in snapshots) - added)
+    for snapshot in snapshots:
+        file.count_session(str(snapshot["session"]["id"]))
+
+
+def _verbatim(message: Json) -> list[Draft]:
+    body = {key: value for key, value in message.items() if key not in ("id", "created_at")}
+    flags = {flag: body.pop(flag, False) for flag in ("time_inferred", "machine_written")}
+    return [Draft(body, verbatim=True, **flags)]
+
+
+FORMAT = Format("longthread", _claims, per_entry(_conversations))

@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,11 +16,14 @@ from longthread.importer.limits import UnreadableError
 _CHUNK = 1 << 16
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-_LEGACY = ["gb18030", "big5", "cp932", "euc-jp", "cp949", "koi8-r", "cp874", *(f"cp125{n}" for n in range(7))]
-# A word or two scores about alike in several encodings. The commonest two get a start, and a close race is refused.
+_LEGACY = ["gb18030", "big5", "cp932", "euc-jp", "cp949", "koi8-r", "cp866", "cp874", *(f"cp125{n}" for n in range(7))]
+# A word or two scores alike in several encodings. The commonest two get a head start, and a close race is refused.
 _WEIGHTS = {"cp1252": 2, "gb18030": 3}
 _CLOSE = 0.75
 _LEAST_CONFIDENCE = 0.005
+# Bytes below "0" are no part of a longer character in any of these encodings.
+_PART = re.compile(rb"(?s).{1,120}[0-\xff]*")
+_MOST_PARTS = 100
 _REMEDY = "save it as UTF-8, or pass --encoding (utf-8 if it only has some damaged bytes)"
 _ASCII_RUN = re.compile(rb"([\0-\x7f]{4})[\0-\x7f]+([\0-\x7f]{4})")
 _CUT_CHARACTER = re.compile(rb"[\xe2-\xef][\x80-\xbf](?=\r?\n)|[\xc2-\xf4][\x80-\xbf]{0,3}\Z")
@@ -50,13 +54,17 @@ def as_text(stream: IO[bytes], encoding: str) -> Iterator[TextIO]:
 
 def encoding_of(stream: IO[bytes], given: str | None) -> Encoding:
     """A byte order mark decides, then the encoding that the user gave, then the bytes."""
-    opening = chardet.detect(stream.read(4096), compat_names=False)["encoding"] or ""
+    head = stream.read(4096)
+    # chardet's models take 25 MB, which a file that opens in plain ASCII has no need of yet.
+    opening = "" if head[:2].isascii() and 0 not in head else chardet.detect(head, compat_names=False)["encoding"] or ""
     if opening in _WITH_BYTE_ORDER_MARK or (opening in _WIDE and not given):
         return Encoding(opening)
     if given or not (sample := _around_first_utf8_fault(stream)):
         return Encoding(given or "utf-8")
     if _is_damaged_utf8(sample):
         return Encoding("utf-8", "bytes that are not UTF-8 became U+FFFD; if it has another encoding, pass --encoding")
+    # chardet's table for Big5 lacks the euro sign.
+    sample = sample.replace("€".encode("cp950"), b"")
     # Long runs of keys, times and English would drown the few words that tell encodings apart.
     return _guess(_ASCII_RUN.sub(rb"\1 \2", sample))
 
@@ -81,10 +89,15 @@ def _is_damaged_utf8(sample: bytes) -> bool:
 
 
 def _guess(sample: bytes) -> Encoding:
-    found = chardet.detect_all(
-        sample, ignore_threshold=True, compat_names=False, include_encodings=_LEGACY, no_match_encoding=None
-    )
-    scores = {name: each["confidence"] * _WEIGHTS.get(name, 1) for each in found if (name := each["encoding"])}
+    # One stray byte rules the right encoding out, so a long sample is judged in parts, of which it spoils only one.
+    parts = _PART.findall(sample)[:_MOST_PARTS]
+    scores: defaultdict[str, float] = defaultdict(float)
+    for part in parts:
+        for found in chardet.detect_all(
+            part, ignore_threshold=True, compat_names=False, include_encodings=_LEGACY, no_match_encoding=None
+        ):
+            if name := found["encoding"]:
+                scores[name] += found["confidence"] * _WEIGHTS.get(name, 1) * len(part) / sum(map(len, parts))
     if max(scores.values(), default=0) < _LEAST_CONFIDENCE:
         return Encoding("cp1252", doubt=f"is not text in a known encoding; {_REMEDY}")
     best = max(scores, key=scores.__getitem__)

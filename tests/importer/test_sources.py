@@ -116,6 +116,18 @@ def test_bad_lines_fail_by_number(store):
     assert [failure.line for failure in report.failures] == [1, 4, 5, 7]
 
 
+def test_a_short_line_of_junk_is_quoted(store):
+    good = json.dumps(chat("a")[0])
+    assert "at 'junk'" in store.take(f"{good}\njunk\n{good}\n").failures[0].reason
+
+
+def test_a_deep_item_of_a_list_on_disk_costs_only_itself(store, monkeypatch):
+    monkeypatch.setattr(limits, "IN_MEMORY_CHARS", 50)
+    one, two = map(json.dumps, chat("one", "two"))
+    report = store.take(f'{{\n"messages": [{one}, {one}, {"[" * 700}{"]" * 700}, {two}]}}')
+    assert ([text for _, text in store.said], report.failed) == (["one", "one", "two"], 1)
+
+
 def test_a_line_cut_inside_a_character_costs_only_itself(store):
     line = json.dumps(chat("你好")[0], ensure_ascii=False).encode()
     assert store.take(line + b"\n" + line[:-3]).failed == 1

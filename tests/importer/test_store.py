@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from longthread.importer import session_writer
+from longthread.errors import ConflictError
+from longthread.importer import limits, session_writer
 from longthread.importer.run import import_files
 
 
@@ -73,6 +74,34 @@ def test_a_snapshot_with_a_bad_message_keeps_the_others(lt):
     snapshot["messages"][0]["role"] = "wizard"
     report = take(lt, snapshot, "copy")
     assert (report.failed, len(report.notices), texts(lt, "s", "copy")) == (1, 1, ["b"])
+
+
+def test_an_archive_that_contradicts_a_task_state_is_refused_like_a_snapshot(lt):
+    for user, goal in (("me", "ship"), ("copy", "rest")):
+        lt.state.update(user, "s", goal=goal)
+    with pytest.raises(ConflictError, match="another task state"):
+        lt.import_user("copy", lt.export_user("me"))
+    assert lt.state.get("copy", "s").goal == "rest"
+
+
+def test_an_archive_imported_again_leaves_a_resumed_and_renamed_session_alone(lt):
+    lt.add("me", "s", chat("a"), title="Old")
+    lt.sessions.close("me", "s")
+    archive = lt.export_user("me").model_dump_json()
+    take(lt, archive, "copy")
+    lt.sessions.resume("copy", "s")
+    session = lt.sessions.create("copy", "s", title="New")
+    assert take(lt, archive, "copy").duplicates == 1
+    assert lt.sessions.get("copy", "s") == session
+
+
+def test_an_archive_too_long_for_one_piece_gives_its_sessions_whole(lt, monkeypatch):
+    lt.add("me", "s", chat("a", "b"))
+    lt.state.update("me", "s", goal="ship")
+    monkeypatch.setattr(limits, "MAX_SNAPSHOT_CHARS", 100)
+    report = take(lt, lt.export_user("me").model_dump_json(), "copy")
+    assert (texts(lt, "s", "copy"), lt.state.get("copy", "s").goal) == (["a", "b"], "ship")
+    assert report.notices == ["chat.json: only the sessions of this archive are imported, not its memories or profile"]
 
 
 def test_an_agently_memo_becomes_state(lt):

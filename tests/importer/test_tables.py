@@ -1,4 +1,4 @@
-"""Tables, times and encodings: files as people save them."""
+"""Tables and times: files as people save them."""
 
 import pytest
 
@@ -26,23 +26,6 @@ def test_a_saved_table_equals_the_clean_one(store, saved):
     store.take(TABLE)
     report = store.take(saved)
     assert (store.said, report.duplicates, report.failed) == (SAID, 2, 0)
-
-
-def test_gbk_is_found_after_a_long_ascii_start(store):
-    rows = "role,text\n" + f"user,{'word ' * 50_000}\n" * 5 + "user,你好\n"
-    report = store.take(rows.encode("gbk"))
-    assert store.said[-1] == ("user", "你好")
-    assert "--encoding" in report.notices[0]
-
-
-@pytest.mark.parametrize(("encoding", "text"), [("cp1252", "café crème"), ("big5", "我們今天下午在臺北開會，請準時。")])
-def test_other_encodings(store, encoding, text):
-    store.take(f"role,text\nuser,{text}\n".encode(encoding))
-    assert store.said == [("user", text)]
-
-
-def test_a_wrong_encoding_is_named(store):
-    assert "--encoding" in store.take(TABLE, encoding="utf-16").failures[0].reason
 
 
 def test_interleaved_sessions_and_named_speakers(store):

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """A value of the file, or with `fault` the reason why the one on this line could not be parsed."""
 

@@ -45,7 +45,7 @@ from longthread.store import history, sessions, users
 from longthread.waiting import wait_until_done
 
 if TYPE_CHECKING:
-    from longthread.ingest.files.importer import Input
+    from longthread.importer.run import Input
 
 
 class Longthread:
@@ -135,7 +135,7 @@ class Longthread:
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
-        from longthread.ingest.files.importer import import_files
+        from longthread.importer.run import import_files
 
         return import_files(self, user_id, paths, **options)
 

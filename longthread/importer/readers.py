@@ -1,0 +1,150 @@
+"""The interface between the importer and the reader of one format."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.entries import TOO_DEEP, Entry, Json, id_text, object_in
+from longthread.importer.limits import MAX_LISTED, UnreadableError
+from longthread.importer.scratch import Scratch
+from longthread.importer.sources import InputFile
+from longthread.importer.tally import Tally
+from longthread.importer.target import Target
+from longthread.importer.times import TimeParser
+from longthread.records.base import storable
+from longthread.records.imports import ImportOptions
+
+Reader = Callable[[Iterator[Entry], "FileImport"], Iterator["Conversation"]]
+
+UNIQUE_ID_CHARS = 16
+"""An id this long is taken to be unique everywhere, as a UUID is and "1" or "msg_2" is not."""
+
+
+@dataclass(slots=True)
+class Draft:
+    """A message on its way to the store."""
+
+    body: Json
+    """In OpenAI's shape."""
+    line: int = 0
+    id: str | None = None
+    time: datetime | None = None
+    time_inferred: bool = False
+    machine_written: bool = False
+    verbatim: bool = False
+    """Store it without cleaning its text."""
+    position: str = ""
+    """Where it stands in its conversation. Bad records keep their positions, so that mending one moves no other."""
+    earlier_states: Callable[[], Iterator[tuple["Draft", "Draft"]]] | None = None
+    """For a message that grows with its file: each earlier state of it, paired with what has come since."""
+
+
+@dataclass
+class Conversation:
+    """What becomes one session. Its drafts are made as they are asked for, and can be gone through once."""
+
+    drafts: Iterable[Draft]
+    name: str | None = None
+    """The session id it should have, if the file gives one."""
+    unique: bool = False
+    """No other conversation anywhere has this name."""
+    label: str = "chat"
+    """Starts the session id when there is no name."""
+    title: str | None = None
+    time: datetime | None = None
+    memo: Any = None
+    """Working notes that become the session's task state."""
+
+
+@dataclass
+class FileImport:
+    """The import of one file: where it goes, with which options, and how to tell what became of its records."""
+
+    source: InputFile
+    target: Target
+    user_id: str
+    options: ImportOptions
+    times: TimeParser
+    tally: Tally
+    scratch: Scratch
+
+    @cached_property
+    def humans(self) -> frozenset[str]:
+        return frozenset(name.strip().casefold() for name in self.options.human)
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        """Count whole records that are passed over on purpose."""
+        self.tally.skipped_by_reason.add(reason, count)
+
+    def leave_out(self, reason: str, count: int = 1) -> None:
+        """Count parts of a record that are not kept."""
+        self.tally.left_out.add(reason, count)
+
+    def count_session(self, session_id: str) -> None:
+        if self.scratch.first_time("session", session_id):
+            self.tally.sessions += 1
+            if self.tally.sessions <= MAX_LISTED:
+                self.tally.session_ids.append(session_id)
+
+    def notice(self, text: str) -> None:
+        if len(self.tally.notices) < MAX_LISTED and self.scratch.first_time("notice", self.source.name, text):
+            self.tally.notices.append(storable(f"{self.source.name}: {text}"))
+
+    def fail(self, line: int | None, reason: str) -> None:
+        self.tally.fail(self.source.name, line, reason)
+
+    @contextmanager
+    def record(self, line: int | None, label: str = "") -> Iterator[None]:
+        """Read one record. If it is bad, that is reported and the file goes on."""
+        prefix = f"{label}: " if label else ""
+        try:
+            yield
+        except UnreadableError:
+            raise
+        except InvalidInputError as error:
+            self.fail(line, f"{prefix}{error}")
+        except RecursionError:
+            self.fail(line, f"{prefix}this record {TOO_DEEP}")
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            # Vendors publish no contract, so any field may turn up with any type.
+            self.fail(line, f"{prefix}a field is missing or has an unexpected type ({type(error).__name__}: {error})")
+
+
+@dataclass(frozen=True)
+class Format:
+    """One format. The first entry of a file that some format claims decides who reads the whole file."""
+
+    name: str
+    claims: Callable[[Any], bool]
+    read: Reader
+
+
+def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]) -> Reader:
+    """The reader for a format in which each entry is a conversation."""
+
+    def read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+        for entry in entries:
+            with file.record(entry.line):
+                yield from convert(object_in(entry), entry.line, file)
+
+    return read
+
+
+def with_origin(
+    drafts: list[Draft], line: int, own_id: object, time: datetime | None, position: object = ""
+) -> list[Draft]:
+    """Give the drafts made from one record its line, id, time and position. The first keeps the id as it is."""
+    for number, draft in enumerate(drafts):
+        suffix = f".{number}" if number else ""
+        draft.line, draft.time, draft.position = line, draft.time or time, f"{position}{suffix}"
+        draft.id = f"{own}{suffix}" if (own := id_text(own_id)) else None
+    return drafts
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

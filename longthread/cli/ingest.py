@@ -67,10 +67,10 @@ def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> Im
     from longthread.records.imports import ImportOptions
 
     with progress_bars() as bars:
-        task = bars.add_task("Reading", total=None)
+        task = bars.add_task("UserAccess", total=None)
 
         def show_progress(now: ImportProgress) -> None:
-            label = f"Reading ({now.messages:,} messages)"
+            label = f"UserAccess ({now.messages:,} messages)"
             bars.update(task, completed=now.done_bytes, total=now.total_bytes, description=label)
 
         options = {name: getattr(args, name) for name in ImportOptions.model_fields}

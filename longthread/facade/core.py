@@ -27,7 +27,7 @@ from longthread.models.probes import ProbeCache
 from longthread.records.base import check_id
 from longthread.records.messages import Status
 from longthread.records.summaries import Summariser, SummaryTrigger
-from longthread.retrieval.search import Reading
+from longthread.retrieval.search import UserAccess
 from longthread.settings import Settings
 from longthread.store import jobs, sessions, users
 from longthread.store.database import Database, get_meta, insert_new, is_writing
@@ -87,7 +87,7 @@ class Core:
             yield connection, self.require_session(connection, user_id, session_id)
 
     @contextmanager
-    def reading(self, user_id: str) -> Iterator[Reading]:
+    def access(self, user_id: str) -> Iterator[UserAccess]:
         """For one search or context, which sees all that the user has written before it."""
         with self.database.read() as connection:
             user_pk = self.find_user(connection, user_id)
@@ -97,10 +97,10 @@ class Core:
         with requests_first.serving_request(), self.database.read() as connection:
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
-            reading = Reading(connection, self.index, embedder, self.probes, self.llm, user_pk, notices)
-            yield reading
+            access = UserAccess(connection, self.index, embedder, self.probes, self.llm, user_pk, notices)
+            yield access
         for observe in self.stage_observers:
-            observe(reading.milliseconds)
+            observe(access.milliseconds)
 
     def status(self, user_pk: int | None = None) -> Status:
         """Of one user, or of all users of all tenants."""

@@ -204,8 +204,8 @@ class Longthread:
     ) -> SearchResults:
         """The passages of a user's history that best answer a query, best first."""
         request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
-        with self._core.reading(user_id) as reading:
-            return search(reading, request)
+        with self._core.access(user_id) as access:
+            return search(access, request)
 
     def context(
         self,
@@ -229,8 +229,8 @@ class Longthread:
         """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
         filters = filters or Filters()
         request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
-        with self._core.reading(user_id) as reading:
-            return build_context(reading, request, token_counter(request.encoding or self.settings.encoding))
+        with self._core.access(user_id) as access:
+            return build_context(access, request, token_counter(request.encoding or self.settings.encoding))
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
         with self._core.write() as connection:

@@ -64,9 +64,9 @@ class Chat:
         head = parts.system + _carried_over(parts, position, room // 4, counter)
         room += cost(parts.opening + parts.closing, counter) - cost(head[len(parts.system) :], counter)
         asked = next((text_of(body) for body in reversed(request.messages) if body["role"] == "user"), None)
-        with self._core.reading(self._user_id) as reading:
-            session = self._core.require_session(reading.connection, self._user_id, position.session_id)
-            stored = history.turns_backwards(reading.connection, session.pk, position.last_seq)
+        with self._core.access(self._user_id) as access:
+            session = self._core.require_session(access.connection, self._user_id, position.session_id)
+            stored = history.turns_backwards(access.connection, session.pk, position.last_seq)
             turn = OpenTurn(parts, stored, room, counter)
             if (room := room - cost(turn.messages, counter)) < 0:
                 raise _too_small(f"the tool calls that these results answer do not fit in {budget:,}", budget - room)
@@ -75,7 +75,7 @@ class Chat:
             allowed = max(room - counter.message(OPENER), 0) + REPLY_TOKENS + MESSAGE_TOKENS + counter.count(text)
             window = turn.window(text_of(head[0]) if parts.system else None)
             wanted = ContextRequest.model_construct(input=text, session_id=position.session_id, budget=allowed)
-            context = build_context(reading, wanted, counter, window)
+            context = build_context(access, wanted, counter, window)
         messages = alternating(head + context.messages[:-1] + turn.messages)
         notices = [notice for notice in context.notices if notice != NOTHING_RECALLED]  # as a header, it would be noise
         cut = [f"{turn.left_out} earlier messages of this tool loop did not fit."] if turn.left_out else []

@@ -13,7 +13,7 @@ from longthread.language.traits import Trait
 from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.rewrite import Cast, Query, rewrite
+from longthread.retrieval.rewrite import KnownSpeakers, Query, rewrite
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.vectors.index import Hits
 
@@ -99,7 +99,7 @@ def describe(pool: Pool, query: Query, table: Table) -> list[Feature]:
 def feature_names() -> list[str]:
     """In order. They are read off a blank candidate, so that they cannot differ from what `describe` gives."""
     blank = Chunk._make([1] * len(Chunk._fields))._replace(periods=None, role="user", machine_written=False)
-    query = rewrite("", [], Cast(), datetime.now(UTC))
+    query = rewrite("", [], KnownSpeakers(), datetime.now(UTC))
     return [name for _, name, _ in describe(Pool([blank]), query, Table([blank]))]
 
 

@@ -13,7 +13,7 @@ from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text
 from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.search import Reading
+from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
 from longthread.store import memories
 from longthread.store.memories import Stored
@@ -58,19 +58,19 @@ class Relevant:
 
 
 class MemoryReader:
-    def __init__(self, reading: Reading, request: ContextRequest, counter: TokenCounter) -> None:
-        self._reading = reading
-        self._user_pk = None if "memories" in request.without else reading.user_pk
+    def __init__(self, access: UserAccess, request: ContextRequest, counter: TokenCounter) -> None:
+        self._access = access
+        self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
         self._counter = counter
         self._own_keys: set[str] = set()
         if self._user_pk is not None and request.agent_id is not None:
-            self._own_keys = memories.private_keys(reading.connection, self._user_pk, request.agent_id)
+            self._own_keys = memories.private_keys(access.connection, self._user_pk, request.agent_id)
 
     def pinned(self, room: int) -> Section:
         if self._user_pk is None:
             return Section()
-        lines = self._lines(memories.pinned(self._reading.connection, self._user_pk, self._agent_id))
+        lines = self._lines(memories.pinned(self._access.connection, self._user_pk, self._agent_id))
         section, taken = framed("memories", lines, _show, room, self._counter)
         self._report_missing("pinned", lines, taken)
         return section
@@ -81,9 +81,9 @@ class MemoryReader:
         """`share` is for the profile and the distilled facts. Those facts come only if history bears on the input."""
         if self._user_pk is None:
             return Relevant(Section(), [], self._counter)
-        connection = self._reading.connection
+        connection = self._access.connection
         scores: dict[int, float] = {}
-        with self._reading.optional("Memories were not searched."):
+        with self._access.optional("Memories were not searched."):
             scores = {} if query.idle else self._scores(self._user_pk, query, vectors)
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
@@ -112,10 +112,10 @@ class MemoryReader:
         left_out = [line.stored.memory for line in wanted if line.stored and line.stored.pk not in shown]
         if keys := [memory.key for memory in left_out if memory.origin == "written"]:
             named = ", ".join(keys[:10]) + (", ..." if len(keys) > 10 else "")
-            self._reading.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
+            self._access.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
 
     def _search(self, user_pk: int, vector: dict[int, float] | Vectors) -> dict[int, float]:
-        connection, index = self._reading.connection, self._reading.index
+        connection, index = self._access.connection, self._access.index
         scopes = [Scope(user_pk, role=shelf, author="memory") for shelf in _SHELVES]
         hits = index.search([Search(vector, scope, _HITS) for scope in scopes])
         for scope, found in zip(scopes, hits, strict=True):
@@ -146,7 +146,7 @@ class MemoryReader:
         return scores
 
     def _profile(self, user_pk: int) -> list[_Line]:
-        row = memories.get_profile(self._reading.connection, user_pk)
+        row = memories.get_profile(self._access.connection, user_pk)
         known = {name: value for name, value in json.loads(row.value or "{}").items() if value} if row else {}
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}

@@ -16,7 +16,7 @@ from longthread.retrieval.memories import MemoryReader
 from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
-from longthread.retrieval.search import Reading, Wanted, understand
+from longthread.retrieval.search import UserAccess, Wanted, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
@@ -32,51 +32,51 @@ _NO_WINDOW = 2**31 - 1
 
 
 def build_context(
-    reading: Reading, request: ContextRequest, counter: TokenCounter, window: Window | None = None
+    access: UserAccess, request: ContextRequest, counter: TokenCounter, window: Window | None = None
 ) -> Context:
     """`window` replaces the session's latest turns, for a caller that appends a turn in progress itself."""
-    session = _session(reading, request.session_id)
-    turns = history.turns_backwards(reading.connection, session.pk, session.last_seq) if session else iter(())
+    session = _session(access, request.session_id)
+    turns = history.turns_backwards(access.connection, session.pk, session.last_seq) if session else iter(())
     window = window or Window(turns, request.input, request.system, counter)
-    builder = _Builder(reading, request, counter, session, window)
+    builder = _Builder(access, request, counter, session, window)
     if request.format == "default":
         return builder.build(0)
-    held_back, notices = counter.message(OPENER) if session else 0, list(reading.notices)
+    held_back, notices = counter.message(OPENER) if session else 0, list(access.notices)
     while (context := _in_turns(builder.build(held_back), counter)).tokens > request.budget:
         held_back += max(context.tokens - request.budget, held_back)  # rare: joined texts cost more than their parts
-        reading.notices[:] = notices
+        access.notices[:] = notices
     return context
 
 
 @dataclass(frozen=True)
 class _Builder:
-    reading: Reading
+    access: UserAccess
     request: ContextRequest
     counter: TokenCounter
     session: Row[Any] | None
     window: Window
 
     def build(self, held_back: int) -> Context:
-        reading, request, counter, window = self.reading, self.request, self.counter, self.window
+        access, request, counter, window = self.access, self.request, self.counter, self.window
         system, asked = _callers_text(request, counter)
         room = max(request.budget - system.tokens - asked.tokens - held_back, 0)
         followed = [] if "follow_up" in request.without else window.recent
-        query, vectors = understand(reading, request.input, followed, request.now)
+        query, vectors = understand(access, request.input, followed, request.now)
 
-        memories = MemoryReader(reading, request, counter)
+        memories = MemoryReader(access, request, counter)
         room -= (pinned := memories.pinned(room)).tokens
-        room -= (state := state_section(reading, self.session, request.agent_id, room * 2 // 3, counter)).tokens
+        room -= (state := state_section(access, self.session, request.agent_id, room * 2 // 3, counter)).tokens
         plan = route(query, window.recent, room)
         room -= tokens_of(assured := self._assured_window(plan, room))
 
         last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
         wanted = Wanted(request.filters, room, request.effort, request.without, last_exchange, window.shown(assured))
-        found = recall(reading, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
+        found = recall(access, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
         if found.ending and not state.tokens:
-            state = state_section(reading, found.ending.session, request.agent_id, room // 2, counter, earlier=True)
+            state = state_section(access, found.ending.session, request.agent_id, room // 2, counter, earlier=True)
             room -= state.tokens
 
-        with reading.stage("allocate"):
+        with access.stage("allocate"):
             relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
             room += tokens_of(assured) - relevant.section.tokens
             layout = lay_out(self._material(plan, assured, found, room), room, counter)
@@ -101,7 +101,7 @@ class _Builder:
         offered, whole = self._fit(min(plan.shares["window"], share))
         if self.session and not whole and len(offered) > len(last):
             # A window that starts where a summarised stretch does changes in steps, so prompt caches keep hitting.
-            step = summaries.next_stretch_start(self.reading.connection, self.session.pk, offered[0].seq)
+            step = summaries.next_stretch_start(self.access.connection, self.session.pk, offered[0].seq)
             stepped = [block for block in offered if step is not None and block.seq >= step]
             offered = stepped if tokens_of(stepped) > _LEAST_AFTER_STEP * tokens_of(offered) else offered
         return offered if len(offered) > len(last) else last
@@ -112,7 +112,7 @@ class _Builder:
 
     def _material(self, plan: Route, assured: list[Block], found: Recall, room: int) -> Material:
         """Reads the rest of what the layout may draw on."""
-        connection, session = self.reading.connection, self.session
+        connection, session = self.access.connection, self.session
         thorough = self.request.effort == "thorough"
         widest, whole = self._fit(room if thorough else min(plan.shares["window"], room))
         if not (whole or thorough) or len(widest) <= len(assured):
@@ -121,7 +121,7 @@ class _Builder:
         if found.ending:
             session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
         share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
-        reader = SummaryReader(connection, self.reading.user_pk, session, self.counter)
+        reader = SummaryReader(connection, self.access.user_pk, session, self.counter)
         entries = reader.entries(plan.plan, start, share, found.ranking)
         return Material(assured, widest, self.window.shown([]), entries, share, found.offer)
 
@@ -131,7 +131,7 @@ class _Builder:
         scores, trace = found.scores(), None
         if self.request.trace:
             candidates = explain(found, scores, layout.recall.outcomes, self.window.shown(layout.blocks))
-            milliseconds = self.reading.milliseconds
+            milliseconds = self.access.milliseconds
             trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=milliseconds)
         return Context(
             messages=[message for section in sections.values() for message in section.messages],
@@ -139,7 +139,7 @@ class _Builder:
             budget=self.request.budget,
             sections={name: section.tokens for name, section in sections.items()},
             passages=[quoting.passage(run, scores) for run in quoting.merged(layout.recall.chunks)],
-            notices=[*self.reading.notices, *([NOTHING_RECALLED] if found.in_vain else [])],
+            notices=[*self.access.notices, *([NOTHING_RECALLED] if found.in_vain else [])],
             trace=trace,
         )
 
@@ -167,7 +167,7 @@ def _callers_text(request: ContextRequest, counter: TokenCounter) -> tuple[Secti
     return system, asked
 
 
-def _session(reading: Reading, session_id: str | None) -> Row[Any] | None:
-    if reading.user_pk is None or session_id is None:
+def _session(access: UserAccess, session_id: str | None) -> Row[Any] | None:
+    if access.user_pk is None or session_id is None:
         return None
-    return sessions.find_session(reading.connection, reading.user_pk, session_id)
+    return sessions.find_session(access.connection, access.user_pk, session_id)

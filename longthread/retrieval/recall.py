@@ -10,7 +10,7 @@ from longthread.retrieval.candidates import Pool, QueryVectors
 from longthread.retrieval.last_session import Ending, last_ending
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.search import Reading, Wanted, find, scope_of
+from longthread.retrieval.search import UserAccess, Wanted, find, scope_of
 from longthread.retrieval.updates import with_updates
 from longthread.store import history
 from longthread.store.chunks import Chunk
@@ -36,7 +36,7 @@ class Recall:
 
 
 def recall(
-    reading: Reading,
+    access: UserAccess,
     query: Query,
     vectors: QueryVectors | None,
     wanted: Wanted,
@@ -48,23 +48,23 @@ def recall(
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
     has_subject = query.chance_of("resume_subject") > query.chance_of("resume")
     if not pick_up or has_subject or wanted.effort == "thorough":
-        pool, ranking = find(reading, query, vectors, wanted)
+        pool, ranking = find(access, query, vectors, wanted)
     if "updates" not in wanted.without and (ranking.needed or wanted.effort == "thorough"):
-        pool, ranking = with_updates(reading, wanted.filters, pool, ranking)
+        pool, ranking = with_updates(access, wanted.filters, pool, ranking)
     offer = appraise(ranking, wanted.tokens, wanted.effort)
-    if pick_up and (scope := scope_of(reading, wanted.filters)) is not None:
+    if pick_up and (scope := scope_of(access, wanted.filters)) is not None:
         subject = ranking if has_subject else Ranking()
-        ending = last_ending(reading.connection, scope, session and session.pk, subject, wanted.tokens * 2 // 3)
+        ending = last_ending(access.connection, scope, session and session.pk, subject, wanted.tokens * 2 // 3)
     if ending:
         last = {chunk.pk for chunk in ending.chunks}
         offer = Offer([*ending.chunks, *(chunk for chunk in offer.wanted if chunk.pk not in last)], offer.rest)
     in_vain = not offer.wanted and pool.searched and bool(ranking.chunks or not pool.chunks)
     return Recall(
-        pool, ranking, replace(offer, wanted=_with_calls(reading, offer.wanted, wanted.tokens)), ending, in_vain
+        pool, ranking, replace(offer, wanted=_with_calls(access, offer.wanted, wanted.tokens)), ending, in_vain
     )
 
 
-def _with_calls(reading: Reading, chunks: list[Chunk], room: int) -> list[Chunk]:
+def _with_calls(access: UserAccess, chunks: list[Chunk], room: int) -> list[Chunk]:
     """A tool's result says little without the call that made it. Calls are read for as many as could fit."""
     calls: dict[int, str | None] = {}
     labelled = []
@@ -73,7 +73,7 @@ def _with_calls(reading: Reading, chunks: list[Chunk], room: int) -> list[Chunk]
             if chunk.message_pk not in calls:
                 if room < 0:
                     continue
-                calls[chunk.message_pk] = history.call_before(reading.connection, chunk.session_pk, chunk.seq)
+                calls[chunk.message_pk] = history.call_before(access.connection, chunk.session_pk, chunk.seq)
                 room -= chunk.tokens
             call = " ".join((calls[chunk.message_pk] or "")[: 2 * _CALL_CHARS].split())
             chunk = chunk._replace(call=call if len(call) <= _CALL_CHARS else f"{call[:_CALL_CHARS]}…)")

@@ -34,7 +34,7 @@ _LLM_INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
-class Cast:
+class KnownSpeakers:
     """Who speaks in a user's history."""
 
     speakers: Collection[str] = ()
@@ -79,14 +79,14 @@ class Query:
         )
 
 
-def rewrite(text: str, recent: Sequence[Turn], cast: Cast, now: datetime) -> Query:
+def rewrite(text: str, recent: Sequence[Turn], known: KnownSpeakers, now: datetime) -> Query:
     """`recent` is the last few turns, newest first."""
     text = storable(text).strip()
     gist = _gist(text)
     subject = _subject(recent) if _follows_up(gist) else None
     main = f"{subject} {gist}" if subject else gist
     mentioned = entities(main)[: 2 * _MOST_ENTITIES]
-    spelt = _speakers(gist, mentioned, cast) or _speakers(subject or "", mentioned, cast)
+    spelt = _speakers(gist, mentioned, known) or _speakers(subject or "", mentioned, known)
     named = tuple(dict.fromkeys(spelt.values()))
     # A speaker's name mostly occurs in what others say to them, so it is a weak keyword and no entity.
     labels = set(terms(" ".join([*spelt, *named])))
@@ -196,17 +196,17 @@ def _subject(recent: Sequence[Turn]) -> str | None:
     return " ".join([*said, *names]).strip() or None
 
 
-def _speakers(text: str, mentioned: Collection[str], cast: Cast) -> dict[str, str]:
+def _speakers(text: str, mentioned: Collection[str], known: KnownSpeakers) -> dict[str, str]:
     """The speakers whom a text names (in full, in part, or by a nickname), by the word that it uses for each."""
     # In a text that uses capitals, "will" and "mark" are not Will and Mark.
-    words = {w.casefold() for w in _NAME_PART.findall(text) if text.islower() or not w.islower() or w in cast.speakers}
+    words = {w.casefold() for w in _NAME_PART.findall(text) if text.islower() or not w.islower() or w in known.speakers}
     found = {}
-    for name in cast.speakers:
+    for name in known.speakers:
         parts = [part for part in _NAME_PART.findall(name.casefold()) if part in words and terms(part)]
         whole = [part for part in (name, name[1:]) if not name.isascii() and len(part) > 1 and part in text]
         found.update(dict.fromkeys([*parts, *whole][:1], name))
     unknown = [name for name in mentioned if name not in found and name in text.casefold()]
-    return {**found, **cast.called(unknown)} if unknown else found
+    return {**found, **known.called(unknown)} if unknown else found
 
 
 def _relabelled(text: str, spelt: Mapping[str, str]) -> str:

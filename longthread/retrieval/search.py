@@ -19,7 +19,7 @@ from longthread.records.messages import Turn
 from longthread.retrieval import quoting
 from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
-from longthread.retrieval.rewrite import Cast, Query, expand, rewrite, stands_alone
+from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
 from longthread.store import graph, history, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
@@ -52,7 +52,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Reading:
+class UserAccess:
     """One request's access to one user's data, and what it has to report."""
 
     connection: Connection
@@ -81,31 +81,31 @@ class Reading:
 
 
 def understand(
-    reading: Reading, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
+    access: UserAccess, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
 ) -> tuple[Query, QueryVectors | None]:
     """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
 
     With `literal`, even "thanks" is something to search for.
     """
-    with reading.stage("rewrite"):
+    with access.stage("rewrite"):
         rewritten = partial(
-            rewrite, text, cast=_cast(reading.connection, reading.user_pk), now=now or datetime.now(UTC)
+            rewrite, text, known=_known_speakers(access.connection, access.user_pk), now=now or datetime.now(UTC)
         )
         query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
-        if reading.user_pk is None or query.idle:
+        if access.user_pk is None or query.idle:
             return query, None
-        if reading.llm is not None and "rewrite" in reading.llm.tasks:
-            if (expanded := expand(query, recent, reading.llm)) is None:
-                reading.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
+        if access.llm is not None and "rewrite" in access.llm.tasks:
+            if (expanded := expand(query, recent, access.llm)) is None:
+                access.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
             query = expanded or query
-    with reading.stage("embed"), reading.optional("Only keywords were searched."):
-        rows = _embedded(reading.embedder, [query.gist] if query.subject else [*query.texts, query.topic], {})
-        probes = reading.probes.get(len(own := next(iter(rows.values()))))
+    with access.stage("embed"), access.optional("Only keywords were searched."):
+        rows = _embedded(access.embedder, [query.gist] if query.subject else [*query.texts, query.topic], {})
+        probes = access.probes.get(len(own := next(iter(rows.values()))))
         query = replace(query, kinds=probes.kinds_of(own))
         if query.subject and stands_alone(query):
             query = replace(rewritten([]), kinds=query.kinds)
-        rows = _embedded(reading.embedder, [*query.texts, query.topic], rows)
+        rows = _embedded(access.embedder, [*query.texts, query.topic], rows)
         return query, QueryVectors(np.stack([rows[text] for text in query.texts]), rows[query.topic], probes)
     return query, None
 
@@ -115,48 +115,50 @@ def _embedded(embedder: Embedder, texts: Sequence[str], known: dict[str, Vectors
     return known | dict(zip(new, embedder.embed(new, query=True), strict=True)) if new else known
 
 
-def find(reading: Reading, query: Query, vectors: QueryVectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
     """What the context holds already is found but not ranked, or it would make all else look poor beside it."""
     pool = Pool()
-    with reading.stage("search"), reading.optional("History was not searched."):
-        if (scope := scope_of(reading, wanted.filters)) is not None and not query.idle:
-            finder = Finder(reading.connection, reading.index, scope, wanted.without)
+    with access.stage("search"), access.optional("History was not searched."):
+        if (scope := scope_of(access, wanted.filters)) is not None and not query.idle:
+            finder = Finder(access.connection, access.index, scope, wanted.without)
             pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
-    with reading.stage("rank"):
+    with access.stage("rank"):
         new = [chunk for chunk in pool.chunks if wanted.shown.get(chunk.message_pk, 0) < chunk.end]
         return pool, rank(replace(pool, chunks=new), query, wanted.without)
 
 
-def search(reading: Reading, request: SearchRequest) -> SearchResults:
+def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
-    query, vectors = understand(reading, request.query, [], request.now, literal=True)
+    query, vectors = understand(access, request.query, [], request.now, literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
     tokens = request.limit * _TOKENS_PER_HIT
     wanted = Wanted(
         request, tokens, "thorough" if tokens > _MOST_WHEN_FAST else request.effort, frozenset({"neighbours"})
     )
-    _, ranking = find(reading, query, vectors, wanted)
+    _, ranking = find(access, query, vectors, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
     scores = ranking.scores()
     results = [quoting.passage([chunk], scores) for chunk in list(best.values())[: request.limit]]
-    return SearchResults(results=results, notices=reading.notices)
+    return SearchResults(results=results, notices=access.notices)
 
 
-def _cast(connection: Connection, user_pk: int | None) -> Cast:
+def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:
     if user_pk is None:
-        return Cast()
-    return Cast(history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk))
+        return KnownSpeakers()
+    return KnownSpeakers(
+        history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk)
+    )
 
 
-def scope_of(reading: Reading, filters: Filters) -> Scope | None:
+def scope_of(access: UserAccess, filters: Filters) -> Scope | None:
     """None if nothing can match."""
-    if reading.user_pk is None:
+    if access.user_pk is None:
         return None
-    session = filters.session_id and sessions.find_session(reading.connection, reading.user_pk, filters.session_id)
+    session = filters.session_id and sessions.find_session(access.connection, access.user_pk, filters.session_id)
     if filters.session_id and not session:
         return None
     since, until = (moment.timestamp() if moment else None for moment in (filters.since, filters.until))
-    return Scope(reading.user_pk, session.pk if session else None, filters.role, since=since, until=until)
+    return Scope(access.user_pk, session.pk if session else None, filters.role, since=since, until=until)

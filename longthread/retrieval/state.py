@@ -11,7 +11,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
 from longthread.records.state import Item, StateVersion
 from longthread.retrieval.quoting import conversation_name
-from longthread.retrieval.search import Reading
+from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
 from longthread.store import history, states
 
@@ -34,7 +34,7 @@ _Line = tuple[str, str]
 
 
 def state_section(
-    reading: Reading,
+    access: UserAccess,
     session: Row[Any] | None,
     agent_id: str | None,
     room: int,
@@ -46,15 +46,15 @@ def state_section(
     if session is None:
         return Section()
     owners = [None] if agent_id is None else [None, agent_id]
-    versions = [states.latest(reading.connection, session.pk, owner) for owner in owners]
+    versions = [states.latest(access.connection, session.pk, owner) for owner in owners]
     lines = [line for name in _FIELDS for state in versions for line in _lines(state, name)]
-    for call in history.pending_calls(reading.connection, session):
+    for call in history.pending_calls(access.connection, session):
         lines.append(("tool calls awaiting results", to_json(f"{call.name}({call.arguments[:_ARGUMENT_CHARS]})")))
     if lines and earlier:
         lines.insert(0, ("as it was left in the conversation", conversation_name(session.title, session.id)))
     section, taken = framed("task_state", lines, _show, room, counter)
     if len(taken) < len(lines):
-        reading.notices.append(f"{len(lines) - len(taken)} of {len(lines)} task state items did not fit in the budget.")
+        access.notices.append(f"{len(lines) - len(taken)} of {len(lines)} task state items did not fit in the budget.")
     return section
 
 

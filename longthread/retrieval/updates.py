@@ -11,7 +11,7 @@ from longthread.language.terms import query_vector, terms
 from longthread.records.context import Filters
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rank import Ranking
-from longthread.retrieval.search import Reading, scope_of
+from longthread.retrieval.search import UserAccess, scope_of
 from longthread.store import chunks
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, Search
@@ -23,13 +23,13 @@ _MOST_SHARE, _LIKENESS_WEIGHT = 0.3, 2.0
 _ENOUGH = 0.2
 
 
-def with_updates(reading: Reading, filters: Filters, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
+def with_updates(access: UserAccess, filters: Filters, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
     """The updates join the candidates, if they are not among them, and are assured of a place."""
     updates: list[Chunk] = []
-    with reading.stage("updates"), reading.optional("Later statements were not looked for."):
-        if ranking.chunks and (scope := scope_of(reading, filters)) is not None:
+    with access.stage("updates"), access.optional("Later statements were not looked for."):
+        if ranking.chunks and (scope := scope_of(access, filters)) is not None:
             sources = (ranking.chunks[at] for at in np.argsort(-ranking.relevance, kind="stable")[:_SOURCES])
-            updates = [update for source in sources if (update := _update_of(source, reading, scope))]
+            updates = [update for source in sources if (update := _update_of(source, access, scope))]
     if not updates:
         return pool, ranking
     ranking = ranking.assuring(updates)
@@ -40,19 +40,19 @@ def with_updates(reading: Reading, filters: Filters, pool: Pool, ranking: Rankin
     ), ranking
 
 
-def _update_of(source: Chunk, reading: Reading, scope: Scope) -> Chunk | None:
+def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> Chunk | None:
     if not (keywords := query_vector(terms(source.text)[:_MOST_TERMS])):
         return None
     scope = replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
-    (hits,) = reading.index.search([Search(keywords, scope, _HITS)])
+    (hits,) = access.index.search([Search(keywords, scope, _HITS)])
     later = [
         chunk
-        for chunk in chunks.load(reading.connection, scope.user_pk, hits.keys())
+        for chunk in chunks.load(access.connection, scope.user_pk, hits.keys())
         if chunk.speaker == source.speaker and (chunk.said, chunk.message_pk) > (source.said, source.message_pk)
     ]
     if not later:
         return None
-    vectors = reading.index.get_dense([source.pk, *(chunk.pk for chunk in later)])
+    vectors = access.index.get_dense([source.pk, *(chunk.pk for chunk in later)])
     likeness = {pk: float(vectors[pk] @ vectors[source.pk]) for pk in vectors if source.pk in vectors.keys() - {pk}}
     usual, whole = float(np.median([*likeness.values()] or [0])), max(hits.values())
 

@@ -5,7 +5,7 @@ import pytest
 
 from longthread.language.terms import term_id
 from longthread.records.messages import Turn
-from longthread.retrieval.rewrite import Cast, rewrite, stands_alone
+from longthread.retrieval.rewrite import KnownSpeakers, rewrite, stands_alone
 from longthread.retrieval.route import route
 
 NOW = datetime(2025, 6, 13, 12, tzinfo=UTC)
@@ -19,8 +19,8 @@ def turns_of(said):
     return [Turn(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)][::-1]
 
 
-def query(text, said=(), cast=None):
-    return rewrite(text, turns_of(said), cast or Cast(), NOW)
+def query(text, said=(), known=None):
+    return rewrite(text, turns_of(said), known or KnownSpeakers(), NOW)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_dates_are_read_against_now(text, day):
     [("What does Ana's dog eat?", ("Ana Silva",)), ("晓雨住在哪里？", ("林晓雨",)), ("Who will win the banana?", ())],
 )
 def test_speakers_are_recognised(text, named):
-    assert query(text, cast=Cast(["Ana Silva", "林晓雨", "Will"])).speakers == named
+    assert query(text, known=KnownSpeakers(["Ana Silva", "林晓雨", "Will"])).speakers == named
 
 
 @pytest.mark.parametrize("question", ["Which timeout did we choose for uploads?", "我们之前把上传超时设成了多少？"])

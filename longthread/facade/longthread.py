@@ -18,6 +18,7 @@ from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import erasing, writing
+from longthread.ingest.batches import Batch
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -119,18 +120,20 @@ class Longthread:
         """
         if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
             raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
-        drafts = history.draft([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)])
-        if dry_run or not drafts:
+        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)])
+        if dry_run or not batch.ids:
             with self._core.database.read() as connection:
                 found = self._core.find_session(connection, user_id, session_id)
-                added = len(history.unseen(connection, found.pk if found else None, drafts))
+                fresh = batch.unseen(connection, found.pk if found else None)
         else:
             with self._core.write() as connection:
                 session = self._core.ensure_session(connection, user_id, session_id)
-                added = writing.append(connection, session, drafts, background=background)
+                fresh = batch.unseen(connection, session.pk)
+                writing.append_unseen(connection, session, fresh, background=background)
                 if title and title != session.title:
                     sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
-        return Added(added=added, duplicates=len(drafts) - added, ids=[each.id for each in drafts])
+        added = batch.count(fresh)
+        return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids)
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""

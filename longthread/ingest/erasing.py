@@ -44,7 +44,9 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
         found = [session, *proxied.abandoned_branches(connection, user_pk, session_id)]
         return [note for each in found if each for note in _erase_session(connection, user_pk, each.pk)]
     turn = history.find_turn(connection, session.pk, message_id) if session else None
-    return remove_messages(connection, user_pk, turn.session_pk, [turn.seq]) if turn else []
+    return (
+        remove_messages(connection, user_pk, turn.session_pk, history.seqs_of_whole(connection, turn)) if turn else []
+    )
 
 
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:

@@ -18,7 +18,10 @@ def require_open(session: Row[Any]) -> None:
 
 def append(connection: Connection, session: Row[Any], drafts: Sequence[Draft], *, background: bool) -> int:
     """Store the messages that a locked session does not have yet, and return their number."""
-    fresh = history.unseen(connection, session.pk, drafts)
+    return append_unseen(connection, session, history.unseen(connection, session.pk, drafts), background=background)
+
+
+def append_unseen(connection: Connection, session: Row[Any], fresh: Sequence[Draft], *, background: bool) -> int:
     if not fresh:
         return 0
     require_open(session)

@@ -13,9 +13,9 @@ from typing import Any
 import tiktoken
 
 from longthread.errors import ConfigurationError
-from longthread.records.base import to_json
 from longthread.records.context import Encoding
 from longthread.records.messages import call_arguments
+from longthread.records.native import prose
 
 MESSAGE_TOKENS = 4
 """The markers around a message, and its role."""
@@ -25,6 +25,7 @@ CALL_TOKENS = 8
 IMAGE_TOKENS = {"low": 85, "high": 1445}
 """What OpenAI bills for a low-detail image, and the most for any other: eight tiles of 170, plus 85."""
 
+_COUNTED = ("role", "content", "name", "tool_calls", "tool_call_id")
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -88,6 +89,8 @@ class TokenCounter:
         for call in message.get("tool_calls") or ():
             target = call.get("function") or call["custom"]
             total += CALL_TOKENS + sum(map(self.count, (call["id"], target["name"], call_arguments(target))))
+        if others := {key: value for key, value in message.items() if value and key not in _COUNTED}:
+            total += self._prose(others)
         return total
 
     def messages(self, messages: Iterable[Mapping[str, Any]]) -> int:
@@ -99,7 +102,11 @@ class TokenCounter:
         if part["type"] == "image_url":
             image = part.get("image_url")
             return IMAGE_TOKENS["low" if isinstance(image, dict) and image.get("detail") == "low" else "high"]
-        return self.count(to_json(part))
+        return self._prose(part)
+
+    def _prose(self, value: object) -> int:
+        """Reasoning, documents and unknown fields. A file or a sound counts as an image does, not as its base64."""
+        return sum(IMAGE_TOKENS["high"] if text is None else self.count(text) + 1 for text in prose(value))
 
 
 _loaded = functools.cache(TokenCounter)

@@ -5,30 +5,19 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from longthread.language.tokens import IMAGE_TOKENS, TokenCounter
-from longthread.records.base import to_json
+from longthread.language.tokens import TokenCounter
 from longthread.records.messages import Turn
 from longthread.retrieval.window import Block, Window
 
 Body = dict[str, Any]
 PROMPT_ROLES = ("system", "developer")
 
-_COUNTED = ("role", "content", "name", "tool_calls", "tool_call_id")
 _LONGEST_TURN = 2000
 _STEP = 8  # exchanges leave a long turn this many at a time, so that the prompt's beginning holds still in between
 
 
 def cost(messages: Iterable[Mapping[str, Any]], counter: TokenCounter) -> int:
-    """The tokens of messages as a client sent them. Audio and files count as an image does, not as their base64."""
-    total = 0
-    for message in messages:
-        if isinstance(parts := message.get("content"), list):
-            plain = [part for part in parts if part["type"] in ("text", "image_url")]
-            total += IMAGE_TOKENS["high"] * (len(parts) - len(plain))
-            message = {**message, "content": plain}
-        others = [value for key, value in message.items() if value and key not in _COUNTED]
-        total += counter.message(message) + (counter.count(to_json(others)) if others else 0)
-    return total
+    return sum(map(counter.message, messages))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, field_validator, model_serializer, model_validator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
+from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, layout_of, native_of, prose
 
 MAX_BATCH_MESSAGES = 10_000
 MAX_MESSAGE_CHARS = 32_000_000
@@ -99,7 +100,7 @@ def text_of(body: Mapping[str, Any]) -> str:
     if isinstance(body.get("function_call"), dict):
         targets.append(body["function_call"])
     lines += [f"{target.get('name')}({call_arguments(target)})" for target in targets]
-    text = storable("\n".join(line for line in lines if line))
+    text = storable("\n".join(line for line in lines if line) or _unspoken(body))
     return _INLINE_MEDIA.sub(r"[\1]", text) if ";base64," in text else text
 
 
@@ -114,6 +115,13 @@ def call_arguments(target: Mapping[str, Any]) -> str:
     return arguments if isinstance(arguments, str) else to_json(arguments)
 
 
+def _unspoken(body: Mapping[str, Any]) -> str:
+    """Stands for an answer that has neither words nor calls, such as a generated image."""
+    layout = layout_of(body, ANTHROPIC) or layout_of(body, RESPONSES) or ()
+    kinds = [str(block["type"]) for block in layout if "type" in block and "call_id" not in block]
+    return " ".join(f"[{kind}]" for kind in kinds if kind not in (*REASONING, "text", "message", "tool_use"))
+
+
 def _part_text(part: Any) -> str:
     if not isinstance(part, dict):
         return str(part)
@@ -121,6 +129,10 @@ def _part_text(part: Any) -> str:
     if isinstance(text, str):
         return text
     kind = str(part.get("type"))
+    if kind != "image_url" and (native := native_of(part)):  # a document or a search result may hold text
+        if said := "\n".join(filter(None, prose(native))):
+            return said
+        kind = str(native.get("type", kind))
     return f"[{next((media for media in ('image', 'audio') if media in kind), kind)}]"
 
 

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Row, Select, bindparam, select
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Message, Turn, call_arguments, digest_of, speaker_of, text_of
+from longthread.records.native import PART_OF
 from longthread.records.state import PendingCall
 from longthread.store.database import in_batches, insert_new
 from longthread.store.paging import page
@@ -119,6 +120,17 @@ def find_turn(connection: Connection, session_pk: int, message_id: str) -> Turn 
     query = select(messages).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
     row = connection.execute(query).first()
     return None if row is None else _turn(row)
+
+
+def seqs_of_whole(connection: Connection, turn: Turn) -> list[int]:
+    """Of a turn and the pieces that were cut from it. Those directly follow it."""
+    seqs = [turn.seq]
+    later = select(messages).where(messages.c.session_pk == turn.session_pk).order_by(messages.c.seq).limit(1)
+    while (row := connection.execute(later.where(messages.c.seq > seqs[-1])).first()) is not None:
+        if _turn(row).body.get(PART_OF) != turn.id:
+            break
+        seqs.append(row.seq)
+    return seqs
 
 
 def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:

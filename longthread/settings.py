@@ -42,6 +42,10 @@ class Settings(BaseSettings):
 
     upstream_url: str | None = None
     upstream_api_key: SecretStr | None = None
+    upstream_messages_url: str | None = None
+    upstream_messages_api_key: SecretStr | None = None
+    upstream_responses_url: str | None = None
+    upstream_responses_api_key: SecretStr | None = None
     proxy_budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
 
     embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
@@ -66,7 +70,14 @@ class Settings(BaseSettings):
     def _comma_separated(cls, tasks: object) -> object:
         return set(tasks.replace(",", " ").split()) - {"none"} if isinstance(tasks, str) else tasks
 
-    @field_validator("qdrant_url", "llm_base_url", "upstream_url", "embedding_base_url")
+    @field_validator(
+        "qdrant_url",
+        "llm_base_url",
+        "upstream_url",
+        "upstream_messages_url",
+        "upstream_responses_url",
+        "embedding_base_url",
+    )
     @classmethod
     def _http(cls, url: str | None) -> str | None:
         if url is not None and not url.startswith(("http://", "https://")):
@@ -100,6 +111,12 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().absolute()
+
+
+def below(base_url: str, path: str) -> str:
+    """A route of an endpoint whose URL may end in a query, as Azure's does."""
+    address, mark, query = base_url.partition("?")
+    return f"{address.rstrip('/')}/{path}{mark}{query}"
 
 
 def load_settings(**overrides: Any) -> Settings:

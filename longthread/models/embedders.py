@@ -12,7 +12,7 @@ from longthread.errors import UnavailableError
 from longthread.models.embedding import Embedder, Vectors, unit
 from longthread.models.int8_embedder import Int8Embedder, int8_copy
 from longthread.models.torch_models import TorchEmbedder
-from longthread.settings import Settings
+from longthread.settings import Settings, below
 
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 120
 
@@ -25,7 +25,7 @@ class RemoteEmbedder:
     def __init__(self, settings: Settings) -> None:
         key = settings.embedding_api_key
         self.name = settings.embedding_model
-        self._url = f"{(settings.embedding_base_url or '').rstrip('/')}/embeddings"
+        self._url = below(settings.embedding_base_url or "", "embeddings")
         self._http = httpx.Client(headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {})
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:

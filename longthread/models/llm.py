@@ -10,7 +10,7 @@ import httpx
 
 from longthread.errors import UnavailableError
 from longthread.records.base import require_json, storable, to_json
-from longthread.settings import LlmTask, Settings
+from longthread.settings import LlmTask, Settings, below
 
 _ATTEMPTS = 3
 _REST_SECONDS = 30
@@ -32,7 +32,7 @@ class Llm:
         self.tasks = settings.llm_tasks
         self._model = settings.llm_model
         self._timeout = settings.llm_timeout_seconds
-        self._url = f"{(settings.llm_base_url or '').rstrip('/')}/chat/completions"
+        self._url = below(settings.llm_base_url or "", "chat/completions")
         self._http = httpx.Client(headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {})
         self._limit_field = "max_tokens"
         self._resting = {False: (0.0, ""), True: (0.0, "")}  # by `hurry`: until when, and why

@@ -3,22 +3,26 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 from sqlalchemy import Connection, Row
 
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
-from longthread.proxy.resent import Alignment, MessageMark, align, fingerprint
-from longthread.records.base import MAX_ID_CHARS
+from longthread.proxy.decorated import undecorated
+from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
+from longthread.records.base import MAX_ID_CHARS, check_id
 from longthread.records.messages import Message, text_of
+from longthread.records.native import RESPONSES, kept
 from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage
 from longthread.store import erasure, history, proxied, sessions, users
 from longthread.store.database import in_batches
+from longthread.store.history import Draft
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
 _CANDIDATES, _PROBES = 16, 8
@@ -41,6 +45,8 @@ class _Match:
     session: Row[Any]
     stored: list[Row[Any]]
     at: Alignment
+    plain: dict[int, str]
+    """By message key, the fingerprints of turns that were sent decorated and have now come back without that."""
 
     @property
     def left(self) -> list[Row[Any]]:
@@ -57,7 +63,7 @@ class _Match:
 def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Message]) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
     bodies = [message.body() for message in sent]
-    marks = [MessageMark(fingerprint(body), body["role"], len(text_of(body).encode())) for body in bodies]
+    marks = [_mark(body) for body in bodies]
     # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
     for alone in (False, True):
         with core.write() as connection:
@@ -69,6 +75,8 @@ def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Mess
             writing.require_open(session)
             match = _match(connection, session, marks)
             new = match.at.new if match else 0
+            for message_pk, plain in match.plain.items() if match else ():
+                proxied.set_facts(connection, message_pk, fingerprint=plain)
             if match and match.left:
                 if not alone:
                     continue
@@ -90,6 +98,25 @@ def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Messag
             _append(connection, session, [reply], "reply")
 
 
+def add_silence(core: Core, user_id: str, position: HistoryPosition, reply: Mapping[str, Any]) -> None:
+    """An answer with nothing in it is no message. A request that names it carries on from what it answered."""
+    if (response_id := _response_id(reply)) and position.last_id is not None:
+        with core.write() as connection:
+            session = core.find_session(connection, user_id, position.session_id, lock=True)
+            if session and (turn := history.find_turn(connection, session.pk, position.last_id)):
+                proxied.set_facts(connection, turn.pk, response_id=response_id)
+
+
+def _mark(body: Mapping[str, Any]) -> MessageMark:
+    text = text_of(body)
+    return MessageMark(fingerprint(body), body["role"], len(text.encode()), text, _response_id(body))
+
+
+def _response_id(body: Mapping[str, Any]) -> str | None:
+    found = kept(body, RESPONSES, "response_id")
+    return check_id(found, "response_id") if found else None
+
+
 def _recognise(connection: Connection, user_pk: int, marks: Sequence[MessageMark]) -> str | None:
     """The unnamed session that a request continues."""
     probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
@@ -103,23 +130,47 @@ def _recognise(connection: Connection, user_pk: int, marks: Sequence[MessageMark
 
 
 def _append(connection: Connection, session: Row[Any], new: Sequence[Message], origin: MessageOrigin) -> None:
-    drafts, prints = history.draft(new), [fingerprint(message.body()) for message in new]
-    writing.append(connection, session, drafts, background=False)
-    facts = {
-        draft.id: ProxiedMessage(origin=origin, fingerprint=each) for draft, each in zip(drafts, prints, strict=True)
-    }
-    proxied.mark_messages(connection, session.pk, facts)
+    bodies = [message.body() for message in new]
+    facts = [ProxiedMessage(origin=origin, fingerprint=fingerprint(b), response_id=_response_id(b)) for b in bodies]
+    drafts = history.draft(new)
     for branch in proxied.abandoned_branches(connection, session.user_pk, session.id):
-        for batch in in_batches(prints):
-            if returned_to := proxied.seqs_with(connection, branch.pk, batch):
-                erasure.delete_messages(connection, branch.pk, returned_to)
+        _take_back(connection, session, branch, drafts, facts)
+    writing.append(connection, session, drafts, background=False)
+    proxied.mark_messages(connection, session.pk, {draft.id: each for draft, each in zip(drafts, facts, strict=True)})
+
+
+def _take_back(
+    connection: Connection, session: Row[Any], branch: Row[Any], drafts: list[Draft], facts: list[ProxiedMessage]
+) -> None:
+    """Messages that the client returns to leave the branch. They keep their ids, by which the rest of it hangs on."""
+    there = defaultdict(list)
+    for batch in in_batches(list({each.fingerprint for each in facts})):
+        for row in proxied.with_fingerprints(connection, branch.pk, batch):
+            there[row.fingerprint].append(row)
+    before = next((row.id for row in proxied.latest(connection, session.pk, 1)), None)
+    for at, fact in enumerate(facts):
+        for row in there[fact.fingerprint]:
+            another_answer = fact.response_id and row.response_id not in (None, fact.response_id)
+            if row.follows in (None, before) and not another_answer:
+                erasure.delete_messages(connection, branch.pk, [row.seq])
+                there[fact.fingerprint].remove(row)
+                if not history.find_turn(connection, session.pk, row.id):
+                    drafts[at] = replace(drafts[at], id=row.id)
+                facts[at] = fact.model_copy(update={"response_id": fact.response_id or row.response_id})
+                break
+        before = drafts[at].id
 
 
 def _set_aside(connection: Connection, match: _Match, staying: set[str], *, abandoned: bool) -> None:
     """Move a branch to another session: an ordinary one, or if it was `abandoned` one that is never recalled."""
     session, left = match.session, match.left
+    if any(row.response_id for row in left):  # it may be continued by that id, so it must stay whole
+        staying = set()
+    before = {row.id: earlier.id for earlier, row in pairwise(match.stored)}
     moving = {
-        row.id: ProxiedMessage(origin=row.origin, fingerprint=row.fingerprint)
+        row.id: ProxiedMessage(
+            origin=row.origin, fingerprint=row.fingerprint, response_id=row.response_id, follows=before.get(row.id)
+        )
         for row in left
         if row.fingerprint not in staying
     }
@@ -163,6 +214,19 @@ def _branch_id(session_id: str, number: int) -> str:
 
 def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark]) -> _Match | None:
     stored = proxied.latest(connection, session.pk, len(sent) + _LOOK_BACK)
-    marks = [MessageMark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes) for row in stored]
-    at = align(sent, marks)
-    return None if at is None else _Match(session, stored, at)
+    marks = [
+        MessageMark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes, "", row.response_id)
+        for row in stored
+    ]
+    if found := align_by_id(sent, marks):
+        return _Match(session, stored, found, {})
+
+    def stored_text(place: int) -> str:
+        return history.turns_between(connection, session.pk, stored[place].seq, stored[place].seq)[0].text
+
+    changes = {at: now for at, now in undecorated(sent, marks, stored_text).items() if stored[at].origin}
+    plain = {stored[at].pk: now for at, now in changes.items() if now}
+    staying = [at for at in range(len(stored)) if changes.get(at, True)]
+    marks = [replace(marks[at], fingerprint=changes.get(at) or marks[at].fingerprint) for at in staying]
+    found = align(sent, marks)
+    return None if found is None else _Match(session, [stored[at] for at in staying], found, plain)

@@ -10,6 +10,7 @@ from typing import Any
 
 from longthread.records.base import to_json
 from longthread.records.messages import call_arguments
+from longthread.records.native import native_of, without
 
 _DISTINCTIVE_BYTES = 40  # a shorter answer, such as "Done.", turns up in unrelated conversations
 _PROBES = 8
@@ -22,6 +23,9 @@ class MessageMark:
     fingerprint: str
     role: str
     bytes: int
+    text: str = ""
+    """Of a message in the request. A stored one's is read only if it is needed."""
+    response_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,18 @@ def fingerprint(body: Mapping[str, Any]) -> str:
     content = body.get("content") or body.get("refusal") or ""
     parts = content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
     words = " ".join(part["text"] for part in parts if part["type"] == "text").split()
-    media = [part.get(part["type"]) for part in parts if part["type"] != "text"]
+    media = [part.get(part["type"]) or _attached(part) for part in parts if part["type"] != "text"]
     calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
     if isinstance(body.get("function_call"), dict):
         calls.append(("", body["function_call"]))
     made = [(call_id, target.get("name"), _canonical(call_arguments(target))) for call_id, target in calls]
     essence = to_json([body["role"], " ".join(words), media, made, body.get("tool_call_id")], sort_keys=True)
     return hashlib.blake2b(essence.encode(), digest_size=8).hexdigest()
+
+
+def _attached(part: Mapping[str, Any]) -> Any:
+    """What tells apart two of another protocol's documents or items. A client may drop their ids."""
+    return without(native, "id", "status") if (native := native_of(part)) else None
 
 
 def _canonical(arguments: str) -> str:
@@ -73,6 +82,18 @@ def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignme
         return None
     last, _, offset = max(anchors)
     return _run_before(sent, stored, last, offset)
+
+
+def align_by_id(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignment | None:
+    """A history that was read from the store for a `previous_response_id` needs no guessing."""
+    places = {mark.response_id: at for at, mark in enumerate(stored) if mark.response_id}
+    first = next((at for at in reversed(range(len(sent))) if sent[at].response_id in places), None)
+    if first is None:
+        return None
+    new, kept = first + 1, places[sent[first].response_id or ""] + 1
+    while new < len(sent) and kept < len(stored) and sent[new].fingerprint == stored[kept].fingerprint:
+        new, kept = new + 1, kept + 1
+    return Alignment(first, new, kept)
 
 
 def _offsets(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> set[int]:

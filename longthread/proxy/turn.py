@@ -1,59 +1,106 @@
-"""One proxied turn, from the request to the stored reply."""
+"""One proxied call in any protocol, from the request to the stored reply."""
 
 import json
 import logging
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 from urllib.parse import quote
 
-import httpx
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
-from longthread.errors import BudgetTooSmallError, InvalidInputError, LongthreadError
-from longthread.proxy.chat import Chat, ChatRequest
-from longthread.proxy.upstream import completion_call, error_body, not_set_up, relay
-from longthread.records.base import require_json
-from longthread.settings import Settings
+from longthread.errors import BudgetTooSmallError, LongthreadError, NotFoundError
+from longthread.facade.core import Core
+from longthread.language.tokens import token_counter
+from longthread.proxy import previous
+from longthread.proxy.chat import Chat
+from longthread.proxy.chat_history import add_silence
+from longthread.proxy.protocols.base import Adapter
+from longthread.proxy.protocols.responses import Responses
+from longthread.proxy.relay import Relay, failure, not_set_up
+from longthread.proxy.upstream import Upstream
+from longthread.records.base import parse, to_json
+from longthread.records.messages import Message, text_of
+from longthread.records.native import Body
 
 log = logging.getLogger(__name__)
 
 
-async def take_turn(
-    chat: Chat,
-    upstream: httpx.AsyncClient | None,
-    request: ChatRequest,
-    headers: Mapping[str, str],
-    session_id: str | None,
-    budget: int,
-) -> Response:
-    options = _options(request, chat.settings)
-    if upstream is None:
-        return not_set_up()
-    try:
-        prompt = await run_in_threadpool(chat.prompt, request, session_id, budget)
-    except BudgetTooSmallError as error:
-        return JSONResponse(error_body(str(error), "context_length_exceeded", error.field), 400)
+@dataclass(frozen=True)
+class Call:
+    """A client's request, and the upstream of its protocol."""
 
-    async def keep(reply: Mapping[str, Any]) -> None:
+    core: Core
+    upstream: Upstream
+    adapter: Adapter
+    headers: Mapping[str, str]
+    query: bytes
+
+    def pass_on(self, content: bytes) -> Response:
+        """Untouched, and not stored."""
+        if self.upstream.url is None:
+            return not_set_up(self.adapter.path)
+        call = self.upstream.call(self.adapter.path, self.headers, self.query, content)
+        return Relay(self.upstream, call, adapter=self.adapter)
+
+    async def take_turn(self, user_id: str, session_id: str | None, budget: int) -> Response:
+        adapter, chat = self.adapter, Chat(self.core, user_id)
+        if self.upstream.url is None:
+            return not_set_up(adapter.path)
+        if self.core.settings.llm_model and not adapter.body.get("model"):
+            adapter.body["model"] = self.core.settings.llm_model
         try:
-            await run_in_threadpool(chat.store_reply, prompt, reply)
-        except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
-            log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
+            continued = await run_in_threadpool(self._fill_in, user_id)
+        except NotFoundError as error:
+            return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
+        try:
+            prompt = await run_in_threadpool(lambda: chat.prompt(adapter.to_chat(), session_id or continued, budget))
+        except BudgetTooSmallError as error:
+            return failure(adapter.path, 400, str(error), "context_length_exceeded", error.field)
 
-    response = await relay(upstream, completion_call(upstream, {**options, "messages": prompt.messages}, headers), keep)
-    response.headers["X-Session-Id"] = quote(prompt.position.session_id, safe="")
-    response.headers["X-Prompt-Tokens"] = str(prompt.tokens)
-    if prompt.notices:
-        response.headers["X-Notices"] = json.dumps(prompt.notices)
-    return response
+        def store(reply: Body) -> None:
+            chat.store_reply(prompt, reply)
+            if not text_of(reply):
+                add_silence(self.core, user_id, prompt.position, reply)
 
+        async def keep(reply: Body) -> None:
+            try:
+                await run_in_threadpool(store, reply)
+            except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
+                log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
 
-def _options(body: ChatRequest, settings: Settings) -> dict[str, Any]:
-    """All of the request but its messages."""
-    options = {name: value for name, value in body if name in body.model_fields_set and name != "messages"}
-    try:
-        require_json([options, body.messages])
-    except ValueError as error:
-        raise InvalidInputError(f"body: {error}", field="body") from None
-    return options | {"model": settings.llm_model} if settings.llm_model and not options.get("model") else options
+        content = await run_in_threadpool(lambda: to_json(adapter.to_upstream(prompt.messages)).encode())
+        headers = {"X-Session-Id": quote(prompt.position.session_id, safe=""), "X-Prompt-Tokens": str(prompt.tokens)}
+        headers |= {"X-Notices": json.dumps(prompt.notices)} if prompt.notices else {}
+        call = self.upstream.call(adapter.path, self.headers, self.query, content)
+        return Relay(self.upstream, call, headers=headers, adapter=adapter, keep=keep)
+
+    async def count_tokens(self, route: str, user_id: str | None) -> Response:
+        """Of the request as it was sent: by the upstream if that can, and else by our own count. Stores nothing."""
+        adapter = self.adapter
+        if user_id is not None and isinstance(adapter, Responses):
+            try:
+                if await run_in_threadpool(self._fill_in, user_id):
+                    adapter = Responses(adapter.to_upstream(adapter.to_chat().messages))
+            except NotFoundError as error:
+                return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
+
+        async def own_count() -> Response:
+            tokens = await run_in_threadpool(self._count, adapter)
+            kind = {"object": "response.input_tokens"} if isinstance(adapter, Responses) else {}
+            notices = json.dumps(["The upstream counts no tokens, so this is Longthread's own count."])
+            return JSONResponse({**kind, "input_tokens": tokens}, headers={"X-Notices": notices})
+
+        if self.upstream.url is None:
+            return await own_count()
+        call = self.upstream.call(f"{adapter.path}/{route}", self.headers, self.query, to_json(adapter.body).encode())
+        return Relay(self.upstream, call, instead=own_count)
+
+    def _fill_in(self, user_id: str) -> str | None:
+        return previous.fill_in(self.core, user_id, self.adapter) if isinstance(self.adapter, Responses) else None
+
+    def _count(self, adapter: Adapter) -> int:
+        request, counter = adapter.to_chat(), token_counter(self.core.settings.encoding)
+        bodies = [parse(Message, each, f"messages[{at}]").body() for at, each in enumerate(request.messages)]
+        definitions = [value for value in (request.model_extra or {}).values() if value]
+        return counter.messages(bodies) + (counter.count(to_json(definitions)) if definitions else 0)

@@ -1,108 +1,70 @@
-"""Calls the upstream model, and passes its answer on unchanged."""
+"""Where each protocol's requests go, and with which key, headers and query."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
 
-import anyio
 import httpx
-from starlette.responses import JSONResponse, Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from pydantic import SecretStr
 
-from longthread.proxy.completions import StreamedReply, reply_in
-from longthread.records.base import to_json
-from longthread.settings import Settings
+from longthread.errors import InvalidInputError
+from longthread.proxy.protocols.errors import MESSAGES, RESPONSES
+from longthread.settings import Settings, below
 
 _TIMEOUT = httpx.Timeout(600, connect=10)
-_TO_UPSTREAM = ("openai-", "idempotency-key")
-_FROM_UPSTREAM = ("content-type", "retry-after", "x-should-retry", "x-ratelimit-", "openai-")
-
-_Keep = Callable[[Mapping[str, Any]], Awaitable[None]]
+_ANTHROPIC_VERSION = "2023-06-01"
 
 
-def connect(settings: Settings) -> httpx.AsyncClient | None:
-    """None if no upstream is set."""
-    if (url := settings.upstream_url or settings.llm_base_url) is None:
-        return None
-    # The LLM's key goes to the LLM's address and nowhere else.
-    key = settings.upstream_api_key or (settings.llm_api_key if url == settings.llm_base_url else None)
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+class Upstream:
+    """One protocol's endpoint."""
+
+    def __init__(self, client: httpx.AsyncClient, settings: Settings, protocol: str) -> None:
+        self.client, self.protocol = client, protocol
+        own_url, own_key = {
+            MESSAGES: (settings.upstream_messages_url, settings.upstream_messages_api_key),
+            RESPONSES: (settings.upstream_responses_url, settings.upstream_responses_api_key),
+        }.get(protocol, (None, None))
+        shared_url = settings.upstream_url or settings.llm_base_url
+        self.url = own_url or shared_url
+        self.setting = f"LONGTHREAD_UPSTREAM_{protocol.upper()}_URL" if own_url else "LONGTHREAD_UPSTREAM_URL"
+        # A key goes to the address that it was set for, and nowhere else.
+        keys = [(self.url, own_key), (shared_url, settings.upstream_api_key)]
+        keys.append((settings.llm_base_url, settings.llm_api_key))
+        self._key: SecretStr | None = next((key for url, key in keys if key and url == self.url), None)
+
+    def call(self, path: str, headers: Mapping[str, str], query: bytes, content: bytes | None) -> httpx.Request:
+        """A GET, or with `content` a POST. `headers` are the client's, of which few are passed on."""
+        url = httpx.URL(below(self.url or "", path))
+        try:
+            theirs = httpx.QueryParams(query.decode("ascii")).multi_items()
+        except UnicodeError:
+            raise InvalidInputError("query: must be percent-encoded", field="query") from None
+        if added := [(name, value) for name, value in theirs if name not in url.params]:
+            url = url.copy_with(params=[*url.params.multi_items(), *added])
+        passed = chosen(headers, ("anthropic-" if self.protocol == MESSAGES else "openai-", "idempotency-key"))
+        own = {"anthropic-version": _ANTHROPIC_VERSION} if self.protocol == MESSAGES else {}
+        own |= {} if content is None else {"content-type": "application/json"}
+        method = "GET" if content is None else "POST"
+        return self.client.build_request(method, url, content=content, headers=own | passed | self._credentials(url))
+
+    def _credentials(self, url: httpx.URL) -> dict[str, str]:
+        if self._key is None:
+            return {}
+        key = self._key.get_secret_value()
+        bearer = {"authorization": f"Bearer {key}"}
+        if self.protocol == MESSAGES:  # servers that imitate Anthropic's differ in which of the two they read
+            return {"x-api-key": key} | ({} if url.host == "api.anthropic.com" else bearer)
+        return bearer | ({"api-key": key} if "api-version" in url.params else {})  # Azure's header
+
+
+def connect() -> httpx.AsyncClient:
     none = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # one caller's would go out with another's call
-    limits = httpx.Limits(max_connections=None)
-    return httpx.AsyncClient(base_url=url, headers=headers, cookies=none, timeout=_TIMEOUT, limits=limits)
+    return httpx.AsyncClient(cookies=none, timeout=_TIMEOUT, limits=httpx.Limits(max_connections=None))
 
 
-def completion_call(upstream: httpx.AsyncClient, body: Mapping[str, Any], headers: Mapping[str, str]) -> httpx.Request:
-    """`headers` are the client's, of which few are passed on."""
-    chosen = {"Content-Type": "application/json", **_chosen(headers, _TO_UPSTREAM)}
-    return upstream.build_request("POST", "chat/completions", content=to_json(body), headers=chosen)
-
-
-async def relay(upstream: httpx.AsyncClient, call: httpx.Request, keep: _Keep | None = None) -> Response:
-    """`keep` is given the reply, if one arrives whole."""
-    try:
-        answer = await upstream.send(call, stream=True)
-        headers = _chosen(answer.headers, _FROM_UPSTREAM)
-        if keep and answer.is_success and headers.get("content-type", "").startswith("text/event-stream"):
-            return _EventStream(answer, headers, keep)
-        content = await answer.aread()
-    except httpx.HTTPError as error:
-        cause = f"The upstream model did not answer ({type(error).__name__}). Check LONGTHREAD_UPSTREAM_URL."
-        status = 504 if isinstance(error, httpx.TimeoutException) else 502
-        return JSONResponse(error_body(cause, "upstream_unavailable"), status)
-    if keep and answer.is_success and (reply := reply_in(content)) is not None:
-        await keep(reply)
-    return Response(content, answer.status_code, headers)
-
-
-class _EventStream(StreamingResponse):
-    """Passes events on as they come. The answer is stored just before the client learns that it is complete."""
-
-    def __init__(self, answer: httpx.Response, headers: Mapping[str, str], keep: _Keep) -> None:
-        self._answer, self._keep = answer, keep
-        unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        super().__init__(self._passed_on(), answer.status_code, {**headers, **unbuffered})
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        finally:  # a client that hangs up also stops the model
-            with anyio.CancelScope(shield=True):
-                await self._answer.aclose()
-
-    async def _passed_on(self) -> AsyncIterator[bytes]:
-        reply = StreamedReply()
-        async for event in self._events(reply):
-            if not reply.finished:
-                reply.read(event)
-                if reply.finished:
-                    await self._keep(reply.message())
-            yield event
-        if not (reply.finished or reply.failed):
-            broken = error_body("The upstream's stream broke off. The answer was not stored.", "upstream_stream_broken")
-            yield f"data: {to_json(broken)}\n\n".encode()
-
-    async def _events(self, reply: StreamedReply) -> AsyncIterator[bytes]:
-        try:
-            async for piece in self._answer.aiter_bytes():
-                for event in reply.events(piece):
-                    yield event
-        except httpx.HTTPError:
-            return
-        for event in reply.last_event():
-            yield event
-
-
-def _chosen(headers: Mapping[str, str], beginnings: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if name.startswith(beginnings) and value.isascii()}
-
-
-def not_set_up() -> Response:
-    cause = "The proxy has no model to call. Set LONGTHREAD_UPSTREAM_URL, and start the server again."
-    return JSONResponse(error_body(cause, "no_upstream"), 503, {"X-Should-Retry": "false"})
-
-
-def error_body(message: str, code: str, field: str | None = None) -> dict[str, Any]:
-    """In OpenAI's shape and in ours at once."""
-    kind = "invalid_request_error" if field else "api_error"
-    return {"error": {"message": message, "type": kind, "code": code, "param": field, "field": field}}
+def chosen(headers: Mapping[str, str], beginnings: tuple[str, ...]) -> dict[str, str]:
+    """A header that was sent several times, as `anthropic-beta` may be, becomes one list."""
+    found: dict[str, str] = {}
+    for name, value in headers.items():
+        if name.startswith(beginnings) and value.isascii():
+            found[name] = f"{found[name]},{value}" if name in found else value
+    return found

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
+from pydantic import Field
+
 from longthread.records.base import Identifier, Record
 
 ABANDONED_SUFFIX = "~abandoned"
@@ -20,6 +22,10 @@ class ProxiedMessage(Record):
     """The client sent it, or it is the upstream model's reply."""
     fingerprint: Identifier
     """By which it is recognised when the client sends it again."""
+    response_id: Identifier | None = Field(None, exclude_if=lambda value: value is None)
+    """What a Responses request names as its `previous_response_id` to carry on from here."""
+    follows: Identifier | None = Field(None, exclude_if=lambda value: value is None)
+    """In a branch that was left: the id of the message that came before it."""
 
 
 class ProxyFacts(Record):

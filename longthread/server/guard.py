@@ -27,6 +27,10 @@ SELF_AUTHORISING = frozenset(
     {
         ("*", "/mcp"),
         ("POST", "/v1/chat/completions"),
+        ("POST", "/v1/messages"),
+        ("POST", "/v1/messages/count_tokens"),
+        ("POST", "/v1/responses"),
+        ("POST", "/v1/responses/input_tokens"),
         ("GET", "/v1/users"),
         ("GET", "/v1/grant"),
         ("GET", "/v1/models"),
@@ -56,7 +60,7 @@ class Guard:
                 if scope["type"] == "websocket":
                     await send({"type": "websocket.close", "code": 1008})
                 else:
-                    await error_reply(error)(scope, receive, send)
+                    await error_reply(scope, error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
@@ -66,7 +70,7 @@ class Guard:
             if (refusal := self._foreign(headers, linkable=True)) and not await self._keyring.locked():
                 raise refusal
             return
-        grant = await self._keyring.grant(headers.get("authorization", ""))
+        grant = await self._keyring.grant(_token(headers))
         # A page of another origin cannot send a key it does not have, so with keys any name may front the server.
         if grant.key_id is None and (refusal := self._foreign(headers, linkable=False)):
             raise refusal
@@ -99,6 +103,12 @@ class Guard:
                 ipaddress.ip_address(parts["address"] or parts["name"])
                 return True
         return False
+
+
+def _token(headers: Headers) -> str:
+    """Anthropic's clients send theirs as `x-api-key`."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return (token.strip() if scheme.lower() == "bearer" else "") or headers.get("x-api-key", "").strip()
 
 
 def _authorise(grant: Grant, method: str, path: str) -> None:

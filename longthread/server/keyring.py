@@ -37,10 +37,8 @@ class Keyring:
             self._asked_at = now
         return self._locked
 
-    async def grant(self, authorization: str) -> Grant:
-        """Raises a 401 unless the header holds a valid key, or the server has none."""
-        scheme, _, token = authorization.partition(" ")
-        token = token.strip() if scheme.lower() == "bearer" else ""
+    async def grant(self, token: str) -> Grant:
+        """Raises a 401 unless the token is a valid key, or the server has none."""
         ours = KEY_SHAPE.fullmatch(token)
         # Stored keys first: one left in the server's environment must not gain rights or outlive its revocation.
         if ours and (key := await self._find(token)):

@@ -62,7 +62,7 @@ class LimitBody:
             try:
                 receive = await self._checked(scope, receive)
             except RefusalError as error:
-                await error_reply(error)(scope, receive, send)
+                await error_reply(scope, error)(scope, receive, send)
                 return
             except ClientDisconnect:
                 return

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from longthread.server.grants import GRANT
 from longthread.server.logs import request_id
 from longthread.server.metrics import Metrics
-from longthread.server.replies import ErrorBody, Json, Problem
+from longthread.server.replies import Problem, problem_reply
 
 _CALLERS_ID = re.compile("[A-Za-z0-9._-]{1,64}")
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
@@ -56,7 +56,7 @@ class Observe:
         except Exception:
             if status == _HUNG_UP:
                 problem = Problem(message=f"Longthread has a bug. Its log has the place, under request id {own_id}.")
-                await Json(ErrorBody(error=problem), 500, {"Connection": "close"})(scope, receive, sending)
+                await problem_reply(scope, 500, problem, {"Connection": "close"})(scope, receive, sending)
             raise
         finally:
             self._record(scope, status, time.perf_counter() - started)

@@ -1,66 +1,152 @@
-"""The routes of the OpenAI-compatible proxy. They find out who is asking, and leave the turn to `proxy`."""
+"""The routes of the proxy. They find out who is asking, and leave the turn to `proxy`."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
-from fastapi import APIRouter, Body, FastAPI, Header, Request, Response
+from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
 
 from longthread.errors import InvalidInputError
-from longthread.proxy.chat import Chat, ChatRequest
-from longthread.proxy.turn import take_turn
-from longthread.proxy.upstream import connect, not_set_up, relay
+from longthread.proxy.chat import ChatRequest
+from longthread.proxy.protocols.base import Adapter
+from longthread.proxy.protocols.completions import Completions
+from longthread.proxy.protocols.errors import COMPLETIONS, MESSAGES, RESPONSES
+from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
+from longthread.proxy.protocols.responses import Responses, ResponsesRequest
+from longthread.proxy.relay import Relay, not_set_up
+from longthread.proxy.turn import Call
+from longthread.proxy.upstream import Upstream, connect
 from longthread.records.base import check_id
 from longthread.records.context import MAX_BUDGET
 from longthread.server.grants import grant_of
-from longthread.server.replies import TenantCore
+from longthread.server.replies import TenantCore, protocol_spoken
 
-_EXAMPLE = {"model": "gpt-4o-mini", "user": "ana", "messages": [{"role": "user", "content": "Where is the spare key?"}]}
+_ASKED = [{"role": "user", "content": "Where is the spare key?"}]
+_COMPLETION = {"model": "gpt-4o-mini", "user": "ana", "messages": _ASKED}
+_MESSAGE = {"model": "claude-sonnet-4-5", "max_tokens": 1024, "metadata": {"user_id": "ana"}, "messages": _ASKED}
+_RESPONSE = {"model": "gpt-4o-mini", "user": "ana", "input": _ASKED}
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.upstream = connect(app.state.core.settings)
-    yield
-    if app.state.upstream is not None:
-        await app.state.upstream.aclose()
+    async with connect() as client:
+        settings = app.state.core.settings
+        app.state.upstreams = {each: Upstream(client, settings, each) for each in (COMPLETIONS, MESSAGES, RESPONSES)}
+        yield
 
 
 router = APIRouter(tags=["proxy"], lifespan=_lifespan)
 
 
+@dataclass(frozen=True)
+class _Caller:
+    core: TenantCore
+    request: Request
+    x_user_id: Annotated[str | None, Header(description="Whose memory to use. It wins over the body.")] = None
+    x_session_id: Annotated[str | None, Header(description="Default: recognised from the resent history.")] = None
+    x_project: Annotated[str | None, Header(description="The project that the conversation belongs to.")] = None
+    x_memory: Annotated[str | None, Header(description="`off` relays the call untouched, and stores nothing.")] = None
+    x_budget: Annotated[int | None, Header(ge=1, le=MAX_BUDGET, description="Default: the server's setting.")] = None
+
+    async def turn(
+        self, protocol: type[Adapter], field: str, named: str | None, fallback: str | None = None
+    ) -> Response:
+        """`named` is what the body has under `field`. `fallback` is the user if nothing else names one."""
+        call, grant = await self._call(protocol), grant_of(self.request.scope)
+        _header_id(self.x_project, "X-Project")
+        if not self._remembers():
+            grant.authorise(self._user() or grant.user_id or "", write=True)
+            return call.pass_on(await self.request.body())
+        if (user_id := self._user(field, named) or fallback) is None:
+            raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
+        grant.authorise(check_id(user_id, field), write=True)
+        session_id = _header_id(self.x_session_id, "X-Session-Id")
+        return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget)
+
+    async def count(self, protocol: type[Adapter], route: str, field: str, named: str | None) -> Response:
+        call = await self._call(protocol)
+        if (user_id := self._user(field, named)) is not None:
+            grant_of(self.request.scope).authorise(user_id, write=False)
+        return await call.count_tokens(route, user_id if self._remembers() else None)
+
+    async def _call(self, protocol: type[Adapter]) -> Call:
+        request = self.request
+        upstream, adapter = request.app.state.upstreams[protocol.path], protocol(await request.json())
+        return Call(self.core, upstream, adapter, request.headers, _query(request))
+
+    def _user(self, field: str = "", named: str | None = None) -> str | None:
+        if given := _header_id(self.x_user_id, "X-User-Id"):
+            return given
+        return check_id(named, field) if named else grant_of(self.request.scope).user_id
+
+    def _remembers(self) -> bool:
+        if (word := (self.x_memory or "on").lower()) not in ("on", "off"):
+            raise InvalidInputError('X-Memory: must be "on" or "off"', field="X-Memory")
+        return word == "on"
+
+
+Caller = Annotated[_Caller, Depends()]
+
+
 @router.post("/v1/chat/completions")
-async def chat_completions(
-    core: TenantCore,
-    request: Request,
-    body: Annotated[ChatRequest, Body(examples=[_EXAMPLE])],
-    x_session_id: Annotated[str | None, Header(description="Default: recognised from the resent history.")] = None,
-    x_budget: Annotated[int | None, Header(ge=1, le=MAX_BUDGET, description="Default: the server's setting.")] = None,
-) -> Response:
+async def chat_completions(caller: Caller, body: Annotated[ChatRequest, Body(examples=[_COMPLETION])]) -> Response:
     """Store the new turns, put a context in place of the history, call the upstream model, and store its answer."""
-    chat, budget = Chat(core, _user(request, body)), x_budget or core.settings.proxy_budget
-    return await take_turn(chat, request.app.state.upstream, body, request.headers, _session(x_session_id), budget)
+    return await caller.turn(Completions, *_openai_user(body))
+
+
+@router.post("/v1/messages")
+async def messages(caller: Caller, body: Annotated[MessagesRequest, Body(examples=[_MESSAGE])]) -> Response:
+    """The same turn, in Anthropic's Messages API."""
+    return await caller.turn(Messages, "metadata.user_id", *_anthropic_user(body))
+
+
+@router.post("/v1/messages/count_tokens")
+async def count_tokens(caller: Caller, body: Annotated[MessagesRequest, Body(examples=[_MESSAGE])]) -> Response:
+    """The tokens of a request as it is sent. Nothing is stored."""
+    return await caller.count(Messages, "count_tokens", "metadata.user_id", _anthropic_user(body)[0])
+
+
+@router.post("/v1/responses")
+async def responses(caller: Caller, body: Annotated[ResponsesRequest, Body(examples=[_RESPONSE])]) -> Response:
+    """The same turn, in OpenAI's Responses API."""
+    return await caller.turn(Responses, *_openai_user(body))
+
+
+@router.post("/v1/responses/input_tokens")
+async def input_tokens(caller: Caller, body: Annotated[ResponsesRequest, Body(examples=[_RESPONSE])]) -> Response:
+    """The tokens of a request as it is sent, with the history of its `previous_response_id`. Nothing is stored."""
+    return await caller.count(Responses, "input_tokens", *_openai_user(body))
 
 
 @router.get("/v1/models")
 async def models(request: Request) -> Response:
     """The upstream's list of models, which many chat apps ask for first."""
-    if (upstream := request.app.state.upstream) is None:
-        return not_set_up()
-    return await relay(upstream, upstream.build_request("GET", "models"))
+    upstream = request.app.state.upstreams[protocol_spoken(request.scope)]
+    if upstream.url is None:
+        return not_set_up(upstream.protocol)
+    return Relay(upstream, upstream.call("models", request.headers, _query(request), None))
 
 
-def _user(request: Request, body: ChatRequest) -> str:
-    grant = grant_of(request.scope)
-    if (user_id := body.user or grant.user_id) is None:
-        raise InvalidInputError('user: name whose memory to use, as in "user": "ana"', field="user")
-    grant.authorise(check_id(user_id, "user"), write=True)
-    return user_id
+def _openai_user(body: ChatRequest | ResponsesRequest) -> tuple[str, str | None]:
+    other = getattr(body, "safety_identifier", None)
+    return ("safety_identifier", other) if other and not body.user else ("user", body.user)
 
 
-def _session(header: str | None) -> str | None:
+def _anthropic_user(body: MessagesRequest) -> tuple[str | None, str | None]:
+    """The user that the body names, and the fallback. Nobody chose Claude Code's id, so a key's user beats it."""
+    named = body.metadata.user_id if body.metadata else None
+    installation = claude_code_user(named) if named else None
+    return (None, installation) if installation else (named, None)
+
+
+def _query(request: Request) -> bytes:
+    return bytes(request.scope["query_string"])
+
+
+def _header_id(header: str | None, name: str) -> str | None:
     try:
-        return check_id(unquote_to_bytes(header.encode("latin-1")).decode(), "X-Session-Id") if header else None
+        return check_id(unquote_to_bytes(header.encode("latin-1")).decode(), name) if header else None
     except UnicodeError:
-        raise InvalidInputError("X-Session-Id: must be percent-encoded UTF-8", field="X-Session-Id") from None
+        raise InvalidInputError(f"{name}: must be percent-encoded UTF-8", field=name) from None

@@ -9,11 +9,14 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.core import Core
 from longthread.facade.longthread import Longthread, LongthreadOver
+from longthread.proxy.protocols.errors import COMPLETIONS, error_body, protocol_of
 from longthread.records.base import invalid, to_json
 from longthread.records.context import Context
 from longthread.server.grants import grant_of
@@ -71,17 +74,31 @@ TenantCore = Annotated[Core, Depends(_core)]
 Library = Annotated[Longthread, Depends(_memory)]
 
 
-def error_reply(error: LongthreadError) -> Json:
-    body = ErrorBody(error=Problem(message=str(error), field=error.field, ids=getattr(error, "ids", [])))
+def protocol_spoken(scope: Scope) -> str | None:
+    """None outside the proxy."""
+    return protocol_of(scope["path"], anthropic="anthropic-version" in Headers(scope=scope))
+
+
+def problem_reply(scope: Scope, status: int, problem: Problem, headers: Mapping[str, str] | None = None) -> Json:
+    """In the shape that the route's clients read."""
+    if (protocol := protocol_spoken(scope)) is None:
+        return Json(ErrorBody(error=problem), status, headers)
+    status = 400 if status == 422 and protocol != COMPLETIONS else status
+    return Json(error_body(protocol, status, problem.message, field=problem.field), status, headers)
+
+
+def error_reply(scope: Scope, error: LongthreadError) -> Json:
+    problem = Problem(message=str(error), field=error.field, ids=getattr(error, "ids", []))
     if isinstance(error, RefusalError):
-        return Json(body, error.status, error.headers)
-    return Json(body, next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503))
+        return problem_reply(scope, error.status, problem, error.headers)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    return problem_reply(scope, status, problem)
 
 
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(LongthreadError)
-    async def ours(_: Request, error: LongthreadError) -> Json:
-        return error_reply(error)
+    async def ours(request: Request, error: LongthreadError) -> Json:
+        return error_reply(request.scope, error)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Json:
@@ -95,9 +112,9 @@ def explain_errors(app: FastAPI) -> None:
         return await ours(request, invalid({**each, "loc": each["loc"][1:]} for each in problems))
 
     @app.exception_handler(HTTPException)
-    async def unrouted(_: Request, error: HTTPException) -> Json:
+    async def unrouted(request: Request, error: HTTPException) -> Json:
         advice = {400: ": it must be JSON in UTF-8, with numbers of ordinary length", 404: ": /docs lists the routes"}
         problem = Problem(
             message=error.detail + advice.get(error.status_code, ""), field="body" if error.status_code == 400 else None
         )
-        return Json(ErrorBody(error=problem), error.status_code, error.headers)
+        return problem_reply(request.scope, error.status_code, problem, error.headers)

@@ -1,19 +1,33 @@
 """The proxy's facts about sessions and messages, and the queries by which it recognises a resent history."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, case, func, select
+from sqlalchemy import Connection, Row, Select, bindparam, case, func, select
 
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts, facts_in_old_ids
 from longthread.records.sessions import Snapshot
 from longthread.store.database import in_batches, insert_new
 from longthread.store.schema import jobs, messages, proxied_messages, sessions, summaries
 
+Place = Row[*tuple[Any, ...]]
+"""A message's `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
+
 _ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
+_RESPONSE_ID, _FOLLOWS = proxied_messages.c.response_id, proxied_messages.c.follows
+_PLACES: Select[*tuple[Any, ...]] = (
+    select(
+        messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from, sessions.c.id.label("session_id")
+    )
+    .select_from(messages.join(sessions).outerjoin(proxied_messages, proxied_messages.c.message_pk == messages.c.pk))
+    .where(sessions.c.user_pk == bindparam("user"))
+    .order_by(messages.c.pk.desc())
+    .limit(1)
+)
 _LATEST = (
     select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
-    .add_columns(case((_ORIGIN.is_(None), messages.c.body)).label("body"))
+    .add_columns(_RESPONSE_ID, case((_ORIGIN.is_(None), messages.c.body)).label("body"))
     .select_from(messages.outerjoin(proxied_messages))
     .where(messages.c.session_pk == bindparam("session"))
     .order_by(messages.c.seq.desc())
@@ -40,9 +54,31 @@ def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[
     return list(connection.execute(query.order_by(found.desc(), sessions.c.last_message_at.desc()).limit(most)))
 
 
-def seqs_with(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[int]:
-    query = select(messages.c.seq).join(proxied_messages).where(proxied_messages.c.session_pk == session_pk)
-    return list(connection.scalars(query.where(_FINGERPRINT.in_(fingerprints))))
+def with_fingerprints(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[Row[Any]]:
+    query = select(messages.c.seq, messages.c.id, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS).join(proxied_messages)
+    return list(
+        connection.execute(query.where(proxied_messages.c.session_pk == session_pk, _FINGERPRINT.in_(fingerprints)))
+    )
+
+
+def with_response_id(connection: Connection, user_pk: int, response_id: str) -> Place | None:
+    """Where that reply is."""
+    return connection.execute(_PLACES.where(proxied_messages.c.response_id == response_id), {"user": user_pk}).first()
+
+
+def in_any_branch(connection: Connection, user_pk: int, session_id: str, message_id: str) -> Place | None:
+    """Where a message is: in this session, or in what was abandoned of it."""
+    either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id)
+    return connection.execute(_PLACES.where(either, messages.c.id == message_id), {"user": user_pk}).first()
+
+
+def latest_responses(connection: Connection, user_pk: int, most: int) -> Iterator[dict[str, Any]]:
+    query = _PLACES.with_only_columns(messages.c.body).where(_RESPONSE_ID.is_not(None)).limit(most)
+    return map(json.loads, connection.scalars(query, {"user": user_pk}).all())
+
+
+def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
+    connection.execute(proxied_messages.update().where(proxied_messages.c.message_pk == message_pk), facts)
 
 
 def abandoned_branches(connection: Connection, user_pk: int, session_id: str) -> list[Row[Any]]:
@@ -59,9 +95,13 @@ def mark_messages(connection: Connection, session_pk: int, facts: Mapping[str, P
 
 def export_facts(connection: Connection, session: Row[Any]) -> ProxyFacts | None:
     """None for a session that the proxy has not written to."""
-    query = select(messages.c.id, _ORIGIN, _FINGERPRINT).join(proxied_messages).order_by(messages.c.seq)
+    query = (
+        select(messages.c.id, _ORIGIN, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS)
+        .join(proxied_messages)
+        .order_by(messages.c.seq)
+    )
     rows = connection.execute(query.where(messages.c.session_pk == session.pk))
-    marked = {row.id: ProxiedMessage(origin=row.origin, fingerprint=row.fingerprint) for row in rows}
+    marked = {row.id: ProxiedMessage.model_validate(row, from_attributes=True) for row in rows}
     facts = ProxyFacts(abandoned_from=session.abandoned_from, unnamed=session.unnamed, messages=marked)
     return None if facts == ProxyFacts() else facts
 

@@ -127,6 +127,8 @@ proxied_messages = Table(
     owner("session_pk", "sessions.pk"),
     required("origin", Text),
     required("fingerprint", Text),
+    Column("response_id", Text, index=True),
+    Column("follows", Text),  # in a branch that was left: the id of the message before it
     Index(None, "session_pk", "fingerprint"),
 )
 

@@ -40,6 +40,7 @@ class FakeUpstream:
 
     def __init__(self):
         self.script, self.requests, self.headers = [], [], []
+        self.paths, self.connections = [], []
         fake = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -51,7 +52,9 @@ class FakeUpstream:
             def do_POST(self):
                 fake.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
                 fake.headers.append(self.headers)
-                self.send(*fake._answer(request))
+                fake.paths.append(self.path)
+                fake.connections.append(self.connection)
+                self.send(*fake._answer(request, self.path))
 
             def send(self, status, headers, pieces):
                 self.send_response(status)
@@ -72,12 +75,14 @@ class FakeUpstream:
     def prompt(self):
         return self.requests[-1]["messages"]
 
-    def _answer(self, request):
+    def _next(self, request):
+        answer = self.script.pop(0) if self.script else f"Answer {len(self.requests)}."
+        return answer(request) if callable(answer) else answer
+
+    def _answer(self, request, path):
         if not is_valid(request["messages"]):
             return 400, {}, [b'{"error": {"message": "tool calls and results do not pair up"}}']
-        answer = self.script.pop(0) if self.script else f"Answer {len(self.requests)}."
-        answer = answer(request) if callable(answer) else answer
-        if isinstance(answer, tuple):
+        if isinstance(answer := self._next(request), tuple):
             return answer
         message = {"role": "assistant", **({"content": answer} if isinstance(answer, str) else answer)}
         finish = "tool_calls" if "tool_calls" in message else "stop"

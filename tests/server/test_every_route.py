@@ -35,7 +35,9 @@ OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/static/{path}", 
 """All that may be read without a key."""
 NOBODYS = {"/v1/users", "/v1/grant", "/v1/models"}
 """These answer any key, with nothing beyond that key's reach."""
-READING_POSTS = {USER + "/context", USER + "/search"}
+COUNTING = {"/v1/messages/count_tokens", "/v1/responses/input_tokens"}
+PROXY = {"/v1/chat/completions", "/v1/messages", "/v1/responses", *COUNTING}
+READING_POSTS = {USER + "/context", USER + "/search", *COUNTING}
 
 
 def routes_of(routes, prefix=""):
@@ -91,13 +93,14 @@ class Walk:
         said = {"messages": [{"role": "user", "content": "What is my pet?"}]}
         session = {"id": "s", "title": "Other", "created_at": 0, "last_message_at": 0, "closed_at": None, "messages": 1}
         snapshot = {"session": session, "messages": [{"id": "n", "role": "user", "content": "Hello"}]}
+        named = {"user": OWNER, "metadata": {"user_id": OWNER}}
         bodies = {
             ("POST", SESSION + "/messages"): said,
             ("PUT", SESSION + "/snapshot"): snapshot,
             ("POST", SESSION + "/state/restore"): {"to": 1},
             ("POST", USER + "/archive"): {"sessions": [snapshot]},
             ("POST", USER + "/imports"): said,
-            ("POST", "/v1/chat/completions"): {"model": "m", "user": OWNER, **said},
+            **{("POST", route): {"model": "m", **named, **said, "input": "What is my pet?"} for route in PROXY},
             ("POST", "/mcp"): {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
         }
         body = bodies.get((method, path), schema.get("examples", [None])[0])
@@ -202,7 +205,7 @@ def test_another_tenants_key_reads_and_changes_nothing(walk, narrowing):
         assert MARKER not in text, (method, path)
         if path == "/v1/users":
             assert OWNER not in text
-        if not path.startswith(USER) and path not in {*NOBODYS, "/mcp", "/v1/chat/completions"}:
+        if not path.startswith(USER) and path not in {*NOBODYS, *PROXY, "/mcp"}:
             assert refused(method, status, 403), (method, path)
     assert not any(MARKER in walk.use(key, tool)[1] for tool in walk.tools)
     assert walk.stored() == before

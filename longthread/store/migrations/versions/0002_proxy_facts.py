@@ -38,7 +38,9 @@ def upgrade() -> None:
         pks = {row.id: row.pk for row in connection.execute(_MESSAGES, owner)}
         facts = facts_in_old_ids(session.id, session.title, session.closed_at is not None, pks)
         connection.execute(_SET_FACTS, {"pk": session.pk, **dict(facts)})
-        op.bulk_insert(proxied, [{"message_pk": pks[id_], **owner, **dict(row)} for id_, row in facts.messages.items()])
+        op.bulk_insert(
+            proxied, [{"message_pk": pks[id_], **owner, **row.model_dump()} for id_, row in facts.messages.items()]
+        )
     # Release 0.1.0 indexed a branch that came in with an archive.
     op.execute(f"DELETE FROM chunks WHERE message_pk IN (SELECT pk FROM messages WHERE session_pk IN ({_BRANCHES}))")
     for table in ("jobs", "summaries"):

@@ -1,0 +1,89 @@
+"""What a Responses request refers to by id: the history up to an earlier response, and single items of one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from sqlalchemy import Connection
+
+from longthread.errors import NotFoundError
+from longthread.facade.core import Core
+from longthread.proxy.protocols.response_items import kind_of, to_items
+from longthread.proxy.protocols.responses import Responses
+from longthread.records.base import storable, to_json
+from longthread.records.messages import Turn, text_of
+from longthread.records.native import RESPONSES, Body, kept, without
+from longthread.store import history, proxied, sessions
+
+_LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest from the session
+_REFERABLE_REPLIES = 500
+
+
+def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
+    """Give the request what it refers to. Returns the session that it continues, if it names a response."""
+    previous = request.body.get("previous_response_id")
+    refers = any(kind_of(item) == "item_reference" for item in request.items)
+    if not (previous or refers):
+        return None
+    with core.database.read() as connection:
+        user_pk = sessions.find_user(connection, core.tenant, user_id)
+        if refers and user_pk is not None:
+            request.items = _with_referred(connection, user_pk, request.items)
+        if not previous:
+            return None
+        found = None if user_pk is None else proxied.with_response_id(connection, user_pk, storable(previous))
+        if user_pk is None or found is None:
+            raise _unknown(previous)
+        turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
+    request.earlier = _as_resent(turn.body for turn in reversed(turns))
+    return str(found.abandoned_from or found.session_id)
+
+
+def _leading_to(connection: Connection, user_pk: int, place: proxied.Place, response_id: str) -> Iterator[Turn]:
+    """Newest first. A branch that was left for another is followed back to where it parted from its session."""
+    branch: list[Turn] = []
+    while place.abandoned_from and len(branch) < _LOOK_BACK:
+        branch += history.turns_between(connection, place.session_pk, place.seq, place.seq)
+        if place.follows is None:
+            return iter(branch)
+        if (before := proxied.in_any_branch(connection, user_pk, place.abandoned_from, place.follows)) is None:
+            raise _unknown(response_id)
+        place = before
+    return chain(branch, history.turns_backwards(connection, place.session_pk, place.seq))
+
+
+def _as_resent(stored: Iterable[Body]) -> list[Body]:
+    """As a client would send them: with its system messages, and with no call or result whose partner was erased."""
+    messages = [body for body in stored if body["role"] not in ("system", "developer")]
+    prompts: dict[str, Body] = {}
+    for body in messages:
+        if isinstance(given := kept(body, RESPONSES, "prompts"), list):
+            prompts |= {to_json(prompt): prompt for prompt in given}
+    exchanges: list[list[Body]] = []
+    for body in messages:
+        if body["role"] != "tool":
+            exchanges.append([body])
+        elif exchanges and body.get("tool_call_id") in _call_ids(exchanges[-1][0]):
+            exchanges[-1].append(body)
+    for exchange in exchanges[:-1]:
+        if len(exchange) - 1 < len(_call_ids(exchange[0])):
+            said = without(exchange[0], "tool_calls")
+            exchange[:] = [said] if text_of(said) else []
+    return [*prompts.values(), *chain.from_iterable(exchanges)]
+
+
+def _call_ids(body: Body) -> list[str]:
+    return [call["id"] for call in body.get("tool_calls") or ()]
+
+
+def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) -> list[Body]:
+    """A reference that is not ours is left for the upstream to look up."""
+    wanted = {str(item.get("id")) for item in items if kind_of(item) == "item_reference"}
+    found: dict[str, Body] = {}
+    for reply in proxied.latest_responses(connection, user_pk, _REFERABLE_REPLIES):
+        found |= {item["id"]: item for item in to_items([reply]) if str(item.get("id")) in wanted}
+    return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
+
+
+def _unknown(response_id: str) -> NotFoundError:
+    cause = f"{storable(response_id[:100])!r} is no response that is stored for this user. Send the history as `input`."
+    return NotFoundError(f"previous_response_id: {cause}", field="previous_response_id")

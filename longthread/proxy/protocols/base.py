@@ -1,0 +1,112 @@
+"""What the turn asks of a protocol."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from longthread.errors import InvalidInputError
+from longthread.proxy.chat import ChatRequest
+from longthread.records.base import require_json
+from longthread.records.native import Body
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading an upstream's answer can raise. Such an answer is passed on, and not stored."""
+
+_END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+
+
+class StreamedAnswer(ABC):
+    """Cuts a stream into server-sent events, and makes of them the answer that would have come unstreamed."""
+
+    def __init__(self) -> None:
+        self.finished = False
+        self.failed = False
+        """The upstream has reported an error in the stream."""
+        self._pending = bytearray()
+
+    def events(self, piece: bytes) -> list[bytes]:
+        """The events that this piece completes, byte for byte."""
+        search_from, start, found = max(len(self._pending) - 3, 0), 0, []
+        self._pending += piece
+        for end in [match.end() for match in _END_OF_EVENT.finditer(self._pending, search_from)]:
+            found.append(bytes(self._pending[start:end]))
+            start = end
+        del self._pending[:start]
+        return found
+
+    def last_event(self) -> list[bytes]:
+        """At the end of the stream: an event that lacks only its blank line."""
+        data = _data(bytes(self._pending))
+        with suppress(*MALFORMED):
+            if data == b"[DONE]" or json.loads(data):
+                return self.events(b"\n\n")
+        return []
+
+    def read(self, event: bytes) -> None:
+        with suppress(*MALFORMED):
+            if (data := _data(event)) == b"[DONE]":
+                self._done()
+            else:
+                self._read(json.loads(data))
+        self.finished &= not self.failed
+
+    def _done(self) -> None:  # noqa: B027  # only chat completions give this line a meaning
+        pass
+
+    @abstractmethod
+    def _read(self, data: Body) -> None: ...
+
+    @abstractmethod
+    def whole(self) -> Body: ...
+
+    @abstractmethod
+    def error_event(self, error: Body) -> bytes:
+        """An event that makes the protocol's clients raise."""
+
+
+class Adapter(ABC):
+    """One request, in one protocol."""
+
+    path: ClassVar[str]
+    """Below `/v1`, here and at the upstream."""
+    streamed: ClassVar[type[StreamedAnswer]]
+
+    def __init__(self, body: Body) -> None:
+        try:
+            self.body = require_json(body)
+        except ValueError as error:
+            raise InvalidInputError(f"body: {error}", field="body") from None
+
+    @abstractmethod
+    def to_chat(self) -> ChatRequest:
+        """The messages in the chat shape, with all else that counts against the budget."""
+
+    @abstractmethod
+    def to_upstream(self, prompt: list[Body]) -> Body:
+        """The request with `prompt` in place of its messages, which may have been written in any protocol."""
+
+    @abstractmethod
+    def reply_in(self, answer: Body) -> Body | None:
+        """The assistant's message, unless the answer reports a failure."""
+
+
+def whole_characters(text: str) -> str:
+    """A character may arrive as two surrogates, in two events."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def parts_of(content: Any) -> list[Body]:
+    return content if isinstance(content, list) else [] if content is None else [{"type": "text", "text": content}]
+
+
+def image_url(part: Body) -> str | None:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            return url
+    return None
+
+
+def _data(event: bytes) -> bytes:
+    return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))

@@ -1,0 +1,123 @@
+"""Anthropic's Messages API."""
+
+import json
+import re
+from collections import defaultdict
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from longthread.proxy.chat import ChatRequest
+from longthread.proxy.protocols import markers
+from longthread.proxy.protocols.base import MALFORMED, Adapter, StreamedAnswer, parts_of, whole_characters
+from longthread.proxy.protocols.errors import MESSAGES
+from longthread.proxy.protocols.message_blocks import to_anthropic
+from longthread.records.anthropic_blocks import from_anthropic, unmarked
+from longthread.records.base import Record, parse, to_json
+from longthread.records.native import Body, without
+
+_MOST_MARKERS = 4
+_OLDER_CLAUDE_CODE = re.compile("user_([0-9a-f]+)_account_[0-9a-f-]*_session_[0-9a-f-]+")
+
+
+class Metadata(Record):
+    model_config = ConfigDict(extra="allow")
+
+    user_id: str | None = None
+    """Whose memory to use, unless the header X-User-Id says."""
+
+
+class MessagesRequest(Record):
+    """Anthropic's request. Whatever else it holds goes to the upstream as it came."""
+
+    model_config = ConfigDict(extra="allow")
+
+    messages: list[dict[str, Any]] = Field(min_length=1)
+    system: str | list[dict[str, Any]] | None = None
+    metadata: Metadata | None = None
+    max_tokens: int | None = None
+
+
+def claude_code_user(user_id: str) -> str | None:
+    """Claude Code names its installation, its account and its session at once. Only the first is always the same."""
+    if older := _OLDER_CLAUDE_CODE.fullmatch(user_id):
+        return f"claude-code-{older[1]}"
+    with suppress(*MALFORMED):
+        match json.loads(user_id):
+            case {"device_id": str(device), "session_id": _}:
+                return f"claude-code-{device}"
+    return None
+
+
+class _Events(StreamedAnswer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Body] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+
+    def _read(self, data: Body) -> None:
+        match data:
+            case {"type": "message_start", "message": {"content": list(blocks)}}:
+                self._blocks = dict(enumerate(blocks))
+            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
+                self._blocks[index] = block
+            case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
+                self._add(index, delta)
+            case {"type": "message_stop"}:
+                self.finished = True
+            case {"type": "error"} | {"error": dict()}:
+                self.failed = True
+
+    def _add(self, index: int, delta: Body) -> None:
+        block = self._blocks[index]
+        for key, value in without(delta, "type").items():
+            if key == "citation":
+                block["citations"] = [*(block.get("citations") or ()), value]
+            elif isinstance(value, str):
+                self._pieces[index, key].append(value)
+
+    def whole(self) -> Body:
+        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        for (index, key), pieces in self._pieces.items():
+            text = whole_characters("".join(pieces))
+            if key != "partial_json":
+                blocks[index][key] = (blocks[index].get(key) or "") + text
+            else:
+                with suppress(ValueError):  # no input, or one that `max_tokens` cut short
+                    blocks[index]["input"] = json.loads(text)
+        return {"content": [blocks[index] for index in sorted(blocks)]}
+
+    def error_event(self, error: Body) -> bytes:
+        return f"event: error\ndata: {to_json(error)}\n\n".encode()
+
+
+class Messages(Adapter):
+    path = MESSAGES
+    streamed = _Events
+
+    def to_chat(self) -> ChatRequest:
+        system = self.body.get("system")
+        messages = from_anthropic({"role": "system", "content": system}, "system") if system else []
+        for at, message in enumerate(self.body["messages"]):
+            messages += from_anthropic(message, f"messages[{at}]")
+        config = self.body.get("output_config")
+        shape = config.get("format") if isinstance(config, dict) else self.body.get("output_format")
+        counted = {"tools": unmarked(self.body.get("tools")), "response_format": shape}
+        return parse(ChatRequest, {"messages": messages, "max_tokens": self.body.get("max_tokens"), **counted})
+
+    def to_upstream(self, prompt: list[Body]) -> Body:
+        written = to_anthropic(prompt)
+        head = list(takewhile(lambda message: message["role"] == "system", written))
+        request = dict(self.body)
+        if [message["content"] for message in head] not in ([], [unmarked(request.get("system"))]):
+            # System messages from later in the history have joined it. None may open `messages`.
+            system = [{"content": [block for message in head for block in parts_of(message["content"])]}]
+            request["system"] = markers.marked(system, [{"content": request.get("system")}])[0]["content"]
+        elsewhere = markers.count([request.get("tools"), request.get("system"), without(request, "messages")])
+        most = max(_MOST_MARKERS - elsewhere, 0)
+        return request | {"messages": markers.marked(written[len(head) :], self.body["messages"], most)}
+
+    def reply_in(self, answer: Body) -> Body | None:
+        return from_anthropic({"role": "assistant", "content": answer["content"]}, "reply")[0]

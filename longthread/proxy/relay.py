@@ -1,0 +1,132 @@
+"""Calls the upstream model, and passes its answer on unchanged."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+import httpx
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from longthread.proxy.protocols.base import MALFORMED, Adapter, StreamedAnswer
+from longthread.proxy.protocols.errors import error_body
+from longthread.proxy.upstream import Upstream, chosen
+from longthread.records.base import to_json
+from longthread.records.native import Body
+
+_PASSED_BACK = ("content-type", "retry-after", "x-should-retry", "x-ratelimit-", "openai-", "anthropic-", "request-id")
+_UNBUFFERED = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+_NO_SUCH_ROUTE = (404, 405, 501)
+
+
+class Relay(Response):
+    """Makes the call while it watches the client, so that a hang-up stops the model even if that is silent."""
+
+    def __init__(
+        self,
+        upstream: Upstream,
+        call: httpx.Request,
+        *,
+        headers: dict[str, str] | None = None,
+        adapter: Adapter | None = None,
+        keep: Callable[[Body], Awaitable[None]] | None = None,
+        instead: Callable[[], Awaitable[Response]] | None = None,
+    ) -> None:
+        """`keep` is given the reply, if one arrives whole. `instead` answers if the upstream lacks the route."""
+        super().__init__()
+        self._upstream, self._call, self._adapter = upstream, call, adapter
+        self._keep, self._instead = keep, instead
+        self._own = headers or {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            tasks.cancel_scope.cancel()
+
+        whole = None
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(watch)
+            whole = await self._ask(send)
+            tasks.cancel_scope.cancel()
+        if whole is not None:
+            if self._instead and whole.status_code in _NO_SUCH_ROUTE:
+                whole = await self._instead()
+            whole.headers.update(self._own)
+            await whole(scope, receive, send)
+
+    async def _ask(self, send: Send) -> Response | None:
+        """None if the answer was a stream, which has then been sent."""
+        answer = None
+        try:
+            answer = await self._upstream.client.send(self._call, stream=True)
+            headers = chosen(answer.headers, _PASSED_BACK)
+            if self._adapter and answer.is_success and headers.get("content-type", "").startswith("text/event-stream"):
+                await self._stream(answer, self._adapter.streamed(), headers | _UNBUFFERED | self._own, send)
+                return None
+            content = await answer.aread()
+        except httpx.HTTPError as error:
+            status = 504 if isinstance(error, httpx.TimeoutException) else 502
+            return self._unavailable(status, f"did not answer ({type(error).__name__})")
+        finally:
+            if answer is not None:
+                with anyio.CancelScope(shield=True):
+                    await answer.aclose()
+        if answer.is_redirect:  # following it would take the key elsewhere
+            return self._unavailable(502, f"redirects to another address ({answer.status_code})")
+        if answer.is_success:
+            await self._keep_reply(lambda: json.loads(content))
+        return Response(content, answer.status_code, headers)
+
+    async def _stream(
+        self, answer: httpx.Response, streamed: StreamedAnswer, headers: dict[str, str], send: Send
+    ) -> None:
+        """The reply is stored just before the client learns that it is complete."""
+        raw = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": answer.status_code, "headers": raw})
+        async for event in _events(answer, streamed):
+            if not streamed.finished:
+                streamed.read(event)
+                if streamed.finished:
+                    await self._keep_reply(streamed.whole)
+            await send({"type": "http.response.body", "body": event, "more_body": True})
+        last = b""
+        if not (streamed.finished or streamed.failed):
+            cause = "The upstream's stream broke off. The answer was not stored."
+            last = streamed.error_event(error_body(self._upstream.protocol, 502, cause, "upstream_stream_broken"))
+        await send({"type": "http.response.body", "body": last})
+
+    async def _keep_reply(self, answer: Callable[[], Body]) -> None:
+        if self._adapter and self._keep:
+            reply = None
+            with suppress(*MALFORMED):
+                reply = self._adapter.reply_in(answer())
+            if reply is not None:
+                await self._keep(reply)
+
+    def _unavailable(self, status: int, what: str) -> Response:
+        cause = f"The upstream model {what}. Check {self._upstream.setting}."
+        return failure(self._upstream.protocol, status, cause, "upstream_unavailable")
+
+
+async def _events(answer: httpx.Response, streamed: StreamedAnswer) -> AsyncIterator[bytes]:
+    try:
+        async for piece in answer.aiter_bytes():
+            for event in streamed.events(piece):
+                yield event
+    except httpx.HTTPError:
+        return
+    for event in streamed.last_event():
+        yield event
+
+
+def failure(protocol: str, status: int, cause: str, code: str, field: str | None = None) -> Response:
+    return Response(to_json(error_body(protocol, status, cause, code, field)), status, media_type="application/json")
+
+
+def not_set_up(protocol: str) -> Response:
+    cause = "The proxy has no model to call. Set LONGTHREAD_UPSTREAM_URL, and start the server again."
+    response = failure(protocol, 503, cause, "no_upstream")
+    response.headers["X-Should-Retry"] = "false"
+    return response

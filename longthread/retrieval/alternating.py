@@ -1,0 +1,49 @@
+"""The `alternating` format, for chat templates that refuse two messages of one role in a row."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Body = dict[str, Any]
+
+OPENER = {"role": "user", "content": "[The conversation so far:]"}
+"""Stands first where the assistant would otherwise speak before the user."""
+
+
+def alternating(messages: Iterable[Body]) -> list[Body]:
+    """Neighbours of one role become one message. Tool results stay after their calls, within the assistant's turn."""
+    turns: list[Body] = []
+    for message in messages:
+        last = turns[-1] if turns else {"role": "system"}
+        if message["role"] == "assistant" and all(turn["role"] in ("system", "developer") for turn in turns):
+            turns += [dict(OPENER), message]
+        elif message["role"] == last["role"] in ("user", "assistant") and not last.get("tool_calls"):
+            turns[-1] = _joined(last, message)
+        else:
+            turns.append(message)
+    return turns
+
+
+def _joined(first: Body, second: Body) -> Body:
+    if first.get("name") != second.get("name"):
+        first, second = _name_in_text(first), _name_in_text(second)
+    return {**first, **second, "content": _concatenated(first.get("content"), "\n\n", second.get("content"))}
+
+
+def _name_in_text(message: Body) -> Body:
+    """A message has room for one name, so words that share it with another's are labelled."""
+    rest = {key: value for key, value in message.items() if key != "name"}
+    if not message.get("name") or not message.get("content"):
+        return rest
+    return rest | {"content": _concatenated(f"{message['name']}:", " ", message["content"])}
+
+
+def _concatenated(first: Any, gap: str, second: Any) -> Any:
+    if not first or not second:
+        return first or second
+    if isinstance(first, str) and isinstance(second, str):
+        return first + gap + second
+    return [*_parts(first), *_parts(second)]
+
+
+def _parts(content: str | list[Body]) -> list[Body]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -18,6 +18,10 @@ _LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest f
 _REFERABLE_REPLIES = 500
 
 
+class UnknownResponseError(NotFoundError):
+    """It never came through this server for this user, or it was erased."""
+
+
 def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
     """Give the request what it refers to. Returns the session that it continues, if it names a response."""
     previous = request.body.get("previous_response_id")
@@ -34,7 +38,7 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
         if user_pk is None or found is None:
             raise _unknown(previous)
         turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
-    request.earlier = _as_resent(turn.body for turn in reversed(turns))
+    request.earlier = _as_history(turn.body for turn in reversed(turns))
     return str(found.abandoned_from or found.session_id)
 
 
@@ -51,7 +55,7 @@ def _leading_to(connection: Connection, user_pk: int, place: proxied.Place, resp
     return chain(branch, history.turns_backwards(connection, place.session_pk, place.seq))
 
 
-def _as_resent(stored: Iterable[Body]) -> list[Body]:
+def _as_history(stored: Iterable[Body]) -> list[Body]:
     """As a client would send them: with its system messages, and with no call or result whose partner was erased."""
     messages = [body for body in stored if body["role"] not in ("system", "developer")]
     prompts: dict[str, Body] = {}
@@ -84,6 +88,6 @@ def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) 
     return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
 
 
-def _unknown(response_id: str) -> NotFoundError:
+def _unknown(response_id: str) -> UnknownResponseError:
     cause = f"{storable(response_id[:100])!r} is no response that is stored for this user. Send the history as `input`."
-    return NotFoundError(f"previous_response_id: {cause}", field="previous_response_id")
+    return UnknownResponseError(f"previous_response_id: {cause}", field="previous_response_id")

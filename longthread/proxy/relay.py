@@ -15,7 +15,16 @@ from longthread.proxy.upstream import Upstream, chosen
 from longthread.records.base import to_json
 from longthread.records.native import Body
 
-_PASSED_BACK = ("content-type", "retry-after", "x-should-retry", "x-ratelimit-", "openai-", "anthropic-", "request-id")
+_PASSED_BACK = (
+    "content-type",
+    "retry-after",
+    "x-should-retry",
+    "x-ratelimit-",
+    "openai-",
+    "x-codex-",
+    "anthropic-",
+    "request-id",
+)
 _UNBUFFERED = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 _NO_SUCH_ROUTE = (404, 405, 501)
 

@@ -9,15 +9,16 @@ from urllib.parse import quote
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
-from longthread.errors import BudgetTooSmallError, LongthreadError, NotFoundError
+from longthread.errors import BudgetTooSmallError, LongthreadError
 from longthread.facade.core import Core
 from longthread.language.tokens import token_counter
-from longthread.proxy import previous
-from longthread.proxy.chat import Chat
+from longthread.proxy.chat import Chat, Prompt
 from longthread.proxy.chat_history import add_silence
+from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols.base import Adapter
 from longthread.proxy.protocols.responses import Responses
 from longthread.proxy.relay import Relay, failure, not_set_up
+from longthread.proxy.resent import as_resent
 from longthread.proxy.upstream import Upstream
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, text_of
@@ -50,13 +51,11 @@ class Call:
         if self.core.settings.llm_model and not adapter.body.get("model"):
             adapter.body["model"] = self.core.settings.llm_model
         try:
-            continued = await run_in_threadpool(self._fill_in, user_id)
-        except NotFoundError as error:
-            return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
-        try:
-            prompt = await run_in_threadpool(lambda: chat.prompt(adapter.to_chat(), session_id or continued, budget))
+            prompt, content = await run_in_threadpool(self._prepare, chat, user_id, session_id, budget)
         except BudgetTooSmallError as error:
             return failure(adapter.path, 400, str(error), "context_length_exceeded", error.field)
+        except UnknownResponseError as error:
+            return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
 
         def store(reply: Body) -> None:
             chat.store_reply(prompt, reply)
@@ -69,7 +68,6 @@ class Call:
             except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
                 log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
 
-        content = await run_in_threadpool(lambda: to_json(adapter.to_upstream(prompt.messages)).encode())
         headers = {"X-Session-Id": quote(prompt.position.session_id, safe=""), "X-Prompt-Tokens": str(prompt.tokens)}
         headers |= {"X-Notices": json.dumps(prompt.notices)} if prompt.notices else {}
         call = self.upstream.call(adapter.path, self.headers, self.query, content)
@@ -82,7 +80,7 @@ class Call:
             try:
                 if await run_in_threadpool(self._fill_in, user_id):
                     adapter = Responses(adapter.to_upstream(adapter.to_chat().messages))
-            except NotFoundError as error:
+            except UnknownResponseError as error:
                 return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
 
         async def own_count() -> Response:
@@ -96,8 +94,16 @@ class Call:
         call = self.upstream.call(f"{adapter.path}/{route}", self.headers, self.query, to_json(adapter.body).encode())
         return Relay(self.upstream, call, instead=own_count)
 
+    def _prepare(self, chat: Chat, user_id: str, session_id: str | None, budget: int) -> tuple[Prompt, bytes]:
+        """Store what is new, and write the upstream's request."""
+        continued = self._fill_in(user_id)
+        request = self.adapter.to_chat()
+        prompt = chat.prompt(request, session_id or continued, budget)
+        messages = as_resent(prompt.messages, request.messages, token_counter(self.core.settings.encoding).message)
+        return prompt, to_json(self.adapter.to_upstream(messages)).encode()
+
     def _fill_in(self, user_id: str) -> str | None:
-        return previous.fill_in(self.core, user_id, self.adapter) if isinstance(self.adapter, Responses) else None
+        return fill_in(self.core, user_id, self.adapter) if isinstance(self.adapter, Responses) else None
 
     def _count(self, adapter: Adapter) -> int:
         request, counter = adapter.to_chat(), token_counter(self.core.settings.encoding)

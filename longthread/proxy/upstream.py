@@ -11,6 +11,8 @@ from longthread.proxy.protocols.errors import MESSAGES, RESPONSES
 from longthread.settings import Settings, below
 
 _TIMEOUT = httpx.Timeout(600, connect=10)
+_TO_ANTHROPIC = ("anthropic-", "idempotency-key")
+_TO_OPENAI = ("openai-", "idempotency-key", "x-openai-", "x-codex-", "session-id")  # the last three are Codex's
 _ANTHROPIC_VERSION = "2023-06-01"
 
 
@@ -40,7 +42,7 @@ class Upstream:
             raise InvalidInputError("query: must be percent-encoded", field="query") from None
         if added := [(name, value) for name, value in theirs if name not in url.params]:
             url = url.copy_with(params=[*url.params.multi_items(), *added])
-        passed = chosen(headers, ("anthropic-" if self.protocol == MESSAGES else "openai-", "idempotency-key"))
+        passed = chosen(headers, _TO_ANTHROPIC if self.protocol == MESSAGES else _TO_OPENAI)
         own = {"anthropic-version": _ANTHROPIC_VERSION} if self.protocol == MESSAGES else {}
         own |= {} if content is None else {"content-type": "application/json"}
         method = "GET" if content is None else "POST"

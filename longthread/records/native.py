@@ -8,6 +8,8 @@ in their order, less the text and the calls, which are in `content` and `tool_ca
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from longthread.records.base import to_json
+
 Body = dict[str, Any]
 
 ANTHROPIC, RESPONSES = "x_anthropic", "x_responses"
@@ -65,5 +67,7 @@ def prose(value: Any) -> Iterator[str | None]:
             return
         for key, each in value.items():
             sealed = "signature" in key.lower() or key.startswith("encrypted") or (key == "data" and kind != "text")
-            if not (sealed or key in _NOT_PROSE or key.endswith("_id")):
+            if key == "tools":  # a model reads their schemas whole
+                yield to_json(each)
+            elif not (sealed or key in _NOT_PROSE or key.endswith("_id")):
                 yield from prose(each)

@@ -137,7 +137,7 @@ def _openai_user(body: ChatRequest | ResponsesRequest) -> tuple[str, str | None]
 def _anthropic_user(body: MessagesRequest) -> tuple[str | None, str | None]:
     """The user that the body names, and the fallback. Nobody chose Claude Code's id, so a key's user beats it."""
     named = body.metadata.user_id if body.metadata else None
-    installation = claude_code_user(named) if named else None
+    installation = claude_code_user(named)
     return (None, installation) if installation else (named, None)
 
 

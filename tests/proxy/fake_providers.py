@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 
 from tests.proxy.upstream import FakeUpstream
 
@@ -62,10 +63,11 @@ def check_messages(request):
     assert json.dumps(request).count('"cache_control"') <= 4, "more than 4 cache markers"
     assert request["messages"][0]["role"] == "user", "the first message must be the user's"
     waiting, used = [], set()
-    for message in request["messages"]:
-        assert set(message) == {"role", "content"}, f"extra fields: {set(message)}"
+    for before, message in pairwise([{}, *request["messages"]]):
+        assert set(message) - {"output_config"} == {"role", "content"}, f"extra fields: {set(message)}"
         assert message["role"] in ("user", "assistant", "system")
-        assert message["content"], "empty content"
+        assert message["content"] or "output_config" in message, "empty content"
+        assert message["role"] != "system" or before["role"] == "user", "a system message must follow the user's"
         blocks = message["content"] if isinstance(message["content"], list) else []
         for block in blocks:
             _check_block(block)
@@ -97,6 +99,7 @@ _ITEM_FIELDS = {
     "function_call": {"call_id", "name", "arguments"},
     "custom_tool_call": {"call_id", "name", "input"},
     "shell_call": {"call_id", "action"},
+    "additional_tools": {"role", "tools"},
     "web_search_call": {"action"},
     **{f"{kind}_call_output": {"call_id", "output"} for kind in ("function", "custom_tool", "shell")},
 }

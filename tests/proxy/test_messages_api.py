@@ -84,11 +84,13 @@ def test_cache_markers_move_with_the_client_and_are_never_stored(memory, claude,
 
 
 def test_a_later_system_message_never_opens_the_messages(claude, provider):
-    messages = [user("One"), {"role": "system", "content": "Use French."}]
-    for turn in ("Two", "Three"):
-        messages += [assistant(ask(claude, messages, system=[text("Be brief.", **MARK)])), user(turn)]
-        assert provider.requests[-1]["system"][0] == text("Be brief.", **MARK)
-        assert str(provider.requests[-1]).count("Use French.") == 1
+    messages, system = [], [text("Be brief.", **MARK)]
+    for turn in range(3):
+        messages += [user("Go on."), {"role": "system", "content": [text(f"Rule {turn}.")], "output_config": {"a": 1}}]
+        messages.append(assistant(ask(claude, messages, system=system)))
+        sent = provider.requests[-1]
+        assert (sent["system"], sent["messages"][-1]) == (system, messages[-2])
+        assert [str(sent).count(f"Rule {each}.") for each in range(turn + 1)] == [1] * (turn + 1)
 
 
 def test_anthropics_headers_and_the_query_are_relayed_and_our_key_is_not(claude, provider):
@@ -105,8 +107,9 @@ def test_anthropics_headers_and_the_query_are_relayed_and_our_key_is_not(claude,
 
 def test_claude_codes_sessions_are_one_user_unless_a_key_names_another(memory, proxy_url, provider):
     def send(key, user_id):
+        limit = {} if user_id == "bo" else {"max_tokens": 128_000, "stream": True}  # as Claude Code asks
         with anthropic.Anthropic(base_url=proxy_url, api_key=key, max_retries=0) as client:
-            ask(client, [user(f"Hello {len(provider.requests)}")], metadata={"user_id": user_id})
+            ask(client, [user(f"Hello {len(provider.requests)}")], metadata={"user_id": user_id}, **limit)
         assert provider.requests[-1]["metadata"] == {"user_id": user_id}
 
     ids = [

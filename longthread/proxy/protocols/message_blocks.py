@@ -29,9 +29,9 @@ def to_anthropic(messages: Sequence[Body]) -> list[Body]:
         content = _answer(message, ids) if role == "assistant" else _content(message.get("content"))
         if role == "user" and results is not None:
             results |= fields | {"content": results["content"] + parts_of(content or None)}
-        elif content or at == len(messages) - 1:
+        elif content or fields or at == len(messages) - 1:
             role = {"developer": "system", "function": "user"}.get(role, role)
-            written.append({"role": role, "content": content or "", **fields})
+            written.append({"role": role, "content": "" if content is None else content, **fields})
         results = None
     return written
 

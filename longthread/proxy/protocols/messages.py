@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from contextlib import suppress
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -40,8 +40,10 @@ class MessagesRequest(Record):
     max_tokens: int | None = None
 
 
-def claude_code_user(user_id: str) -> str | None:
+def claude_code_user(user_id: str | None) -> str | None:
     """Claude Code names its installation, its account and its session at once. Only the first is always the same."""
+    if user_id is None:
+        return None
     if older := _OLDER_CLAUDE_CODE.fullmatch(user_id):
         return f"claude-code-{older[1]}"
     with suppress(*MALFORMED):
@@ -105,19 +107,38 @@ class Messages(Adapter):
         config = self.body.get("output_config")
         shape = config.get("format") if isinstance(config, dict) else self.body.get("output_format")
         counted = {"tools": unmarked(self.body.get("tools")), "response_format": shape}
-        return parse(ChatRequest, {"messages": messages, "max_tokens": self.body.get("max_tokens"), **counted})
+        # Claude Code asks for all that the model can write, 128,000 tokens or more. No budget is meant to hold that.
+        limit = (
+            None if claude_code_user((self.body.get("metadata") or {}).get("user_id")) else self.body.get("max_tokens")
+        )
+        return parse(ChatRequest, {"messages": messages, "max_tokens": limit, **counted})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
         written = to_anthropic(prompt)
-        head = list(takewhile(lambda message: message["role"] == "system", written))
-        request = dict(self.body)
+        head = list(takewhile(_is_system, written))
+        later = [unmarked(each) for each in dropwhile(_is_system, self.body["messages"]) if _is_system(each)]
+        messages = _after_the_first_turn([each for each in head if each in later], written[len(head) :])
+        request, head = dict(self.body), [each for each in head if each not in later]
         if [message["content"] for message in head] not in ([], [unmarked(request.get("system"))]):
-            # System messages from later in the history have joined it. None may open `messages`.
             system = [{"content": [block for message in head for block in parts_of(message["content"])]}]
             request["system"] = markers.marked(system, [{"content": request.get("system")}])[0]["content"]
         elsewhere = markers.count([request.get("tools"), request.get("system"), without(request, "messages")])
         most = max(_MOST_MARKERS - elsewhere, 0)
-        return request | {"messages": markers.marked(written[len(head) :], self.body["messages"], most)}
+        return request | {"messages": markers.marked(messages, self.body["messages"], most)}
 
     def reply_in(self, answer: Body) -> Body | None:
         return from_anthropic({"role": "assistant", "content": answer["content"]}, "reply")[0]
+
+
+def _is_system(message: Body) -> bool:
+    return message.get("role") == "system"
+
+
+def _after_the_first_turn(moved: list[Body], messages: list[Body]) -> list[Body]:
+    """System messages that the prompt has moved to its start. Here one may only stand between a user and an answer."""
+    at = next((at for at, message in enumerate(messages) if message["role"] != "user"), len(messages))
+    there = list(takewhile(_is_system, messages[at:])) if moved else []
+    if len(together := moved + there) > 1:
+        fields = {name: value for message in together for name, value in message.items()}
+        together = [fields | {"content": [block for message in together for block in parts_of(message["content"])]}]
+    return messages[:at] + together + messages[at + len(there) :]

@@ -84,7 +84,7 @@ def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) 
     wanted = {str(item.get("id")) for item in items if kind_of(item) == "item_reference"}
     found: dict[str, Body] = {}
     for reply in proxied.latest_responses(connection, user_pk, _REFERABLE_REPLIES):
-        found |= {item["id"]: item for item in to_items([reply]) if str(item.get("id")) in wanted}
+        found |= {item["id"]: item for item in to_items([reply]) if str(item.get("id")) in wanted and "id" in item}
     return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
 
 

@@ -28,6 +28,7 @@ class Upstream:
         shared_url = settings.upstream_url or settings.llm_base_url
         self.url = own_url or shared_url
         self.setting = f"LONGTHREAD_UPSTREAM_{protocol.upper()}_URL" if own_url else "LONGTHREAD_UPSTREAM_URL"
+        self._at_anthropic = httpx.URL(self.url or "").host == "api.anthropic.com"
         # A key goes to the address that it was set for, and nowhere else.
         keys = [(self.url, own_key), (shared_url, settings.upstream_api_key)]
         keys.append((settings.llm_base_url, settings.llm_api_key))
@@ -54,7 +55,7 @@ class Upstream:
         key = self._key.get_secret_value()
         bearer = {"authorization": f"Bearer {key}"}
         if self.protocol == MESSAGES:  # servers that imitate Anthropic's differ in which of the two they read
-            return {"x-api-key": key} | ({} if url.host == "api.anthropic.com" else bearer)
+            return {"x-api-key": key} | ({} if self._at_anthropic else bearer)
         return bearer | ({"api-key": key} if "api-version" in url.params else {})  # Azure's header
 
 

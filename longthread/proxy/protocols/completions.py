@@ -66,7 +66,7 @@ class Completions(Adapter):
         return parse(ChatRequest, self.body | {"messages": unmarked(self.body["messages"])})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
-        if (own := [_own(message) for message in prompt]) != prompt:
+        if (own := [_own(message) for message in unmarked(prompt)]) != prompt:
             own = alternating(each for each in own if each["role"] != "assistant" or text_of(each))
         return self.body | {"messages": markers.marked(own, self.body["messages"])}
 

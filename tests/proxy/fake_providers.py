@@ -120,6 +120,7 @@ def check_responses(request):
         assert set(item) - {"type", "id", "status"} <= _ITEM_FIELDS[kind], f"extra fields: {set(item)}"
         if kind == "message":
             assert item["role"] in ("user", "assistant", "system", "developer")
+            assert item["role"] != "assistant" or "type" in item, "llama.cpp cannot tell this item's type"
             for part in item["content"] if isinstance(item["content"], list) else ():
                 assert set(part) - {"type"} <= _PART_FIELDS[part["type"]]
                 assert (part["type"] == "output_text") == (item["role"] == "assistant")

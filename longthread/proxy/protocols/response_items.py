@@ -56,7 +56,7 @@ def answer_of(items: list[Body]) -> Body:
                 calls.append({"id": item["call_id"], "type": "function", "function": function})
             layout.append(item)
     message = {"role": "assistant", "content": text_content(texts), **({"tool_calls": calls} if calls else {})}
-    return message if layout == [{"role": "assistant", "content": None}] else message | {RESPONSES: {"layout": layout}}
+    return message | {RESPONSES: {"layout": layout}}
 
 
 def _check(item: Body, where: str) -> None:
@@ -195,7 +195,8 @@ def _plain_answer(message: Body) -> list[Body]:
     calls = [_plain_call(call) for call in message.get("tool_calls") or ()]
     said = [part for part in parts_of(message.get("content")) if part["type"] != "thinking"]
     text = text_of({"content": said} if said or calls else message)
-    return [{"role": "assistant", "content": text}] * bool(text) + calls
+    spoken = {"type": "message", "role": "assistant", "content": text}  # llama.cpp refuses it without its type
+    return [spoken, *calls] if text else calls
 
 
 def _plain_call(call: Body) -> Body:

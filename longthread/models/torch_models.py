@@ -10,26 +10,25 @@ from longthread.errors import UnavailableError
 from longthread.models.embedding import Vectors, unit
 
 
-def load_model(kind: str, name: str, setting: str) -> Any:
-    """Load a `SentenceTransformer` or a `CrossEncoder` in float32: bfloat16 is many times slower on most CPUs."""
-    import sentence_transformers
+def _load(name: str) -> Any:
+    """In float32: bfloat16 is many times slower on most CPUs."""
     import torch
     import transformers
+    from sentence_transformers import SentenceTransformer
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    loader = getattr(sentence_transformers, kind)
     options = {"model_kwargs": {"dtype": torch.float32}}
     try:
         try:
-            return loader(name, local_files_only=True, **options)
+            return SentenceTransformer(name, local_files_only=True, **options)
         except (OSError, ValueError):
-            return loader(name, **options)
+            return SentenceTransformer(name, **options)
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise UnavailableError(
             f"Cannot load the model {name!r}: {cause} Check the name and the connection to huggingface.co, "
-            f"or set {setting} to a folder that holds the model."
+            "or set LONGTHREAD_EMBEDDING_MODEL to a folder that holds the model."
         ) from error
 
 
@@ -38,7 +37,7 @@ class TorchEmbedder:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.model = load_model("SentenceTransformer", name, "LONGTHREAD_EMBEDDING_MODEL")
+        self.model = _load(name)
         self._busy = threading.Lock()  # its tokenizer cannot be shared between threads
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:

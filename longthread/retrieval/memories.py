@@ -22,7 +22,7 @@ from longthread.store.vectors.index import Scope, Search
 _FIRM_SHARE = 0.16
 """For the caller's memories and for instructions, under any plan: unlike a distilled fact, recall cannot stand in."""
 _HITS = 40
-_SHELVES = ("written", "instruction", "distilled")
+_SEARCH_GROUPS = ("written", "instruction", "distilled")
 # How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
 # benchmarks/memory_relevance.py measures the trade. A distilled fact needs more than a written one, because recall
 # can bring its message anyway.
@@ -116,7 +116,7 @@ class MemoryReader:
 
     def _search(self, user_pk: int, vector: dict[int, float] | Vectors) -> dict[int, float]:
         connection, index = self._access.connection, self._access.index
-        scopes = [Scope(user_pk, role=shelf, author="memory") for shelf in _SHELVES]
+        scopes = [Scope(user_pk, role=group, author="memory") for group in _SEARCH_GROUPS]
         hits = index.search([Search(vector, scope, _HITS) for scope in scopes])
         for scope, found in zip(scopes, hits, strict=True):
             # Replaced values, expired ones and other agents' stay in the index, where they can fill a whole page.

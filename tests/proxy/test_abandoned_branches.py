@@ -1,5 +1,7 @@
 """That a turn was edited away is a fact about a session, whatever its name and wherever it is copied."""
 
+from pathlib import Path
+
 import pytest
 
 from longthread import ConflictError, NotFoundError
@@ -120,3 +122,14 @@ def test_regenerating_is_no_erasure_but_deleting_the_branch_is(lt, monkeypatch, 
     assert files_with(tmp_path / "data", "Vermilion") == []
     with pytest.raises(NotFoundError):
         app.stored("~abandoned")
+
+
+@pytest.mark.parametrize("source", ["today", "0.1.0"])
+def test_importing_an_archive_into_one_session_leaves_its_branches_out(lt, tmp_path, source):
+    edited(lt)
+    (file := tmp_path / "archive.json").write_text(to_json(lt.export_user("ana")))
+    if source == "0.1.0":
+        file = Path(__file__).parents[1] / "store" / "proxied-0.1.0" / "archive.json"
+    report = lt.ingest("ben", file, session_id="all")
+    assert any("edited away, and is left out" in notice for notice in report.notices)
+    assert report.added and "1111" not in to_json(lt.messages("ben", "all", limit=1000).items)

@@ -42,7 +42,7 @@ SAID = {
     "violin": ("2025-03-18", "I played the violin in a youth orchestra for six years."),
     "turtle-zh": ("2025-03-27", "我小时候养过一只乌龟。"),
     "heights": ("2025-03-29", "Rooftop bars and restaurants are out for me, heights make me dizzy."),
-    "spice-zh": ("2025-03-30", "我一点辣都吃不了，一吃就胃疼。"),
+    "spice-zh": ("2025-03-30", "我特别爱吃川菜，越辣越好。"),
     **{f"code-{n}": (f"2025-06-{n:02}", f"The sync job failed with E_SYNC_40{n}.") for n in range(10, 28)},
     **{f"kiln-{n}": (f"2025-{n:02}-05", f"Pottery class: today I learnt {skill}.") for n, skill in
        [(1, "wedging"), (4, "trimming"), (7, "glazing"), (11, "raku firing")]},

@@ -10,7 +10,7 @@ from longthread.ingest import profiles
 from longthread.ingest.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, Record, check_id, parse, to_json
 from longthread.records.memories import Memory, MemoryWrite, Profile
-from longthread.store import erasure, jobs, memories
+from longthread.store import erasure, jobs, memories, prompts
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
 
@@ -98,6 +98,7 @@ class Memories:
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id)
             if user_pk is None or not found:
                 raise _absent(key)
+            prompts.forget(connection, user_pk, "memory", [each.pk for each in found])
             memories.delete(connection, [each.pk for each in found])
             memories.set_profile(connection, user_pk, value=None)
             memories_changed(connection, user_pk)

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.ingest.distilling import memories_changed
 from longthread.language.chunking import chunk_spans
-from longthread.store import erasure, history, jobs, memories, proxied, sessions, users
+from longthread.store import erasure, history, jobs, memories, prompts, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
@@ -52,6 +52,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
     keep_until = _interrupt(connection, user_pk)
     distilled = erasure.memory_points(connection, session_pk)
+    prompts.forget_messages(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         jobs.enqueue_once(connection, "summarise_user", Work(user_pk))
@@ -72,6 +73,7 @@ def remove_messages(
     for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
         (turn,) = history.turns_between(connection, session_pk, seq, seq)
         points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
+    prompts.forget_messages(connection, user_pk, session_pk, seqs)
     erasure.delete_messages(connection, session_pk, seqs)
     if covered := erasure.delete_summaries(connection, session_pk, seqs):
         erasure.delete_user_summary(connection, user_pk)

@@ -1,10 +1,10 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from longthread.language.frames import indented
+from longthread.language.frames import escaped, indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
 from longthread.models.embedding import Vectors
@@ -57,8 +57,21 @@ class Relevant:
         return framed("memories", rest, _show, self.section.tokens, self.counter)[0]
 
 
+@dataclass(frozen=True)
+class Known:
+    """What a prompt shows already: memories and whole messages by their keys, and all of its text."""
+
+    memories: Collection[int] = ()
+    messages: Collection[int] = ()
+    text: str = ""
+
+
 class MemoryReader:
-    def __init__(self, access: UserAccess, request: ContextRequest, counter: TokenCounter) -> None:
+    def __init__(
+        self, access: UserAccess, request: ContextRequest, counter: TokenCounter, known: Known | None = None
+    ) -> None:
+        self._known = known or Known()
+        self._offered: list[_Line] = []
         self._access = access
         self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
@@ -70,7 +83,10 @@ class MemoryReader:
     def pinned(self, room: int) -> Section:
         if self._user_pk is None:
             return Section()
-        lines = self._lines(memories.pinned(self._access.connection, self._user_pk, self._agent_id))
+        found = memories.pinned(self._access.connection, self._user_pk, self._agent_id)
+        # A value that the prompt shows is never left there without the one that replaced it.
+        changed = memories.successors(self._access.connection, self._user_pk, self._known.memories)
+        lines = self._lines(found + [each for each in changed if not each.memory.pinned])
         section, taken = framed("memories", lines, _show, room, self._counter)
         self._report_missing("pinned", lines, taken)
         return section
@@ -105,6 +121,11 @@ class MemoryReader:
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
         self._report_missing("relevant", firm, lines)
         return Relevant(section, lines, self._counter)
+
+    def among(self, text: str) -> tuple[list[Stored], bool]:
+        """Which of the memories that were read have come to stand in `text`, and whether the profile has."""
+        lines = [line for line in self._offered if escaped(line.text) in text]
+        return [line.stored for line in lines if line.stored], any(line.stored is None for line in lines)
 
     def _report_missing(self, which: str, wanted: Sequence[_Line], taken: Sequence[_Line]) -> None:
         """Only the caller's own memories: what was distilled is still in the history."""
@@ -151,11 +172,18 @@ class MemoryReader:
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
         known = {name: value for name, value in known.items() if name not in self._own_keys}
-        return [_Line(f"Profile: {to_json(known)}")] if known else []
+        line = _Line(f"Profile: {to_json(known)}")
+        lines = [line] if known and escaped(line.text) not in self._known.text else []
+        self._offered += lines
+        return lines
 
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
         visible = (each for each in found if each.memory.agent_id or each.memory.key not in self._own_keys)
-        return [_Line(_text(each), each) for each in visible]
+        known = {*self._known.memories, *(line.stored.pk for line in self._offered if line.stored)}
+        new = (each for each in visible if each.pk not in known and each.message_pk not in self._known.messages)
+        lines = [_Line(_text(each), each) for each in new]
+        self._offered += lines
+        return lines
 
 
 def _origin(stored: Stored) -> str:

@@ -19,7 +19,8 @@ from longthread.store.database import in_batches, insert_new
 from longthread.store.paging import page
 from longthread.store.schema import messages, sessions, speakers
 
-_PENDING_REACH = 100  # a call still unanswered after this many messages was given up
+PENDING_REACH = 100  # a call still unanswered after this many messages was given up
+_FIRST_TURNS = 8
 _BETWEEN = (
     select(messages)
     .where(messages.c.session_pk == bindparam("session"), messages.c.seq.between(bindparam("first"), bindparam("last")))
@@ -143,6 +144,20 @@ def turns_between(connection: Connection, session_pk: int, first_seq: int, last_
     return _turns(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
+def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> list[Turn]:
+    """`seqs` are in order. Those that were erased are left out."""
+    query = select(messages).where(messages.c.session_pk == session_pk).order_by(messages.c.seq)
+    found = (connection.execute(query.where(messages.c.seq.in_(batch))).all() for batch in in_batches(seqs))
+    return [_turn(row) for rows in found for row in rows]
+
+
+def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:
+    """The user's first few turns, and the `most` latest ones before `seq`."""
+    query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.role == "user")
+    seqs = list(connection.scalars(query.where(messages.c.seq < seq).order_by(messages.c.seq)))
+    return turns_at(connection, session_pk, sorted({*seqs[:_FIRST_TURNS], *seqs[-most:]}))
+
+
 def turns_backwards(connection: Connection, session_pk: int, last_seq: int) -> Iterator[Turn]:
     """Newest first, read in growing pages, so that a reader who stops early has paid for little."""
     size = 16
@@ -166,7 +181,7 @@ def positions(connection: Connection, session_pk: int) -> dict[str, int]:
 def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall]:
     """The tool calls among the latest messages that have no result yet, oldest first."""
     pending: dict[str, PendingCall] = {}
-    for turn in _turns(connection, _TOOL_TURNS, session.pk, session.last_seq - _PENDING_REACH + 1, session.last_seq):
+    for turn in _turns(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
         for call in turn.body.get("tool_calls") or ():
             target = call.get("function") or call["custom"]
@@ -178,7 +193,7 @@ def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall
 
 def call_before(connection: Connection, session_pk: int, seq: int) -> str | None:
     """The call that the tool result at `seq` answers, as `name(arguments)`."""
-    place = {"session": session_pk, "first": seq - _PENDING_REACH, "last": seq}
+    place = {"session": session_pk, "first": seq - PENDING_REACH, "last": seq}
     with connection.execute(_CALLS_BACKWARDS, place) as rows:
         result, *_ = [json.loads(row.body) for row in islice(rows, 1)] or [{}]
         for body in (json.loads(row.body) for row in rows):

@@ -65,7 +65,13 @@ def required(name: str, kind: Any, **options: Any) -> Column[Any]:
 
 meta = Table("meta", metadata, required("key", Text, primary_key=True), required("value", Text))
 
-users = keyed_table("users", required("tenant", Text), required("id", Text), UniqueConstraint("tenant", "id"))
+users = keyed_table(
+    "users",
+    required("tenant", Text),
+    required("id", Text),
+    required("erasures", BigInteger, server_default="0"),  # tells a prompt in the making that what it read may be gone
+    UniqueConstraint("tenant", "id"),
+)
 
 api_keys = keyed_table(
     "api_keys",
@@ -130,6 +136,35 @@ proxied_messages = Table(
     Column("response_id", Text, index=True),
     Column("follows", Text),  # in a branch that was left: the id of the message before it
     Index(None, "session_pk", "fingerprint"),
+)
+
+compactions = keyed_table(
+    "compactions",
+    owner("session_pk", "sessions.pk", index=True),
+    owner("message_pk", "messages.pk", index=True),  # the last one when it was made
+    required("room", Integer),
+    required("kept", Text),  # JSON: places in messages, and none of their text
+)
+
+recollections = keyed_table(
+    "recollections",  # what a user turn recalled into a proxied prompt
+    owner("session_pk", "sessions.pk", index=True),
+    owner("message_pk", "messages.pk", index=True),  # the last one when it was made
+    owner("compaction_pk", "compactions.pk", nullable=True, index=True),  # it is shown until the next one
+    required("seq", Integer),  # of the turn
+    Column("expires_at", Instant),
+    required("memories", Text),  # JSON: their keys
+    required("frames", Text),  # JSON
+)
+
+recollection_sources = keyed_table(
+    "recollection_sources",  # ranges of the keys of messages or memories, by which an erasure finds their copies
+    owner("recollection_pk", "recollections.pk", index=True),
+    owner("user_pk", "users.pk"),
+    required("kind", Text),
+    required("first", BigInteger),
+    required("last", BigInteger),
+    Index(None, "user_pk", "kind", "last"),
 )
 
 speakers = Table(

@@ -107,7 +107,7 @@ def test_a_tool_loop_ends_with_its_results_whole_and_within_the_budget(lt, ask, 
         assert counter.messages(upstream.prompt) + counter.count(json.dumps(TOOLS)) + 1000 <= 6000 + 20
         assert upstream.prompt[0] == messages[0]
         assert as_sent(upstream.prompt)[-3 if step else -1 :] == messages[-3 if step else -1 :]
-        assert as_sent(upstream.prompt).count(messages[1]) == 1
+        assert str(as_sent(upstream.prompt)).count(messages[1]["content"]) == 1
         assert "is about tides. " in str(upstream.prompt)
         messages += [
             {"role": "assistant", **made},

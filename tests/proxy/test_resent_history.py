@@ -175,7 +175,7 @@ def test_system_messages_are_passed_on_and_never_stored(lt):
     app.send("One", later, reply="Un")
     assert app.prompt.messages == app.history[:-1]
     app.send("Two", reply="Deux")
-    assert app.shown() == [first, later, user("One"), assistant("Un"), user("Two")]
+    assert app.shown() == [first, user("One"), later, assistant("Un"), user("Two")]
     assert lt.status("ana").messages == 4
 
 

@@ -1,0 +1,1 @@
+"""The prompt that replaces a client's history: it only grows, until it is compacted."""

@@ -1,0 +1,114 @@
+"""Stored turns as a prompt shows them whole: in the client's own version, each call with its results. No I/O."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from longthread.language.frames import frame, without_frames
+from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
+from longthread.records.messages import Turn, text_of
+from longthread.records.native import ANTHROPIC, RESPONSES, Body, native_of, without
+
+# Of a message that another route wrote. The rest is its writer's bookkeeping, which a strict upstream refuses.
+_FOR_A_MODEL = (
+    "role", "content", "tool_calls", "tool_call_id", "function_call", "reasoning_content", "reasoning_details",
+    ANTHROPIC, RESPONSES,
+)  # fmt: skip
+
+
+@dataclass
+class Exchange:
+    """A turn, or a turn that calls tools and the results. It stays or leaves as one."""
+
+    turns: list[Turn]
+    messages: list[Body] = field(default_factory=list)
+    prompts: list[int] = field(default_factory=list)
+    """The places in the request of the system messages among `messages`."""
+
+    @property
+    def seq(self) -> int:
+        return self.turns[0].seq
+
+    @property
+    def role(self) -> str:
+        return self.turns[0].role
+
+
+def paired(turns: Sequence[Turn]) -> list[Exchange]:
+    """A result whose call is gone is an exchange by itself."""
+    found: list[Exchange] = []
+    waiting: dict[str | None, list[Exchange]] = {}
+    for turn in turns:
+        if turn.role == "tool" and (callers := waiting.get(turn.body.get("tool_call_id"))):
+            callers.pop().turns.append(turn)
+        elif turn.role == "function" and found and found[-1].turns[-1].body.get("function_call"):
+            found[-1].turns.append(turn)
+        else:
+            found.append(Exchange([turn]))
+            ids = [call["id"] for call in turn.body.get("tool_calls") or ()]
+            waiting |= {each: [found[-1]] * ids.count(each) for each in ids}
+    return found
+
+
+def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestParts) -> list[Exchange]:
+    """`turns` end where the request does. `proxied` are the seqs of those that came through the proxy."""
+    places = request.places(turns)
+    found = paired(turns)
+    system = {text_of(body) for body in request.system}
+    for exchange in found:
+        bodies = [
+            request.history[places[turn.seq]] if turn.seq in places else as_stored(turn, turn.seq in proxied)
+            for turn in exchange.turns
+        ]
+        if exchange.role in ("user", "assistant"):
+            exchange.messages = bodies if exchange is found[-1] and len(bodies) == 1 else _answered(bodies)
+        elif (text := exchange.turns[0].text) not in system:
+            exchange.messages = [frame("earlier_message", f"{exchange.turns[0].speaker}: {text}")]
+    _place_prompts(found, places, request.history)
+    return found
+
+
+def as_stored(turn: Turn, proxied: bool) -> Body:
+    if proxied:
+        return turn.body
+    body = {key: value for key, value in turn.body.items() if key in _FOR_A_MODEL}
+    parts = body["content"] if isinstance(body.get("content"), list) else []
+    text = without_frames(text_of(without(turn.body, "tool_calls", "function_call")))
+    label = f"{turn.speaker}: " if turn.speaker != turn.role and turn.role in ("user", "assistant") else ""
+    if any(_is_media(part) for part in parts):
+        shown = [part if _is_media(part) else {"type": "text", "text": text_of({"content": [part]})} for part in parts]
+        return body | {"content": ([{"type": "text", "text": label}] if label else []) + shown}
+    name = {"name": turn.speaker} if turn.role == "function" else {}  # the protocol requires it there
+    return body | name | {"content": label + text if text else None if body.get("tool_calls") else ""}
+
+
+def _is_media(part: Body) -> bool:
+    image = part.get("image_url")
+    return part["type"] != "text" and (native_of(part) is not None or (isinstance(image, dict) and "url" in image))
+
+
+def _answered(bodies: list[Body]) -> list[Body]:
+    """Without the calls that have no result, which an upstream refuses."""
+    first, *results = bodies
+    answered = {result.get("tool_call_id") for result in results}
+    made = first.get("tool_calls") or []
+    if len(calls := [call for call in made if call["id"] in answered]) < len(made):
+        first = without(first, "tool_calls") | ({"tool_calls": calls} if calls else {})
+    return [first, *results] if first["role"] == "user" or text_of(first) else []
+
+
+def _place_prompts(found: list[Exchange], places: dict[int, int], history: Sequence[Body]) -> None:
+    """System messages are never stored, so each goes beside the turn that it stands beside in the request."""
+    holders = {places[turn.seq]: exchange for exchange in found for turn in exchange.turns if turn.seq in places}
+    run: list[int] = []
+    for at in range(len(history) + 1):
+        if at < len(history) and history[at]["role"] in PROMPT_ROLES:
+            run.append(at)
+        elif run and found:
+            bodies = [history[each] for each in run]
+            if holder := (found[-1] if at == len(history) else holders.get(run[0] - 1)):
+                holder.messages = holder.messages + bodies
+            elif holder := holders.get(at):
+                holder.messages = bodies + holder.messages
+            if holder:
+                holder.prompts += run
+            run = []

@@ -1,0 +1,198 @@
+"""Build a session's prompt from what is stored of it, and add what this request calls for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.language.tokens import TokenCounter
+from longthread.proxy.chat_history import HistoryPosition
+from longthread.proxy.prompt.compaction import FILL, compact, never_cut, shortened, size
+from longthread.proxy.prompt.exchanges import Exchange, as_stored, exchanges, paired
+from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
+from longthread.records.base import to_json
+from longthread.records.messages import Turn, text_of
+from longthread.records.native import Body
+from longthread.records.prompts import Compaction, Recollection
+from longthread.retrieval.additions import Shown, additions
+from longthread.retrieval.alternating import alternating
+from longthread.retrieval.search import UserAccess
+from longthread.store import history, prompts
+from longthread.store.prompts import Change
+
+_MOST_CHARS_A_TOKEN = 16
+_CHARS_RECONSIDERED = 48  # for each token of room: a compaction looks back over about twelve prompts
+_MOST_CHARS = 6_000_000
+_CHARS_A_MESSAGE = 64
+_USER_TURNS = 400
+
+
+@dataclass(frozen=True)
+class Room:
+    """Tokens for all that follows the opening system messages."""
+
+    usual: int
+    most: int
+    """Without the share that is kept for a reply whose limit the client did not give."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    kept: Compaction
+    earlier: list[Exchange]
+    tail: list[Exchange]
+    recalled: list[Recollection] = field(default_factory=list)
+
+    @property
+    def whole(self) -> list[Exchange]:
+        seqs = set(self.kept.whole)
+        return [each for each in self.earlier if each.seq in seqs] + self.tail
+
+
+@dataclass(frozen=True)
+class Grown:
+    messages: list[Body]
+    """Over the room only if what is never cut is."""
+    tokens: int
+    change: Change
+
+
+@dataclass(frozen=True)
+class Builder:
+    access: UserAccess
+    session: Row[Any]
+    position: HistoryPosition
+    request: RequestParts
+    room: Room
+    counter: TokenCounter
+
+    def build(self, *, recall: bool) -> Grown:
+        """The prompt before with the new turns after it, if that fits."""
+        connection, room = self.access.connection, self.room.usual
+        stored = prompts.read(connection, self.session, self.position.last_seq, room)
+        change = Change(stored.version, stored.compaction_pk)
+        kept = stored.compaction or Compaction(room, room // 4)
+        turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
+        if complete:
+            draft = Draft(kept, self._earlier(kept), self._exchanges(turns), stored.recalled)
+            grown = self._finished(draft, change, recall=recall, may_overflow=True)
+            if grown.tokens <= room or not turns:
+                return grown
+        draft = self._compacted()
+        self.access.notices.append("The conversation filled the budget and was compacted.")
+        return self._finished(draft, replace(change, compaction=draft.kept), recall=recall, may_overflow=False)
+
+    def _finished(self, draft: Draft, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
+        """With what the user's last turn recalls, unless the prompt has that already."""
+        change = replace(change, message_pk=max((t.pk for each in draft.tail for t in each.turns), default=None))
+        bare, room = self._grown(draft, change), self.room.usual
+        asked = next((each for each in reversed(draft.whole) if each.role == "user"), None)
+        if not recall or asked is None or any(each.seq == asked.seq for each in draft.recalled):
+            return bare
+        if (free := room - bare.tokens) < 0 and may_overflow:
+            return bare
+        turns = [turn for each in draft.whole for turn in each.turns]
+        shown = Shown(turns, "\n".join(map(text_of, bare.messages)), draft.recalled, draft.kept.tail)
+        # A nearly full prompt is compacted for what a turn needs, rather than the turn going without.
+        offered = max(free, room // 8) if may_overflow else free
+        found, sources = additions(self.access, self.session, asked.turns[0], shown, offered, self.counter)
+        for recollection in (found, Recollection(asked.seq)):
+            added = replace(change, recollection=recollection, sources=sources)
+            grown = self._grown(replace(draft, recalled=[*draft.recalled, recollection]), added)
+            if may_overflow or grown.tokens <= room:
+                break
+        return grown
+
+    def _compacted(self) -> Draft:
+        room = self.room.usual
+        turns, _ = self._latest(0, min(room * _CHARS_RECONSIDERED, _MOST_CHARS))
+        before = history.user_turns_before(self.access.connection, self.session.pk, turns[0].seq, _USER_TURNS)
+        found = self._exchanges(before + turns)
+        start, asked = never_cut(found)
+        least = Compaction(room, 0, found[start].seq, [each.seq for each in asked])
+
+        def drafted(kept: Compaction) -> tuple[Draft, int]:
+            draft = Draft(kept, self._earlier(kept), self._exchanges([t for t in turns if t.seq >= kept.tail]))
+            return draft, size(self._messages(draft), self.counter)
+
+        smallest, needed = drafted(least)
+        # The request's own last messages are known to fit. What the session adds to them may have to go.
+        if needed > self.room.most and found[-1].role == "user":
+            sent = sum(body["role"] == "user" for body in self.request.asked + self.request.closing)
+            smallest, needed = drafted(least := replace(least, tail=found[-min(max(sent, 1), len(found))].seq))
+        elif needed > self.room.most and not self.request.asked:
+            smallest, needed = drafted(least := replace(least, whole=[]))
+        with_carried, needed = drafted(least := replace(least, carried=max(room - needed, 0) // 4))
+        smallest = with_carried if needed <= room else smallest
+        spare = int((room - needed) * FILL)
+        while spare > 0:
+            draft, tokens = drafted(compact(found, least, spare, self.counter))
+            if tokens <= room:
+                return draft
+            spare = spare * 2 // 3
+        return smallest
+
+    def _latest(self, first_seq: int, chars: int) -> tuple[list[Turn], bool]:
+        """The turns from `first_seq` on, and whether that is all of them. Reading stops after about `chars`."""
+        turns: list[Turn] = []
+        answered = False
+        for turn in history.turns_backwards(self.access.connection, self.session.pk, self.position.last_seq):
+            if turn.seq < first_seq:
+                break
+            if chars < 0 and answered and turns[-1].role == "assistant":
+                return turns[::-1], False
+            turns.append(turn)
+            chars -= len(turn.text) + _CHARS_A_MESSAGE
+            answered = answered or turn.role == "assistant"
+            if chars < 0 and len(turns) > len(self.request.history) + _USER_TURNS:
+                return turns[::-1], False
+        return turns[::-1], True
+
+    def _exchanges(self, turns: Sequence[Turn]) -> list[Exchange]:
+        proxied = prompts.proxied_among(self.access.connection, [turn.pk for turn in turns])
+        return exchanges(turns, proxied, self.request)
+
+    def _earlier(self, kept: Compaction) -> list[Exchange]:
+        """Always in the stored version, which stays the same whatever the client does to its old messages."""
+        connection, whole = self.access.connection, set(kept.whole)
+        found = paired(history.turns_at(connection, self.session.pk, sorted({*whole, *kept.quoted})))
+        said = [each for each in found if each.seq in whole]
+        proxied = prompts.proxied_among(connection, [each.turns[0].pk for each in said])
+        for each in said:
+            each.messages = [as_stored(each.turns[0], each.seq in proxied)]
+        return found
+
+    def _grown(self, draft: Draft, change: Change) -> Grown:
+        messages = self._messages(draft)
+        return Grown(self.request.system + messages, size(messages, self.counter), change)
+
+    def _messages(self, draft: Draft) -> list[Body]:
+        names = {each.seq: body.get("name") for each in draft.whole for body in each.messages if body["role"] == "user"}
+        # Under the same name a frame joins the user's message and leaves that field as it was.
+        recalled = {
+            each.seq: [
+                {"role": "user", "content": text} | ({"name": names[each.seq]} if names.get(each.seq) else {})
+                for text in each.frames
+            ]
+            for each in draft.recalled
+        }
+        messages = self._carried_over(draft) + shortened(draft.earlier, draft.kept, recalled)
+        for each in draft.tail:
+            at = next((at for at, body in enumerate(each.messages) if body["role"] not in PROMPT_ROLES), 0)
+            messages += [*each.messages[:at], *recalled.get(each.seq, ()), *each.messages[at:]]
+        return alternating(messages)
+
+    def _carried_over(self, draft: Draft) -> list[Body]:
+        """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""
+        sent, placed = self.request.history, {at for each in draft.tail for at in each.prompts}
+        left = [body for at, body in enumerate(sent) if body["role"] in PROMPT_ROLES and at not in placed]
+        found = list({to_json(body): body for body in left if body not in self.request.system}.values())
+        if draft.tail and draft.tail[0].seq == 1:  # or else what the request has before it was erased, or is compacted
+            spoken = [body for body in sent if body["role"] not in PROMPT_ROLES][: self.position.unstored]
+            found += [body for body in spoken if body["role"] in ("user", "assistant") and not body.get("tool_calls")]
+        room = draft.kept.carried
+        for at in reversed(range(len(found))):
+            if (room := room - self.counter.message(found[at])) < 0:
+                return found[at + 1 :]
+        return found

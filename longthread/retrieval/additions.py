@@ -1,0 +1,121 @@
+"""What a new user turn adds to a prompt that holds the conversation already: only what that does not show yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.language.frames import quoted
+from longthread.language.tokens import TokenCounter
+from longthread.records.context import ContextRequest, Filters, Route
+from longthread.records.messages import Turn
+from longthread.records.prompts import Recollection, Source
+from longthread.retrieval import allocate
+from longthread.retrieval.memories import Known, MemoryReader
+from longthread.retrieval.recall import Recall, recall
+from longthread.retrieval.route import is_live, route
+from longthread.retrieval.search import UserAccess, Wanted, understand
+from longthread.retrieval.section import Section
+from longthread.retrieval.state import state_section
+from longthread.retrieval.summaries import SummaryReader, summaries_section
+from longthread.store import history, prompts
+from longthread.store.chunks import Chunk
+
+_RECENT_TURNS = 6
+# Of the free room. What is added is paid for until the next compaction, and brings that nearer.
+_SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.5, 0.25
+_MOSTLY = 0.8
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What the prompt holds."""
+
+    turns: Sequence[Turn]
+    """Those that it has whole, oldest first."""
+    text: str
+    recalled: Sequence[Recollection]
+    compacted_to: int
+    """The seq from which it has every turn, or 0."""
+
+
+def additions(
+    access: UserAccess, session: Row[Any], asked: Turn, shown: Shown, room: int, counter: TokenCounter
+) -> tuple[Recollection, list[Source]]:
+    """At most `room` tokens of frames, and the records that their text may come from."""
+    connection = access.connection
+    recent = [turn for turn in reversed(shown.turns) if turn.seq < asked.seq][:_RECENT_TURNS]
+    query, vectors = understand(access, asked.text, recent, None)
+    whole = {turn.pk: len(turn.text) for turn in shown.turns}
+    known = Known({pk for each in shown.recalled for pk in each.memories}, whole, shown.text)
+    memories = MemoryReader(access, ContextRequest.model_construct(input=asked.text), counter, known)
+    room -= (pinned := memories.pinned(room)).tokens
+    room -= (state := _unless_shown(state_section(access, session, None, room * 2 // 3, counter), shown)).tokens
+    plan = route(query, recent, room)
+    share = int(room * (_SHARE_WHEN_CARRYING_ON if plan.plan == "carry_on" else _SHARE_WHEN_ASKED))
+
+    last_exchange = [turn.pk for turn in recent[:2]] if is_live(query, recent) else []
+    wanted = Wanted(Filters(), share, "fast", frozenset(), last_exchange, whole)
+    found = recall(access, query, vectors, wanted, session, pick_up=plan.plan == "pick_up")
+    sources = []
+    if state.tokens and history.pending_calls(connection, session):
+        sources.append(
+            prompts.stretch(connection, session.pk, session.last_seq - history.PENDING_REACH, session.last_seq)
+        )
+    if found.ending and not state.tokens:
+        earlier = found.ending.session
+        room -= (
+            state := _unless_shown(state_section(access, earlier, None, room // 2, counter, earlier=True), shown)
+        ).tokens
+        sources += [prompts.stretch(connection, earlier.pk, 0, earlier.last_seq)] if state.tokens else []
+
+    with access.stage("allocate"):
+        relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
+        room -= relevant.section.tokens
+        room -= (summaries := _summaries(access, session, plan, found, shown, room, counter)).tokens
+        offer = replace(found.offer, wanted=[chunk for chunk in found.offer.wanted if not _is_shown(chunk, shown.text)])
+        passages = allocate.select(offer, whole, min(share, room), counter)
+    texts: dict[int, str] = {}
+    for chunk in sorted(passages.chunks):
+        texts[chunk.message_pk] = texts.get(chunk.message_pk, "") + chunk.text
+        first = chunk.seq - (history.PENDING_REACH if chunk.call else 0)  # a result is labelled with its call
+        exact: Source = ("message", chunk.message_pk, chunk.message_pk)
+        sources.append(prompts.stretch(connection, chunk.session_pk, first, chunk.seq) if chunk.call else exact)
+    sections = (pinned, summaries, state, relevant.without_quoted(texts))
+    frames = [message["content"] for section in sections for message in section.messages]
+    stored, has_profile = memories.among("\n".join(frames))
+    sources += [("memory", each.pk, each.pk) for each in stored]
+    sources += [prompts.everything(connection, "memory")] if has_profile else []
+    sources += [prompts.everything(connection, "message")] if summaries.tokens else []
+    frames += [passages.message["content"]] if passages.message else []
+    expiry = min((each.memory.expires_at for each in stored if each.memory.expires_at), default=None)
+    return Recollection(asked.seq, frames, [each.pk for each in stored], expiry), sources
+
+
+def _unless_shown(state: Section, shown: Shown) -> Section:
+    """Only the latest state in the prompt counts: one that has changed back is news."""
+    states = [text for each in shown.recalled for text in each.frames if text.startswith("<task_state>")]
+    return Section() if [message["content"] for message in state.messages] == states[-1:] else state
+
+
+def _summaries(
+    access: UserAccess, session: Row[Any], plan: Route, found: Recall, shown: Shown, room: int, counter: TokenCounter
+) -> Section:
+    """Of a session that is picked up, of what an overview is about, and once of what a compaction left out."""
+    start, share = shown.compacted_to, min(plan.shares["summaries"], room)
+    if found.ending:
+        session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
+    elif plan.plan != "sum_up" and (shown.recalled or not start):
+        return Section()
+    entries = SummaryReader(access.connection, access.user_pk, session, counter).entries(
+        plan.plan, start, share, found.ranking
+    )
+    new = [entry for entry in entries if entry.text.partition("\n")[2].removeprefix("user: ") not in shown.text]
+    return summaries_section(new, [], share, counter)
+
+
+def _is_shown(chunk: Chunk, text: str) -> bool:
+    """An earlier turn recalled it, or a compaction kept most of it."""
+    lines = [line.strip() for line in quoted(chunk.text.strip()).splitlines()]
+    return sum(len(line) for line in lines if line in text) >= _MOSTLY * sum(map(len, lines))

@@ -1,0 +1,154 @@
+"""What a proxied session's prompt holds besides its messages: compactions, and what its user turns recalled.
+
+Each row hangs on the message that was last when it was made. So an edit takes with it all that came later, and the
+prompt is again what it was before.
+"""
+
+import json
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Row, func, select
+
+from longthread.records.base import to_json
+from longthread.records.prompts import Compaction, Recollection, Source
+from longthread.store.database import in_batches
+from longthread.store.schema import (
+    compactions,
+    memories,
+    messages,
+    proxied_messages,
+    recollection_sources,
+    recollections,
+    users,
+)
+
+Version = tuple[int | None, ...]
+"""Changes whenever the user erases something, or another request adds to the session's prompt."""
+
+_OUTGROWN = 1.5  # a compaction that was made for a room this many times smaller is not built on
+
+
+@dataclass(frozen=True)
+class StoredPrompt:
+    version: Version
+    compaction_pk: int | None
+    compaction: Compaction | None
+    recalled: list[Recollection]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a request adds to the prompt that it read."""
+
+    version: Version
+    compaction_pk: int | None
+    message_pk: int | None = None
+    compaction: Compaction | None = None
+    recollection: Recollection | None = None
+    sources: Sequence[Source] = ()
+
+
+def read(connection: Connection, session: Row[Any], last_seq: int, room: int) -> StoredPrompt:
+    version = _version(connection, session, lock=False)  # first, so that it is never newer than what is read after it
+    made = select(compactions).join(messages).where(compactions.c.session_pk == session.pk, messages.c.seq <= last_seq)
+    made = made.where(compactions.c.room >= int(room / _OUTGROWN))
+    row = connection.execute(made.order_by(compactions.c.pk.desc()).limit(1)).first()
+    query = select(recollections).join(messages).where(messages.c.seq <= last_seq).order_by(recollections.c.pk)
+    query = query.where(recollections.c.session_pk == session.pk, recollections.c.compaction_pk == (row and row.pk))
+    now = datetime.now(UTC)
+    recalled = []
+    for each in connection.execute(query).all():
+        if each.expires_at is not None and each.expires_at <= now:
+            break  # the later ones left out what this one showed
+        recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.memories), each.expires_at))
+    if row is None:
+        return StoredPrompt(version, None, None, recalled)
+    kept = json.loads(row.kept)
+    kept["spans"] = {key: [tuple(span) for span in spans] for key, spans in kept["spans"].items()}
+    return StoredPrompt(version, row.pk, Compaction(**kept), recalled)
+
+
+def write(connection: Connection, session: Row[Any], change: Change) -> bool:
+    """False, and nothing is written, if what the change was made from is out of date. Needs the session locked."""
+    if _version(connection, session, lock=True) != change.version:
+        return False
+    owners = {"session_pk": session.pk, "message_pk": change.message_pk}
+    own, compaction_pk = recollections.c.session_pk == session.pk, change.compaction_pk
+    if change.compaction:
+        if compaction_pk is not None:  # an edit may go back behind this compaction, but hardly behind the one before
+            connection.execute(
+                recollections.delete().where(own, func.coalesce(recollections.c.compaction_pk, 0) < compaction_pk)
+            )
+        row = {**owners, "room": change.compaction.room, "kept": to_json(vars(change.compaction))}
+        compaction_pk = connection.scalar(compactions.insert().returning(compactions.c.pk), row)
+    if found := change.recollection:
+        expired = select(func.min(recollections.c.pk)).where(own, recollections.c.expires_at <= datetime.now(UTC))
+        if (first := connection.scalar(expired)) is not None:
+            since = (recollections.c.pk >= first, recollections.c.compaction_pk == compaction_pk)
+            connection.execute(recollections.delete().where(own, *since))
+        row = {**owners, **vars(found), "frames": to_json(found.frames), "memories": to_json(found.memories)}
+        pk = connection.scalar(
+            recollections.insert().returning(recollections.c.pk), row | {"compaction_pk": compaction_pk}
+        )
+        shared = {"recollection_pk": pk, "user_pk": session.user_pk}
+        if rows := [
+            {**shared, "kind": kind, "first": first, "last": last} for kind, first, last in set(change.sources)
+        ]:
+            connection.execute(recollection_sources.insert(), rows)
+    return True
+
+
+def _version(connection: Connection, session: Row[Any], *, lock: bool) -> Version:
+    erasures = select(users.c.erasures).where(users.c.pk == session.user_pk)
+    tables = (compactions, recollections)
+    latest = (select(func.max(table.c.pk)).where(table.c.session_pk == session.pk) for table in tables)
+    return tuple(map(connection.scalar, (erasures.with_for_update(read=True) if lock else erasures, *latest)))
+
+
+def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int]:
+    """The seqs of those of these messages that came through the proxy."""
+    query = select(messages.c.seq).join(proxied_messages)
+    return {seq for pks in in_batches(message_pks) for seq in connection.scalars(query.where(messages.c.pk.in_(pks)))}
+
+
+def everything(connection: Connection, kind: Literal["message", "memory"]) -> Source:
+    """For text that may come from any record so far, such as a summary or a profile."""
+    return kind, 0, connection.scalar(select(func.max((messages if kind == "message" else memories).c.pk))) or 0
+
+
+def stretch(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> Source:
+    query = select(func.min(messages.c.pk), func.max(messages.c.pk)).where(messages.c.session_pk == session_pk)
+    first, last = connection.execute(query.where(messages.c.seq.between(first_seq, last_seq))).one()
+    return "message", first or 0, last or 0
+
+
+def forget_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int] | None = None) -> None:
+    """Before they are deleted: these messages or all of the session's, and the memories distilled from them."""
+    doomed = [messages.c.session_pk == session_pk, *([] if seqs is None else [messages.c.seq.in_(seqs)])]
+    forget(connection, user_pk, "message", list(connection.scalars(select(messages.c.pk).where(*doomed))))
+    forget(connection, user_pk, "memory", list(connection.scalars(select(memories.c.pk).join(messages).where(*doomed))))
+
+
+def forget(connection: Connection, user_pk: int, kind: Literal["message", "memory"], pks: Collection[int]) -> None:
+    """Drop each recollection that may hold their text, and the later ones of its session, which relied on it."""
+    if not pks:
+        return
+    # First, so that a prompt that is being built from these records is either refused or seen below.
+    connection.execute(users.update().where(users.c.pk == user_pk).values(erasures=users.c.erasures + 1))
+    gone, sources = sorted(pks), recollection_sources.c
+    near = select(recollections.c.session_pk, recollections.c.pk, sources.first, sources.last)
+    near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk, sources.kind == kind)
+    earliest: dict[int, int] = {}
+    for session_pk, pk, first, last in connection.execute(
+        near.where(sources.last >= gone[0], sources.first <= gone[-1])
+    ):
+        if gone[bisect_left(gone, first)] <= last:
+            earliest[session_pk] = min(pk, earliest.get(session_pk, pk))
+    for session_pk, pk in earliest.items():
+        connection.execute(
+            recollections.delete().where(recollections.c.session_pk == session_pk, recollections.c.pk >= pk)
+        )

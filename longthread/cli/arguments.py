@@ -31,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
     fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
-    fetch.add_argument("--reranker", action="store_true", help="also the cross-encoder for --effort thorough")
+    fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
     _operations(command)
     return parser
@@ -66,7 +66,8 @@ def _reading(command: _Command) -> None:
     add("--now", metavar="TIME", help='the moment against which "last week" is read, in ISO 8601')
     add("--agent", dest="agent_id", metavar="A", help="add this agent's private memories and state")
     add("--encoding", choices=["o200k_base", "cl100k_base"], help="the vocabulary to count with")
-    add("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+    add("--effort", choices=["fast", "thorough"], help="thorough searches deeply and fills the budget")
+    add("--format", choices=["default", "alternating"], help="alternating never repeats a role")
     add("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
 
     add = reader("search", "search a user's history")
@@ -76,7 +77,7 @@ def _reading(command: _Command) -> None:
     add("--role", help="only messages with this role")
     add("--since", metavar="TIME", help="only what was said at or after this time, in ISO 8601")
     add("--until", metavar="TIME", help="only what was said before this time")
-    add("--effort", choices=["fast", "thorough"], help="thorough adds a cross-encoder")
+    add("--effort", choices=["fast", "thorough"], help="thorough searches more deeply")
 
     reader("sessions", "list a user's sessions")
     add = reader("messages", "list a session's messages")

@@ -30,6 +30,7 @@ from longthread.records.context import (
     Effort,
     Encoding,
     Filters,
+    Format,
     SearchRequest,
     SearchResults,
     Stage,
@@ -45,7 +46,7 @@ from longthread.store import history, sessions, users
 from longthread.waiting import wait_until_done
 
 if TYPE_CHECKING:
-    from longthread.ingest.files.importer import Input
+    from longthread.importer.run import Input
 
 
 class Longthread:
@@ -101,7 +102,7 @@ class Longthread:
     def prepare(self) -> None:
         """Load the embedding model now, fetching it if need be, rather than on first use."""
         token_counter(self.settings.encoding)
-        self._core.embedder.embed(["ready"], query=True)
+        self._core.probes.get(self._core.embedder.embed(["ready"], query=True).shape[1])
 
     def add(
         self,
@@ -137,7 +138,7 @@ class Longthread:
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
-        from longthread.ingest.files.importer import import_files
+        from longthread.importer.run import import_files
 
         return import_files(self, user_id, paths, **options)
 
@@ -206,8 +207,8 @@ class Longthread:
     ) -> SearchResults:
         """The passages of a user's history that best answer a query, best first."""
         request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
-        with self._core.reading(user_id) as reading:
-            return search(reading, request)
+        with self._core.access(user_id) as access:
+            return search(access, request)
 
     def context(
         self,
@@ -223,6 +224,7 @@ class Longthread:
         window_tokens: int | None = None,
         window_messages: int | None = None,
         effort: Effort = "fast",
+        format: Format = "default",
         filters: Filters | Mapping[str, Any] | None = None,
         without: Sequence[Stage] | frozenset[Stage] = (),
         trace: bool = False,
@@ -230,8 +232,8 @@ class Longthread:
         """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
         filters = filters or Filters()
         request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
-        with self._core.reading(user_id) as reading:
-            return build_context(reading, request, token_counter(request.encoding or self.settings.encoding))
+        with self._core.access(user_id) as access:
+            return build_context(access, request, token_counter(request.encoding or self.settings.encoding))
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
         with self._core.write() as connection:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.worker import Commit
 from longthread.language import summarising
-from longthread.language.frames import is_echo
+from longthread.language.frames import without_frames
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter, token_counter
 from longthread.models.llm import Llm
@@ -162,7 +162,7 @@ class SummaryJobs:
         excerpts = [
             Excerpt("tool" if turn.machine_written else turn.role, turn.speaker, turn.created_at, text)
             for turn in turns
-            if (text := turn.text) and not is_echo(text)
+            if (text := without_frames(turn.text))
         ]
         text, method = self._write(excerpts, _TOKENS["stretch"])
         first, last = turns[0], turns[-1]

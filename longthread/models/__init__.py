@@ -1,1 +1,1 @@
-"""The embedders, the reranker and the LLM client. Importing them loads no model."""
+"""The embedders, the probes over their vectors, and the LLM client. Importing them loads no model."""

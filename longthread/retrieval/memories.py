@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
-from longthread.models.embedding import Embedder, Vectors
+from longthread.models.embedding import Vectors
 from longthread.records.base import to_json
 from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text
+from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.search import Reading
+from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
 from longthread.store import memories
 from longthread.store.memories import Stored
@@ -21,22 +22,15 @@ from longthread.store.vectors.index import Scope, Search
 _FIRM_SHARE = 0.16
 """For the caller's memories and for instructions, under any plan: unlike a distilled fact, recall cannot stand in."""
 _HITS = 40
-_SHELVES = ("written", "instruction", "distilled")
+_SEARCH_GROUPS = ("written", "instruction", "distilled")
 # How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
-# Measured by benchmarks/memory_relevance.py, as the shares of relevant and of unrelated ones that came:
-# facts 0.74 and 0.08 at 2.0, 0.62 and 0.05 at 2.5; instructions 0.75 and 0.05 at 1.5, 0.55 and 0.04 at 2.0.
-# A distilled fact needs more than a written one, because recall can bring its message anyway.
+# benchmarks/memory_relevance.py measures the trade. A distilled fact needs more than a written one, because recall
+# can bring its message anyway.
 _RELEVANT = {"written": 2.0, "distilled": 2.5}
 _APPLIES = 1.5
+_IF_GENERAL = 1.0  # this much more, for an input that seems to need nothing about the user
+_BEHIND_THE_BEST = 2.0  # and no further behind the best memory than this, unless the input asks for many things
 _BEST_KEYWORD_MATCH = 5.0
-_UNRELATED = (
-    "The bus was ten minutes late.", "I keep the receipts in a drawer.", "Our neighbour repainted the fence.",
-    "Copper conducts heat well.", "I would rather take the stairs.", "The committee meets in the annex.",
-    "Always close the gate behind you.", "My umbrella is grey.", "The function returns an empty list.",
-    "shelf height: 180 cm", "I once owned a stamp album.", "Tides follow the moon.",
-    "楼下的灯坏了。", "我把收据放在抽屉里。", "这条河冬天会结冰。", "出门记得关窗。",
-)  # fmt: skip
-_unrelated_vectors: dict[tuple[str, int], Vectors] = {}
 
 
 @dataclass(frozen=True)
@@ -64,36 +58,40 @@ class Relevant:
 
 
 class MemoryReader:
-    def __init__(self, reading: Reading, request: ContextRequest, counter: TokenCounter) -> None:
-        self._reading = reading
-        self._user_pk = None if "memories" in request.without else reading.user_pk
+    def __init__(self, access: UserAccess, request: ContextRequest, counter: TokenCounter) -> None:
+        self._access = access
+        self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
         self._counter = counter
         self._own_keys: set[str] = set()
         if self._user_pk is not None and request.agent_id is not None:
-            self._own_keys = memories.private_keys(reading.connection, self._user_pk, request.agent_id)
+            self._own_keys = memories.private_keys(access.connection, self._user_pk, request.agent_id)
 
     def pinned(self, room: int) -> Section:
         if self._user_pk is None:
             return Section()
-        lines = self._lines(memories.pinned(self._reading.connection, self._user_pk, self._agent_id))
+        lines = self._lines(memories.pinned(self._access.connection, self._user_pk, self._agent_id))
         section, taken = framed("memories", lines, _show, room, self._counter)
         self._report_missing("pinned", lines, taken)
         return section
 
-    def relevant(self, query: Query, vectors: Vectors | None, room: int, share: int) -> Relevant:
-        """`share` is for the profile and the distilled facts."""
+    def relevant(
+        self, query: Query, vectors: QueryVectors | None, room: int, share: int, history_bears: bool
+    ) -> Relevant:
+        """`share` is for the profile and the distilled facts. Those facts come only if history bears on the input."""
         if self._user_pk is None:
             return Relevant(Section(), [], self._counter)
-        connection = self._reading.connection
+        connection = self._access.connection
         scores: dict[int, float] = {}
-        with self._reading.optional("Memories were not searched."):
-            scores = self._scores(self._user_pk, query, vectors)
+        with self._access.optional("Memories were not searched."):
+            scores = {} if query.idle else self._scores(self._user_pk, query, vectors)
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
         found = [each for each in found if _holds(each, query) and scores[each.point] >= _RELEVANT[_origin(each)]]
         found.sort(key=best_first)
+        if found and not query.broad:
+            found = [each for each in found if scores[each.point] >= min(scores[found[0].point], 6) - _BEHIND_THE_BEST]
         close = [point for point, score in scores.items() if score >= _APPLIES]
         rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id, close), key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
@@ -101,8 +99,8 @@ class MemoryReader:
         written = [each for each in found if each.memory.origin == "written"]
         firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
         kept, lines = framed("memories", firm, _show, int(room * _FIRM_SHARE), self._counter)
-        facts = self._lines([each for each in found if each.memory.origin != "written"])
-        more = [*self._profile(self._user_pk), *facts]
+        facts = self._lines([each for each in found if each.memory.origin != "written" and history_bears])
+        more = [*(self._profile(self._user_pk) if query.chance_of("general") < 0.5 else ()), *facts]
         limit = min(kept.tokens + share, room // 4)
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
         self._report_missing("relevant", firm, lines)
@@ -114,11 +112,11 @@ class MemoryReader:
         left_out = [line.stored.memory for line in wanted if line.stored and line.stored.pk not in shown]
         if keys := [memory.key for memory in left_out if memory.origin == "written"]:
             named = ", ".join(keys[:10]) + (", ..." if len(keys) > 10 else "")
-            self._reading.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
+            self._access.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
 
     def _search(self, user_pk: int, vector: dict[int, float] | Vectors) -> dict[int, float]:
-        connection, index = self._reading.connection, self._reading.index
-        scopes = [Scope(user_pk, role=shelf, author="memory") for shelf in _SHELVES]
+        connection, index = self._access.connection, self._access.index
+        scopes = [Scope(user_pk, role=group, author="memory") for group in _SEARCH_GROUPS]
         hits = index.search([Search(vector, scope, _HITS) for scope in scopes])
         for scope, found in zip(scopes, hits, strict=True):
             # Replaced values, expired ones and other agents' stay in the index, where they can fill a whole page.
@@ -130,7 +128,7 @@ class MemoryReader:
                 found.update(index.search([Search(vector, replace(scope, pks=current), _HITS)])[0])
         return {point: score for found in hits for point, score in found.items()}
 
-    def _scores(self, user_pk: int, query: Query, vectors: Vectors | None) -> dict[int, float]:
+    def _scores(self, user_pk: int, query: Query, vectors: QueryVectors | None) -> dict[int, float]:
         keywords = query_vector(term for term in terms(query.texts[0]) if len(term) > 1)
         matched = self._search(user_pk, keywords) if keywords else {}
         # A shared word is enough if it is the best match there is, or close to it.
@@ -138,18 +136,17 @@ class MemoryReader:
         scores = {point: _BEST_KEYWORD_MATCH * score / best for point, score in matched.items()}
         if vectors is None:
             return scores
-        if alike := self._search(user_pk, vectors[0]):
-            chance = _unrelated(self._reading.embedder, len(vectors[0])) @ vectors[0]
-            mean, spread = float(chance.mean()), max(float(chance.std()), 0.02)
+        if alike := self._search(user_pk, vectors.texts[0]):
+            mean, spread = vectors.probes.chance(vectors.texts[0])
             for point, score in alike.items():
-                by_meaning = (score - mean) / spread
+                by_meaning = (score - mean) / spread - _IF_GENERAL * query.chance_of("general")
                 scores[point] = (
                     max(scores.get(point, 0.0), by_meaning) + min(scores.get(point, 0.0), by_meaning, 1) / 10
                 )
         return scores
 
     def _profile(self, user_pk: int) -> list[_Line]:
-        row = memories.get_profile(self._reading.connection, user_pk)
+        row = memories.get_profile(self._access.connection, user_pk)
         known = {name: value for name, value in json.loads(row.value or "{}").items() if value} if row else {}
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
@@ -159,13 +156,6 @@ class MemoryReader:
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
         visible = (each for each in found if each.memory.agent_id or each.memory.key not in self._own_keys)
         return [_Line(_text(each), each) for each in visible]
-
-
-def _unrelated(embedder: Embedder, width: int) -> Vectors:
-    """Every model has its own idea of a high cosine. These sentences show what chance looks like."""
-    if (space := (embedder.name, width)) not in _unrelated_vectors:
-        _unrelated_vectors[space] = embedder.embed(_UNRELATED)
-    return _unrelated_vectors[space]
 
 
 def _origin(stored: Stored) -> str:

@@ -1,7 +1,7 @@
 """From an input to ranked candidates: the part of the read path that search and context share."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,20 +13,20 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Embedder, Vectors
 from longthread.models.llm import Llm
-from longthread.models.reranking import Reranker
+from longthread.models.probes import ProbeCache
 from longthread.records.context import Effort, Filters, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
 from longthread.retrieval import quoting
-from longthread.retrieval.candidates import Finder, Pool
+from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
-from longthread.retrieval.rewrite import Cast, Query, expand, rewrite
+from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
 from longthread.store import graph, history, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
+_MOST_WHEN_FAST = 24_000  # a narrow question seldom gets more, whatever the budget
 _TOKENS_PER_HIT, _TOKENS_PER_BROAD_HIT = 110, 50
-_RERANKED = 48
 _SEARCH_MATCH_WEIGHT = 2
 
 
@@ -37,16 +37,28 @@ class Wanted:
     """How much will be chosen from the candidates."""
     effort: Effort
     without: frozenset[Stage] = frozenset()
+    last_exchange: Sequence[int] = ()
+    """The keys of the messages that the input may continue."""
+    shown: Mapping[int, int] = field(default_factory=dict)
+    """By message key, how many characters the context holds already."""
+
+    def depth(self, query: Query) -> int:
+        """How many hits to take from each search."""
+        if self.effort == "thorough":
+            tokens = 2 * max(self.tokens, _MOST_WHEN_FAST)
+        else:
+            tokens = self.tokens if query.broad else min(self.tokens, _MOST_WHEN_FAST)
+        return min(max(tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST)
 
 
 @dataclass(frozen=True)
-class Reading:
+class UserAccess:
     """One request's access to one user's data, and what it has to report."""
 
     connection: Connection
     index: VectorIndex
     embedder: Embedder
-    reranker: Reranker
+    probes: ProbeCache
     llm: Llm | None
     user_pk: int | None
     """None for a user who has written nothing."""
@@ -69,71 +81,84 @@ class Reading:
 
 
 def understand(
-    reading: Reading, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
-) -> tuple[Query, Vectors | None]:
+    access: UserAccess, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
+) -> tuple[Query, QueryVectors | None]:
     """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
 
     With `literal`, even "thanks" is something to search for.
     """
-    with reading.stage("rewrite"):
-        query = rewrite(text, recent, _cast(reading.connection, reading.user_pk), now or datetime.now(UTC))
+    with access.stage("rewrite"):
+        rewritten = partial(
+            rewrite, text, known=_known_speakers(access.connection, access.user_pk), now=now or datetime.now(UTC)
+        )
+        query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
-        if reading.user_pk is None or query.idle:
+        if access.user_pk is None or query.idle:
             return query, None
-        if reading.llm is not None and "rewrite" in reading.llm.tasks:
-            if (expanded := expand(query, recent, reading.llm)) is None:
-                reading.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
+        if access.llm is not None and "rewrite" in access.llm.tasks:
+            if (expanded := expand(query, recent, access.llm)) is None:
+                access.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
             query = expanded or query
-    with reading.stage("embed"), reading.optional("Only keywords were searched."):
-        return query, reading.embedder.embed([*query.texts, query.topic], query=True)
+    with access.stage("embed"), access.optional("Only keywords were searched."):
+        rows = _embedded(access.embedder, [query.gist] if query.subject else [*query.texts, query.topic], {})
+        probes = access.probes.get(len(own := next(iter(rows.values()))))
+        query = replace(query, kinds=probes.kinds_of(own))
+        if query.subject and stands_alone(query):
+            query = replace(rewritten([]), kinds=query.kinds)
+        rows = _embedded(access.embedder, [*query.texts, query.topic], rows)
+        return query, QueryVectors(np.stack([rows[text] for text in query.texts]), rows[query.topic], probes)
     return query, None
 
 
-def find(reading: Reading, query: Query, vectors: Vectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+def _embedded(embedder: Embedder, texts: Sequence[str], known: dict[str, Vectors]) -> dict[str, Vectors]:
+    new = [text for text in dict.fromkeys(texts) if text not in known]
+    return known | dict(zip(new, embedder.embed(new, query=True), strict=True)) if new else known
+
+
+def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+    """What the context holds already is found but not ranked, or it would make all else look poor beside it."""
     pool = Pool()
-    with reading.stage("search"), reading.optional("History was not searched."):
-        if (scope := scope_of(reading, wanted.filters)) is not None and not query.idle:
-            depth = min(
-                max(wanted.tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST
-            )
-            pool = Finder(reading.connection, reading.index, scope, wanted.without).gather(query, vectors, depth)
-    with reading.stage("rank"):
-        ranking = rank(pool, query, wanted.without)
-    if wanted.effort == "thorough" and pool.chunks:
-        with reading.stage("rerank"), reading.optional("The cross-encoder was not used."):
-            best = np.argsort(-ranking.relevance, kind="stable")[:_RERANKED]
-            texts = [f"{pool.chunks[at].speaker}: {pool.chunks[at].text.strip()}" for at in best]
-            ranking = ranking.revised(best, reading.reranker.score(query.texts[0], texts))
-    return pool, ranking
+    with access.stage("search"), access.optional("History was not searched."):
+        if (scope := scope_of(access, wanted.filters)) is not None and not query.idle:
+            finder = Finder(access.connection, access.index, scope, wanted.without)
+            pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
+    with access.stage("rank"):
+        new = [chunk for chunk in pool.chunks if wanted.shown.get(chunk.message_pk, 0) < chunk.end]
+        return pool, rank(replace(pool, chunks=new), query, wanted.without)
 
 
-def search(reading: Reading, request: SearchRequest) -> SearchResults:
+def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
-    query, vectors = understand(reading, request.query, [], request.now, literal=True)
+    query, vectors = understand(access, request.query, [], request.now, literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
-    wanted = Wanted(request, request.limit * _TOKENS_PER_HIT, request.effort, frozenset({"neighbours"}))
-    _, ranking = find(reading, query, vectors, wanted)
+    tokens = request.limit * _TOKENS_PER_HIT
+    wanted = Wanted(
+        request, tokens, "thorough" if tokens > _MOST_WHEN_FAST else request.effort, frozenset({"neighbours"})
+    )
+    _, ranking = find(access, query, vectors, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
     scores = ranking.scores()
     results = [quoting.passage([chunk], scores) for chunk in list(best.values())[: request.limit]]
-    return SearchResults(results=results, notices=reading.notices)
+    return SearchResults(results=results, notices=access.notices)
 
 
-def _cast(connection: Connection, user_pk: int | None) -> Cast:
+def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:
     if user_pk is None:
-        return Cast()
-    return Cast(history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk))
+        return KnownSpeakers()
+    return KnownSpeakers(
+        history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk)
+    )
 
 
-def scope_of(reading: Reading, filters: Filters) -> Scope | None:
+def scope_of(access: UserAccess, filters: Filters) -> Scope | None:
     """None if nothing can match."""
-    if reading.user_pk is None:
+    if access.user_pk is None:
         return None
-    session = filters.session_id and sessions.find_session(reading.connection, reading.user_pk, filters.session_id)
+    session = filters.session_id and sessions.find_session(access.connection, access.user_pk, filters.session_id)
     if filters.session_id and not session:
         return None
     since, until = (moment.timestamp() if moment else None for moment in (filters.since, filters.until))
-    return Scope(reading.user_pk, session.pk if session else None, filters.role, since=since, until=until)
+    return Scope(access.user_pk, session.pk if session else None, filters.role, since=since, until=until)

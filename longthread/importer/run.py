@@ -1,0 +1,171 @@
+"""Imports files, folders, archives and streams into anything that can add messages."""
+
+import codecs
+import io
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from pathlib import PurePosixPath
+from typing import IO, TextIO
+
+from longthread.errors import InvalidInputError, UnavailableError
+from longthread.importer import sources
+from longthread.importer.decoding import as_text, encoding_of
+from longthread.importer.documents import read_entries
+from longthread.importer.formats import recognise, tables
+from longthread.importer.limits import UnknownShapeError, UnreadableError
+from longthread.importer.memos import store_memo
+from longthread.importer.readers import Conversation, FileImport
+from longthread.importer.scratch import Scratch
+from longthread.importer.session_writer import SessionWriter
+from longthread.importer.sources import InputFile
+from longthread.importer.tally import Tally
+from longthread.importer.target import Target
+from longthread.importer.times import TimeParser, zone_named
+from longthread.records.base import check_id, parse, storable
+from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
+
+Input = str | os.PathLike[str] | tuple[str, IO[bytes]]
+"""The path of a file or folder, or a name with a binary stream."""
+Listener = Callable[[ImportProgress], None]
+
+STANDARD_INPUT = "standard input"
+
+_FORMATS = (
+    "Longthread reads ChatGPT, Claude.ai, Claude Code, Codex, OpenAI, Anthropic, ShareGPT, LangChain, AutoGen, "
+    "Agently and OpenManus files, its own exports, and tables with a role and a text column"
+)
+
+
+def import_files(
+    target: Target,
+    user_id: str,
+    inputs: Input | Iterable[Input],
+    *,
+    progress: Listener | None = None,
+    **options: object,
+) -> ImportReport:
+    """Import chats. `options` are the fields of ImportOptions.
+
+    What is wrong with a file or a record is told in the report, not raised. Importing again adds only what is new.
+    """
+    check_id(user_id, "user_id")
+    if isinstance(options.get("human"), str):
+        options["human"] = (options["human"],)
+    chosen = parse(ImportOptions, options)
+    is_stream = isinstance(inputs, tuple) and len(inputs) == 2 and hasattr(inputs[1], "read")
+    listed: list[Input] = [inputs] if is_stream or isinstance(inputs, str | os.PathLike) else list(inputs)  # type: ignore[list-item, arg-type]
+    if not listed:
+        raise InvalidInputError("paths: name at least one file or folder", field="paths")
+    try:
+        with closing((scratch := Scratch()).db):
+            return _Import(target, user_id, chosen, scratch, progress).run(listed)
+    except sqlite3.Error as error:
+        raise UnavailableError(
+            f"the temporary folder cannot be used ({error}); free some space or set TMPDIR, then import again"
+        ) from None
+
+
+class _Import:
+    def __init__(
+        self, target: Target, user_id: str, options: ImportOptions, scratch: Scratch, progress: Listener | None
+    ) -> None:
+        self._target = target
+        self._user_id = user_id
+        self._options = options
+        self._zone = zone_named(options.timezone) if options.timezone else None
+        self._encoding = _text_encoding(options.encoding) if options.encoding else None
+        self._scratch = scratch
+        self._tally = Tally()
+        self._progress = progress
+        self._done_bytes = self._total_bytes = 0
+
+    def run(self, inputs: list[Input]) -> ImportReport:
+        planned = [self._plan(item) for item in inputs]
+        self._total_bytes = sum(file.size for _, files, _ in planned for file in files)
+        for name, files, given in planned:
+            before = self._tally.outcomes
+            for file in files:
+                with sources.reporting(self._tally, file.name), sources.opened(file, given) as stream:
+                    self._unpack(file, stream)
+            if before == self._tally.outcomes:
+                self._tally.fail(name, None, f"holds no messages to import. {_FORMATS}")
+        return self._tally.report(dry_run=self._options.dry_run)
+
+    def _plan(self, item: Input) -> tuple[str, list[InputFile], IO[bytes] | None]:
+        if isinstance(item, tuple):
+            return item[0], [InputFile(item[0])], item[1]
+        path = os.path.expanduser(item)  # noqa: PTH111
+        return path, sources.files_at(path, self._tally), None
+
+    def _unpack(self, file: InputFile, stream: IO[bytes]) -> None:
+        start, size = self._done_bytes, stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        self._total_bytes += size - file.size
+        # What waits on disk has been read, but most of the work on it is still to come.
+        self._tally.on_stored = lambda: self._advance(file, start + int(stream.tell() * self._scratch.share_read))
+        with sources.reporting(self._tally, file.name):
+            sources.Unpacker(size, self._tally, self._read).unpack(file, stream)
+        self._advance(file, start + size)
+
+    def _advance(self, file: InputFile, done_bytes: int) -> None:
+        self._done_bytes = max(self._done_bytes, done_bytes)
+        if self._progress:
+            sizes = {"done_bytes": self._done_bytes, "total_bytes": self._total_bytes}
+            messages = self._tally.added + self._tally.duplicates
+            self._progress(ImportProgress(file=storable(file.name), messages=messages, **sizes))
+
+    def _read(self, source: InputFile, stream: IO[bytes]) -> None:
+        times = TimeParser(self._options.date_order, self._zone)
+        file = FileImport(source, self._target, self._user_id, self._options, times, self._tally, self._scratch)
+        before = self._tally.outcomes
+        encoding = encoding_of(stream, self._encoding)
+        try:
+            with as_text(stream, encoding.name) as text:
+                format_name, conversations = _conversations(text, file)
+                if encoding.doubt:
+                    raise UnreadableError(encoding.doubt)
+                self._tally.formats[format_name] += 1
+                if encoding.note:
+                    file.notice(encoding.note)
+                for conversation in conversations:
+                    _write(conversation, file)
+        except UnknownShapeError as error:
+            if source.expected:
+                file.fail(error.line, encoding.doubt or (str(error) if error.line else f"{error}. {_FORMATS}"))
+            else:
+                self._tally.skip_file(source.name)
+        else:
+            if before == self._tally.outcomes and not source.named:
+                self._tally.skip_file(source.name, "file without messages")
+        finally:
+            self._scratch.clear_spools()
+
+
+def _conversations(text: TextIO, file: FileImport) -> tuple[str, Iterator[Conversation]]:
+    if not text.read(4096).strip() and not text.read(1):
+        return "empty", iter(())
+    # A heading row is a weak signature: notes and source code that lie among chats can have one too.
+    may_be_table = file.source.expected or file.source.name.lower().endswith((".txt", ".tab"))
+    if may_be_table and (table := tables.open_table(text, file)):
+        return "table", table
+    chosen, entries = recognise(read_entries(text, file.scratch))
+    return chosen.name, chosen.read(entries, file)
+
+
+def _write(conversation: Conversation, file: FileImport) -> None:
+    if not (conversation.title or conversation.name or file.source.name == STANDARD_INPUT):
+        conversation.title = PurePosixPath(file.source.name).name.split(".")[0]
+    if session_id := SessionWriter(conversation, file).write():
+        store_memo(conversation.memo, session_id, file)
+    elif conversation.memo:
+        file.skip("memo of a conversation without messages")
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        b" ".decode(name, "replace")
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise InvalidInputError(f"encoding: {name!r} is unknown; try gbk, big5 or cp1252", field="encoding") from None

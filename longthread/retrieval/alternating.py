@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from longthread.records.native import native_of
+
 Body = dict[str, Any]
 
 OPENER = {"role": "user", "content": "[The conversation so far:]"}
@@ -16,11 +18,17 @@ def alternating(messages: Iterable[Body]) -> list[Body]:
         last = turns[-1] if turns else {"role": "system"}
         if message["role"] == "assistant" and all(turn["role"] in ("system", "developer") for turn in turns):
             turns += [dict(OPENER), message]
-        elif message["role"] == last["role"] in ("user", "assistant") and not last.get("tool_calls"):
+        elif message["role"] == last["role"] in ("user", "assistant") and _can_join(last, message):
             turns[-1] = _joined(last, message)
         else:
             turns.append(message)
     return turns
+
+
+def _can_join(first: Body, second: Body) -> bool:
+    """An answer in another protocol's blocks would lose its reasoning and its server-side tools to the other's."""
+    in_blocks = first["role"] == "assistant" and (native_of(first) or native_of(second))
+    return not (first.get("tool_calls") or in_blocks)
 
 
 def _joined(first: Body, second: Body) -> Body:

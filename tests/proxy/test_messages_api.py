@@ -63,6 +63,17 @@ def test_a_thinking_tool_loop_reaches_the_model_as_sent_and_is_stored_once(memor
     assert memory.messages("ana", session).items[4].body()["x_anthropic"]["layout"][:3] == searched[:3]
 
 
+def test_a_turn_that_the_model_paused_twice_keeps_all_its_blocks(claude, provider):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "tide"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    provider.script += [[thinking("Hm."), search], [found, text("Nothing yet."), search | {"id": "srvtoolu_2"}]]
+    messages = [user("Check the tide.")]
+    for _ in range(3):
+        answer = ask(claude, messages)
+        assert provider.requests[-1]["messages"] == messages
+        messages.append(assistant(answer))
+
+
 def test_cache_markers_move_with_the_client_and_are_never_stored(memory, claude, provider):
     memory.add("ana", "old", [user("The spare key is under the blue pot.")])
     memory.wait("ana")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _USER = "demo"
 _BUDGET = 32_000
+_GENERAL_KNOWLEDGE = "How many moons does Jupiter have?"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +41,9 @@ def run(args: argparse.Namespace) -> int:
             for session_id, messages in sessions.items():
                 memory.add(_USER, session_id, messages)
             wait_for_indexing(memory, _USER)
-            for question in QUESTIONS:
-                context = memory.context(_USER, question.text, session_id=LAST_SESSION, now=NOW, budget=_BUDGET)
-                show(f"\n=== The whole context for: {question.text}")
+            for text, session in ((QUESTIONS[0].text, LAST_SESSION), (_GENERAL_KNOWLEDGE, None)):
+                context = memory.context(_USER, text, session_id=session, now=NOW, budget=_BUDGET)
+                show(f"\n=== The whole context, {'in the last' if session else 'in a new'} session, for: {text}")
                 _report(context, size)
     return 0
 

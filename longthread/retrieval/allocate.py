@@ -13,9 +13,10 @@ from longthread.retrieval.rank import Ranking
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-PRICE = 1.7e-5
+PRICE = 1.45e-5
 """The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
-_LINE_TOKENS = 10  # a speaker's label, and a share of a heading
+_FIRST_TOKENS, _FIRST_DISCOUNT = 1800, 0.7
+_LABEL_TOKENS, _HEADING_TOKENS = 4, 10
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
@@ -43,17 +44,22 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     chunks = ranking.chunks
     if not chunks or (effort == "fast" and not ranking.needed):
         return Offer([], [chunks[at] for at in np.argsort(-ranking.relevance, kind="stable").tolist()])
-    tokens = np.array([chunk.tokens for chunk in chunks]) + _LINE_TOKENS
+    tokens = np.array([chunk.tokens + _LABEL_TOKENS for chunk in chunks], float)
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
+    # A heading is paid for by the passages that are likely to stand under it.
+    days = np.unique([(chunk.session_pk << 23) + quoting.day_of(chunk) for chunk in chunks], return_inverse=True)[1]
+    tokens += _HEADING_TOKENS / np.maximum(np.bincount(days, worth >= PRICE * (tokens + _HEADING_TOKENS)), 1)[days]
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
             worth[at] += tokens[at]
-    order = np.argsort(-worth / tokens, kind="stable").tolist()
-    wanted = (worth >= PRICE * tokens) | (effort == "thorough")
-    wanted[[order[0], ranking.relevance.argmax()]] = True
-    return Offer([chunks[at] for at in order if wanted[at]], [chunks[at] for at in order if not wanted[at]])
+    order = np.argsort(-worth / tokens, kind="stable")
+    # The first passages distract least, and where something is surely needed they guard against a wrong first choice.
+    discount = _FIRST_DISCOUNT * ranking.need * (np.cumsum(tokens[order]) < _FIRST_TOKENS)
+    wanted = (worth[order] >= PRICE * (1 - discount) * tokens[order]) | (effort == "thorough")
+    wanted[(order == order[0]) | (order == ranking.relevance.argmax())] = True
+    return Offer([chunks[at] for at in order[wanted].tolist()], [chunks[at] for at in order[~wanted].tolist()])
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:

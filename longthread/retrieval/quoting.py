@@ -22,10 +22,13 @@ def time_of(chunk: Chunk) -> datetime:
     return said.astimezone(timezone(timedelta(seconds=chunk.utc_offset))) if chunk.utc_offset else said
 
 
+def day_of(chunk: Chunk) -> int:
+    """Days since 1970, where the speaker was."""
+    return (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
+
+
 def heading(chunk: Chunk) -> str:
-    """The date where the speaker was, and the conversation."""
-    day = (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
-    return _heading(day, chunk.session_title, chunk.session_id)
+    return _heading(day_of(chunk), chunk.session_title, chunk.session_id)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -47,5 +47,6 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     command = [sys.executable, "-m", "longthread", "demo"]
     demo = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8", check=True)
     assert "penicillin" in demo.stdout
-    assert "裁缝" in demo.stdout
+    assert "Nothing was recalled" in demo.stdout and "Saved: 31," in demo.stdout
+    assert len(demo.stdout.splitlines()) < 80
     assert "of 32,000 tokens" in demo.stdout

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count, pairwise
@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Row
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
 from longthread.proxy.decorated import undecorated
+from longthread.proxy.erased import in_gaps
 from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
 from longthread.records.base import MAX_ID_CHARS, check_id
 from longthread.records.messages import Message, text_of
@@ -47,6 +48,8 @@ class _Match:
     at: Alignment
     plain: dict[int, str]
     """By message key, the fingerprints of turns that were sent decorated and have now come back without that."""
+    erased: Collection[int] = ()
+    """The places in the request of messages that were erased from the session. `at` does not count them."""
 
     @property
     def left(self) -> list[Row[Any]]:
@@ -74,16 +77,16 @@ def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Mess
             session = sessions.ensure_session(connection, user_pk, name) if name else _new_unnamed(connection, user_pk)
             writing.require_open(session)
             match = _match(connection, session, marks)
-            new = match.at.new if match else 0
+            new = [at for at in range(len(sent)) if not (match and at in match.erased)][match.at.new if match else 0 :]
             for message_pk, plain in match.plain.items() if match else ():
                 proxied.set_facts(connection, message_pk, fingerprint=plain)
             if match and match.left:
                 if not alone:
                     continue
-                staying = {mark.fingerprint for mark in marks[new:]}
+                staying = {marks[at].fingerprint for at in new}
                 _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
                 session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
-            _append(connection, session, sent[new:], "sent")
+            _append(connection, session, [sent[at] for at in new], "sent")
             last = proxied.latest(connection, session.pk, 1)
             break
     unstored = match.at.first if match and match.at.kept == match.at.shared else 0
@@ -221,6 +224,9 @@ def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark
     if found := align_by_id(sent, marks):
         return _Match(session, stored, found, {})
 
+    erased = _erased(connection, session, sent, {row.seq: mark for row, mark in zip(stored, marks, strict=True)})
+    sent = [mark for at, mark in enumerate(sent) if at not in erased]
+
     def stored_text(place: int) -> str:
         return history.turns_between(connection, session.pk, stored[place].seq, stored[place].seq)[0].text
 
@@ -229,4 +235,16 @@ def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark
     staying = [at for at in range(len(stored)) if changes.get(at, True)]
     marks = [replace(marks[at], fingerprint=changes.get(at) or marks[at].fingerprint) for at in staying]
     found = align(sent, marks)
-    return None if found is None else _Match(session, [stored[at] for at in staying], found, plain)
+    return None if found is None else _Match(session, [stored[at] for at in staying], found, plain, erased)
+
+
+def _erased(
+    connection: Connection, session: Row[Any], sent: Sequence[MessageMark], stored: dict[int, MessageMark]
+) -> set[int]:
+    """A branch that was set aside leaves a gap too, but the client may return to that."""
+    found = in_gaps(sent, stored, session.last_seq)
+    for branch in proxied.abandoned_branches(connection, session.user_pk, session.id) if found else ():
+        for batch in in_batches([sent[at].fingerprint for at in found]):
+            aside = {row.fingerprint for row in proxied.with_fingerprints(connection, branch.pk, batch)}
+            found = {at for at in found if sent[at].fingerprint not in aside}
+    return found

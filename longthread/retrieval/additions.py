@@ -11,7 +11,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import ContextRequest, Filters, Route
 from longthread.records.messages import Turn
 from longthread.records.prompts import Recollection, Source
-from longthread.retrieval import allocate
+from longthread.retrieval import allocate, quoting
 from longthread.retrieval.memories import Known, MemoryReader
 from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.route import is_live, route
@@ -25,7 +25,7 @@ from longthread.store.chunks import Chunk
 _RECENT_TURNS = 6
 # Of the free room. What is added is paid for until the next compaction, and brings that nearer.
 _SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.5, 0.25
-_MOSTLY = 0.8
+_MOSTLY, _DISTINCTIVE_CHARS = 0.8, 40
 
 
 @dataclass(frozen=True)
@@ -117,5 +117,7 @@ def _summaries(
 
 def _is_shown(chunk: Chunk, text: str) -> bool:
     """An earlier turn recalled it, or a compaction kept most of it."""
+    if len(chunk.text) < _DISTINCTIVE_CHARS:  # a few words may be there by chance, as the input's own for one
+        return f"{quoting.label(chunk)} {chunk.text.strip()}\n" in text
     lines = [line.strip() for line in quoted(chunk.text.strip()).splitlines()]
     return sum(len(line) for line in lines if line in text) >= _MOSTLY * sum(map(len, lines))

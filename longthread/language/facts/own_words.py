@@ -13,7 +13,9 @@ _LONGEST_TYPED = 4000  # more prose than this in one message was pasted, and onl
 _LONGEST_SENTENCE = 700
 _MOST_MARKS = 5000  # a message with more tags and fences is a file
 
-_OWN_FRAME = re.compile(r"<(/?)(?:recalled_history|summaries|memories|task_state|earlier_message)\b>?", re.IGNORECASE)
+_OWN_FRAME = re.compile(
+    r"<(/?)(?:recalled_history|summaries|memories|task_state|earlier_(?:message|work))\b>?", re.IGNORECASE
+)
 _MARKUP = re.compile(
     r"""(?P<fence>```|~~~|\"\"\"|''')
     | <(?P<closing>/)?(?P<tag>[A-Za-z\u4e00-\u9fff][\w:.-]{0,60}+)(?:\s[^<>]{0,500}+)?>

@@ -2,7 +2,7 @@
 
 A run comes back to what it handled lately: the names that it used, and the text around them. Each line and each name
 is worth something once, so a file that was read five times is kept once, as it was last seen.
-benchmarks/agent_replay.py measures what the constants here are worth.
+docs/proxy.md gives what this keeps of real coding sessions, on which the constants were set.
 """
 
 import heapq
@@ -13,16 +13,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.prompt.excerpts import Span, Step, Text, bare, blocks_of, written
+from longthread.proxy.prompt.excerpts import Span, Step, Text, bare, blocks_of, outline_of, written
 
 _WORD = re.compile(r"\w+(?:[./-]\w+)*")
 _JOINT = re.compile(r"[./-]")
 _NAME_LIKE = re.compile(r"[_./\d-]|[a-z][A-Z]")
-_BY_AUTHOR = {"call": 1.0, "user": 1.0, "assistant": 0.5}
+_BY_AUTHOR = {"call": 1.0, "user": 1.0, "answer": 0.3, "assistant": 0.3}
 _BY_OTHERS = 0.5
-_NAME_WORTH = 10.0
+_NAME_WORTH = 20.0
 """In tokens of text."""
+_REPLACED = 0.2
+_OLD = re.compile(r"[(.]old", re.IGNORECASE)  # the argument of an edit that holds what is no longer there
 _FOCUS = 3.0
+_OUTLINE = 3.0
+"""For what tells how the work stands: which calls were made, and how each answer began."""
 _HALF_AGE = 1.0
 _GAP_TOKENS = 4
 _CHARS_A_TOKEN = 4
@@ -142,15 +146,19 @@ def _blocks(
     for at, step in enumerate(steps):
         heading = written(step, {})
         subject = nearness(_names(step.heading))
-        lines = _line_worths(step.heading, _fresh(ages[at]) * _BY_OTHERS)
+        lines = _line_worths(step.heading, _fresh(ages[at]) * _OUTLINE)
         blocks.append(_Block(at, None, (0, 0), counter.count(heading) + 1, lines, _names(heading)))
         for text in step.texts:
-            for start, end in blocks_of(text.text):
+            outline = set(outline_of(text.text)) if text.role in ("tool", "call") else set()
+            for start, end in sorted({*blocks_of(text.text), *outline}):
                 if text.always and end <= text.always[1]:
                     continue
                 names = _names(said := text.text[start:end])
                 near = 1 + _FOCUS * (nearness(names) + subject) / 2
-                lines = _line_worths(said, _fresh(ages[at]) * _BY_AUTHOR.get(text.role, _BY_OTHERS) * near)
+                weight = near * (_REPLACED if _OLD.search(text.label) else _BY_AUTHOR.get(text.role, _BY_OTHERS))
+                opens = text.role in ("answer", "user") and start == 0
+                closes = text.role == "user" and end == len(text.text)  # people ask before or after what they paste
+                lines = _line_worths(said, _fresh(ages[at]) * (max(weight, _OUTLINE) if opens or closes else weight))
                 blocks.append(_Block(at, text, (start, end), counter.count(said) + _GAP_TOKENS, lines, names))
     return blocks
 

@@ -14,9 +14,10 @@ from longthread.records.native import Body
 from longthread.records.prompts import Compaction
 from longthread.retrieval import cues
 
-FILL = 0.68
-"""Of the room that is free to choose. More keeps more, but brings the next compaction, paid in full, sooner."""
-_TAIL_SHARE, _USER_SHARE = 0.3, 0.6
+# The prompt after a compaction is paid for in full, so the faster a run grows, the more room a compaction leaves it.
+_STEPS_AHEAD, _LEAST_FREE, _MOST_FREE = 14, 0.22, 0.29
+_CHARS_A_TOKEN = 4
+_TAIL_SHARE, _USER_SHARE = 0.2, 0.6
 _OPENING_TURNS = 4
 _INSTRUCTION_TOKENS = 400  # a longer message is mostly something pasted
 _LONG_SHARE = 0.25
@@ -44,6 +45,13 @@ def never_cut(found: Sequence[Exchange]) -> tuple[int, list[Exchange]]:
         return start - 1, []  # results that the model has yet to read
     before = [list(run) for role, run in groupby(found[:start], lambda each: each.role) if role == "user"]
     return start, before[-1] if before and found[start].role != "user" else []
+
+
+def share_to_fill(found: Sequence[Exchange], room: int) -> float:
+    """Of the room that is left beside what is never cut."""
+    tokens = sum(len(turn.text) for each in found for turn in each.turns) / _CHARS_A_TOKEN
+    step = tokens / max(sum(each.role == "assistant" for each in found), 1)
+    return 1 - min(max(_STEPS_AHEAD * step / max(room, 1), _LEAST_FREE), _MOST_FREE)
 
 
 def compact(found: Sequence[Exchange], least: Compaction, spare: int, counter: TokenCounter) -> Compaction:

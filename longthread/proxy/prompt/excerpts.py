@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from longthread.language.frames import quoted, without_frames
@@ -18,7 +19,7 @@ Spans = Mapping[str, Sequence[Span]]
 
 GAP = "[…]"
 
-_SHORT_VALUE, _LONGEST_HEADING, _OUTCOME_CHARS = 200, 400, 120
+_SHORT_VALUE, _LONGEST_HEADING, _START_CHARS = 200, 400, 120
 _LONGEST_TEXT = 200_000
 _DEEPEST = 4
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 160, 480
@@ -34,6 +35,7 @@ class Text:
     label: str
     text: str
     role: str
+    """A message's, or `call` for an argument, or `answer` for the words with which the assistant ended a turn."""
     always: Span | None = None
     """Comes whenever its step does. A call without the start of its result would read as if it had worked."""
 
@@ -49,20 +51,26 @@ class Step:
 
 def steps_of(exchange: Exchange) -> Iterator[Step]:
     first, *results = exchange.turns
-    if said := _said(first):
+    said = _said(first)
+    # "Now the tests:" says nothing that its call does not, and misleads where the call is left out.
+    if said and not (results and len(said) < _SHORTEST_BLOCK):
         label = f"{first.role}:" if first.speaker == first.role else f"{first.role}: ({first.speaker})"
-        yield Step(f"{first.seq}", "", [Text(f"{first.seq}.said", label, said, first.role)])
+        role = "answer" if first.role == "assistant" and not results else first.role
+        yield Step(f"{first.seq}", "", [Text(f"{first.seq}.said", label, said, role)])
     calls = [(call["id"], call.get("function") or call["custom"]) for call in first.body.get("tool_calls") or ()]
     if isinstance(first.body.get("function_call"), dict):
         calls.append((None, first.body["function_call"]))
     for number, (call_id, target) in enumerate(calls):
         key = f"{first.seq}.{number}"
         short, long = _arguments(storable(call_arguments(target)))
-        texts = [Text(f"{key}.{at}", f"({name})", text, "call") for at, (name, text) in enumerate(long)]
+        texts = [
+            Text(f"{key}.{at}", f"({name})", text, "call", None if short or at else _start(text))
+            for at, (name, text) in enumerate(long)
+        ]
         if result := next((turn for turn in results if turn.body.get("tool_call_id") == call_id), None):
             results.remove(result)
             said = _said(result) or "(empty)"
-            texts.append(Text(f"{result.seq}.said", "tool:", said, "tool", _outcome(said)))
+            texts.append(Text(f"{result.seq}.said", "tool:", said, "tool", _start(said)))
         name = " ".join(storable(str(target.get("name"))).split())[:_SHORT_VALUE]
         yield Step(key, f"assistant: called {name}({', '.join(short)})", texts)
 
@@ -79,6 +87,14 @@ def blocks_of(text: str) -> Iterator[Span]:
             start = line.end()
     if start < len(text):
         yield start, len(text)
+
+
+def outline_of(text: str) -> Iterator[Span]:
+    """The lines that open something at the two outer levels, such as a class and its methods."""
+    lines = [(line.span(), _LINE_NUMBER.sub("", line[0], 1)) for line in _LINE.finditer(text)]
+    depths = [(span, len(line) - len(line.lstrip())) for span, line in lines if line.strip()]
+    outer = sorted({depth for _, depth in depths})[:2]
+    return (span for (span, depth), (_, below) in pairwise(depths) if depth in outer and below > depth)
 
 
 def bare(line: str) -> str:
@@ -113,11 +129,12 @@ def _said(turn: Turn) -> str:
     return without_frames(text[:_LONGEST_TEXT]).strip("\n").rstrip() + (GAP if len(text) > _LONGEST_TEXT else "")
 
 
-def _outcome(result: str) -> Span:
-    if len(result) <= _OUTCOME_CHARS:
-        return 0, len(result)
-    start = result[:_OUTCOME_CHARS]
-    return 0, start.find("\n") + 1 or start.rfind(" ") + 1 or _OUTCOME_CHARS
+def _start(text: str) -> Span:
+    """The first line that says something."""
+    if len(text) <= _START_CHARS:
+        return 0, len(text)
+    start = text[:_START_CHARS]
+    return 0, start.find("\n", _START_CHARS // 8) + 1 or start.rfind(" ") + 1 or _START_CHARS
 
 
 def _arguments(arguments: str) -> tuple[list[str], list[tuple[str, str]]]:

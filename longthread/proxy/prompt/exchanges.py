@@ -56,7 +56,9 @@ def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestP
     system = {text_of(body) for body in request.system}
     for exchange in found:
         bodies = [
-            request.history[places[turn.seq]] if turn.seq in places else as_stored(turn, turn.seq in proxied)
+            _in_order(request.history[places[turn.seq]], turn)
+            if turn.seq in places
+            else as_stored(turn, turn.seq in proxied)
             for turn in exchange.turns
         ]
         if exchange.role in ("user", "assistant"):
@@ -65,6 +67,11 @@ def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestP
             exchange.messages = [frame("earlier_message", f"{exchange.turns[0].speaker}: {text}")]
     _place_prompts(found, places, request.history)
     return found
+
+
+def _in_order(sent: Body, turn: Turn) -> Body:
+    """With its fields in the stored order, so that the bytes are the same once the client no longer sends it."""
+    return {key: sent[key] for key in turn.body if key in sent} | sent
 
 
 def as_stored(turn: Turn, proxied: bool) -> Body:

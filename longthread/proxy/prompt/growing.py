@@ -8,7 +8,7 @@ from sqlalchemy import Row
 
 from longthread.language.tokens import TokenCounter
 from longthread.proxy.chat_history import HistoryPosition
-from longthread.proxy.prompt.compaction import FILL, compact, never_cut, shortened, size
+from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill, shortened, size
 from longthread.proxy.prompt.exchanges import Exchange, as_stored, exchanges, paired
 from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
 from longthread.records.base import to_json
@@ -125,7 +125,7 @@ class Builder:
             smallest, needed = drafted(least := replace(least, whole=[]))
         with_carried, needed = drafted(least := replace(least, carried=max(room - needed, 0) // 4))
         smallest = with_carried if needed <= room else smallest
-        spare = int((room - needed) * FILL)
+        spare = int((room - needed) * share_to_fill(found, room))
         while spare > 0:
             draft, tokens = drafted(compact(found, least, spare, self.counter))
             if tokens <= room:

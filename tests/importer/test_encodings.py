@@ -19,6 +19,11 @@ TEXTS = [
     ("cp950", "我們今天下午在臺北開會～門票 €5"),
     ("cp1252", "café crème"),
     ("cp1252", "It’s £5"),
+    ("cp1252", "Renée called"),
+    ("cp1252", "“Fine”"),
+    ("cp932", "東京"),
+    ("big5", "沒問題"),
+    ("big5", "掛載點尚未實作「umount」"),
     ("cp1250", "Moja córka ma sześć lat"),
     ("cp1253", "Μου αρέσει το πράσινο τσάι"),
 ]
@@ -51,16 +56,28 @@ def test_a_stray_byte_does_not_change_the_guess(store):
     assert [text for _, text in store.said] == [*texts, "\ufffd"]
 
 
-def test_a_damaged_byte_in_utf8_costs_only_itself(store):
-    report = store.take(table("我喜欢绿茶").encode() + b"user,a\xffb\n")
-    assert store.said == [("user", "我喜欢绿茶"), ("user", "a\ufffdb")]
+@pytest.mark.parametrize(("text", "stray"), [("我喜欢绿茶", b"\xff"), ("café", b"\x80"), ("你好", b"\xff")])
+def test_a_damaged_byte_in_utf8_costs_only_itself(store, text, stray):
+    report = store.take(table(text).encode() + b"user,a" + stray + b"b\n")
+    assert store.said == [("user", text), ("user", "a\ufffdb")]
     assert "U+FFFD" in report.notices[0]
+
+
+def test_a_damaged_byte_in_ascii_costs_only_itself(store):
+    store.take(table("plain").encode() + b"user,more\x81 text\n")
+    assert store.said == [("user", "plain"), ("user", "more\ufffd text")]
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("gbk", "嗯"), ("euc_jp", "コーヒーをください")])
+def test_too_little_evidence_is_refused(store, encoding, text):
+    (failure,) = store.take(table(text).encode(encoding)).failures
+    assert ("--encoding" in failure.reason, store.said) == (True, [])
 
 
 def test_an_ambiguous_file_is_refused_until_its_encoding_is_given(store):
     saved = table("да").encode("cp1251")
     (failure,) = store.take(saved).failures
-    assert ("could be cp1251 or cp1252" in failure.reason, store.said) == (True, [])
+    assert ("too little text to tell cp1251" in failure.reason, store.said) == (True, [])
     assert store.take(saved, encoding="cp1251").notices == []
     assert store.said == [("user", "да")]
 

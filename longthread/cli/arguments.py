@@ -1,15 +1,17 @@
 """The commands and their flags. A command's own module is imported only when it runs, so help is quick."""
 
 import argparse
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from longthread.cli import demo, evaluate, ingest
-from longthread.cli.target import DATA_DIR_HELP, add_target_arguments
+CHECK_FAILED = 3
+"""The exit status of a run that worked but fell short. 1 is an error, and 2 a wrong command line."""
 
 _Command = Callable[[str, str, str], argparse.ArgumentParser]
 """Adds one, given its name, the "module:function" in `cli` that runs it, and its summary."""
 
+_DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
 _NO_WAIT_HELP = "leave the indexing to the server or the workers"
 
 
@@ -22,13 +24,11 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(run=f"longthread.cli.{run}")
         return subparser
 
-    demo.add_arguments(command("demo", "demo:run", "run the main job on a bundled history, in a temporary folder"))
+    command("demo", "demo:run", "run the main job on a bundled history, in a temporary folder")
     _serve(command("serve", "serve:run", "serve the HTTP API"))
-    ingest.add_arguments(command("ingest", "ingest:run", "import chat files"))
+    _ingest(command("ingest", "ingest:run", "import chat files"))
     _reading(command)
-    evaluate.add_arguments(
-        command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history")
-    )
+    _eval(command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history"))
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
     fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
@@ -41,7 +41,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (%(default)s)")
     add("--port", type=int, default=8765, metavar="P", help="the port (%(default)s); 0 picks a free one")
-    add("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    add("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
     add("--no-worker", action="store_true", help="leave background work to `longthread worker`")
     add(
         "--allow-keyless",
@@ -50,11 +50,36 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _target(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
+    where.add_argument("--url", help="a running server, such as http://127.0.0.1:8765")
+    parser.add_argument("--tenant", metavar="T", help="the user's tenant (default); with --url, the key decides")
+
+
+def _ingest(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="files, folders, zip, gzip or tar archives; - for standard input")
+    add("--user", required=True, help="whose history this is")
+    _target(parser)
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--dry-run", action="store_true", help="print the report, and write nothing")
+    add("--no-wait", action="store_true", help="store now, and leave indexing to the server or the next command")
+    add("--session", dest="session_id", metavar="ID", help="put everything into this one session")
+
+    add = parser.add_argument_group("where a file leaves something open").add_argument
+    add("--human", action="append", default=[], metavar="NAME", help="the named speaker who is the user; repeatable")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 03/04/2025")
+    add("--timezone", metavar="ZONE", help="of times that state none, as Asia/Shanghai or +08:00 (default: UTC)")
+    add("--encoding", metavar="NAME", help="as gbk, big5 or cp1252 (default: detected)")
+    add("--include-do-not-remember", action="store_true", help='take ChatGPT chats marked "do not remember" too')
+
+
 def _reading(command: _Command) -> None:
     def reader(name: str, summary: str) -> Callable[..., object]:
         parser = command(name, f"reading:{name}", summary)
         parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
-        add_target_arguments(parser)
+        _target(parser)
         parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
         return parser.add_argument
 
@@ -86,9 +111,60 @@ def _reading(command: _Command) -> None:
     add("--wait", action="store_true", help="finish the pending work first, retrying what failed")
 
 
+def _eval(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="files or folders of LoCoMo, REALTALK, BEAM, LongMemEval or labelled JSON Lines; or one saved run",
+    )
+    add = parser.add_argument_group("what to ask").add_argument
+    add("--budgets", type=_budgets, default=(2000, 8000), metavar="N,N", help="token ceilings (default: 2000,8000)")
+    add("--in-session", action="store_true", help="ask inside the last session, unless a question names its own")
+    add("--cases", type=_positive, metavar="N", help="take the first N histories only")
+    add("--questions", type=_positive, metavar="N", help="take a sample of N questions from each history")
+    add("--plant", action="store_true", help="plant facts in the history and ask about those; works on any chat file")
+    add("--language", choices=["auto", "en", "zh", "both"], default="auto", help="of planted facts (default: auto)")
+    add("--seed", type=int, default=0, metavar="N", help="for planting and sampling (default: 0)")
+
+    add = parser.add_argument_group("what to run").add_argument
+    add(
+        "--baselines",
+        type=_names,
+        metavar="NAME,NAME",
+        help="of recent, bm25, dense and hybrid (default: all), or none",
+    )
+    add("--without", type=_names, action="extend", default=[], metavar="STAGE", help="switch stages off throughout")
+    add("--ablate", action="store_true", help="also run once without each stage")
+    add(
+        "--effort",
+        choices=["fast", "thorough"],
+        default="fast",
+        help="thorough searches deeply and fills the budget (default: fast)",
+    )
+    add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
+    add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
+    add("--fresh", action="store_true", help="build the cached indexes again")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print JSON in place of the tables")
+    add("--output", type=Path, metavar="FILE", help="save the run as JSON")
+    add("--html", type=Path, metavar="FILE", help="save a self-contained report with plots")
+    add("--svg", type=Path, metavar="FILE", help="save the plot of recall against budget")
+
+    add = parser.add_argument_group(
+        "checks", f"A failed check exits with status {CHECK_FAILED}, as does forbidden text in a context."
+    ).add_argument
+    add("--compare", type=Path, metavar="FILE", help="a saved run that this one must not fall behind")
+    add("--tolerance", type=_share, default=0.01, metavar="X", help="the fall in recall to allow (default: 0.01)")
+    add("--at-least", type=_share, default=0.0, metavar="X", help="the recall that every budget must reach")
+    add("--tokens-at-most", type=_positive, metavar="N", help="the mean tokens that no budget may use more than")
+
+
 def _mcp(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user", metavar="U", help="the only user whom the tools reach (default: each call names one)")
-    add_target_arguments(parser)
+    _target(parser)
     parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
 
 
@@ -103,7 +179,7 @@ def _keys(parser: argparse.ArgumentParser) -> None:
     revoke = actions.add_parser("revoke", help="revoke a key; running servers refuse it within a second")
     revoke.add_argument("id", metavar="ID", help="the key's id, or the key itself")
     for action in (create, listing, revoke):
-        action.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+        action.add_argument("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
         action.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -113,7 +189,7 @@ def _operations(command: _Command) -> None:
         if of_user:
             add("--user", required=True, metavar="U", help="the user's id")
             add("--tenant", default="default", metavar="T", help="the user's tenant (%(default)s)")
-        add("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+        add("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
         return parser
 
     add = operation("worker", "work", "run background jobs, apart from the server").add_argument
@@ -140,3 +216,24 @@ def _operations(command: _Command) -> None:
     add = operation("reindex", "reindex", "rebuild the index from the stored messages").add_argument
     add("--no-wait", action="store_true", help=_NO_WAIT_HELP)
     operation("move", "move", "copy a data folder to PostgreSQL and a Qdrant server")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _budgets(text: str) -> tuple[int, ...]:
+    return tuple(sorted(set(map(_positive, _names(text)))))
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")

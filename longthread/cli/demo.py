@@ -2,35 +2,27 @@
 
 import argparse
 import tempfile
-from typing import TYPE_CHECKING
 
+from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
+from longthread.cli.progress import wait_for_indexing
 from longthread.cli.terminal import budget_line, show
-
-if TYPE_CHECKING:
-    from longthread.records.context import Context
+from longthread.facade.longthread import Longthread
+from longthread.language.tokens import token_counter
+from longthread.records.context import Context
+from longthread.records.messages import text_of
+from longthread.settings import load_settings
 
 _USER = "demo"
 _BUDGET = 32_000
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
-
-
 def run(args: argparse.Namespace) -> int:
-    from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
-    from longthread.cli.progress import wait_for_indexing
-    from longthread.facade.longthread import Longthread
-    from longthread.language.tokens import token_counter
-    from longthread.settings import load_settings
-
     sessions = history()
     everything = [message for messages in sessions.values() for message in messages]
     size = token_counter().messages(everything)
     with tempfile.TemporaryDirectory(prefix="longthread-demo-") as folder:
-        alone = dict.fromkeys(
-            ("database_url", "qdrant_url", "llm_base_url", "embedding_base_url")
-        )  # never touch the user's real stores
+        # Never touch the user's real stores.
+        alone = dict.fromkeys(("database_url", "qdrant_url", "llm_base_url", "embedding_base_url"))
         with Longthread(settings=load_settings(data_dir=folder).model_copy(update=alone)) as memory:
             memory.prepare()
             show(
@@ -41,16 +33,14 @@ def run(args: argparse.Namespace) -> int:
                 memory.add(_USER, session_id, messages)
             wait_for_indexing(memory, _USER)
             for question in QUESTIONS:
-                context = memory.context(_USER, question.text, session_id=LAST_SESSION, now=NOW, budget=_BUDGET)
-                show(f"\n=== The whole context for: {question.text}")
+                context = memory.context(_USER, question, session_id=LAST_SESSION, now=NOW, budget=_BUDGET)
+                show(f"\n=== The whole context for: {question}")
                 _report(context, size)
     return 0
 
 
-def _report(context: "Context", history_tokens: int) -> None:
+def _report(context: Context, history_tokens: int) -> None:
     """The whole context, as the model would read it."""
-    from longthread.records.messages import text_of
-
     for message in context.messages:
         show(f"--- {message['role']}\n{text_of(message)}")
     show("".join(f"\n{notice}" for notice in context.notices))

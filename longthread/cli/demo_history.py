@@ -9,25 +9,11 @@ import random
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from typing import Any
 
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """A question, and the one message that answers it."""
-
-    text: str
-    session_id: str
-    message_id: str
-
-
-QUESTIONS = (
-    Question("Which medicine am I allergic to?", "dentist", "dentist-3"),
-    Question("我外祖母从事过什么职业？", "旧照片", "旧照片-3"),
-)
+QUESTIONS = ("Which medicine am I allergic to?", "我外祖母从事过什么职业？")
 LAST_SESSION = "year-end"
 NOW = datetime(2025, 12, 14, 16, 30, tzinfo=UTC)
 

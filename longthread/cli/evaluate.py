@@ -1,82 +1,26 @@
 """Measure how much labelled evidence reaches the context and in how many tokens, beside plain baselines."""
 
-from __future__ import annotations
-
 import argparse
-import contextlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
+from longthread.cli.arguments import CHECK_FAILED
 from longthread.cli.terminal import printable, show_json, show_notices
 from longthread.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from longthread.evals.comparison import Comparison
-    from longthread.evals.results import Report, Setup
-
-CHECK_FAILED = 3
-"""The exit status of a run that worked but fell short. 1 is an error, and 2 a wrong command line."""
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="+",
-        type=Path,
-        metavar="PATH",
-        help="files or folders of LoCoMo, REALTALK, BEAM, LongMemEval or labelled JSON Lines; or one saved run",
-    )
-    add = parser.add_argument_group("what to ask").add_argument
-    add("--budgets", type=_budgets, default=(2000, 8000), metavar="N,N", help="token ceilings (default: 2000,8000)")
-    add("--in-session", action="store_true", help="ask inside the last session, unless a question names its own")
-    add("--cases", type=_positive, metavar="N", help="take the first N histories only")
-    add("--questions", type=_positive, metavar="N", help="take a sample of N questions from each history")
-    add("--plant", action="store_true", help="plant facts in the history and ask about those; works on any chat file")
-    add("--language", choices=["auto", "en", "zh", "both"], default="auto", help="of planted facts (default: auto)")
-    add("--seed", type=int, default=0, metavar="N", help="for planting and sampling (default: 0)")
-
-    add = parser.add_argument_group("what to run").add_argument
-    add(
-        "--baselines",
-        type=_names,
-        metavar="NAME,NAME",
-        help="of recent, bm25, dense and hybrid (default: all), or none",
-    )
-    add("--without", type=_names, action="extend", default=[], metavar="STAGE", help="switch stages off throughout")
-    add("--ablate", action="store_true", help="also run once without each stage")
-    add(
-        "--effort",
-        choices=["fast", "thorough"],
-        default="fast",
-        help="thorough searches deeply and fills the budget (default: fast)",
-    )
-    add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
-    add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
-    add("--fresh", action="store_true", help="build the cached indexes again")
-
-    add = parser.add_argument_group("output").add_argument
-    add("--json", action="store_true", help="print JSON in place of the tables")
-    add("--output", type=Path, metavar="FILE", help="save the run as JSON")
-    add("--html", type=Path, metavar="FILE", help="save a self-contained report with plots")
-    add("--svg", type=Path, metavar="FILE", help="save the plot of recall against budget")
-
-    add = parser.add_argument_group(
-        "checks", f"A failed check exits with status {CHECK_FAILED}, as does forbidden text in a context."
-    ).add_argument
-    add("--compare", type=Path, metavar="FILE", help="a saved run that this one must not fall behind")
-    add("--tolerance", type=_share, default=0.01, metavar="X", help="the fall in recall to allow (default: 0.01)")
-    add("--at-least", type=_share, default=0.0, metavar="X", help="the recall that every budget must reach")
-    add("--tokens-at-most", type=_positive, metavar="N", help="the mean tokens that no budget may use more than")
+from longthread.evals.baselines import Baseline
+from longthread.evals.comparison import Comparison, compare, is_saved_run, load_report
+from longthread.evals.page import html_page
+from longthread.evals.plots import recall_by_budget
+from longthread.evals.results import PRODUCT, Report, Setup
+from longthread.evals.terminal import print_report
+from longthread.records.base import to_json
+from longthread.records.context import MAX_BUDGET, Stage
 
 
 def run(args: argparse.Namespace) -> int:
-    from longthread.evals.comparison import compare, is_saved_run, load_report
-    from longthread.evals.terminal import print_report
-    from longthread.records.base import to_json
-
     for file in filter(None, (args.output, args.html, args.svg)):
         _check_writable(file, args.paths)
     before = load_report(args.compare) if args.compare else None
@@ -89,7 +33,12 @@ def run(args: argparse.Namespace) -> int:
         comparison = compare(before, report, args.tolerance) if before else None
     finally:  # a run that took hours is worth showing and saving even if it cannot be compared
         document = report.model_dump() | ({"comparison": comparison} if comparison else {})
-        _save(args, to_json(document) + "\n", report, comparison)
+        if args.output:
+            _write(args.output, to_json(document) + "\n")
+        if args.html:
+            _write(args.html, html_page(report, comparison))
+        if args.svg:
+            _write(args.svg, recall_by_budget(report))
         if args.json:
             show_json(document)
         else:
@@ -101,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _measure(args: argparse.Namespace) -> Report:
+    # Showing a saved run need not wait for these to load.
     from longthread.cli.progress import progress_bars
     from longthread.evals.planting import plant
     from longthread.evals.runner import evaluate
@@ -130,10 +80,6 @@ def _measure(args: argparse.Namespace) -> Report:
 
 
 def _setup(args: argparse.Namespace) -> Setup:
-    from longthread.evals.baselines import Baseline
-    from longthread.evals.results import Setup
-    from longthread.records.context import MAX_BUDGET, Stage
-
     if max(args.budgets) > MAX_BUDGET:
         raise InvalidInputError(f"--budgets: the largest budget is {MAX_BUDGET}")
     without = _chosen("--without", args.without, get_args(Stage))
@@ -158,8 +104,6 @@ def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[st
 
 
 def _failures(report: Report, comparison: Comparison | None, floor: float, ceiling: int | None) -> list[str]:
-    from longthread.evals.results import PRODUCT
-
     failures = [
         f"{one.over_budget} contexts of {one.method} exceed {one.budget} tokens"
         for one in report.summaries
@@ -189,41 +133,8 @@ def _check_writable(file: Path, inputs: Sequence[Path]) -> None:
         raise InvalidInputError(f"{file} is an input, and would be overwritten. Choose another name.")
 
 
-def _save(args: argparse.Namespace, document: str, report: Report, comparison: Comparison | None) -> None:
-    from longthread.evals.page import html_page
-    from longthread.evals.plots import recall_by_budget
-
-    if args.output:
-        _write(args.output, document)
-    if args.html:
-        _write(args.html, html_page(report, comparison))
-    if args.svg:
-        _write(args.svg, recall_by_budget(report))
-
-
 def _write(file: Path, text: str) -> None:
     try:
         file.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InvalidInputError(f"{file}: cannot be written: {error.strerror}") from None
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def _budgets(text: str) -> tuple[int, ...]:
-    return tuple(sorted(set(map(_positive, _names(text)))))
-
-
-def _share(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")

@@ -1,45 +1,19 @@
 """Import past chats from files, folders, archives or standard input."""
 
-from __future__ import annotations
-
 import argparse
 import sys
-from typing import TYPE_CHECKING
 
-from longthread.cli.target import add_target_arguments, open_target
+from longthread.cli.progress import progress_bars, wait_for_indexing
+from longthread.cli.target import Target, open_target
 from longthread.cli.terminal import printable, show, show_json, show_notices
 from longthread.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from longthread.importer.run import Input
-    from longthread.importer.target import Target
-    from longthread.records.imports import ImportProgress, ImportReport
+from longthread.importer.run import STANDARD_INPUT, Input, import_files
+from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
 
 _SHOWN = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="files, folders, zip, gzip or tar archives; - for standard input")
-    add("--user", required=True, help="whose history this is")
-    add_target_arguments(parser)
-    add("--json", action="store_true", help="print the report as JSON")
-    add("--dry-run", action="store_true", help="print the report, and write nothing")
-    add("--no-wait", action="store_true", help="store now, and leave indexing to the server or the next command")
-    add("--session", dest="session_id", metavar="ID", help="put everything into this one session")
-
-    add = parser.add_argument_group("where a file leaves something open").add_argument
-    add("--human", action="append", default=[], metavar="NAME", help="the named speaker who is the user; repeatable")
-    add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 03/04/2025")
-    add("--timezone", metavar="ZONE", help="of times that state none, as Asia/Shanghai or +08:00 (default: UTC)")
-    add("--encoding", metavar="NAME", help="as gbk, big5 or cp1252 (default: detected)")
-    add("--include-do-not-remember", action="store_true", help='take ChatGPT chats marked "do not remember" too')
-
-
 def run(args: argparse.Namespace) -> int:
-    from longthread.cli.progress import wait_for_indexing
-    from longthread.importer.run import STANDARD_INPUT
-
     if "-" in args.paths and (sys.stdin is None or sys.stdin.isatty()):
         raise InvalidInputError("- stands for standard input, but nothing is piped in; name a file or pipe one")
     inputs = [(STANDARD_INPUT, sys.stdin.buffer) if path == "-" else path for path in args.paths]
@@ -62,15 +36,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> ImportReport:
-    from longthread.cli.progress import progress_bars
-    from longthread.importer.run import import_files
-    from longthread.records.imports import ImportOptions
-
     with progress_bars() as bars:
-        task = bars.add_task("UserAccess", total=None)
+        task = bars.add_task("Reading", total=None)
 
         def show_progress(now: ImportProgress) -> None:
-            label = f"UserAccess ({now.messages:,} messages)"
+            label = f"Reading ({now.messages:,} messages)"
             bars.update(task, completed=now.done_bytes, total=now.total_bytes, description=label)
 
         options = {name: getattr(args, name) for name in ImportOptions.model_fields}

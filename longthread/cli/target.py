@@ -13,15 +13,6 @@ if TYPE_CHECKING:
 
 Target: TypeAlias = "Longthread | Client"
 
-DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
-
-
-def add_target_arguments(parser: argparse.ArgumentParser) -> None:
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
-    where.add_argument("--url", help="a running server, such as http://127.0.0.1:8765")
-    parser.add_argument("--tenant", metavar="T", help="the user's tenant (default); with --url, the key decides")
-
 
 @contextmanager
 def open_target(args: argparse.Namespace, worker: bool = True) -> Iterator[Target]:

@@ -74,10 +74,10 @@ def first(memory, text, **options):
     return memory.search("u", text, **{"now": NOW, **options}).results[0].message_id
 
 
-@pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.message_id)
-def test_the_demos_old_facts_lead_its_contexts(memory, question):
-    context = memory.context("u", question.text, session_id=LAST_SESSION, now=NOW)
-    assert max(context.passages, key=lambda passage: passage.score).message_id == question.message_id
+@pytest.mark.parametrize(("question", "answer_id"), list(zip(QUESTIONS, ["dentist-3", "旧照片-3"], strict=True)))
+def test_the_demos_old_facts_lead_its_contexts(memory, question, answer_id):
+    context = memory.context("u", question, session_id=LAST_SESSION, now=NOW)
+    assert max(context.passages, key=lambda passage: passage.score).message_id == answer_id
 
 
 @pytest.mark.parametrize(

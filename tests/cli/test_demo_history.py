@@ -42,10 +42,12 @@ def test_nothing_is_said_twice_and_no_notation_is_left():
     assert [text for text in texts if re.search(r"[{}|$*]", text)] == []
 
 
-@pytest.mark.parametrize(("question", "fact"), list(zip(QUESTIONS, ["penicillin", "裁缝"], strict=True)))
-def test_an_answer_is_said_once_long_ago_in_other_words(question, fact):
+@pytest.mark.parametrize(
+    ("question", "session_id", "fact"), [(QUESTIONS[0], "dentist", "penicillin"), (QUESTIONS[1], "旧照片", "裁缝")]
+)
+def test_an_answer_is_said_once_long_ago_in_other_words(question, session_id, fact):
     [answer] = [message for message in MESSAGES if fact in text_of(message)]
-    assert answer in SESSIONS[question.session_id]
-    assert answer["id"] == question.message_id
+    assert answer in SESSIONS[session_id]
+    assert answer["id"] == f"{session_id}-3"
     assert NOW - Message.model_validate(answer).created_at > timedelta(days=300)
-    assert not {term for term in terms(question.text) if len(term) > 1} & set(terms(answer["content"]))
+    assert not {term for term in terms(question) if len(term) > 1} & set(terms(answer["content"]))

@@ -14,10 +14,6 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BEAM_QUESTIONS = Path("probing_questions", "probing_questions.json")
 
 
-class UnknownFormatError(InvalidInputError):
-    """The file is none of the labelled formats."""
-
-
 def load_cases(path: Path) -> Iterator[Case]:
     """The cases in a file, or in the JSON files below a folder."""
     for file in data_files(path):
@@ -37,7 +33,7 @@ def read_file(file: Path) -> list[Case]:
     try:
         return [case for case in _cases(file) if case.lines]
     except InvalidInputError as error:
-        raise type(error)(f"{file}: {error}") from None
+        raise InvalidInputError(f"{file}: {error}") from None
 
 
 def _cases(file: Path) -> list[Case]:
@@ -59,7 +55,7 @@ def _cases(file: Path) -> list[Case]:
         folder = file.resolve().parent
         name, probes = f"beam-{folder.parent.name}-{folder.name}", _beam_probes(folder)
         return _each("BEAM", [entries], lambda batches: benchmarks.read_beam(name, batches, probes))
-    raise UnknownFormatError(
+    raise InvalidInputError(
         "not LoCoMo, REALTALK, BEAM, LongMemEval or Longthread's JSON Lines. For a chat without questions, add --plant."
     )
 
@@ -75,7 +71,7 @@ def _is_json_lines(first_row: str, *, more: bool) -> bool:
     if keys & {"role", "question", "input", "evidence"} and "haystack_sessions" not in keys:
         return True
     if more:
-        raise UnknownFormatError(
+        raise InvalidInputError(
             'line 1: expected an object with "role" (a message), "question" or "input". '
             "For another chat format, add --plant."
         )
@@ -108,7 +104,7 @@ def _read(file: Path) -> str:
         raise InvalidInputError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UnknownFormatError(f"line {line}: not UTF-8 text. For a chat export, add --plant.") from None
+        raise InvalidInputError(f"line {line}: not UTF-8 text. For a chat export, add --plant.") from None
 
 
 def _parse(text: str, first_line: int = 1) -> Any:

@@ -17,7 +17,7 @@ from longthread.models.embedding import Embedder
 from longthread.records.base import to_json
 from longthread.records.messages import Status
 from longthread.settings import Settings
-from longthread.store.database import INDEX_VERSION
+from longthread.store.database import INDEX_VERSION, in_batches
 from longthread.waiting import wait_until_done
 
 USER = "eval"
@@ -117,10 +117,9 @@ def _fill(memory: Longthread, case: Case, progress: Progress, stored: int = 0) -
     label, total = f"Indexing {case.name}", len(case.lines)
     if memory.status(USER).messages < total:
         for session, group in itertools.groupby(case.lines[stored:], lambda line: line.session):
-            messages = [line.message() for line in group]
             try:
-                for start in range(0, len(messages), _BATCH):
-                    memory.add(USER, session, messages[start : start + _BATCH])
+                for batch in in_batches([line.message() for line in group], _BATCH):
+                    memory.add(USER, session, batch)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{case.name}, session {session!r}: {error}") from None
 

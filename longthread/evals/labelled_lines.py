@@ -17,7 +17,7 @@ _UNDATED_START = datetime(2024, 1, 1, tzinfo=UTC)
 _PAUSE = timedelta(minutes=1)
 
 
-class _Place(Record):
+class _CaseAndSession(Record):
     case: Identifier | None = None
     session: Identifier = "default"
 
@@ -61,7 +61,7 @@ def read_labelled_lines(default_name: str, rows: Iterable[tuple[int, Any]]) -> l
             if not isinstance(row, dict) or not row.keys() & {"role", "question", "input"}:
                 raise InvalidInputError('expected an object with "role" (a message), "question" or "input"')
             if "role" in row:
-                place = parse(_Place, {key: row[key] for key in ("case", "session") if key in row})
+                place = parse(_CaseAndSession, {key: row[key] for key in ("case", "session") if key in row})
                 _add_message(drafts[place.case or default_name], place.session, row)
             else:
                 asked = parse(_QuestionLine, row)

@@ -4,11 +4,9 @@ import contextlib
 import itertools
 import random
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from longthread.errors import InvalidInputError
 from longthread.evals.cases import Case, Line
@@ -17,10 +15,7 @@ from longthread.evals.indexes import USER, apart
 from longthread.evals.labelled_lines import line_of
 from longthread.facade.longthread import Longthread
 from longthread.importer.run import import_files
-from longthread.records.base import Page
 from longthread.settings import Settings
-
-T = TypeVar("T")
 
 
 def labelled_cases(paths: Sequence[Path], limit: int | None) -> list[Case]:
@@ -61,22 +56,10 @@ def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], N
             raise InvalidInputError(problems[0] if problems else f"{paths[0]}: holds no messages")
         if problems:
             warn(f"{report.failed} unreadable records or files were left out. The first: {problems[0]}")
-        sessions = [
-            (session.id, messages)
-            for session in _all(partial(store.sessions.list, USER))
-            if (messages := list(_all(partial(store.messages, USER, session.id))))
-        ]
-    sessions.sort(key=lambda session: (session[1][-1].created_at, session[0]))
+        sessions = [each for each in store.export_user(USER).sessions if each.messages]
+    sessions.sort(key=lambda each: (each.messages[-1].created_at, each.session.id))
     lines: list[Line] = []
-    for session_id, messages in sessions:
-        for message in messages:
-            lines.append(line_of(message, str(len(lines) + 1), session_id, lines[-1] if lines else None))
+    for each in sessions:
+        for message in each.messages:
+            lines.append(line_of(message, str(len(lines) + 1), each.session.id, lines[-1] if lines else None))
     return Case(paths[0].resolve().stem, tuple(lines))
-
-
-def _all(listing: Callable[..., Page[T]]) -> Iterator[T]:
-    page = listing()
-    yield from page.items
-    while page.next_cursor:
-        page = listing(cursor=page.next_cursor)
-        yield from page.items

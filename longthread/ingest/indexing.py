@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 from typing import Any
@@ -64,7 +64,8 @@ class Indexer:
     def embed(self, work: Work, *, from_user: bool) -> Commit:
         """Text that this user's history holds already takes its vector from there; so does a job that is resumed."""
         with self.database.read() as connection:
-            waiting = [chunk for chunk in chunks.of_work(connection, work) if chunk.from_user == from_user]
+            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
+        waiting = [chunk for chunk in found if chunk.from_user == from_user]
         for batch in pausing_for_requests(in_batches(waiting, _EMBED_BATCH)):
             if self.stopping.is_set():
                 raise StoppingError
@@ -94,10 +95,8 @@ class Indexer:
 
     def link(self, work: Work) -> Commit:
         with self.database.read() as connection:
-            found = chunks.of_work(connection, work)
-            before = chunks.of_work(
-                connection, replace(work, first_seq=work.first_seq - 2, last_seq=work.first_seq - 1)
-            )
+            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
+            before = chunks.between(connection, work.session_pk, work.first_seq - 2, work.first_seq - 1)
         nicknames = list(_nicknames(before, found))
         mentions = [(chunk.pk, entity) for chunk in pausing_for_requests(found) for entity in entities(chunk.text)]
         same = [(chunk.pk, one, two) for chunk in pausing_for_requests(found) for one, two in aliases(chunk.text)]

@@ -7,7 +7,6 @@ from sqlalchemy import BigInteger, Connection, Row, bindparam, func, null, selec
 
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
-from longthread.store.jobs import Work
 from longthread.store.key_lists import among
 from longthread.store.schema import chunks, messages, sessions
 
@@ -100,10 +99,6 @@ def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chu
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
     """These messages and those up to `reach` turns from them."""
     return list(connection.scalars(_AROUND, {"pks": message_pks, "reach": reach}).all())
-
-
-def of_work(connection: Connection, work: Work) -> list[Chunk]:
-    return between(connection, work.session_pk, work.first_seq, work.last_seq)
 
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:

@@ -2,7 +2,6 @@ import json
 import logging
 import re
 import threading
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,6 +16,7 @@ from longthread.server.logs import Lines
 from longthread.store.database import Database
 from longthread.store.schema import jobs
 from longthread.store.vectors.shared import SharedIndex
+from tests.looking import until
 
 WRITE = "/v1/users/ana/sessions/s/messages"
 HELLO = {"messages": [{"role": "user", "content": "The spare key is under the blue pot."}]}
@@ -102,10 +102,7 @@ def test_readiness_and_metrics_reflect_the_backlog(open_client, change, backlog)
 def test_an_embedder_that_is_down_does_not_leave_the_server_green(client, embedder):
     embedder.go_down()
     assert client.post(WRITE, json=HELLO).status_code == 200
-    deadline = time.monotonic() + 60
-    while (found := readiness(client)) != (200, 503, "degraded", "ok", "ok", "stalled"):
-        assert time.monotonic() < deadline, found
-        time.sleep(0.02)
+    until(lambda: readiness(client) == (200, 503, "degraded", "ok", "ok", "stalled"))
     assert total(client, "job_runs_total", kind="embed_user", outcome="stalled") >= 1
 
 

@@ -56,7 +56,7 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class _Built:
+class _TimedContext:
     """A context from any method, and what it cost."""
 
     messages: Sequence[Mapping[str, Any]]
@@ -91,13 +91,13 @@ def evaluate(
     trials: list[Trial] = []
     with closing(llm) if llm else nullcontext():
         for case in cases:
-            examination = None
+            case_run = None
             with closing(played(case, pipeline, embedder, progress, fresh=fresh)) as steps:
                 for done, (memory, question) in enumerate(steps):
                     progress(f"Asking {case.name}", done, len(case.questions))
-                    examination = examination or _Examination(run, case, memory)
-                    questions.append(asked := examination.describe(question))
-                    trials += examination.trials(question, asked.key)
+                    case_run = case_run or _CaseRun(run, case, memory)
+                    questions.append(asked := case_run.describe(question))
+                    trials += case_run.trials(question, asked.key)
             progress(f"Asking {case.name}", len(case.questions), len(case.questions))
     return Report(
         setup=setup,
@@ -119,7 +119,7 @@ def _cached(embedder: Embedder | None, settings: Settings) -> Embedder:
         raise unusable_cache(settings, error) from None
 
 
-class _Examination:
+class _CaseRun:
     """The questions of one case, put to its index."""
 
     def __init__(self, run: _Run, case: Case, memory: Longthread) -> None:
@@ -156,7 +156,7 @@ class _Examination:
             context = self._context(question, budget, stage)
             seconds = time.perf_counter() - started
             tokens = self._run.counter.messages(context.messages)
-            built = _Built(context.messages, tokens, seconds, empty_recall=not context.sections.get("recall"))
+            built = _TimedContext(context.messages, tokens, seconds, empty_recall=not context.sections.get("recall"))
             shares = self._shares(question, built)
             trial = _trial(key, f"without {stage}" if stage else PRODUCT, budget, question, shares, built)
             yield trial if stage else self._explained(trial, question, shares, context)
@@ -168,7 +168,7 @@ class _Examination:
                 started = time.perf_counter()
                 messages, tokens = self._baselines.context(ranking, question.text, budget)
                 seconds = ranked_in + time.perf_counter() - started
-                built = _Built(messages, tokens, seconds, empty_recall=len(messages) == 1)
+                built = _TimedContext(messages, tokens, seconds, empty_recall=len(messages) == 1)
                 yield _trial(key, name, budget, question, self._shares(question, built), built)
 
     def _context(self, question: Question, budget: int, stage: str | None = None, *, trace: bool = False) -> Context:
@@ -189,7 +189,7 @@ class _Examination:
             problem = f"{self._case.name}: the question {question.text[:60]!r} alone exceeds {budget} tokens"
             raise InvalidInputError(f"{problem}. Raise --budgets.") from None
 
-    def _shares(self, question: Question, built: _Built) -> dict[str, float]:
+    def _shares(self, question: Question, built: _TimedContext) -> dict[str, float]:
         return self._judge.shares((*question.evidence, *question.outdated), context_text(built.messages))
 
     def _explained(self, trial: Trial, question: Question, shares: Mapping[str, float], context: Context) -> Trial:
@@ -222,7 +222,9 @@ class _Examination:
         return answer, correct
 
 
-def _trial(key: str, method: str, budget: int, question: Question, shares: Mapping[str, float], built: _Built) -> Trial:
+def _trial(
+    key: str, method: str, budget: int, question: Question, shares: Mapping[str, float], built: _TimedContext
+) -> Trial:
     def shown(labels: Iterable[str]) -> bool:
         return any(shares[label] >= SHOWN for label in labels)
 

@@ -6,7 +6,7 @@ import pytest
 
 from longthread.cli.main import main
 from longthread.server.app import create_app
-from tests.memory.making import chatter, day, settle, user
+from tests.making import chatter, day, settle, user
 from tests.serving import serving
 
 KEY = "The spare key is under the \x1b[2Jblue pot. 备用钥匙"

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from longthread import ConflictError, InvalidInputError, NotFoundError
-from tests.memory.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
+from tests.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
 
 EVERY_SHAPE = [
     {"role": "system", "content": "Be brief."},

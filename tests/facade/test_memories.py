@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from longthread import InvalidInputError, NotFoundError
-from tests.memory.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
+from tests.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
 
 
 def values(lt, name="ana", **view):

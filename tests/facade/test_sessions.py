@@ -4,7 +4,7 @@ import pytest
 
 from longthread import ConflictError, InvalidInputError, NotFoundError
 from longthread.records.base import to_json
-from tests.memory.making import calls, chatter, day, result, settle, user
+from tests.making import calls, chatter, day, result, settle, user
 
 
 def test_create_list_and_read(lt):

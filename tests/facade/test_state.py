@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from longthread import ConflictError, InvalidInputError, NotFoundError
-from tests.memory.making import calls, framed, result
+from tests.making import calls, framed, result
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nKeyError: 1'
 

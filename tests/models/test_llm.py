@@ -10,7 +10,7 @@ import pytest
 from longthread import Settings
 from longthread.models.llm import Llm
 from tests.fakes import FakeLlm
-from tests.memory.making import assistant, calls, day, framed, result, settle, user
+from tests.making import assistant, calls, day, framed, result, settle, user
 
 TASKS = {"Summarise": "summaries", "You keep": "facts", "Fill in": "profile", "You write": "rewrite"}
 SAID = [

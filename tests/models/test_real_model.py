@@ -7,7 +7,7 @@ import pytest
 
 from longthread.retrieval.pipeline import NOTHING_RECALLED
 from longthread.server.app import create_app
-from tests.memory.making import assistant, day, settle, user
+from tests.making import assistant, day, settle, user
 from tests.serving import serving
 
 pytestmark = pytest.mark.model

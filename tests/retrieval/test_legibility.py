@@ -5,7 +5,7 @@ import json
 import pytest
 
 from longthread.language.tokens import token_counter
-from tests.memory.making import assistant, day, framed, result, settle, user
+from tests.making import assistant, day, framed, result, settle, user
 
 
 def call(call_id, name, **arguments):

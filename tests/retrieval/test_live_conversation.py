@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread.language.examples import examples
-from tests.memory.making import assistant, chatter, day, framed, settle, text_in, user
+from tests.making import assistant, chatter, day, framed, settle, text_in, user
 
 WORDINGS = [
     "Add a summary field to the report.", "Thanks, go ahead.", "thanks!", "What did I say last week about crates?",

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.memory.making import calls, chatter, result, settle, user
+from tests.making import calls, chatter, result, settle, user
 
 U = "/v1/users/ana"
 S = f"{U}/sessions/s"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from longthread import BudgetTooSmallError
 from longthread.language.tokens import token_counter
 from longthread.records.messages import text_of
-from tests.memory.making import assistant, calls, chatter, result, settle, user
+from tests.making import assistant, calls, chatter, result, settle, user
 
 PIECES = [
     "I live in Lisbon. ", "Always answer in bullet points. ", "The deploy failed on port 5433. ", "What did I say? ",

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.memory.making import assistant, chatter, day, framed, settle, user
+from tests.making import assistant, chatter, day, framed, settle, user
 
 GOAL = "The goal is to move the warehouse ledger to Kestrel before the June audit."
 

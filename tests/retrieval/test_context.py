@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.fakes import FakeEmbedder
-from tests.memory.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
+from tests.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
 
 CARRY_ON = "Please carry on with the crates."
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from longthread.cli.main import main
-from longthread.language import embedding
+from longthread.models import embedders
 from longthread.records.context import Stage
 from tests.fakes import FakeEmbedder, FakeLlm
 
@@ -36,7 +36,7 @@ def cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def embedder(monkeypatch, cache, tmp_path):
     fake = FakeEmbedder()
-    monkeypatch.setattr(embedding, "LocalEmbedder", lambda *_: fake)
+    monkeypatch.setattr(embedders, "LocalEmbedder", lambda *_: fake)
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(cache))
     monkeypatch.setenv("LONGTHREAD_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)

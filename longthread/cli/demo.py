@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
+from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
 from longthread.cli.progress import wait_for_indexing
 from longthread.cli.terminal import budget_line, show
 from longthread.facade.longthread import Longthread
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
             for session_id, messages in sessions.items():
                 memory.add(_USER, session_id, messages)
             wait_for_indexing(memory, _USER)
-            for text, session in ((QUESTIONS[0], LAST_SESSION), (_GENERAL_KNOWLEDGE, None)):
+            for text, session in ((QUESTION, LAST_SESSION), (_GENERAL_KNOWLEDGE, None)):
                 context = memory.context(_USER, text, session_id=session, now=NOW, budget=_BUDGET)
                 show(f"\n=== The whole context, {'in the last' if session else 'in a new'} session, for: {text}")
                 _report(context, size)

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from typing import Any
 
-QUESTIONS = ("Which medicine am I allergic to?", "我外祖母从事过什么职业？")
+QUESTION = "Which medicine am I allergic to?"
 LAST_SESSION = "year-end"
 NOW = datetime(2025, 12, 14, 16, 30, tzinfo=UTC)
 

@@ -100,14 +100,16 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
 def _marked(offer: Offer, shown: Mapping[int, int]) -> Iterator[tuple[Chunk, Outcome | None]]:
     """Each wanted chunk, and why it is ruled out, if it is."""
     spent: Counter[int] = Counter()
+    calls: set[str | None] = set()
     for chunk, repeated in _without_repeats(offer):
         if shown.get(chunk.message_pk, 0) >= chunk.end:
             yield chunk, "in_window"
-        elif repeated:
+        elif repeated or chunk.text.strip() in calls:  # a result already names the call that made it
             yield chunk, "duplicate"
         elif chunk.role in ("tool", "function"):  # only the best passages, or one log could fill the context
             yield chunk, "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
             spent[chunk.message_pk] += chunk.tokens
+            calls.add(chunk.call)
         else:
             yield chunk, None
 

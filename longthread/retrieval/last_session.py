@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import admits
 from longthread.retrieval.rank import Ranking
-from longthread.store import chunks, sessions
+from longthread.store import chunks, history, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope
 
@@ -29,12 +29,18 @@ class Ending:
 def last_ending(connection: Connection, scope: Scope, new_pk: int | None, about: Ranking, room: int) -> Ending | None:
     """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found."""
     among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
+    room = min(room, _MOST_TOKENS)
     for session in sessions.latest(connection, scope.user_pk, among, _SESSIONS_TRIED):
-        found = chunks.between(connection, session.pk, session.last_seq - _MESSAGES + 1, session.last_seq)
-        found = [chunk for chunk in found if admits(scope, chunk)]
+        first = session.last_seq - _MESSAGES + 1
+        found = chunks.between(connection, session.pk, first, session.last_seq)
+        # A run of tool calls makes no sense without the request that set it off.
+        asked = history.last_user_seq(connection, session.pk) or first
+        request = chunks.between(connection, session.pk, asked, asked) if asked < first else []
+        found, request = ([chunk for chunk in part if admits(scope, chunk)] for part in (found, request))
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
         if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
-            return Ending(session, _within(found, min(room, _MOST_TOKENS)))
+            request = _within(request, room // 4)
+            return Ending(session, request + _within(found, room))
     return None
 
 

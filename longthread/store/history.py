@@ -177,6 +177,12 @@ def call_before(connection: Connection, session_pk: int, seq: int) -> str | None
     return None
 
 
+def last_user_seq(connection: Connection, session_pk: int) -> int | None:
+    by_user = (messages.c.session_pk == session_pk, messages.c.role == "user", ~messages.c.machine_written)
+    seq: int | None = connection.scalar(select(messages.c.seq).where(*by_user).order_by(messages.c.seq.desc()).limit(1))
+    return seq
+
+
 def speaker_names(connection: Connection, user_pk: int) -> list[str]:
     return list(connection.scalars(_SPEAKERS, {"user": user_pk}).all())
 

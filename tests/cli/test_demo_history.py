@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
+from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
 from longthread.language.terms import terms
 from longthread.language.tokens import token_counter
 from longthread.records.messages import Message, text_of
@@ -43,7 +43,8 @@ def test_nothing_is_said_twice_and_no_notation_is_left():
 
 
 @pytest.mark.parametrize(
-    ("question", "session_id", "fact"), [(QUESTIONS[0], "dentist", "penicillin"), (QUESTIONS[1], "旧照片", "裁缝")]
+    ("question", "session_id", "fact"),
+    [(QUESTION, "dentist", "penicillin"), ("我外祖母从事过什么职业？", "旧照片", "裁缝")],
 )
 def test_an_answer_is_said_once_long_ago_in_other_words(question, session_id, fact):
     [answer] = [message for message in MESSAGES if fact in text_of(message)]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread.language.examples import examples
-from tests.making import assistant, chatter, day, framed, settle, text_in, user
+from tests.making import assistant, calls, chatter, day, framed, result, settle, text_in, user
 
 WORDINGS = [
     "Add a summary field to the report.", "Thanks, go ahead.", "thanks!", "What did I say last week about crates?",
@@ -111,3 +111,13 @@ def test_naming_a_subject_or_filtering_picks_up_another_session(three_sessions):
     filtered = three_sessions.context("ana", "Where did we get to?", filters={"session_id": "kitchen"})
     for context in (named, filtered):
         assert "Ring the tiler" in framed(context, "task_state") and "tiles to 900" in text_in(context)
+
+
+def test_a_session_that_ended_in_tool_calls_is_picked_up_with_its_last_request(lt):
+    steps = [
+        each for n in range(20) for each in (calls(str(n), arguments=f'{{"n": {n}}}'), result(str(n), f"Row {n}."))
+    ]
+    lt.add("ana", "audit", [*talk(2), user("Audit every row of the ledger."), *steps])
+    lines = framed(lt.context("ana", "Continue", session_id="new"), "recalled_history").splitlines()[3:-1]
+    results = [f'tool result of lookup({{"n": {n}}}): Row {n}.' for n in range(14, 20)]
+    assert lines == ["user: Audit every row of the ledger.", *results]

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from longthread import ConfigurationError, Longthread
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTIONS, history
+from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.records.context import Stage
 from longthread.retrieval.pipeline import NOTHING_RECALLED
@@ -74,7 +74,9 @@ def first(memory, text, **options):
     return memory.search("u", text, **{"now": NOW, **options}).results[0].message_id
 
 
-@pytest.mark.parametrize(("question", "answer_id"), list(zip(QUESTIONS, ["dentist-3", "旧照片-3"], strict=True)))
+@pytest.mark.parametrize(
+    ("question", "answer_id"), list(zip([QUESTION, "我外祖母从事过什么职业？"], ["dentist-3", "旧照片-3"], strict=True))
+)
 def test_the_demos_old_facts_lead_its_contexts(memory, question, answer_id):
     context = memory.context("u", question, session_id=LAST_SESSION, now=NOW)
     assert max(context.passages, key=lambda passage: passage.score).message_id == answer_id

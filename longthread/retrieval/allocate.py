@@ -13,10 +13,10 @@ from longthread.retrieval.rank import Ranking
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-PRICE = 1.45e-5
+PRICE = 1.3e-5
 """The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
 _FIRST_TOKENS, _FIRST_DISCOUNT = 1800, 0.7
-_LABEL_TOKENS, _HEADING_TOKENS = 4, 10
+_LINE_TOKENS = 16  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
@@ -44,11 +44,8 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     chunks = ranking.chunks
     if not chunks or (effort == "fast" and not ranking.needed):
         return Offer([], [chunks[at] for at in np.argsort(-ranking.relevance, kind="stable").tolist()])
-    tokens = np.array([chunk.tokens + _LABEL_TOKENS for chunk in chunks], float)
+    tokens = np.array([chunk.tokens for chunk in chunks]) + _LINE_TOKENS
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
-    # A heading is paid for by the passages that are likely to stand under it.
-    days = np.unique([(chunk.session_pk << 23) + quoting.day_of(chunk) for chunk in chunks], return_inverse=True)[1]
-    tokens += _HEADING_TOKENS / np.maximum(np.bincount(days, worth >= PRICE * (tokens + _HEADING_TOKENS)), 1)[days]
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:

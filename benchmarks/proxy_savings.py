@@ -11,12 +11,9 @@ import argparse
 import os
 import sys
 import tempfile
-from collections import defaultdict
 from itertools import islice, pairwise
 from pathlib import Path
-from statistics import fmean, median
 from typing import Any
-from unittest.mock import patch
 
 from openai import OpenAI
 
@@ -25,7 +22,6 @@ from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.language.tokens import token_counter
 from longthread.models.embedders import LocalEmbedder
-from longthread.proxy import chat
 from longthread.server.app import create_app
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -35,21 +31,10 @@ from tests.serving import serving
 Prompt = list[dict[str, Any]]
 
 
-def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt], list[str], int]:
-    """The prompts that reached the upstream, the router's plan for each, and the tokens that the client sent."""
-    plans, resent, counter = [], 0, token_counter()
-    build = chat.build_context
-
-    def traced(reading: Any, request: Any, *more: Any) -> Any:
-        context = build(reading, request.model_copy(update={"trace": True}), *more)
-        plans.append(context.trace.route.plan)
-        return context
-
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        FakeUpstream() as upstream,
-        patch.object(chat, "build_context", traced),
-    ):
+def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt], int]:
+    """The prompts that reached the upstream, and the tokens that the client sent."""
+    resent, counter = 0, token_counter()
+    with tempfile.TemporaryDirectory() as folder, FakeUpstream() as upstream:
         settings = Settings(data_dir=folder, upstream_url=upstream.url, proxy_budget=budget)
         embedder = CachedEmbedder(LocalEmbedder(settings.embedding_model, settings.cache_dir), settings.cache_dir)
         with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory._core)) as url:
@@ -65,34 +50,26 @@ def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt],
                 size += counter.message(history[-1])
                 memory.wait("ana")
             print(f"{len(exchanges)} turns, {size:,} tokens, {memory.status('ana').messages} messages stored")
-    return [request["messages"] for request in upstream.requests], plans, resent
+    return [request["messages"] for request in upstream.requests], resent
 
 
-def prefix_share(before: Prompt, prompt: Prompt) -> float:
+def unchanged_prefix(before: Prompt, prompt: Prompt) -> int:
     counter, same = token_counter(), 0
     for old, new in zip(before, prompt, strict=False):
         if old != new:
             same += counter.count(os.path.commonprefix([old["content"], new["content"]]))  # noqa: RUF071
             break
         same += counter.message(new)
-    return same / counter.messages(prompt)
+    return same
 
 
-def report(prompts: list[Prompt], plans: list[str], resent: int) -> None:
+def report(prompts: list[Prompt], resent: int) -> None:
     sizes = [token_counter().messages(prompt) for prompt in prompts]
+    same = [0, *(unchanged_prefix(before, prompt) for before, prompt in pairwise(prompts))]
+    grew = sum(prompt[: len(before)] == before for before, prompt in pairwise(prompts))
     print(f"Prompt tokens: {resent:,} resent, {sum(sizes):,} through the proxy, {1 - sum(sizes) / resent:.1%} saved")
-    print(f"Largest prompt: {max(sizes):,}\n\n{'Unchanged prefix':<34}turns    mean  median")
-    shares = defaultdict(list)
-    for (before, prompt), (earlier_plan, plan) in zip(pairwise(prompts), pairwise(plans), strict=True):
-        share = prefix_share(before, prompt)
-        for group in ("all", plan, f"{plan} after {earlier_plan}"):
-            shares[group].append(share)
-    # A cache keeps more than one prompt, so a turn that carries on can also reuse the last one that did.
-    carried = [prompt for prompt, plan in zip(prompts, plans, strict=True) if plan == "carry_on"]
-    for before, prompt in pairwise(carried):
-        shares["carry_on, to the last carry_on"].append(prefix_share(before, prompt))
-    for group, found in sorted(shares.items()):
-        print(f"{group:<34}{len(found):>5}{fmean(found):>8.1%}{median(found):>8.1%}")
+    print(f"Largest prompt: {max(sizes):,}. {grew} of {len(prompts) - 1} start with the whole prompt before.")
+    print(f"In an unchanged prefix: {sum(same):,} tokens, {sum(same) / sum(sizes):.1%}")
 
 
 def main() -> None:

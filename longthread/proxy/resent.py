@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from longthread.records.base import to_json
 from longthread.records.messages import call_arguments
-from longthread.records.native import Body, native_of, without
+from longthread.records.native import native_of, without
 
 _DISTINCTIVE_BYTES = 40  # a shorter answer, such as "Done.", turns up in unrelated conversations
 _PROBES = 8
@@ -65,23 +65,6 @@ def _canonical(arguments: str) -> str:
         return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
     except (ValueError, RecursionError):
         return arguments
-
-
-def as_resent(prompt: Sequence[Body], sent: Sequence[Body], cost: Callable[[Body], int]) -> list[Body]:
-    """The prompt with each answer in the client's version, unless that is longer than what the budget has counted.
-
-    A client leaves out what its model would refuse, such as another model's reasoning. The stored reply still has it.
-    """
-    versions = defaultdict(list)
-    for body in sent:
-        if body["role"] == "assistant":
-            versions[fingerprint(body)].append(body)
-    shown = list(prompt)
-    for at, body in reversed(list(enumerate(prompt))):
-        if body["role"] == "assistant" and (theirs := versions.get(fingerprint(body))):
-            version = theirs.pop()
-            shown[at] = version if version == body or cost(version) <= cost(body) else body
-    return shown
 
 
 def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignment | None:

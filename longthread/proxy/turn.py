@@ -18,7 +18,6 @@ from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols.base import Adapter
 from longthread.proxy.protocols.responses import Responses
 from longthread.proxy.relay import Relay, failure, not_set_up
-from longthread.proxy.resent import as_resent
 from longthread.proxy.upstream import Upstream
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, text_of
@@ -99,8 +98,7 @@ class Call:
         continued = self._fill_in(user_id)
         request = self.adapter.to_chat()
         prompt = chat.prompt(request, session_id or continued, budget)
-        messages = as_resent(prompt.messages, request.messages, token_counter(self.core.settings.encoding).message)
-        return prompt, to_json(self.adapter.to_upstream(messages)).encode()
+        return prompt, to_json(self.adapter.to_upstream(prompt.messages)).encode()
 
     def _fill_in(self, user_id: str) -> str | None:
         return fill_in(self.core, user_id, self.adapter) if isinstance(self.adapter, Responses) else None

@@ -23,8 +23,9 @@ from longthread.store import history, prompts
 from longthread.store.chunks import Chunk
 
 _RECENT_TURNS = 6
-# Of the free room. What is added is paid for until the next compaction, and brings that nearer.
-_SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.5, 0.25
+# The most for passages: a share of the free room, or a share of the whole if that is more. What is added is paid for
+# until the next compaction, and brings that nearer.
+_SHARES_WHEN_ASKED, _SHARES_WHEN_CARRYING_ON = (0.5, 0.25), (0.25, 0.04)
 _MOSTLY, _DISTINCTIVE_CHARS = 0.8, 40
 
 
@@ -40,11 +41,20 @@ class Shown:
     """The seq from which it has every turn, or 0."""
 
 
+@dataclass(frozen=True)
+class Space:
+    free: int
+    limit: int
+    """For all the frames. Over `free`, they cost a compaction."""
+    whole: int
+    """The prompt's room, or 0 if the turn is under way already and worth no compaction."""
+
+
 def additions(
-    access: UserAccess, session: Row[Any], asked: Turn, shown: Shown, room: int, counter: TokenCounter
+    access: UserAccess, session: Row[Any], asked: Turn, shown: Shown, space: Space, counter: TokenCounter
 ) -> tuple[Recollection, list[Source]]:
-    """At most `room` tokens of frames, and the records that their text may come from."""
-    connection = access.connection
+    """The frames, and the records that their text may come from."""
+    connection, room = access.connection, space.limit
     recent = [turn for turn in reversed(shown.turns) if turn.seq < asked.seq][:_RECENT_TURNS]
     query, vectors = understand(access, asked.text, recent, None)
     whole = {turn.pk: len(turn.text) for turn in shown.turns}
@@ -53,7 +63,8 @@ def additions(
     room -= (pinned := memories.pinned(room)).tokens
     room -= (state := _unless_shown(state_section(access, session, None, room * 2 // 3, counter), shown)).tokens
     plan = route(query, recent, room)
-    share = int(room * (_SHARE_WHEN_CARRYING_ON if plan.plan == "carry_on" else _SHARE_WHEN_ASKED))
+    of_free, of_whole = _SHARES_WHEN_CARRYING_ON if plan.plan == "carry_on" else _SHARES_WHEN_ASKED
+    share = min(int(max(space.free * of_free, space.whole * of_whole)), room)
 
     last_exchange = [turn.pk for turn in recent[:2]] if is_live(query, recent) else []
     wanted = Wanted(Filters(), share, "fast", frozenset(), last_exchange, whole)

@@ -134,21 +134,19 @@ def forget_messages(connection: Connection, user_pk: int, session_pk: int, seqs:
 
 
 def forget(connection: Connection, user_pk: int, kind: Literal["message", "memory"], pks: Collection[int]) -> None:
-    """Drop each recollection that may hold their text, and the later ones of its session, which relied on it."""
+    """Drop each recollection that may hold their text, and the later ones in its prompt, which relied on it."""
     if not pks:
         return
     # First, so that a prompt that is being built from these records is either refused or seen below.
     connection.execute(users.update().where(users.c.pk == user_pk).values(erasures=users.c.erasures + 1))
     gone, sources = sorted(pks), recollection_sources.c
-    near = select(recollections.c.session_pk, recollections.c.pk, sources.first, sources.last)
+    own = recollections.c
+    near = select(own.session_pk, own.compaction_pk, own.pk, sources.first, sources.last)
     near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk, sources.kind == kind)
-    earliest: dict[int, int] = {}
-    for session_pk, pk, first, last in connection.execute(
-        near.where(sources.last >= gone[0], sources.first <= gone[-1])
-    ):
-        if gone[bisect_left(gone, first)] <= last:
-            earliest[session_pk] = min(pk, earliest.get(session_pk, pk))
-    for session_pk, pk in earliest.items():
-        connection.execute(
-            recollections.delete().where(recollections.c.session_pk == session_pk, recollections.c.pk >= pk)
-        )
+    earliest: dict[tuple[int, int | None], int] = {}
+    for row in connection.execute(near.where(sources.last >= gone[0], sources.first <= gone[-1]).order_by(own.pk)):
+        if gone[bisect_left(gone, row.first)] <= row.last:
+            earliest.setdefault((row.session_pk, row.compaction_pk), row.pk)
+    for (session_pk, compaction_pk), pk in earliest.items():
+        later = (own.session_pk == session_pk, own.compaction_pk == compaction_pk, own.pk >= pk)
+        connection.execute(recollections.delete().where(*later))

@@ -5,6 +5,7 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 from sqlalchemy import update
 
@@ -15,6 +16,7 @@ from longthread.proxy.prompt import growing
 from longthread.records.messages import text_of
 from longthread.store import schema
 from tests.looking import tables_with
+from tests.proxy.fake_providers import function_call, reasoning, thinking, tool_result, tool_use
 from tests.proxy.said import assistant, user
 from tests.proxy.upstream import calls, is_valid
 
@@ -35,7 +37,7 @@ def starts_with(prompt, before):
     """A turn that got no answer is joined to the next, so its text is only the start of that message."""
     *same, last = before
     now = prompt[len(same)] if len(prompt) > len(same) else {}
-    joined = now.get("role") == last["role"] == "user" and text_of(now).startswith(text_of(last))
+    joined = now.get("role") == last.get("role") == "user" and text_of(now).startswith(text_of(last))
     return json.dumps(prompt[: len(same)]) == json.dumps(same) and (json.dumps(now) == json.dumps(last) or joined)
 
 
@@ -261,6 +263,31 @@ def test_a_message_erased_from_the_session_leaves_whether_whole_or_quoted(lt, se
     assert tables_with(lt, secret) == set()
 
 
+def test_odd_calls_and_results_can_be_compacted(lt):
+    agent = Agent(lt, budget=2500)
+    agent.send(user("\ud800 \x00 <|endoftext|>"), reply=agent.call())
+    odd = ["", "{", "[1]", '{"a": NaN, "b": 1e999}', "[" * 400 + "]" * 400, '{"\\ud800": [{"x": "a\\nb"}], "": null}']
+    for arguments in odd * 2:
+        made = agent.call()
+        made["tool_calls"][0]["function"]["arguments"] = arguments
+        said = ["", "\n\n", "潮" * 700, "\ud800\r\x00 " * 150][next(agent.numbers) // 2 % 4]
+        agent.send(result(agent.history[-1]["tool_calls"][0]["id"], said), reply=made)
+    agent.work(6)
+    assert agent.compactions > 1
+
+
+def test_a_question_about_the_past_gets_room_in_a_full_prompt(lt):
+    lt.add("ana", "old", [user(f"I planted {n} zanzibar tulips in bed {n}, by the old stone wall.") for n in range(30)])
+    lt.wait("ana")
+    agent = Agent(lt, budget=4000)
+    agent.send(user("Fix it."), reply="It is fixed now. " * 730)
+    asked = agent.send(user("List all the tulips that I planted."))[-1]["content"]
+    assert agent.compacted
+    assert asked.count("zanzibar") > 3
+    agent.send(user("Thanks."))
+    assert agent.grew
+
+
 def test_an_expired_memory_leaves(lt):
     lt.memories.remember("ana", "code", "4711", pinned=True, ttl_seconds=3600)
     agent = Agent(lt)
@@ -302,3 +329,39 @@ def test_messages_that_another_route_wrote_are_made_fit_for_a_strict_upstream(lt
     prompt = Agent(lt).send(user("Go on."))
     assert prompt[1:3] == [user("Ana Li: Hi"), assistant("Let me see.")]
     assert "<earlier_message>" in prompt[3]["content"]
+
+
+@pytest.mark.parametrize("way", ["chat/completions", "messages", "responses", "previous_response_id"])
+def test_the_upstreams_request_only_grows_in_every_protocol(memory, proxy_url, provider, way):
+    memory.add("ana", "old", [user(KEY)])
+    path = way if way != "previous_response_id" else "responses"
+    field, headers = "input" if path == "responses" else "messages", {"X-User-Id": "ana", "X-Budget": "3000"}
+    history, new, more, compactions = [], [user("Where is the spare key?")], {}, 0
+    for step in range(14):
+        call_id, found = f"c{step}", listing(f"c{step}")
+        if step % 4 == 3:
+            answer, then = "Done.", user(f"Now part {step}.")
+        elif path == "messages":
+            answer, then = [thinking("Hm."), tool_use(call_id)], user([tool_result(call_id, found)])
+        elif path == "responses":
+            answer = [reasoning(call_id), function_call(call_id)]
+            then = {"type": "function_call_output", "call_id": call_id, "output": found}
+        else:
+            answer, then = calls((call_id, "look", {})), result(call_id, found)
+        provider.script.append(answer)
+        history += new
+        body = {"model": "m", "max_tokens": 99, field: new if more else history, **more}
+        got = httpx.post(f"{proxy_url}/v1/{path}", json=body, headers=headers, timeout=120)
+        assert got.status_code == 200, got.text
+        if "compacted" in got.headers.get("X-Notices", ""):
+            compactions += 1
+        elif step:
+            assert starts_with(provider.requests[-1][field], provider.requests[-2][field])
+        said, new = got.json(), [then]
+        if path == "responses":
+            history += said["output"]
+            more = {way: said["id"]} if way != path else {}
+        else:
+            history.append(assistant(said["content"]) if path == "messages" else said["choices"][0]["message"])
+    assert 0 < compactions < 7
+    assert "Where is the spare key?" in str(provider.requests[-1])

@@ -22,12 +22,13 @@ _BY_AUTHOR = {"call": 1.0, "user": 1.0, "answer": 0.3, "assistant": 0.3}
 _BY_OTHERS = 0.5
 _NAME_WORTH = 20.0
 """In tokens of text."""
+_ONLY_SEEN = 0.15  # of a use, for a name that was merely in a result
 _REPLACED = 0.2
 _OLD = re.compile(r"[(.]old", re.IGNORECASE)  # the argument of an edit that holds what is no longer there
 _FOCUS = 3.0
+"""How much more a text is worth for sharing its names with the work in hand."""
 _OUTLINE = 3.0
 """For what tells how the work stands: which calls were made, and how each answer began."""
-_HALF_AGE = 1.0
 _GAP_TOKENS = 4
 _CHARS_A_TOKEN = 4
 
@@ -104,7 +105,7 @@ def _ages(steps: Sequence[Step], room: int) -> list[float]:
 
 
 def _fresh(age: float) -> float:
-    return 1 / (1 + age / _HALF_AGE)
+    return 1 / (1 + age)
 
 
 def _names(text: str) -> set[str]:
@@ -124,7 +125,7 @@ def _name_worths(steps: Sequence[Step], ages: Sequence[float]) -> dict[str, floa
     for step, age in zip(steps, ages, strict=True):
         own = _own_names(step)
         for name in own.union(*(_names(text.text) for text in step.texts)):
-            met[name] = met.get(name, 0) + _fresh(age) * (1 if name in own else _BY_OTHERS / 2)
+            met[name] = met.get(name, 0) + _fresh(age) * (1 if name in own else _ONLY_SEEN)
     return {name: _NAME_WORTH * math.log1p(times) for name, times in met.items()}
 
 
@@ -151,7 +152,7 @@ def _blocks(
         for text in step.texts:
             outline = set(outline_of(text.text)) if text.role in ("tool", "call") else set()
             for start, end in sorted({*blocks_of(text.text), *outline}):
-                if text.always and end <= text.always[1]:
+                if any(first <= start and end <= last for first, last in text.always):
                     continue
                 names = _names(said := text.text[start:end])
                 near = 1 + _FOCUS * (nearness(names) + subject) / 2

@@ -9,7 +9,7 @@ from typing import Any
 
 from longthread.language.frames import quoted, without_frames
 from longthread.proxy.prompt.exchanges import Exchange
-from longthread.records.base import storable, to_json
+from longthread.records.base import require_json, storable, to_json
 from longthread.records.messages import Turn, call_arguments, text_of
 from longthread.records.native import without
 
@@ -36,8 +36,8 @@ class Text:
     text: str
     role: str
     """A message's, or `call` for an argument, or `answer` for the words with which the assistant ended a turn."""
-    always: Span | None = None
-    """Comes whenever its step does. A call without the start of its result would read as if it had worked."""
+    always: Sequence[Span] = ()
+    """Come whenever the step does. A call without the two ends of its result would read as if it had worked."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ def steps_of(exchange: Exchange) -> Iterator[Step]:
         key = f"{first.seq}.{number}"
         short, long = _arguments(storable(call_arguments(target)))
         texts = [
-            Text(f"{key}.{at}", f"({name})", text, "call", None if short or at else _start(text))
+            Text(f"{key}.{at}", f"({name})", text, "call", [] if short or at else [_start(text)])
             for at, (name, text) in enumerate(long)
         ]
         if result := next((turn for turn in results if turn.body.get("tool_call_id") == call_id), None):
             results.remove(result)
             said = _said(result) or "(empty)"
-            texts.append(Text(f"{result.seq}.said", "tool:", said, "tool", _start(said)))
+            texts.append(Text(f"{result.seq}.said", "tool:", said, "tool", [_start(said), *_verdict(said)]))
         name = " ".join(storable(str(target.get("name"))).split())[:_SHORT_VALUE]
         yield Step(key, f"assistant: called {name}({', '.join(short)})", texts)
 
@@ -105,7 +105,7 @@ def bare(line: str) -> str:
 def written(step: Step, spans: Spans) -> str:
     lines = [step.heading] if step.heading else []
     for text in step.texts:
-        if kept := sorted([*spans.get(text.key, ()), *([text.always] if text.always else ())]):
+        if kept := sorted([*spans.get(text.key, ()), *text.always]):
             shown = quoted("\n" + _with_gaps(text.text, kept))
             lines.append(text.label + (shown if "\n" in shown[1:] else f" {shown[1:]}"))
         elif text.role == "call":
@@ -137,10 +137,17 @@ def _start(text: str) -> Span:
     return 0, start.find("\n", _START_CHARS // 8) + 1 or start.rfind(" ") + 1 or _START_CHARS
 
 
+def _verdict(result: str) -> list[Span]:
+    """The last line, where a test run or a build says how it went. That of a listing says nothing."""
+    line = result.rpartition("\n")[2]
+    says = len(line) <= _START_CHARS and bare(line) == line and sum(word.isalpha() for word in line.split()) > 1
+    return [(len(result) - len(line), len(result))] if says else []
+
+
 def _arguments(arguments: str) -> tuple[list[str], list[tuple[str, str]]]:
     """The short ones as `name=value`, and the long ones as the text that they hold, without JSON's escapes."""
     try:
-        given = json.loads(arguments)
+        given = require_json(json.loads(arguments))
     except (ValueError, RecursionError):
         given = arguments
     short: list[str] = []

@@ -50,7 +50,10 @@ def paired(turns: Sequence[Turn]) -> list[Exchange]:
 
 
 def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestParts) -> list[Exchange]:
-    """`turns` end where the request does. `proxied` are the seqs of those that came through the proxy."""
+    """`turns` end where the request does. `proxied` are the seqs of those that came through the proxy.
+
+    The client's version comes first, since it leaves out what its model would refuse, such as another's reasoning.
+    """
     places = request.places(turns)
     found = paired(turns)
     system = {text_of(body) for body in request.system}

@@ -15,7 +15,7 @@ from longthread.records.base import to_json
 from longthread.records.messages import Turn, text_of
 from longthread.records.native import Body
 from longthread.records.prompts import Compaction, Recollection
-from longthread.retrieval.additions import Shown, additions
+from longthread.retrieval.additions import Shown, Space, additions
 from longthread.retrieval.alternating import alternating
 from longthread.retrieval.search import UserAccess
 from longthread.store import history, prompts
@@ -26,6 +26,7 @@ _CHARS_RECONSIDERED = 48  # for each token of room: a compaction looks back over
 _MOST_CHARS = 6_000_000
 _CHARS_A_MESSAGE = 64
 _USER_TURNS = 400
+_COMPACTED = "The conversation filled the budget and was compacted."
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Grown:
     """Over the room only if what is never cut is."""
     tokens: int
     change: Change
+    recalled: int = 0
+    """The tokens that this request's recall added."""
 
 
 @dataclass(frozen=True)
@@ -74,37 +77,48 @@ class Builder:
         change = Change(stored.version, stored.compaction_pk)
         kept = stored.compaction or Compaction(room, room // 4)
         turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
+        notices = list(self.access.notices)
         if complete:
             draft = Draft(kept, self._earlier(kept), self._exchanges(turns), stored.recalled)
-            grown = self._finished(draft, change, recall=recall, may_overflow=True)
+            grown = self._finished(draft, change, recall=recall and bool(turns), may_overflow=True)
             if grown.tokens <= room or not turns:
                 return grown
-        draft = self._compacted()
-        self.access.notices.append("The conversation filled the budget and was compacted.")
-        return self._finished(draft, replace(change, compaction=draft.kept), recall=recall, may_overflow=False)
+
+        def compacted(held_back: int) -> Grown:
+            self.access.notices[:] = [*notices, _COMPACTED]
+            draft = self._compacted(held_back)
+            return self._finished(
+                draft, replace(change, compaction=draft.kept), recall=recall, may_overflow=not held_back
+            )
+
+        grown = compacted(0)
+        # What the turn recalls may not use up the room to grow in, or the next request would be compacted again.
+        return compacted(grown.recalled) if grown.recalled > max(room - grown.tokens, 0) else grown
 
     def _finished(self, draft: Draft, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
         """With what the user's last turn recalls, unless the prompt has that already."""
         change = replace(change, message_pk=max((t.pk for each in draft.tail for t in each.turns), default=None))
         bare, room = self._grown(draft, change), self.room.usual
         asked = next((each for each in reversed(draft.whole) if each.role == "user"), None)
-        if not recall or asked is None or any(each.seq == asked.seq for each in draft.recalled):
-            return bare
-        if (free := room - bare.tokens) < 0 and may_overflow:
+        free = room - bare.tokens
+        if not recall or asked is None or free < 0 or any(each.seq == asked.seq for each in draft.recalled):
             return bare
         turns = [turn for each in draft.whole for turn in each.turns]
         shown = Shown(turns, "\n".join(map(text_of, bare.messages)), draft.recalled, draft.kept.tail)
-        # A nearly full prompt is compacted for what a turn needs, rather than the turn going without.
-        offered = max(free, room // 8) if may_overflow else free
-        found, sources = additions(self.access, self.session, asked.turns[0], shown, offered, self.counter)
+        # A nearly full prompt is compacted for what a new turn needs, rather than the turn going without.
+        limit = max(free, room // 3) if may_overflow else free
+        space = Space(free, limit, room if asked is draft.tail[-1] else 0)
+        found, sources = additions(self.access, self.session, asked.turns[0], shown, space, self.counter)
+        # With either of these it would leave the prompt, and so must the later ones that rely on it.
+        sources += [("message", pk, pk) for pk in (asked.turns[0].pk, change.message_pk) if pk]
         for recollection in (found, Recollection(asked.seq)):
             added = replace(change, recollection=recollection, sources=sources)
             grown = self._grown(replace(draft, recalled=[*draft.recalled, recollection]), added)
             if may_overflow or grown.tokens <= room:
                 break
-        return grown
+        return replace(grown, recalled=max(grown.tokens - bare.tokens, 0))
 
-    def _compacted(self) -> Draft:
+    def _compacted(self, held_back: int) -> Draft:
         room = self.room.usual
         turns, _ = self._latest(0, min(room * _CHARS_RECONSIDERED, _MOST_CHARS))
         before = history.user_turns_before(self.access.connection, self.session.pk, turns[0].seq, _USER_TURNS)
@@ -126,6 +140,7 @@ class Builder:
         with_carried, needed = drafted(least := replace(least, carried=max(room - needed, 0) // 4))
         smallest = with_carried if needed <= room else smallest
         spare = int((room - needed) * share_to_fill(found, room))
+        spare -= min(held_back, spare // 2)
         while spare > 0:
             draft, tokens = drafted(compact(found, least, spare, self.counter))
             if tokens <= room:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Row
 
 from longthread.language.frames import quoted
+from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import ContextRequest, Filters, Route
 from longthread.records.messages import Turn
@@ -22,10 +24,14 @@ from longthread.retrieval.summaries import SummaryReader, summaries_section
 from longthread.store import history, prompts
 from longthread.store.chunks import Chunk
 
-_RECENT_TURNS = 6
+_RECENT_TURNS, _ASKED_CHARS = 6, 2000
+_ONE_PASSAGE = 600  # tokens, with its frame: a share of a small budget could hold none
 # The most for passages: a share of the free room, or a share of the whole if that is more. What is added is paid for
 # until the next compaction, and brings that nearer.
-_SHARES_WHEN_ASKED, _SHARES_WHEN_CARRYING_ON = (0.5, 0.25), (0.25, 0.04)
+_SHARES_WHEN_ASKED, _SHARES_WHEN_CARRYING_ON = (0.5, 0.25), (0.1, 0.02)
+# From a tool run's own past, of which the compaction has kept the best. As much as a chat gets doubled the compactions
+# of real coding sessions, and brought no more of what their next steps used.
+_OWN_SHARE_WHEN_ASKED, _CLEARLY_MEANT = 0.03, 0.3
 _MOSTLY, _DISTINCTIVE_CHARS = 0.8, 40
 
 
@@ -39,6 +45,10 @@ class Shown:
     recalled: Sequence[Recollection]
     compacted_to: int
     """The seq from which it has every turn, or 0."""
+
+    @property
+    def is_tool_run(self) -> bool:
+        return any(turn.body.get("tool_calls") for turn in self.turns)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ def additions(
     room -= (state := _unless_shown(state_section(access, session, None, room * 2 // 3, counter), shown)).tokens
     plan = route(query, recent, room)
     of_free, of_whole = _SHARES_WHEN_CARRYING_ON if plan.plan == "carry_on" else _SHARES_WHEN_ASKED
-    share = min(int(max(space.free * of_free, space.whole * of_whole)), room)
+    share = min(int(max(space.free * of_free, space.whole * of_whole, min(_ONE_PASSAGE, space.whole // 4))), room)
 
     last_exchange = [turn.pk for turn in recent[:2]] if is_live(query, recent) else []
     wanted = Wanted(Filters(), share, "fast", frozenset(), last_exchange, whole)
@@ -85,8 +95,12 @@ def additions(
         relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
         room -= relevant.section.tokens
         room -= (summaries := _summaries(access, session, plan, found, shown, room, counter)).tokens
-        offer = replace(found.offer, wanted=[chunk for chunk in found.offer.wanted if not _is_shown(chunk, shown.text)])
-        passages = allocate.select(offer, whole, min(share, room), counter)
+        new = [chunk for chunk in found.offer.wanted if not _is_shown(chunk, shown.text)]
+        if shown.is_tool_run:
+            meant = _clearly_meant(new, asked, found, shown) if space.whole else set()
+            allowed = 0 if plan.plan == "carry_on" else int(space.whole * _OWN_SHARE_WHEN_ASKED)
+            new = _little_of_own(new, session.pk, meant, allowed)
+        passages = allocate.select(replace(found.offer, wanted=new), whole, min(share, room), counter)
     texts: dict[int, str] = {}
     for chunk in sorted(passages.chunks):
         texts[chunk.message_pk] = texts.get(chunk.message_pk, "") + chunk.text
@@ -113,17 +127,37 @@ def _unless_shown(state: Section, shown: Shown) -> Section:
 def _summaries(
     access: UserAccess, session: Row[Any], plan: Route, found: Recall, shown: Shown, room: int, counter: TokenCounter
 ) -> Section:
-    """Of a session that is picked up, of what an overview is about, and once of what a compaction left out."""
+    """Of a session that is picked up, of what an overview is about, and once of what a chat's compaction left out."""
     start, share = shown.compacted_to, min(plan.shares["summaries"], room)
     if found.ending:
         session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
-    elif plan.plan != "sum_up" and (shown.recalled or not start):
+    elif plan.plan != "sum_up" and (shown.recalled or not start or shown.is_tool_run):
         return Section()
     entries = SummaryReader(access.connection, access.user_pk, session, counter).entries(
         plan.plan, start, share, found.ranking
     )
     new = [entry for entry in entries if entry.text.partition("\n")[2].removeprefix("user: ") not in shown.text]
     return summaries_section(new, [], share, counter)
+
+
+def _clearly_meant(chunks: list[Chunk], asked: Turn, found: Recall, shown: Shown) -> set[int]:
+    """Those far ahead of the rest, and the best one with a word of the turn's that the prompt has nowhere else."""
+    ranking = found.ranking
+    shares = zip(ranking.chunks, ranking.shares() if ranking.chunks else (), strict=True)
+    elsewhere = shown.text.replace(asked.text, "").lower()
+    unheard = {term for term in terms(asked.text[:_ASKED_CHARS]) if term not in elsewhere}
+    telling = (chunk.pk for chunk in chunks if unheard and not unheard.isdisjoint(terms(chunk.text)))
+    return {*(chunk.pk for chunk, share in shares if share >= _CLEARLY_MEANT), *islice(telling, 1)}
+
+
+def _little_of_own(chunks: list[Chunk], session_pk: int, meant: set[int], left: int) -> list[Chunk]:
+    """All from other sessions. From this one, those that are `meant`, and the best within `left` tokens."""
+    kept = []
+    for chunk in chunks:
+        left -= chunk.tokens if chunk.session_pk == session_pk else 0
+        if chunk.session_pk != session_pk or chunk.pk in meant or left >= 0:
+            kept.append(chunk)
+    return kept
 
 
 def _is_shown(chunk: Chunk, text: str) -> bool:

@@ -176,6 +176,18 @@ def test_a_plain_chat_is_compacted_too_and_recalls_what_left(lt):
     assert all(each in agent.text for each in ("Tell me about lighthouses.", "And tower 3?", "Ottoline"))
 
 
+def test_a_tool_run_recalls_a_result_that_was_compacted_away_when_asked_for_it(lt):
+    agent = Agent(lt, budget=6000)
+    agent.send(user(GOAL), reply=agent.call(path="notes"))
+    notes = "Nothing of note was said at this point. " * 50 + "\n\nThe keeper was called Ottoline.\n\n" + "End. " * 200
+    agent.send(result("c0", notes), reply=agent.call())
+    agent.work(24)
+    agent.send(result(agent.history[-1]["tool_calls"][0]["id"], "ok"))
+    lt.wait("ana")
+    assert "Ottoline" not in agent.text
+    assert "Ottoline" in agent.send(user("What was the keeper called?"))[-1]["content"]
+
+
 def test_regenerating_and_editing_keep_the_prompt_up_to_the_change(lt):
     lt.add("ana", "old", [user(KEY)])
     agent = Agent(lt)

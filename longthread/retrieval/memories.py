@@ -26,10 +26,10 @@ _SEARCH_GROUPS = ("written", "instruction", "distilled")
 # How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
 # benchmarks/memory_relevance.py measures the trade. A distilled fact needs more than a written one, because recall
 # can bring its message anyway.
-_RELEVANT = {"written": 2.0, "distilled": 2.5}
-_APPLIES = 1.5
-_IF_GENERAL = 1.0  # this much more, for an input that seems to need nothing about the user
-_BEHIND_THE_BEST = 2.0  # and no further behind the best memory than this, unless the input asks for many things
+_RELEVANT = {"written": 1.0, "distilled": 1.5}
+_APPLIES = 1.0
+_IF_GENERAL = 1.0  # a fact needs this much more, for an input that seems to need nothing about the user
+_MOST_FACTS = 8
 _BEST_KEYWORD_MATCH = 5.0
 
 
@@ -75,10 +75,8 @@ class MemoryReader:
         self._report_missing("pinned", lines, taken)
         return section
 
-    def relevant(
-        self, query: Query, vectors: QueryVectors | None, room: int, share: int, history_bears: bool
-    ) -> Relevant:
-        """`share` is for the profile and the distilled facts. Those facts come only if history bears on the input."""
+    def relevant(self, query: Query, vectors: QueryVectors | None, room: int, share: int) -> Relevant:
+        """`share` is for the profile and the distilled facts."""
         if self._user_pk is None:
             return Relevant(Section(), [], self._counter)
         connection = self._access.connection
@@ -88,10 +86,9 @@ class MemoryReader:
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
-        found = [each for each in found if _holds(each, query) and scores[each.point] >= _RELEVANT[_origin(each)]]
+        least = {origin: score + _IF_GENERAL * query.chance_of("general") for origin, score in _RELEVANT.items()}
+        found = [each for each in found if _holds(each, query) and scores[each.point] >= least[_origin(each)]]
         found.sort(key=best_first)
-        if found and not query.broad:
-            found = [each for each in found if scores[each.point] >= min(scores[found[0].point], 6) - _BEHIND_THE_BEST]
         close = [point for point, score in scores.items() if score >= _APPLIES]
         rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id, close), key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
@@ -99,7 +96,8 @@ class MemoryReader:
         written = [each for each in found if each.memory.origin == "written"]
         firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
         kept, lines = framed("memories", firm, _show, int(room * _FIRM_SHARE), self._counter)
-        facts = self._lines([each for each in found if each.memory.origin != "written" and history_bears])
+        facts = self._lines([each for each in found if each.memory.origin != "written"])
+        facts = facts if query.broad else facts[:_MOST_FACTS]
         more = [*(self._profile(self._user_pk) if query.chance_of("general") < 0.5 else ()), *facts]
         limit = min(kept.tokens + share, room // 4)
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
@@ -139,7 +137,7 @@ class MemoryReader:
         if alike := self._search(user_pk, vectors.texts[0]):
             mean, spread = vectors.probes.chance(vectors.texts[0])
             for point, score in alike.items():
-                by_meaning = (score - mean) / spread - _IF_GENERAL * query.chance_of("general")
+                by_meaning = (score - mean) / spread
                 scores[point] = (
                     max(scores.get(point, 0.0), by_meaning) + min(scores.get(point, 0.0), by_meaning, 1) / 10
                 )

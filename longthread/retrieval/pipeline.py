@@ -77,7 +77,7 @@ class _Builder:
             room -= state.tokens
 
         with access.stage("allocate"):
-            relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
+            relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
             room += tokens_of(assured) - relevant.section.tokens
             layout = lay_out(self._material(plan, assured, found, room), room, counter)
         # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.

@@ -92,7 +92,7 @@ def additions(
         sources += [prompts.stretch(connection, earlier.pk, 0, earlier.last_seq)] if state.tokens else []
 
     with access.stage("allocate"):
-        relevant = memories.relevant(query, vectors, room, plan.shares["memories"], found.ranking.needed)
+        relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
         room -= relevant.section.tokens
         room -= (summaries := _summaries(access, session, plan, found, shown, room, counter)).tokens
         new = [chunk for chunk in found.offer.wanted if not _is_shown(chunk, shown.text)]

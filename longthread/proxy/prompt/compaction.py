@@ -16,6 +16,8 @@ from longthread.retrieval import cues
 
 # The prompt after a compaction is paid for in full, so the faster a run grows, the more room a compaction leaves it.
 _STEPS_AHEAD, _LEAST_FREE, _MOST_FREE = 14, 0.22, 0.29
+# A plain chat keeps less, and more of that whole: each of its turns can recall what it needs, as a tool loop cannot.
+_CHAT_FILL, _CHAT_TAIL_SHARE = 0.5, 0.5
 _CHARS_A_TOKEN = 4
 _TAIL_SHARE, _USER_SHARE = 0.2, 0.6
 _OPENING_TURNS = 4
@@ -47,8 +49,14 @@ def never_cut(found: Sequence[Exchange]) -> tuple[int, list[Exchange]]:
     return start, before[-1] if before and found[start].role != "user" else []
 
 
+def _is_chat(found: Sequence[Exchange]) -> bool:
+    return all(len(each.turns) == 1 for each in found)
+
+
 def share_to_fill(found: Sequence[Exchange], room: int) -> float:
     """Of the room that is left beside what is never cut."""
+    if _is_chat(found):
+        return _CHAT_FILL
     tokens = sum(len(turn.text) for each in found for turn in each.turns) / _CHARS_A_TOKEN
     step = tokens / max(sum(each.role == "assistant" for each in found), 1)
     return 1 - min(max(_STEPS_AHEAD * step / max(room, 1), _LEAST_FREE), _MOST_FREE)
@@ -63,7 +71,8 @@ def compact(found: Sequence[Exchange], least: Compaction, spare: int, counter: T
         if each.seq not in whole and (cost := size(each.messages, counter)) <= spare * _USER_SHARE:
             whole.add(each.seq)
             spare -= cost
-    allowed, tail = spare * _TAIL_SHARE if explained else spare, least.tail
+    share = _CHAT_TAIL_SHARE if _is_chat(found) else _TAIL_SHARE
+    allowed, tail = spare * share if explained else spare, least.tail
     while earlier and (cost := 0 if earlier[-1].seq in whole else size(earlier[-1].messages, counter)) <= allowed:
         allowed, spare, tail = allowed - cost, spare - cost, earlier.pop().seq
     for each, cost in _instructions([each for each in earlier if each.seq not in whole], spare, counter):

@@ -6,7 +6,7 @@ from typing import Any
 
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import Core
-from longthread.ingest import profiles
+from longthread.ingest import correcting, profiles
 from longthread.ingest.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, Record, check_id, parse, to_json
 from longthread.records.memories import Memory, MemoryWrite, Profile
@@ -38,20 +38,28 @@ class Memories:
         agent_id: str | None = None,
         valid_from: datetime | None = None,
     ) -> Memory:
-        """Set a key's value. Its earlier values are kept, with the dates between which they held."""
+        """Set a key's value. Its earlier values are kept, with the dates between which they held.
+
+        Pinning or editing a distilled memory keeps its source, date, kind and condition.
+        """
         given = locals()
         write = parse(MemoryWrite, {name: given[name] for name in MemoryWrite.model_fields})
         now = datetime.now(UTC)
         if write.valid_from is not None and write.valid_from > now:
             raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
-        ttl = write.ttl_seconds or self._core.settings.memory_ttl_seconds.get(write.kind)
-        expiry = None if ttl is None else now + timedelta(seconds=ttl)
         with self._core.write() as connection:
             user_pk = self._core.ensure_user(connection, user_id)
             earlier = memories.latest_change(connection, user_pk, check_id(key, "key"), write.agent_id)
+            distilled = memories.with_source(connection, user_pk, key, write.agent_id)
+            kind = correcting.kind_after(write, distilled)
+            ttl = write.ttl_seconds or self._core.settings.memory_ttl_seconds.get(kind)
+            expiry = None if ttl is None else now + timedelta(seconds=ttl)
             # A distilled value has its message's date, which a client's clock may have put ahead of ours.
             since = write.valid_from or max(now, earlier or now)
-            entry = Entry(key, write.value, write.kind, "written", since, expiry, write.pinned, write.agent_id)
+            entry = Entry(key, write.value, kind, "written", since, expiry, write.pinned, write.agent_id)
+            if distilled:
+                said = distilled.memory.valid_from
+                entry = correcting.amending(distilled, entry, write.valid_from or max(said, earlier or said))
             memory = memories.add(connection, user_pk, entry)
             if earlier and write.agent_id is None:
                 memories.set_profile(connection, user_pk, value=None)

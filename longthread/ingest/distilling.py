@@ -60,9 +60,10 @@ class Distiller:
             for entry in entries:
                 ttl = self.ttl_seconds.get(entry.kind)
                 expiry = None if ttl is None else entry.valid_from + timedelta(seconds=ttl)
-                # Once the caller has taken a key over, to pin or correct it, the same words do not take it back.
-                if not memories.was_written(connection, work.user_pk, entry.key):
-                    memories.add(connection, work.user_pk, replace(entry, expires_at=expiry))
+                # Saying the same words again undoes neither the caller's correction nor their pin.
+                corrected, pinned = memories.callers_marks(connection, work.user_pk, entry.key)
+                if not corrected:
+                    memories.add(connection, work.user_pk, replace(entry, expires_at=expiry, pinned=pinned))
             if entries:
                 memories_changed(connection, work.user_pk, work.background)
             note_fallback(connection, self.llm, "facts")

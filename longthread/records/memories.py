@@ -34,7 +34,8 @@ class MemoryWrite(Record):
     ttl_seconds: Ttl | None = None
     """Default: the setting for this kind, or else for ever."""
     kind: Identifier = "note"
-    """Any label. An "instruction" is brought in like a distilled standing instruction."""
+    """Any label. An "instruction" is brought in like a distilled standing instruction. With the default, a distilled
+    memory keeps its kind."""
     agent_id: Identifier | None = None
     """Makes it private to this agent."""
     valid_from: Moment | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, or_, select
 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
@@ -60,7 +60,11 @@ class Stored:
     def searched(self) -> str:
         """The text that it is found by. A caller's key says what its value is about."""
         text = value_text(self.memory.value)
-        return f"{self.memory.key.replace('_', ' ')}: {text}" if self.memory.origin == "written" else text
+        if self.memory.origin != "written":
+            return text
+        if self.message_pk is None:
+            return f"{self.memory.key.replace('_', ' ')}: {text}"
+        return text if self.applies_when is None or self.applies_when in text else f"{self.applies_when}: {text}"
 
 
 _next = memories.alias("next")
@@ -107,7 +111,17 @@ _BY_PK = _ALL.where(
     _SEEN_BY_AGENT,
     _unexpired(_NOW),
     among(memories.c.pk, "pks"),
+    or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
 )
+_AMENDED = _OF_USER.where(
+    memories.c.agent_id == "",
+    exists().where(
+        _next.c.user_pk == memories.c.user_pk,
+        _next.c.key == memories.c.key,
+        _next.c.message_pk == memories.c.message_pk,
+        _next.c.pk > memories.c.pk,
+    ),
+).order_by(memories.c.pk.desc())
 _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
 _CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
 _CURRENT_AMONG = _HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
@@ -143,9 +157,27 @@ def add(connection: Connection, user_pk: int, entry: Entry) -> Memory:
 def get(
     connection: Connection, user_pk: int | None, key: str, agent_id: str | None, at: datetime | None
 ) -> Memory | None:
+    found = _value(connection, user_pk, key, agent_id, at)
+    return found.memory if found else None
+
+
+def with_source(connection: Connection, user_pk: int, key: str, agent_id: str | None) -> Stored | None:
+    """The key's current value, if it came from a message."""
+    found = _value(connection, user_pk, key, agent_id, None)
+    return found if found and found.message_pk is not None else None
+
+
+def _value(
+    connection: Connection, user_pk: int | None, key: str, agent_id: str | None, at: datetime | None
+) -> Stored | None:
     """An agent's own value comes before the shared one."""
     query = _valid_at(at).where(memories.c.key == key).order_by(memories.c.agent_id.desc())
-    return next((each.memory for each in _read(connection, query, user_pk, agent_id)), None)
+    return next(iter(_read(connection, query, user_pk, agent_id)), None)
+
+
+def before_amendment(connection: Connection, user_pk: int | None) -> dict[tuple[str, int | None], Stored]:
+    """The memories that the caller has pinned or edited, as they were distilled, by key and message."""
+    return {(each.memory.key, each.message_pk): each for each in _read(connection, _AMENDED, user_pk, None)}
 
 
 def timeline(connection: Connection, user_pk: int | None, key: str, agent_id: str | None) -> list[Stored]:
@@ -159,10 +191,11 @@ def latest_change(connection: Connection, user_pk: int, key: str, agent_id: str 
     return since
 
 
-def was_written(connection: Connection, user_pk: int, key: str) -> bool:
-    """Whether the caller has ever set this shared key."""
-    query = select(memories.c.pk).where(*_of_key(user_pk, key, None), memories.c.origin == "written")
-    return connection.scalar(query.limit(1)) is not None
+def callers_marks(connection: Connection, user_pk: int, key: str) -> tuple[bool, bool]:
+    """Whether the caller has ever given this shared key a value, and whether it is pinned now."""
+    query = select(memories.c.origin, memories.c.pinned).where(*_of_key(user_pk, key, None)).order_by(*_NEWEST)
+    rows = connection.execute(query).all()
+    return any(row.origin == "written" for row in rows), bool(rows and rows[0].pinned)
 
 
 def _of_key(user_pk: int, key: str, agent_id: str | None) -> tuple[ColumnElement[bool], ...]:

@@ -1,0 +1,133 @@
+"""Pinning and editing distilled memories."""
+
+import asyncio
+
+import pytest
+
+from longthread.client import Client
+from tests.memory.making import day, framed, settle, user
+from tests.server.test_mcp import call, connect
+
+RULE = "Whenever I ask for a recipe, use metric units."
+
+
+def said(lt, words, name="ana"):
+    return next(each for each in lt.memories.list(name).items if words in each.value)
+
+
+def shown(lt, text, name="ana"):
+    return framed(lt.context(name, text), "memories")
+
+
+@pytest.fixture(params=["library", "client", "route", "inspector", "mcp"])
+def write(request, lt, client, serve):
+    def write(memory, value, pinned):
+        body, path = {"value": value, "pinned": pinned}, f"/v1/users/ana/memories/{memory.key}"
+
+        async def by_mcp():
+            async with connect(f"{serve(lt)}/mcp?user=ana") as tools:
+                await call(tools, "remember", key=memory.key, **body)
+
+        match request.param:
+            case "library":
+                lt.memories.remember("ana", memory.key, **body)
+            case "client":
+                with Client(serve(lt)) as remote:
+                    remote.memories.remember("ana", memory.key, **body)
+            case "route":
+                client.put(path, json=body)
+            case "inspector":
+                client.put(path, json=body | {"kind": memory.kind, "agent_id": None, "ttl_seconds": None})
+            case "mcp":
+                asyncio.run(by_mcp())
+        settle(lt)
+        return lt.memories.recall("ana", memory.key)
+
+    return write
+
+
+def test_a_pin_and_an_edit_keep_source_date_and_kind_and_go_with_the_session(lt, write):
+    lt.add("ana", "s", [user("I like tea.", created_at=day(3, 2))])
+    settle(lt)
+    before = said(lt, "tea")
+    assert write(before, before.value, True) == before.model_copy(update={"pinned": True})
+    edited = write(before, "I like green tea.", True)
+    assert edited == before.model_copy(update={"pinned": True, "value": "I like green tea.", "origin": "written"})
+    assert lt.memories.profile("ana").profile["preferences"] == ["I like green tea."]
+    lt.delete_session("ana", "s")
+    assert lt.export_user("ana").memories == [] and shown(lt, "Tea?") == ""
+
+
+@pytest.mark.parametrize("value", [RULE, "Whenever I ask for a recipe, use metric weights.", "Metric, please"])
+def test_an_instruction_keeps_its_condition_through_an_archive_too(lt, value):
+    lt.add("ana", "s", [user(RULE)])
+    settle(lt)
+    key = said(lt, "recipe").key
+    lt.memories.remember("ana", key, value, pinned=True)
+    lt.memories.remember("ana", key, value)
+    lt.import_user("bo", lt.export_user("ana"))
+    for name in ("ana", "bo"):
+        settle(lt, name)
+        assert value in shown(lt, "A recipe for dal?", name) and value not in shown(lt, "Explain volcanoes", name)
+    assert lt.memories.recall("bo", key) == lt.memories.recall("ana", key)
+    lt.delete_session("bo", "s")
+    assert lt.export_user("bo").memories == []
+
+
+@pytest.mark.parametrize("dates", [(day(1, 1), day(6, 1)), (day(1, 1), day(1, 1))])
+@pytest.mark.parametrize("value", ["I live in Lisbon.", "I live in Porto."])
+def test_an_old_statement_does_not_become_current_again(lt, dates, value):
+    lt.add("ana", "s", [user("I live in Lisbon.", created_at=dates[0]), user("I moved to Oslo.", created_at=dates[1])])
+    settle(lt)
+    lt.memories.remember("ana", said(lt, "Lisbon").key, value, pinned=True)
+    lt.import_user("bo", lt.export_user("ana"))
+    assert [lt.memories.profile(name).profile["location"] for name in ("ana", "bo")] == ["Oslo", "Oslo"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "value", "name"),
+    [
+        ("My name is Ana.", "My name is Ana.", "Ana"),
+        ("My name is Ana.", "My name is Anna.", "Anna"),
+        ("My name is Ana.", "Anabel", "Anabel"),
+        ("My name is Ana.", "The user is called Ana, with one n.", "Ana"),
+        ("我叫王芳。", "王方", "王方"),
+    ],
+)
+def test_the_name_survives(lt, statement, value, name):
+    lt.add("ana", "s", [user(statement)])
+    settle(lt)
+    lt.memories.remember("ana", lt.memories.list("ana").items[0].key, value, pinned=True)
+    assert lt.memories.profile("ana").profile["name"] == name
+
+
+def test_a_pinned_statement_that_is_said_again_is_current_and_still_pinned(lt):
+    lt.add(
+        "ana", "s", [user("I live in Lisbon.", created_at=day(1, 1)), user("I moved to Oslo.", created_at=day(2, 1))]
+    )
+    settle(lt)
+    archive = lt.export_user("ana")
+    lt.memories.remember("ana", said(lt, "Lisbon").key, "I live in Lisbon.", pinned=True)
+    assert lt.import_user("ana", archive).memories == 0
+    lt.add("ana", "t", [user("I live in Lisbon.", created_at=day(3, 1))])
+    settle(lt)
+    assert said(lt, "Lisbon").pinned and lt.memories.profile("ana").profile["location"] == "Lisbon"
+
+
+def test_a_corrected_value_did_not_hold_at_the_time_either(lt):
+    lt.add("ana", "s", [user("I live in Lisbon.", created_at=day(3, 2))])
+    settle(lt)
+    key = said(lt, "Lisbon").key
+    lt.memories.remember("ana", key, "I live in Porto.")
+    settle(lt)
+    memories = shown(lt, "Where did I live in March 2025?")
+    assert "Porto" in memories and "Lisbon" not in memories
+    assert [each.value for each in lt.memories.history("ana", key)] == ["I live in Lisbon.", "I live in Porto."]
+
+
+def test_an_agents_private_pin_goes_with_the_message(lt):
+    lt.add("ana", "s", [user("I like tea.", id="m")])
+    settle(lt)
+    lt.memories.remember("ana", said(lt, "tea").key, "I like tea.", pinned=True, agent_id="cook")
+    lt.delete_message("ana", "s", "m")
+    assert lt.memories.list("ana", agent_id="cook").items == []

@@ -41,7 +41,8 @@ class FakeEmbedder:
 class FakeLlm:
     """An OpenAI-compatible endpoint on loopback.
 
-    `reply(request)` returns the answer's text, or an HTTP status, or bytes to send as the whole body.
+    `reply(request)` returns the answer's text, or an HTTP status, or bytes to send as the whole body, or a status
+    and a body.
     """
 
     def __init__(self, reply=lambda request: "", delay=0):
@@ -56,10 +57,11 @@ class FakeLlm:
                 fake.requests.append(request)
                 time.sleep(fake.delay)
                 answer = fake.reply(request)
+                status, answer = answer if isinstance(answer, tuple) else (200, answer)
                 body = answer if isinstance(answer, bytes) else b"{}"
                 if isinstance(answer, str):
                     body = json.dumps({"choices": [{"message": {"role": "assistant", "content": answer}}]}).encode()
-                self.send_response(answer if isinstance(answer, int) else 200)
+                self.send_response(answer if isinstance(answer, int) else status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)

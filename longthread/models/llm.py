@@ -2,20 +2,27 @@
 
 import json
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import httpx
 
 from longthread.errors import UnavailableError
-from longthread.records.base import require_json, storable, to_json
+from longthread.models.replies import UnfinishedError, answer_in
+from longthread.records.base import require_json, to_json
 from longthread.settings import LlmTask, Settings
 
 _ATTEMPTS = 3
 _REST_SECONDS = 30
 """After an outage, calls fail at once for this long, so that a backlog does not wait out one timeout per job."""
 _MOST_BYTES = 4_000_000
+_ROOM_TO_THINK = (8192, 2048, 0)
+"""Added to an answer's limit, as reasoning counts against it. The next is tried if the endpoint finds one too large."""
+_ABOUT_LENGTH = re.compile(rb"token|context|length", re.IGNORECASE)
+_OTHER_NAME = re.compile(rb"(?:use|support)[^{}]{0,80}max_completion_tokens", re.IGNORECASE)
 
 T = TypeVar("T")
 
@@ -24,6 +31,10 @@ log = logging.getLogger(__name__)
 
 class _RefusedError(Exception):
     """The endpoint answered, with something that a retry would not change."""
+
+
+class _TooLongError(_RefusedError):
+    """The prompt and the limit together are more than the model takes."""
 
 
 class Llm:
@@ -50,15 +61,16 @@ class Llm:
     ) -> T | None:
         """The answer as `read` understands it, or None if the task is off, the call fails or `read` raises ValueError.
 
-        `hurry` is for a request that is waiting: one try, of at most five seconds.
+        `max_tokens` is for the answer alone. `hurry` is for a waiting request: one try, of at most five seconds.
         """
         if task not in self.tasks:
             return None
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         try:
             result = read(self._call(messages, max_tokens, hurry))
-        except (UnavailableError, ValueError) as error:
-            cause = error if isinstance(error, UnavailableError) else "The LLM's answer was not in the form asked for."
+        except (UnavailableError, UnfinishedError, ValueError) as error:
+            flaw = error if isinstance(error, UnfinishedError) else "was not in the form asked for"
+            cause = error if isinstance(error, UnavailableError) else f"The LLM's answer {flaw}."
             notice = f"The built-in path answered for {task}. {cause}"
             if notice != self.notice(task):
                 log.warning("%s", notice)
@@ -72,7 +84,12 @@ class Llm:
         return self.chat(messages, max_tokens=max_tokens)
 
     def chat(self, messages: Sequence[Mapping[str, Any]], *, max_tokens: int) -> str:
-        return self._call(messages, max_tokens, hurry=False)
+        """An unfinished answer counts as an empty one."""
+        try:
+            return self._call(messages, max_tokens, hurry=False)
+        except UnfinishedError as error:
+            log.warning("The LLM's answer %s.", error)
+            return ""
 
     def close(self) -> None:
         self._http.close()
@@ -84,15 +101,22 @@ class Llm:
         for attempt in range(1 if hurry else _ATTEMPTS):
             time.sleep(0.25 * attempt**2)
             try:
-                return self._post(messages, max_tokens, min(self._timeout, 5) if hurry else self._timeout)
+                return self._ask(messages, max_tokens, min(self._timeout, 5) if hurry else self._timeout)
             except _RefusedError as error:
                 raise UnavailableError(f"The LLM {error}. Check the LONGTHREAD_LLM_* settings.") from None
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-                cause = f"The LLM did not answer ({why}). Check LONGTHREAD_LLM_BASE_URL."
+                setting = "TIMEOUT_SECONDS" if isinstance(error, httpx.ReadTimeout) and not hurry else "BASE_URL"
+                cause = f"The LLM did not answer ({why}). Check LONGTHREAD_LLM_{setting}."
         # Kept apart, because a model too slow for a waiting request may still do for the background.
         self._resting[hurry] = (time.monotonic() + _REST_SECONDS, cause)
         raise UnavailableError(cause)
+
+    def _ask(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:
+        for room in _ROOM_TO_THINK[:-1]:
+            with suppress(_TooLongError):
+                return self._post(messages, max_tokens + room, timeout)
+        return self._post(messages, max_tokens + _ROOM_TO_THINK[-1], timeout)
 
     def _post(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:
         body = to_json({"model": self._model, "messages": list(messages), self._limit_field: max_tokens})
@@ -103,16 +127,17 @@ class Llm:
                 received += piece
                 if time.monotonic() > deadline or len(received) > _MOST_BYTES:
                     raise httpx.ReadTimeout("the answer does not end")
-        if response.status_code == 400 and self._limit_field == "max_tokens" and b"max_completion_tokens" in received:
+        if response.status_code == 400 and self._limit_field == "max_tokens" and _OTHER_NAME.search(received):
             self._limit_field = "max_completion_tokens"  # newer OpenAI models know the limit by this name only
             return self._post(messages, max_tokens, timeout)
+        if response.status_code in (400, 413, 422) and _ABOUT_LENGTH.search(received):
+            raise _TooLongError(f"refused the request's length with status {response.status_code}")
         if response.is_client_error and response.status_code not in (408, 429):
             raise _RefusedError(f"refused the request with status {response.status_code}")
         response.raise_for_status()
         try:
-            text = json.loads(received)["choices"][0]["message"]["content"]
-            return storable(text).rpartition("</think>")[2].strip()
-        except (ValueError, LookupError, TypeError, RecursionError):
+            return answer_in(bytes(received))
+        except ValueError:
             raise _RefusedError("answered with something other than a chat completion") from None
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from longthread.language.sentences import sentences, without_code
+from longthread.language.prose import prose
+from longthread.language.revisions import revised
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.language.traits import Trait, traits
@@ -19,7 +20,17 @@ _DECISION = re.compile(
     r"|目标|决定|计划|打算|必须|截止|结论|解决|原因",
     re.IGNORECASE,
 )
+_NARRATION = re.compile(r"^(?:\w+[,!]? )?(?:let me|I'll|I need to)\b|^让我|[:：]$", re.IGNORECASE)
+"""Announces a next step or a listing, and settles nothing."""
+_ITEM = re.compile(r"[-*#]")  # a heading or a point of a list says little without the rest
 _QUOTED_LINE = re.compile(r"\d{4}-\d\d-\d\d ([^\n]{1,80}?): (.+)")
+
+
+@dataclass(frozen=True)
+class _Said:
+    label: str
+    speaker: str
+    sentence: str
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class _Line:
 
 def extract(excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter) -> str:
     """Dated quotations that between them cover the stretch's recurring terms, in their original order."""
-    lines = [line for excerpt in excerpts for line in _lines(excerpt, counter) if line.terms]
+    lines = [line for line in _lines(excerpts, counter) if line.terms]
     worth = {term: math.log(1 + n) for term, n in Counter(term for line in lines for term in line.terms).items()}
 
     def gain(at: int) -> float:
@@ -50,26 +61,37 @@ def extract(excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter)
     return "\n".join(lines[at].text for at in sorted(chosen))
 
 
-def _lines(excerpt: Excerpt, counter: TokenCounter) -> Iterator[_Line]:
+def _lines(excerpts: Sequence[Excerpt], counter: TokenCounter) -> Iterator[_Line]:
+    said = [each for excerpt in excerpts for each in _said(excerpt)]
+    standing = revised([each.sentence for each in said], adjacent=all(each.role != "summary" for each in excerpts))
+    for each, now in zip(said, standing, strict=True):
+        short = counter.head(now.text, _SENTENCE_TOKENS)
+        weight = _weight(short) * (1.0 if each.speaker == "assistant" else 2.0) * (0.6 if _ITEM.match(short) else 1.0)
+        # A correction is short and shares its words with what it corrects, so it would seldom be chosen otherwise.
+        if each.speaker == "assistant":
+            weight *= 1.3 if now.corrects else 1.0
+        else:
+            weight *= 2.5 if now.corrects or now.announces else 1.0
+        yield _Line(f"{each.label}{short}{'…' if short != now.text else ''}", frozenset(terms(short)), weight)
+
+
+def _said(excerpt: Excerpt) -> Iterator[_Said]:
     if excerpt.role == "summary":
         for line in excerpt.text.split("\n"):
             if quotation := _QUOTED_LINE.fullmatch(line):
-                yield _line(line, quotation[2], 1.0 if quotation[1] == "assistant" else 2.0)
+                if any(prose(quotation[2])):  # a summary made by an earlier release may quote tool calls
+                    yield _Said(line[: quotation.start(2)], quotation[1], quotation[2])
             else:
-                yield from (_line(sentence, sentence, 2.0) for sentence in sentences(line))
+                yield from (_Said("", "", sentence) for sentence in prose(line))
         return
     reach = _READ_CHARS.get(excerpt.role, 0)
-    found = sentences(without_code(excerpt.text[:reach]))
+    found = list(prose(excerpt.text[:reach]))
     for sentence in found[:-1] if len(excerpt.text) > reach and len(found) > 1 else found:
-        short = counter.head(sentence, _SENTENCE_TOKENS)
-        label = f"{excerpt.created_at:%Y-%m-%d} {excerpt.speaker}"
-        weight = 1.0 if excerpt.speaker == "assistant" else 2.0
-        yield _line(f"{label}: {short}{'…' if short != sentence else ''}", short, weight)
+        yield _Said(f"{excerpt.created_at:%Y-%m-%d} {excerpt.speaker}: ", excerpt.speaker, sentence)
 
 
-def _line(text: str, sentence: str, weight: float) -> _Line:
+def _weight(sentence: str) -> float:
     marks = traits(sentence)
-    weight *= 1.5 if _DECISION.search(sentence) else 1.0
+    weight = 0.3 if _NARRATION.search(sentence) else 1.5 if _DECISION.search(sentence) else 1.0
     weight *= 1.2 if marks & Trait.FIRST_PERSON else 1.0
-    weight *= 0.6 if marks & Trait.ENDS_ASKING else 1.0
-    return _Line(text, frozenset(terms(sentence)), weight)
+    return weight * (0.6 if marks & Trait.ENDS_ASKING else 1.0)

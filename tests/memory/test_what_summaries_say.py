@@ -1,0 +1,62 @@
+"""Summaries hold talk, and the values that stand at the end."""
+
+import pytest
+
+from tests.fakes import FakeLlm
+from tests.memory.making import assistant, calls, chatter, result, settle, user
+
+
+def summary(lt, messages):
+    lt.add("ana", "s", messages, background=True)
+    settle(lt)
+    return next(each for each in lt.summaries.of_session("ana", "s") if each.scope == "session")
+
+
+def test_no_tool_call_result_or_pasted_output_is_quoted(lt):
+    log = "12:00:01 start zorp\nCloning the zorp sources now\nfatal: zorp is gone"
+    messages = [
+        user(f"<opened_file>The user opened zorp.</opened_file>\nThe goal is to mend the build.\n\n{log}"),
+        calls("a", arguments="Please patch the zorp file\nand the other zorp file", text="The lock file is stale."),
+        result("a", "The zorp build is mended."),
+        user('{"build": "zorp", "ok": true}'),
+        assistant('It answered {"status": "zorp"} again. We decided to pin the compiler.'),
+    ]
+    quoted = [line.partition(": ")[2] for line in summary(lt, messages).text.split("\n")]
+    assert quoted == ["The goal is to mend the build.", "The lock file is stale.", "We decided to pin the compiler."]
+
+
+@pytest.mark.parametrize(
+    ("first", "reply", "then", "old", "new"),
+    [
+        ("The database is on port 5432.", "Noted: 5432.", "The database is on port 5433.", "5432", "5433"),
+        ("The launch is on Tuesday.", "Tuesday it is.", "Actually, make it Friday.", "Tuesday", "Friday"),
+        ("Our budget is $4,000.", "I will keep to $4,000.", "The budget was raised to $6,500.", "4,000", "6,500"),
+        ("We will store orders in MongoDB.", "Good.", "Let's switch the orders to Postgres.", "MongoDB", "Postgres"),
+        ("Paint the hall green.", "Sure.", "I changed my mind: paint the hall yellow.", "green", "yellow"),
+        ("会议定在周三下午。", "好的，周三见。", "会议改到周五了。", "周三", "周五"),
+        ("预算是五千元。", "好的。", "预算调整为八千元。", "五千", "八千"),
+        ("年会地点定在北京。", "好的。", "年会地点改到上海。", "北京", "上海"),
+    ],
+)
+def test_a_value_that_was_changed_is_not_stated(lt, first, reply, then, old, new):
+    text = summary(lt, [user(first), assistant(reply), user(then)]).text
+    assert new in text and old not in text
+
+
+def test_a_change_in_a_later_stretch_reaches_the_sessions_summary(lt):
+    first, then = user("We agreed that the deadline is 3 March."), user("The deadline moved to 17 April.")
+    text = summary(lt, [first, *chatter(90), then]).text
+    assert "17 April" in text and "March" not in text
+
+
+def test_values_that_still_hold_stay(lt):
+    said = ["The budget is 4000 and the team has 6 people.", "The cache is on port 6379.", "The API is on port 8080."]
+    text = summary(lt, [*map(user, said), user("The budget was cut to 3000.")]).text
+    assert all(value in text for value in ("6 people", "6379", "8080", "3000")) and "4000" not in text
+
+
+def test_an_llms_summary_that_quotes_json_is_refused(open_lt):
+    with FakeLlm(lambda _: 'The build of the ledger gave {"status": "green"}.') as fake:
+        lt = open_lt(llm_base_url=fake.url, llm_model="fake", llm_tasks={"summaries"})
+        made = summary(lt, [user("Build the ledger."), calls("a"), result("a", '{"status": "green"}')])
+    assert made.method == "extractive" and "status" not in made.text

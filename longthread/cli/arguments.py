@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from longthread.cli import demo, evaluate, ingest
+from longthread.cli import demo, evaluate, forget, ingest
 from longthread.cli.target import DATA_DIR_HELP, add_target_arguments
 
 _Command = Callable[[str, str, str], argparse.ArgumentParser]
@@ -33,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
+    forget.add_arguments(command("forget", "forget:run", "erase what is held on a subject"))
     _operations(command)
     return parser
 

@@ -25,6 +25,7 @@ from longthread.records.context import (
     SearchResults,
     Stage,
 )
+from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
 from longthread.waiting import next_pause
 
@@ -160,6 +161,12 @@ class Methods(Part[Driver]):
     @operation
     def delete_user(self, user_id: str) -> Steps[bool]:
         return self._delete(user_path(user_id))
+
+    @operation
+    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Steps[Forgotten]:
+        """Erase the messages and memories that name a subject, for good. `dry_run` lists what would go."""
+        body = body_of(ForgetRequest, locals())
+        return self._call("POST", f"{user_path(user_id)}/forget", one(Forgotten), body=body, idempotent=dry_run)
 
     @operation
     def export_user(self, user_id: str) -> Steps[Archive]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade import archiving
+from longthread.facade import archiving, forgetting
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
@@ -34,6 +34,7 @@ from longthread.records.context import (
     SearchResults,
     Stage,
 )
+from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
 from longthread.records.sessions import MAX_TITLE_CHARS
@@ -155,6 +156,12 @@ class Longthread:
     def delete_user(self, user_id: str) -> bool:
         """Erase everything stored for a user. False if there was nothing."""
         return self._erase(user_id)
+
+    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Forgotten:
+        """Erase the messages and memories that name a subject, and all that derives from them. This cannot be undone:
+        `dry_run` lists what would go.
+        """
+        return forgetting.forget(self._core, user_id, parse(ForgetRequest, {"about": about, "dry_run": dry_run}))
 
     def export_user(self, user_id: str) -> Archive:
         """A user's whole memory, as it was at one moment."""

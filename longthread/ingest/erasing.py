@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def erase(connection: Connection, user_pk: int, session_id: str | None, message_id: str | None) -> list[str]:
     """A user, a session with its abandoned branch, or a message.
 
-    Like the two below, this needs the user held alone, and returns the keys of its notes.
+    Like those below, this needs the user held alone, and returns the keys of its notes.
     """
     if session_id is None:
         keep_until = _interrupt(connection, user_pk)
@@ -77,6 +77,16 @@ def remove_messages(
     if distilled:
         _forget_profile(connection, user_pk)
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
+
+
+def remove_memories(connection: Connection, user_pk: int, values: Sequence[memories.Stored]) -> list[str]:
+    if not values:
+        return []
+    keep_until = _interrupt(connection, user_pk)
+    memories.delete(connection, [each.pk for each in values])
+    _forget_profile(connection, user_pk)
+    points = [each.point for each in values]
+    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until))]
 
 
 def _interrupt(connection: Connection, user_pk: int) -> float:

@@ -13,6 +13,7 @@ from longthread.facade.summaries import Summaries
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Identifier, Record
 from longthread.records.context import ContextRequest, SearchRequest
+from longthread.records.forgetting import ForgetRequest
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Status
 from longthread.records.sessions import NewSession, Session, Snapshot
@@ -147,6 +148,7 @@ add = Forwarder(router, "users", LongthreadOver)
 add(f"DELETE {USER}", "delete_user", Longthread.delete_user, answer=Deleted)
 add(f"DELETE {SESSION}", "delete_session", Longthread.delete_session, answer=Deleted)
 add(f"DELETE {_MESSAGE}", "delete_message", Longthread.delete_message, answer=Deleted)
+add(f"POST {USER}/forget", "forget_subject", Longthread.forget, body=_with_example(ForgetRequest, {"about": "my pet"}))
 add(f"GET {USER}/archive", "export_user", Longthread.export_user)
 
 

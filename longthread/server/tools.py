@@ -58,9 +58,10 @@ def create_server(caller_of: Callable[[Call], Caller]) -> MCPServer[Any]:
     for tool in reads:
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     # Earlier values of a memory and versions of the state are kept, so only forgetting destroys anything.
-    writes: list[Callable[..., Answer]] = [tools.remember, tools.update_task_state, tools.forget]
+    erasing: list[Callable[..., Answer]] = [tools.forget, tools.forget_subject]
+    writes: list[Callable[..., Answer]] = [tools.remember, tools.update_task_state, *erasing]
     for tool in writes:
-        hints = ToolAnnotations(read_only_hint=False, destructive_hint=tool == tools.forget, open_world_hint=False)
+        hints = ToolAnnotations(read_only_hint=False, destructive_hint=tool in erasing, open_world_hint=False)
         server.add_tool(tool, annotations=hints)
     return server
 
@@ -149,6 +150,20 @@ class _Tools:
         """Delete a saved memory and all its earlier values, for good. The conversation that it came from stays."""
         with self._as(call, user_id, write=True) as (memory, user):
             return _answer({"forgotten": memory.memories.forget(user, key).key})
+
+    def forget_subject(
+        self,
+        call: Call,
+        about: Annotated[str, Field(description='The subject, in words that were used for it, such as "my address".')],
+        dry_run: Annotated[bool, Field(description="Only list what would go. Set it to false to erase.")] = True,
+        user_id: UserId = "",
+    ) -> Answer:
+        """Erase every message and memory that names a subject, for good. Use it only when the user asks for that. Show
+        them the list from a dry run, and erase once they agree."""
+        with self._as(call, user_id, write=True) as (memory, user):
+            gone = memory.forget(user, about, dry_run=dry_run)
+        listed = {"messages": gone.messages, "memories": [_brief(each) for each in gone.memories]}
+        return _answer({"dry_run": dry_run, **listed}, gone.notices)
 
     def get_task_state(self, call: Call, session_id: Task, user_id: UserId = "") -> Answer:
         """Read where a task stands: its goal, plan, completed steps, errors, important files and next action. Use it

@@ -185,6 +185,11 @@ def timeline(connection: Connection, user_pk: int | None, key: str, agent_id: st
     return _read(connection, query.order_by(memories.c.valid_from, memories.c.pk), user_pk, agent_id)
 
 
+def every_value(connection: Connection, user_pk: int) -> list[Stored]:
+    """Replaced and expired ones too, and every agent's."""
+    return _read(connection, _OF_USER.order_by(memories.c.pk), user_pk, None)
+
+
 def latest_change(connection: Connection, user_pk: int, key: str, agent_id: str | None) -> datetime | None:
     query = select(memories.c.valid_from).where(*_of_key(user_pk, key, agent_id))
     since: datetime | None = connection.scalar(query.order_by(memories.c.valid_from.desc()).limit(1))

@@ -28,7 +28,7 @@ METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 OWNER = "a%41"
 VALUES = {
     "user_id": "a%2541", "session_id": "s", "message_id": "m", "key": "pet", "name": "app.js", "path": "swagger-ui.css",
-    "query": "What is my pet?", "input": "What is my pet?", "value": "overwritten",
+    "query": "What is my pet?", "input": "What is my pet?", "value": "overwritten", "about": "my pet",
 }  # fmt: skip
 
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/static/{path}", "/ui", "/ui/{name:path}"}

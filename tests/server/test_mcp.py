@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from longthread.admin.keys import Keys
 
 TOOLS = {"search_history", "get_context", "get_message", "recall", "get_task_state"}
-WRITING = {"remember", "forget", "update_task_state"}
+WRITING = {"remember", "forget", "forget_subject", "update_task_state"}
 
 
 @asynccontextmanager

@@ -1,0 +1,124 @@
+"""Erasure by subject."""
+
+import asyncio
+import json
+
+import pytest
+
+from longthread import UnavailableError
+from longthread.cli.main import main
+from longthread.client import AsyncClient, Client
+from longthread.records.base import to_json
+from tests.memory.making import assistant, settle, text_in, user
+from tests.server.test_mcp import call, connect
+
+HOME = [
+    user("My address is 14 Alder Row. I like tea.", id="said"),
+    assistant("Alder Row is a quiet street.", id="echo"),
+    user("How do I boil an egg?", id="egg"),
+    assistant("For seven minutes.", id="minutes"),
+]
+
+
+@pytest.fixture
+def held(lt):
+    for name in ("ana", "bo"):
+        lt.add(name, "home", HOME, background=True)
+        lt.add(
+            name, "post", [user("Send it to 14 Alder Row.", id="again"), user("My sister's address is new.", id="hers")]
+        )
+        lt.memories.remember(name, "address", "Flat 2, Birch Lane")
+        lt.memories.remember(name, "address", "Alder Row", pinned=True)
+        lt.memories.remember(name, "route", "Start from 14 Alder Row", agent_id="driver")
+        lt.memories.remember(name, "editor", "Neovim")
+        settle(lt, name)
+    return lt
+
+
+def stored(lt, name="ana"):
+    return to_json(lt.export_user(name))
+
+
+def test_a_dry_run_lists_what_then_goes_with_all_that_derives_from_it(held):
+    before, others = stored(held), stored(held, "bo")
+    listed = held.forget("ana", "everything about my address", dry_run=True)
+    assert [each.message_id for each in listed.messages] == ["said", "echo", "again"]
+    assert {"I like tea.", "Flat 2, Birch Lane", "Start from 14 Alder Row"} <= {each.value for each in listed.memories}
+    assert stored(held) == before
+
+    assert held.forget("ana", "my address") == listed.model_copy(update={"dry_run": False})
+    for _ in ("at once", "after the summaries are made again"):
+        seen = stored(held) + text_in(held.context("ana", "My address?")) + to_json(held.search("ana", "Alder Row"))
+        assert "Alder" not in seen and "Birch" not in seen
+        settle(held)
+    assert all(words in stored(held) for words in ("boil an egg", "seven minutes", "sister's address", "Neovim"))
+    assert stored(held, "bo") == others and held.forget("ana", "my address").messages == []
+
+
+@pytest.mark.sqlite
+def test_the_words_leave_the_files(lt):
+    lt.add("ana", "home", HOME)
+    settle(lt)
+    lt.forget("ana", "my address")
+    assert not any(b"Alder" in file.read_bytes() for file in lt.settings.data_dir.glob("longthread.db*"))
+
+
+@pytest.mark.parametrize("about", ["my passport", "my brother's address", "我的住址", "Alderney", "(a+)+$ \x00 zorp"])
+def test_an_unrelated_subject_erases_nothing(held, about):
+    before, gone = stored(held), held.forget("ana", about)
+    assert (gone.messages, gone.memories, stored(held)) == ([], [], before)
+
+
+def test_chinese_and_messages_that_are_not_indexed_yet(open_lt):
+    lt = open_lt(worker=False)
+    said = ["我的住址是杭州市文三路88号。", "快递送到文三路88号。", "我姐姐的住址变了。", "我住院了。"]
+    lt.add("ana", "s", [user(each) for each in said])
+    lt.forget("ana", "关于我的住址的事")
+    assert [each.content for each in lt.messages("ana", "s").items] == said[2:]
+
+
+def test_the_answer_names_a_title_and_a_state_that_keep_the_subject(lt):
+    lt.add("ana", "s", [user("Marek owes me money.")], title="Chasing Marek")
+    lt.state.update("ana", "s", goal="Get the money from Marek")
+    title, state = lt.forget("ana", "Marek").notices
+    assert "title of the session 's'" in title and "task state of the session 's'" in state
+
+
+def test_nothing_is_erased_if_the_model_is_needed_and_down(held, embedder):
+    held.add("ana", "post", [user("Please address the comments.")])
+    settle(held)
+    before = stored(held)
+    embedder.go_down()
+    with pytest.raises(UnavailableError):
+        held.forget("ana", "my address")
+    assert stored(held) == before
+
+
+@pytest.mark.parametrize("about", ["", " ", "everything", "my", "?!", "关于我的一切", "x" * 501, None, 3])
+def test_a_request_without_a_subject_is_refused(client, about):
+    answer = client.post("/v1/users/ana/forget", json={"about": about})
+    assert answer.status_code in (400, 422) and answer.json()["error"]["field"] == "about"
+
+
+@pytest.mark.parametrize("way", ["client", "async", "command", "mcp"])
+def test_every_way_in_lists_and_then_erases(held, serve, capsys, way):
+    url = serve(held)
+
+    async def forget(dry_run):
+        if way == "client":
+            with Client(url) as remote:
+                return remote.forget("ana", "my address", dry_run=dry_run).model_dump()
+        if way == "async":
+            async with AsyncClient(url) as awaited:
+                return (await awaited.forget("ana", "my address", dry_run=dry_run)).model_dump()
+        if way == "command":
+            assert (
+                main(["forget", "my address", "--user", "ana", "--url", url, "--json", *["--dry-run"] * dry_run]) == 0
+            )
+            return json.loads(capsys.readouterr().out)
+        async with connect(f"{url}/mcp?user=ana") as tools:
+            return await call(tools, "forget_subject", about="my address", **({} if dry_run else {"dry_run": False}))
+
+    for dry_run in (True, False):
+        assert [each["message_id"] for each in asyncio.run(forget(dry_run))["messages"]] == ["said", "echo", "again"]
+        assert ("Alder" in stored(held)) == dry_run

@@ -13,6 +13,7 @@ _OUTPUT = re.compile(
         | at\ (?:async\ |new\ )?\S+(?:\ \(|:\d) | File\ " | Traceback\b      # stack frames
         | (?:\w*Error|\w*Exception|fatal|error|warning):\  | (?:ERROR|WARN|WARNING|INFO|DEBUG)\b
         | (?:[\d-]{10}[T ])?\d\d:\d\d:\d\d | \w+\(\{       # time stamps, calls
+        | [-+]\ +\d+\ +[-+*] | @@\ | diff\ --              # diffs
     )""",
     re.VERBOSE,
 )

@@ -2,17 +2,8 @@
 
 import argparse
 
-from longthread.cli.target import add_target_arguments, open_target
+from longthread.cli.target import open_target
 from longthread.cli.terminal import show, show_json, show_notices
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("about", metavar="TEXT", help='the subject, such as "my address"')
-    add("--user", required=True, metavar="U", help="whose data to erase")
-    add("--dry-run", action="store_true", help="list what would go, and erase nothing")
-    add_target_arguments(parser)
-    add("--json", action="store_true", help="print JSON, as the HTTP API would answer")
 
 
 def run(args: argparse.Namespace) -> int:

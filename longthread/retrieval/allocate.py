@@ -13,9 +13,10 @@ from longthread.retrieval.rank import Ranking
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-PRICE = 1.7e-5
+PRICE = 1.3e-5
 """The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
-_LINE_TOKENS = 10  # a speaker's label, and a share of a heading
+_FIRST_TOKENS, _FIRST_DISCOUNT = 1800, 0.7
+_LINE_TOKENS = 16  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
@@ -50,10 +51,12 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
             worth[at] += tokens[at]
-    order = np.argsort(-worth / tokens, kind="stable").tolist()
-    wanted = (worth >= PRICE * tokens) | (effort == "thorough")
-    wanted[[order[0], ranking.relevance.argmax()]] = True
-    return Offer([chunks[at] for at in order if wanted[at]], [chunks[at] for at in order if not wanted[at]])
+    order = np.argsort(-worth / tokens, kind="stable")
+    # The first passages distract least, and where something is surely needed they guard against a wrong first choice.
+    discount = _FIRST_DISCOUNT * ranking.need * (np.cumsum(tokens[order]) < _FIRST_TOKENS)
+    wanted = (worth[order] >= PRICE * (1 - discount) * tokens[order]) | (effort == "thorough")
+    wanted[(order == order[0]) | (order == ranking.relevance.argmax())] = True
+    return Offer([chunks[at] for at in order[wanted].tolist()], [chunks[at] for at in order[~wanted].tolist()])
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:
@@ -94,14 +97,16 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
 def _marked(offer: Offer, shown: Mapping[int, int]) -> Iterator[tuple[Chunk, Outcome | None]]:
     """Each wanted chunk, and why it is ruled out, if it is."""
     spent: Counter[int] = Counter()
+    calls: set[str | None] = set()
     for chunk, repeated in _without_repeats(offer):
         if shown.get(chunk.message_pk, 0) >= chunk.end:
             yield chunk, "in_window"
-        elif repeated:
+        elif repeated or chunk.text.strip() in calls:  # a result already names the call that made it
             yield chunk, "duplicate"
         elif chunk.role in ("tool", "function"):  # only the best passages, or one log could fill the context
             yield chunk, "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
             spent[chunk.message_pk] += chunk.tokens
+            calls.add(chunk.call)
         else:
             yield chunk, None
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from longthread.client import Client
-from tests.memory.making import day, framed, settle, user
+from tests.making import day, framed, settle, user
 from tests.server.test_mcp import call, connect
 
 RULE = "Whenever I ask for a recipe, use metric units."

@@ -9,7 +9,7 @@ from longthread import UnavailableError
 from longthread.cli.main import main
 from longthread.client import AsyncClient, Client
 from longthread.records.base import to_json
-from tests.memory.making import assistant, settle, text_in, user
+from tests.making import assistant, settle, text_in, user
 from tests.server.test_mcp import call, connect
 
 HOME = [

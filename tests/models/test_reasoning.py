@@ -7,7 +7,7 @@ import pytest
 from longthread import Settings
 from longthread.models.llm import Llm
 from tests.fakes import FakeLlm
-from tests.memory.making import assistant, settle, user
+from tests.making import assistant, settle, user
 
 ANSWER, THOUGHT = "The user lives in Lisbon and likes tea.", "Hmm, the user lives in Lisbon, likes tea, so"
 

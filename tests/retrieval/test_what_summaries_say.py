@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fakes import FakeLlm
-from tests.memory.making import assistant, calls, chatter, result, settle, user
+from tests.making import assistant, calls, chatter, result, settle, user
 
 
 def summary(lt, messages):

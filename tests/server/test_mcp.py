@@ -90,7 +90,7 @@ def test_keys_and_user_scope_hold(lt, serve):
             assert "key is for another user" in await call(other, "recall")
             assert "name the user" in await call(reading, "recall")
             assert (await call(reading, "recall", key="k", user_id="ana"))["value"] == "mine"
-            needed = {"remember": {"key": "k", "value": "x"}, "forget": {"key": "k"}}
+            needed = {"remember": {"key": "k", "value": "x"}, "forget": {"key": "k"}, "forget_subject": {"about": "x"}}
             for tool in WRITING:
                 arguments = needed.get(tool, {"session_id": "t"})
                 assert "may only read" in await call(reading, tool, user_id="ana", **arguments)

@@ -108,7 +108,7 @@ class MemoryReader:
         """Only the caller's own memories: what was distilled is still in the history."""
         shown = {line.stored.pk for line in taken if line.stored}
         left_out = [line.stored.memory for line in wanted if line.stored and line.stored.pk not in shown]
-        if keys := [memory.key for memory in left_out if memory.origin == "written"]:
+        if keys := [memory.key for memory in left_out if memory.origin == "written" or memory.pinned]:
             named = ", ".join(keys[:10]) + (", ..." if len(keys) > 10 else "")
             self._access.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
 

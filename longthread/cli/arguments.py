@@ -33,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
+    _forget(command("forget", "forget:run", "erase what is held on a subject"))
     _operations(command)
     return parser
 
@@ -166,6 +167,15 @@ def _mcp(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user", metavar="U", help="the only user whom the tools reach (default: each call names one)")
     _target(parser)
     parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
+
+
+def _forget(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("about", metavar="TEXT", help='the subject, such as "my address"')
+    add("--user", required=True, metavar="U", help="whose data to erase")
+    add("--dry-run", action="store_true", help="list what would go, and erase nothing")
+    _target(parser)
+    add("--json", action="store_true", help="print JSON, as the HTTP API would answer")
 
 
 def _keys(parser: argparse.ArgumentParser) -> None:

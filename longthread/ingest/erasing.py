@@ -87,6 +87,7 @@ def remove_memories(connection: Connection, user_pk: int, values: Sequence[memor
     if not values:
         return []
     keep_until = _interrupt(connection, user_pk)
+    prompts.forget(connection, user_pk, "memory", [each.pk for each in values])
     memories.delete(connection, [each.pk for each in values])
     _forget_profile(connection, user_pk)
     points = [each.point for each in values]

@@ -65,6 +65,10 @@ class Known:
     messages: Collection[int] = ()
     text: str = ""
 
+    def has_words_of(self, stored: Stored) -> bool:
+        """The message that it was distilled from, unless the caller has corrected it since."""
+        return stored.message_pk in self.messages and stored.memory.origin != "written"
+
 
 class MemoryReader:
     def __init__(
@@ -178,7 +182,7 @@ class MemoryReader:
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
         visible = (each for each in found if each.memory.agent_id or each.memory.key not in self._own_keys)
         known = {*self._known.memories, *(line.stored.pk for line in self._offered if line.stored)}
-        new = (each for each in visible if each.pk not in known and each.message_pk not in self._known.messages)
+        new = (each for each in visible if each.pk not in known and not self._known.has_words_of(each))
         lines = [_Line(_text(each), each) for each in new]
         self._offered += lines
         return lines

@@ -241,7 +241,7 @@ def by_points(connection: Connection, user_pk: int, agent_id: str | None, points
 
 def successors(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Stored]:
     """The shared values that hold now in place of those of these that were replaced."""
-    found = _read(connection, _BY_PK, user_pk, None, pks=list(pks)) if pks else []
+    found = _read(connection, _OF_USER.where(among(memories.c.pk, "pks")), user_pk, None, pks=list(pks)) if pks else []
     keys = sorted({each.memory.key for each in found if each.memory.valid_to is not None})
     return _read(connection, _CURRENT.where(memories.c.key.in_(keys)), user_pk, None) if keys else []
 

@@ -142,6 +142,18 @@ def test_what_a_turn_recalls_stays_where_it_was_put_and_comes_once(lt):
         assert agent.grew
 
 
+def test_a_correction_follows_the_memory_that_the_prompt_shows(lt):
+    lt.add("ana", "old", [user("I live in Paris.")])
+    lt.wait("ana")
+    (fact,) = lt.memories.list("ana").items
+    lt.memories.remember("ana", fact.key, fact.value, pinned=True)
+    agent = Agent(lt)
+    agent.send(user("Name a colour."))
+    lt.memories.remember("ana", fact.key, "I live in Lyon.")
+    assert "Lyon" in agent.send(user("Thanks."))[-1]["content"]
+    assert agent.grew
+
+
 def test_a_compaction_keeps_the_users_words_and_excerpts_under_their_calls(lt):
     lt.memories.remember("ana", "editor", "Helix", pinned=True)
     agent, rule = Agent(lt, budget=5000), "Never touch the migrations folder."

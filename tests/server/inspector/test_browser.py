@@ -210,7 +210,9 @@ def test_a_distilled_memory_leads_to_its_source_also_once_it_is_pinned(page, vis
     press(page, "Pin")
     expect(page.get_by_role("button", name="Unpin")).to_be_visible()
     press(page, "History")
-    page.locator(".timeline").get_by_role("link").click()
+    sources = page.locator(".timeline").get_by_role("link")
+    expect(sources).to_have_count(2)  # the pinned version keeps the source
+    sources.first.click()
     expect(page.locator(".message[aria-current] .text")).to_have_text("I am allergic to peanuts.")
 
 

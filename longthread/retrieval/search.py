@@ -123,7 +123,8 @@ def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted:
             finder = Finder(access.connection, access.index, scope, wanted.without)
             pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
     with access.stage("rank"):
-        new = [chunk for chunk in pool.chunks if wanted.shown.get(chunk.message_pk, 0) < chunk.end]
+        shown = wanted.shown
+        new = [c for c in pool.chunks if shown.get(c.message_pk, 0) < c.end] if shown else pool.chunks
         return pool, rank(replace(pool, chunks=new), query, wanted.without)
 
 

@@ -39,7 +39,9 @@ PLAIN = json.dumps(chat("hi")).encode()
 
 
 @pytest.mark.parametrize(
-    "packed", [gzip.compress(PLAIN), zipped({"in.zip": zipped({"../a.gz": gzip.compress(PLAIN)})}), tarred("a", PLAIN)]
+    "packed",
+    [gzip.compress(PLAIN), zipped({"in.zip": zipped({"../a.gz": gzip.compress(PLAIN)})}), tarred("a", PLAIN)],
+    ids=["gzip", "nested zip", "tar"],  # The bytes hold the time, and every test process must arrive at the same ids.
 )
 def test_archives_are_known_by_their_bytes(store, packed):
     assert (store.take(packed, "download").failed, store.said) == (0, [("user", "hi")])

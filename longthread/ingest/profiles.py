@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import InvalidInputError
+from longthread.ingest import json_schemas
 from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.worker import Commit
 from longthread.language.facts import profile_fields, statements
@@ -53,14 +54,13 @@ class _Known:
 
 
 def check_schema(schema: Any) -> None:
-    import jsonschema
-
     try:
-        jsonschema.Draft202012Validator.check_schema(bounded_json(schema))
-        if not isinstance(schema, dict) or not schema.get("properties"):
+        if not isinstance(bounded_json(schema), dict) or not schema.get("properties"):
             raise ValueError('must describe an object with "properties"')
-    except (jsonschema.SchemaError, ValueError) as error:
-        raise InvalidInputError(f"json_schema: {getattr(error, 'message', error)}", field="json_schema") from None
+        if fault := json_schemas.fault(schema):
+            raise ValueError(fault)
+    except ValueError as error:
+        raise InvalidInputError(f"json_schema: {error}", field="json_schema") from None
 
 
 def current_profile(connection: Connection, user_pk: int | None) -> Profile:
@@ -176,19 +176,20 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(child)
 
 
-def _by_llm(llm: Llm, known: list[Stored], schema: dict[str, Any]) -> dict[str, Any] | None:
-    import jsonschema
-    import referencing
+def _follows(profile: dict[str, Any], schema: dict[str, Any]) -> bool:
+    if schema is DEFAULT_SCHEMA:  # which has only types
+        return all(_has_type(value, schema["properties"][name]) for name, value in profile.items())
+    return json_schemas.fault(schema, profile) is None
 
+
+def _by_llm(llm: Llm, known: list[Stored], schema: dict[str, Any]) -> dict[str, Any] | None:
     def read(answer: str) -> dict[str, Any]:
         found = {name: value for name, value in json_object(answer).items() if name in schema["properties"]}
         found = {
             name: value for name, value in found.items() if value is not None or name in schema.get("required", ())
         }
-        try:  # an empty registry, so that a "$ref" in the caller's schema fetches nothing
-            jsonschema.Draft202012Validator(schema, registry=referencing.Registry()).validate(found)
-        except Exception as error:
-            raise ValueError("does not follow the schema") from error
+        if not _follows(found, schema):
+            raise ValueError("does not follow the schema")
         if not found:
             raise ValueError("has no property of the schema")
         if (words := set(terms(" ".join(_strings(found))))) and 2 * len(words - set(terms(lines))) > len(words):

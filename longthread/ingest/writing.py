@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError
-from longthread.store import history, jobs, sessions
+from longthread.store import archives, history, jobs, sessions
 from longthread.store.history import Draft
 from longthread.store.jobs import Kind, Work
 
@@ -26,6 +26,8 @@ def append_unseen(connection: Connection, session: Row[Any], fresh: Sequence[Dra
         return 0
     require_open(session)
     sizes = history.append(connection, session, fresh)
+    if background and session.last_seq == 0:  # An imported session began when its chat did.
+        archives.set_created(connection, session.pk, min(session.created_at, fresh[0].columns["created_at"]))
     kinds: list[Kind] = ["index"]
     if any(each.columns["role"] == "user" for each in fresh):
         kinds.append("distil")

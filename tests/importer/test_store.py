@@ -116,3 +116,18 @@ def test_a_long_memo_becomes_a_message(lt):
     snapshot = {"id": "a", "full_context": chat("hi"), "memo": "note " * 5000}
     assert (take(lt, snapshot).added, take(lt, snapshot).added) == (2, 0)
     assert texts(lt, "agently-a") == ["hi", snapshot["memo"]]
+
+
+def test_a_session_is_dated_by_its_chat(lt):
+    (session_id,) = take(lt, "time,role,text\n2023-05-06 07:08+02:00,user,Hello\n2023-06-01,user,Again\n").session_ids
+    assert lt.sessions.get("me", session_id).created_at.isoformat() == "2023-05-06T05:08:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "name"),
+    [("Ines", {}, None), ("Me", {}, None), ("Assistant", {}, "Tomas"), ("Ines", {"human": "Tomas"}, "Tomas")],
+)
+def test_no_profile_is_drawn_from_one_of_several_speakers(lt, other, options, name):
+    take(lt, f"sender,message\n{other},Hello.\nTomas,My name is Tomas.\n", **options)
+    lt.wait("me")
+    assert lt.memories.profile("me").profile["name"] == name

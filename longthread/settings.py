@@ -51,6 +51,8 @@ class Settings(BaseSettings):
     embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
     embedding_base_url: str | None = None
     embedding_api_key: SecretStr | None = None
+    embedding_query_prefix: str = ""
+    embedding_document_prefix: str = ""
     reranker_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"  # accepted, and unused
     encoding: Encoding = "o200k_base"
 

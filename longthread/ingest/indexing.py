@@ -2,10 +2,12 @@
 
 import hashlib
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -22,10 +24,10 @@ from longthread.language.frames import spans_outside_frames
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits
-from longthread.models.embedding import Embedder, Vectors
+from longthread.models.embedding import Embedder, Vectors, embed_accepted
 from longthread.records.base import to_json
 from longthread.records.messages import Turn
-from longthread.store import chunks, erasure, graph, history, jobs, memories
+from longthread.store import chunks, erasure, graph, history, jobs, memories, users
 from longthread.store.chunks import Chunk
 from longthread.store.database import Database, get_meta, in_batches, set_meta
 from longthread.store.jobs import Kind, Work
@@ -34,6 +36,8 @@ from longthread.store.vectors.index import Dense, Point, Scope, VectorIndex
 
 EMBEDDER_KEY = "embedder"
 _EMBED_BATCH = 48
+_TURN_SECONDS = 0.5  # after which embedding makes room for another user's
+_EDGES_AT_ONCE = 200
 _EMBEDDED_MEMORY_CHARS = 4000
 _MOST_PERIODS = 6
 _LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
@@ -62,21 +66,35 @@ class Indexer:
         return commit
 
     def embed(self, work: Work, *, from_user: bool) -> Commit:
-        """Text that this user's history holds already takes its vector from there; so does a job that is resumed."""
+        """A job that runs long makes room for other users' jobs, and later goes on where it left off."""
         with self.database.read() as connection:
             found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
         waiting = [chunk for chunk in found if chunk.from_user == from_user]
+        turn_ends, advanced, rejection = time.monotonic() + _TURN_SECONDS, False, None
         for batch in pausing_for_requests(in_batches(waiting, _EMBED_BATCH)):
-            if self.stopping.is_set():
+            if self.stopping.is_set() or (advanced and time.monotonic() >= turn_ends and self._others_wait(work)):
                 raise StoppingError
-            with self.database.read() as connection:
-                twins = chunks.first_twins(connection, work.user_pk, {chunk.fingerprint for chunk in batch})
-            stored = self.index.get_dense([twin.pk for twin in twins])
-            vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
-            if texts := {c.fingerprint: _embedded_text(c) for c in batch if c.fingerprint not in vectors}:
-                vectors.update(zip(texts, self.embedder.embed(list(texts.values())), strict=True))
-            self._set_dense({chunk.pk: vectors[chunk.fingerprint] for chunk in batch})
-        return lambda connection: None
+            stored, cause = self._embed_chunks(work.user_pk, batch)
+            advanced, rejection = advanced or stored, rejection or cause
+        return partial(_note_rejection, "embed_user" if from_user else "embed_rest", work, rejection)
+
+    def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> tuple[bool, str | None]:
+        """Whether any chunk got a vector, and why some were rejected. Text seen before takes its vector from there."""
+        with self.database.read() as connection:
+            twins = chunks.first_twins(connection, user_pk, {chunk.fingerprint for chunk in batch})
+        stored = self.index.get_dense(list({each.pk for each in (*twins, *batch)}))
+        lacking = [chunk for chunk in batch if chunk.pk not in stored]
+        vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
+        texts = {chunk.fingerprint: _embedded_text(chunk) for chunk in lacking if chunk.fingerprint not in vectors}
+        made, rejection = embed_accepted(self.embedder, texts)
+        vectors.update(made)
+        new = {chunk.pk: vectors[chunk.fingerprint] for chunk in lacking if chunk.fingerprint in vectors}
+        self._set_dense(new)
+        return bool(new), rejection
+
+    def _others_wait(self, work: Work) -> bool:
+        with self.database.read() as connection:
+            return jobs.others_wait(connection, jobs.EMBEDDING_KINDS, work)
 
     def index_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
@@ -88,22 +106,40 @@ class Indexer:
     def embed_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
             waiting = memories.unindexed(connection, work.user_pk, 1)
-        if waiting:
-            vectors = self.embedder.embed([each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting])
-            self._set_dense({each.point: vector for each, vector in zip(waiting, vectors, strict=True)})
-        return _memories_reached(2, waiting, work, "embed_memories")
+        texts = {each.point: each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting}
+        vectors, rejection = embed_accepted(self.embedder, texts)
+        self._set_dense(dict(vectors))
+
+        def commit(connection: Connection) -> None:
+            _memories_reached(2, waiting, work, "embed_memories")(connection)
+            _note_rejection("embed_memories", work, rejection, connection)
+
+        return commit
 
     def link(self, work: Work) -> Commit:
         with self.database.read() as connection:
             found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
             before = chunks.between(connection, work.session_pk, work.first_seq - 2, work.first_seq - 1)
         nicknames = list(_nicknames(before, found))
-        mentions = [(chunk.pk, entity) for chunk in pausing_for_requests(found) for entity in entities(chunk.text)]
-        same = [(chunk.pk, one, two) for chunk in pausing_for_requests(found) for one, two in aliases(chunk.text)]
+        mentions: list[tuple[int, str]] = []
+        same: list[tuple[int, str, str]] = []
 
-        def commit(connection: Connection) -> None:
+        def add_edges(connection: Connection) -> None:
             graph.add_mentions(connection, work.user_pk, mentions)
             graph.add_aliases(connection, work.user_pk, same)
+
+        for chunk in pausing_for_requests(found):
+            if len(mentions) + len(same) >= _EDGES_AT_ONCE:  # adding them again does no harm, should the job be rerun
+                with self.database.write(durable=False) as connection:
+                    if self.stopping.is_set() or not users.hold(connection, work.user_pk):
+                        raise StoppingError
+                    add_edges(connection)
+                mentions, same = [], []
+            mentions += [(chunk.pk, entity) for entity in entities(chunk.text)]
+            same += [(chunk.pk, one, two) for one, two in aliases(chunk.text)]
+
+        def commit(connection: Connection) -> None:
+            add_edges(connection)
             graph.add_nicknames(connection, work.user_pk, nicknames)
 
         return commit
@@ -115,6 +151,8 @@ class Indexer:
 
     def _set_dense(self, vectors: dict[int, Dense]) -> None:
         """The model is noted only once it has made a vector, so that a mistyped name does not bind the data folder."""
+        if not vectors:
+            return
         with self.database.read() as connection:
             known = get_meta(connection, EMBEDDER_KEY)
         if known is None:
@@ -156,6 +194,11 @@ def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]
     for user_pk, pks in by_user.items():
         index.delete(Scope(user_pk, pks=pks))
     return len(orphans)
+
+
+def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:
+    if cause is not None:
+        jobs.note_failure(connection, kind, work, f"{kind}: {cause}")
 
 
 def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:

@@ -1,54 +1,107 @@
-"""Background jobs give way to requests.
+"""Background jobs give way to requests, and long requests to short ones.
 
 Python runs one thread at a time, and a request hands the interpreter over for every row it reads. Beside one busy
-job, each of those hand-overs takes milliseconds.
+thread, each of those hand-overs is a wait.
 """
 
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TypeVar
 
+_SHORT_CPU_SECONDS = 0.1
 _TURN_SECONDS = 0.02
-_LONGEST_WAIT_SECONDS = 0.15  # so jobs keep about an eighth of the time under constant requests
+_LONGEST_WAIT_SECONDS = 0.15  # so whatever gives way keeps about an eighth of the time under constant requests
 
 T = TypeVar("T")
 
-# The interpreter is shared by the whole process, so this is too.
-_quiet = threading.Condition()
-_requests = 0
-_job = threading.local()
+
+class Rank(IntEnum):
+    """Work gives way to the requests of a higher rank."""
+
+    BACKGROUND = 0
+    LONG = 1
+    SHORT = 2
+
+
+@dataclass
+class _Task:
+    rank: Rank
+    is_request: bool
+    turn_ends: float = 0.0
+    cpu_at_first: dict[int, float] = field(default_factory=dict)
+    """By thread, since a request passes through several."""
+
+
+# The interpreter is shared by the whole process, so these are too.
+_changed = threading.Condition()
+_requests = [0 for _ in Rank]
+_task: ContextVar[_Task | None] = ContextVar("task", default=None)
+
+
+@contextmanager
+def working(rank: Rank, *, is_request: bool = False) -> Iterator[None]:
+    """Work that is begun inside other work keeps that one's rank."""
+    if _task.get() is not None:
+        yield
+        return
+    token = _task.set(task := _Task(rank, is_request))
+    _count(task, 1)
+    try:
+        yield
+    finally:
+        with _changed:
+            _count(task, -1)
+            task.is_request = False  # a thread may outlive a request that was cancelled
+        _task.reset(token)
 
 
 @contextmanager
 def serving_request() -> Iterator[None]:
-    global _requests
-    with _quiet:
-        _requests += 1
-    try:
+    with working(Rank.SHORT, is_request=True):
         yield
-    finally:
-        with _quiet:
-            _requests -= 1
-            if not _requests:
-                _quiet.notify_all()
 
 
-def allow_pauses(allowed: bool) -> None:
-    """Say whether this thread's job can afford to. One that a request may be waiting for cannot."""
-    _job.may_wait = allowed
+def stand_back() -> None:
+    """The work at hand has turned out to be long."""
+    if (task := _task.get()) and task.rank is Rank.SHORT:
+        with _changed:
+            _count(task, -1)
+            task.rank = Rank.LONG
+            _count(task, 1)
 
 
 def pause_for_requests() -> None:
-    """Wait until no request is being answered, unless this thread has waited in vain just now."""
-    if _requests and getattr(_job, "may_wait", False) and time.monotonic() > getattr(_job, "turn_ends", 0.0):
-        with _quiet:
-            if not _quiet.wait_for(lambda: not _requests, _LONGEST_WAIT_SECONDS):
-                _job.turn_ends = time.monotonic() + _TURN_SECONDS
+    """Wait until no request of a higher rank is being answered, unless this work has waited in vain just now."""
+    if (task := _task.get()) is None:
+        return
+    if task.rank is Rank.SHORT:
+        cpu = time.thread_time()
+        if cpu - task.cpu_at_first.setdefault(threading.get_ident(), cpu) > _SHORT_CPU_SECONDS:
+            stand_back()
+    elif _outranked(task) and time.monotonic() > task.turn_ends:
+        with _changed:
+            if not _changed.wait_for(lambda: not _outranked(task), _LONGEST_WAIT_SECONDS):
+                task.turn_ends = time.monotonic() + _TURN_SECONDS
 
 
 def pausing_for_requests(items: Iterable[T]) -> Iterator[T]:
     for item in items:
         pause_for_requests()
         yield item
+
+
+def _outranked(task: _Task) -> bool:
+    return any(_requests[task.rank + 1 :])
+
+
+def _count(task: _Task, change: int) -> None:
+    with _changed:
+        if task.is_request:
+            _requests[task.rank] += change
+            if not _requests[task.rank]:
+                _changed.notify_all()

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from longthread.errors import LongthreadError, UnavailableError
 from longthread.ingest import requests_first
+from longthread.ingest.requests_first import Rank
 from longthread.store import jobs, users
 from longthread.store.database import Database
 from longthread.store.jobs import Job, Kind, Work
@@ -31,14 +32,14 @@ _LANES: tuple[tuple[Kind, ...], ...] = (
     ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile"),
 )
 _POLL_SECONDS = 0.5  # how soon another process's writes are noticed
-_CATCH_UP_SECONDS = 30
+_SHORT_WAIT_SECONDS, _CATCH_UP_SECONDS = 0.1, 30
 _STOP_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 class StoppingError(Exception):
-    """Raised by a long handler that sees the worker stopping. The job goes back on the queue."""
+    """Raised by a long handler when the worker stops or it is another user's turn. The job goes back on the queue."""
 
 
 class Worker:
@@ -59,6 +60,8 @@ class Worker:
         self._wakers = [threading.Event() for _ in _LANES]
         self._held: dict[str, Job] = {}
         self._threads: list[threading.Thread] = []
+        self._last_served: dict[frozenset[Kind], int] = {}
+        database.give_way = requests_first.pause_for_requests
         self._spawn(self._keep_leases)
 
     def start(self) -> None:
@@ -100,24 +103,27 @@ class Worker:
                     jobs.hand_back(connection, job)
 
     def run_one(self, kinds: Collection[Kind], live_for: int | None = None) -> Outcome | None:
-        """Run the most urgent job of these kinds in the calling thread. None if none is due."""
+        """Run a job of these kinds in the calling thread. None if none is due.
+
+        It is the most urgent one of the user whose turn it is, or with `live_for` of that user's live writes.
+        """
         with self._database.read() as connection:
-            if not jobs.any_due(connection, kinds, live_for):
-                return None
             if not self._may_embed(connection):
                 kinds = set(kinds).difference(jobs.EMBEDDING_KINDS)
-        if not kinds:
-            return None
+            if (user_pk := self._whose_turn(connection, frozenset(kinds), live_for)) is None:
+                return None
         with self._database.write(durable=False) as connection:
-            job = jobs.claim(connection, kinds, live_for)
+            job = jobs.claim(connection, kinds, user_pk, live=live_for is not None)
+            if job is None and live_for is None:  # another worker was first
+                job = jobs.claim(connection, kinds)
         if job is None:
             return None
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
-            requests_first.allow_pauses(job.work.background or job.kind not in jobs.KEYWORD_KINDS)
-            requests_first.pause_for_requests()
-            outcome = self._run(job)
+            awaited = job.kind in jobs.KEYWORD_KINDS and not job.work.background  # by that user's next read
+            with requests_first.working(Rank.SHORT if awaited else Rank.BACKGROUND):
+                outcome = self._run(job)
         finally:
             del self._held[job.lease]
             self.wake()
@@ -127,7 +133,7 @@ class Worker:
 
     def catch_up(self, user_pk: int) -> bool:
         """Make a user's live writes keyword-searchable before a read. False if some messages still are not."""
-        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        started = time.monotonic()
         newest = None
         while True:
             with self._database.read() as connection:
@@ -135,13 +141,22 @@ class Worker:
             newest = newest or max(coming, default=0)  # later writes are not this read's concern
             if all(pk > newest for pk in coming):
                 return not others
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - started) > _CATCH_UP_SECONDS:
                 return False
+            if waited > _SHORT_WAIT_SECONDS:  # or the job would give way to the request that waits for it
+                requests_first.stand_back()
             try:
                 if not self.run_one(jobs.KEYWORD_KINDS, live_for=user_pk):
                     time.sleep(0.003)
             except UnavailableError:  # with the disk full, reading still works
                 return False
+
+    def _whose_turn(self, connection: Connection, kinds: frozenset[Kind], live_for: int | None) -> int | None:
+        if live_for is not None:
+            return live_for if jobs.any_live(connection, kinds, live_for) else None
+        if (user_pk := jobs.next_user(connection, kinds, self._last_served.get(kinds, 0))) is not None:
+            self._last_served[kinds] = user_pk
+        return user_pk
 
     def _run(self, job: Job) -> Outcome:
         try:

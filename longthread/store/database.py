@@ -4,7 +4,7 @@ import functools
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -62,6 +62,10 @@ class Database:
         # SQLite has one writer. Threads queue here, rather than poll for its lock.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
         self._rested_at = 0.0
+        self._this_thread = threading.local()
+        self.give_way: Callable[[], None] = lambda: None
+        """Called before each write and each statement, wherever waiting would keep no lock from another thread."""
+        sql.event.listen(self.engine, "do_execute", self._before_statement)
         if self._sqlite:
             sql.event.listen(self.engine, "connect", _prepare_sqlite)
         try:
@@ -90,7 +94,7 @@ class Database:
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
         """One transaction. What can be derived again need not be `durable` against a power cut."""
-        with self._writer, self.read() as connection:
+        with self._sole_writer(), self.read() as connection:
             if self._sqlite:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -111,7 +115,7 @@ class Database:
         """Empty SQLite's log, which still holds what was deleted. False while a long read needs it."""
         if not self._sqlite:
             return True
-        with self._writer, self.read() as connection:
+        with self._sole_writer(), self.read() as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_SECONDS * 1000}")
             try:
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
@@ -138,7 +142,7 @@ class Database:
                 connection.execute(meta.delete().where(meta.c.key == _REWRITE_KEY, meta.c.value == due))
 
     def vacuum(self) -> None:
-        with self._writer, self.read() as connection:
+        with self._sole_writer(), self.read() as connection:
             started = time.monotonic()
             try:
                 if not self._sqlite:
@@ -149,6 +153,20 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _sole_writer(self) -> Iterator[None]:
+        self._before_statement()
+        with self._writer:
+            self._this_thread.writes = True
+            try:
+                yield
+            finally:
+                self._this_thread.writes = False
+
+    def _before_statement(self, *_: object) -> None:
+        if not getattr(self._this_thread, "writes", False):
+            self.give_way()
 
     def _migrate(self) -> None:
         known = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -195,6 +213,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # transactions begin where `write` says so
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA secure_delete=ON")
+    connection.execute("PRAGMA fullfsync=ON")  # on macOS, a plain fsync leaves the data in the drive's cache
     connection.execute("PRAGMA cache_size=-16000")  # KiB: the rows behind one large context
     # Switching to WAL does not honour the busy timeout, so of two first openers one may be refused. The other's holds.
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Connection, Row, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
 from longthread.records.base import storable
 from longthread.store.schema import jobs
@@ -112,33 +112,64 @@ def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
         enqueue(connection, [(kind, work)])
 
 
-@functools.cache
-def _due(kinds: frozenset[Kind], live: bool, claiming: bool) -> Select[Any]:
+def note_failure(connection: Connection, kind: Kind, work: Work, error: str) -> None:
+    """A job is done but for a part that no retry would mend. The status shows it, and a restart tries it again."""
+    row = {"kind": kind, "priority": _priority(kind, work.background), "due_at": datetime.now(UTC), **vars(work)}
+    connection.execute(_INSERT, row | {"state": "failed", "attempts": MAX_ATTEMPTS, "error": storable(error)})
+
+
+def _is_due(kinds: frozenset[Kind], live: bool, priority: ColumnElement[int] = jobs.c.priority) -> ColumnElement[bool]:
     backgrounds = (False,) if live else (False, True)
     priorities = sorted(_priority(kind, background) for kind in kinds for background in backgrounds)
-    query = select(jobs).where(
-        jobs.c.priority.in_(priorities), jobs.c.state != "failed", jobs.c.due_at <= bindparam("now")
-    )
-    query = query.where(jobs.c.user_pk == bindparam("user")) if live else query
-    return (query.order_by(jobs.c.priority, jobs.c.pk).with_for_update(skip_locked=True) if claiming else query).limit(
-        1
-    )
+    return priority.in_(priorities) & (jobs.c.state != "failed") & (jobs.c.due_at <= bindparam("now"))
 
 
-def _first_due(
-    connection: Connection, kinds: Collection[Kind], live_for: int | None, claiming: bool
-) -> Row[Any] | None:
-    query = _due(frozenset(kinds), live_for is not None, claiming)
-    return connection.execute(query, {"now": datetime.now(UTC), "user": live_for}).first()
+@functools.cache
+def _most_urgent(kinds: frozenset[Kind], live: bool, of_user: bool) -> Select[Any]:
+    query = select(jobs).where(_is_due(kinds, live))
+    query = query.where(jobs.c.user_pk == bindparam("user")) if of_user else query
+    return query.order_by(jobs.c.priority, jobs.c.pk).limit(1)
 
 
-def any_due(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> bool:
-    return _first_due(connection, kinds, live_for, claiming=False) is not None
+@functools.cache
+def _to_claim(kinds: frozenset[Kind], live: bool, of_user: bool) -> Select[Any]:
+    return _most_urgent(kinds, live, of_user).with_for_update(skip_locked=True)
 
 
-def claim(connection: Connection, kinds: Collection[Kind], live_for: int | None = None) -> Job | None:
-    """Lease the most urgent job that is due, or whose lease ran out. `live_for` narrows to one user's live writes."""
-    row = _first_due(connection, kinds, live_for, claiming=True)
+@functools.cache
+def _next_user(kinds: frozenset[Kind], live: bool) -> Select[Any]:
+    due = _is_due(kinds, live, jobs.c.priority + 0)  # "+ 0": go by the users' index
+    return select(jobs.c.user_pk).where(due, jobs.c.user_pk > bindparam("user")).order_by(jobs.c.user_pk).limit(1)
+
+
+def next_user(connection: Connection, kinds: Collection[Kind], after: int) -> int | None:
+    """Whose turn it is after this user's, among those with a job due. Live writes go before imports."""
+    now = {"now": datetime.now(UTC)}
+    first = connection.execute(_most_urgent(frozenset(kinds), False, False), now).first()
+    if first is None:
+        return None
+    query = _next_user(frozenset(kinds), not first.background)
+    return connection.scalar(query, now | {"user": after}) or connection.scalar(query, now | {"user": 0})
+
+
+def others_wait(connection: Connection, kinds: Collection[Kind], work: Work) -> bool:
+    """Whether another user has a job due that is as urgent as this work."""
+    query, now = _next_user(frozenset(kinds), not work.background), {"now": datetime.now(UTC)}
+    found = (connection.scalar(query, now | {"user": after}) for after in (0, work.user_pk))
+    return any(user_pk not in (None, work.user_pk) for user_pk in found)
+
+
+def any_live(connection: Connection, kinds: Collection[Kind], user_pk: int) -> bool:
+    query = _most_urgent(frozenset(kinds), True, True)
+    return connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first() is not None
+
+
+def claim(
+    connection: Connection, kinds: Collection[Kind], user_pk: int | None = None, *, live: bool = False
+) -> Job | None:
+    """Lease the most urgent job that is due, or whose lease ran out: of one user or of any, and perhaps no import's."""
+    query = _to_claim(frozenset(kinds), live, user_pk is not None)
+    row = connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first()
     if row is None:
         return None
     work = Work(row.user_pk, row.session_pk, row.first_seq, row.last_seq, row.background)

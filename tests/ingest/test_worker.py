@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from longthread.ingest import requests_first, worker
+from longthread.ingest.requests_first import Rank
 from longthread.store import jobs, schema
 from tests.looking import assert_index_matches, drain, rows, said, settled, until
 
@@ -38,8 +39,8 @@ def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone
 
 def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
     def job(may_wait):
-        requests_first.allow_pauses(may_wait)
-        return list(requests_first.pausing_for_requests("ab"))
+        with requests_first.working(Rank.BACKGROUND if may_wait else Rank.SHORT):
+            return list(requests_first.pausing_for_requests("ab"))
 
     with ThreadPoolExecutor(1) as pool, requests_first.serving_request():
         assert pool.submit(job, True).result(60) == ["a", "b"]

@@ -85,7 +85,26 @@ def test_an_embeddings_endpoint_serves_in_the_order_asked():
     assert (fake.requests[0]["model"], fake.requests[0]["input"]) == ("m", ["a", "好"])
 
 
-@pytest.mark.parametrize("answer", [500, b"<html>", b'{"data": []}', b'{"data": [{"index": 0, "embedding": [NaN]}]}'])
+@pytest.mark.parametrize("indexes", [[None, None], [None, 1]])
+def test_an_endpoint_may_leave_out_the_index(indexes):
+    data = [{"embedding": [at, 1 - at], **({"index": index} if index else {})} for at, index in enumerate(indexes)]
+    with FakeLlm(lambda request: json.dumps({"data": data}).encode()) as fake:
+        vectors = open_embedder(Settings(embedding_base_url=fake.url)).embed(["a", "b"])
+    assert vectors.tolist() == [[0, 1], [1, 0]]
+
+
+def test_an_endpoint_gets_the_prefixes_and_they_make_another_vector_space():
+    with FakeLlm(lambda request: b'{"data": [{"embedding": [1]}]}') as fake:
+        plain = {"embedding_base_url": fake.url, "embedding_model": "m"}
+        embedder = open_embedder(Settings(**plain, embedding_query_prefix="q: ", embedding_document_prefix="d: "))
+        embedder.embed(["a"], query=True), embedder.embed(["b"])
+    assert [(each["model"], each["input"]) for each in fake.requests] == [("m", ["q: a"]), ("m", ["d: b"])]
+    assert embedder.name != open_embedder(Settings(**plain)).name == "m"
+
+
+@pytest.mark.parametrize(
+    "answer", [400, 500, b"<html>", b'{"data": []}', b'{"data": [{"index": 0, "embedding": [NaN]}]}']
+)
 def test_a_failing_embeddings_endpoint_is_named(answer):
     with FakeLlm(lambda request: answer) as fake, pytest.raises(UnavailableError, match="LONGTHREAD_EMBEDDING_"):
         open_embedder(Settings(embedding_base_url=fake.url)).embed(["a"])

@@ -13,6 +13,8 @@ from longthread.records.base import invalid
 from longthread.records.context import DEFAULT_BUDGET, MAX_BUDGET, Encoding
 from longthread.records.memories import Ttl
 
+DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+
 LlmTask = Literal["rewrite", "summaries", "facts", "profile"]
 
 
@@ -48,7 +50,7 @@ class Settings(BaseSettings):
     upstream_responses_api_key: SecretStr | None = None
     proxy_budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
 
-    embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
+    embedding_model: str = DEFAULT_MODEL
     embedding_base_url: str | None = None
     embedding_api_key: SecretStr | None = None
     embedding_query_prefix: str = ""

@@ -8,6 +8,10 @@ import numpy as np
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Vectors, unit
+from longthread.settings import DEFAULT_MODEL
+
+# Our weights were fitted on this revision's vectors, and every replica must make the same ones.
+_REVISIONS = {DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"}
 
 
 def _load(name: str) -> Any:
@@ -18,7 +22,7 @@ def _load(name: str) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    options = {"model_kwargs": {"dtype": torch.float32}}
+    options = {"revision": _REVISIONS.get(name), "model_kwargs": {"dtype": torch.float32}}
     try:
         try:
             return SentenceTransformer(name, local_files_only=True, **options)

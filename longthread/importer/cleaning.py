@@ -1,10 +1,11 @@
-"""Keeps terminal escape codes and encoded files out of imported text."""
+"""Keeps terminal escape codes, encoded files and reasoning out of imported text."""
 
 import re
 from typing import Any
 
 from longthread.importer.entries import Json
 from longthread.importer.readers import FileImport
+from longthread.language.reasoning import without_reasoning
 
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])?"
@@ -21,6 +22,19 @@ def clean_body(body: Json, file: FileImport) -> Json:
         if key in body:
             cleaned[key] = _clean(body[key], file)
     return cleaned
+
+
+def answer_of(body: Json) -> Json:
+    """A reply without the reasoning that is marked up in its text."""
+    said = body.get("content")
+    if body["role"] != "assistant" or not said:
+        return body
+    if isinstance(said, str):
+        answer: Any = without_reasoning(said)
+    else:
+        parts = ({**part, "text": without_reasoning(part["text"])} if "text" in part else part for part in said)
+        answer = [new for new, old in zip(parts, said, strict=True) if new == old or new["text"]]
+    return body if answer == said else {**body, "content": answer or None}
 
 
 def _clean(value: Any, file: FileImport) -> Any:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -72,6 +72,10 @@ class FileImport:
     times: TimeParser
     tally: Tally
     scratch: Scratch
+    puzzled: bool = False
+    """The reader met something that it does not know, and that may hold text."""
+    speakers: dict[str, None] = field(default_factory=dict)
+    """Those whose role was decided by their name."""
 
     @cached_property
     def humans(self) -> frozenset[str]:
@@ -80,6 +84,10 @@ class FileImport:
     def skip(self, reason: str, count: int = 1) -> None:
         """Count whole records that are passed over on purpose."""
         self.tally.skipped_by_reason.add(reason, count)
+
+    def skip_unknown(self, reason: str, *, holds_text: bool) -> None:
+        self.skip(reason)
+        self.puzzled |= holds_text
 
     def leave_out(self, reason: str, count: int = 1) -> None:
         """Count parts of a record that are not kept."""
@@ -122,6 +130,8 @@ class Format:
     name: str
     claims: Callable[[Any], bool]
     read: Reader
+    may_be_silent: bool = False
+    """The app also writes files in which nobody says anything. Of any other format, such a file is a failure."""
 
 
 def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]) -> Reader:

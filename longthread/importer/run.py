@@ -4,17 +4,18 @@ import codecs
 import io
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from pathlib import PurePosixPath
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
+from pathlib import Path, PurePosixPath
 from typing import IO, TextIO
 
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
 from longthread.importer.decoding import as_text, encoding_of
 from longthread.importer.documents import read_entries
-from longthread.importer.formats import recognise, tables
-from longthread.importer.limits import UnknownShapeError, UnreadableError
+from longthread.importer.formats import prose, recognise, tables
+from longthread.importer.limits import MAX_LISTED, UnknownShapeError, UnreadableError
 from longthread.importer.memos import store_memo
 from longthread.importer.readers import Conversation, FileImport
 from longthread.importer.scratch import Scratch
@@ -32,6 +33,7 @@ Listener = Callable[[ImportProgress], None]
 
 STANDARD_INPUT = "standard input"
 
+_HEAD_CHARS = 1 << 16
 _FORMATS = (
     "Longthread reads ChatGPT, Claude.ai, Claude Code, Codex, OpenAI, Anthropic, ShareGPT, LangChain, AutoGen, "
     "Agently and OpenManus files, its own exports, and tables with a role and a text column"
@@ -59,12 +61,34 @@ def import_files(
     if not listed:
         raise InvalidInputError("paths: name at least one file or folder", field="paths")
     try:
-        with closing((scratch := Scratch()).db):
+        with closing((scratch := Scratch()).db), ExitStack() as copies:
+            if chosen.human:
+                listed = _check_speakers(target, user_id, chosen, listed, copies)
             return _Import(target, user_id, chosen, scratch, progress).run(listed)
     except sqlite3.Error as error:
         raise UnavailableError(
             f"the temporary folder cannot be used ({error}); free some space or set TMPDIR, then import again"
         ) from None
+
+
+def _check_speakers(
+    target: Target, user_id: str, options: ImportOptions, inputs: list[Input], copies: ExitStack
+) -> list[Input]:
+    """Returns the inputs in a form that can be read again, as a pipe cannot."""
+
+    def kept(item: Input) -> Input:
+        if not isinstance(item, tuple) and not Path(item).is_fifo():
+            return item
+        name, given = item if isinstance(item, tuple) else (os.fspath(item), None)
+        return name, copies.enter_context(sources.opened(InputFile(name), given))
+
+    inputs = [kept(item) for item in inputs]
+    with closing((scratch := Scratch()).db):
+        _SpeakerSearch(target, user_id, options.model_copy(update={"dry_run": True}), scratch, None).check(inputs)
+    for item in inputs:
+        if isinstance(item, tuple):
+            item[1].seek(0)
+    return inputs
 
 
 class _Import:
@@ -119,39 +143,86 @@ class _Import:
     def _read(self, source: InputFile, stream: IO[bytes]) -> None:
         times = TimeParser(self._options.date_order, self._zone)
         file = FileImport(source, self._target, self._user_id, self._options, times, self._tally, self._scratch)
-        before = self._tally.outcomes
+        before, passed_over = self._tally.outcomes, self._tally.passed_over
         encoding = encoding_of(stream, self._encoding)
+        head = ""
         try:
             with as_text(stream, encoding.name) as text:
-                format_name, conversations = _conversations(text, file)
+                head = text.read(_HEAD_CHARS)
+                format_name, may_be_silent, conversations = _conversations(text, head, file)
                 if encoding.doubt:
                     raise UnreadableError(encoding.doubt)
                 self._tally.formats[format_name] += 1
                 if encoding.note:
                     file.notice(encoding.note)
-                for conversation in conversations:
-                    _write(conversation, file)
+                self._take(conversations, file)
         except UnknownShapeError as error:
-            if source.expected:
+            if source.expected or (source.may_be_chat and prose.looks_like_chat(head)):
                 file.fail(error.line, encoding.doubt or (str(error) if error.line else f"{error}. {_FORMATS}"))
             else:
                 self._tally.skip_file(source.name)
         else:
-            if before == self._tally.outcomes and not source.named:
+            if before < self._tally.outcomes:
+                return
+            if file.puzzled or not may_be_silent:
+                found = "; ".join(list(self._tally.passed_over - passed_over)[:5]) or "nothing"
+                file.fail(None, f"holds no messages that can be read. As {format_name}, it gave only: {found}")
+            elif not source.named:
                 self._tally.skip_file(source.name, "file without messages")
         finally:
             self._scratch.clear_spools()
 
+    def _take(self, conversations: Iterator[Conversation], file: FileImport) -> None:
+        for conversation in conversations:
+            _write(conversation, file)
+        if file.humans and file.speakers and file.humans.isdisjoint(map(str.casefold, file.speakers)):
+            file.notice(f"--human names none of {_listed(file.speakers)}, who were all imported as assistants")
 
-def _conversations(text: TextIO, file: FileImport) -> tuple[str, Iterator[Conversation]]:
-    if not text.read(4096).strip() and not text.read(1):
-        return "empty", iter(())
+
+class _AllFoundError(Exception):
+    """Ends the search for speakers early."""
+
+
+class _SpeakerSearch(_Import):
+    """Reads without writing until each name in `human` has spoken. With a wrong name, the user would become a bot."""
+
+    def check(self, inputs: list[Input]) -> None:
+        self._found: dict[str, None] = {}
+        self._missing = {name.strip().casefold(): name for name in self._options.human}
+        with suppress(_AllFoundError):
+            self.run(inputs)
+        if self._missing and self._found:
+            raise InvalidInputError(
+                f"human: no speaker is called {_listed(self._missing.values())}; found {_listed(self._found)}",
+                field="human",
+            )
+
+    def _take(self, conversations: Iterator[Conversation], file: FileImport) -> None:
+        for body in (draft.body for conversation in conversations for draft in conversation.drafts):
+            if body.get("role") in ("user", "assistant"):
+                name = str(body.get("name") or body["role"]).strip()
+                self._missing.pop(name.casefold(), None)
+                if not self._missing:
+                    raise _AllFoundError
+                if len(self._found) < MAX_LISTED:
+                    self._found[name] = None
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(repr(name[:40]) for name in islice(names, 20)) + more
+
+
+def _conversations(text: TextIO, head: str, file: FileImport) -> tuple[str, bool, Iterator[Conversation]]:
+    """The name of the file's format, whether that may be silent, and the conversations."""
+    if len(head) < _HEAD_CHARS and not head.strip():
+        return "empty", True, iter(())
     # A heading row is a weak signature: notes and source code that lie among chats can have one too.
     may_be_table = file.source.expected or file.source.name.lower().endswith((".txt", ".tab"))
     if may_be_table and (table := tables.open_table(text, file)):
-        return "table", table
+        return "table", False, table
     chosen, entries = recognise(read_entries(text, file.scratch))
-    return chosen.name, chosen.read(entries, file)
+    return chosen.name, chosen.may_be_silent, chosen.read(entries, file)
 
 
 def _write(conversation: Conversation, file: FileImport) -> None:

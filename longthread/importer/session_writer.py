@@ -8,13 +8,14 @@ it meets a conflict, and moves on to a session named after everything up to the 
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import chain
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.importer.cleaning import clean_body
+from longthread.importer.cleaning import answer_of, clean_body
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, Draft, FileImport, fingerprint
 from longthread.importer.scratch import Spool
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
@@ -39,6 +40,8 @@ class _Prepared:
     size: int
     history: str = ""
     """A hash of the conversation up to and including this message."""
+    with_reasoning: Message | None = None
+    """The reply as the file has it, and as Longthread's first release stored it."""
 
 
 class SessionWriter:
@@ -113,6 +116,10 @@ class SessionWriter:
                 taken = set(error.ids)
                 if not (first := next((ready for ready in batch if ready.id in taken), None)):
                     raise
+                if present := {ready.id for ready in batch if ready.id in taken and self._has_reasoning_too(ready)}:
+                    self._duplicates += len(present)
+                    batch = [ready for ready in batch if ready.id not in present]
+                    continue
                 if self._departs_at(first):
                     return first
                 batch = [kept for ready in batch for kept in (self._new_part(ready) if ready.id in taken else [ready])]
@@ -127,6 +134,13 @@ class SessionWriter:
                 self._duplicates += outcome.duplicates
                 break
         return None
+
+    def _has_reasoning_too(self, ready: _Prepared) -> bool:
+        """The stored message differs from this one only by the reasoning that is left out here."""
+        with suppress(ConflictError):
+            if ready.with_reasoning:
+                return self._add(self._session_id, [ready.with_reasoning], dry_run=True).duplicates == 1
+        return False
 
     def _departs_at(self, ready: _Prepared) -> bool:
         """This conflict shows another conversation, rather than a changed message of the stored one."""
@@ -210,7 +224,13 @@ class SessionWriter:
             fields = {"id": message_id, "created_at": draft.time}
             flags = {"time_inferred": draft.time_inferred, "machine_written": draft.machine_written}
             message = parse(Message, {**body, **fields, **{flag: True for flag in flags if flags[flag]}})
-            return _Prepared(message, draft, message_id, digest, size, history)
+            if draft.verbatim or (answer := answer_of(body)) is body:
+                return _Prepared(message, draft, message_id, digest, size, history)
+            if answer["content"] or "tool_calls" in answer or "function_call" in answer:
+                self._file.leave_out("reasoning")
+                bare = message.model_copy(update={"content": answer["content"]})
+                return _Prepared(bare, draft, message_id, digest_of(answer), size, history, message)
+            self._file.skip("reasoning")
         return None
 
     def _id_by_position(self, draft: Draft, digest: str, history: str) -> str:

@@ -26,12 +26,13 @@ from longthread.importer.tally import Tally
 
 _CHUNK = 1 << 20
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".json5", ".csv", ".tsv"}
+_PROSE_SUFFIXES = {"", ".md", ".markdown", ".txt", ".log"}
 _ARCHIVE_SUFFIXES = {".zip", ".gz", ".tgz", ".tar"}
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json")
 # Names never decide how a file is read, only whether it is a failure that it holds no chat.
 _COMPANIONS = re.compile(
     r"(users?|user_settings|projects|memories|message_feedback|model_comparisons|shared_conversations"
-    r"|export_manifest|sessions-index|session_index|history|journal|.*\.meta)\.jsonl?"
+    r"|export_manifest|sessions-index|session_index|journal|logs|.*\.meta)\.jsonl?|history\.jsonl"
 )
 # What was uploaded to a chat or printed by a tool can look like a chat without being the user's.
 _NOT_OWN = re.compile(r"(^|/)(__MACOSX/|tool-results/|\._|file[-_][0-9A-Za-z]{20})")
@@ -46,6 +47,11 @@ class InputFile:
     """The user pointed at this very file, so it is a failure if it yields no message."""
     expected: bool = True
     """Its name and place suggest chats, so it is a failure if its shape is unknown."""
+
+    @property
+    def may_be_chat(self) -> bool:
+        """A chat could be saved under its name, as it would not be under that of a program."""
+        return PurePosixPath(self.name.lower()).suffix in _DATA_SUFFIXES | _PROSE_SUFFIXES
 
 
 def files_at(path: str, tally: Tally) -> list[InputFile]:

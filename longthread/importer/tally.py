@@ -39,6 +39,10 @@ class Tally:
         """It stands still over a file that gives neither a message nor a failure."""
         return self.added + self.duplicates + self.failed
 
+    @property
+    def passed_over(self) -> Counter[str]:
+        return self.skipped_by_reason + self.left_out
+
     def stored(self, added: int, duplicates: int) -> None:
         self.added += added
         self.duplicates += duplicates

@@ -4,21 +4,10 @@ import json
 import re
 from typing import Any
 
+from longthread.language.reasoning import MARKERS
 from longthread.records.base import storable
 
-# A server without a reasoning parser leaves the model's own markers in the content.
-_MARKERS = {
-    "<think>": "</think>",  # DeepSeek, Qwen, MiniMax, SmolLM3
-    "<thinking>": "</thinking>",
-    "<thought>": "</thought>",
-    "<reasoning>": "</reasoning>",
-    "<seed:think>": "</seed:think>",  # Seed-OSS
-    "[THINK]": "[/THINK]",  # Magistral
-    "◁think▷": "◁/think▷",  # Kimi
-    "<|channel>thought": "<channel|>",  # Gemma
-    "<|channel|>analysis": "<|channel|>final<|message|>",  # gpt-oss
-}
-_OPENING, _CLOSING = (re.compile("|".join(map(re.escape, each)), re.I) for each in (_MARKERS, _MARKERS.values()))
+_OPENING, _CLOSING = (re.compile("|".join(map(re.escape, each)), re.I) for each in (MARKERS, MARKERS.values()))
 _WRAPPING = re.compile(r"\A<answer>|(?:</answer>|<\|return\|>|<\|end\|>)\Z")
 _STOPPED_SHORT = {
     "length": "was cut off at its token limit",

@@ -17,6 +17,7 @@ from longthread.importer.formats import (
     own_exports,
     sharegpt,
 )
+from longthread.importer.formats.blocks import holds_text, keys_of
 from longthread.importer.formats.lists import messages_in
 from longthread.importer.limits import UnknownShapeError
 from longthread.importer.readers import Format
@@ -35,23 +36,25 @@ def recognise(entries: Iterator[Entry]) -> tuple[Format, Iterator[Entry]]:
     """The format of a file, and all its entries again."""
     entries = _unwrapped(entries)
     head: list[Entry] = []
+    empty = True
     for entry in entries:
         if claimant := _claimant(entry.value):
             return claimant, chain(head, [entry], entries)
+        empty &= _is_empty_list(entry)
         head.append(_outline(entry))
         if len(head) == _LOOK_AHEAD:
             break
-    if len(head) < _LOOK_AHEAD and all(map(_is_empty_list, head)):
-        return openai.FORMAT, iter(head)
+    if len(head) < _LOOK_AHEAD and empty:
+        return replace(openai.FORMAT, may_be_silent=True), iter(head)
     if head[0].fault:
         raise UnknownShapeError(head[0].fault, head[0].line)
     value = head[0].value
-    keys = f" (its keys: {', '.join(key[:30] for key in list(value)[:8])})" if value and isinstance(value, dict) else ""
+    keys = f" (its keys: {keys_of(value)})" if value and isinstance(value, dict) else ""
     raise UnknownShapeError(f"is JSON of an unknown shape{keys}")
 
 
 def _is_empty_list(entry: Entry) -> bool:
-    return is_list(messages := messages_in(entry.value)) and not messages
+    return is_list(messages := messages_in(entry.value)) and not messages and not holds_text(entry.value)
 
 
 def _claimant(value: object) -> Format | None:

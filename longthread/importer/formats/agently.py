@@ -12,6 +12,12 @@ _HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
 _AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
 
 
+def _claims(value: object) -> bool:
+    if not isinstance(value, dict) or not is_list(messages := value.get("full_context")):
+        return False
+    return not messages or lists.holds(messages, openai.is_message)
+
+
 def _conversations(snapshot: Json, line: int, file: FileImport) -> Iterator[Conversation]:
     if not is_list(snapshot.get("full_context")):
         raise InvalidInputError('this snapshot has no list under "full_context"')
@@ -50,4 +56,4 @@ def _input_of(prompt: str) -> str:
     return text
 
 
-FORMAT = Format("agently", lambda value: isinstance(value, dict) and "full_context" in value, per_entry(_conversations))
+FORMAT = Format("agently", _claims, per_entry(_conversations))

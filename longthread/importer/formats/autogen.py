@@ -7,6 +7,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, is_list, sample_of
 from longthread.importer.formats import content, lists, openai, speakers
+from longthread.importer.formats.blocks import blocks_of
 from longthread.importer.readers import Conversation, Draft, FileImport, Format
 
 _SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
@@ -16,7 +17,7 @@ _RELATIVE = "\0relative"
 
 
 def _is_message(item: Json) -> bool:
-    return "source" in item and "role" not in item and _kind(item).endswith(("Message", "Event"))
+    return {"source", "content"} <= item.keys() and "role" not in item and _kind(item).endswith(("Message", "Event"))
 
 
 def _kind(item: Json) -> str:
@@ -106,21 +107,23 @@ class _Converter(openai.Converter):
             draft.body |= {"name": source} if source else {}
             return [draft]
         repeats, self._has_results = kind == "ToolCallSummaryMessage" and self._has_results, False
+        if kind not in _SPEECH and not kind.endswith("Event"):
+            raise InvalidInputError(f"unknown message type {kind[:40]!r}")
         if repeats or kind not in _SPEECH:
             self._file.skip("summary that repeats tool results" if repeats else f"item of type {kind}")
             return []
         if kind == "StructuredMessage":
             text = content.as_text(said)
         else:
-            parts = [{"type": "image"} if isinstance(part, dict) else part for part in content.blocks_of(said)]
+            parts = [{"type": "image"} if isinstance(part, dict) else part for part in blocks_of(said)]
             text = content.flatten(parts, self._file)
         human = source == "user" or speakers.is_human(source, self._file)
         role = "system" if kind == "SystemMessage" else "user" if human else "assistant"
         drafts = [content.text_message(role, text, None if source == role else source)] if text.strip() else []
-        return lists.unless_empty(drafts, self._file)
+        return lists.unless_empty(drafts, self._file, item, ("content",))
 
     def _result(self, result: Json) -> Draft:
-        text = content.flatten(result.get("content"), self._file)
+        text = content.output(result.get("content"), self._file)
         return content.tool_result(result.get("call_id"), text, result.get("name"))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
+from longthread.importer.formats.blocks import blocks_of, keys_of
 from longthread.importer.formats.branches import visible_path
 from longthread.importer.readers import Conversation, Draft, FileImport, Format, fingerprint, per_entry, with_origin
 
@@ -21,9 +22,12 @@ _RESULTS = _FETCHED | {"execution_output", "system_error", "computer_output"}
 
 def _claims(value: Any) -> bool:
     nodes = value.get("mapping") if isinstance(value, dict) else None
-    return isinstance(nodes, dict) and (
-        "current_node" in value or any(isinstance(node, dict) and "message" in node for node in nodes.values())
-    )
+    if not isinstance(nodes, dict):
+        return False
+    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
+    if not messages:
+        return "current_node" in value
+    return any(isinstance(message, dict) and {"author", "content"} <= message.keys() for message in messages)
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
@@ -70,6 +74,8 @@ class _Thread:
 
     def add(self, key: str, message: Json, line: int) -> None:
         file = self._file
+        if "content" not in message:
+            raise InvalidInputError(f'this message has no "content" (its keys: {keys_of(message)})')
         body, metadata = message.get("content") or {}, message.get("metadata") or {}
         kind, own_id = body.get("content_type"), id_text(message.get("id")) or key
         time = file.times.parse(message.get("create_time"), line)
@@ -101,7 +107,7 @@ class _Thread:
 
     def _text(self, body: Json) -> str:
         if body.get("parts") is not None:
-            parts = (_as_block(part) for part in content.blocks_of(body["parts"]))
+            parts = (_as_block(part) for part in blocks_of(body["parts"]))
             return content.flatten(list(parts), self._file)
         keys = ("title", "url", "text", "result", "summary") if body.get("content_type") in _FETCHED else ("text",)
         return content.flatten([body.get(key) for key in keys], self._file)

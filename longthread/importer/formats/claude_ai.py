@@ -7,6 +7,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, entries_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats import content
+from longthread.importer.formats.blocks import blocks_of, kind_of
 from longthread.importer.formats.branches import visible_path
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry, with_origin
@@ -18,9 +19,11 @@ _NOTICE = re.compile(r"\n?```\nThis block is not supported[^\n`]{0,80}\n```\n?")
 def _claims(value: Any) -> bool:
     if not isinstance(value, dict) or not is_list(messages := value.get("chat_messages")):
         return False
-    return any(isinstance(item, dict) and "sender" in item for item in sample_of(messages)) or (
-        not messages and "uuid" in value
-    )
+    return any(map(_is_message, sample_of(messages))) if messages else "uuid" in value
+
+
+def _is_message(item: object) -> bool:
+    return isinstance(item, dict) and "sender" in item and ("text" in item or "content" in item)
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
@@ -35,7 +38,8 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
     for position, message in enumerate(_visible(messages, chat.get("current_leaf_message_uuid"), file), 1):
         with file.record(line, f"message {position}"):
             time = file.times.parse(message.get("created_at"), line)
-            drafts += with_origin(unless_empty(_drafts(message, file), file), line, message.get("uuid"), time, position)
+            made = unless_empty(_drafts(message, file), file, message, ("text", "content"))
+            drafts += with_origin(made, line, message.get("uuid"), time, position)
     own = id_text(chat.get("uuid"))
     started = file.times.parse_if_valid(chat.get("created_at"))
     yield Conversation(drafts, own and f"claude-{own}", unique=bool(own), title=chat.get("name"), time=started)
@@ -63,15 +67,15 @@ def _visible(messages: list[Json], current: object, file: FileImport) -> list[Js
 
 def _drafts(message: Json, file: FileImport) -> list[Draft]:
     role = content.role_of(message.get("sender"))
-    blocks = content.blocks_of(message.get("content"))
-    kinds = {content.kind_of(block) for block in blocks}
-    has_text = any(content.kind_of(block) in ("text", "voice_note") and block.get("text") for block in blocks)
+    blocks = blocks_of(message.get("content"))
+    kinds = {kind_of(block) for block in blocks}
+    has_text = any(kind_of(block) in ("text", "voice_note") and block.get("text") for block in blocks)
     if not has_text and (flat := content.as_text(message.get("text"))):
         for block in blocks if "thinking" in kinds else ():
             flat = flat.replace(block.get("thinking") or "", "")
         blocks = [*blocks, {"type": "text", "text": flat}]
     blocks = [
-        {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if content.kind_of(block) == "text" else block
+        {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if kind_of(block) == "text" else block
         for block in blocks
     ]
     attached = [doc for doc in message.get("attachments") or () if doc.get("extracted_content")]

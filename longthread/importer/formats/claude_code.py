@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
 from longthread.importer.formats import content
+from longthread.importer.formats.blocks import blocks_of, holds_text, kind_of
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,
@@ -35,6 +37,7 @@ _NOTICE = re.compile(
     r"|[\w:]{1,60} (?:hook feedback|hook blocking error|operation feedback):|Operation stopped by hook)"
 )
 _KEPT = ("type", "uuid", "timestamp", "message", "isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
+_BOOKKEEPING = ("system", "attachment", "progress", "queue-operation")
 _MAX_REPLY_LINES = 200
 
 
@@ -42,10 +45,12 @@ def _claims(line: Any) -> bool:
     if not isinstance(line, dict):
         return False
     if "sessionId" not in line:
-        return "leafUuid" in line or line.get("type") == "file-history-snapshot"
+        return {"leafUuid", "summary"} <= line.keys() or line.get("type") == "file-history-snapshot"
+    if isinstance(message := line.get("message"), dict):
+        return "uuid" in line and "content" in message and line.get("type") in ("user", "assistant")
     # Many files hold only bookkeeping lines, whose types are spelt like "queue-operation".
     bookkeeping = "role" not in line and ("-" in str(line.get("type")) or line.get("type") in ("mode", "tag"))
-    return bookkeeping or "parentUuid" in line or {"uuid", "message"} <= line.keys()
+    return bookkeeping or {"parentUuid", "uuid", "type"} <= line.keys()
 
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
@@ -59,7 +64,8 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
                 by_agent.append((entry.line, {key: line.get(key) for key in _KEPT}), f"{line.get('sessionId')} {agent}")
             else:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
-                file.skip(f"line of type {line.get('type')}")
+                known = line.get("type") in _BOOKKEEPING
+                file.skip_unknown(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
     for _, lines in by_agent.groups():
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""
@@ -142,7 +148,9 @@ def _calls_in(pieces: list[Draft]) -> dict[str, Json]:
 
 def _from_line(line: Json, file: FileImport) -> list[Draft]:
     message = line["message"]
-    blocks = content.blocks_of(message.get("content"))
+    if not isinstance(message, dict) or "content" not in message:
+        raise InvalidInputError('this line has no "message" with a "content"')
+    blocks = blocks_of(message["content"])
     if line["isMeta"] or line["isApiErrorMessage"] or message.get("model") == "<synthetic>":
         file.skip("note written by the agent's program")
         return []
@@ -164,7 +172,7 @@ def _from_line(line: Json, file: FileImport) -> list[Draft]:
 
 def _typed(block: Any) -> Any:
     """A block without what the program added to the user's words. The arguments of a command are the user's."""
-    text = block.get("text") if content.kind_of(block) == "text" else block
+    text = block.get("text") if kind_of(block) == "text" else block
     if not isinstance(text, str):
         return block
     rest = without_tagged(text, _TAGS)
@@ -173,4 +181,4 @@ def _typed(block: Any) -> Any:
     return "" if _NOTICE.match(rest) else _INTERRUPTION.sub("", rest)
 
 
-FORMAT = Format("claude code", _claims, _read)
+FORMAT = Format("claude code", _claims, _read, may_be_silent=True)

@@ -1,14 +1,14 @@
 """Codex CLI's rollouts, with and without the envelope that they gained in 2025."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
-from longthread.importer.formats import content
+from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, id_text, object_in
+from longthread.importer.formats import content, responses
+from longthread.importer.formats.blocks import blocks_of, holds_text, keys_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, Draft, FileImport, Format, with_origin
@@ -27,7 +27,8 @@ _REQUEST = "## My request for Codex:"
 def _claims(line: Any) -> bool:
     if not isinstance(line, dict):
         return False
-    return ("payload" in line and line.get("type") in _LINE_TYPES) or "record_type" in line or _is_old_header(line)
+    enveloped = isinstance(line.get("payload"), dict) and line.get("type") in _LINE_TYPES
+    return enveloped or line == {"record_type": "state"} or _is_old_header(line)
 
 
 def _is_old_header(line: Json) -> bool:
@@ -79,26 +80,18 @@ def _from_line(line: Json, file: FileImport) -> list[Draft]:
     kind = line.get("type")
     if kind == "compacted" and (recap := content.as_text(line["payload"].get("message"))).strip():
         return [content.text_message("assistant", recap, "summary", machine_written=True)]
+    if kind is None and holds_text(line):
+        raise InvalidInputError(f'this line has text but no "type" (its keys: {keys_of(line)})')
     if kind is None or (kind != "response_item" and "payload" in line):
-        file.skip(f"line of type {kind or line.get('record_type') or 'session_meta'}")
+        reason = f"line of type {kind or line.get('record_type') or 'session_meta'}"
+        file.skip_unknown(reason, holds_text=kind not in _LINE_TYPES and holds_text(line))
         return []
     item = line.get("payload", line)
-    kind, call_id = str(item.get("type")), first_of(item, "call_id", "id")
-    if kind == "message":
-        return _message(item, file)
-    if kind.endswith("_call_output"):
-        return [content.tool_result(call_id, _output(item.get("output"), file))]
-    if kind.endswith("_call"):
-        name = item.get("name") or kind.removesuffix("_call")
-        return [
-            content.call_message([content.tool_call(call_id, name, first_of(item, "arguments", "input", "action"))])
-        ]
-    file.skip("reasoning" if kind == "reasoning" else f"item of type {kind}")
-    return []
+    return _message(item, file) if item.get("type") == "message" else responses.drafts_of_item(item, file)
 
 
 def _message(item: Json, file: FileImport) -> list[Draft]:
-    role, blocks = content.role_of(item.get("role")), content.blocks_of(item.get("content"))
+    role, blocks = content.role_of(item.get("role")), blocks_of(item["content"])
     if role == "assistant":
         return unless_empty(content.split_blocks(role, blocks, file), file)
     texts = [_typed(content.flatten([block], file)) for block in blocks] if role == "user" else []
@@ -119,14 +112,4 @@ def _typed(text: str) -> str:
     return text
 
 
-def _output(output: Any, file: FileImport) -> str:
-    """Shell output comes as an object, or as the JSON text of one, in which line breaks and escape codes hide."""
-    if isinstance(output, str) and output.startswith('{"output":'):
-        with suppress(ValueError):
-            output = json.loads(output)
-    if isinstance(output, dict) and "type" not in output:
-        output = next((output[key] for key in ("output", "content", "body") if key in output), output)
-    return content.flatten(output, file)
-
-
-FORMAT = Format("codex", _claims, _read)
+FORMAT = Format("codex", _claims, _read, may_be_silent=True)

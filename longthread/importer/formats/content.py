@@ -1,10 +1,20 @@
-"""Turns the content blocks of OpenAI, Anthropic and the frameworks built on them into messages."""
+"""Turns the content blocks of any app into messages."""
 
 import unicodedata
 from typing import Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
+from longthread.importer.formats.blocks import (
+    MEDIA,
+    blocks_of,
+    is_call,
+    is_reasoning,
+    is_result,
+    keys_of,
+    kind_of,
+    typed,
+)
 from longthread.importer.readers import Draft, FileImport
 from longthread.records.base import to_json
 
@@ -19,10 +29,7 @@ _SPELLINGS = {
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
-_TEXT = {"text", "input_text", "output_text", "voice_note", "text-plain"}
-_REASONING = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"}
-_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call"}
-_MEDIA = ("image", "audio", "video", "file", "document")
+_TEXT = {"text", "input_text", "output_text", "voice_note", "text-plain", "refusal", "audio_transcription"}
 
 
 def known_role(spelling: object) -> str | None:
@@ -62,69 +69,119 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else to_json(value)
 
 
-def blocks_of(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [] if content is None else [content]
-
-
-def kind_of(block: object) -> str:
-    return str(block.get("type", "")) if isinstance(block, dict) else ""
-
-
 def flatten(content: Any, file: FileImport) -> str:
-    """The text of a string, a block or a list of blocks. Media become placeholders."""
+    """What a string, a block or a list of blocks says. Media become placeholders."""
     return "\n".join(text for block in blocks_of(content) if (text := _block_text(block, file)))
 
 
-def _block_text(block: Any, file: FileImport) -> str:
+def output(content: Any, file: FileImport) -> str:
+    """What a tool gave back. Unlike speech, that may be plain data, which is kept as JSON."""
+    texts = (as_text(block) if _is_data(block) else _block_text(block, file) for block in blocks_of(content))
+    return "\n".join(filter(None, texts))
+
+
+def _is_data(block: Any) -> bool:
     if not isinstance(block, dict):
-        return as_text(block)
+        return True
+    return not kind_of(block) and kind_of(typed(block)) not in MEDIA and not isinstance(block.get("text"), str)
+
+
+def _block_text(block: Any, file: FileImport) -> str:
+    if not isinstance(block := typed(block), dict):
+        return flatten(block, file) if isinstance(block, list) else as_text(block)
     kind = kind_of(block)
-    if kind in _REASONING:
+    if is_reasoning(block):
         file.leave_out("reasoning")
         return ""
-    if isinstance(text := block.get("text", block.get("refusal")), str):
+    text = block.get("text", block.get("refusal"))
+    if kind in _TEXT and not isinstance(text, str):
+        text = text.get("value") if isinstance(text, dict) else first_of(block, "content", "value")
+    if isinstance(text, str):
+        file.leave_out(f"all but the text of a block of type {kind}", bool(kind) and kind not in _TEXT)
         title = block.get("title") if kind not in _TEXT else None
-        return f"{title}\n{text}" if title else text
+        return f"{title}\n{text}" if isinstance(title, str) and title else text
     if kind == "document" and kind_of(block.get("source")) in ("text", "content"):
         return flatten(first_of(block["source"], "data", "content"), file)
-    if kind.endswith(("_result", "_error")):
-        keys = ("title", "url", "source", "content", "stdout", "stderr", "error_code")
+    keys = ("title", "url", "source", "content", "stdout", "stderr", "error_code")
+    if kind.endswith(("_result", "_error")) and not block.keys().isdisjoint(keys):
         return "\n".join(text for key in keys if (text := flatten(block.get(key), file)))
-    if media := next((media for media in _MEDIA if media in kind), None):
+    if media := next((media for media in MEDIA if media in kind), None):
         file.leave_out("image, audio or file data")
         return f"[{media}]"
-    if not kind:
-        return as_text(block)
-    file.leave_out(f"block of type {kind}")
+    if kind not in _TEXT or text is not None:
+        file.leave_out(f"block of type {kind}" if kind else f"block with the keys {keys_of(block)}")
+        file.puzzled = True
     return ""
 
 
-def split_blocks(role: str, content: Any, file: FileImport) -> list[Draft]:
+class Calls:
+    """Pairs calls and results in a file that gives them no ids: by the tool's name, and else by their order."""
+
+    def __init__(self) -> None:
+        self.blocks_seen = 0
+        self._unanswered: list[Json] = []
+
+    def made(self, calls: list[Json]) -> None:
+        self._unanswered = calls.copy()
+
+    def answered(self, call_id: object, name: object) -> object:
+        waiting = [call for call in self._unanswered if call["id"] == (call_id or call["id"])]
+        if call := next((call for call in waiting if call["function"]["name"] == name), waiting and waiting[0]):
+            self._unanswered.remove(call)
+            return call["id"]
+        return call_id
+
+
+def split_blocks(role: str, content: Any, file: FileImport, pairing: Calls | None = None) -> list[Draft]:
     """One message for each tool result, and one for each stretch of text and calls between them."""
     drafts: list[Draft] = []
     texts: list[str] = []
     calls: list[Json] = []
-    unanswered: list[str] = []
+    pairing = pairing or Calls()
 
     def close() -> None:
         text = "\n".join(texts)
-        if calls or text.strip():
-            drafts.append(call_message(calls.copy(), text) if calls else text_message(role, text))
+        if calls:
+            drafts.append(call_message(calls.copy(), text))
+            pairing.made(calls)
+        elif text.strip():
+            drafts.append(text_message(role, text))
         texts.clear()
         calls.clear()
 
-    for number, block in enumerate(blocks_of(content)):
-        kind = kind_of(block)
-        if kind in _CALLS:
-            call_id = first_of(block, "call_id", "id") or f"call-{number}"
-            calls.append(tool_call(call_id, block.get("name"), first_of(block, "input", "args", "arguments")))
-            unanswered.append(calls[-1]["id"])
-        elif kind.endswith("tool_result"):
+    for block in map(typed, blocks_of(content)):
+        if is_call(block):
+            call_id = first_of(block, "call_id", "toolCallId", "id") or f"call-{pairing.blocks_seen}"
+            arguments = first_of(block, "input", "args", "arguments")
+            calls.append(tool_call(call_id, first_of(block, "name", "toolName"), arguments))
+        elif is_result(block):
             if role == "assistant":
                 close()
-            call_id = block.get("tool_use_id") or (unanswered.pop(0) if unanswered else None)
-            drafts.append(tool_result(call_id, flatten(block.get("content"), file), block.get("name")))
+            name = first_of(block, "name", "toolName")
+            call_id = pairing.answered(first_of(block, "tool_use_id", "toolCallId"), name)
+            drafts.append(tool_result(call_id, _result_text(block, file), name))
         elif text := _block_text(block, file):
             texts.append(text)
+        pairing.blocks_seen += 1
     close()
     return drafts
+
+
+def _result_text(block: Json, file: FileImport) -> str:
+    if "content" in block:
+        return output(block["content"], file)
+    result = first_of(block, "output", "result", "response")
+    if not isinstance(result, dict):
+        return output(result, file)
+    # Most tools' answers are wrapped in an object with one field.
+    fields = result.keys() - {"type"}
+    if len(fields) == 1 and (key := fields.pop()) in ("output", "result", "content", "value"):
+        result = result[key]
+    return output(result, file) if isinstance(result, list) else as_text(result)
+
+
+def call_with_result(call_id: object, name: object, arguments: object, result: object) -> list[Json]:
+    """The blocks for an app that keeps a call and its result, if it has one yet, in one record."""
+    call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+    answer = {"type": "tool_result", "tool_use_id": call_id, "name": name, "output": result}
+    return [call] if result is None else [call, answer]

@@ -3,19 +3,31 @@
 A bare list, an object with `messages`, a list or lines of such objects, or one message a line.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain, groupby
 from typing import Any
 
+from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list, object_in, sample_of
+from longthread.importer.formats.blocks import holds_text
 from longthread.importer.formats.content import flatten, text_message
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, Draft, FileImport, with_origin
 from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
-TIME_KEYS = ("created_at", "timestamp", "time", "create_time", "createdAt", "created", "datetime", "date")
+TIME_KEYS: tuple[str, ...] = (
+    "created_at",
+    "timestamp",
+    "time",
+    "create_time",
+    "createdAt",
+    "created",
+    "datetime",
+    "date",
+)
+TIME_KEYS += ("sent_at", "sentAt", "inserted_at", "createTime", "created_time", "ts")
 SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id", "chat_id", "session")
 _MESSAGE_LISTS = ("messages", "chat_history", "history", "conversation", "conversations")
 
@@ -89,8 +101,15 @@ def conversation_in(value: Any, line: int, file: FileImport, dialect: Dialect) -
     """The conversation of a list, or of an object that has one with perhaps an id, a title and a system prompt."""
     messages = messages_in(value)
     about: Json = value if isinstance(value, dict) else {}
+    unread = _unread_text(about, ["system", *(key for key in about if about[key] is messages)])
     if not messages:
+        if unread:
+            raise InvalidInputError(
+                f"this conversation has its text under {unread[0][:40]!r}, where it is not expected"
+            )
         file.skip("empty conversation")
+    for key in unread:
+        file.leave_out(f"key {key}")
     for entry in entries_of(messages, line) if isinstance(messages, list) else getattr(messages, "head", ()):
         if isinstance(entry.value, dict):
             file.times.observe(first_of(entry.value, *TIME_KEYS), entry.line)
@@ -123,14 +142,23 @@ def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> I
 
 def _time_of(message: Json, line: int, file: FileImport) -> datetime | None:
     value = first_of(message, *TIME_KEYS)
-    duration = isinstance(value, int | float) and 0 < value < 10_000 and value == message.get("time")
+    duration = isinstance(value, int | float) and 0 < value < 10_000 and value == first_of(message, "time", "ts")
     if duration or (isinstance(value, str) and clock_only(value)):
         file.notice("times without a date were not used")
         return None
     return file.times.parse(value, line)
 
 
-def unless_empty(drafts: list[Draft], file: FileImport) -> list[Draft]:
+def unless_empty(
+    drafts: list[Draft], file: FileImport, message: Json | None = None, read: Collection[str] = ()
+) -> list[Draft]:
+    """A message that gave nothing is empty only if no field, besides those that were `read`, holds text."""
     if not drafts:
+        if unread := _unread_text(message or {}, read):
+            raise InvalidInputError(f"this message has its text under {unread[0][:40]!r}, where it is not expected")
         file.skip("empty message")
     return drafts
+
+
+def _unread_text(record: Json, read: Collection[str]) -> list[str]:
+    return [key for key, value in record.items() if key not in read and holds_text({key: value})]

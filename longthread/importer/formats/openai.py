@@ -1,4 +1,4 @@
-"""Messages with a `role`: OpenAI's, Anthropic's, OpenManus's and those of AutoGen 0.2.
+"""Messages with a `role`: OpenAI's, Anthropic's, Gemini's, OpenManus's and those of AutoGen 0.2.
 
 They differ by message rather than by file, and a file may show its kind only after it has grown, so one reader
 takes them all.
@@ -8,14 +8,23 @@ import re
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, first_of, id_text
-from longthread.importer.formats import content, lists, speakers
+from longthread.importer.entries import Json, id_text
+from longthread.importer.formats import content, lists, responses, speakers
+from longthread.importer.formats.blocks import (
+    blocks_of,
+    is_reasoning,
+    is_result,
+    keys_of,
+    kind_of,
+    names_reasoning,
+    typed,
+)
 from longthread.importer.readers import Draft, FileImport, Format
 
 _CONTENT_KEYS = ("content", "text", "message", "parts")
-_KNOWN_KEYS = {*_CONTENT_KEYS, *lists.TIME_KEYS, *lists.SESSION_KEYS, "role", "name", "id", "message_id", "refusal"}
-_KNOWN_KEYS |= {"tool_calls", "tool_call_id", "function_call", "tool_responses", "base64_image"}
-_KNOWN_KEYS |= {"time_inferred", "machine_written"}
+_READ = {*_CONTENT_KEYS, "refusal", "tool_calls", "function_call", "tool_responses", "base64_image"}
+_KNOWN_KEYS = {*_READ, *lists.TIME_KEYS, *lists.SESSION_KEYS, "role", "name", "id", "message_id", "tool_call_id"}
+_KNOWN_KEYS |= {"type", "status", "time_inferred", "machine_written"}
 # What OpenManus says in the user's role before every step.
 _NEXT_STEP = re.compile(
     r"\s*+(?:Observed duplicate responses\. Consider new strategies|Current browser screenshot:\s*\Z"
@@ -27,7 +36,9 @@ _OBSERVED = re.compile(r"Observed output of cmd `[^`\n]{0,200}` executed:\n")
 
 def is_message(item: Json) -> bool:
     keys = {key.strip().lower() for key in item}
-    return "role" in keys and not keys.isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call"))
+    if "role" not in keys:
+        return responses.is_call_or_output(item)
+    return not keys.isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call"))
 
 
 class Converter:
@@ -38,16 +49,24 @@ class Converter:
 
     def __init__(self, file: FileImport) -> None:
         self._file = file
+        self._pairing = content.Calls()
         self.roles = speakers.RolesByName(file)
 
     def __call__(self, message: Json) -> list[Draft]:
         if "role" not in message:
+            if "_" in kind_of(message) or is_reasoning(message):
+                return responses.drafts_of_item(message, self._file)
             message = {key.strip().lower(): value for key, value in message.items()}
+        if isinstance(inner := message.get("message"), dict) and not kind_of(inner).endswith("text"):
+            message = {**message, "message": None, **inner}
+        if is_reasoning(message) or (message.get("channel") == "analysis" and not message.get("recipient")):
+            self._file.skip("reasoning")
+            return []
         if self.any_role and not content.known_role(message.get("role") or "user"):
             message = {**message, "role": "assistant", "name": message.get("name") or str(message["role"])}
         role = content.role_of(message.get("role"))
-        if role != "assistant" and message.keys().isdisjoint((*_CONTENT_KEYS, "base64_image", "tool_responses")):
-            raise InvalidInputError(f'a {role} message needs "content"')
+        if message.keys().isdisjoint(_READ) and (role != "assistant" or _has_other_text(message)):
+            raise InvalidInputError(f'this {role} message needs "content" (its keys: {keys_of(message)})')
         for key in message.keys() - _KNOWN_KEYS:
             self._file.leave_out(f"key {key}", message[key] not in (None, [], {}))
         if role == "user" and isinstance(text := message.get("content"), str) and _NEXT_STEP.match(text):
@@ -58,24 +77,29 @@ class Converter:
             draft.time_inferred = message.get("time_inferred") is True
             draft.machine_written |= message.get("machine_written") is True
             self.roles.assign(draft)
-        return lists.unless_empty(drafts, self._file)
+        return lists.unless_empty(drafts, self._file, message, _READ)
 
     def _drafts(self, role: str, message: Json) -> list[Draft]:
         file, name = self._file, id_text(message.get("name"))
-        if responses := message.get("tool_responses"):
+        if replies := message.get("tool_responses"):
             return [
-                content.tool_result(reply.get("tool_call_id"), content.flatten(reply.get("content"), file))
-                for reply in responses
+                content.tool_result(reply.get("tool_call_id"), content.output(reply.get("content"), file))
+                for reply in replies
             ]
-        blocks = content.blocks_of(first_of(message, *_CONTENT_KEYS, "refusal"))
+        said = next(
+            (message[key] for key in (*_CONTENT_KEYS, "refusal") if message.get(key) not in (None, "", [])), None
+        )
+        blocks = blocks_of(said)
         if message.get("base64_image"):
             blocks = [*blocks, {"type": "image"}]
-        if role in ("tool", "function"):
-            text = content.flatten(blocks, file)
+        if role in ("tool", "function") and not _are_results(blocks):
+            text = content.output(blocks, file)
             text = text[observed.end() :] if (observed := _OBSERVED.match(text)) else text
             legacy = content.text_message(role, text, name)
             return [legacy if role == "function" else content.tool_result(message.get("tool_call_id"), text, name)]
-        drafts = content.split_blocks(role, blocks, file)
+        if isinstance(said, dict) and not kind_of(typed(said)) and not isinstance(said.get("text"), str):
+            raise InvalidInputError(f"this message's content is an object of unknown shape (its keys: {keys_of(said)})")
+        drafts = content.split_blocks(role, blocks, file, self._pairing)
         if len(drafts) == 1 and drafts[0].body["role"] == role and blocks and all(map(_is_plain_part, blocks)):
             drafts[0].body["content"] = blocks
         add_calls(drafts, [as_call(call) for call in message.get("tool_calls") or ()])
@@ -88,11 +112,20 @@ class Converter:
         return drafts
 
 
+def _has_other_text(message: Json) -> bool:
+    """Of a reply without content: whether it is more than a role, bookkeeping and reasoning."""
+    return any(value and not names_reasoning(key) for key, value in message.items() if key not in _KNOWN_KEYS)
+
+
+def _are_results(blocks: list[Any]) -> bool:
+    return bool(blocks) and all(is_result(typed(block)) for block in blocks)
+
+
 def _is_plain_part(part: Any) -> bool:
     """A part that OpenAI accepts as it is, and that embeds no file."""
-    if content.kind_of(part) == "image_url" and isinstance(image := part.get("image_url"), dict):
+    if kind_of(part) == "image_url" and isinstance(image := part.get("image_url"), dict):
         return str(image.get("url")).startswith("http")
-    return content.kind_of(part) == "text" and part.keys() == {"type", "text"} and isinstance(part["text"], str)
+    return kind_of(part) == "text" and part.keys() == {"type", "text"} and isinstance(part["text"], str)
 
 
 def as_call(call: Json) -> Json:

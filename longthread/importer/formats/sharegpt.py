@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of
+from longthread.importer.entries import Entry, Json, entries_of, is_list
 from longthread.importer.formats import content, lists, openai
+from longthread.importer.formats.blocks import blocks_of
 from longthread.importer.readers import Conversation, Draft, FileImport, Format
 
 _PAGE_MARKUP = re.compile(r'\s*+(?:<div class="[^"<>]{0,200}(?:markdown|prose)|<div><p>)')
@@ -44,7 +45,8 @@ def _with_chosen(entry: Entry, file: FileImport) -> Entry:
     file.skip("rejected reply", bool(chat.get("rejected")))
     chosen = {"from": "gpt", "value": chat["chosen"]} if isinstance(chat["chosen"], str) else chat["chosen"]
     turns = (turn.value for turn in entries_of(lists.messages_in(chat), entry.line))
-    return replace(entry, value={**chat, "messages": [*turns, *content.blocks_of(chosen)]})
+    about = {key: value for key, value in chat.items() if key not in ("chosen", "rejected") and not is_list(value)}
+    return replace(entry, value={**about, "messages": [*turns, *blocks_of(chosen)]})
 
 
 class _Converter(openai.Converter):
@@ -58,7 +60,8 @@ class _Converter(openai.Converter):
             return super().__call__(turn)
         if not _is_turn(turn):
             raise InvalidInputError('a turn needs "from" and "value"')
-        text = content.flatten(turn["value"], self._file)
+        speech = content.known_role(turn["from"]) not in (None, "tool", "function")
+        text = (content.flatten if speech else content.output)(turn["value"], self._file)
         if turn["from"] in ("function_call", "tool_call"):
             return [content.call_message(self._calls_in(text))]
         role = content.role_of(turn["from"])
@@ -72,7 +75,7 @@ class _Converter(openai.Converter):
         """The format has no call ids, so results pair with calls by position."""
         wanted: list[Any] = []
         with suppress(ValueError):
-            wanted = [call for call in content.blocks_of(json.loads(text)) if isinstance(call, dict)]
+            wanted = [call for call in blocks_of(json.loads(text)) if isinstance(call, dict)]
         calls = []
         for call in wanted or [{"arguments": text}]:
             self._calls += 1

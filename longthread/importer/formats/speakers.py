@@ -2,6 +2,7 @@
 
 import re
 
+from longthread.importer.limits import MAX_LISTED
 from longthread.importer.readers import Draft, FileImport
 
 _USUAL_NAMES = re.compile(r"(user|human|admin|用户)([ _-]?proxy)?([ _-]?agent)?|.*user[ _-]?proxy.*")
@@ -9,6 +10,8 @@ _PROXY_OUTPUT = re.compile(r"exitcode: -?\d+ \(execution ")
 
 
 def is_human(name: str, file: FileImport) -> bool:
+    if len(file.speakers) < MAX_LISTED or name.strip().casefold() in file.humans:
+        file.speakers[name.strip()] = None
     name = name.strip().casefold()[:200]
     return name in file.humans if file.humans else bool(_USUAL_NAMES.fullmatch(name))
 

@@ -5,19 +5,17 @@ and both it and CleverCSV take an apostrophe for the quotation mark.
 """
 
 import csv
-import io
 import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TextIO
 
 from longthread.errors import InvalidInputError
 from longthread.importer import limits
 from longthread.importer.entries import Entry, Json
-from longthread.importer.formats import content, lists, speakers
+from longthread.importer.formats import content, lists, prose, speakers
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, Draft, FileImport
 from longthread.importer.scratch import Spool
@@ -35,10 +33,13 @@ _HEADINGS = {
     "date": "date day 日期",
     "session": "sessionid session conversationid conversation threadid thread chatid chat dialogueid dialogid "
     "会话id 会话 会话编号 对话id 对话 对话编号",
+    "mine": "iscreatedbyuser isuser isfromme",
     "id": "messageid msgid 消息id 消息编号",
 }
+_FLAGS = {"true": "user", "1": "user", "false": "assistant", "0": "assistant"}
 _DELIMITERS = ",\t;|，"
 _HEAD_LINES = 30
+_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,27 @@ def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
     head = text.read(1 << 16)
     if re.match(r'\s*+(?:\{|\[\s*+[\[{"])', head):
         return None
-    for number, line in enumerate(islice(io.StringIO(head), _HEAD_LINES), 1):
+    lines = head.split("\n")
+    for number, line in enumerate(lines[:_HEAD_LINES], 1):
         for delimiter in _DELIMITERS:
             header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             columns = _columns(header)
             if "text" in columns and ("role" in columns or "speaker" in columns):
+                if _is_quoted(lines, number - 1):
+                    return None
                 text.seek(0)
                 return _conversations(text, _Layout(delimiter, header, number, columns), file)
     return None
+
+
+def _is_quoted(lines: list[str], heading: int) -> bool:
+    """The table stands in a transcript or a Markdown document, and is not what the file is."""
+    if prose.names_a_speaker("\n".join(lines[:heading])) and prose.looks_like_chat("\n".join(lines)):
+        return True
+    if not _RULE.fullmatch("".join(lines[heading + 1 : heading + 2])):
+        return False
+    above = [line for line in lines[:heading] if line.strip()]
+    return len(above) > 1 or any(line.strip() and "|" not in line for line in lines[heading:-1])
 
 
 def _columns(header: list[str]) -> dict[str, int]:
@@ -109,7 +123,9 @@ def _drafts(row: Json, file: FileImport) -> list[Draft]:
     if not label:
         raise InvalidInputError("this row has no role or speaker")
     role = content.known_role(label)
-    if role is None or label.casefold() in file.humans:
+    if mine := _FLAGS.get(row.get("mine", "").casefold()):
+        role, name = mine, None if role else label
+    elif role is None or label.casefold() in file.humans:
         name = name or label
         role = "user" if not file.humans or speakers.is_human(name, file) else "assistant"
         if not file.humans:
@@ -153,5 +169,5 @@ def _rows(text: TextIO, layout: _Layout) -> Iterator[Entry]:
             if layout.delimiter != "\t" or len(cells) != len(layout.header):
                 yield Entry({}, number, fault='a double quote in this row is not closed, or is not doubled as ""')
                 continue
-        if cells not in (layout.header, ["```"]) and any(map(str.strip, cells)):
+        if cells not in (layout.header, ["```"]) and any(map(str.strip, cells)) and not _RULE.fullmatch(taken[0]):
             yield _entry(cells, number, layout)

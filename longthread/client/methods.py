@@ -175,7 +175,7 @@ class Methods(Part[Driver]):
 
     @operation
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Steps[Restored]:
-        """Store an archive as this user's: all of it or none. Importing it again adds nothing."""
+        """Store an archive as this user's. Importing it again adds only what is missing."""
         body = parse(Archive, archive)
         named = all(message.id for snapshot in body.sessions for message in snapshot.messages)
         return self._call("POST", f"{user_path(user_id)}/archive", one(Restored), body=body, idempotent=named)

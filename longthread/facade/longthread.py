@@ -171,7 +171,7 @@ class Longthread:
         return archiving.export_user(self._core, user_id)
 
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
-        """Store an archive as this user's: all of it or none. Importing it again adds nothing."""
+        """Store an archive as this user's. Importing it again adds only what is missing."""
         return archiving.import_user(self._core, user_id, parse(Archive, archive))
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:

@@ -8,10 +8,12 @@ from typing import Any
 from longthread.errors import ConflictError
 from longthread.facade import archiving
 from longthread.facade.core import Core
-from longthread.records.base import Page, parse
+from longthread.facade.loading import SessionLoad
+from longthread.ingest.long_writes import long_write
+from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.sessions import NewSession, Session, Snapshot
-from longthread.store import history, jobs, sessions
+from longthread.store import jobs, sessions
 from longthread.store.jobs import Work
 
 
@@ -64,14 +66,17 @@ class Sessions:
     def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
         """Store a snapshot, under its own id unless `session_id` gives another. Loading again adds only what is new."""
         snapshot = parse(Snapshot, snapshot)
-        drafts = history.draft(snapshot.messages)
-        ids = [each.id for each in drafts]
-        with self._core.write() as connection:
-            session = self._core.ensure_session(connection, user_id, session_id or snapshot.session.id)
-            added = archiving.load_session(connection, session, snapshot, drafts, set(ids), in_archive=False)
+        load = SessionLoad(snapshot, check_id(session_id or snapshot.session.id, "session_id"))
+        with self._core.read_user(user_id) as (connection, found):
+            load.check(connection, found)
+        with long_write(self._core.database, self._core.tenant, user_id) as (step, user_pk):
+            session, added = load.write(step, user_pk)
+            connection = step()
             if added and snapshot.summaries:
                 jobs.enqueue_once(connection, "summarise_user", Work(session.user_pk))
             # As when a first message starts a session, the one before it is taken to be over.
             if added and not session.last_seq and (previous := sessions.session_before(connection, session)):
                 jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
+        self._core.worker.wake()
+        ids = [each.id for each in load.drafts]
         return Added(added=added, duplicates=len(ids) - added, ids=ids)

@@ -82,7 +82,7 @@ class Indexer:
         """Whether any chunk got a vector, and why some were rejected. Text seen before takes its vector from there."""
         with self.database.read() as connection:
             twins = chunks.first_twins(connection, user_pk, {chunk.fingerprint for chunk in batch})
-        stored = self.index.get_dense(list({each.pk for each in (*twins, *batch)}))
+        stored = self.index.get_dense(list({twin.pk for twin in twins} | {chunk.pk for chunk in batch}))
         lacking = [chunk for chunk in batch if chunk.pk not in stored]
         vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
         texts = {chunk.fingerprint: _embedded_text(chunk) for chunk in lacking if chunk.fingerprint not in vectors}

@@ -3,21 +3,24 @@
 import hashlib
 import json
 import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count, pairwise
 from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
+from longthread.ingest.long_writes import long_write, portions
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.proxy.decorated import undecorated
 from longthread.proxy.erased import in_gaps
 from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
-from longthread.records.base import MAX_ID_CHARS, check_id
+from longthread.records.base import MAX_ID_CHARS, check_id, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import RESPONSES, kept
 from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage
@@ -26,6 +29,7 @@ from longthread.store.database import in_batches
 from longthread.store.history import Draft
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
+_LONG_HISTORY = 200
 _CANDIDATES, _PROBES = 16, 8
 _SAME_OPENING = timedelta(hours=1)  # later than this, the same first message starts another conversation
 
@@ -63,20 +67,37 @@ class _Match:
         return all(row.role != "user" for row in self.left) or any(row.origin == "reply" for row in shared)
 
 
+@dataclass(frozen=True)
+class _Matcher:
+    """Lines a request up with sessions, and with each again only if its messages have changed."""
+
+    marks: Sequence[MessageMark]
+    found: dict[tuple[int, int, int], _Match | None] = field(default_factory=dict)
+
+    def match(self, connection: Connection, session: Row[Any]) -> _Match | None:
+        if (state := (session.pk, session.last_seq, session.messages)) not in self.found:
+            self.found[state] = _match(connection, session, self.marks) if session.last_seq else None
+        return (match := self.found[state]) and replace(match, session=session)
+
+
 def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Message]) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
     bodies = [message.body() for message in sent]
-    marks = [_mark(body) for body in bodies]
+    marks = [_mark(body) for body in pausing_for_requests(bodies)]
+    sizes = [len(to_json(body)) for body in pausing_for_requests(bodies)]
+    matcher = _Matcher(marks)
+    if len(marks) > _LONG_HISTORY:
+        _match_ahead(core, user_id, session_id, matcher)
     # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
     for alone in (False, True):
         with core.write() as connection:
             if alone and (held := sessions.find_user(connection, core.tenant, user_id)) is not None:
                 users.hold(connection, held, alone=True)
             user_pk = core.ensure_user(connection, user_id)
-            name = session_id or _recognise(connection, user_pk, marks)
+            name = session_id or _recognise(connection, user_pk, matcher)
             session = sessions.ensure_session(connection, user_pk, name) if name else _new_unnamed(connection, user_pk)
             writing.require_open(session)
-            match = _match(connection, session, marks)
+            match = matcher.match(connection, session)
             new = [at for at in range(len(sent)) if not (match and at in match.erased)][match.at.new if match else 0 :]
             for message_pk, plain in match.plain.items() if match else ():
                 proxied.set_facts(connection, message_pk, fingerprint=plain)
@@ -86,11 +107,46 @@ def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Mess
                 staying = {marks[at].fingerprint for at in new}
                 _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
                 session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
-            _append(connection, session, [sent[at] for at in new], "sent")
+            first, *later = portions(new, sizes.__getitem__)
+            _append(connection, session, [sent[at] for at in first], "sent")
             last = proxied.latest(connection, session.pk, 1)
             break
+    if later:
+        last = _append_rest(core, user_id, session.pk, last[0].seq, [[sent[at] for at in each] for each in later])
     unstored = match.at.first if match and match.at.kept == match.at.shared else 0
     return HistoryPosition(session.id, last[0].seq if last else 0, last[0].id if last else None, unstored)
+
+
+def _match_ahead(core: Core, user_id: str, session_id: str | None, matcher: _Matcher) -> None:
+    """Lining up a long history takes too long for a write transaction."""
+    with core.database.snapshot() as connection:
+        if session_id is None:
+            if (user_pk := core.find_user(connection, user_id)) is not None:
+                _recognise(connection, user_pk, matcher)
+        elif session := core.find_session(connection, user_id, session_id):
+            matcher.match(connection, session)
+
+
+def _append_rest(
+    core: Core, user_id: str, session_pk: int, last_seq: int, later: Sequence[Sequence[Message]]
+) -> list[Row[Any]]:
+    """The portions after the first. Returns the last message. If this breaks off, the next request stores the rest."""
+    meanwhile: deque[str] = deque()  # the client's retry may be storing the same
+    with long_write(core.database, core.tenant, user_id) as (step, _):
+        for portion in later:
+            if (session := sessions.session_by_pk(connection := step(), session_pk, lock=True)) is None:
+                raise ConflictError("session_id: this session was deleted meanwhile.", field="session_id")
+            if session.last_seq > last_seq:
+                since = proxied.latest(connection, session_pk, session.last_seq - last_seq)
+                meanwhile.extend(row.fingerprint for row in since if row.seq > last_seq and row.origin)
+            new = list(portion)
+            while new and meanwhile and meanwhile.popleft() == fingerprint(new[0].body()):
+                del new[0]
+            _append(connection, session, new, "sent")
+            last_seq = session.last_seq + len(new)
+        last = proxied.latest(connection, session_pk, 1)
+    core.worker.wake()
+    return last
 
 
 def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Message) -> None:
@@ -120,14 +176,15 @@ def _response_id(body: Mapping[str, Any]) -> str | None:
     return check_id(found, "response_id") if found else None
 
 
-def _recognise(connection: Connection, user_pk: int, marks: Sequence[MessageMark]) -> str | None:
+def _recognise(connection: Connection, user_pk: int, matcher: _Matcher) -> str | None:
     """The unnamed session that a request continues."""
+    marks = matcher.marks
     probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
     found = proxied.unnamed_with(connection, user_pk, probes, _CANDIDATES)
     if all(mark.role == "user" for mark in marks):
         recently = datetime.now(UTC) - _SAME_OPENING
         found = [row for row in found if row.messages <= len(marks) + 1 and row.last_message_at > recently]
-    matches = [match for session in found if (match := _match(connection, session, marks))]
+    matches = [match for session in found if (match := matcher.match(connection, session))]
     likely = [match for match in matches if match.certain or match.at.shared >= len(match.left)]
     return max(likely, key=lambda match: (match.at.new, -len(match.left))).session.id if likely else None
 

@@ -206,5 +206,5 @@ def list_users(
 
 @router.post(f"{USER}/archive", response_model=Restored, tags=["users"])
 def import_user(memory: Library, user_id: PathId, body: Archive) -> Json:
-    """Store an archive as this user's: all of it or none. Sending it again adds nothing."""
+    """Store an archive as this user's. Sending it again adds only what is missing."""
     return Json(memory.import_user(user_id, body))

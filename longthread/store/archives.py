@@ -1,6 +1,7 @@
 """The queries that only an archive needs."""
 
 import json
+from collections.abc import Collection
 from datetime import datetime
 
 from sqlalchemy import Connection, select
@@ -18,14 +19,20 @@ def set_created(connection: Connection, session_pk: int, created_at: datetime) -
     connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(created_at=created_at))
 
 
-def message_pks(connection: Connection, session_pk: int) -> dict[str, int]:
-    query = select(messages.c.id, messages.c.pk).where(messages.c.session_pk == session_pk)
-    return {row.id: row.pk for row in connection.execute(query)}
+def message_pk(connection: Connection, user_pk: int, source: Source) -> int | None:
+    place = (sessions.c.user_pk == user_pk, sessions.c.id == source.session_id, messages.c.id == source.message_id)
+    pk: int | None = connection.scalar(select(messages.c.pk).join(sessions).where(*place))
+    return pk
 
 
-def all_memories(connection: Connection, user_pk: int) -> list[ArchivedMemory]:
+def has_memories(connection: Connection, user_pk: int) -> bool:
+    return connection.scalar(select(memories.c.pk).where(memories.c.user_pk == user_pk).limit(1)) is not None
+
+
+def all_memories(connection: Connection, user_pk: int, keys: Collection[str] | None = None) -> list[ArchivedMemory]:
     sources = memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk)
     query = select(memories, messages.c.id.label("message_id"), sessions.c.id.label("session_id")).select_from(sources)
+    query = query if keys is None else query.where(memories.c.key.in_(keys))
     plain = ("key", "kind", "origin", "valid_from", "expires_at", "pinned", "applies_when")
     return [
         ArchivedMemory(

@@ -49,6 +49,9 @@ class Draft:
     digest: str
     columns: dict[str, Any]
 
+    def chars(self) -> int:
+        return len(self.columns["body"])
+
 
 def draft(sent: Sequence[Message]) -> list[Draft]:
     now = datetime.now(UTC)

@@ -87,11 +87,19 @@ def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], ba
             first, total = at + 1, 0
 
 
-def enqueue(connection: Connection, entries: Iterable[tuple[Kind, Work]], *, attempts: int = 0) -> None:
-    common = {"due_at": datetime.now(UTC), "attempts": attempts}
+def enqueue(
+    connection: Connection, entries: Iterable[tuple[Kind, Work]], *, attempts: int = 0, delay: timedelta = timedelta()
+) -> None:
+    common = {"due_at": datetime.now(UTC) + delay, "attempts": attempts}
     rows = [{"kind": k, "priority": _priority(k, work.background), **common, **vars(work)} for k, work in entries]
     if rows:
         connection.execute(_INSERT, rows)
+
+
+def make_due(connection: Connection, user_pk: int, kind: Kind) -> None:
+    """End the delay of an import's jobs."""
+    delayed = (jobs.c.user_pk == user_pk, jobs.c.priority == _priority(kind, True), jobs.c.state == "ready")
+    connection.execute(jobs.update().where(*delayed), {"due_at": datetime.now(UTC)})
 
 
 def enqueue_joined(connection: Connection, kinds: Iterable[Kind], work: Work) -> None:
@@ -149,7 +157,8 @@ def next_user(connection: Connection, kinds: Collection[Kind], after: int) -> in
     if first is None:
         return None
     query = _next_user(frozenset(kinds), not first.background)
-    return connection.scalar(query, now | {"user": after}) or connection.scalar(query, now | {"user": 0})
+    found: int | None = connection.scalar(query, now | {"user": after}) or connection.scalar(query, now | {"user": 0})
+    return found
 
 
 def others_wait(connection: Connection, kinds: Collection[Kind], work: Work) -> bool:

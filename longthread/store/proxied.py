@@ -6,10 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, case, func, select
 
-from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts, facts_in_old_ids
-from longthread.records.sessions import Snapshot
+from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts
 from longthread.store.database import in_batches, insert_new
-from longthread.store.schema import jobs, messages, proxied_messages, sessions, summaries
+from longthread.store.schema import messages, proxied_messages, sessions
 
 Place = Row[*tuple[Any, ...]]
 """A message's `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
@@ -106,18 +105,14 @@ def export_facts(connection: Connection, session: Row[Any]) -> ProxyFacts | None
     return None if facts == ProxyFacts() else facts
 
 
-def load_facts(connection: Connection, session: Row[Any], snapshot: Snapshot) -> None:
-    """The last step of loading a snapshot. `session` is the row as it was before the first."""
-    about, ids = snapshot.session, [message.id or "" for message in snapshot.messages]
-    facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
-    mark_messages(connection, session.pk, facts.messages)
+def load_facts(connection: Connection, session: Row[Any], exported_as: str, facts: ProxyFacts) -> bool:
+    """The first step of loading a snapshot. True for an abandoned branch, from which nothing may be derived."""
     parent = session.abandoned_from
     if not session.messages:  # one that had messages stays what it was
-        parent, renamed = facts.abandoned_from, session.id != about.id
+        parent, renamed = facts.abandoned_from, session.id != exported_as
         if parent and renamed:  # a copy is still abandoned, but is not deleted with the original
             parent = session.id.removesuffix(ABANDONED_SUFFIX) or session.id
         columns = {"abandoned_from": parent, "unnamed": facts.unnamed and not renamed}
-        connection.execute(sessions.update().where(sessions.c.pk == session.pk), columns)
-    if parent is not None:  # nothing may be derived from an abandoned branch
-        for table in (jobs, summaries):
-            connection.execute(table.delete().where(table.c.session_pk == session.pk))
+        if (session.abandoned_from, session.unnamed) != tuple(columns.values()):
+            connection.execute(sessions.update().where(sessions.c.pk == session.pk), columns)
+    return parent is not None

@@ -1,0 +1,173 @@
+"""Loads a session's snapshot. All of it is checked first, and then written in short transactions."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, timedelta
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from longthread.errors import ConflictError, InvalidInputError
+from longthread.ingest.long_writes import Step, portions
+from longthread.language.tokens import token_counter
+from longthread.records.base import storable, to_json
+from longthread.records.proxied import facts_in_old_ids
+from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
+from longthread.records.state_changes import check_size, fields_of
+from longthread.records.summaries import Summary
+from longthread.store import archives, history, jobs, proxied, sessions, states, summaries
+from longthread.store.history import Draft
+from longthread.store.jobs import Work
+from longthread.store.summaries import Node
+
+_REMEDY = "Delete that session, or load this under a new id or as another user. Nothing was stored."
+_MEMORIES_FIRST = timedelta(minutes=1)  # distilling waits for an archive's memories, or this long if they never come
+
+
+class SessionLoad:
+    """What is stored is always a beginning of the snapshot, so a load that broke off is finished by the next."""
+
+    def __init__(self, snapshot: Snapshot, session_id: str, undistilled: Collection[str] | None = None) -> None:
+        """Part of an archive has `undistilled`, the ids of the only messages to distil."""
+        self.session_id = session_id
+        self.drafts = history.draft(snapshot.messages)
+        self._snapshot = snapshot
+        self._undistilled = undistilled
+        self._in_archive = undistilled is not None
+        self._field = "sessions" if self._in_archive else "session_id"
+        self._states = sorted(snapshot.states, key=lambda each: each.version)
+        self._nodes = [node_of(each) for each in snapshot.summaries if each.scope != "user"]
+        about, ids = snapshot.session, [message.id or "" for message in snapshot.messages]
+        self._facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
+        self._outgrown = self._is_news = False
+
+    def check(self, connection: Connection, user_pk: int | None) -> list[str]:
+        """Refuse what could not be written. Returns the ids of the messages that the session will hold."""
+        session = None if user_pk is None else sessions.find_session(connection, user_pk, self.session_id)
+        stored = list(history.positions(connection, session.pk)) if session else []
+        ids = list(dict.fromkeys(each.id for each in self.drafts))
+        if any(had != new for had, new in zip(stored, ids, strict=False)):
+            raise self._conflict(f"holds another conversation. {_REMEDY}")
+        fresh = history.unseen(connection, session.pk if session else None, self.drafts)
+        self._outgrown, self._is_news = len(ids) < len(stored), bool(fresh or not stored)
+        if self._outgrown:
+            return stored
+        self._check_states(connection, session)
+        if fresh:
+            self._placed_nodes({message_id: at for at, message_id in enumerate(ids)}, 0)
+        return ids
+
+    def write(self, step: Step, user_pk: int) -> tuple[Row[Any], int]:
+        """The session as it was before, and the number of new messages."""
+        connection = step()
+        before = session = sessions.ensure_session(connection, user_pk, self.session_id)
+        if self._outgrown:
+            return before, 0
+        self._describe(connection, session)
+        abandoned = proxied.load_facts(connection, session, self._snapshot.session.id, self._facts)
+        for at, versions in enumerate(portions(self._states, lambda each: len(to_json(each)))):
+            connection, session = self._next(step, before) if at else (connection, session)
+            for state in versions:
+                states.add(connection, session.pk, state)
+                stored = states.at_version(connection, session.pk, state.agent_id, state.version)
+                if fields_of(stored) != fields_of(state):
+                    raise self._changed()
+        reached = added = 0
+        for drafts in portions({each.id: each for each in self.drafts}.values(), Draft.chars):
+            connection, session = self._next(step, before) if reached else (connection, session)
+            reached += len(drafts)
+            added += self._add(connection, session, drafts, reached, derive=not abandoned)
+        if added and not abandoned:
+            self._summarise(connection, session)
+        return before, added
+
+    def _check_states(self, connection: Connection, session: Row[Any] | None) -> None:
+        """Each owner's versions must continue those stored, so that no state is mixed with another or silently lost."""
+        found = states.of_all_agents(connection, session.pk) if session else []
+        stored = {(each.agent_id, each.version): fields_of(each) for each in found}
+        for state in self._states:
+            check_size(fields := fields_of(state))
+            if state.version != 1 and (state.agent_id, state.version - 1) not in stored:
+                raise InvalidInputError("states: each agent's versions must count up from 1", field="states")
+            if stored.setdefault((state.agent_id, state.version), fields) != fields:
+                raise self._conflict(f"holds another task state. {_REMEDY}")
+
+    def _next(self, step: Step, before: Row[Any]) -> tuple[Connection, Row[Any]]:
+        if (session := sessions.session_by_pk(connection := step(), before.pk, lock=True)) is None:
+            raise self._changed()
+        return connection, session
+
+    def _add(
+        self, connection: Connection, session: Row[Any], drafts: Sequence[Draft], total: int, *, derive: bool
+    ) -> int:
+        """Store the new ones. With them the session holds `total` messages, unless another writer came between."""
+        if fresh := history.unseen(connection, session.pk, drafts) if session.messages else drafts:
+            if session.messages + len(fresh) != total:
+                raise self._changed()
+            sizes = history.append(connection, session, fresh)
+            if derive:
+                self._enqueue(connection, session, dict(zip((each.id for each in fresh), sizes, strict=True)))
+        marks = self._facts.messages
+        proxied.mark_messages(connection, session.pk, {each.id: marks[each.id] for each in drafts if each.id in marks})
+        return len(fresh)
+
+    def _enqueue(self, connection: Connection, session: Row[Any], sizes: dict[str, tuple[int, int]]) -> None:
+        works = partial(jobs.portions, session.user_pk, session.pk, background=self._in_archive)
+        jobs.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
+        unread = [size for name, size in sizes.items() if self._undistilled is None or name in self._undistilled]
+        delay = _MEMORIES_FIRST if self._in_archive else timedelta()
+        jobs.enqueue(connection, [("distil", work) for run in _runs(unread) for work in works(run)], delay=delay)
+
+    def _describe(self, connection: Connection, session: Row[Any]) -> None:
+        about = self._snapshot.session
+        if self._in_archive and self._is_news:
+            created_at = about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC)
+            archives.set_created(connection, session.pk, created_at)
+        # Importing an archive again must not close or rename the sessions that have been in use since.
+        if self._is_news or not self._in_archive:
+            sessions.set_closed(connection, session.pk, about.closed_at)
+            if about.title is not None:
+                sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
+
+    def _summarise(self, connection: Connection, session: Row[Any]) -> None:
+        work = Work(session.user_pk, session.pk, background=self._in_archive)
+        if self._nodes:
+            nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
+            summaries.forget(connection, session.user_pk, session.pk)
+            summaries.add(connection, session.user_pk, nodes)
+            if all(node.scope != "session" for node in nodes):  # exported between a deletion and its mending
+                jobs.enqueue(connection, [("resummarise", work)])
+        jobs.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
+
+    def _placed_nodes(self, seqs: dict[str, int], session_pk: int) -> list[Node]:
+        placed = {}
+        for node in self._nodes:
+            first, last = (seqs.get(node.sources[at]) for at in (0, -1))
+            if first is None or last is None or first > last:
+                cause = f"summaries: one of {self.session_id!r} names no run of its messages"
+                raise InvalidInputError(cause, field="summaries")
+            placed[node.scope, node.level, first] = replace(node, first_seq=first, last_seq=last, session_pk=session_pk)
+        return list(placed.values())
+
+    def _conflict(self, cause: str) -> ConflictError:
+        return ConflictError(f"{self._field}: {self.session_id!r} {cause}", field=self._field)
+
+    def _changed(self) -> ConflictError:
+        return self._conflict("was changed by another request meanwhile. Delete that session, and send this again.")
+
+
+def node_of(summary: Summary) -> Node:
+    """Not yet placed in a session."""
+    text = storable(summary.text)
+    fields: dict[str, Any] = dict(summary) | {"text": text, "tokens": token_counter().count(text)}
+    return Node(**fields, first_seq=0, last_seq=0, session_pk=None)
+
+
+def _runs(sizes: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """Groups of neighbouring messages."""
+    runs = defaultdict(list)
+    for at, size in enumerate(sizes):
+        runs[size[0] - at].append(size)
+    return list(runs.values())

@@ -1,0 +1,62 @@
+"""A write that is too long for one transaction, during which everyone else's writes would wait."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from longthread.errors import ConflictError
+from longthread.ingest.requests_first import stand_back
+from longthread.records.base import check_id
+from longthread.store import sessions, users
+from longthread.store.database import Database
+
+TRANSACTION_SECONDS = 0.004
+_PORTION_ITEMS, _PORTION_CHARS = 50, 500_000
+
+T = TypeVar("T")
+Step = Callable[[], Connection]
+"""Gives the connection for the next step. What was written before may be committed by then."""
+
+
+@contextmanager
+def long_write(database: Database, tenant: str, user_id: str, *, alone: bool = False) -> Iterator[tuple[Step, int]]:
+    """With the user's key. Each transaction holds the user, as `users.hold` does."""
+    check_id(user_id, "user_id")
+    with ExitStack() as transaction:
+
+        def begin() -> tuple[Connection, float]:
+            return transaction.enter_context(database.write()), time.monotonic() + TRANSACTION_SECONDS
+
+        connection, ends = begin()
+        while not users.hold(connection, user_pk := sessions.ensure_user(connection, tenant, user_id), alone=alone):
+            pass  # deleted just now
+
+        def step() -> Connection:
+            nonlocal connection, ends
+            if time.monotonic() >= ends:
+                transaction.close()
+                stand_back()
+                time.sleep(TRANSACTION_SECONDS / 2)  # another process only polls for the lock, and needs a gap
+                connection, ends = begin()
+                held = users.hold(connection, user_pk, alone=alone)
+                if not held or sessions.find_user(connection, tenant, user_id) != user_pk:
+                    raise ConflictError("user_id: this user was deleted meanwhile. Send this again.", field="user_id")
+            return connection
+
+        yield step, user_pk
+
+
+def portions(items: Iterable[T], chars: Callable[[T], int]) -> list[list[T]]:
+    """Runs of items that one step can write. There is always at least one run."""
+    runs: list[list[T]] = [[]]
+    total = 0
+    for item in items:
+        if len(runs[-1]) >= _PORTION_ITEMS or total >= _PORTION_CHARS:
+            runs.append([])
+            total = 0
+        runs[-1].append(item)
+        total += chars(item)
+    return runs

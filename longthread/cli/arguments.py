@@ -85,7 +85,7 @@ def _reading(command: _Command) -> None:
         return parser.add_argument
 
     add = reader("context", "build the context for an input")
-    add("input", metavar="TEXT", help="the new input")
+    add("input", metavar="TEXT", help="the new input; - for standard input")
     add("--session", dest="session_id", metavar="S", help="the session that the input continues")
     add("--budget", type=int, metavar="N", help="the most tokens to use (32000)")
     add("--system", metavar="TEXT", help="the system text")
@@ -97,12 +97,12 @@ def _reading(command: _Command) -> None:
     add("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
 
     add = reader("search", "search a user's history")
-    add("query", metavar="TEXT", help="what to look for")
+    add("query", metavar="TEXT", help="what to look for; - for standard input")
     add("--limit", type=int, metavar="N", help="the most results (10)")
     add("--session", dest="session_id", metavar="S", help="only this session")
     add("--role", help="only messages with this role")
-    add("--since", metavar="TIME", help="only what was said at or after this time, in ISO 8601")
-    add("--until", metavar="TIME", help="only what was said before this time")
+    add("--since", metavar="TIME", help="only what was said from this day or time on, in ISO 8601")
+    add("--until", metavar="TIME", help="only what was said up to the end of this day, or before this time")
     add("--effort", choices=["fast", "thorough"], help="thorough searches more deeply")
 
     reader("sessions", "list a user's sessions")

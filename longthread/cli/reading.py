@@ -1,18 +1,22 @@
 """The commands that read one user's data."""
 
 import argparse
-from collections.abc import Callable, Iterator
+import sys
 from functools import partial
 from typing import Any
 
 from longthread.cli.target import open_target
 from longthread.cli.terminal import budget_line, show, show_json, show_notices
-from longthread.records.base import Record
+from longthread.errors import InvalidInputError
+from longthread.records.base import Record, every_item
 from longthread.records.context import ContextRequest, SearchRequest
 from longthread.records.messages import speaker_of, text_of
 
+_MOST_BYTES = 64_000_000
+
 
 def context(args: argparse.Namespace) -> int:
+    args.input = _text(args.input)
     with open_target(args, worker=False) as target:
         context = target.context(args.user, **_given(args, ContextRequest))
         show_notices(context.notices)
@@ -33,6 +37,7 @@ def context(args: argparse.Namespace) -> int:
 
 
 def search(args: argparse.Namespace) -> int:
+    args.query = _text(args.query)
     with open_target(args, worker=False) as target:
         found = target.search(args.user, **_given(args, SearchRequest))
     show_notices(found.notices if found.results else [*found.notices, f"Nothing was found for the user {args.user!r}."])
@@ -46,7 +51,7 @@ def search(args: argparse.Namespace) -> int:
 
 def sessions(args: argparse.Namespace) -> int:
     with open_target(args, worker=False) as target:
-        found = list(_all(partial(target.sessions.list, args.user)))
+        found = list(every_item(partial(target.sessions.list, args.user)))
     if args.json:
         show_json({"sessions": found, "next_cursor": None})
         return 0
@@ -59,7 +64,7 @@ def sessions(args: argparse.Namespace) -> int:
 
 def messages(args: argparse.Namespace) -> int:
     with open_target(args, worker=False) as target:
-        found = _all(partial(target.messages, args.user, args.session))
+        found = every_item(partial(target.messages, args.user, args.session))
         if args.json:
             show_json({"messages": list(found), "next_cursor": None})
         for each in found:
@@ -84,10 +89,16 @@ def _given(args: argparse.Namespace, request: type[Record]) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name in request.model_fields and value is not None}
 
 
-def _all(read_page: Callable[..., Any]) -> Iterator[Any]:
-    cursor = None
-    while True:
-        page = read_page(limit=500, cursor=cursor)
-        yield from page.items
-        if (cursor := page.next_cursor) is None:
-            return
+def _text(argument: str) -> str:
+    if argument != "-":
+        return argument
+    if sys.stdin is None:
+        raise InvalidInputError("TEXT is -, but standard input is closed.")
+    sent = sys.stdin.buffer.read(_MOST_BYTES + 1)
+    if len(sent) > _MOST_BYTES:
+        raise InvalidInputError(f"Standard input has more than {_MOST_BYTES:,} bytes, which no budget holds.")
+    try:
+        text = sent.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"Standard input is not UTF-8, at byte {error.start:,}.") from None
+    return text.removesuffix("\r\n") if text.endswith("\r\n") else text.removesuffix("\n")

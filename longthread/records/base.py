@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 
 from longthread.errors import InvalidInputError
 
@@ -15,6 +15,8 @@ MAX_NESTING = 64
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_BARE_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DATE_IN_DIGITS = re.compile("[12][0-9]{3}([0-9]{2}){0,2}")
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -83,6 +85,20 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment
 
 
+def _not_a_date_in_digits(value: object) -> object:
+    """2025 and 20250304 would be read as seconds since 1970."""
+    if isinstance(value, str | int) and _DATE_IN_DIGITS.fullmatch(str(value)):
+        raise ValueError("must be a date such as 2025-03-04, or a time in ISO 8601")
+    return value
+
+
+def _past_its_day(value: object) -> object:
+    day = date.fromisoformat(value) if isinstance(value, str) and _BARE_DATE.fullmatch(value) else value
+    if isinstance(day, date) and not isinstance(day, datetime):
+        return _in_utc(datetime.combine(day, time())) + timedelta(days=1)
+    return value
+
+
 def check_id(value: str, field: str) -> str:
     """Validate an id that arrives as a plain argument."""
     if not isinstance(value, str):
@@ -96,12 +112,21 @@ def check_id(value: str, field: str) -> str:
 Identifier = Annotated[str, BeforeValidator(_integer_as_text), AfterValidator(_identifier)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 """A time with its UTC offset, which decides what "yesterday" means. Without one it is taken as UTC."""
+Since = Annotated[
+    Moment,
+    BeforeValidator(_not_a_date_in_digits),
+    WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "string", "format": "date"}]}),
+]
+Until = Annotated[Since, BeforeValidator(_past_its_day)]
+"""The end of a period, itself left out. A bare date stands for the end of its day."""
 
 
 class Record(BaseModel):
     """An immutable value. An unknown field is an error, so a misspelt option is not silently ignored."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
 
 
 class Page(Record, Generic[T]):
@@ -111,6 +136,15 @@ class Page(Record, Generic[T]):
 
     items: list[T]
     next_cursor: str | None = None
+
+
+def every_item(read_page: Callable[..., Page[T]]) -> Iterator[T]:
+    cursor = None
+    while True:
+        page = read_page(limit=500, cursor=cursor)
+        yield from page.items
+        if (cursor := page.next_cursor) is None:
+            return
 
 
 def invalid(problems: Iterable[Mapping[str, Any]], prefix: str = "") -> InvalidInputError:

@@ -1,12 +1,12 @@
 """Requests to the read path, and its answers."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from longthread.records.base import Identifier, Moment, Record
-from longthread.records.messages import Role
+from longthread.records.base import Identifier, Moment, Record, Since, Until
+from longthread.records.messages import ChatMessage, Role
 
 DEFAULT_BUDGET = 32_000
 MAX_BUDGET = 2_000_000
@@ -28,10 +28,17 @@ class Filters(Record):
 
     session_id: Identifier | None = None
     role: Role | None = None
-    since: Moment | None = None
-    """Said at or after this time."""
-    until: Moment | None = None
-    """Said before this time."""
+    since: Since | None = None
+    """Said at or after this time, or from the start of this day in UTC."""
+    until: Until | None = None
+    """Said before this time, or up to the end of this day in UTC."""
+
+    @field_validator("until")
+    @classmethod
+    def _after_since(cls, until: datetime | None, info: ValidationInfo) -> datetime | None:
+        if until and (since := info.data.get("since")) and until <= since:
+            raise ValueError("must be later than `since`, or nothing could be found")
+        return until
 
 
 class SearchRequest(Filters):
@@ -154,7 +161,7 @@ class Trace(Record):
 class Context(Record):
     """What to send to the model."""
 
-    messages: list[dict[str, Any]]
+    messages: list[ChatMessage]
     """Ready for an OpenAI-compatible chat endpoint."""
     tokens: int
     """All of `messages`, framing included. Never more than `budget`."""

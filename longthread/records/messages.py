@@ -5,9 +5,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, field_validator, model_serializer, model_validator
+from pydantic import (
+    ConfigDict,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
 from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, layout_of, native_of, prose
@@ -23,16 +31,27 @@ _OURS = {"id", "created_at", "time_inferred", "machine_written"}
 _ESSENTIAL = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
 
 
-class Message(Record):
-    """An OpenAI chat message, with an optional id and time. Other keys are kept as sent."""
+class ChatShape(Record):
+    """An OpenAI chat message."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", json_schema_serialization_defaults_required=False)
 
     role: Role
     content: str | list[dict[str, Any]] | None = None
     name: str | None = None
     tool_calls: list[dict[str, Any]] | None = None
     tool_call_id: str | None = None
+
+
+ChatMessage = Annotated[
+    dict[str, Any], GetPydanticSchema(None, lambda _, handler: handler(ChatShape.__pydantic_core_schema__))
+]
+"""A plain dictionary, which the API's description gives that shape."""
+
+
+class Message(ChatShape):
+    """An OpenAI chat message, with an optional id and time. Other keys are kept as sent."""
+
     id: Identifier | None = None
     """Unique within the session. Sending it again adds nothing. Generated when absent."""
     created_at: Moment | None = None
@@ -80,6 +99,15 @@ class Message(Record):
     @model_serializer
     def _as_sent(self):  # type: ignore[no-untyped-def]  # a return type would replace the schema in the API's description
         return {key: value for key, value in self if key in self.model_fields_set}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """A message comes back with the keys that were sent, and always with an id and a time."""
+        schema = handler.resolve_ref_schema(handler(core))
+        if handler.mode == "serialization":
+            schema["properties"] |= {"id": {"type": "string"}, "created_at": {"type": "string", "format": "date-time"}}
+            schema["required"] = ["role", "id", "created_at"]
+        return schema
 
     def body(self) -> dict[str, Any]:
         """The OpenAI part of the message, as it was sent."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, TypeAlias
 
@@ -16,10 +16,13 @@ from pydantic import Field
 from longthread.client import Client
 from longthread.errors import ForbiddenError, InvalidInputError, LongthreadError
 from longthread.facade.longthread import Longthread
-from longthread.records.base import storable, to_json
+from longthread.records.base import every_item, parse, storable, to_json
+from longthread.records.context import Filters
 from longthread.records.messages import speaker_of, text_of
 from longthread.records.state import ListField
 from longthread.server.grants import Grant
+from longthread.server.tool_arguments import StrictServer
+from longthread.store.paging import check_page
 
 _PAGE_CHARS = 20_000
 _INSTRUCTIONS = (
@@ -34,7 +37,7 @@ Answer: TypeAlias = dict[str, Any]
 UserId = Annotated[str, Field(description="Whose memory. Leave it out when the connection is set up for one user.")]
 Key = Annotated[str, Field(description='A short, stable name, such as "diet" or "project/deploy-target".')]
 Task = Annotated[str, Field(description="The session that the task belongs to. Use one name for one task throughout.")]
-Notes = dict[ListField, list[str]] | None
+Notes = dict[ListField, list[str] | None] | None
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,13 @@ class Caller:
 
 
 def create_server(caller_of: Callable[[Call], Caller]) -> MCPServer[Any]:
-    server: MCPServer[Any] = MCPServer(
+    server = StrictServer(
         "longthread", instructions=_INSTRUCTIONS, version=version("longthread"), log_level=None, subscriptions=False
     )
     tools = _Tools(caller_of)
     reads: list[Callable[..., Answer]] = [
-        tools.search_history, tools.get_context, tools.get_message, tools.recall, tools.get_task_state,
+        tools.search_history, tools.get_context, tools.list_sessions, tools.get_message, tools.recall,
+        tools.get_task_state,
     ]  # fmt: skip
     for tool in reads:
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
@@ -76,14 +80,15 @@ class _Tools:
         query: Annotated[str, Field(description='A question or keywords, in any language. "Last week" is understood.')],
         limit: Annotated[int, Field(ge=1, le=50, description="The most passages to return.")] = 8,
         session_id: Annotated[str, Field(description="Search this session only.")] = "",
-        since: Annotated[datetime | None, Field(description="Only what was said at or after this time.")] = None,
-        until: Annotated[datetime | None, Field(description="Only what was said before this time.")] = None,
+        since: Annotated[str, Field(description="The first day, as 2025-03-04, or a time in ISO 8601.")] = "",
+        until: Annotated[str, Field(description="The last day, itself included, or the time to stop before.")] = "",
         user_id: UserId = "",
     ) -> Answer:
         """Find what was said in past conversations. Returns word-for-word passages, best first, each with its speaker,
         its date, and the ids that get_message takes. Use it for a specific fact, decision or earlier answer."""
         with self._as(call, user_id) as (memory, user):
-            found = memory.search(user, query, limit=limit, session_id=session_id or None, since=since, until=until)
+            only = parse(Filters, {"session_id": session_id or None, "since": since or None, "until": until or None})
+            found = memory.search(user, query, limit=limit, **dict(only))
         shown = {"text", "speaker", "created_at", "session_id", "message_id"}
         return _answer({"results": [each.model_dump(include=shown) for each in found.results]}, found.notices)
 
@@ -101,6 +106,23 @@ class _Tools:
             context = memory.context(user, input, session_id=session_id or None, budget=budget)
         parts = [{"speaker": speaker_of(each), "text": text_of(each)} for each in context.messages[:-1]]
         return _answer({"context": parts, "tokens": context.tokens}, context.notices)
+
+    def list_sessions(
+        self,
+        call: Call,
+        limit: Annotated[int, Field(ge=1, le=200, description="The most sessions to return.")] = 20,
+        cursor: Annotated[str, Field(description="The next_cursor of the previous list.")] = "",
+        user_id: UserId = "",
+    ) -> Answer:
+        """List past conversations, the most recently active first, with their ids, titles and dates. Give an id to
+        get_context to read how that one ended, or to get_task_state to resume its task."""
+        with self._as(call, user_id) as (memory, user):
+            check_page(limit, cursor)
+            found = list(every_item(partial(memory.sessions.list, user)))
+        found.sort(key=lambda each: each.last_message_at or each.created_at)
+        start = int(cursor or 0)
+        shown, more = found[::-1][start : start + limit], start + limit < len(found)
+        return _answer({"sessions": list(map(_brief, shown)), "next_cursor": str(start + limit) if more else None})
 
     def get_message(
         self,
@@ -186,10 +208,10 @@ class _Tools:
         """Note a task's progress, so that the work can be resumed after an interruption. What you leave out stays as it
         is. Notes are one or two lines each, never logs or tracebacks."""
         texts = {name: text for name, text in {"goal": goal, "next_action": next_action}.items() if text}
-        changes: dict[str, Any] = {**texts, **{str(name): notes for name, notes in (replace or {}).items()}}
+        changes: dict[str, Any] = {**texts, **_lists(replace)}
         with self._as(call, user_id, write=True) as (memory, user):
             state = memory.state.update(
-                user, session_id, add=add or {}, remove=remove or {}, version=version, **changes
+                user, session_id, add=_lists(add), remove=_lists(remove), version=version, **changes
             )
         return _answer(_brief(state))
 
@@ -206,6 +228,10 @@ class _Tools:
             yield caller.memory, user_id
         except LongthreadError as error:
             raise ToolError(storable(str(error))) from None
+
+
+def _lists(notes: Notes) -> dict[str, Any]:
+    return {name: items for name, items in (notes or {}).items() if items is not None}
 
 
 def _brief(record: Any) -> Answer:

@@ -1,5 +1,6 @@
 """The commands that read, on a data folder and on a running server."""
 
+import io
 import json
 
 import pytest
@@ -43,6 +44,24 @@ def test_context_and_search(run, client):
     assert json.loads(run("search", "spare key", "--json").out)["results"][0]["text"] == KEY
     assert "home/key" not in run("search", "spare key", "--since", "2025-04-01").out
     assert "Nothing was found" in run("search", "spare key", name="bo").err
+
+
+def test_a_dash_reads_standard_input(run, monkeypatch):
+    def piped(sent, *words, status=0):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(sent), encoding="ascii"))
+        return run(*words, "-", "--json", status=status)
+
+    asked = "  备用钥匙\r\nWhere is it?"
+    assert json.loads(piped(f"\ufeff{asked}\n".encode(), "context").out)["messages"][-1]["content"] == asked
+    assert json.loads(piped(b"spare key", "search").out)["results"][0]["text"] == KEY
+    assert "not UTF-8, at byte 3" in piped(b"caf\xe9 au lait", "context", status=1).err
+
+
+def test_a_bare_date_includes_its_day(run):
+    assert "home/key" in run("search", "spare key", "--since", "2025-03-02", "--until", "2025-03-02").out
+    assert "home/key" not in run("search", "spare key", "--until", "2025-03-01").out
+    for impossible in ("2025-02-30", "9999-12-31", "20250302", "2025-03-01"):
+        assert "until: " in run("search", "key", "--since", "2025-03-02", "--until", impossible, status=1).err
 
 
 def test_a_context_for_a_mistyped_user_says_so(run):

@@ -72,7 +72,9 @@ class Walk:
     def __init__(self, lt, client, upstream):
         self.keys, self.client, self.upstream = Keys(lt._core.database), client, upstream
         self.owner, self._owners_key = lt.for_tenant("acme"), self.keys.create("acme")[0]
-        self.owner.add(OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}])
+        self.owner.add(
+            OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}], title=MARKER
+        )
         self.owner.memories.remember(OWNER, "pet", MARKER, pinned=True)
         self.owner.state.update(OWNER, "s", goal=f"Feed the {MARKER}")
         self.owner.wait(OWNER)

@@ -13,8 +13,11 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from longthread.admin.keys import Keys
+from longthread.server.grants import Grant
+from longthread.server.tools import Caller, create_server
+from tests.making import user
 
-TOOLS = {"search_history", "get_context", "get_message", "recall", "get_task_state"}
+TOOLS = {"search_history", "get_context", "list_sessions", "get_message", "recall", "get_task_state"}
 WRITING = {"remember", "forget", "forget_subject", "update_task_state"}
 
 
@@ -73,6 +76,69 @@ def test_every_tool(lt, serve, mode):
             assert "another user" in await call(client, "recall", user_id="bo")
 
     asyncio.run(use())
+
+
+@pytest.fixture
+def ask(lt):
+    """Makes one call as the user "ana", with no transport between."""
+    server = create_server(lambda _: Caller(lt, Grant(), "ana"))
+
+    async def use(tool, arguments):
+        async with Client(server) as client:
+            return await call(client, tool, **arguments)
+
+    return lambda tool, **arguments: asyncio.run(use(tool, arguments))
+
+
+def test_an_unknown_argument_is_named_and_nothing_is_done(lt, ask):
+    assert ask("remember", key="k", value="v", ttl=60).startswith("ttl: remember has no such argument")
+    assert ask("update_task_state", session_id="a", plan=["x", "y"]).startswith("plan: ")
+    assert "It takes query, limit" in ask("search_history", query="boiler", start_date="2026-01-01")
+    for tool in TOOLS | WRITING:
+        assert ask(tool, call=1, other=None).startswith("call, other: ")
+    assert ask("update_task_state", session_id="a", add={"todo": ["x"]}).startswith("add.todo")
+    assert ask("search_history", query="boiler", limit="many").startswith("limit: Input should be a valid integer")
+    assert lt.users().items == []
+
+
+def test_null_is_as_if_absent(lt, ask):
+    lt.add("ana", "a", [user("The boiler leaks.", id="m")])
+    lt.state.update("ana", "a", goal="Mend it", plan=["Call"])
+    needed = {"query": "boiler", "input": "boiler", "session_id": "a", "message_id": "m", "about": "boiler"}
+    needed |= {"key": "k", "value": "v"}
+    for tool in asyncio.run(create_server(None).list_tools()):
+        arguments = dict.fromkeys(tool.input_schema["properties"])
+        answer = ask(tool.name, **arguments | {name: needed[name] for name in tool.input_schema.get("required", ())})
+        assert isinstance(answer, dict), answer
+    assert ask("search_history", query="boiler", session_id=None, limit="")["results"][0]["message_id"] == "m"
+    assert ask("remember", key="k", value=None) == "value: Field required"
+    state = ask("update_task_state", session_id="a", replace={"plan": None, "facts": ["Old"]})
+    assert (state["goal"], state["plan"], state["facts"]) == ("Mend it", ["Call"], ["Old"])
+
+
+def test_a_bare_date_includes_its_day(lt, ask):
+    times = ["03T23:59:59", "04T00:00:00", "04T23:59:59", "05T00:00:00"]
+    lt.add("ana", "a", [user(f"The boiler at {each}", id=each, created_at=f"2025-03-{each}Z") for each in times])
+
+    def found(**period):
+        return sorted(each["message_id"] for each in ask("search_history", query="boiler", **period)["results"])
+
+    assert found(since="2025-03-04", until="2025-03-04") == times[1:3]
+    assert found(until="2025-03-04T00:00:00Z") == times[:1]
+    assert "until: must be later" in ask("search_history", query="boiler", since="2025-03-05", until="2025-03-04")
+    assert "until: must be a date such as" in ask("search_history", query="boiler", until="2025")
+
+
+def test_sessions_are_listed_latest_first(lt, ask):
+    assert ask("list_sessions") == {"sessions": [], "next_cursor": None}
+    for name, said in {"b": "2025-02-01", "c": "2025-03-01", "a": "2025-01-01"}.items():
+        lt.add("ana", name, [user("Hello", created_at=said)], title=name.upper())
+    lt.add("bo", "theirs", [user("Hello")])
+    first = ask("list_sessions", limit=2)
+    rest = ask("list_sessions", limit=2, cursor=first["next_cursor"])
+    assert [each["id"] + each["title"] for each in first["sessions"] + rest["sessions"]] == ["cC", "bB", "aA"]
+    assert rest["next_cursor"] is None
+    assert "cursor: must be" in ask("list_sessions", cursor="-1")
 
 
 def test_keys_and_user_scope_hold(lt, serve):

@@ -1,6 +1,9 @@
+import gc
 import os
+import ssl
 from contextlib import ExitStack
 from functools import cache
+from unittest.mock import patch
 
 import pytest
 from fastapi.testclient import TestClient
@@ -11,8 +14,10 @@ from longthread import Longthread, Settings
 from longthread.admin.keys import Keys
 from longthread.models.embedders import LocalEmbedder
 from longthread.server.app import create_app
+from tests import answers
 from tests.databases import POSTGRES_URL, fresh_schema
 from tests.fakes import FakeEmbedder
+from tests.folders import lay_out
 from tests.proxy.upstream import FakeUpstream
 from tests.serving import serving
 
@@ -25,6 +30,11 @@ hypothesis_settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith("LONGTHREAD_") and not name.startswith(("LONGTHREAD_TEST_", "LONGTHREAD_CACHE_DIR")):
         del os.environ[name]
+
+# Every HTTP client would read the machine's certificates again, which takes longer than most tests.
+ssl.create_default_context = cache(ssl.create_default_context)
+# The test modules import a million objects, which the collector would otherwise walk over and over.
+gc.set_threshold(50_000)
 
 
 def pytest_configure(config):
@@ -40,6 +50,25 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.storage)
         if item.get_closest_marker("postgres") and POSTGRES_URL is None:
             item.add_marker(pytest.mark.skip(reason="needs LONGTHREAD_TEST_DATABASE_URL: see .ci/postgres"))
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _record_answers():
+    with patch("longthread.server.app.Observe", answers.Recording):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _answers_are_as_described():
+    yield
+    faults = set()
+    while answers.given:
+        faults.update(answers.faults_of(answers.given.pop()))
+    assert not faults, "\n".join(["Answers differ from /openapi.json:", *sorted(faults)[:10]])
 
 
 @pytest.fixture
@@ -63,6 +92,7 @@ def open_lt(tmp_path, embedder, database_of):
         def open_one(folder="data", **options):
             given = {name: options.pop(name) for name in list(options) if name in Settings.model_fields}
             settings = Settings(data_dir=tmp_path / folder, **{"database_url": database_of(folder), **given})
+            lay_out(settings)
             return opened.enter_context(Longthread(settings=settings, **{"embedder": embedder, **options}))
 
         yield open_one

@@ -1,7 +1,6 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -10,7 +9,8 @@ from starlette.middleware import Middleware
 from longthread.admin.keys import Keys
 from longthread.facade.core import Core
 from longthread.server import mcp, operations, proxy, routes
-from longthread.server.guard import OPEN, Guard
+from longthread.server.description import describe
+from longthread.server.guard import Guard
 from longthread.server.inspector import imports, page, reading
 from longthread.server.keyring import Keyring
 from longthread.server.limits import LimitBody, RateLimit
@@ -30,6 +30,7 @@ def create_app(core: Core) -> FastAPI:
         version=version("longthread"),
         summary="Keeps every message of an agent, and builds the context that matters for each new input.",
         responses=ERRORS,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         redoc_url=None,
         static_url="/docs/static",
@@ -45,21 +46,5 @@ def create_app(core: Core) -> FastAPI:
     for module in (routes, proxy, page, reading, imports, operations):
         app.include_router(module.router)
     mcp.attach(app, core)
-    _describe_keys(app)
+    describe(app)
     return app
-
-
-def _describe_keys(app: FastAPI) -> None:
-    """FastAPI does not know of the guard. This gives the docs page its Authorize button."""
-    describe = app.openapi
-
-    def with_keys() -> dict[str, Any]:
-        description = describe()
-        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        description["security"] = [{"key": []}, {}]
-        for path, methods in description["paths"].items():
-            if OPEN.fullmatch(path) and "get" in methods:
-                methods["get"]["security"] = []
-        return description
-
-    app.openapi = with_keys  # type: ignore[method-assign]

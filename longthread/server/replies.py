@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -17,7 +16,7 @@ from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, 
 from longthread.facade.core import Core
 from longthread.facade.longthread import Longthread, LongthreadOver
 from longthread.proxy.protocols.errors import COMPLETIONS, error_body, protocol_of
-from longthread.records.base import invalid, to_json
+from longthread.records.base import Record, invalid, to_json
 from longthread.records.context import Context
 from longthread.server.grants import grant_of
 
@@ -33,19 +32,19 @@ class RefusalError(LongthreadError):
         self.headers = headers
 
 
-class Problem(BaseModel):
+class Problem(Record):
     message: str
     field: str | None = None
     ids: list[str] = []
 
 
-class ErrorBody(BaseModel):
+class ErrorBody(Record):
     error: Problem
 
 
 ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorBody, "description": "The caller's mistake: the body names the field and the cause."},
-    503: {"model": ErrorBody, "description": "A store or a model is down. Nothing was written."},
+    "5XX": {"model": ErrorBody, "description": "503: a store or a model is down, and nothing was written."},
 }
 
 

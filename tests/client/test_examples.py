@@ -1,6 +1,7 @@
 """The examples, run against the real frameworks, a real server and a fake model."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from tests.proxy.upstream import calls
 
 ROOT = Path(__file__).parents[2]
 PYTHON = os.environ.get("LONGTHREAD_TEST_EXAMPLES_PYTHON")
+TYPESCRIPT_TOOLS = ROOT / "examples" / "typescript" / "node_modules"
 
 needs_frameworks = pytest.mark.skipif(
     not PYTHON, reason="set LONGTHREAD_TEST_EXAMPLES_PYTHON to a Python that has examples/requirements.txt"
@@ -76,3 +78,16 @@ def test_autogen_agents_share_a_session(lt, start, upstream):
     assert printed == "planner: First buy a domain.\ncritic: The domain.\n"
     assert "planner: First buy a domain." in str(upstream.prompt)
     assert [each.name for each in lt.messages("ana", "launch").items] == [None, "planner", None, "critic"]
+
+
+@pytest.mark.skipif(not TYPESCRIPT_TOOLS.is_dir(), reason="run `npm ci` in examples/typescript")
+def test_the_typescript_example_compiles_on_generated_types_and_runs(lt, serve, tmp_path):
+    folder = shutil.copytree(TYPESCRIPT_TOOLS.parent, tmp_path / "ts", ignore=lambda *_: ["node_modules", "build"])
+    (folder / "node_modules").symlink_to(TYPESCRIPT_TOOLS)
+    environment = os.environ | {"LONGTHREAD_URL": serve(lt), "npm_config_update_notifier": "false"}
+    for script in ("types", "start"):
+        done = subprocess.run(["npm", "run", script], cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert "Goal: Move house, with 0 steps planned\nStored KEY from the user\n" in done.stdout
+    assert "Recalled from monday: The spare key is under the blue pot." in done.stdout
+    assert lt.memories.recall("ana", "diet").pinned

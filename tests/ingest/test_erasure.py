@@ -46,7 +46,7 @@ def everything(excerpts, tokens):
 
 def fill(lt):
     lt.add("ana", "work", [said("w1", "I like chess."), said("w2", "The kiln is hot.", "assistant")])
-    home = [said(f"h{n}", f"Turnip{n} is ripe.") for n in range(9)]
+    home = [said(f"h{n}", f"Turnip{n} is ripe.", "assistant") for n in range(9)]
     home.insert(4, said(f"id-{MARKER}", SECRET, name=MARKER))
     lt.add("ana", "home", home)
     lt.add("ben", "home", [said("b1", "I like tea."), said("b2", "The ferry is late.", "assistant")])

@@ -27,6 +27,8 @@ from longthread.records.context import (
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
+from longthread.records.metadata import Choices, Flat
+from longthread.records.sessions import NewSession
 from longthread.waiting import next_pause
 
 
@@ -51,11 +53,14 @@ class Methods(Part[Driver]):
         messages: Sequence[Message | Mapping[str, Any]],
         *,
         title: str | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
         background: bool = False,
         dry_run: bool = False,
     ) -> Steps[Added]:
         """Append messages to a session: all of them, committed before this returns, or none.
 
+        `project` is the session's, and `metadata` goes to each of these messages.
         `background` marks an import, which is indexed after live writes. `dry_run` only counts.
         """
         if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
@@ -64,6 +69,7 @@ class Methods(Part[Driver]):
         # With ids from the first try on, a retry cannot store a message twice.
         named = [each.model_dump() | {"id": each.id or uuid.uuid4().hex} for each in given]
         body = {"messages": named, "title": title, "background": background, "dry_run": dry_run}
+        body |= body_of(NewSession, {"project": project, "metadata": metadata})
         outcome = yield from self._call("POST", f"{session_path(user_id, session_id)}/messages", one(Added), body=body)
         # An id made just now can be a duplicate only of this call's own earlier try.
         added = max(outcome.added, sum(each.id is None for each in given))
@@ -110,6 +116,8 @@ class Methods(Part[Driver]):
         until: datetime | None = None,
         now: datetime | None = None,
         effort: Effort = "fast",
+        project: str | None = None,
+        metadata: Choices | None = None,
     ) -> Steps[SearchResults]:
         """The passages of a user's history that best answer a query, best first."""
         body = body_of(SearchRequest, locals())
@@ -122,6 +130,7 @@ class Methods(Part[Driver]):
         input: str,
         *,
         session_id: str | None = None,
+        project: str | None = None,
         system: str | None = None,
         budget: int = DEFAULT_BUDGET,
         now: datetime | None = None,

@@ -12,22 +12,45 @@ from longthread.client.wire import body_of, one, page_of, segment, session_path,
 from longthread.records.base import Page, parse
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added
-from longthread.records.sessions import Session, Snapshot
+from longthread.records.metadata import Flat
+from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
 from longthread.records.state import Change, State, StatePatch, StateVersion
 from longthread.records.summaries import Summary
 
 
 class Sessions(Part[Driver]):
     @operation
-    def create(self, user_id: str, session_id: str | None = None, *, title: str | None = None) -> Steps[Session]:
-        """Start a session, or set the title of one that exists. A first message also starts one."""
+    def create(
+        self,
+        user_id: str,
+        session_id: str | None = None,
+        *,
+        title: str | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
+    ) -> Steps[Session]:
+        """Start a session, or set what is given of one that exists. A first message also starts one."""
         body = {"id": uuid.uuid4().hex if session_id is None else session_id, "title": title}
+        body |= body_of(NewSession, {"project": project, "metadata": metadata})
         return self._call("POST", f"{user_path(user_id)}/sessions", one(Session), body=body)
 
     @operation
-    def list(self, user_id: str, *, limit: int = 100, cursor: str | None = None) -> Steps[Page[Session]]:
-        """In the order in which they were first stored."""
-        query = {"limit": limit, "cursor": cursor}
+    def move(self, user_id: str, session_id: str, project: str | None) -> Steps[Session]:
+        """Put a session into a project, or into none. The memories distilled from it go along."""
+        body = body_of(Placement, locals())
+        return self._call("POST", f"{session_path(user_id, session_id)}/move", one(Session), body=body)
+
+    @operation
+    def projects(self, user_id: str) -> Steps[builtins.list[Project]]:
+        """The projects that have a session or a memory, the most recently active first."""
+        return self._call("GET", f"{user_path(user_id)}/projects", several(Project, "projects"))
+
+    @operation
+    def list(
+        self, user_id: str, *, project: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> Steps[Page[Session]]:
+        """In the order in which they were first stored. With a `project`, only its own."""
+        query = {"project": project, "limit": limit, "cursor": cursor}
         return self._call("GET", f"{user_path(user_id)}/sessions", page_of(Session, "sessions"), query=query)
 
     @operation
@@ -92,6 +115,8 @@ class Memories(Part[Driver]):
         kind: str = "note",
         agent_id: str | None = None,
         valid_from: datetime | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
     ) -> Steps[Memory]:
         """Set a key's value. Its earlier values are kept, with the dates between which they held."""
         body = body_of(MemoryWrite, locals())
@@ -99,10 +124,17 @@ class Memories(Part[Driver]):
 
     @operation
     def recall(
-        self, user_id: str, key: str, *, agent_id: str | None = None, as_of: datetime | None = None
+        self,
+        user_id: str,
+        key: str,
+        *,
+        agent_id: str | None = None,
+        as_of: datetime | None = None,
+        project: str | None = None,
     ) -> Steps[Memory]:
         """The key's value now, or at `as_of`. Raises NotFoundError if it is absent or expired."""
-        return self._call("GET", _memory_path(user_id, key), one(Memory), query={"agent_id": agent_id, "as_of": as_of})
+        query = {"agent_id": agent_id, "as_of": as_of, "project": project}
+        return self._call("GET", _memory_path(user_id, key), one(Memory), query=query)
 
     @operation
     def list(
@@ -111,23 +143,28 @@ class Memories(Part[Driver]):
         *,
         agent_id: str | None = None,
         as_of: datetime | None = None,
+        project: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Steps[Page[Memory]]:
         """The memories that hold now, or held at `as_of`: written and distilled alike."""
-        query = {"agent_id": agent_id, "as_of": as_of, "limit": limit, "cursor": cursor}
+        query = {"agent_id": agent_id, "as_of": as_of, "project": project, "limit": limit, "cursor": cursor}
         return self._call("GET", f"{user_path(user_id)}/memories", page_of(Memory, "memories"), query=query)
 
     @operation
-    def history(self, user_id: str, key: str, *, agent_id: str | None = None) -> Steps[builtins.list[Memory]]:
+    def history(
+        self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
+    ) -> Steps[builtins.list[Memory]]:
         """Every value that the key has had, oldest first."""
         path = f"{_memory_path(user_id, key)}/history"
-        return self._call("GET", path, several(Memory, "memories"), query={"agent_id": agent_id})
+        return self._call("GET", path, several(Memory, "memories"), query={"agent_id": agent_id, "project": project})
 
     @operation
-    def forget(self, user_id: str, key: str, *, agent_id: str | None = None) -> Steps[Memory]:
+    def forget(
+        self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
+    ) -> Steps[Memory]:
         """Delete the key with all its earlier values, and return the last. A message it came from stays."""
-        query = {"agent_id": agent_id}
+        query = {"agent_id": agent_id, "project": project}
         return self._call("DELETE", _memory_path(user_id, key), one(Memory), query=query, idempotent=False)
 
     @operation

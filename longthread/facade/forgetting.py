@@ -82,8 +82,8 @@ def forget(core: Core, user_id: str, request: ForgetRequest) -> Forgotten:
         found = {each.turn.pk: each for each in _repeating(pattern, _turns(core, user_pk))} | found
         named += [each for each in held if pattern.search(each.searched)]
     # A key goes with all its values, or an earlier one would hold again.
-    keys = {(each.memory.key, each.memory.agent_id) for each in named}
-    doomed = [each for each in held if (each.memory.key, each.memory.agent_id) in keys or each.message_pk in found]
+    keys = set(map(_timeline, named))
+    doomed = [each for each in held if _timeline(each) in keys or each.message_pk in found]
     staying = dict.fromkeys(place for place, text in kept if judge.naming(text, of_user=True))
     if not request.dry_run and (found or doomed):
         _erase(core, user_pk, list(found.values()), doomed)
@@ -93,6 +93,10 @@ def forget(core: Core, user_id: str, request: ForgetRequest) -> Forgotten:
         memories=[each.memory for each in doomed],
         notices=[f"The subject stays in {place}. Deleting that session erases it." for place in staying],
     )
+
+
+def _timeline(stored: Stored) -> tuple[str | None, ...]:
+    return stored.memory.key, stored.memory.agent_id, stored.memory.project
 
 
 def _is_about(judge: _Judge, stored: Stored) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError, InvalidInputError
+from longthread.ingest import projects
 from longthread.ingest.long_writes import Step, portions
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable, to_json
@@ -125,11 +126,15 @@ class SessionLoad:
         if self._in_archive and self._is_news:
             created_at = about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC)
             archives.set_created(connection, session.pk, created_at)
-        # Importing an archive again must not close or rename the sessions that have been in use since.
+        # Importing an archive again must not close, rename or move the sessions that have been in use since.
         if self._is_news or not self._in_archive:
             sessions.set_closed(connection, session.pk, about.closed_at)
             if about.title is not None:
                 sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
+            if about.project is not None:
+                projects.move(connection, session, about.project)
+            if about.metadata:
+                sessions.set_metadata(connection, session.pk, about.metadata)
 
     def _summarise(self, connection: Connection, session: Row[Any]) -> None:
         work = Work(session.user_pk, session.pk, background=self._in_archive)

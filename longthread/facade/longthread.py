@@ -17,7 +17,7 @@ from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import erasing, writing
+from longthread.ingest import erasing, projects, writing
 from longthread.ingest.batches import Batch
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
@@ -38,7 +38,8 @@ from longthread.records.context import (
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
-from longthread.records.sessions import MAX_TITLE_CHARS
+from longthread.records.metadata import Choices, Flat
+from longthread.records.sessions import MAX_TITLE_CHARS, NewSession
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.pipeline import build_context
 from longthread.retrieval.search import search
@@ -112,17 +113,21 @@ class Longthread:
         messages: Sequence[Message | Mapping[str, Any]],
         *,
         title: str | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
         background: bool = False,
         dry_run: bool = False,
     ) -> Added:
         """Append messages to a session: all of them, committed before the answer, or none.
         An id sent again adds nothing; with other content it is a conflict.
 
+        `project` is the session's, and `metadata` goes to each of these messages.
         `background` marks an import, which is indexed after live writes. `dry_run` only counts.
         """
         if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
             raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
-        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)])
+        given = parse(NewSession, {"project": project, "metadata": metadata})
+        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)], given.metadata)
         if dry_run or not batch.ids:
             with self._core.database.read() as connection:
                 found = self._core.find_session(connection, user_id, session_id)
@@ -131,11 +136,14 @@ class Longthread:
             with self._core.write() as connection:
                 session = self._core.ensure_session(connection, user_id, session_id)
                 fresh = batch.unseen(connection, session.pk)
+                # Messages that are sent again do not undo a move.
+                if given.project is not None and (fresh or not session.project):
+                    projects.move(connection, session, given.project)
                 writing.append_unseen(connection, session, fresh, background=background)
                 if title and title != session.title:
                     sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
         added = batch.count(fresh)
-        return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids)
+        return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
@@ -211,6 +219,8 @@ class Longthread:
         until: datetime | None = None,
         now: datetime | None = None,
         effort: Effort = "fast",
+        project: str | None = None,
+        metadata: Choices | None = None,
     ) -> SearchResults:
         """The passages of a user's history that best answer a query, best first."""
         request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
@@ -223,6 +233,7 @@ class Longthread:
         input: str,
         *,
         session_id: str | None = None,
+        project: str | None = None,
         system: str | None = None,
         budget: int = DEFAULT_BUDGET,
         now: datetime | None = None,

@@ -8,8 +8,9 @@ from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import Core
 from longthread.ingest import correcting, profiles
 from longthread.ingest.distilling import memories_changed
-from longthread.records.base import Identifier, Moment, Page, Record, check_id, parse, to_json
+from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.memories import Memory, MemoryWrite, Profile
+from longthread.records.metadata import Flat
 from longthread.store import erasure, jobs, memories, prompts
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
@@ -17,11 +18,15 @@ from longthread.store.memories import Entry
 
 class _View(Record):
     agent_id: Identifier | None
+    project: ProjectName | None
     as_of: Moment | None = None
 
 
 class Memories:
-    """With an `agent_id`, a write is private to that agent, and a read sees its private memories beside the shared."""
+    """With an `agent_id`, a write is private to that agent, and a read sees its private memories beside the shared.
+
+    With a `project`, a write holds in that project, and a read sees its memories beside those of none.
+    """
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -37,10 +42,12 @@ class Memories:
         kind: str = "note",
         agent_id: str | None = None,
         valid_from: datetime | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
     ) -> Memory:
         """Set a key's value. Its earlier values are kept, with the dates between which they held.
 
-        Pinning or editing a distilled memory keeps its source, date, kind and condition.
+        Pinning or editing a distilled memory keeps its source, date, kind, condition and project.
         """
         given = locals()
         write = parse(MemoryWrite, {name: given[name] for name in MemoryWrite.model_fields})
@@ -49,14 +56,26 @@ class Memories:
             raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
         with self._core.write() as connection:
             user_pk = self._core.ensure_user(connection, user_id)
-            earlier = memories.latest_change(connection, user_pk, check_id(key, "key"), write.agent_id)
-            distilled = memories.with_source(connection, user_pk, key, write.agent_id)
+            distilled = memories.with_source(connection, user_pk, check_id(key, "key"), write.agent_id, write.project)
+            project = (distilled.memory.project if distilled else write.project) or ""
+            earlier = memories.latest_change(connection, user_pk, key, write.agent_id, project)
             kind = correcting.kind_after(write, distilled)
             ttl = write.ttl_seconds or self._core.settings.memory_ttl_seconds.get(kind)
             expiry = None if ttl is None else now + timedelta(seconds=ttl)
             # A distilled value has its message's date, which a client's clock may have put ahead of ours.
             since = write.valid_from or max(now, earlier or now)
-            entry = Entry(key, write.value, kind, "written", since, expiry, write.pinned, write.agent_id)
+            entry = Entry(
+                key,
+                write.value,
+                kind,
+                "written",
+                since,
+                expiry,
+                write.pinned,
+                write.agent_id,
+                project=project,
+                metadata=write.metadata or {},
+            )
             if distilled:
                 said = distilled.memory.valid_from
                 entry = correcting.amending(distilled, entry, write.valid_from or max(said, earlier or said))
@@ -66,11 +85,19 @@ class Memories:
             memories_changed(connection, user_pk)
         return memory
 
-    def recall(self, user_id: str, key: str, *, agent_id: str | None = None, as_of: datetime | None = None) -> Memory:
+    def recall(
+        self,
+        user_id: str,
+        key: str,
+        *,
+        agent_id: str | None = None,
+        as_of: datetime | None = None,
+        project: str | None = None,
+    ) -> Memory:
         """The key's value now, or at `as_of`. One that is absent or expired is not found (404, or NotFoundError)."""
-        view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
+        view = parse(_View, {"agent_id": agent_id, "project": project, "as_of": as_of})
         with self._core.read_user(user_id) as (connection, user_pk):
-            memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of)
+            memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of, view.project)
         if memory is None:
             raise _absent(key)
         return memory
@@ -81,29 +108,34 @@ class Memories:
         *,
         agent_id: str | None = None,
         as_of: datetime | None = None,
+        project: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page[Memory]:
         """The memories that hold now, or held at `as_of`: written and distilled alike."""
-        view = parse(_View, {"agent_id": agent_id, "as_of": as_of})
+        view = parse(_View, {"agent_id": agent_id, "project": project, "as_of": as_of})
         with self._core.read_user(user_id) as (connection, user_pk):
-            return memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor)
+            return memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor, view.project)
 
-    def history(self, user_id: str, key: str, *, agent_id: str | None = None) -> builtins.list[Memory]:
-        """Every value that the key has had, oldest first."""
-        view = parse(_View, {"agent_id": agent_id})
+    def history(
+        self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
+    ) -> builtins.list[Memory]:
+        """Every value that the key has had, oldest first: in one project, or else in all."""
+        view = parse(_View, {"agent_id": agent_id, "project": project})
         with self._core.read_user(user_id) as (connection, user_pk):
-            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id)
+            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
         if not found:
             raise _absent(key)
         return [each.memory for each in found]
 
-    def forget(self, user_id: str, key: str, *, agent_id: str | None = None) -> Memory:
-        """Delete the key with all its earlier values, and return the last. A message it came from stays."""
-        view = parse(_View, {"agent_id": agent_id})
+    def forget(self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None) -> Memory:
+        """Delete the key with all its earlier values, in one project or else in all, and return the last.
+        A message it came from stays.
+        """
+        view = parse(_View, {"agent_id": agent_id, "project": project})
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
-            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id)
+            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
             if user_pk is None or not found:
                 raise _absent(key)
             prompts.forget(connection, user_pk, "memory", [each.pk for each in found])

@@ -1,5 +1,6 @@
-"""Sessions: create, list, close, resume, export and load."""
+"""Sessions: create, list, move between projects, close, resume, export and load."""
 
+import builtins
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -10,10 +11,12 @@ from longthread.facade import archiving
 from longthread.facade.core import Core
 from longthread.facade.loading import SessionLoad
 from longthread.ingest.long_writes import long_write
+from longthread.ingest.projects import move
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
-from longthread.records.sessions import NewSession, Session, Snapshot
-from longthread.store import jobs, sessions
+from longthread.records.metadata import Flat
+from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
+from longthread.store import jobs, projects, sessions
 from longthread.store.jobs import Work
 
 
@@ -21,19 +24,48 @@ class Sessions:
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    def create(self, user_id: str, session_id: str | None = None, *, title: str | None = None) -> Session:
-        """Start a session, or set the title of one that exists. A first message also starts one."""
-        new = parse(NewSession, {"id": session_id, "title": title})
+    def create(
+        self,
+        user_id: str,
+        session_id: str | None = None,
+        *,
+        title: str | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
+    ) -> Session:
+        """Start a session, or set what is given of one that exists. A first message also starts one."""
+        new = parse(NewSession, {"id": session_id, "title": title, "project": project, "metadata": metadata})
         with self._core.write() as connection:
             session = self._core.ensure_session(connection, user_id, new.id or uuid.uuid4().hex)
             if new.title is not None:
                 sessions.set_title(connection, session.pk, new.title)
+            if new.project is not None:
+                move(connection, session, new.project)
+            if new.metadata is not None:
+                sessions.set_metadata(connection, session.pk, new.metadata)
         return self.get(user_id, session.id)
 
-    def list(self, user_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Session]:
-        """In the order in which they were first stored."""
+    def move(self, user_id: str, session_id: str, project: str | None) -> Session:
+        """Put a session into a project, or into none. The memories distilled from it go along."""
+        place = parse(Placement, {"project": project})
+        with self._core.write() as connection:
+            move(
+                connection, self._core.require_session(connection, user_id, session_id, lock=True), place.project or ""
+            )
+        return self.get(user_id, session_id)
+
+    def projects(self, user_id: str) -> builtins.list[Project]:
+        """The projects that have a session or a memory, the most recently active first."""
         with self._core.read_user(user_id) as (connection, user_pk):
-            return sessions.list_sessions(connection, user_pk, limit, cursor)
+            return projects.listing(connection, user_pk)
+
+    def list(
+        self, user_id: str, *, project: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> Page[Session]:
+        """In the order in which they were first stored. With a `project`, only its own."""
+        place = parse(Placement, {"project": project})
+        with self._core.read_user(user_id) as (connection, user_pk):
+            return sessions.list_sessions(connection, user_pk, limit, cursor, place.project)
 
     def get(self, user_id: str, session_id: str) -> Session:
         with self._core.database.read() as connection:

@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from sqlalchemy import Connection
 
-from longthread.errors import ConflictError
+from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.messages import Message
+from longthread.records.metadata import Flat, of_body
 from longthread.store import history
 from longthread.store.history import Draft
 
+_NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
+
 
 class Batch:
-    def __init__(self, sent: Sequence[Message]) -> None:
+    def __init__(self, sent: Sequence[Message], metadata: Flat | None = None) -> None:
+        """`metadata` goes to each message, under what that has of its own."""
+        sent = [_with(metadata, each, f"messages[{at}].metadata") for at, each in enumerate(sent)] if metadata else sent
+        faults = ((at, of_body(each.model_extra or {})[1]) for at, each in enumerate(sent))
+        self.notices = list(islice((_NOT_FILTERABLE.format(at, fault) for at, fault in faults if fault), 3))
         self._whole = history.draft(sent)
         self.ids = [each.id for each in self._whole]
         shaped = (in_chat_shape(each, self.ids[at], f"messages[{at}]") for at, each in enumerate(sent))
@@ -38,3 +46,9 @@ class Batch:
         with suppress(ConflictError):
             return bool(history.unseen(connection, session_pk, [self._whole[at]]))
         return True
+
+
+def _with(metadata: Flat, message: Message, field: str) -> Message:
+    if not isinstance(own := (message.model_extra or {}).get("metadata") or {}, dict):
+        raise InvalidInputError(f"{field}: must be an object, to be joined with the call's metadata", field=field)
+    return message.model_copy(update={"metadata": metadata | own})

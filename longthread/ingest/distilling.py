@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from longthread.ingest import projects
 from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.requests_first import pausing_for_requests
 from longthread.ingest.worker import Commit
@@ -19,7 +20,7 @@ from longthread.language.terms import terms
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import Turn
-from longthread.store import history, jobs, memories
+from longthread.store import history, jobs, memories, sessions
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry, Stored
@@ -51,31 +52,36 @@ class Distiller:
     ttl_seconds: Mapping[str, float]
 
     def distil(self, work: Work) -> Commit:
-        assert work.session_pk is not None
+        session_pk = work.session_pk
+        assert session_pk is not None
         with self.database.read() as connection:
-            turns = history.turns_between(connection, work.session_pk, work.first_seq, work.last_seq)
-        entries = list(self._entries(work.user_pk, [turn for turn in turns if turn.from_user]))
+            turns = history.turns_between(connection, session_pk, work.first_seq, work.last_seq)
+        entries = list(self._entries(work.user_pk, session_pk, [turn for turn in turns if turn.from_user]))
 
         def commit(connection: Connection) -> None:
             for entry in entries:
                 ttl = self.ttl_seconds.get(entry.kind)
                 expiry = None if ttl is None else entry.valid_from + timedelta(seconds=ttl)
+                project = projects.inherited(connection, session_pk, entry)
                 # Saying the same words again undoes neither the caller's correction nor their pin.
-                corrected, pinned = memories.callers_marks(connection, work.user_pk, entry.key)
+                corrected, pinned = memories.callers_marks(connection, work.user_pk, entry.key, project)
                 if not corrected:
-                    memories.add(connection, work.user_pk, replace(entry, expires_at=expiry, pinned=pinned))
+                    memories.add(
+                        connection, work.user_pk, replace(entry, expires_at=expiry, pinned=pinned, project=project)
+                    )
             if entries:
                 memories_changed(connection, work.user_pk, work.background)
             note_fallback(connection, self.llm, "facts")
 
         return commit
 
-    def _entries(self, user_pk: int, turns: Sequence[Turn]) -> Iterator[Entry]:
+    def _entries(self, user_pk: int, session_pk: int, turns: Sequence[Turn]) -> Iterator[Entry]:
         if self.llm is None or "facts" not in self.llm.tasks:
             yield from _quoted(turns)
             return
         with self.database.read() as connection:
-            stored = memories.latest_shared(connection, user_pk, _KNOWN_READ, written=False)
+            project = session.project if (session := sessions.session_by_pk(connection, session_pk)) else ""
+            stored = memories.latest_shared(connection, user_pk, _KNOWN_READ, written=False, project=project)
         known = _texts(stored)
         for said in _calls(turns):
             judged = _by_llm(self.llm, said, known) or []

@@ -49,10 +49,11 @@ class Prompt:
 
 
 class Chat:
-    def __init__(self, core: Core, user_id: str) -> None:
+    def __init__(self, core: Core, user_id: str, project: str | None = None) -> None:
         self.settings = core.settings
         self._core = core
         self._user_id = user_id
+        self._project = project
 
     def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
         """Store the request's new turns, and return the messages to send in place of its own."""
@@ -62,7 +63,8 @@ class Chat:
         given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
         definitions = counter.count(to_json(given)) if given else 0
         room = _room(request, parts, definitions, budget, counter)
-        position = follow(self._core, self._user_id, session_id, [m for m in sent if m.role not in PROMPT_ROLES])
+        spoken = [message for message in sent if message.role not in PROMPT_ROLES]
+        position = follow(self._core, self._user_id, session_id, spoken, self._project)
         for tries_left in reversed(range(_TRIES)):
             with self._core.access(self._user_id) as access:
                 session = self._core.require_session(access.connection, self._user_id, position.session_id)

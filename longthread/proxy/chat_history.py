@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
-from longthread.ingest import erasing, writing
+from longthread.ingest import erasing, projects, writing
 from longthread.ingest.long_writes import long_write, portions
 from longthread.ingest.requests_first import pausing_for_requests
 from longthread.proxy.decorated import undecorated
@@ -72,6 +72,7 @@ class _Matcher:
     """Lines a request up with sessions, and with each again only if its messages have changed."""
 
     marks: Sequence[MessageMark]
+    project: str | None
     found: dict[tuple[int, int, int], _Match | None] = field(default_factory=dict)
 
     def match(self, connection: Connection, session: Row[Any]) -> _Match | None:
@@ -80,12 +81,14 @@ class _Matcher:
         return (match := self.found[state]) and replace(match, session=session)
 
 
-def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Message]) -> HistoryPosition:
+def follow(
+    core: Core, user_id: str, session_id: str | None, sent: Sequence[Message], project: str | None
+) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
     bodies = [message.body() for message in sent]
     marks = [_mark(body) for body in pausing_for_requests(bodies)]
     sizes = [len(to_json(body)) for body in pausing_for_requests(bodies)]
-    matcher = _Matcher(marks)
+    matcher = _Matcher(marks, project)
     if len(marks) > _LONG_HISTORY:
         _match_ahead(core, user_id, session_id, matcher)
     # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
@@ -97,6 +100,9 @@ def follow(core: Core, user_id: str, session_id: str | None, sent: Sequence[Mess
             name = session_id or _recognise(connection, user_pk, matcher)
             session = sessions.ensure_session(connection, user_pk, name) if name else _new_unnamed(connection, user_pk)
             writing.require_open(session)
+            if project and project != session.project:
+                projects.move(connection, session, project)
+                session = sessions.ensure_session(connection, user_pk, session.id)
             match = matcher.match(connection, session)
             new = [at for at in range(len(sent)) if not (match and at in match.erased)][match.at.new if match else 0 :]
             for message_pk, plain in match.plain.items() if match else ():
@@ -178,12 +184,14 @@ def _response_id(body: Mapping[str, Any]) -> str | None:
 
 def _recognise(connection: Connection, user_pk: int, matcher: _Matcher) -> str | None:
     """The unnamed session that a request continues."""
-    marks = matcher.marks
+    marks, project = matcher.marks, matcher.project
     probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
     found = proxied.unnamed_with(connection, user_pk, probes, _CANDIDATES)
+    found = [row for row in found if project is None or row.project in ("", project)]
     if all(mark.role == "user" for mark in marks):
         recently = datetime.now(UTC) - _SAME_OPENING
         found = [row for row in found if row.messages <= len(marks) + 1 and row.last_message_at > recently]
+        found = [row for row in found if row.project == (project or "")]
     matches = [match for session in found if (match := matcher.match(connection, session))]
     likely = [match for match in matches if match.certain or match.at.shared >= len(match.left)]
     return max(likely, key=lambda match: (match.at.new, -len(match.left))).session.id if likely else None
@@ -244,13 +252,13 @@ def _set_aside(connection: Connection, match: _Match, staying: set[str], *, aban
         target = _abandoned_branch(connection, session)
         history.append(connection, target, drafts)
     else:
-        target = _new_unnamed(connection, session.user_pk)
+        target = _new_unnamed(connection, session.user_pk, session.project)
         writing.append(connection, target, drafts, background=False)
     proxied.mark_messages(connection, target.pk, moving)
 
 
-def _new_unnamed(connection: Connection, user_pk: int) -> Row[Any]:
-    return sessions.ensure_session(connection, user_pk, f"chat-{uuid.uuid4().hex[:16]}", unnamed=True)
+def _new_unnamed(connection: Connection, user_pk: int, project: str = "") -> Row[Any]:
+    return sessions.ensure_session(connection, user_pk, f"chat-{uuid.uuid4().hex[:16]}", unnamed=True, project=project)
 
 
 def _abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
@@ -261,7 +269,13 @@ def _abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
     free = next(name for name in names if not sessions.find_session(connection, session.user_pk, name))
     title, now = f"Edited and regenerated turns of {session.id}", datetime.now(UTC)
     return sessions.ensure_session(
-        connection, session.user_pk, free, abandoned_from=session.id, title=title, closed_at=now
+        connection,
+        session.user_pk,
+        free,
+        abandoned_from=session.id,
+        title=title,
+        closed_at=now,
+        project=session.project,
     )
 
 

@@ -43,8 +43,8 @@ class Call:
         call = self.upstream.call(self.adapter.path, self.headers, self.query, content)
         return Relay(self.upstream, call, adapter=self.adapter)
 
-    async def take_turn(self, user_id: str, session_id: str | None, budget: int) -> Response:
-        adapter, chat = self.adapter, Chat(self.core, user_id)
+    async def take_turn(self, user_id: str, session_id: str | None, budget: int, project: str | None) -> Response:
+        adapter, chat = self.adapter, Chat(self.core, user_id, project)
         if self.upstream.url is None:
             return not_set_up(adapter.path)
         if self.core.settings.llm_model and not adapter.body.get("model"):

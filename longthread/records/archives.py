@@ -6,6 +6,7 @@ from pydantic import AfterValidator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable
 from longthread.records.memories import Origin, Source, bounded_json
+from longthread.records.metadata import Metadata
 from longthread.records.sessions import Snapshot
 from longthread.records.summaries import Summary
 
@@ -23,6 +24,8 @@ class ArchivedMemory(Record):
     agent_id: Identifier | None = None
     source: Source | None = None
     applies_when: Annotated[str, AfterValidator(storable)] | None = None
+    project: Identifier | None = None
+    metadata: Metadata = {}
 
 
 class Archive(Record):

@@ -110,6 +110,8 @@ def check_id(value: str, field: str) -> str:
 
 
 Identifier = Annotated[str, BeforeValidator(_integer_as_text), AfterValidator(_identifier)]
+ProjectName = Annotated[str, BeforeValidator(_integer_as_text), AfterValidator(lambda name: name and _identifier(name))]
+"""The empty text stands for no project, where leaving the name out means something else."""
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 """A time with its UTC offset, which decides what "yesterday" means. Without one it is taken as UTC."""
 Since = Annotated[

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from longthread.records.base import Identifier, Moment, Record, Since, Until
+from longthread.records.base import Identifier, Moment, ProjectName, Record, Since, Until
 from longthread.records.messages import ChatMessage, Role
+from longthread.records.metadata import Flat, MetadataFilter
 
 DEFAULT_BUDGET = 32_000
 MAX_BUDGET = 2_000_000
@@ -32,6 +33,8 @@ class Filters(Record):
     """Said at or after this time, or from the start of this day in UTC."""
     until: Until | None = None
     """Said before this time, or up to the end of this day in UTC."""
+    metadata: MetadataFilter | None = None
+    """Each key must match. A list matches any of its values."""
 
     @field_validator("until")
     @classmethod
@@ -48,6 +51,8 @@ class SearchRequest(Filters):
     """The moment against which "last week" is read. Default: the clock."""
     effort: Effort = "fast"
     """`thorough` searches more deeply."""
+    project: ProjectName | None = None
+    """Only this project's history, and that of no project. Default: everything."""
 
 
 class ContextRequest(Record):
@@ -55,6 +60,8 @@ class ContextRequest(Record):
     """The new input. It becomes the last message, word for word, and is not stored."""
     session_id: Identifier | None = None
     """The session whose recent turns, summaries and task state belong in the context."""
+    project: ProjectName | None = None
+    """Only this project's things, and those of no project. Default: the session's project, or else everything."""
     system: str | None = None
     """The caller's system text. It becomes the first message, word for word."""
     budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
@@ -95,6 +102,9 @@ class Passage(Record):
     end: int
     score: float
     """Higher is better. Comparable within one answer only."""
+    project: str | None = None
+    metadata: Flat = {}
+    """The message's, over its session's."""
 
 
 class SearchResults(Record):

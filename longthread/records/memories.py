@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
+from longthread.records.base import Identifier, Moment, ProjectName, Record, require_json, storable, to_json
+from longthread.records.metadata import Metadata
 
 MAX_VALUE_CHARS = 100_000
 MAX_TTL_SECONDS = 100 * 366 * 86_400
@@ -40,6 +41,10 @@ class MemoryWrite(Record):
     """Makes it private to this agent."""
     valid_from: Moment | None = None
     """Since when it has been true, if that is earlier than now."""
+    project: ProjectName | None = None
+    """The project in which it holds. Each project has its own value of a key."""
+    metadata: Metadata | None = None
+    """Flat keys and values to filter by."""
 
 
 class Source(Record):
@@ -61,6 +66,8 @@ class Memory(Record):
     expires_at: datetime | None
     source: Source | None
     """The message it was distilled from."""
+    project: str | None = None
+    metadata: Metadata = {}
 
 
 class Profile(Record):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     ConfigDict,
+    Field,
     GetJsonSchemaHandler,
     GetPydanticSchema,
     field_validator,
@@ -207,6 +208,8 @@ class Added(Record):
     duplicates: int
     ids: list[str]
     """One id for each message sent, in order, duplicates included."""
+    notices: list[str] = Field([], exclude_if=lambda notices: not notices)
+    """Present if some of a message's own `metadata` cannot be filtered by."""
 
 
 class Status(Record):

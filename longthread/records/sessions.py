@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from longthread.records.base import Identifier, Moment, Record, storable
+from longthread.records.base import Identifier, Moment, ProjectName, Record, storable
 from longthread.records.messages import Message
+from longthread.records.metadata import Metadata
 from longthread.records.proxied import ProxyFacts
 from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
@@ -27,12 +28,32 @@ class Session(Record):
     """When its last message was said."""
     closed_at: Moment | None
     messages: int
+    project: Identifier | None = None
+    metadata: Metadata = {}
+
+
+class Project(Record):
+    id: str
+    sessions: int
+    messages: int
+    memories: int
+    """The keys that have a value in it, or had one."""
+    last_message_at: datetime | None
+
+
+class Placement(Record):
+    project: ProjectName | None
+    """Null, or the empty text, for none."""
 
 
 class NewSession(Record):
     id: Identifier | None = None
     """Generated when absent."""
     title: Annotated[str, Field(max_length=MAX_TITLE_CHARS), BeforeValidator(_storable)] | None = None
+    project: ProjectName | None = None
+    """The project that it belongs to. A session that is in another is moved."""
+    metadata: Metadata | None = None
+    """Flat keys and values to filter its messages by. They replace those that it had."""
 
 
 class Snapshot(Record):

@@ -64,6 +64,7 @@ def additions(
     access: UserAccess, session: Row[Any], asked: Turn, shown: Shown, space: Space, counter: TokenCounter
 ) -> tuple[Recollection, list[Source]]:
     """The frames, and the records that their text may come from."""
+    access = replace(access, project=session.project or None)
     connection, room = access.connection, space.limit
     recent = [turn for turn in reversed(shown.turns) if turn.seq < asked.seq][:_RECENT_TURNS]
     query, vectors = understand(access, asked.text, recent, None)
@@ -133,7 +134,7 @@ def _summaries(
         session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
     elif plan.plan != "sum_up" and (shown.recalled or not start or shown.is_tool_run):
         return Section()
-    entries = SummaryReader(access.connection, access.user_pk, session, counter).entries(
+    entries = SummaryReader(access.connection, access.user_pk, session, counter, found.scope).entries(
         plan.plan, start, share, found.ranking
     )
     new = [entry for entry in entries if entry.text.partition("\n")[2].removeprefix("user: ") not in shown.text]

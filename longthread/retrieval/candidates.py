@@ -85,7 +85,7 @@ class Finder:
         found["recent"] = recent = self._find(Search(v, s, _RECENT_HITS) for v in subjects for s, _ in scopes[:2])
         links = Links()
         if "graph" not in self.without:
-            links = follow_links(self.connection, self.scope.user_pk, query, leaders)
+            links = follow_links(self.connection, self.scope, query, leaders)
             found["graph"] = links.from_question.keys() | links.from_hits.keys()
         if "neighbours" not in self.without:
             found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
@@ -109,7 +109,7 @@ class Finder:
         """A search scores only what it found. This adds its scores for what the others found."""
         rest = list(pks - hits.keys())
         more = self.index.search(
-            [Search(vector, replace(self.scope, pks=rest), len(rest)) for vector in vectors if rest]
+            [Search(vector, replace(self.scope, pks=rest, sessions=None), len(rest)) for vector in vectors if rest]
         )
         return hits | _best(more)
 
@@ -151,6 +151,8 @@ def admits(scope: Scope, chunk: Chunk) -> bool:
     """The caller's filters, for the chunks that did not come through the index."""
     return (
         scope.session_pk in (None, chunk.session_pk)
+        and (scope.sessions is None or chunk.session_pk in scope.sessions)
+        and (scope.pks is None or chunk.pk in scope.pks)
         and scope.role in (None, chunk.role)
         and (scope.since is None or chunk.said / 1e6 >= scope.since)
         and (scope.until is None or chunk.said / 1e6 < scope.until)

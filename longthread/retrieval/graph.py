@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from longthread.retrieval.rewrite import Query
 from longthread.store import graph
-from longthread.store.vectors.index import Hits
+from longthread.store.vectors.index import Hits, Scope
 
 _SEED_CHUNKS = 6
 _MOST_ENTITIES = 12
@@ -26,7 +26,7 @@ class Links:
     from_hits: Hits = field(default_factory=dict)
 
 
-def follow_links(connection: Connection, user_pk: int, query: Query, leaders: Sequence[int]) -> Links:
+def follow_links(connection: Connection, scope: Scope, query: Query, leaders: Sequence[int]) -> Links:
     """Reads a bounded neighbourhood, never the whole graph."""
     seeds = {pk: 1 / (1 + rank) ** 0.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
     named = sorted(graph.entities_in(connection, seeds), key=lambda edge: -seeds[edge[0]])
@@ -35,9 +35,10 @@ def follow_links(connection: Connection, user_pk: int, query: Query, leaders: Se
     if not names:
         return Links()
     web = nx.Graph(edges)
-    spellings = [(name, name) for name in names] + graph.other_names(connection, user_pk, names)[:_MOST_ENTITIES]
+    others = graph.other_names(connection, scope.user_pk, names, scope.sessions)
+    spellings = [(name, name) for name in names] + others[:_MOST_ENTITIES]
     for name, spelling in spellings:
-        found = graph.chunks_with(connection, user_pk, spelling, _MOST_MENTIONS + 1)
+        found = graph.chunks_with(connection, scope.user_pk, spelling, _MOST_MENTIONS + 1, scope.sessions)
         if len(found) <= _MOST_MENTIONS or (name != spelling and name in query.entities):
             web.add_edges_from((name, pk) for pk in found)
     from_question = _tied_to(web, {_QUESTION: 1.0})

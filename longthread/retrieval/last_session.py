@@ -26,11 +26,16 @@ class Ending:
     """The most needed first."""
 
 
-def last_ending(connection: Connection, scope: Scope, new_pk: int | None, about: Ranking, room: int) -> Ending | None:
-    """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found."""
+def last_ending(
+    connection: Connection, scope: Scope, new_pk: int | None, about: Ranking, room: int, project: str | None
+) -> Ending | None:
+    """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found.
+
+    A project's own sessions go before those of none.
+    """
     among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
     room = min(room, _MOST_TOKENS)
-    for session in sessions.latest(connection, scope.user_pk, among, _SESSIONS_TRIED):
+    for session in sessions.latest(connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, project):
         first = session.last_seq - _MESSAGES + 1
         found = chunks.between(connection, session.pk, first, session.last_seq)
         # A run of tool calls makes no sense without the request that set it off.

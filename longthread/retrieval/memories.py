@@ -15,6 +15,7 @@ from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
+from longthread.retrieval.sight import MemorySight, memory_sight
 from longthread.store import memories
 from longthread.store.memories import Stored
 from longthread.store.vectors.index import Scope, Search
@@ -83,6 +84,14 @@ class MemoryReader:
         self._own_keys: set[str] = set()
         if self._user_pk is not None and request.agent_id is not None:
             self._own_keys = memories.private_keys(access.connection, self._user_pk, request.agent_id)
+        self._project_keys: set[str] = set()
+        self._sight = MemorySight()
+        if self._user_pk is not None:
+            self._sight = memory_sight(access.connection, self._user_pk, access.project, request.filters.metadata)
+            if access.project:
+                self._project_keys = memories.project_keys(
+                    access.connection, self._user_pk, request.agent_id, access.project
+                )
 
     def pinned(self, room: int) -> Section:
         if self._user_pk is None:
@@ -110,7 +119,8 @@ class MemoryReader:
         found = [each for each in found if _holds(each, query) and scores[each.point] >= least[_origin(each)]]
         found.sort(key=best_first)
         close = [point for point, score in scores.items() if score >= _APPLIES]
-        rules = sorted(memories.instructions(connection, self._user_pk, self._agent_id, close), key=best_first)
+        rules = memories.instructions(connection, self._user_pk, self._agent_id, close, self._access.project)
+        rules.sort(key=best_first)
         always = [rule for rule in rules if rule.applies_when is None]
         applying = [rule for rule in rules if rule.applies_when]
         written = [each for each in found if each.memory.origin == "written"]
@@ -139,7 +149,7 @@ class MemoryReader:
 
     def _search(self, user_pk: int, vector: dict[int, float] | Vectors) -> dict[int, float]:
         connection, index = self._access.connection, self._access.index
-        scopes = [Scope(user_pk, role=group, author="memory") for group in _SEARCH_GROUPS]
+        scopes = [Scope(user_pk, role=group, author="memory", pks=self._sight.points) for group in _SEARCH_GROUPS]
         hits = index.search([Search(vector, scope, _HITS) for scope in scopes])
         for scope, found in zip(scopes, hits, strict=True):
             # Replaced values, expired ones and other agents' stay in the index, where they can fill a whole page.
@@ -148,7 +158,8 @@ class MemoryReader:
                 and len(memories.current_points(connection, user_pk, self._agent_id, found)) < _HITS // 2
                 and (current := memories.current_points(connection, user_pk, self._agent_id))
             ):
-                found.update(index.search([Search(vector, replace(scope, pks=current), _HITS)])[0])
+                in_sight = current if scope.pks is None else set(current).intersection(scope.pks)
+                found.update(index.search([Search(vector, replace(scope, pks=in_sight), _HITS)])[0])
         return {point: score for found in hits for point, score in found.items()}
 
     def _scores(self, user_pk: int, query: Query, vectors: QueryVectors | None) -> dict[int, float]:
@@ -173,17 +184,25 @@ class MemoryReader:
         known = {name: value for name, value in json.loads(row.value or "{}").items() if value} if row else {}
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
-        known = {name: value for name, value in known.items() if name not in self._own_keys}
+        known = {name: value for name, value in known.items() if name not in self._own_keys | self._project_keys}
         line = _Line(f"Profile: {to_json(known)}")
         lines = [line] if known and escaped(line.text) not in self._known.text else []
         self._offered += lines
         return lines
 
+    def _is_visible(self, stored: Stored) -> bool:
+        """An agent's own value of a key hides the shared one, and a project's own hides that of no project."""
+        memory = stored.memory
+        outranked = not memory.agent_id and (
+            memory.key in self._own_keys or (not memory.project and memory.key in self._project_keys)
+        )
+        return self._sight.admits(stored) and not outranked
+
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
-        visible = (each for each in found if each.memory.agent_id or each.memory.key not in self._own_keys)
+        visible = filter(self._is_visible, found)
         known = {*self._known.memories, *(line.stored.pk for line in self._offered if line.stored)}
         new = (each for each in visible if each.pk not in known and not self._known.has_words_of(each))
-        lines = [_Line(_text(each), each) for each in new]
+        lines = [_Line(_text(each, bool(self._access.project)), each) for each in new]
         self._offered += lines
         return lines
 
@@ -205,10 +224,12 @@ def _alternating(*groups: Sequence[Stored]) -> Iterator[Stored]:
     return (group[at] for at in range(max(map(len, groups))) for group in groups if at < len(group))
 
 
-def _text(stored: Stored) -> str:
+def _text(stored: Stored, in_project: bool) -> str:
+    """A context that sees all projects says in which one a memory holds."""
     memory = stored.memory
     days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
     value = indented(value_text(memory.value))
+    days += f" (in {to_json(memory.project)})" if memory.project and not in_project else ""
     if memory.origin == "written":
         return f"{days} {memory.key}: {value}"
     return f'{days} {stored.speaker} said: "{value}"' if memory.origin == "quoted" else f"{days} {memory.kind}: {value}"

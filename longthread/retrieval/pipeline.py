@@ -1,6 +1,6 @@
 """The read path: understand the input, route it, read what each section may hold, and lay that out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Row
@@ -16,7 +16,7 @@ from longthread.retrieval.memories import MemoryReader
 from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
-from longthread.retrieval.search import UserAccess, Wanted, understand
+from longthread.retrieval.search import UserAccess, Wanted, passages, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
@@ -38,6 +38,9 @@ def build_context(
     session = _session(access, request.session_id)
     turns = history.turns_backwards(access.connection, session.pk, session.last_seq) if session else iter(())
     window = window or Window(turns, request.input, request.system, counter)
+    if (project := request.project) is None and session:
+        project = session.project or None
+    access = replace(access, project=project)
     builder = _Builder(access, request, counter, session, window)
     if request.format == "default":
         return builder.build(0)
@@ -121,7 +124,7 @@ class _Builder:
         if found.ending:
             session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
         share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
-        reader = SummaryReader(connection, self.access.user_pk, session, self.counter)
+        reader = SummaryReader(connection, self.access.user_pk, session, self.counter, found.scope)
         entries = reader.entries(plan.plan, start, share, found.ranking)
         return Material(assured, widest, self.window.shown([]), entries, share, found.offer)
 
@@ -138,7 +141,7 @@ class _Builder:
             tokens=sum(section.tokens for section in sections.values()),
             budget=self.request.budget,
             sections={name: section.tokens for name, section in sections.items()},
-            passages=[quoting.passage(run, scores) for run in quoting.merged(layout.recall.chunks)],
+            passages=passages(self.access, quoting.merged(layout.recall.chunks), scores),
             notices=[*self.access.notices, *([NOTHING_RECALLED] if found.in_vain else [])],
             trace=trace,
         )

@@ -10,6 +10,7 @@ from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
 from longthread.records.context import Passage
+from longthread.records.metadata import Flat
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -95,7 +96,7 @@ def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str
     return message, known + counter.message({"content": message["content"].replace(body, "\n".join(uncounted), 1)})
 
 
-def passage(run: list[Chunk], scores: Mapping[int, float]) -> Passage:
+def passage(run: list[Chunk], scores: Mapping[int, float], project: str | None, metadata: Flat) -> Passage:
     first = run[0]
     whole = "".join([chunk.text for chunk in run]).lstrip()
     start, text = run[-1].end - len(whole), whole.rstrip()
@@ -109,4 +110,6 @@ def passage(run: list[Chunk], scores: Mapping[int, float]) -> Passage:
         start=start,
         end=start + len(text),
         score=round(max(scores[chunk.pk] for chunk in run), 4),
+        project=project,
+        metadata=metadata,
     )

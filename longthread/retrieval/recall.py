@@ -14,6 +14,7 @@ from longthread.retrieval.search import UserAccess, Wanted, find, scope_of
 from longthread.retrieval.updates import with_updates
 from longthread.store import history
 from longthread.store.chunks import Chunk
+from longthread.store.vectors.index import Scope
 
 _CALL_CHARS = 200
 
@@ -26,6 +27,8 @@ class Recall:
     ending: Ending | None
     in_vain: bool
     """History was searched, and nothing in it beyond the window bears on the input."""
+    scope: Scope | None
+    """What was in sight."""
 
     def scores(self) -> dict[int, float]:
         """The end of the last session counts as the best, and what the window holds as the least."""
@@ -44,23 +47,25 @@ def recall(
     *,
     pick_up: bool,
 ) -> Recall:
-    pool, ranking, ending = Pool(), Ranking(), None
+    pool, ranking, ending, scope = Pool(), Ranking(), None, scope_of(access, wanted.filters)
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
     has_subject = query.chance_of("resume_subject") > query.chance_of("resume")
     if not pick_up or has_subject or wanted.effort == "thorough":
         pool, ranking = find(access, query, vectors, wanted)
     if "updates" not in wanted.without and (ranking.needed or wanted.effort == "thorough"):
-        pool, ranking = with_updates(access, wanted.filters, pool, ranking)
+        pool, ranking = with_updates(access, scope, pool, ranking)
     offer = appraise(ranking, wanted.tokens, wanted.effort)
-    if pick_up and (scope := scope_of(access, wanted.filters)) is not None:
+    if pick_up and scope is not None:
         subject = ranking if has_subject else Ranking()
-        ending = last_ending(access.connection, scope, session and session.pk, subject, wanted.tokens * 2 // 3)
+        ending = last_ending(
+            access.connection, scope, session and session.pk, subject, wanted.tokens * 2 // 3, access.project
+        )
     if ending:
         last = {chunk.pk for chunk in ending.chunks}
         offer = Offer([*ending.chunks, *(chunk for chunk in offer.wanted if chunk.pk not in last)], offer.rest)
     in_vain = not offer.wanted and pool.searched and bool(ranking.chunks or not pool.chunks)
     return Recall(
-        pool, ranking, replace(offer, wanted=_with_calls(access, offer.wanted, wanted.tokens)), ending, in_vain
+        pool, ranking, replace(offer, wanted=_with_calls(access, offer.wanted, wanted.tokens)), ending, in_vain, scope
     )
 
 

@@ -14,13 +14,13 @@ from longthread.errors import UnavailableError
 from longthread.models.embedding import Embedder, Vectors
 from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
-from longthread.records.context import Effort, Filters, SearchRequest, SearchResults, Stage
+from longthread.records.context import Effort, Filters, Passage, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
-from longthread.retrieval import quoting
+from longthread.retrieval import quoting, sight
 from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
 from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
-from longthread.store import graph, history, sessions
+from longthread.store import graph, history, metadata, sessions
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
@@ -64,6 +64,8 @@ class UserAccess:
     """None for a user who has written nothing."""
     notices: list[str] = field(default_factory=list)
     milliseconds: dict[str, float] = field(default_factory=dict)
+    project: str | None = None
+    """Only its things and those of no project are in sight. None for everything."""
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -130,6 +132,7 @@ def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted:
 
 def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
+    access = replace(access, project=request.project)
     query, vectors = understand(access, request.query, [], request.now, literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
     tokens = request.limit * _TOKENS_PER_HIT
@@ -141,9 +144,13 @@ def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
-    scores = ranking.scores()
-    results = [quoting.passage([chunk], scores) for chunk in list(best.values())[: request.limit]]
-    return SearchResults(results=results, notices=access.notices)
+    runs = [[chunk] for chunk in list(best.values())[: request.limit]]
+    return SearchResults(results=passages(access, runs, ranking.scores()), notices=access.notices)
+
+
+def passages(access: UserAccess, runs: Sequence[list[Chunk]], scores: Mapping[int, float]) -> list[Passage]:
+    about = metadata.of_messages(access.connection, {run[0].message_pk for run in runs})
+    return [quoting.passage(run, scores, *about.get(run[0].message_pk, (None, {}))) for run in runs]
 
 
 def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:
@@ -162,4 +169,5 @@ def scope_of(access: UserAccess, filters: Filters) -> Scope | None:
     if filters.session_id and not session:
         return None
     since, until = (moment.timestamp() if moment else None for moment in (filters.since, filters.until))
-    return Scope(access.user_pk, session.pk if session else None, filters.role, since=since, until=until)
+    scope = Scope(access.user_pk, session.pk if session else None, filters.role, since=since, until=until)
+    return sight.narrowed(access.connection, scope, access.project, filters.metadata)

@@ -18,14 +18,15 @@ from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section, framed
 from longthread.retrieval.window import Block
-from longthread.store import history, summaries
+from longthread.store import history, sessions, summaries
 from longthread.store.summaries import Node
+from longthread.store.vectors.index import Scope
 
 _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
 _LEAST_ROOM = 45  # a frame, a heading and a few words
 _PER_LEVEL = 4  # how many summaries of one fineness before the older ones turn coarser
-_HITS_READ = 24
+_HITS_READ, _SESSIONS_READ = 24, 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class SummaryReader:
     user_pk: int | None
     session: Row[Any] | None
     counter: TokenCounter
+    scope: Scope | None
 
     def entries(self, plan: Plan, start: int, room: int, topic: Ranking) -> list[Entry]:
         """The most wanted first. `start` is the first turn of the session that the context shows word for word."""
@@ -50,12 +52,20 @@ class SummaryReader:
         own = plan != "pick_up"
         entries = list(self._opening(start, room, own=own))
         if plan == "sum_up" and topic.needed:
-            entries += [_entry(node) for node in self._about(topic) if node.text]
-            whole = summaries.of_user(self.connection, self.user_pk)
-            entries += [_entry(whole)] if whole and whole.text and len(whole.sources) > 1 else []
+            # A summary cannot leave out single messages, as a filter on their metadata does.
+            if self.scope and self.scope.pks is None:
+                entries += [_entry(node) for node in (*self._about(topic), *self._overall(self.scope)) if node.text]
         elif plan in ("carry_on", "pick_up"):
             entries += [_entry(node, node.first_seq * own) for node in self._before(start, room) if node.text]
         return list(dict.fromkeys(entries))
+
+    def _overall(self, scope: Scope) -> list[Node]:
+        """The summary across sessions. If some are out of sight, those of the latest others."""
+        if scope.sessions is None:
+            whole = summaries.of_user(self.connection, scope.user_pk)
+            return [whole] if whole and len(whole.sources) > 1 else []
+        latest = sessions.latest(self.connection, scope.user_pk, scope.sessions, _SESSIONS_READ)
+        return [node for each in latest if (node := summaries.of_whole_session(self.connection, each.pk))]
 
     def _opening(self, window_start: int, room: int, *, own: bool) -> Iterator[Entry]:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""

@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from longthread.language.terms import query_vector, terms
-from longthread.records.context import Filters
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rank import Ranking
-from longthread.retrieval.search import UserAccess, scope_of
+from longthread.retrieval.search import UserAccess
 from longthread.store import chunks
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, Search
@@ -23,11 +22,11 @@ _MOST_SHARE, _LIKENESS_WEIGHT = 0.3, 2.0
 _ENOUGH = 0.2
 
 
-def with_updates(access: UserAccess, filters: Filters, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
+def with_updates(access: UserAccess, scope: Scope | None, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
     """The updates join the candidates, if they are not among them, and are assured of a place."""
     updates: list[Chunk] = []
     with access.stage("updates"), access.optional("Later statements were not looked for."):
-        if ranking.chunks and (scope := scope_of(access, filters)) is not None:
+        if ranking.chunks and scope is not None:
             sources = (ranking.chunks[at] for at in np.argsort(-ranking.relevance, kind="stable")[:_SOURCES])
             updates = [update for source in sources if (update := _update_of(source, access, scope))]
     if not updates:

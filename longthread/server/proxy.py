@@ -55,7 +55,7 @@ class _Caller:
     ) -> Response:
         """`named` is what the body has under `field`. `fallback` is the user if nothing else names one."""
         call, grant = await self._call(protocol), grant_of(self.request.scope)
-        _header_id(self.x_project, "X-Project")
+        project = _header_id(self.x_project, "X-Project")
         if not self._remembers():
             grant.authorise(self._user() or grant.user_id or "", write=True)
             return call.pass_on(await self.request.body())
@@ -63,7 +63,7 @@ class _Caller:
             raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
         grant.authorise(check_id(user_id, field), write=True)
         session_id = _header_id(self.x_session_id, "X-Session-Id")
-        return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget)
+        return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget, project)
 
     async def count(self, protocol: type[Adapter], route: str, field: str, named: str | None) -> Response:
         call = await self._call(protocol)

@@ -11,12 +11,13 @@ from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.records.archives import Archive, Restored
-from longthread.records.base import Identifier, Record
+from longthread.records.base import Identifier, ProjectName, Record
 from longthread.records.context import ContextRequest, SearchRequest
 from longthread.records.forgetting import ForgetRequest
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Status
-from longthread.records.sessions import NewSession, Session, Snapshot
+from longthread.records.metadata import Metadata
+from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
 from longthread.records.state import Change, StatePatch, StateVersion
 from longthread.records.summaries import Summary
 from longthread.server.forwarding import Forwarder
@@ -48,6 +49,10 @@ class NewMessages(Record):
     messages: list[Message] = Field(max_length=MAX_BATCH_MESSAGES)
     title: str | None = None
     """Sets the session's title."""
+    project: ProjectName | None = None
+    """The project that the session belongs to. A session that is in another is moved."""
+    metadata: Metadata | None = None
+    """Flat keys and values to filter by, for each of these messages. A message's own `metadata` goes over them."""
     background: bool = False
     """Marks an import, which is indexed after live writes."""
     dry_run: bool = False
@@ -62,6 +67,10 @@ class MessagePage(Record):
 class SessionPage(Record):
     sessions: list[Session]
     next_cursor: str | None
+
+
+class ProjectList(Record):
+    projects: list[Project]
 
 
 class SummaryList(Record):
@@ -121,6 +130,8 @@ add(f"GET {USER}/status", "get_status", Longthread.status)
 add = Forwarder(router, "history", Sessions)
 add(f"GET {USER}/sessions", "list_sessions", Sessions.list, answer=SessionPage)
 add(f"GET {SESSION}", "get_session", Sessions.get)
+add(f"GET {USER}/projects", "list_projects", Sessions.projects, answer=ProjectList)
+add(f"POST {SESSION}/move", "move_session", Sessions.move, body=_with_example(Placement, {"project": "billing"}))
 add(f"POST {SESSION}/close", "close_session", Sessions.close)
 add(f"POST {SESSION}/resume", "resume_session", Sessions.resume)
 add(f"GET {SESSION}/snapshot", "export_session", Sessions.export)
@@ -154,9 +165,11 @@ add(f"GET {USER}/archive", "export_user", Longthread.export_user)
 
 @router.post(f"{USER}/sessions", response_model=Session, tags=["history"])
 def create_session(memory: Library, user_id: PathId, body: NewSession | None = None) -> Json:
-    """Start a session, or set the title of one that exists."""
+    """Start a session, or set what is given of one that exists."""
     body = body or NewSession()
-    return Json(memory.sessions.create(user_id, body.id, title=body.title))
+    return Json(
+        memory.sessions.create(user_id, body.id, title=body.title, project=body.project, metadata=body.metadata)
+    )
 
 
 @router.put(f"{SESSION}/snapshot", response_model=Added, tags=["history"])

@@ -33,12 +33,13 @@ def all_memories(connection: Connection, user_pk: int, keys: Collection[str] | N
     sources = memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk)
     query = select(memories, messages.c.id.label("message_id"), sessions.c.id.label("session_id")).select_from(sources)
     query = query if keys is None else query.where(memories.c.key.in_(keys))
-    plain = ("key", "kind", "origin", "valid_from", "expires_at", "pinned", "applies_when")
+    plain = ("key", "kind", "origin", "valid_from", "expires_at", "pinned", "applies_when", "metadata")
     return [
         ArchivedMemory(
             **{name: getattr(row, name) for name in plain},
             value=json.loads(row.value),
             agent_id=row.agent_id or None,
+            project=row.project or None,
             source=row.message_id and Source(session_id=row.session_id, message_id=row.message_id),
         )
         for row in connection.execute(query.where(memories.c.user_pk == user_pk).order_by(memories.c.pk))

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from longthread.store.database import insert_new
-from longthread.store.schema import aliases, mentions
+from longthread.store.key_lists import among
+from longthread.store.schema import aliases, chunks, mentions, messages
 
 # Nicknames share the aliases' table: an entity's key is case-folded, so none begins like these. It takes two votes,
 # because "Ever been to Cancun, Mexico?" looks like a form of address too.
@@ -24,6 +25,9 @@ _LATEST = (
 _OTHER_NAMES = select(aliases.c.entity, aliases.c.other).where(
     aliases.c.user_pk == bindparam("user"), aliases.c.entity.in_(bindparam("names", expanding=True))
 )
+_IN_SESSIONS = exists().where(chunks.c.message_pk == messages.c.pk, among(messages.c.session_pk + 0, "sessions"))
+_LATEST_IN_SESSIONS = _LATEST.where(_IN_SESSIONS.where(chunks.c.pk == mentions.c.chunk_pk))
+_OTHER_NAMES_IN_SESSIONS = _OTHER_NAMES.where(_IN_SESSIONS.where(chunks.c.pk == aliases.c.chunk_pk))
 
 
 def add_mentions(connection: Connection, user_pk: int, found: Iterable[tuple[int, str]]) -> None:
@@ -62,11 +66,19 @@ def entities_in(connection: Connection, chunk_pks: Collection[int]) -> list[tupl
     return sorted((pk, entity) for pk, entity in connection.execute(_IN_CHUNKS, {"pks": list(chunk_pks)}))
 
 
-def chunks_with(connection: Connection, user_pk: int, entity: str, most: int) -> list[int]:
+def chunks_with(
+    connection: Connection, user_pk: int, entity: str, most: int, sessions: Collection[int] | None = None
+) -> list[int]:
     """The latest chunks that mention an entity."""
-    return list(connection.scalars(_LATEST, {"user": user_pk, "entity": entity, "most": most}).all())
+    query = _LATEST if sessions is None else _LATEST_IN_SESSIONS
+    return list(
+        connection.scalars(query, {"user": user_pk, "entity": entity, "most": most, "sessions": sessions}).all()
+    )
 
 
-def other_names(connection: Connection, user_pk: int, names: Collection[str]) -> list[tuple[str, str]]:
-    rows = connection.execute(_OTHER_NAMES, {"user": user_pk, "names": list(names)})
+def other_names(
+    connection: Connection, user_pk: int, names: Collection[str], sessions: Collection[int] | None = None
+) -> list[tuple[str, str]]:
+    query = _OTHER_NAMES if sessions is None else _OTHER_NAMES_IN_SESSIONS
+    rows = connection.execute(query, {"user": user_pk, "names": list(names), "sessions": sessions})
     return sorted({(entity, other) for entity, other in rows})

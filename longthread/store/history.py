@@ -13,8 +13,10 @@ from sqlalchemy import Connection, Row, Select, bindparam, select
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Message, Turn, call_arguments, digest_of, speaker_of, text_of
+from longthread.records.metadata import Flat, of_body
 from longthread.records.native import PART_OF
 from longthread.records.state import PendingCall
+from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
 from longthread.store.paging import page
 from longthread.store.schema import messages, sessions, speakers
@@ -48,6 +50,7 @@ class Draft:
     id: str
     digest: str
     columns: dict[str, Any]
+    metadata: Flat
 
     def chars(self) -> int:
         return len(self.columns["body"])
@@ -74,7 +77,7 @@ def draft(sent: Sequence[Message]) -> list[Draft]:
             "bytes": len(text_of(body).encode()),
             "body": encoded,
         }
-        drafts.append(Draft(message.id or uuid.uuid4().hex, digest_of(body), columns))
+        drafts.append(Draft(message.id or uuid.uuid4().hex, digest_of(body), columns, of_body(body)[0]))
     return drafts
 
 
@@ -108,6 +111,11 @@ def append(connection: Connection, session: Row[Any], fresh: Sequence[Draft]) ->
         for seq, each in enumerate(fresh, session.last_seq + 1)
     ]
     connection.execute(messages.insert(), rows)
+    metadata.put(
+        connection,
+        session,
+        {seq: each.metadata for seq, each in enumerate(fresh, session.last_seq + 1) if each.metadata},
+    )
     names = sorted({row["speaker"] for row in rows if row["role"] in ("user", "assistant")} - {"user", "assistant"})
     insert_new(connection, speakers, [{"session_pk": session.pk, "user_pk": session.user_pk, "name": n} for n in names])
     totals = {

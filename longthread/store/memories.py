@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, 
 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
+from longthread.records.metadata import Flat
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among
@@ -35,6 +36,8 @@ class Entry:
     agent_id: str | None = None
     message_pk: int | None = None
     applies_when: str | None = None
+    project: str | None = None
+    metadata: Flat = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Stored:
 
     @property
     def point(self) -> int:
-        return chunk_pk(self.pk, _POINT_ORDINAL)
+        return point_of(self.pk)
 
     @property
     def searched(self) -> str:
@@ -67,13 +70,17 @@ class Stored:
         return text if self.applies_when is None or self.applies_when in text else f"{self.applies_when}: {text}"
 
 
+def point_of(pk: int) -> int:
+    return chunk_pk(pk, _POINT_ORDINAL)
+
+
 _next = memories.alias("next")
 _VALID_TO = (
     select(_next.c.valid_from)
     .where(
         _next.c.user_pk == memories.c.user_pk, _next.c.key == memories.c.key, _next.c.agent_id == memories.c.agent_id
     )
-    .where(_next.c.valid_from >= memories.c.valid_from)
+    .where(_next.c.project == memories.c.project, _next.c.valid_from >= memories.c.valid_from)
     .where(or_(_next.c.valid_from > memories.c.valid_from, _next.c.pk > memories.c.pk))
     .order_by(_next.c.valid_from)
     .limit(1)
@@ -124,6 +131,9 @@ _AMENDED = _OF_USER.where(
 ).order_by(memories.c.pk.desc())
 _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
 _CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
+_KEYS_IN_PROJECT = _HOLDING.with_only_columns(memories.c.key).where(
+    memories.c.user_pk == bindparam("user"), memories.c.project == bindparam("project")
+)
 _CURRENT_AMONG = _HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
 
 
@@ -131,6 +141,7 @@ def _stored(row: Row[Any]) -> Stored:
     cells = dict(zip(_COLUMNS, row, strict=True))  # several times quicker than the row's attributes
     source = cells["message_id"] and Source(session_id=cells["session_id"], message_id=cells["message_id"])
     plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "valid_to", "expires_at")}
+    plain |= {"project": cells["project"] or None, "metadata": cells["metadata"]}
     memory = Memory(**plain, value=json.loads(cells["value"]), agent_id=cells["agent_id"] or None, source=source)
     return Stored(cells["pk"], memory, cells["message_pk"], cells["speaker"], cells["applies_when"])
 
@@ -148,30 +159,52 @@ def _valid_at(moment: datetime | None) -> Select[Any]:
     return _OF_USER.where(_SEEN_BY_AGENT, within, _unexpired(moment))
 
 
+def _seen_in(query: Select[Any], project: str | None) -> Select[Any]:
+    """A project sees its own values and those of none. With None for a project, here and below, all are meant."""
+    return query if project is None else query.where(memories.c.project.in_(["", project]))
+
+
+def _owned_by(query: Select[Any], project: str | None) -> Select[Any]:
+    return query if project is None else query.where(memories.c.project == project)
+
+
 def add(connection: Connection, user_pk: int, entry: Entry) -> Memory:
     row = {**vars(entry), "user_pk": user_pk, "agent_id": entry.agent_id or "", "value": to_json(entry.value)}
-    pk = connection.scalar(memories.insert().returning(memories.c.pk), row)
+    pk = connection.scalar(memories.insert().returning(memories.c.pk), row | {"project": entry.project or ""})
     return _stored(connection.execute(_ALL.where(memories.c.pk == pk)).one()).memory
 
 
 def get(
-    connection: Connection, user_pk: int | None, key: str, agent_id: str | None, at: datetime | None
+    connection: Connection,
+    user_pk: int | None,
+    key: str,
+    agent_id: str | None,
+    at: datetime | None,
+    project: str | None,
 ) -> Memory | None:
-    found = _value(connection, user_pk, key, agent_id, at)
+    found = _value(connection, _seen_in(_valid_at(at), project), user_pk, key, agent_id, project)
     return found.memory if found else None
 
 
-def with_source(connection: Connection, user_pk: int, key: str, agent_id: str | None) -> Stored | None:
+def with_source(
+    connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str | None
+) -> Stored | None:
     """The key's current value, if it came from a message."""
-    found = _value(connection, user_pk, key, agent_id, None)
+    found = _value(connection, _owned_by(_CURRENT, project), user_pk, key, agent_id, project)
     return found if found and found.message_pk is not None else None
 
 
 def _value(
-    connection: Connection, user_pk: int | None, key: str, agent_id: str | None, at: datetime | None
+    connection: Connection,
+    values: Select[Any],
+    user_pk: int | None,
+    key: str,
+    agent_id: str | None,
+    project: str | None,
 ) -> Stored | None:
-    """An agent's own value comes before the shared one."""
-    query = _valid_at(at).where(memories.c.key == key).order_by(memories.c.agent_id.desc())
+    """An agent's own value comes before the shared one. Then comes that of the project named, or of none."""
+    order = (memories.c.agent_id.desc(), memories.c.project != (project or ""), *_NEWEST)
+    query = values.where(memories.c.key == key).order_by(*order)
     return next(iter(_read(connection, query, user_pk, agent_id)), None)
 
 
@@ -180,8 +213,10 @@ def before_amendment(connection: Connection, user_pk: int | None) -> dict[tuple[
     return {(each.memory.key, each.message_pk): each for each in _read(connection, _AMENDED, user_pk, None)}
 
 
-def timeline(connection: Connection, user_pk: int | None, key: str, agent_id: str | None) -> list[Stored]:
-    query = _OF_USER.where(memories.c.key == key, memories.c.agent_id == (agent_id or ""))
+def timeline(
+    connection: Connection, user_pk: int | None, key: str, agent_id: str | None, project: str | None
+) -> list[Stored]:
+    query = _owned_by(_OF_USER, project).where(memories.c.key == key, memories.c.agent_id == (agent_id or ""))
     return _read(connection, query.order_by(memories.c.valid_from, memories.c.pk), user_pk, agent_id)
 
 
@@ -190,16 +225,23 @@ def every_value(connection: Connection, user_pk: int) -> list[Stored]:
     return _read(connection, _OF_USER.order_by(memories.c.pk), user_pk, None)
 
 
-def latest_change(connection: Connection, user_pk: int, key: str, agent_id: str | None) -> datetime | None:
-    query = select(memories.c.valid_from).where(*_of_key(user_pk, key, agent_id))
+def from_session(connection: Connection, user_pk: int, session_pk: int) -> list[Stored]:
+    """Every value that has one of its messages as its source."""
+    return _read(connection, _OF_USER.where(messages.c.session_pk == session_pk), user_pk, None)
+
+
+def latest_change(
+    connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str
+) -> datetime | None:
+    query = select(memories.c.valid_from).where(*_of_key(user_pk, key, agent_id), memories.c.project == project)
     since: datetime | None = connection.scalar(query.order_by(memories.c.valid_from.desc()).limit(1))
     return since
 
 
-def callers_marks(connection: Connection, user_pk: int, key: str) -> tuple[bool, bool]:
+def callers_marks(connection: Connection, user_pk: int, key: str, project: str) -> tuple[bool, bool]:
     """Whether the caller has ever given this shared key a value, and whether it is pinned now."""
     query = select(memories.c.origin, memories.c.pinned).where(*_of_key(user_pk, key, None)).order_by(*_NEWEST)
-    rows = connection.execute(query).all()
+    rows = connection.execute(query.where(memories.c.project == project)).all()
     return any(row.origin == "written" for row in rows), bool(rows and rows[0].pinned)
 
 
@@ -214,24 +256,31 @@ def listing(
     at: datetime | None,
     limit: int,
     cursor: str | None,
+    project: str | None,
 ) -> Page[Memory]:
-    query = _valid_at(at).params(user=user_pk, agent=agent_id or "")
+    query = _seen_in(_valid_at(at), project).params(user=user_pk, agent=agent_id or "")
     return page(connection, query, memories.c.pk, lambda row: _stored(row).memory, limit, cursor)
 
 
-def latest_shared(connection: Connection, user_pk: int | None, limit: int, *, written: bool) -> list[Stored]:
+def latest_shared(
+    connection: Connection, user_pk: int | None, limit: int, *, written: bool, project: str = ""
+) -> list[Stored]:
     """Current shared memories, the caller's or the distilled ones, newest first."""
     origin = memories.c.origin == "written" if written else memories.c.origin != "written"
-    return _read(connection, _CURRENT.where(origin).order_by(*_NEWEST).limit(limit), user_pk, None)
+    return _read(connection, _seen_in(_CURRENT, project).where(origin).order_by(*_NEWEST).limit(limit), user_pk, None)
 
 
 def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
     return _read(connection, _PINNED, user_pk, agent_id)
 
 
-def instructions(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
+def instructions(
+    connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int], project: str | None
+) -> list[Stored]:
     """Those that have no condition, and those behind these points."""
-    return _read(connection, _INSTRUCTIONS, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
+    return _read(
+        connection, _seen_in(_INSTRUCTIONS, project), user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points]
+    )
 
 
 def by_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
@@ -260,6 +309,10 @@ def current_points(
 
 def private_keys(connection: Connection, user_pk: int, agent_id: str) -> set[str]:
     return {each.memory.key for each in _read(connection, _CURRENT.where(memories.c.agent_id != ""), user_pk, agent_id)}
+
+
+def project_keys(connection: Connection, user_pk: int, agent_id: str | None, project: str) -> set[str]:
+    return set(connection.scalars(_KEYS_IN_PROJECT, {"user": user_pk, "agent": agent_id or "", "project": project}))
 
 
 def delete(connection: Connection, pks: Sequence[int]) -> None:

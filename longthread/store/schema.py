@@ -3,6 +3,7 @@
 `pk` is always our own key, never reused, and `id` the caller's name for the thing.
 """
 
+import json
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -21,6 +22,8 @@ from sqlalchemy import (
     false,
 )
 
+from longthread.records.base import to_json
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -36,6 +39,17 @@ class Instant(TypeDecorator[datetime]):
 
     def process_result_value(self, value: int | None, dialect: object) -> datetime | None:
         return None if value is None else _EPOCH + timedelta(microseconds=value)
+
+
+class Json(TypeDecorator[Any]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: object) -> str:
+        return to_json(value)
+
+    def process_result_value(self, value: str | None, dialect: object) -> Any:
+        return {} if value == "{}" else value and json.loads(value)  # most are empty, and parsing is slow
 
 
 Key = BigInteger().with_variant(Integer, "sqlite")
@@ -100,7 +114,10 @@ sessions = keyed_table(
     required("assistant_bytes", BigInteger, default=0),
     Column("abandoned_from", Text),  # the id of the session whose edited and regenerated turns this one keeps
     required("unnamed", Boolean, server_default=false()),  # the proxy started it, and recognises it by its messages
+    required("project", Text, server_default=""),  # empty for none
+    required("metadata", Json, server_default="{}"),
     UniqueConstraint("user_pk", "id"),
+    Index(None, "user_pk", "project"),
     Index(None, "user_pk", "abandoned_from"),
     Index(None, "user_pk", "pk"),
 )
@@ -123,6 +140,16 @@ messages = keyed_table(
     required("body", Text),  # JSON. Last, so that SQLite reads the other columns without paging through it.
     UniqueConstraint("session_pk", "seq"),
     UniqueConstraint("session_pk", "id"),
+)
+
+message_metadata = Table(
+    "message_metadata",  # the entries of a body's `metadata` that can be filtered by
+    metadata,
+    owner("message_pk", "messages.pk", primary_key=True),
+    required("key", Text, primary_key=True),
+    owner("user_pk", "users.pk"),
+    required("value", Text),  # JSON
+    Index(None, "user_pk", "key"),
 )
 
 # Not columns of `messages`, where SQLite would have to page through each body to reach them.
@@ -242,6 +269,9 @@ memories = keyed_table(
     Column("applies_when", Text),  # the clause that limits an instruction
     required("indexed", Integer, default=0),  # 1 with its keywords in Qdrant, 2 with its dense vector too
     required("value", Text),  # JSON
+    required("project", Text, server_default=""),  # empty for none; each project has its own timeline of a key
+    required("metadata", Json, server_default="{}"),
+    Index(None, "user_pk", "project"),
     Index(None, "user_pk", "key", "valid_from"),
     Index(None, "user_pk", "pinned"),
     Index(None, "user_pk", "kind"),

@@ -7,8 +7,10 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from longthread.records.base import Page, storable
+from longthread.records.metadata import Flat
 from longthread.records.sessions import Session
 from longthread.store.database import insert_new
+from longthread.store.key_lists import among
 from longthread.store.paging import page
 from longthread.store.schema import sessions, users
 
@@ -63,19 +65,30 @@ def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None
     return connection.execute(earlier.order_by(sessions.c.pk.desc()).limit(1)).first()
 
 
-def latest(connection: Connection, user_pk: int, among: Collection[int], most: int) -> list[Row[Any]]:
-    """The sessions with the latest messages, latest first. An empty `among` stands for all."""
+def latest(
+    connection: Connection, user_pk: int, pks: Collection[int] | None, most: int, project: str | None = None
+) -> list[Row[Any]]:
+    """The sessions with the latest messages, latest first. Without `pks`, among all. Those of `project` go first."""
     query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.last_message_at.is_not(None))
-    query = query.where(sessions.c.pk.in_(among)) if among else query
-    return list(connection.execute(query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)))
+    query = query if pks is None else query.where(among(sessions.c.pk, "pks"))
+    query = query.order_by(sessions.c.project != project) if project else query
+    query = query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)
+    return list(connection.execute(query, {"pks": pks}))
 
 
 def set_title(connection: Connection, session_pk: int, title: str) -> None:
     connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(title=storable(title)))
 
 
-def list_sessions(connection: Connection, user_pk: int | None, limit: int, cursor: str | None) -> Page[Session]:
+def set_metadata(connection: Connection, session_pk: int, metadata: Flat) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk == session_pk), {"metadata": metadata})
+
+
+def list_sessions(
+    connection: Connection, user_pk: int | None, limit: int, cursor: str | None, project: str | None
+) -> Page[Session]:
     query = select(sessions).where(sessions.c.user_pk == user_pk)
+    query = query if project is None else query.where(sessions.c.project == project)
     return page(connection, query, sessions.c.pk, session_record, limit, cursor)
 
 
@@ -86,4 +99,4 @@ def count_messages(connection: Connection, user_pk: int | None) -> int:
 
 
 def session_record(row: Row[Any]) -> Session:
-    return Session(**{field: getattr(row, field) for field in Session.model_fields})
+    return Session(**{field: getattr(row, field) for field in Session.model_fields} | {"project": row.project or None})

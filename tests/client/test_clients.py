@@ -100,6 +100,22 @@ def test_history_and_recall(memory, lt, tmp_path):
     )
 
 
+def test_projects_and_metadata(memory):
+    memory.sessions.create(USER, SESSION, project="/srv/a b", metadata={"n": 1})
+    memory.add(USER, "other", [SAID], project="web", metadata={"ok": True})
+    memory.add(USER, SESSION, [SAID])
+    for project in ("web", None):
+        memory.memories.remember(USER, "key", f"Of {project}", project=project, metadata={"cost": 0.5})
+    assert memory.memories.recall(USER, "key", project="web").metadata == {"cost": 0.5}
+    assert memory.memories.forget(USER, "key", project="").value == "Of None"
+    assert memory.memories.history(USER, "key", project="web") == memory.memories.list(USER, project="web").items != []
+    assert [each.metadata for each in memory.search(USER, "key", project="web").results] == [{"ok": True}]
+    assert [each.project for each in memory.search(USER, "key", metadata={"n": [1, 2]}).results] == ["/srv/a b"]
+    assert memory.context(USER, "The key?", project="web", filters={"metadata": {"n": 1}}).passages == []
+    assert [each.id for each in memory.sessions.projects(USER)] == ["/srv/a b", "web"]
+    assert [memory.sessions.move(USER, SESSION, None)] == memory.sessions.list(USER, project="").items
+
+
 def test_memories_state_and_errors(memory):
     then = datetime.fromisoformat("2020-01-01T00:00+08:00")
     memory.memories.remember(USER, "a/b", None, valid_from=then)

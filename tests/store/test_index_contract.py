@@ -77,6 +77,7 @@ def test_filters(index):
     assert (found(index, since=20), found(index, until=20), found(index, since=20, until=30)) == ({2, 3}, {1}, {2})
     assert found(index, periods=[(0, 11)]) == {1, 3}
     assert found(index, periods=[(19, 21), (99, 101)]) == {2, 3}
+    assert [found(index, sessions=each) for each in ([2, 9], [1, 2], [])] == [{2}, {1, 2, 3}, set()]
     assert (found(index, pks=[1, 4]), found(index, pks=[])) == ({1}, set())
 
 

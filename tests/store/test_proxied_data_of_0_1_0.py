@@ -59,7 +59,7 @@ def lt(request, open_quick, database_of, tmp_path):
 def test_it_opens_whole_with_its_branches_abandoned_and_its_callers_sessions_their_own(lt):
     exported = json.loads(to_json(lt.export_user("ana")))["sessions"]
     assert [(each["session"], each["messages"]) for each in exported] == [
-        (each["session"], each["messages"]) for each in ARCHIVE["sessions"]
+        (each["session"] | {"project": None, "metadata": {}}, each["messages"]) for each in ARCHIVE["sessions"]
     ]
     parents = {row.abandoned_from for row in rows(lt)["sessions"]}
     assert parents == {None, "gate", UNNAMED, LONG, "retitled", "returned"}

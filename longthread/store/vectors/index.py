@@ -74,6 +74,8 @@ class Scope:
     periods: Sequence[tuple[float, float]] = ()
     """Said in, or speaking of, any of these."""
     pks: Collection[int] | None = None
+    sessions: Collection[int] | None = None
+    """In any of these."""
 
     def conditions(self) -> dict[str, Any]:
         """The scope as a filter in Qdrant's JSON."""
@@ -86,6 +88,8 @@ class Scope:
         if self.periods:  # an empty "should" would match everything
             ranges = [{"gte": start, "lt": end} for start, end in self.periods]
             must.append({"should": [{"key": key, "range": span} for span in ranges for key in ("said", "about")]})
+        if self.sessions is not None:
+            must.append({"key": "session", "match": {"any": list(map(str, self.sessions))}})
         if self.pks is not None:
             must.append({"has_id": list(self.pks)})
         return {"must": must}

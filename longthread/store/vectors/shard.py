@@ -151,7 +151,10 @@ def _sparse(vector: Sparse) -> edge.SparseVector:
 def _filter(node: dict[str, Any]) -> Any:
     """Edge's objects for a filter in Qdrant's JSON."""
     if "match" in node:
-        return edge.FieldCondition(node["key"], match=edge.MatchValue(node["match"]["value"]))
+        match = (
+            edge.MatchAny(node["match"]["any"]) if "any" in node["match"] else edge.MatchValue(node["match"]["value"])
+        )
+        return edge.FieldCondition(node["key"], match=match)
     if "range" in node:
         return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
     if "has_id" in node:

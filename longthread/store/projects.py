@@ -1,0 +1,60 @@
+"""Which project each session and memory belongs to. In a column, no project is the empty text."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from longthread.records.metadata import Flat
+from longthread.records.sessions import Project
+from longthread.store.key_lists import among
+from longthread.store.schema import memories, sessions
+
+_SESSIONS = select(sessions.c.pk).where(sessions.c.user_pk == bindparam("user"))
+_IN_SIGHT = sessions.c.project.in_(["", bindparam("project")])
+_SESSIONS_IN_SIGHT = _SESSIONS.where(_IN_SIGHT)
+_ONE_OUT_OF_SIGHT = _SESSIONS.where(~_IN_SIGHT).limit(1)
+_MEMORIES = select(memories.c.pk, memories.c.project, memories.c.metadata, memories.c.message_pk).where(
+    memories.c.user_pk == bindparam("user")
+)
+
+
+def sessions_in_sight(connection: Connection, user_pk: int, project: str | None) -> frozenset[int] | None:
+    """Those of this project and of none. None if that is all of them."""
+    values = {"user": user_pk, "project": project}
+    if project is None or connection.scalar(_ONE_OUT_OF_SIGHT, values) is None:
+        return None
+    return frozenset(connection.scalars(_SESSIONS_IN_SIGHT, values).all())
+
+
+def places_of_memories(connection: Connection, user_pk: int) -> Sequence[Row[int, str, Flat, int | None]]:
+    """The `pk`, `project`, `metadata` and `message_pk` of every value."""
+    return connection.execute(_MEMORIES, {"user": user_pk}).all()
+
+
+def move_sessions(connection: Connection, pks: Collection[int], project: str) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk.in_(pks)), {"project": project})
+
+
+def move_memories(connection: Connection, pks: Collection[int], project: str) -> None:
+    connection.execute(memories.update().where(among(memories.c.pk, "pks")).values(project=project), {"pks": pks})
+
+
+def listing(connection: Connection, user_pk: int | None) -> list[Project]:
+    """The most recently active first, and then those that have only memories."""
+    totals = select(
+        sessions.c.project, func.count(), func.sum(sessions.c.messages), func.max(sessions.c.last_message_at)
+    )
+    theirs = (sessions.c.user_pk == user_pk, sessions.c.project != "", sessions.c.abandoned_from.is_(None))
+    talk = {name: rest for name, *rest in connection.execute(totals.where(*theirs).group_by(sessions.c.project))}
+    keys = select(memories.c.project, func.count(memories.c.key.distinct())).group_by(memories.c.project)
+    held = {
+        row[0]: row[1]
+        for row in connection.execute(keys.where(memories.c.user_pk == user_pk, memories.c.project != ""))
+    }
+    found = []
+    for name in sorted(talk.keys() | held.keys()):
+        count, messages, last = talk.get(name, (0, 0, None))
+        found.append(
+            Project(id=name, sessions=count, messages=messages, memories=held.get(name, 0), last_message_at=last)
+        )
+    return sorted(found, key=lambda each: -each.last_message_at.timestamp() if each.last_message_at else float("inf"))

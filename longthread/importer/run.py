@@ -8,15 +8,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, TextIO
+from typing import IO
 
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
-from longthread.importer.decoding import as_text, encoding_of
-from longthread.importer.documents import read_entries
-from longthread.importer.formats import prose, recognise, tables
-from longthread.importer.limits import MAX_LISTED, UnknownShapeError, UnreadableError
+from longthread.importer.limits import MAX_LISTED, UnknownShapeError
 from longthread.importer.memos import store_memo
+from longthread.importer.opening import KNOWN_FORMATS, open_conversations
 from longthread.importer.readers import Conversation, FileImport
 from longthread.importer.scratch import Scratch
 from longthread.importer.session_writer import SessionWriter
@@ -32,12 +30,6 @@ Input = str | os.PathLike[str] | tuple[str, IO[bytes]]
 Listener = Callable[[ImportProgress], None]
 
 STANDARD_INPUT = "standard input"
-
-_HEAD_CHARS = 1 << 16
-_FORMATS = (
-    "Longthread reads ChatGPT, Claude.ai, Claude Code, Codex, OpenAI, Anthropic, ShareGPT, LangChain, AutoGen, "
-    "Agently and OpenManus files, its own exports, and tables with a role and a text column"
-)
 
 
 def import_files(
@@ -114,7 +106,7 @@ class _Import:
                 with sources.reporting(self._tally, file.name), sources.opened(file, given) as stream:
                     self._unpack(file, stream)
             if before == self._tally.outcomes:
-                self._tally.fail(name, None, f"holds no messages to import. {_FORMATS}")
+                self._tally.fail(name, None, f"holds no messages to import. {KNOWN_FORMATS}")
         return self._tally.report(dry_run=self._options.dry_run)
 
     def _plan(self, item: Input) -> tuple[str, list[InputFile], IO[bytes] | None]:
@@ -144,29 +136,18 @@ class _Import:
         times = TimeParser(self._options.date_order, self._zone)
         file = FileImport(source, self._target, self._user_id, self._options, times, self._tally, self._scratch)
         before, passed_over = self._tally.outcomes, self._tally.passed_over
-        encoding = encoding_of(stream, self._encoding)
-        head = ""
         try:
-            with as_text(stream, encoding.name) as text:
-                head = text.read(_HEAD_CHARS)
-                format_name, may_be_silent, conversations = _conversations(text, head, file)
-                if encoding.doubt:
-                    raise UnreadableError(encoding.doubt)
-                self._tally.formats[format_name] += 1
-                if encoding.note:
-                    file.notice(encoding.note)
-                self._take(conversations, file)
-        except UnknownShapeError as error:
-            if source.expected or (source.may_be_chat and prose.looks_like_chat(head)):
-                file.fail(error.line, encoding.doubt or (str(error) if error.line else f"{error}. {_FORMATS}"))
-            else:
-                self._tally.skip_file(source.name)
+            with open_conversations(stream, self._encoding, file) as opened:
+                self._tally.formats[opened.format] += 1
+                self._take(opened.conversations, file)
+        except UnknownShapeError:
+            self._tally.skip_file(source.name)
         else:
             if before < self._tally.outcomes:
                 return
-            if file.puzzled or not may_be_silent:
+            if file.puzzled or not opened.may_be_silent:
                 found = "; ".join(list(self._tally.passed_over - passed_over)[:5]) or "nothing"
-                file.fail(None, f"holds no messages that can be read. As {format_name}, it gave only: {found}")
+                file.fail(None, f"holds no messages that can be read. As {opened.format}, it gave only: {found}")
             elif not source.named:
                 self._tally.skip_file(source.name, "file without messages")
         finally:
@@ -211,18 +192,6 @@ class _SpeakerSearch(_Import):
 def _listed(names: Collection[str]) -> str:
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return ", ".join(repr(name[:40]) for name in islice(names, 20)) + more
-
-
-def _conversations(text: TextIO, head: str, file: FileImport) -> tuple[str, bool, Iterator[Conversation]]:
-    """The name of the file's format, whether that may be silent, and the conversations."""
-    if len(head) < _HEAD_CHARS and not head.strip():
-        return "empty", True, iter(())
-    # A heading row is a weak signature: notes and source code that lie among chats can have one too.
-    may_be_table = file.source.expected or file.source.name.lower().endswith((".txt", ".tab"))
-    if may_be_table and (table := tables.open_table(text, file)):
-        return "table", False, table
-    chosen, entries = recognise(read_entries(text, file.scratch))
-    return chosen.name, chosen.may_be_silent, chosen.read(entries, file)
 
 
 def _write(conversation: Conversation, file: FileImport) -> None:

@@ -47,6 +47,8 @@ class InputFile:
     """The user pointed at this very file, so it is a failure if it yields no message."""
     expected: bool = True
     """Its name and place suggest chats, so it is a failure if its shape is unknown."""
+    path: Path | None = None
+    """Where it lies on this machine. A stream has none, whatever its name says."""
 
     @property
     def may_be_chat(self) -> bool:
@@ -78,7 +80,7 @@ def files_at(path: str, tally: Tally) -> list[InputFile]:
 def _on_disk(path: str) -> InputFile:
     if not os.path.isfile(path):
         return InputFile(path)
-    return InputFile(path, _modified_at(os.path.getmtime(path)), os.path.getsize(path))
+    return InputFile(path, _modified_at(os.path.getmtime(path)), os.path.getsize(path), path=Path(path))
 
 
 def _worth_opening(name: str) -> bool:
@@ -188,7 +190,7 @@ class Unpacker:
             while chunk := expanded.read(_CHUNK):
                 self._expand_by(len(chunk))
             expanded.seek(0)
-            self.unpack(file, expanded, depth)  # type: ignore[arg-type]
+            self.unpack(replace(file, path=None), expanded, depth)  # type: ignore[arg-type]
 
     def _zip(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
         # A zip is read from its end and by jumps, and each jump back in a compressed stream starts it over.

@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 
 from longthread.importer import json_stream, session_writer
 from longthread.importer.scratch import Scratch
-from tests.importer import test_exports, test_message_lists, test_sources, test_tables, test_transcripts
+from tests.importer import (
+    test_api_logs,
+    test_chat_apps,
+    test_coding_agents,
+    test_exports,
+    test_message_lists,
+    test_sources,
+    test_tables,
+    test_transcripts,
+)
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 values = st.recursive(
@@ -31,6 +40,11 @@ SAMPLES = [
     [{"conversations": [{"from": "human", "value": "hi"}], "chosen": {"from": "gpt", "value": "yes"}}],
     [{"type": "ai", "data": {"content": "hi", "additional_kwargs": {"tool_calls": [test_message_lists.CALL]}}}],
     [{"id": "a", "full_context": test_message_lists.CHAT, "memo": None}],
+    *([sample] for sample in (test_chat_apps.DEEPSEEK, test_chat_apps.OPEN_WEBUI, test_chat_apps.LIBRECHAT)),
+    test_coding_agents.CURSOR,
+    test_coding_agents.GEMINI,
+    [test_coding_agents.OPENCODE],
+    test_api_logs.CHAIN,
 ]
 FILES = [json.dumps(sample, indent=1).encode() for sample in SAMPLES]
 FILES += ["\n".join(map(json.dumps, sample)).encode() for sample in SAMPLES]

@@ -7,13 +7,20 @@ from itertools import chain, count
 from longthread.importer.entries import Entry, entries_of, is_list, sample_of
 from longthread.importer.formats import (
     agently,
+    api_logs,
     autogen,
     chatgpt,
     claude_ai,
     claude_code,
     codex,
+    cursor,
+    deepseek,
+    gemini_cli,
     langchain,
+    librechat,
+    open_webui,
     openai,
+    opencode,
     own_exports,
     sharegpt,
 )
@@ -23,10 +30,9 @@ from longthread.importer.limits import UnknownShapeError
 from longthread.importer.readers import Format
 
 # The more particular signatures come first.
-FORMATS = tuple(
-    module.FORMAT
-    for module in (own_exports, chatgpt, claude_ai, agently, codex, claude_code, sharegpt, langchain, autogen, openai)
-)
+_APPS = (chatgpt, deepseek, claude_ai, open_webui, librechat, codex, gemini_cli, claude_code, opencode, cursor)
+_LIBRARIES = (agently, api_logs, sharegpt, langchain, autogen, openai)
+FORMATS = tuple(module.FORMAT for module in (own_exports, *_APPS, *_LIBRARIES))
 
 _WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items")
 _LOOK_AHEAD = 50

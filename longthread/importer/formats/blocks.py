@@ -21,6 +21,12 @@ def kind_of(block: object) -> str:
     return str(block.get("type") or "") if isinstance(block, dict) else ""
 
 
+def text_in(block: Any) -> str | None:
+    """The text of a block that is plain text, and None for any other."""
+    text = block.get("text") if isinstance(block, dict) and kind_of(block) in ("text", "") else block
+    return text if isinstance(text, str) else None
+
+
 def is_call(block: object) -> bool:
     return _plain(kind_of(block)) in _CALLS
 

@@ -12,7 +12,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
 from longthread.importer.formats import content
-from longthread.importer.formats.blocks import blocks_of, holds_text, kind_of
+from longthread.importer.formats.blocks import blocks_of, holds_text, text_in
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,
@@ -164,16 +164,15 @@ def _from_line(line: Json, file: FileImport) -> list[Draft]:
     for draft in drafts:
         if draft.body["role"] == "tool":
             draft.body["content"] = without_tagged(draft.body["content"], _REMINDER)
-        elif line["isSidechain"]:
-            draft.body["name"], draft.machine_written = "parent_agent", True
+    if line["isSidechain"]:
+        content.mark_delegated(drafts)
     file.skip("note written by the agent's program", not drafts)
     return drafts
 
 
 def _typed(block: Any) -> Any:
     """A block without what the program added to the user's words. The arguments of a command are the user's."""
-    text = block.get("text") if kind_of(block) == "text" else block
-    if not isinstance(text, str):
+    if (text := text_in(block)) is None:
         return block
     rest = without_tagged(text, _TAGS)
     if rest != text:

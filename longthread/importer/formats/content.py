@@ -65,6 +65,24 @@ def tool_result(call_id: object, text: str, name: object = None) -> Draft:
     return draft
 
 
+def mark_delegated(drafts: list[Draft]) -> None:
+    """In a subagent's session, the user is the agent that started it."""
+    for draft in drafts:
+        if draft.body["role"] == "user":
+            draft.body["name"], draft.machine_written = "parent_agent", True
+
+
+def file_names(attachments: Any, file: FileImport) -> list[str]:
+    """What stands in a message for the files that came with it."""
+    names = []
+    for each in blocks_of(attachments):
+        name = first_of(each, "filename", "file_name", "name")
+        is_image = str(first_of(each, "mime", "content_type", "type")).startswith("image")
+        names.append("[image]" if is_image else f"[file: {name}]" if isinstance(name, str) else "[file]")
+    file.leave_out("image, audio or file data", len(names))
+    return names
+
+
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else to_json(value)
 

@@ -29,6 +29,7 @@ TIME_KEYS: tuple[str, ...] = (
 )
 TIME_KEYS += ("sent_at", "sentAt", "inserted_at", "createTime", "created_time", "ts")
 SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id", "chat_id", "session")
+_PLACEHOLDER_ID = "__fake_id__"  # OpenAI's Agents SDK gives it to every item of a model that has no ids.
 _MESSAGE_LISTS = ("messages", "chat_history", "history", "conversation", "conversations")
 
 Convert = Callable[[Json], list[Draft]]
@@ -137,6 +138,7 @@ def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> I
             time = _time_of(message, entry.line, file)
             made = convert(message)
             own_id = made[0].id if made and made[0].id else first_of(message, "id", "message_id")
+            own_id = None if own_id == _PLACEHOLDER_ID else own_id
             yield from with_origin(made, entry.line, own_id, time, position)
 
 

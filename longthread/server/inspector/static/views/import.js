@@ -10,7 +10,7 @@ import { importFiles, uploadChanges, uploads } from "../uploads.js";
 import { jobName } from "./wording.js";
 
 const FORMATS =
-  "ChatGPT and Claude.ai exports, Claude Code and Codex transcripts, OpenAI message lists, CSV and more, zipped or not. " +
+  "Exports of chat apps, transcripts of coding agents, API logs, message lists and CSV, zipped or not. " +
   "Importing a file again adds only what is new.";
 const STAGES = { waiting: "Waiting", sending: "Uploading", reading: "Reading and storing" };
 const LINKED_SESSIONS = 12;

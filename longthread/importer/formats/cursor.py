@@ -1,0 +1,82 @@
+"""Cursor's agent transcripts. They have no ids, and no times but one in each of the user's turns."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from longthread.importer.entries import Entry, Json
+from longthread.importer.formats import content, lists
+from longthread.importer.formats.blocks import blocks_of, holds_text, kind_of, text_in
+from longthread.importer.formats.tags import without_tagged
+from longthread.importer.readers import Conversation, Draft, FileImport, Format
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIME = re.compile(r"<timestamp>([^<>]{1,90})</timestamp>")
+_TAGS = re.compile(
+    r"<(timestamp|user_info|rules|git_status|system_(?:reminder|notification)|cursor_commands|additional_data"
+    r"|external_links|project_layout|[a-z_]{1,30}_(?:files|skills|transcripts|selection))>"
+)
+_HIDDEN_REASONING = "[REDACTED]"
+
+
+def _claims(line: Any) -> bool:
+    if not isinstance(line, dict) or line.get("role") not in ("user", "assistant"):
+        return False
+    if not isinstance(message := line.get("message"), dict) or "content" not in message:
+        return False
+    bare = line.keys() == {"role", "message"} and message.keys() == {"content"}
+    return bare or any("<user_query>" in (text_in(block) or "") for block in blocks_of(message["content"]))
+
+
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+    path = PurePosixPath(file.source.name.replace("\\", "/"))
+    own = _UUID.match(path.name)
+    drafts = lists.drafts_of(entries, file, _Converter(file, delegated=path.parent.name == "subagents"))
+    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own))
+
+
+class _Converter:
+    def __init__(self, file: FileImport, *, delegated: bool) -> None:
+        self._file = file
+        self._delegated = delegated
+        self._pairing = content.Calls()
+
+    def __call__(self, line: Json) -> list[Draft]:
+        file = self._file
+        if "role" not in line and "type" in line:
+            file.skip_unknown(f"line of type {kind_of(line)}", holds_text=holds_text(line))
+            return []
+        role, blocks = content.role_of(line.get("role")), blocks_of(line["message"]["content"])
+        texts = [text_in(block) for block in blocks]
+        own_words = self._typed if role == "user" else self._replied
+        blocks = [block if text is None else own_words(text) for block, text in zip(blocks, texts, strict=True)]
+        drafts = content.split_blocks(
+            role, [each for each in blocks if kind_of(each) != "turn_ended"], file, self._pairing
+        )
+        file.skip("reasoning, or note written by the agent's program", not drafts)
+        stamp = _TIME.search("".join(filter(None, texts)).partition("<user_query>")[0]) if role == "user" else None
+        # As in "Wednesday, Sep 16, 2026, 3:37 PM (UTC-4)".
+        time = stamp and file.times.parse_if_valid(stamp[1].replace("(", "").replace(")", ""))
+        if stamp and not time:
+            file.notice("its times are in a form that is not known, and were not used")
+        for draft in drafts:
+            draft.time = time
+        if self._delegated:
+            content.mark_delegated(drafts)
+        return drafts
+
+    def _typed(self, text: str) -> str:
+        _, tagged, rest = text.partition("<user_query>")
+        if tagged:
+            return rest.rsplit("</user_query>", 1)[0].strip()
+        return without_tagged(text, _TAGS) if _TAGS.match(text.lstrip()) else text
+
+    def _replied(self, text: str) -> str:
+        if not text.rstrip().endswith(_HIDDEN_REASONING):
+            return text
+        self._file.leave_out("reasoning")
+        return text.rstrip().removesuffix(_HIDDEN_REASONING).rstrip()
+
+
+FORMAT = Format("cursor", _claims, _read, may_be_silent=True)

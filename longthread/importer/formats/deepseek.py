@@ -1,0 +1,69 @@
+"""DeepSeek's data export: a tree like ChatGPT's, whose messages are lists of fragments."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.entries import Json, id_text
+from longthread.importer.formats import content
+from longthread.importer.formats.blocks import kind_of
+from longthread.importer.formats.lists import unless_empty
+from longthread.importer.formats.trees import Node, visible_drafts
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+
+_CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
+
+
+def _claims(value: Any) -> bool:
+    nodes = value.get("mapping") if isinstance(value, dict) else None
+    if not isinstance(nodes, dict):
+        return False
+    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
+    if not messages:
+        return "inserted_at" in value
+    return any(isinstance(message, dict) and isinstance(message.get("fragments"), list) for message in messages)
+
+
+def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
+    if not isinstance(chat.get("mapping"), dict):
+        raise InvalidInputError('this conversation has no "mapping" of messages')
+    nodes = {
+        key: Node(id_text(node.get("parent")), (node.get("message") or {}).get("inserted_at"), node.get("message"))
+        for key, node in chat["mapping"].items()
+    }
+    own, started = id_text(chat.get("id")), file.times.parse_if_valid(chat.get("inserted_at"))
+    drafts = visible_drafts(nodes, chat.get("current_node"), _drafts, line, file)
+    yield Conversation(drafts, own and f"deepseek-{own}", bool(own), title=chat.get("title"), time=started)
+
+
+def _drafts(message: Json, file: FileImport) -> list[Draft]:
+    fragments = message["fragments"]
+    if message.get("files"):
+        fragments = [{"type": "FILE", "files": message["files"]}, *fragments]
+    drafts: list[Draft] = []
+    for asked, run in groupby(fragments, lambda fragment: kind_of(fragment) in ("REQUEST", "FILE")):
+        blocks = [block for fragment in run for block in _blocks(fragment, file)]
+        drafts += content.split_blocks("user" if asked else "assistant", blocks, file)
+    return unless_empty(drafts, file, message, ("fragments",))
+
+
+def _blocks(fragment: Json, file: FileImport) -> list[Any]:
+    kind = kind_of(fragment)
+    if kind == "REQUEST":
+        return [fragment["content"]]
+    if kind == "RESPONSE":
+        return [_CITATION.sub("", fragment["content"])]
+    if kind == "FILE":
+        return content.file_names(fragment.get("files"), file)
+    if kind in ("SEARCH", "TOOL_SEARCH"):
+        found = [page.get(key) for page in fragment.get("results") or () for key in ("title", "url", "snippet")]
+        return content.call_with_result(None, "search", fragment.get("queries"), found or None)
+    if kind == "TEMPLATE_RESPONSE":
+        file.leave_out("notice written by the app")
+        return []
+    return [fragment]
+
+
+FORMAT = Format("deepseek", _claims, per_entry(_conversations))

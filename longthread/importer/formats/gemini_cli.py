@@ -1,0 +1,154 @@
+"""Gemini CLI's recorded chats: one object in older versions, and lines that revise each other in newer ones.
+
+`$patch` lines, and the messages that `$set` repeats, trim what the model is shown. They do not change what was said.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, entries_of, id_text, object_in
+from longthread.importer.formats import content
+from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, is_result, keys_of, text_in, typed
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, fingerprint, with_origin
+from longthread.importer.scratch import Spool
+
+_NOTES = (
+    "<session_context>",
+    "<hook_context>",
+    "This is the Gemini CLI. We are setting up",
+    "System: Please continue.",
+    "Got it. Thanks for the additional context!",
+)
+_RECAP = "<state_snapshot>"
+_REFERENCED = "--- Content from referenced files ---"
+
+
+def _claims(value: Any) -> bool:
+    return isinstance(value, dict) and {"sessionId", "projectHash"} <= value.keys()
+
+
+def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
+    chat = _Chat(file)
+    for entry in entries:
+        with file.record(entry.line):
+            line = object_in(entry)
+            if _claims(line) and chat.about.get("sessionId") not in (None, line["sessionId"]):
+                yield chat.conversation()
+                chat = _Chat(file)
+            chat.take(line, entry.line)
+    yield chat.conversation()
+
+
+class _Chat:
+    def __init__(self, file: FileImport) -> None:
+        self._file = file
+        self._versions: Spool[Entry] = Spool(file.scratch)
+        self._order: dict[str, None] = {}
+        self._scope = next(file.scratch.numbers)
+        self._run = 0
+        self.about: Json = {}
+
+    def take(self, line: Json, number: int) -> None:
+        self._run += "id" not in line
+        if "$rewindTo" in line:
+            while line["$rewindTo"] in self._order:
+                self._order.popitem()
+                self._file.skip("message on an abandoned branch")
+        elif "id" in line and not _claims(line):
+            self._keep(line, number)
+        elif "$set" in line or _claims(line):
+            fields = line.get("$set", line)
+            self.about |= {key: value for key, value in fields.items() if key != "messages"}
+            for entry in entries_of(fields.get("messages"), number):
+                with self._file.record(entry.line):
+                    if str((message := object_in(entry))["id"]) not in self._order:
+                        self._keep(message, entry.line)
+        elif "$patch" not in line:
+            raise InvalidInputError(f"this line is of an unknown shape (its keys: {keys_of(line)})")
+
+    def _keep(self, message: Json, number: int) -> None:
+        self._order[own := str(message["id"])] = None
+        self._versions.append(Entry(message, number, array=self._run), own)
+
+    def conversation(self) -> Conversation:
+        own, started = (
+            id_text(self.about.get("sessionId")),
+            self._file.times.parse_if_valid(self.about.get("startTime")),
+        )
+        self._file.puzzled |= holds_text(self.about)
+        name = own and f"gemini-cli-{own}"
+        return Conversation(self._drafts(), name, bool(own), title=self.about.get("summary"), time=started)
+
+    def _drafts(self) -> Iterator[Draft]:
+        file, run_of_recap = self._file, None
+        for own in self._order:
+            entry = deque(self._versions.values(own), maxlen=1)[0]
+            with file.record(entry.line):
+                time = file.times.parse(entry.value.get("timestamp"), entry.line)
+                for draft in with_origin(self._from_message(entry.value), entry.line, own, time):
+                    if call_id := draft.body.get("tool_call_id"):
+                        # A result is recorded with its call, and again as the user's next turn.
+                        draft.id = f"{call_id}.result"
+                        if file.scratch.first_time(self._scope, draft.id):
+                            yield draft
+                        continue
+                    # After a recap, the turns that it spared are recorded again under new ids, in one run.
+                    repeated = not file.scratch.first_time(self._scope, fingerprint(draft.body))
+                    if repeated and entry.array == run_of_recap:
+                        file.skip("repeated line")
+                        continue
+                    run_of_recap = entry.array if draft.body.get("name") == "summary" else run_of_recap
+                    draft.earlier_states = partial(_before_its_calls, draft)
+                    yield draft
+
+    def _from_message(self, message: Json) -> list[Draft]:
+        file, kind = self._file, message["type"]
+        if kind in ("info", "warning", "error"):
+            file.skip("note written by the agent's program")
+            return []
+        role = content.role_of(kind)
+        if message.keys().isdisjoint(("content", "toolCalls")):
+            raise InvalidInputError(f'this message has no "content" (its keys: {keys_of(message)})')
+        parts = [typed(part) for part in blocks_of(message.get("displayContent") or message.get("content"))]
+        texts = [(text_in(part) or "").strip() for part in parts]
+        if role == "user" and texts and (texts[0].startswith(_RECAP) or texts[0].endswith("</state_snapshot>")):
+            return [content.text_message("assistant", content.flatten(parts, file), "summary", machine_written=True)]
+        if _REFERENCED in texts:
+            parts = parts[: texts.index(_REFERENCED)]
+        parts = [part for part, text in zip(parts, texts, strict=False) if not text.startswith(_NOTES)]
+        if calls := message.get("toolCalls"):
+            parts = [part for part in parts if not is_call(part)]
+            parts += [{**call, "type": "tool_use"} for call in calls]
+            parts += [result for call in calls for result in _result_of(call)]
+        file.leave_out("reasoning", bool(message.get("thoughts")))
+        drafts = content.split_blocks(role, parts, file)
+        if self.about.get("kind") == "subagent":
+            content.mark_delegated(drafts)
+        file.skip("reasoning, or note written by the agent's program", not drafts)
+        return drafts
+
+
+def _result_of(call: Json) -> list[Json]:
+    """The `result` may hold those of the turn's other calls too."""
+    parts = [typed(part) for part in blocks_of(call.get("result"))]
+    if answers := [part for part in parts if is_result(part)]:
+        own = next((part for part in answers if part.get("tool_use_id") == call.get("id")), answers[0])
+        return [{**own, "tool_use_id": call.get("id")}]
+    return content.call_with_result(call.get("id"), call.get("name"), None, parts or None)[1:]
+
+
+def _before_its_calls(draft: Draft) -> Iterator[tuple[Draft, Draft]]:
+    """A reply is recorded first with its text alone, and may have been imported so."""
+    if draft.body.get("tool_calls") and draft.body["content"]:
+        said, called = (
+            content.text_message("assistant", draft.body["content"]),
+            content.call_message(draft.body["tool_calls"]),
+        )
+        with_origin([said, called], draft.line, draft.id, draft.time)
+        yield said, called
+
+
+FORMAT = Format("gemini cli", _claims, _read, may_be_silent=True)

@@ -1,0 +1,80 @@
+"""OpenCode's sessions, as `opencode export` prints them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+from longthread.errors import InvalidInputError
+from longthread.importer.entries import Entry, Json, entries_of, id_text, is_list, object_in
+from longthread.importer.formats import content, lists
+from longthread.importer.formats.blocks import kind_of
+from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry, with_origin
+
+_BOOKKEEPING = {"step-start", "step-finish", "snapshot", "patch", "agent", "subtask", "retry", "compaction"}
+
+
+def _claims(value: Any) -> bool:
+    if not isinstance(value, dict) or not isinstance(value.get("info"), dict) or not is_list(value.get("messages")):
+        return False
+    if not value["messages"]:
+        return "projectID" in value["info"]
+    return lists.holds(value["messages"], lambda message: {"info", "parts"} <= message.keys())
+
+
+def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conversation]:
+    if not _claims(export):
+        raise InvalidInputError('this session needs an "info", and "messages" with an "info" and "parts" each')
+    yield conversation_of(export["info"], entries_of(export["messages"], line), file)
+
+
+def conversation_of(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
+    own, started = id_text(info.get("id")), file.times.parse_if_valid((info.get("time") or {}).get("created"))
+    drafts = _drafts(info, messages, file)
+    return Conversation(drafts, own and f"opencode-{own}", bool(own), title=info.get("title"), time=started)
+
+
+def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[Draft]:
+    undone = False
+    for position, (entry, following) in enumerate(pairwise(chain(messages, [Entry(None, -1)])), 1):
+        with file.record(entry.line or None, f"message {position}"):
+            info, parts = object_in(entry)["info"], entry.value["parts"]
+            if undone := undone or (bool(session.get("revert")) and session["revert"]["messageID"] == info.get("id")):
+                file.skip("message on an abandoned branch")
+            elif following.line < 0 and _is_being_written(info, parts):
+                file.skip("reply that is still being written")
+            else:
+                time = file.times.parse((info.get("time") or {}).get("created"), entry.line)
+                drafts = _from_message(info, parts, file, delegated=bool(session.get("parentID")))
+                yield from with_origin(drafts, entry.line, info.get("id"), time, position)
+
+
+def _is_being_written(info: Json, parts: list[Json]) -> bool:
+    steps = [kind for kind in map(kind_of, parts) if kind.startswith("step-")]
+    return steps[-1:] == ["step-start"] and not info.get("error") and "completed" not in (info.get("time") or {})
+
+
+def _from_message(info: Json, parts: list[Json], file: FileImport, *, delegated: bool) -> list[Draft]:
+    role = content.role_of(info.get("role"))
+    blocks = [block for part in parts for block in _blocks(part, file)]
+    if info.get("summary") is True and (recap := content.flatten(blocks, file)).strip():
+        return [content.text_message("assistant", recap, "summary", machine_written=True)]
+    drafts = content.split_blocks(role, blocks, file)
+    if delegated:
+        content.mark_delegated(drafts)
+    file.skip("reasoning, or note written by the agent's program", not drafts)
+    return drafts
+
+
+def _blocks(part: Json, file: FileImport) -> list[Any]:
+    kind = kind_of(part)
+    if part.get("synthetic") or part.get("ignored"):
+        file.leave_out("note written by the agent's program")
+        return []
+    if kind == "tool":
+        state = part["state"]
+        result = state.get("output", state.get("error"))
+        return content.call_with_result(part.get("callID"), part.get("tool"), state.get("input"), result)
+    return content.file_names([part], file) if kind == "file" else [] if kind in _BOOKKEEPING else [part]
+
+
+FORMAT = Format("opencode", _claims, per_entry(_conversations), may_be_silent=True)

@@ -112,7 +112,7 @@ def _turns(core: Core, user_pk: int) -> Iterator[tuple[str, Turn]]:
     for session in filter(None, found):
         for first in range(1, session.last_seq + 1, _PAGE):
             with core.database.read() as connection:
-                turns = history.turns_between(connection, session.pk, first, first + _PAGE - 1)
+                turns = history.texts_between(connection, session.pk, first, first + _PAGE - 1)
             yield from ((session.id, turn) for turn in turns)
 
 

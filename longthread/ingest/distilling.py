@@ -55,7 +55,7 @@ class Distiller:
         session_pk = work.session_pk
         assert session_pk is not None
         with self.database.read() as connection:
-            turns = history.turns_between(connection, session_pk, work.first_seq, work.last_seq)
+            turns = history.texts_between(connection, session_pk, work.first_seq, work.last_seq)
         entries = list(self._entries(work.user_pk, session_pk, [turn for turn in turns if turn.from_user]))
 
         def commit(connection: Connection) -> None:

@@ -53,7 +53,7 @@ class Indexer:
     def index_keywords(self, work: Work) -> Commit:
         assert work.session_pk is not None
         with self.database.read() as connection:
-            turns = history.turns_between(connection, work.session_pk, work.first_seq, work.last_seq)
+            turns = history.texts_between(connection, work.session_pk, work.first_seq, work.last_seq)
         made = [(turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn)]
         self._add([point for _, _, point in made])
         kinds: set[Kind] = {"embed_user" if turn.from_user else "embed_rest" for turn, _, _ in made}

@@ -151,7 +151,7 @@ class SummaryJobs:
         tokens = 0
         for first in range(first_seq, last_seq + 1, _PAGE):
             with self.database.read() as connection:
-                turns = history.turns_between(connection, session_pk, first, min(first + _PAGE - 1, last_seq))
+                turns = history.texts_between(connection, session_pk, first, min(first + _PAGE - 1, last_seq))
             for turn in turns:
                 stretch.append(turn)
                 tokens += token_counter().count(turn.text)

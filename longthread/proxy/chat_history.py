@@ -1,7 +1,6 @@
 """Keeps a session in step with the history that a chat client sends through the proxy."""
 
 import hashlib
-import json
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
@@ -29,7 +28,6 @@ from longthread.store.database import in_batches
 from longthread.store.history import Draft
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
-_LONG_HISTORY = 200
 _CANDIDATES, _PROBES = 16, 8
 _SAME_OPENING = timedelta(hours=1)  # later than this, the same first message starts another conversation
 
@@ -89,8 +87,7 @@ def follow(
     marks = [_mark(body) for body in pausing_for_requests(bodies)]
     sizes = [len(to_json(body)) for body in pausing_for_requests(bodies)]
     matcher = _Matcher(marks, project)
-    if len(marks) > _LONG_HISTORY:
-        _match_ahead(core, user_id, session_id, matcher)
+    _match_ahead(core, user_id, session_id, matcher)
     # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
     for alone in (False, True):
         with core.write() as connection:
@@ -124,7 +121,7 @@ def follow(
 
 
 def _match_ahead(core: Core, user_id: str, session_id: str | None, matcher: _Matcher) -> None:
-    """Lining up a long history takes too long for a write transaction."""
+    """Lining up may take too long for a write transaction."""
     with core.database.snapshot() as connection:
         if session_id is None:
             if (user_pk := core.find_user(connection, user_id)) is not None:
@@ -288,8 +285,11 @@ def _branch_id(session_id: str, number: int) -> str:
 
 def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark]) -> _Match | None:
     stored = proxied.latest(connection, session.pk, len(sent) + _LOOK_BACK)
+    first = next((row.seq for row in stored if not row.origin), 0)
+    others = proxied.others_bodies(connection, session.pk, first) if first else ()
+    prints = {seq: fingerprint(body) for seq, body in others}
     marks = [
-        MessageMark(row.fingerprint or fingerprint(json.loads(row.body)), row.role, row.bytes, "", row.response_id)
+        MessageMark(row.fingerprint or prints.get(row.seq, ""), row.role, row.bytes, "", row.response_id)
         for row in stored
     ]
     if found := align_by_id(sent, marks):

@@ -133,6 +133,13 @@ def text_of(body: Mapping[str, Any]) -> str:
     return _INLINE_MEDIA.sub(r"[\1]", text) if ";base64," in text else text
 
 
+def without_media(body: Mapping[str, Any]) -> dict[str, Any]:
+    """A body with the same `text_of`, and without its images, sounds, files and other protocols' blocks."""
+    light = {key: value for key, value in body.items() if key not in (ANTHROPIC, RESPONSES)}
+    light["content"] = text_of({"content": body.get("content"), "refusal": body.get("refusal")})
+    return light if text_of(light) else light | {"content": text_of(body)}
+
+
 def speaker_of(body: Mapping[str, Any]) -> str:
     """The name, made fit to label a line, or else the role."""
     return " ".join(storable(body.get("name") or "")[:_LONGEST_SPEAKER].split()) or body["role"]

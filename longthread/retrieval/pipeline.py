@@ -1,5 +1,6 @@
 """The read path: understand the input, route it, read what each section may hold, and lay that out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from sqlalchemy import Row
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
 from longthread.records.context import Context, ContextRequest, Route, Trace
+from longthread.records.messages import Turn
 from longthread.retrieval import quoting
 from longthread.retrieval.alternating import OPENER, alternating
 from longthread.retrieval.explain import explain
@@ -20,7 +22,7 @@ from longthread.retrieval.search import UserAccess, Wanted, passages, understand
 from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
-from longthread.retrieval.window import Block, Window, tokens_of
+from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
 from longthread.store import history, sessions, summaries
 
 NOTHING_RECALLED = "Nothing was recalled: no earlier message bears on this input."
@@ -36,7 +38,9 @@ def build_context(
 ) -> Context:
     """`window` replaces the session's latest turns, for a caller that appends a turn in progress itself."""
     session = _session(access, request.session_id)
-    turns = history.turns_backwards(access.connection, session.pk, session.last_seq) if session else iter(())
+    turns: Iterator[Turn] = iter(())
+    if session:
+        turns = history.turns_backwards(access.connection, session.pk, session.last_seq, MEDIA_CHARS)
     window = window or Window(turns, request.input, request.system, counter)
     if (project := request.project) is None and session:
         project = session.project or None

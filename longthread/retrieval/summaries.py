@@ -71,7 +71,7 @@ class SummaryReader:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
         if self.session is None:
             return
-        for turn in history.turns_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
+        for turn in history.texts_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
             text = without_frames(turn.text).strip()
             if turn.from_user and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))

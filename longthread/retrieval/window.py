@@ -12,6 +12,8 @@ from longthread.records.base import storable, to_json
 from longthread.records.messages import Turn, call_arguments, text_of
 
 LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
+MEDIA_CHARS = 16 << 20
+"""Further back than this, an image is a placeholder. It costs few tokens, so the budget is no bound on its bytes."""
 _DOCUMENT_TOKENS = 8000
 _MOST_CHARS_A_TOKEN = 16
 _RECENT_TURNS = 7

@@ -1,6 +1,7 @@
 """The messages: the source of truth."""
 
 import json
+import math
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,21 +13,37 @@ from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
-from longthread.records.messages import MAX_MESSAGE_CHARS, Message, Turn, call_arguments, digest_of, speaker_of, text_of
+from longthread.records.messages import (
+    MAX_MESSAGE_CHARS,
+    Message,
+    Turn,
+    call_arguments,
+    digest_of,
+    speaker_of,
+    text_of,
+    without_media,
+)
 from longthread.records.metadata import Flat, of_body
 from longthread.records.native import PART_OF
 from longthread.records.state import PendingCall
 from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
-from longthread.store.paging import page
+from longthread.store.paging import leading_rows, page, streamed
 from longthread.store.schema import messages, sessions, speakers
 
 PENDING_REACH = 100  # a call still unanswered after this many messages was given up
 _FIRST_TURNS = 8
+_SMALL_CHARS = 20_000
 _BETWEEN = (
     select(messages)
     .where(messages.c.session_pk == bindparam("session"), messages.c.seq.between(bindparam("first"), bindparam("last")))
     .order_by(messages.c.seq)
+)
+_BACKWARDS = (
+    select(messages)
+    .where(messages.c.session_pk == bindparam("session"), messages.c.seq <= bindparam("last"))
+    .order_by(messages.c.seq.desc())
+    .limit(bindparam("most"))
 )
 _TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
 _CALLS_BACKWARDS = (
@@ -152,7 +169,13 @@ def seqs_of_whole(connection: Connection, turn: Turn) -> list[int]:
 
 
 def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
-    return _turns(connection, _BETWEEN, session_pk, first_seq, last_seq)
+    place = {"session": session_pk, "first": first_seq, "last": last_seq}
+    return [_turn(row) for row in connection.execute(_BETWEEN, place).all()]
+
+
+def texts_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+    """For a reader of the turns' text. They may lack their media, so they must not be stored again."""
+    return _texts(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
 def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> list[Turn]:
@@ -169,12 +192,21 @@ def user_turns_before(connection: Connection, session_pk: int, seq: int, most: i
     return turns_at(connection, session_pk, sorted({*seqs[:_FIRST_TURNS], *seqs[-most:]}))
 
 
-def turns_backwards(connection: Connection, session_pk: int, last_seq: int) -> Iterator[Turn]:
-    """Newest first, read in growing pages, so that a reader who stops early has paid for little."""
+def turns_backwards(
+    connection: Connection, session_pk: int, last_seq: int, media_chars: float = math.inf
+) -> Iterator[Turn]:
+    """Newest first, read in growing pages, so that a reader who stops early has paid for little.
+
+    Once `media_chars` have been read, the turns are as those of `texts_between`.
+    """
     size = 16
-    while last_seq > 0:
-        yield from reversed(turns_between(connection, session_pk, last_seq - size + 1, last_seq))
-        last_seq, size = last_seq - size, min(size * 2, 256)
+    while rows := leading_rows(connection, _BACKWARDS, {"session": session_pk, "last": last_seq, "most": size}):
+        for row in rows:
+            yield _turn(row, media=media_chars > 0)
+            media_chars -= len(row.body)
+        if (last_seq := rows[-1].seq - 1) == 0:
+            return
+        size = min(size * 2, 256)
 
 
 def sizes(connection: Connection, session_pk: int) -> list[tuple[int, int]]:
@@ -192,7 +224,7 @@ def positions(connection: Connection, session_pk: int) -> dict[str, int]:
 def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall]:
     """The tool calls among the latest messages that have no result yet, oldest first."""
     pending: dict[str, PendingCall] = {}
-    for turn in _turns(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
+    for turn in _texts(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
         for call in turn.body.get("tool_calls") or ():
             target = call.get("function") or call["custom"]
@@ -205,7 +237,7 @@ def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall
 def call_before(connection: Connection, session_pk: int, seq: int) -> str | None:
     """The call that the tool result at `seq` answers, as `name(arguments)`."""
     place = {"session": session_pk, "first": seq - PENDING_REACH, "last": seq}
-    with connection.execute(_CALLS_BACKWARDS, place) as rows:
+    with streamed(connection, _CALLS_BACKWARDS, place) as rows:
         result, *_ = [json.loads(row.body) for row in islice(rows, 1)] or [{}]
         for body in (json.loads(row.body) for row in rows):
             calls = [call for call in body.get("tool_calls") or () if call["id"] == result.get("tool_call_id")]
@@ -225,13 +257,14 @@ def speaker_names(connection: Connection, user_pk: int) -> list[str]:
     return list(connection.scalars(_SPEAKERS, {"user": user_pk}).all())
 
 
-def _turns(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[Turn]:
-    return [
-        _turn(row) for row in connection.execute(query, {"session": session_pk, "first": first, "last": last}).all()
-    ]
+def _texts(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[Turn]:
+    with streamed(connection, query, {"session": session_pk, "first": first, "last": last}) as rows:
+        return [_turn(row, media=False) for row in rows]
 
 
-def _turn(row: Row[Any]) -> Turn:
+def _turn(row: Row[Any], *, media: bool = True) -> Turn:
     said = row.created_at.astimezone(timezone(timedelta(seconds=row.utc_offset)))
     body = json.loads(row.body)
+    if not media and len(row.body) > _SMALL_CHARS:
+        body = without_media(body)
     return Turn(row.pk, row.session_pk, row.seq, row.id, body, said, row.time_inferred, row.machine_written)

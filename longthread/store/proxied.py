@@ -4,10 +4,11 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, case, func, select
+from sqlalchemy import Connection, Row, Select, bindparam, func, select
 
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts
 from longthread.store.database import in_batches, insert_new
+from longthread.store.paging import streamed
 from longthread.store.schema import messages, proxied_messages, sessions
 
 Place = Row[*tuple[Any, ...]]
@@ -26,7 +27,7 @@ _PLACES: Select[*tuple[Any, ...]] = (
 )
 _LATEST = (
     select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
-    .add_columns(_RESPONSE_ID, case((_ORIGIN.is_(None), messages.c.body)).label("body"))
+    .add_columns(_RESPONSE_ID)
     .select_from(messages.outerjoin(proxied_messages))
     .where(messages.c.session_pk == bindparam("session"))
     .order_by(messages.c.seq.desc())
@@ -41,8 +42,15 @@ _BRANCHES = select(sessions).where(
 
 
 def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]:
-    """A session's last messages, oldest first. Those that the proxy did not store have a `body` and no `origin`."""
+    """A session's last messages, oldest first. Those that the proxy did not store have no `origin`."""
     return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
+
+
+def others_bodies(connection: Connection, session_pk: int, first_seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The seq and body of each message that the proxy did not store, one at a time."""
+    query = select(messages.c.seq, messages.c.body).outerjoin(proxied_messages).where(_ORIGIN.is_(None))
+    with streamed(connection, query.where(messages.c.session_pk == session_pk, messages.c.seq >= first_seq)) as rows:
+        yield from ((row.seq, json.loads(row.body)) for row in rows)
 
 
 def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:

@@ -79,7 +79,7 @@ def get_transcript(
     with core.read_session(user_id, session_id) as (connection, session):
         if not (seqs := _seqs(connection, session.pk, session.last_seq, wanted)):
             return Json(Transcript(lines=[], earlier=0, later=0))
-        turns = history.turns_between(connection, session.pk, seqs[0], seqs[-1])
+        turns = history.texts_between(connection, session.pk, seqs[0], seqs[-1])
         earlier, later = inspection.count_outside(connection, session.pk, seqs[0], seqs[-1])
     lines = [_line(turn, wanted.offset if turn.id == wanted.around else 0) for turn in turns]
     return Json(Transcript(lines=lines, earlier=earlier, later=later))

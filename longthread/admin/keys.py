@@ -3,12 +3,13 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, select
 
-from longthread.errors import NotFoundError
+from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import DEFAULT_TENANT
 from longthread.records.base import Identifier, Record, parse, storable
 from longthread.store.database import Database
@@ -23,6 +24,8 @@ class ApiKey(Record):
     tenant: Identifier
     user_id: Identifier | None = None
     """The only user that the key may touch."""
+    also_reads: list[Identifier] = []
+    """But for these, which it may read."""
     read_only: bool = False
     label: Identifier | None = None
     created_at: datetime
@@ -40,11 +43,14 @@ class Keys:
         tenant: str = DEFAULT_TENANT,
         *,
         user_id: str | None = None,
+        also_reads: Sequence[str] = (),
         read_only: bool = False,
         label: str | None = None,
     ) -> tuple[str, ApiKey]:
         """Returns the secret, which cannot be had again, and its record."""
-        scope = {"tenant": tenant, "user_id": user_id, "read_only": read_only, "label": label}
+        if also_reads and user_id is None:
+            raise InvalidInputError("--also-reads goes with --user: any other key reads all its tenant's users.")
+        scope = {"tenant": tenant, "user_id": user_id, "also_reads": also_reads, "read_only": read_only, "label": label}
         key = parse(ApiKey, {"id": secrets.token_hex(6), "created_at": datetime.now(UTC), **scope})
         secret = f"lt_{key.id}_{secrets.token_hex(32)}"
         with self.database.write() as connection:

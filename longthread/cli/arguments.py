@@ -12,6 +12,11 @@ _Command = Callable[[str, str, str], argparse.ArgumentParser]
 """Adds one, given its name, the "module:function" in `cli` that runs it, and its summary."""
 
 _DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
+_METADATA_FILTER = {
+    "action": "append",
+    "metavar": "KEY=VALUE",
+    "help": "only what has this value; repeat a key to allow several",
+}
 _NO_WAIT_HELP = "leave the indexing to the server or the workers"
 
 
@@ -77,8 +82,8 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
 
 
 def _reading(command: _Command) -> None:
-    def reader(name: str, summary: str) -> Callable[..., object]:
-        parser = command(name, f"reading:{name}", summary)
+    def reader(name: str, summary: str, run: str | None = None) -> Callable[..., object]:
+        parser = command(name, run or f"reading:{name}", summary)
         parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
         _target(parser)
         parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
@@ -87,6 +92,9 @@ def _reading(command: _Command) -> None:
     add = reader("context", "build the context for an input")
     add("input", metavar="TEXT", help="the new input; - for standard input")
     add("--session", dest="session_id", metavar="S", help="the session that the input continues")
+    add("--project", metavar="P", help="only this project's things and those of none (default: the session's project)")
+    add("--metadata", **_METADATA_FILTER)
+    add("--also-from", action="append", metavar="U", help="another user to draw on, such as a team's; repeatable")
     add("--budget", type=int, metavar="N", help="the most tokens to use (32000)")
     add("--system", metavar="TEXT", help="the system text")
     add("--now", metavar="TIME", help='the moment against which "last week" is read, in ISO 8601')
@@ -100,12 +108,18 @@ def _reading(command: _Command) -> None:
     add("query", metavar="TEXT", help="what to look for; - for standard input")
     add("--limit", type=int, metavar="N", help="the most results (10)")
     add("--session", dest="session_id", metavar="S", help="only this session")
+    add("--project", metavar="P", help="only this project's history and that of none")
+    add("--metadata", **_METADATA_FILTER)
     add("--role", help="only messages with this role")
     add("--since", metavar="TIME", help="only what was said from this day or time on, in ISO 8601")
     add("--until", metavar="TIME", help="only what was said up to the end of this day, or before this time")
     add("--effort", choices=["fast", "thorough"], help="thorough searches more deeply")
 
-    reader("sessions", "list a user's sessions")
+    add = reader("sessions", "list a user's sessions")
+    add("--project", metavar="P", help="only those of this project")
+    add = reader("projects", "list a user's projects, or move a session to one", "projects:run")
+    add("--move", metavar="S", help="the session to move first")
+    add("--to", metavar="P", help='its new project; "" for none')
     add = reader("messages", "list a session's messages")
     add("--session", required=True, metavar="S", help="the session to list")
     add = reader("status", "show how far a user's background work has come")
@@ -166,6 +180,10 @@ def _eval(parser: argparse.ArgumentParser) -> None:
 def _mcp(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user", metavar="U", help="the only user whom the tools reach (default: each call names one)")
     _target(parser)
+    parser.add_argument("--project", metavar="P", help="the project of the calls that name none")
+    parser.add_argument(
+        "--also-from", action="append", default=[], metavar="U", help="another user for contexts to draw on; repeatable"
+    )
     parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
 
 
@@ -183,6 +201,13 @@ def _keys(parser: argparse.ArgumentParser) -> None:
     create = actions.add_parser("create", help="make a key and print it, once; from then on the server asks for keys")
     create.add_argument("--tenant", default="default", metavar="T", help="whose users the key reaches (%(default)s)")
     create.add_argument("--user", metavar="U", help="narrow the key to this user")
+    create.add_argument(
+        "--also-reads",
+        action="append",
+        default=[],
+        metavar="U",
+        help="with --user, another user whom the key may read; repeatable",
+    )
     create.add_argument("--read-only", action="store_true", help="narrow the key to reading")
     create.add_argument("--label", metavar="TEXT", help="a note on what the key is for")
     listing = actions.add_parser("list", help="list the keys, without their secrets")

@@ -24,7 +24,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _create(keys: Keys, args: argparse.Namespace) -> None:
-    secret, key = keys.create(args.tenant, user_id=args.user, read_only=args.read_only, label=args.label)
+    secret, key = keys.create(
+        args.tenant, user_id=args.user, also_reads=args.also_reads, read_only=args.read_only, label=args.label
+    )
     if args.json:
         show_json({"key": secret, **dict(key)})
     else:
@@ -52,6 +54,7 @@ def _revoke(keys: Keys, args: argparse.Namespace) -> None:
 def _line(key: ApiKey) -> str:
     rights = "revoked" if key.revoked_at else "read" if key.read_only else "read+write"
     users = "all users" if key.user_id is None else f"user {key.user_id}"
+    users += f", reads {' '.join(key.also_reads)}" if key.also_reads else ""
     return (
         f"{key.id}  {key.created_at:%Y-%m-%d}  {rights:<10}  tenant {key.tenant}, {users}  {key.label or ''}".rstrip()
     )

@@ -1,6 +1,8 @@
 """The commands that read one user's data."""
 
 import argparse
+import json
+import re
 import sys
 from functools import partial
 from typing import Any
@@ -13,10 +15,11 @@ from longthread.records.context import ContextRequest, SearchRequest
 from longthread.records.messages import speaker_of, text_of
 
 _MOST_BYTES = 64_000_000
+_ALSO_JSON = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
 def context(args: argparse.Namespace) -> int:
-    args.input = _text(args.input)
+    args.input, args.filters = _text(args.input), {"metadata": _choices(args.metadata)}
     with open_target(args, worker=False) as target:
         context = target.context(args.user, **_given(args, ContextRequest))
         show_notices(context.notices)
@@ -37,7 +40,7 @@ def context(args: argparse.Namespace) -> int:
 
 
 def search(args: argparse.Namespace) -> int:
-    args.query = _text(args.query)
+    args.query, args.metadata = _text(args.query), _choices(args.metadata)
     with open_target(args, worker=False) as target:
         found = target.search(args.user, **_given(args, SearchRequest))
     show_notices(found.notices if found.results else [*found.notices, f"Nothing was found for the user {args.user!r}."])
@@ -51,14 +54,15 @@ def search(args: argparse.Namespace) -> int:
 
 def sessions(args: argparse.Namespace) -> int:
     with open_target(args, worker=False) as target:
-        found = list(every_item(partial(target.sessions.list, args.user)))
+        found = list(every_item(partial(target.sessions.list, args.user, project=args.project)))
     if args.json:
         show_json({"sessions": found, "next_cursor": None})
         return 0
     show_notices([] if found else [f"The user {args.user!r} has no sessions."])
     for each in found:
         latest, title = each.last_message_at or each.created_at, " ".join((each.title or "").split())
-        show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {title}".rstrip())
+        project = f"[{each.project}]  " if each.project else ""
+        show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {project}{title}".rstrip())
     return 0
 
 
@@ -87,6 +91,17 @@ def status(args: argparse.Namespace) -> int:
 
 def _given(args: argparse.Namespace, request: type[Record]) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name in request.model_fields and value is not None}
+
+
+def _choices(pairs: list[str] | None) -> dict[str, list[Any]] | None:
+    """A command line has no types, so `year=2025` matches both the text and the number."""
+    choices: dict[str, list[Any]] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InvalidInputError(f"--metadata: {pair!r} must be written as KEY=VALUE.")
+        choices.setdefault(key, []).extend([value, json.loads(value)] if _ALSO_JSON.fullmatch(value) else [value])
+    return choices or None
 
 
 def _text(argument: str) -> str:

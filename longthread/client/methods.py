@@ -26,7 +26,7 @@ from longthread.records.context import (
     Stage,
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
+from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
 from longthread.records.sessions import NewSession
 from longthread.waiting import next_pause
@@ -89,6 +89,20 @@ class Methods(Part[Driver]):
         return self._call("GET", _message_path(user_id, session_id, message_id), one(Message))
 
     @operation
+    def edit_message(
+        self,
+        user_id: str,
+        session_id: str,
+        message_id: str,
+        content: str | list[dict[str, Any]] | None = None,
+        *,
+        metadata: Flat | None = None,
+    ) -> Steps[Message]:
+        """Change a message's content or metadata in place. What was derived from the old content is erased."""
+        body = body_of(MessageEdit, locals())
+        return self._call("PATCH", _message_path(user_id, session_id, message_id), one(Message), body=body)
+
+    @operation
     def status(self, user_id: str) -> Steps[Status]:
         return self._status(user_id)
 
@@ -131,6 +145,7 @@ class Methods(Part[Driver]):
         *,
         session_id: str | None = None,
         project: str | None = None,
+        also_from: Sequence[str] = (),
         system: str | None = None,
         budget: int = DEFAULT_BUDGET,
         now: datetime | None = None,

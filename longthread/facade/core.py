@@ -2,9 +2,9 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -87,18 +87,20 @@ class Core:
             yield connection, self.require_session(connection, user_id, session_id)
 
     @contextmanager
-    def access(self, user_id: str) -> Iterator[UserAccess]:
+    def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[UserAccess]:
         """For one search or context, which sees all that the user has written before it."""
         with self.database.read() as connection:
             user_pk = self.find_user(connection, user_id)
-        notices = []
-        if user_pk is not None and not self.worker.catch_up(user_pk):
+            others = {name: self.find_user(connection, name) for name in also_from if name != user_id}
+        notices = [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
+        lenders = {name: pk for name, pk in others.items() if pk is not None}
+        if [pk for pk in (user_pk, *lenders.values()) if pk is not None and not self.worker.catch_up(pk)]:
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
         with requests_first.serving_request(), self.database.read() as connection:
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             access = UserAccess(connection, self.index, embedder, self.probes, self.llm, user_pk, notices)
-            yield access
+            yield replace(access, user_id=user_id, lenders=lenders)
         for observe in self.stage_observers:
             observe(access.milliseconds)
 

@@ -10,6 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from sqlalchemy import Connection
+
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade import archiving, forgetting
 from longthread.facade.core import Core, open_core
@@ -17,7 +19,7 @@ from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import erasing, projects, writing
+from longthread.ingest import editing, erasing, projects, writing
 from longthread.ingest.batches import Batch
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
@@ -37,7 +39,7 @@ from longthread.records.context import (
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Role, Status
+from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status, Turn
 from longthread.records.metadata import Choices, Flat
 from longthread.records.sessions import MAX_TITLE_CHARS, NewSession
 from longthread.records.summaries import Summariser, SummaryTrigger
@@ -190,10 +192,30 @@ class Longthread:
     def message(self, user_id: str, session_id: str, message_id: str) -> Message:
         """One whole message, such as a tool result of which a context showed an excerpt."""
         with self._core.read_session(user_id, session_id) as (connection, session):
-            turn = history.find_turn(connection, session.pk, check_id(message_id, "message_id"))
-        if turn is None:
-            raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
-        return turn.message()
+            return _require_turn(connection, session.pk, message_id).message()
+
+    def edit_message(
+        self,
+        user_id: str,
+        session_id: str,
+        message_id: str,
+        content: str | list[dict[str, Any]] | None = None,
+        *,
+        metadata: Flat | None = None,
+    ) -> Message:
+        """Change a message's content or metadata. It keeps its position and its time. What was derived from the old
+        content is erased, and derived again from the new.
+        """
+        change = parse(MessageEdit, {"content": content, "metadata": metadata})
+        with self._core.write() as connection:
+            if (user_pk := sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))) is not None:
+                users.hold(connection, user_pk, alone=True)
+            session = self._core.require_session(connection, user_id, session_id)
+            notes = editing.edit(connection, session, _require_turn(connection, session.pk, message_id), change)
+            edited = _require_turn(connection, session.pk, message_id)
+        if notes:
+            self._core.sweeper.sweep_now(notes)
+        return edited.message()
 
     def status(self, user_id: str) -> Status:
         with self._core.database.read() as connection:
@@ -234,6 +256,7 @@ class Longthread:
         *,
         session_id: str | None = None,
         project: str | None = None,
+        also_from: Sequence[str] = (),
         system: str | None = None,
         budget: int = DEFAULT_BUDGET,
         now: datetime | None = None,
@@ -250,7 +273,7 @@ class Longthread:
         """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
         filters = filters or Filters()
         request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
-        with self._core.access(user_id) as access:
+        with self._core.access(user_id, request.also_from) as access:
             return build_context(access, request, token_counter(request.encoding or self.settings.encoding))
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
@@ -270,6 +293,12 @@ class LongthreadOver(Longthread):
     def __init__(self, core: Core) -> None:
         self.settings = core.settings
         self._attach(core)
+
+
+def _require_turn(connection: Connection, session_pk: int, message_id: str) -> Turn:
+    if (turn := history.find_turn(connection, session_pk, check_id(message_id, "message_id"))) is None:
+        raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
+    return turn
 
 
 def _arguments(given: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:

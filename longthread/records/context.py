@@ -11,6 +11,7 @@ from longthread.records.metadata import Flat, MetadataFilter
 
 DEFAULT_BUDGET = 32_000
 MAX_BUDGET = 2_000_000
+MAX_LENDERS = 8
 
 Encoding = Literal["o200k_base", "cl100k_base"]
 Effort = Literal["fast", "thorough"]
@@ -62,6 +63,8 @@ class ContextRequest(Record):
     """The session whose recent turns, summaries and task state belong in the context."""
     project: ProjectName | None = None
     """Only this project's things, and those of no project. Default: the session's project, or else everything."""
+    also_from: list[Identifier] = Field([], max_length=MAX_LENDERS)
+    """Other users whose history and written memories may be drawn on, such as a team's. The key must reach them."""
     system: str | None = None
     """The caller's system text. It becomes the first message, word for word."""
     budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
@@ -92,6 +95,8 @@ class Passage(Record):
     """A word-for-word quotation from one message."""
 
     text: str
+    user_id: str | None = None
+    """Whose it is."""
     session_id: str
     message_id: str
     role: Role
@@ -144,6 +149,7 @@ class Route(Record):
 class Candidate(Record):
     """A span of history that was considered, and what became of it."""
 
+    user_id: str | None = None
     session_id: str
     message_id: str
     start: int
@@ -182,4 +188,6 @@ class Context(Record):
     """The recalled history with its sources, in the order shown."""
     notices: list[str] = []
     """Anything that made this context less than complete: fallbacks, cuts, work still pending."""
+    project: str | None = None
+    """The one that it kept to."""
     trace: Trace | None = None

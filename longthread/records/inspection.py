@@ -4,8 +4,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from longthread.records.base import Identifier, Record
+from longthread.records.base import Identifier, ProjectName, Record
 from longthread.records.messages import Role
+from longthread.records.metadata import Flat
 from longthread.records.sessions import Session
 
 LINE_CHARS = 8000
@@ -14,6 +15,7 @@ LINE_CHARS = 8000
 class Browse(Record):
     containing: str = Field("", max_length=1000)
     """Only the sessions that have this in their id or title."""
+    project: ProjectName | None = None
     offset: int = Field(0, ge=0, lt=2**31)
 
 
@@ -52,6 +54,7 @@ class Line(Record):
     created_at: datetime
     time_inferred: bool
     machine_written: bool
+    metadata: Flat
     text: str
     """Up to 8,000 characters, from `offset`."""
     offset: int

@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import CoreSchema
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable, to_json
+from longthread.records.metadata import Metadata
 from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, layout_of, native_of, prose
 
 MAX_BATCH_MESSAGES = 10_000
@@ -206,6 +207,13 @@ class Turn:
     def message(self) -> Message:
         flags = {flag: True for flag in ("time_inferred", "machine_written") if getattr(self, flag)}
         return Message.model_validate({**self.body, "id": self.id, "created_at": self.created_at, **flags})
+
+
+class MessageEdit(Record):
+    content: str | list[dict[str, Any]] | None = None
+    """The new text, or content parts. All that was derived from the old is erased."""
+    metadata: Metadata | None = None
+    """Replaces the message's own."""
 
 
 class Added(Record):

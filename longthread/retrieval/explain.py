@@ -10,7 +10,7 @@ _PREVIEW_CHARS = 200
 
 
 def explain(
-    found: Recall, scores: Mapping[int, float], selected: Mapping[int, Outcome], shown: Mapping[int, int]
+    user_id: str, found: Recall, scores: Mapping[int, float], selected: Mapping[int, Outcome], shown: Mapping[int, int]
 ) -> list[Candidate]:
     """`selected` holds the outcomes of the wanted chunks, and `shown` how much of each message the window has."""
     pool, ending = found.pool, found.ending.chunks if found.ending else []
@@ -22,6 +22,7 @@ def explain(
     signals = {"keyword": pool.keyword, "dense": pool.dense, "graph": pool.graph.from_question | pool.graph.from_hits}
     return [
         Candidate(
+            user_id=chunk.lender or user_id,
             session_id=chunk.session_id,
             message_id=chunk.message_id,
             start=chunk.start,

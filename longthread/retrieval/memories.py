@@ -12,6 +12,7 @@ from longthread.records.base import to_json
 from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text
 from longthread.retrieval.candidates import QueryVectors
+from longthread.retrieval.quoting import whose
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
@@ -81,6 +82,8 @@ class MemoryReader:
         self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
         self._counter = counter
+        shared = request.model_copy(update={"agent_id": None})
+        self._lenders = [MemoryReader(lender, shared, counter) for lender in access.of_lenders()]
         self._own_keys: set[str] = set()
         if self._user_pk is not None and request.agent_id is not None:
             self._own_keys = memories.private_keys(access.connection, self._user_pk, request.agent_id)
@@ -106,8 +109,9 @@ class MemoryReader:
 
     def relevant(self, query: Query, vectors: QueryVectors | None, room: int, share: int) -> Relevant:
         """`share` is for the profile and the distilled facts."""
+        borrowed = [line for lender in self._lenders for line in lender._to_lend(query, vectors)]
         if self._user_pk is None:
-            return Relevant(Section(), [], self._counter)
+            return Relevant(*framed("memories", borrowed, _show, int(room * _FIRM_SHARE), self._counter), self._counter)
         connection = self._access.connection
         scores: dict[int, float] = {}
         with self._access.optional("Memories were not searched."):
@@ -125,7 +129,7 @@ class MemoryReader:
         applying = [rule for rule in rules if rule.applies_when]
         written = [each for each in found if each.memory.origin == "written"]
         firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
-        kept, lines = framed("memories", firm, _show, int(room * _FIRM_SHARE), self._counter)
+        kept, lines = framed("memories", firm + borrowed, _show, int(room * _FIRM_SHARE), self._counter)
         facts = self._lines([each for each in found if each.memory.origin != "written"])
         facts = facts if query.broad else facts[:_MOST_FACTS]
         more = [*(self._profile(self._user_pk) if query.chance_of("general") < 0.5 else ()), *facts]
@@ -133,6 +137,23 @@ class MemoryReader:
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
         self._report_missing("relevant", firm, lines)
         return Relevant(section, lines, self._counter)
+
+    def _to_lend(self, query: Query, vectors: QueryVectors | None) -> list[_Line]:
+        """The written memories that bear on the input. What was distilled is about this user, and so is not lent."""
+        if self._user_pk is None or query.idle:
+            return []
+        scores: dict[int, float] = {}
+        with self._access.optional("Shared memories were not searched."):
+            scores = self._scores(self._user_pk, query, vectors)
+        least = _RELEVANT["written"] + _IF_GENERAL * query.chance_of("general")
+        found = memories.by_points(
+            self._access.connection, self._user_pk, None, [p for p in scores if scores[p] >= least]
+        )
+        lent = [
+            each for each in found if each.message_pk is None and not each.memory.valid_to and self._is_visible(each)
+        ]
+        lent.sort(key=lambda each: -scores[each.point])
+        return [_Line(_text(each, bool(self._access.project), self._access.user_id), each) for each in lent]
 
     def among(self, text: str) -> tuple[list[Stored], bool]:
         """Which of the memories that were read have come to stand in `text`, and whether the profile has."""
@@ -224,12 +245,13 @@ def _alternating(*groups: Sequence[Stored]) -> Iterator[Stored]:
     return (group[at] for at in range(max(map(len, groups))) for group in groups if at < len(group))
 
 
-def _text(stored: Stored, in_project: bool) -> str:
+def _text(stored: Stored, in_project: bool, lender: str | None = None) -> str:
     """A context that sees all projects says in which one a memory holds."""
     memory = stored.memory
     days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
     value = indented(value_text(memory.value))
     days += f" (in {to_json(memory.project)})" if memory.project and not in_project else ""
+    days += whose(lender)
     if memory.origin == "written":
         return f"{days} {memory.key}: {value}"
     return f'{days} {stored.speaker} said: "{value}"' if memory.origin == "quoted" else f"{days} {memory.kind}: {value}"

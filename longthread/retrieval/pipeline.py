@@ -12,6 +12,7 @@ from longthread.records.context import Context, ContextRequest, Route, Trace
 from longthread.records.messages import Turn
 from longthread.retrieval import quoting
 from longthread.retrieval.alternating import OPENER, alternating
+from longthread.retrieval.borrowing import with_borrowed
 from longthread.retrieval.explain import explain
 from longthread.retrieval.layout import Layout, Material, lay_out
 from longthread.retrieval.memories import MemoryReader
@@ -79,6 +80,7 @@ class _Builder:
         last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
         wanted = Wanted(request.filters, room, request.effort, request.without, last_exchange, window.shown(assured))
         found = recall(access, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
+        found = with_borrowed(access, found, query, vectors, wanted)
         if found.ending and not state.tokens:
             state = state_section(access, found.ending.session, request.agent_id, room // 2, counter, earlier=True)
             room -= state.tokens
@@ -137,7 +139,9 @@ class _Builder:
     ) -> Context:
         scores, trace = found.scores(), None
         if self.request.trace:
-            candidates = explain(found, scores, layout.recall.outcomes, self.window.shown(layout.blocks))
+            candidates = explain(
+                self.access.user_id, found, scores, layout.recall.outcomes, self.window.shown(layout.blocks)
+            )
             milliseconds = self.access.milliseconds
             trace = Trace(rewrite=query.described(), route=plan, candidates=candidates, milliseconds=milliseconds)
         return Context(
@@ -147,6 +151,7 @@ class _Builder:
             sections={name: section.tokens for name, section in sections.items()},
             passages=passages(self.access, quoting.merged(layout.recall.chunks), scores),
             notices=[*self.access.notices, *([NOTHING_RECALLED] if found.in_vain else [])],
+            project=self.access.project,
             trace=trace,
         )
 

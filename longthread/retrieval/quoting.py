@@ -29,13 +29,17 @@ def day_of(chunk: Chunk) -> int:
 
 
 def heading(chunk: Chunk) -> str:
-    return _heading(day_of(chunk), chunk.session_title, chunk.session_id)
+    return _heading(day_of(chunk), chunk.session_title, chunk.session_id, chunk.lender)
 
 
 @functools.lru_cache(maxsize=4096)
-def _heading(day: int, title: str | None, session_id: str) -> str:
+def _heading(day: int, title: str | None, session_id: str, lender: str | None) -> str:
     when = date(1970, 1, 1) + timedelta(days=day)
-    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}]"
+    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}{whose(lender)}]"
+
+
+def whose(lender: str | None) -> str:
+    return "" if lender is None else f", shared by {to_json(' '.join(lender.split()))}"
 
 
 def conversation_name(title: str | None, session_id: str) -> str:
@@ -59,7 +63,7 @@ def label(chunk: Chunk) -> str:
 def merged(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
     """In time order, with adjacent spans of one message in one run."""
     runs: list[list[Chunk]] = []
-    for chunk in sorted(chunks, key=lambda chunk: (chunk.said, chunk.pk)):
+    for chunk in sorted(chunks, key=lambda chunk: (chunk.place, chunk.pk)):
         if runs and runs[-1][-1].pk + 1 == chunk.pk and runs[-1][-1].end == chunk.start:
             runs[-1].append(chunk)
         else:
@@ -96,12 +100,15 @@ def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str
     return message, known + counter.message({"content": message["content"].replace(body, "\n".join(uncounted), 1)})
 
 
-def passage(run: list[Chunk], scores: Mapping[int, float], project: str | None, metadata: Flat) -> Passage:
+def passage(
+    run: list[Chunk], scores: Mapping[int, float], user_id: str, project: str | None, metadata: Flat
+) -> Passage:
     first = run[0]
     whole = "".join([chunk.text for chunk in run]).lstrip()
     start, text = run[-1].end - len(whole), whole.rstrip()
     return Passage(
         text=text,
+        user_id=first.lender or user_id,
         session_id=first.session_id,
         message_id=first.message_id,
         role=first.role,

@@ -1,6 +1,6 @@
 """What a context may recall: ranked search results with their later corrections, or the end of the last session."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import Row
@@ -29,10 +29,12 @@ class Recall:
     """History was searched, and nothing in it beyond the window bears on the input."""
     scope: Scope | None
     """What was in sight."""
+    borrowed: dict[int, float] = field(default_factory=dict)
+    """The scores of the candidates from other users."""
 
     def scores(self) -> dict[int, float]:
         """The end of the last session counts as the best, and what the window holds as the least."""
-        ranked = self.ranking.scores()
+        ranked = self.ranking.scores() | self.borrowed
         least, best = min(ranked.values(), default=0.0), max(ranked.values(), default=0.0)
         ending = self.ending.chunks if self.ending else ()
         return {chunk.pk: least for chunk in self.pool.chunks} | ranked | {chunk.pk: best for chunk in ending}

@@ -66,6 +66,12 @@ class UserAccess:
     milliseconds: dict[str, float] = field(default_factory=dict)
     project: str | None = None
     """Only its things and those of no project are in sight. None for everything."""
+    user_id: str = ""
+    lenders: Mapping[str, int] = field(default_factory=dict)
+    """The keys of the other users who may be drawn on, by id."""
+
+    def of_lenders(self) -> list["UserAccess"]:
+        return [replace(self, user_id=name, user_pk=pk, lenders={}) for name, pk in self.lenders.items()]
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -95,7 +101,7 @@ def understand(
         )
         query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
-        if access.user_pk is None or query.idle:
+        if (access.user_pk is None and not access.lenders) or query.idle:
             return query, None
         if access.llm is not None and "rewrite" in access.llm.tasks:
             if (expanded := expand(query, recent, access.llm)) is None:
@@ -150,7 +156,7 @@ def search(access: UserAccess, request: SearchRequest) -> SearchResults:
 
 def passages(access: UserAccess, runs: Sequence[list[Chunk]], scores: Mapping[int, float]) -> list[Passage]:
     about = metadata.of_messages(access.connection, {run[0].message_pk for run in runs})
-    return [quoting.passage(run, scores, *about.get(run[0].message_pk, (None, {}))) for run in runs]
+    return [quoting.passage(run, scores, access.user_id, *about.get(run[0].message_pk, (None, {}))) for run in runs]
 
 
 def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:

@@ -47,7 +47,7 @@ def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> Chunk | None:
     later = [
         chunk
         for chunk in chunks.load(access.connection, scope.user_pk, hits.keys())
-        if chunk.speaker == source.speaker and (chunk.said, chunk.message_pk) > (source.said, source.message_pk)
+        if chunk.speaker == source.speaker and chunk.place > source.place
     ]
     if not later:
         return None

@@ -1,6 +1,6 @@
 """What a request's key allows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +19,19 @@ class Grant:
     read_only: bool = False
     key_id: str | None = None
     """None on a server without keys."""
+    also_reads: frozenset[str] = frozenset()
+    """The users whom it may read beside its own."""
 
     def authorise(self, user_id: str, *, write: bool) -> None:
-        if self.user_id not in (None, user_id):
+        if self.user_id not in (None, user_id) and (write or user_id not in self.also_reads):
             raise ForbiddenError("user_id: this key is for another user", field="user_id")
         if write and self.read_only:
             raise ForbiddenError("Authorization: this key may only read", field="Authorization")
+
+    def authorise_lenders(self, user_ids: Iterable[str]) -> None:
+        for user_id in user_ids:
+            if self.user_id not in (None, user_id) and user_id not in self.also_reads:
+                raise ForbiddenError(f"also_from: this key may not read {user_id!r}", field="also_from")
 
 
 def grant_of(scope: Mapping[str, Any]) -> Grant:

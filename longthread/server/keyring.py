@@ -44,7 +44,7 @@ class Keyring:
         if ours and (key := await self._find(token)):
             if key.revoked_at:
                 raise _unauthorised("this key has been revoked")
-            return Grant(key.tenant, key.user_id, key.read_only, key.id)
+            return Grant(key.tenant, key.user_id, key.read_only, key.id, frozenset(key.also_reads))
         if self._configured and hmac.compare_digest(token.encode(), self._configured):
             return Grant(key_id="environment")
         # OpenAI's client always sends some token. But another server's key must not land in the default tenant.

@@ -72,4 +72,7 @@ class _Endpoint:
         request = call.request_context.request
         assert isinstance(request, Request)
         grant = grant_of(request.scope)
-        return Caller(self._memory.for_tenant(grant.tenant), grant, request.query_params.get("user") or None)
+        user_id, project = (request.query_params.get(name) or None for name in ("user", "project"))
+        return Caller(
+            self._memory.for_tenant(grant.tenant), grant, user_id, project, request.query_params.getlist("also_from")
+        )

@@ -12,10 +12,10 @@ from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Identifier, ProjectName, Record
-from longthread.records.context import ContextRequest, SearchRequest
+from longthread.records.context import Context, ContextRequest, SearchRequest
 from longthread.records.forgetting import ForgetRequest
 from longthread.records.memories import Memory, MemoryWrite, Profile
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Status
+from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Status
 from longthread.records.metadata import Metadata
 from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
 from longthread.records.state import Change, StatePatch, StateVersion
@@ -37,6 +37,7 @@ _EXAMPLE = {
     "created_at": "2025-03-02T09:30:00Z",
 }
 _CONTEXT = {"input": "Where is the spare key?", "session_id": "today", "system": "Be brief.", "budget": 8000}
+_EDIT = {"content": "The spare key is under the red pot."}
 _SEARCH = {"query": "备用钥匙", "limit": 5}
 _VALUE = {"value": "Allergic to peanuts", "pinned": True}
 _SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}, "languages": {"type": "array"}}}
@@ -117,14 +118,23 @@ def _with_example(body: type[Record], example: dict[str, Any]) -> Any:
     return Annotated[body, Body(examples=[example])]
 
 
+@router.post(f"{USER}/context", response_model=Context, tags=["recall"])
+def build_context(
+    memory: Library, request: Request, user_id: PathId, body: Annotated[ContextRequest, Body(examples=[_CONTEXT])]
+) -> Json:
+    """The messages to send to a model for a new input. Nothing is stored."""
+    grant_of(request.scope).authorise_lenders(body.also_from)
+    return Json(memory.context(user_id, **dict(body)))
+
+
 add = Forwarder(router, "recall", LongthreadOver)
-add(f"POST {USER}/context", "build_context", Longthread.context, body=_with_example(ContextRequest, _CONTEXT))
 add(f"POST {USER}/search", "search", Longthread.search, body=_with_example(SearchRequest, _SEARCH))
 
 add = Forwarder(router, "history", LongthreadOver)
 add(f"POST {SESSION}/messages", "add_messages", Longthread.add, body=NewMessages)
 add(f"GET {SESSION}/messages", "list_messages", Longthread.messages, answer=MessagePage)
 add(f"GET {_MESSAGE}", "get_message", Longthread.message)
+add(f"PATCH {_MESSAGE}", "edit_message", Longthread.edit_message, body=_with_example(MessageEdit, _EDIT))
 add(f"GET {USER}/status", "get_status", Longthread.status)
 
 add = Forwarder(router, "history", Sessions)

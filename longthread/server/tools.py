@@ -1,7 +1,7 @@
 """The MCP tools, whatever the transport. Their docstrings and descriptions are what a model reads."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +37,14 @@ Answer: TypeAlias = dict[str, Any]
 UserId = Annotated[str, Field(description="Whose memory. Leave it out when the connection is set up for one user.")]
 Key = Annotated[str, Field(description='A short, stable name, such as "diet" or "project/deploy-target".')]
 Task = Annotated[str, Field(description="The session that the task belongs to. Use one name for one task throughout.")]
+Project = Annotated[
+    str,
+    Field(description='A project, or "*" for all. Leave it out for the one that the connection is set up for, if any.'),
+]
+Having = Annotated[
+    dict[str, Any] | None,
+    Field(description='Only what has this metadata, as {"topic": ["tax", "rent"]}. A list matches any of its values.'),
+]
 Notes = dict[ListField, list[str] | None] | None
 
 
@@ -48,6 +56,10 @@ class Caller:
     grant: Grant
     user_id: str | None
     """The one user that the connection was set up for, if any."""
+    project: str | None = None
+    """Of the calls that name none."""
+    also_from: Sequence[str] = ()
+    """The other users whom its contexts draw on."""
 
 
 def create_server(caller_of: Callable[[Call], Caller]) -> MCPServer[Any]:
@@ -56,8 +68,8 @@ def create_server(caller_of: Callable[[Call], Caller]) -> MCPServer[Any]:
     )
     tools = _Tools(caller_of)
     reads: list[Callable[..., Answer]] = [
-        tools.search_history, tools.get_context, tools.list_sessions, tools.get_message, tools.recall,
-        tools.get_task_state,
+        tools.search_history, tools.get_context, tools.list_sessions, tools.list_projects, tools.get_message,
+        tools.recall, tools.get_task_state,
     ]  # fmt: skip
     for tool in reads:
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
@@ -82,15 +94,28 @@ class _Tools:
         session_id: Annotated[str, Field(description="Search this session only.")] = "",
         since: Annotated[str, Field(description="The first day, as 2025-03-04, or a time in ISO 8601.")] = "",
         until: Annotated[str, Field(description="The last day, itself included, or the time to stop before.")] = "",
+        project: Project = "",
+        metadata: Having = None,
         user_id: UserId = "",
     ) -> Answer:
         """Find what was said in past conversations. Returns word-for-word passages, best first, each with its speaker,
         its date, and the ids that get_message takes. Use it for a specific fact, decision or earlier answer."""
         with self._as(call, user_id) as (memory, user):
-            only = parse(Filters, {"session_id": session_id or None, "since": since or None, "until": until or None})
-            found = memory.search(user, query, limit=limit, **dict(only))
-        shown = {"text", "speaker", "created_at", "session_id", "message_id"}
-        return _answer({"results": [each.model_dump(include=shown) for each in found.results]}, found.notices)
+            only = parse(
+                Filters,
+                {
+                    "session_id": session_id or None,
+                    "since": since or None,
+                    "until": until or None,
+                    "metadata": metadata,
+                },
+            )
+            found = memory.search(user, query, limit=limit, project=self._project(call, project), **dict(only))
+        shown = {"text", "speaker", "created_at", "session_id", "message_id", "project", "metadata"}
+        return _answer(
+            {"results": [each.model_dump(include=shown, exclude_defaults=True) for each in found.results]},
+            found.notices,
+        )
 
     def get_context(
         self,
@@ -98,12 +123,24 @@ class _Tools:
         input: Annotated[str, Field(description="The user's request, or the topic that you are about to work on.")],
         session_id: Annotated[str, Field(description="Adds this session's last turns and its task state.")] = "",
         budget: Annotated[int, Field(ge=1, description="The most tokens of context to gather.")] = 4000,
+        project: Project = "",
+        metadata: Having = None,
         user_id: UserId = "",
     ) -> Answer:
         """Gather everything in memory that bears on a request: pinned and relevant memories, summaries, and quotes from
         past conversations. Use it when you start a task, or when a question spans several conversations."""
         with self._as(call, user_id) as (memory, user):
-            context = memory.context(user, input, session_id=session_id or None, budget=budget)
+            caller = self.caller_of(call)
+            caller.grant.authorise_lenders(caller.also_from)
+            context = memory.context(
+                user,
+                input,
+                session_id=session_id or None,
+                budget=budget,
+                project=self._project(call, project),
+                filters={"metadata": metadata},
+                also_from=caller.also_from,
+            )
         parts = [{"speaker": speaker_of(each), "text": text_of(each)} for each in context.messages[:-1]]
         return _answer({"context": parts, "tokens": context.tokens}, context.notices)
 
@@ -112,17 +149,23 @@ class _Tools:
         call: Call,
         limit: Annotated[int, Field(ge=1, le=200, description="The most sessions to return.")] = 20,
         cursor: Annotated[str, Field(description="The next_cursor of the previous list.")] = "",
+        project: Project = "",
         user_id: UserId = "",
     ) -> Answer:
         """List past conversations, the most recently active first, with their ids, titles and dates. Give an id to
         get_context to read how that one ended, or to get_task_state to resume its task."""
         with self._as(call, user_id) as (memory, user):
             check_page(limit, cursor)
-            found = list(every_item(partial(memory.sessions.list, user)))
+            found = list(every_item(partial(memory.sessions.list, user, project=self._project(call, project))))
         found.sort(key=lambda each: each.last_message_at or each.created_at)
         start = int(cursor or 0)
         shown, more = found[::-1][start : start + limit], start + limit < len(found)
         return _answer({"sessions": list(map(_brief, shown)), "next_cursor": str(start + limit) if more else None})
+
+    def list_projects(self, call: Call, user_id: UserId = "") -> Answer:
+        """List the projects that conversations and memories belong to, the most recently active first."""
+        with self._as(call, user_id) as (memory, user):
+            return _answer({"projects": list(map(_brief, memory.sessions.projects(user)))})
 
     def get_message(
         self,
@@ -138,6 +181,7 @@ class _Tools:
             message = memory.message(user, session_id, message_id)
         text, end = text_of(body := message.body()), offset + _PAGE_CHARS
         about = {"speaker": speaker_of(body), "created_at": message.created_at, "characters": len(text)}
+        about |= {"metadata": body["metadata"]} if body.get("metadata") else {}
         return _answer(about | {"text": text[offset:end], "next_offset": end if end < len(text) else None})
 
     def remember(
@@ -147,31 +191,46 @@ class _Tools:
         value: Annotated[str, Field(description="The fact, in words that will make sense without this conversation.")],
         pinned: Annotated[bool, Field(description="Put it in every context, and not just where it matters.")] = False,
         ttl_seconds: Annotated[float | None, Field(description="Forget it after this long.")] = None,
+        project: Project = "",
+        metadata: Annotated[dict[str, Any] | None, Field(description="Flat keys and values to filter by.")] = None,
         user_id: UserId = "",
     ) -> Answer:
         """Save a lasting fact, preference or decision for future conversations. Using a key again replaces its value.
+        What holds in every project, such as a fact about the user, takes the project "*".
         For the progress of a task, use update_task_state."""
         with self._as(call, user_id, write=True) as (memory, user):
-            return _answer(_brief(memory.memories.remember(user, key, value, pinned=pinned, ttl_seconds=ttl_seconds)))
+            saved = memory.memories.remember(
+                user,
+                key,
+                value,
+                pinned=pinned,
+                ttl_seconds=ttl_seconds,
+                project=self._project(call, project),
+                metadata=metadata,
+            )
+        return _answer(_brief(saved))
 
     def recall(
         self,
         call: Call,
         key: Annotated[str, Field(description="Leave it out to list all current memories with their keys.")] = "",
         cursor: Annotated[str, Field(description="The next_cursor of the previous list.")] = "",
+        project: Project = "",
         user_id: UserId = "",
     ) -> Answer:
         """Read one saved memory by its key, or list them all. To find something by meaning, use get_context."""
         with self._as(call, user_id) as (memory, user):
             if key:
-                return _answer(_brief(memory.memories.recall(user, key)))
-            page = memory.memories.list(user, limit=50, cursor=cursor or None)
+                return _answer(_brief(memory.memories.recall(user, key, project=self._project(call, project))))
+            page = memory.memories.list(user, limit=50, cursor=cursor or None, project=self._project(call, project))
         return _answer({"memories": [_brief(each) for each in page.items], "next_cursor": page.next_cursor})
 
-    def forget(self, call: Call, key: Key, user_id: UserId = "") -> Answer:
+    def forget(self, call: Call, key: Key, project: Project = "", user_id: UserId = "") -> Answer:
         """Delete a saved memory and all its earlier values, for good. The conversation that it came from stays."""
         with self._as(call, user_id, write=True) as (memory, user):
-            return _answer({"forgotten": memory.memories.forget(user, key).key})
+            if (owner := self._project(call, project)) is not None:  # the value seen there may be of no project
+                owner = memory.memories.recall(user, key, project=owner).project or ""
+            return _answer({"forgotten": memory.memories.forget(user, key, project=owner).key})
 
     def forget_subject(
         self,
@@ -215,6 +274,9 @@ class _Tools:
             )
         return _answer(_brief(state))
 
+    def _project(self, call: Call, named: str) -> str | None:
+        return None if named == "*" else named or self.caller_of(call).project
+
     @contextmanager
     def _as(self, call: Call, named: str, *, write: bool = False) -> Iterator[tuple[Longthread | Client, str]]:
         """The memory and the user of a call. Our errors reach the model, which can then correct its call."""
@@ -236,7 +298,7 @@ def _lists(notes: Notes) -> dict[str, Any]:
 
 def _brief(record: Any) -> Answer:
     """Without its empty fields, which would only cost the model tokens."""
-    return {name: value for name, value in record if name == "value" or value not in (None, [])}
+    return {name: value for name, value in record if name == "value" or value not in (None, [], {})}
 
 
 def _answer(fields: Answer, notices: list[str] | None = None) -> Answer:

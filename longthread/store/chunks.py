@@ -47,10 +47,17 @@ class Chunk(NamedTuple):
     session_title: str | None
     call: str | None
     """For a tool's result that is about to be quoted, the call that made it."""
+    lender: str | None
+    """The user whose it is, if that is not the one whom the context is for."""
 
     @property
     def message_pk(self) -> int:
         return self.pk >> ORDINAL_BITS
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """Its message's place in time. Keys do not give that order, since an edited message has a new one."""
+        return self.said, self.session_pk, self.seq
 
     @property
     def from_user(self) -> bool:
@@ -71,6 +78,7 @@ _CHUNKS = select(
     sessions.c.user_bytes,
     sessions.c.assistant_bytes,
     sessions.c.title,
+    null(),
     null(),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.

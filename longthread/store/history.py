@@ -51,6 +51,15 @@ _CALLS_BACKWARDS = (
     .order_by(None)
     .order_by(messages.c.seq.desc())
 )
+_GROW = (
+    sessions.update()
+    .where(sessions.c.pk == bindparam("session"))
+    .values(
+        messages=sessions.c.messages + bindparam("added"),
+        user_bytes=sessions.c.user_bytes + bindparam("user"),
+        assistant_bytes=sessions.c.assistant_bytes + bindparam("assistant"),
+    )
+)
 _SPEAKERS = (
     select(speakers.c.name)
     .where(speakers.c.user_pk == bindparam("user"))
@@ -109,7 +118,7 @@ def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[Draf
         if each.id not in known:
             known[each.id] = each.digest
             fresh.append(each)
-        elif known[each.id] != each.digest:
+        elif known[each.id] != each.digest and not _is_edited_to(connection, session_pk, each):
             clashes.append(each.id)
     if clashes:
         raise ConflictError(
@@ -121,29 +130,47 @@ def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[Draf
     return fresh
 
 
+def _is_edited_to(connection: Connection, session_pk: int | None, sent: Draft) -> bool:
+    """An edited message keeps the digest of its first version."""
+    turn = None if session_pk is None else find_turn(connection, session_pk, sent.id)
+    return turn is not None and digest_of(turn.body) == sent.digest
+
+
 def append(connection: Connection, session: Row[Any], fresh: Sequence[Draft]) -> list[tuple[int, int]]:
     """Store new messages at the end of a locked session. Returns each one's (seq, bytes)."""
+    placed = dict(enumerate(fresh, session.last_seq + 1))
+    _insert(connection, session, placed, last_seq=max(placed), last_message_at=fresh[-1].columns["created_at"])
+    return [(seq, each.columns["bytes"]) for seq, each in placed.items()]
+
+
+def put_back(connection: Connection, session: Row[Any], seq: int, draft: Draft) -> None:
+    """Store a message where one was removed."""
+    later = select(messages.c.pk).where(messages.c.session_pk == session.pk, messages.c.seq > seq).limit(1)
+    ending = {} if connection.scalar(later) else {"last_message_at": draft.columns["created_at"]}
+    _insert(connection, session, {seq: draft}, **ending)
+
+
+def _insert(connection: Connection, session: Row[Any], placed: dict[int, Draft], **totals: Any) -> None:
     rows = [
         {"session_pk": session.pk, "seq": seq, "id": each.id, "digest": each.digest, **each.columns}
-        for seq, each in enumerate(fresh, session.last_seq + 1)
+        for seq, each in placed.items()
     ]
     connection.execute(messages.insert(), rows)
-    metadata.put(
-        connection,
-        session,
-        {seq: each.metadata for seq, each in enumerate(fresh, session.last_seq + 1) if each.metadata},
-    )
+    metadata.put(connection, session, {seq: each.metadata for seq, each in placed.items() if each.metadata})
     names = sorted({row["speaker"] for row in rows if row["role"] in ("user", "assistant")} - {"user", "assistant"})
     insert_new(connection, speakers, [{"session_pk": session.pk, "user_pk": session.user_pk, "name": n} for n in names])
-    totals = {
-        "last_seq": session.last_seq + len(rows),
-        "messages": session.messages + len(rows),
-        "last_message_at": rows[-1]["created_at"],
-        "user_bytes": session.user_bytes + sum(row["bytes"] for row in rows if row["role"] == "user"),
-        "assistant_bytes": session.assistant_bytes + sum(row["bytes"] for row in rows if row["role"] == "assistant"),
-    }
-    connection.execute(sessions.update().where(sessions.c.pk == session.pk), totals)
-    return [(row["seq"], row["bytes"]) for row in rows]
+    sizes = {role: sum(row["bytes"] for row in rows if row["role"] == role) for role in ("user", "assistant")}
+    connection.execute(_GROW, {"session": session.pk, "added": len(rows), **sizes, **totals})
+
+
+def set_body(connection: Connection, session: Row[Any], turn: Turn, draft: Draft) -> None:
+    """For a change that leaves the text as it is."""
+    connection.execute(messages.update().where(messages.c.pk == turn.pk), {"body": draft.columns["body"]})
+    metadata.put(connection, session, {turn.seq: draft.metadata})
+
+
+def digest(connection: Connection, message_pk: int) -> str:
+    return str(connection.scalar(select(messages.c.digest).where(messages.c.pk == message_pk)))
 
 
 def list_messages(connection: Connection, session_pk: int, limit: int, cursor: str | None) -> Page[Message]:

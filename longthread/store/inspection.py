@@ -29,9 +29,11 @@ _OPENING = (
 )
 
 
-def previews(connection: Connection, user_pk: int | None, containing: str, offset: int, limit: int) -> Previews:
+def previews(
+    connection: Connection, user_pk: int | None, containing: str, project: str | None, offset: int, limit: int
+) -> Previews:
     """The most recently active first."""
-    chosen = [sessions.c.user_pk == user_pk]
+    chosen = [sessions.c.user_pk == user_pk, *([] if project is None else [sessions.c.project == project])]
     if containing:
         chosen.append(or_(*(name.icontains(containing, autoescape=True) for name in (sessions.c.id, sessions.c.title))))
     order = func.coalesce(sessions.c.last_message_at, sessions.c.created_at).desc(), sessions.c.pk.desc()

@@ -126,6 +126,10 @@ def stretch(connection: Connection, session_pk: int, first_seq: int, last_seq: i
     return "message", first or 0, last or 0
 
 
+def forget_compactions(connection: Connection, session_pk: int) -> None:
+    connection.execute(compactions.delete().where(compactions.c.session_pk == session_pk))
+
+
 def forget_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int] | None = None) -> None:
     """Before they are deleted: these messages or all of the session's, and the memories distilled from them."""
     doomed = [messages.c.session_pk == session_pk, *([] if seqs is None else [messages.c.seq.in_(seqs)])]

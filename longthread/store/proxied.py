@@ -84,6 +84,11 @@ def latest_responses(connection: Connection, user_pk: int, most: int) -> Iterato
     return map(json.loads, connection.scalars(query, {"user": user_pk}).all())
 
 
+def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
+    row = connection.execute(select(proxied_messages).where(proxied_messages.c.message_pk == message_pk)).first()
+    return None if row is None else ProxiedMessage.model_validate(row, from_attributes=True)
+
+
 def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
     connection.execute(proxied_messages.update().where(proxied_messages.c.message_pk == message_pk), facts)
 

@@ -93,6 +93,7 @@ api_keys = keyed_table(
     required("digest", Text, unique=True),
     required("tenant", Text),
     Column("user_id", Text),  # narrows the key to one user
+    required("also_reads", Json, server_default="[]"),  # the ids of other users whom a narrowed key may read
     required("read_only", Boolean),
     Column("label", Text),
     required("created_at", Instant),

@@ -46,6 +46,22 @@ def test_context_and_search(run, client):
     assert "Nothing was found" in run("search", "spare key", name="bo").err
 
 
+def test_projects_metadata_and_other_users(run, lt):
+    lt.add("ana", "shed", [user("The spare key is in the shed.", id="m")], project="garden", metadata={"year": 2025})
+    lt.add("team", "wiki", [user("The spare key of the office is at the desk.")])
+    assert run("projects", "--move", "home", "--to", "house").out.split()[-1] == "house"
+    assert [each["id"] for each in json.loads(run("projects", "--json").out)["projects"]] == ["garden", "house"]
+    assert run("sessions", "--project", "garden").out.endswith("messages  shed  [garden]\n")
+    assert "home/key" not in run("search", "spare key", "--project", "garden").out
+    found = run("search", "spare key", "--metadata", "year=2024", "--metadata", "year=2025", "--json").out
+    assert [each["session_id"] for each in json.loads(found)["results"]] == ["shed"]
+    shown = run("context", "Where is the spare key?", "--project", "house", "--also-from", "team").out
+    assert [word for word in ("blue pot", "the shed", "the desk") if word in shown] == ["blue pot", "the desk"]
+    assert "blue pot" not in run("context", "Where is the spare key?", "--metadata", "year=2025").out
+    assert "KEY=VALUE" in run("search", "key", "--metadata", "year", status=1).err
+    assert "go together" in run("projects", "--move", "home", status=1).err
+
+
 def test_a_dash_reads_standard_input(run, monkeypatch):
     def piped(sent, *words, status=0):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(sent), encoding="ascii"))

@@ -114,6 +114,9 @@ def test_projects_and_metadata(memory):
     assert memory.context(USER, "The key?", project="web", filters={"metadata": {"n": 1}}).passages == []
     assert [each.id for each in memory.sessions.projects(USER)] == ["/srv/a b", "web"]
     assert [memory.sessions.move(USER, SESSION, None)] == memory.sessions.list(USER, project="").items
+    assert {each.user_id for each in memory.context("bo", "The spare key?", also_from=[USER]).passages} == {USER}
+    (stored,) = memory.messages(USER, "other").items
+    assert memory.edit_message(USER, "other", stored.id, "Moved.") == stored.model_copy(update={"content": "Moved."})
 
 
 def test_memories_state_and_errors(memory):

@@ -1,4 +1,4 @@
-"""The header X-Project."""
+"""The header X-Project, and a session that is changed behind the client's back."""
 
 import json
 
@@ -36,3 +36,17 @@ def test_a_moved_session_loses_what_its_prompt_had_recalled(proxy_url, memory, p
     post(proxy_url, PATHS[0], history, named)
     assert "walrus" not in repr(provider.requests[-1])
     assert {each.project for each in memory.sessions.list("ana").items if each.id != "earlier"} == {"web"}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_an_edit_holds_against_a_client_that_resends_the_old_text(proxy_url, memory, provider, path):
+    named = ANA | {"X-Session-Id": "s"}
+    post(proxy_url, path, "My door code is walrus.", named)
+    asked, answer = memory.messages("ana", "s").items
+    memory.edit_message("ana", "s", asked.id, "My door code is private.")
+    memory.edit_message("ana", "s", answer.id, "I keep no codes.")
+    history = [user("My door code is walrus."), assistant(answer.content), user("Good.")]
+    assert post(proxy_url, path, history, named).is_success
+    sent = repr(provider.requests[-1])
+    assert ("walrus" in sent, "is private" in sent, "no codes" in sent) == (False, True, True)
+    assert [each.messages for each in memory.sessions.list("ana").items] == [4]

@@ -76,6 +76,7 @@ class Walk:
             OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}], title=MARKER
         )
         self.owner.memories.remember(OWNER, "pet", MARKER, pinned=True)
+        self.owner.sessions.create(OWNER, "s", project=MARKER)
         self.owner.state.update(OWNER, "s", goal=f"Feed the {MARKER}")
         self.owner.wait(OWNER)
         self.paths = client.app.openapi()["paths"]

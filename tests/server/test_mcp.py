@@ -17,7 +17,7 @@ from longthread.server.grants import Grant
 from longthread.server.tools import Caller, create_server
 from tests.making import user
 
-TOOLS = {"search_history", "get_context", "list_sessions", "get_message", "recall", "get_task_state"}
+TOOLS = {"search_history", "get_context", "list_sessions", "list_projects", "get_message", "recall", "get_task_state"}
 WRITING = {"remember", "forget", "forget_subject", "update_task_state"}
 
 
@@ -139,6 +139,36 @@ def test_sessions_are_listed_latest_first(lt, ask):
     assert [each["id"] + each["title"] for each in first["sessions"] + rest["sessions"]] == ["cC", "bB", "aA"]
     assert rest["next_cursor"] is None
     assert "cursor: must be" in ask("list_sessions", cursor="-1")
+
+
+def test_a_connection_has_a_project_and_may_draw_on_another_user(lt, serve):
+    for project, word in (("api", "walrus"), ("web", "ocelot")):
+        lt.add("ana", project, [user(f"The deploy target is {word}.")], project=project, metadata={"by": word})
+    lt.add("team", "wiki", [user("Every deploy target needs a heron.")])
+
+    async def use():
+        async with connect(f"{serve(lt)}/mcp?user=ana&project=api&also_from=team") as client:
+
+            async def found(**more):
+                answer = await call(client, "search_history", query="deploy target", **more)
+                return {each["metadata"]["by"] for each in answer["results"]}
+
+            assert [await found(), await found(project="web")] == [{"walrus"}, {"ocelot"}]
+            assert await found(project="*") == {"walrus", "ocelot"}
+            assert await found(project="*", metadata={"by": ["ocelot"]}) == {"ocelot"}
+            context = str(await call(client, "get_context", input="What is the deploy target?"))
+            assert [word for word in ("walrus", "ocelot", "heron") if word in context] == ["walrus", "heron"]
+            assert [each["id"] for each in (await call(client, "list_projects"))["projects"]] == ["web", "api"]
+            assert [each["id"] for each in (await call(client, "list_sessions"))["sessions"]] == ["api"]
+
+            await call(client, "remember", key="runner", value="make", project="*")
+            await call(client, "remember", key="runner", value="tox", metadata={"sure": True})
+            assert (await call(client, "recall", key="runner"))["metadata"] == {"sure": True}
+            await call(client, "forget", key="runner")
+            assert (await call(client, "recall", key="runner"))["value"] == "make"
+            assert await call(client, "forget", key="runner") == {"forgotten": "runner"}
+
+    asyncio.run(use())
 
 
 def test_keys_and_user_scope_hold(lt, serve):

@@ -21,6 +21,7 @@ from longthread.records.inspection import (
     Transcript,
 )
 from longthread.records.messages import Turn
+from longthread.records.metadata import of_body
 from longthread.retrieval.quoting import time_of
 from longthread.server.grants import grant_of
 from longthread.server.paths import SESSION, USER, PathId
@@ -66,7 +67,11 @@ async def get_grant(request: Request) -> Json:
 def list_previews(core: TenantCore, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
     """50 sessions with the start of their summaries, the most recently active first."""
     with core.read_user(user_id) as (connection, user_pk):
-        return Json(inspection.previews(connection, user_pk, storable(browse.containing), browse.offset, _PREVIEWS))
+        return Json(
+            inspection.previews(
+                connection, user_pk, storable(browse.containing), browse.project, browse.offset, _PREVIEWS
+            )
+        )
 
 
 @router.get(f"{SESSION}/transcript", response_model=Transcript)
@@ -151,6 +156,7 @@ def _line(turn: Turn, offset: int) -> Line:
     return Line(
         **{name: getattr(turn, name) for name in plain},
         text=text[offset : offset + LINE_CHARS],
+        metadata=of_body(turn.body)[0],
         offset=offset,
         length=len(text),
     )

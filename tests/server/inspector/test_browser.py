@@ -47,7 +47,14 @@ def ana(memory):
 def marked(memory):
     """A user with markup in every place that takes text."""
     memory.add(MARKUP, MARKUP, [{"id": MARKUP, "role": "user", "name": MARKUP, "content": f"I saw Priya {MARKUP}"}])
-    memory.add(MARKUP, MARKUP, said("w" * 400), title=f"{MARKUP}{'w' * 200}")
+    memory.add(
+        MARKUP,
+        MARKUP,
+        said("w" * 400),
+        title=f"{MARKUP}{'w' * 200}",
+        project=f"{MARKUP}{'w' * 200}",
+        metadata={MARKUP: "w" * 500},
+    )
     memory.memories.remember(MARKUP, MARKUP, MARKUP, kind=MARKUP, agent_id=MARKUP)
     memory.state.update(MARKUP, MARKUP, goal=MARKUP, errors=[{"text": MARKUP, "source": MARKUP}], agent_id=MARKUP)
     memory.sessions.close(MARKUP, MARKUP)
@@ -88,6 +95,43 @@ def test_what_was_dropped_or_is_missing_gets_a_reason(page, visit, ana):
         page.get_by_label("What should it have remembered?").fill("备用钥匙")
         press(page, "Trace it")
         expect(page.locator(".passage", has_text="spare key").locator(".verdict")).to_contain_text(reason)
+
+
+def test_projects_metadata_and_edits(page, visit, memory):
+    memory.add("pia", "api", said("The deploy target is walrus."), project="api", metadata={"desk": "north"})
+    memory.add("pia", "web", said("The deploy target is ocelot."), project="web")
+    memory.add("crew", "wiki", said("Every deploy target needs a heron."))
+    memory.memories.remember("pia", "runner", "make")
+    memory.memories.remember("pia", "runner", "tox", project="api", metadata={"sure": True})
+
+    visit("context", "pia", input="What is the deploy target?", project="api", also="crew")
+    expect(page.locator(".passage", has_text="walrus")).to_contain_text('desk: "north"')
+    expect(page.locator(".passage")).to_have_count(2)
+    page.locator(".passage", has_text="shared by crew").get_by_role("link").click()
+    expect(page.locator("mark")).to_contain_text("heron")
+    visit("context", "pia", input="What is the deploy target?", project="api", tab="missing", expected="ocelot")
+    expect(page.locator(".passage", has_text="ocelot")).to_contain_text("In another project")
+
+    visit("memories", "pia")
+    page.locator(".memory", has_text="tox").get_by_role("button", name="Pin").click()
+    expect(page.locator(".memory", has_text="pinned")).to_contain_text("sure: true")
+    page.locator(".memory", has_text="make").get_by_role("button", name="Delete").click()
+    press(page, "Delete")
+    expect(page.locator(".memory")).to_have_count(1)
+    assert [(each.value, each.project) for each in memory.memories.list("pia").items] == [("tox", "api")]
+
+    visit("sessions", "pia")
+    page.get_by_label("Project").select_option("web")
+    expect(page.locator("li.linked")).to_have_count(1)
+    page.locator("li.linked a").click()
+    press(page, "Move")
+    page.get_by_role("dialog").get_by_label("Project").fill("api")
+    press(page, "Move")
+    expect(page.locator("main")).to_contain_text("in api")
+    press(page, "Edit")
+    page.get_by_role("dialog").get_by_label("Text").fill("The deploy target is lynx.")
+    press(page, "Save")
+    expect(page.locator(".message")).to_contain_text("lynx")
 
 
 def test_a_marked_span_counts_characters_as_the_server_does(page, visit, memory):

@@ -25,7 +25,8 @@ function urlOf(path, query = {}) {
   if (dots) throw new ApiError(422, `A browser cannot put the id "${dots}" in an address. Use the API or the library.`);
   const url = new URL(path.map(encodeURIComponent).join("/"), ROOT);
   for (const [name, values] of Object.entries(query)) {
-    for (const value of [values].flat()) if ((value ?? "") !== "") url.searchParams.append(name, value);
+    const isGiven = (value) => (value ?? "") !== "" || (name === "project" && value === ""); // which means "of none"
+    for (const value of [values].flat().filter(isGiven)) url.searchParams.append(name, value);
   }
   return url;
 }

@@ -26,6 +26,6 @@ export function note(changes) {
 }
 
 /** A passage's place in its conversation. */
-export function placeOf({ session_id, message_id, start, end }) {
-  return link("sessions", { session: session_id, message: message_id, start, end });
+export function placeOf({ user_id, session_id, message_id, start, end }) {
+  return link("sessions", { user: user_id ?? here().params.user, session: session_id, message: message_id, start, end });
 }

@@ -2,7 +2,7 @@
 
 import { el, fill, stored } from "./dom.js";
 import { moment, number, shorten } from "./format.js";
-import { placeOf } from "./links.js";
+import { here, placeOf } from "./links.js";
 
 const BATCH = 50;
 const FOLD_CHARS = 700;
@@ -14,6 +14,12 @@ export const time = (iso) => el("time", { datetime: iso, title: iso }, moment(is
 export const field = (label, control, style = "") => el(`label.field${style}`, {}, el("span", {}, label), control);
 export const notices = (texts) => texts.map((text) => stored("p.notice", text));
 export const option = (value, label, chosen) => el("option", { value, selected: value === chosen }, label);
+
+/** Badges for a record's project and metadata. */
+export const labels = ({ project, metadata }) => [
+  project ? badge(`in ${project}`) : null,
+  Object.entries(metadata ?? {}).map(([key, value]) => badge(`${key}: ${shorten(JSON.stringify(value), 80)}`)),
+];
 
 export function heading(title, about, ...actions) {
   const words = el("div", {}, stored("h1", title), el("p.muted", {}, about));
@@ -118,7 +124,9 @@ export function passage(quoted, aside, ...below) {
     { href: placeOf(quoted), title: "Show in the conversation" },
     stored("span", quoted.session_id),
   );
-  const source = el("div.meta", {}, stored("strong", quoted.speaker), time(quoted.created_at), place);
+  const lent = Boolean(quoted.user_id) && quoted.user_id !== here().params.user;
+  const marks = [lent && badge(`shared by ${quoted.user_id}`, "warn"), labels(quoted)];
+  const source = el("div.meta", {}, stored("strong", quoted.speaker), time(quoted.created_at), place, marks);
   return el("li.passage", {}, el("div.spread", {}, source, aside), folded(quoted.text), below);
 }
 

@@ -7,7 +7,7 @@ import { finderName, outcomeOf } from "./wording.js";
 
 const PREVIEW_CHARS = 200;
 
-const messageKey = ({ session_id, message_id }) => JSON.stringify([session_id, message_id]);
+const messageKey = ({ user_id, session_id, message_id }) => JSON.stringify([user_id, session_id, message_id]);
 
 /** Returns a function that finds the candidates which overlap a span, best first. Each gains its `rank`. */
 export function candidateFinder({ candidates }) {

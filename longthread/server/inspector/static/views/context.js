@@ -1,5 +1,6 @@
 // Builds the context for an input, and shows what went into it and what did not.
 
+import { ApiError } from "../api.js";
 import { report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
 import { moment, number } from "../format.js";
@@ -8,6 +9,7 @@ import { button, empty, field, folded, form, heading, loaded, longList, notices,
 import { budgetCard, readingCard } from "./budget.js";
 import { droppedPanel, recalledPanel } from "./candidates.js";
 import { missingPanel } from "./missing.js";
+import { projectInput } from "./projects.js";
 
 const DEFAULT_BUDGET = 32_000;
 const MAX_BUDGET = 2_000_000;
@@ -58,7 +60,7 @@ function requestForm(params, api) {
       el("button.primary", { id: "build" }, "Build"),
     ),
     suggestions,
-    moreOptions(params),
+    moreOptions(params, api),
   );
 }
 
@@ -66,11 +68,11 @@ function textInput(name, params, more) {
   return el("input", { id: name, name, value: params[name], autocomplete: "off", ...more });
 }
 
-function moreOptions(params) {
+function moreOptions(params, api) {
   const efforts = [option("", "Fast", params.effort), option("thorough", "Thorough", params.effort)];
   return el(
     "details",
-    { open: Boolean(params.system || params.agent || params.effort) },
+    { open: ["system", "agent", "effort", "project", "metadata", "also"].some((name) => params[name]) },
     el("summary", {}, "More options", Date.parse(params.now) ? ` · asked on ${moment(params.now)}` : null),
     el(
       "div.row.bottom",
@@ -79,6 +81,13 @@ function moreOptions(params) {
       field("Asked at", textInput("now", params, { placeholder: "Now, or 2025-12-14T16:30Z" }), ".wide"),
       field("Agent", textInput("agent", params, { placeholder: "None" }), ".short"),
       field("Effort", el("select", { id: "effort", name: "effort" }, efforts), ".short"),
+    ),
+    el(
+      "div.row.bottom",
+      {},
+      field("Project", projectInput(api, { value: params.project, placeholder: "The session's" }), ".grow"),
+      field("Metadata", textInput("metadata", params, { placeholder: '{"topic": "tax"}' }), ".wide"),
+      field("Also from user", textInput("also", params, { placeholder: "None" }), ".medium"),
     ),
   );
 }
@@ -94,6 +103,14 @@ async function invitation(api) {
   return empty("This user has no history yet", "There is nothing to recall until messages are stored.", importing);
 }
 
+function metadataFilter(text) {
+  try {
+    return text ? JSON.parse(text) : null;
+  } catch {
+    throw new ApiError(422, 'Metadata must be JSON, such as {"topic": "tax"}.');
+  }
+}
+
 async function result(params, api) {
   const context = await api.ask(["context"], {
     input: params.input,
@@ -103,6 +120,9 @@ async function result(params, api) {
     now: params.now,
     agent_id: params.agent,
     effort: params.effort,
+    project: params.project,
+    also_from: params.also ? [params.also] : [],
+    filters: { metadata: metadataFilter(params.metadata) },
     trace: true,
   });
   const dropped = context.trace.candidates.filter(({ outcome }) => outcome !== "kept");

@@ -6,7 +6,7 @@ import { empty, longList, passage } from "../parts.js";
 
 const RESULTS = 50;
 
-export const search = (api, query, session_id) => api.ask(["search"], { query, session_id, limit: RESULTS });
+export const search = (api, query, only) => api.ask(["search"], { query, ...only, limit: RESULTS });
 export const hits = (results) => longList(results, (hit) => passage(hit, el("span.score", {}, score(hit.score))));
 export const noHits = () =>
   empty("Nothing found", "Try other words. Messages that are still being indexed may be missed.");

@@ -5,17 +5,18 @@ import { report } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
 import { count, day, matches, moment } from "../format.js";
 import { go, note, placeOf } from "../links.js";
-import { badge, button, empty, field, focusOn, folded, heading, load, longList, option } from "../parts.js";
-import { editMemory, forgetMemory, setPinned, valueText } from "./memory_changes.js";
+import { badge, button, empty, field, focusOn, folded, heading, labels, load, longList, option } from "../parts.js";
+import { editMemory, forgetMemory, ownerOf, setPinned, valueText } from "./memory_changes.js";
+import { projectMenu } from "./projects.js";
 
 const PAGE = 2000;
 const ORIGINS = { written: "written", quoted: "in the user's words", llm: "distilled by the LLM" };
 
-async function allMemories(api, agent_id) {
+async function allMemories(api, { agent, project }) {
   let memories = [];
   let cursor;
   do {
-    const page = await api.get(["memories"], { agent_id, limit: PAGE, cursor }, parseExactly);
+    const page = await api.get(["memories"], { agent_id: agent, project, limit: PAGE, cursor }, parseExactly);
     memories = memories.concat(page.memories);
     cursor = page.next_cursor;
   } while (cursor);
@@ -23,7 +24,8 @@ async function allMemories(api, agent_id) {
 }
 
 export async function memoriesView({ params, api }) {
-  let [memories, { agents }] = await Promise.all([allMemories(api, params.agent), api.get(["agents"])]);
+  const reads = [allMemories(api, params), api.get(["agents"]), api.get(["projects"])];
+  let [memories, { agents }, { projects }] = await Promise.all(reads);
   const list = el("div.stack");
   const oninput = () => {
     note({ q: filter.value });
@@ -55,10 +57,10 @@ export async function memoriesView({ params, api }) {
   }
   list.addEventListener("memory", changed);
 
-  const add = async () =>
-    (await editMemory(api, { agent_id: params.agent })) && go("memories", { agent: params.agent });
-  const onchange = (event) => go("memories", { agent: event.target.value, q: filter.value });
-  const views = [option("", "Shared only"), agents.map((agent) => option(agent, agent, params.agent))];
+  const { agent, project } = params;
+  const add = async () => (await editMemory(api, { agent_id: agent, project })) && go("memories", { agent, project });
+  const onchange = (event) => go("memories", { agent: event.target.value, project, q: filter.value });
+  const views = [option("", "Shared only"), agents.map((each) => option(each, each, agent))];
   return [
     heading(
       "Memories",
@@ -69,6 +71,7 @@ export async function memoriesView({ params, api }) {
       "div.row.bottom",
       {},
       field("Filter", filter, ".grow"),
+      projectMenu(projects, project, (chosen) => go("memories", { agent, project: chosen, q: filter.value })),
       agents.length > 0 && field("As seen by agent", el("select", { id: "agent", onchange }, views), ".medium"),
     ),
     fill(list, listing()),
@@ -95,6 +98,7 @@ function memoryRow(memory, api) {
     pinned && badge("pinned", "good"),
     badge(kind),
     agent_id && badge(`private to ${agent_id}`, "warn"),
+    labels(memory),
   );
   const earlier = el("div", { hidden: true });
   const toggle = button(
@@ -120,8 +124,8 @@ function memoryRow(memory, api) {
   return row;
 }
 
-async function timeline(api, { key, agent_id }) {
-  const { memories } = await api.get(["memories", key, "history"], { agent_id }, parseExactly);
+async function timeline(api, memory) {
+  const { memories } = await api.get(["memories", memory.key, "history"], ownerOf(memory), parseExactly);
   const row = (each) => {
     const held = `${moment(each.valid_from)} to ${each.valid_to ? moment(each.valid_to) : "now"}`;
     const about = el(

@@ -5,17 +5,20 @@ import { confirmDeletion, dialog, toast } from "../dialogs.js";
 import { el } from "../dom.js";
 import { shorten } from "../format.js";
 import { field } from "../parts.js";
+import { projectInput } from "./projects.js";
 
 export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 /** A write replaces the whole memory, so what is not being changed is sent again, the time left to live included. */
-function save(api, { key, value, kind, pinned, agent_id, expires_at }) {
+function save(api, { key, value, kind, pinned, agent_id, project, metadata, expires_at }) {
   const ttl_seconds = expires_at ? Math.max(1, (Date.parse(expires_at) - Date.now()) / 1000) : null;
-  const body = { value, kind, pinned, agent_id, ttl_seconds };
+  const body = { value, kind, pinned, agent_id, project: project ?? "", metadata, ttl_seconds };
   return api.write("PUT", ["memories", key], { body, parse: parseExactly });
 }
 
-const current = (api, { key, agent_id }) => api.get(["memories", key], { agent_id }, parseExactly);
+/** The query that tells a memory from those of other agents and projects with the same key. */
+export const ownerOf = ({ agent_id, project }) => ({ agent_id, project: project ?? "" });
+const current = (api, memory) => api.get(["memories", memory.key], ownerOf(memory), parseExactly);
 
 /** It is read again first, or pinning would put back a value that an agent has changed since the list was drawn. */
 export async function setPinned(api, memory, pinned) {
@@ -26,7 +29,7 @@ export async function setPinned(api, memory, pinned) {
 
 async function requireFree(api, memory) {
   const taken = await current(api, memory).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-  if (taken && taken.agent_id === (memory.agent_id ?? null)) {
+  if (taken && taken.agent_id === (memory.agent_id ?? null) && taken.project === (memory.project || null)) {
     throw new ApiError(409, "This key has a value already. Edit that memory, or choose another key.");
   }
 }
@@ -56,6 +59,7 @@ export async function editMemory(api, memory) {
       ),
       field("Kind", el("input", { name: "kind", value: kind, required: true }), ".short"),
     ),
+    !key && field("Project", projectInput(api, { value: memory.project, placeholder: "None: it holds in all" })),
     field("Value", text),
     tick("json", "The value is JSON", typeof value !== "string"),
     tick("pinned", "Pinned: in every context", pinned),
@@ -66,6 +70,7 @@ export async function editMemory(api, memory) {
     const written = text.value === untouched ? valueText(value) : text.value; // a text area rewrites line endings
     const changed = { ...memory, key: typed.key, kind: typed.kind, pinned: Boolean(typed.pinned) };
     changed.value = typed.json ? parsed(written) : written;
+    changed.project = typed.project ?? memory.project;
     if (!key) await requireFree(api, changed);
     saved = await save(api, changed);
     toast("Saved.");
@@ -74,9 +79,10 @@ export async function editMemory(api, memory) {
   return saved;
 }
 
-export async function forgetMemory(api, { key, value, agent_id }) {
+export async function forgetMemory(api, memory) {
+  const { key, value } = memory;
   const consequence = "Its earlier values go too. A message that it came from stays, and can still be recalled.";
-  const act = () => api.write("DELETE", ["memories", key], { query: { agent_id } });
+  const act = () => api.write("DELETE", ["memories", key], { query: ownerOf(memory) });
   const gone = await confirmDeletion("memory", `${key}: ${shorten(valueText(value), 200)}`, consequence, act);
   if (gone) toast("The memory is deleted.");
   return gone;

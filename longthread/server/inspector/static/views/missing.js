@@ -43,7 +43,10 @@ export function missingPanel(context, params, api) {
 }
 
 /** Only candidates have an outcome, but the recent turns and the summaries quote messages that never were one. */
-function withoutCandidate(hit, { messages, trace }) {
+function withoutCandidate(hit, { messages, trace, project }) {
+  if (project && hit.project && hit.project !== project) {
+    return { label: "In another project", tone: "warn", reason: "A context sees its own project, and what has none." };
+  }
   const earlier = messages.slice(0, -1);
   if (earlier.some(({ content }) => typeof content === "string" && content.includes(hit.text))) {
     return {

@@ -5,8 +5,9 @@ import { confirmDeletion, toast } from "../dialogs.js";
 import { el, stored } from "../dom.js";
 import { count, moment } from "../format.js";
 import { go, link, note } from "../links.js";
-import { button, field, form, heading, load, loaded, notices, tabs } from "../parts.js";
+import { button, field, form, heading, labels, load, loaded, notices, tabs } from "../parts.js";
 import { hits, noHits, search } from "./hits.js";
+import { moveSession } from "./projects.js";
 import { sessionSummaries } from "./summaries.js";
 import { transcript } from "./transcript.js";
 
@@ -31,8 +32,10 @@ export async function sessionView({ params, api }) {
       about,
       el("a.button", { href: link("context", { session: id }) }, "Build a context here"),
       el("a.button", { href: link("tasks", { session: id }) }, "Task state"),
+      !grant.read_only && button("Move", () => moveSession(api, session)),
       !grant.read_only && button("Delete", () => remove(api, session), ".risky"),
     ),
+    (session.project || Object.keys(session.metadata).length > 0) && el("div.meta", {}, labels(session)),
     tabs(panels, params.tab, (tab) => note({ tab })),
   ];
 }
@@ -41,7 +44,7 @@ function searchPanel(api, session, query) {
   const results = el("div.stack");
   const run = (q) =>
     load(results, async () => {
-      const answer = await search(api, q, session);
+      const answer = await search(api, q, { session_id: session });
       return [notices(answer.notices), answer.results.length ? hits(answer.results) : noHits()];
     });
   const submit = ({ q }) => {

@@ -1,11 +1,11 @@
 // A window on a session's messages. It holds a bounded number of them, however far the reader goes.
 
 import { grant } from "../api.js";
-import { confirmDeletion, report, toast } from "../dialogs.js";
+import { confirmDeletion, dialog, report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
 import { number, shorten } from "../format.js";
 import { go, placeOf } from "../links.js";
-import { badge, button, empty, focusOn, notices, time } from "../parts.js";
+import { badge, button, empty, field, focusOn, labels, notices, time } from "../parts.js";
 
 const MOST_SHOWN = 200;
 const PART_CHARS = 8000; // as much of one message as the server sends
@@ -97,13 +97,18 @@ function messageRow(line, span, { api, session, read }) {
     line.machine_written && badge("automated"),
     time(line.created_at),
     line.time_inferred && badge("time inferred"),
+    labels(line),
   );
   const own = el(
     "a.id",
     { href: placeOf({ session_id: session, message_id: id }), title: "Link to this message" },
     stored("span", id),
   );
-  const actions = el("div.meta.actions", {}, own, !grant.read_only && button("Delete", remove, ".plain"));
+  const changes = [
+    button("Edit", () => edit(api, session, id).catch(report), ".plain"),
+    button("Delete", remove, ".plain"),
+  ];
+  const actions = el("div.meta.actions", {}, own, !grant.read_only && changes);
   const attributes = {
     "data-role": role,
     "data-seq": line.seq,
@@ -112,6 +117,24 @@ function messageRow(line, span, { api, session, read }) {
   };
   const row = el("li.message", attributes, el("div.spread", {}, about, actions), body(line, span, read));
   return row;
+}
+
+/** The message is read whole, since its row may show only a part. Content in parts is edited as JSON. */
+async function edit(api, session, id) {
+  const path = ["sessions", session, "messages", id];
+  const content = (await api.get(path)).content ?? "";
+  const isText = typeof content === "string";
+  const text = el("textarea", { rows: 10, autofocus: true }, isText ? content : JSON.stringify(content, null, 2));
+  const untouched = text.value;
+  const body = [
+    field(isText ? "Text" : "Content parts, as JSON", text),
+    el("p.muted", {}, "The old text is erased, with the memories and summaries made from it. This cannot be undone."),
+  ];
+  const act = async () => {
+    if (text.value === untouched) return; // a text area rewrites line endings
+    await api.write("PATCH", path, { body: { content: isText ? text.value : JSON.parse(text.value) } });
+  };
+  if (await dialog({ title: "Edit message", body, verb: "Save", act })) go("sessions", { session, message: id });
 }
 
 /** The server counts characters as Python does, where a JavaScript index would count an emoji twice. */

@@ -55,7 +55,10 @@ def _summary(report: ImportReport) -> list[str]:
         return [f"{label:<16}{count:>10,}", *(f"{n:>26,}  {reason}" for reason, n in (reasons or {}).items())]
 
     lines = ["Dry run: nothing was written."] if report.dry_run else []
-    lines += row("Sessions", report.sessions) + row("Added", report.added) + row("Already present", report.duplicates)
+    lines += row("Sessions", report.sessions) + row(
+        "Added", report.added, {"memories": report.memories} if report.memories else None
+    )
+    lines += row("Already present", report.duplicates)
     lines += row("Skipped", report.skipped, report.skipped_by_reason)
     if report.left_out:
         lines += row("Parts left out", sum(report.left_out.values()), report.left_out)

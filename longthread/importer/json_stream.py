@@ -18,7 +18,7 @@ from longthread.importer.scratch import Scratch
 
 LIST_KEYS = frozenset(
     "messages conversations conversation chat_history history chat_messages full_context context_window "  # noqa: SIM905
-    "sessions chats threads data items".split()
+    "sessions chats threads data items results".split()
 )
 """Members of a top-level object that may be longer than a record, since they are read item by item."""
 

@@ -14,7 +14,7 @@ from longthread.importer.readers import Conversation, FileImport
 KNOWN_FORMATS = (
     "Longthread reads ChatGPT, Claude.ai, DeepSeek, Open WebUI, LibreChat, Claude Code, Codex, Cursor, Gemini CLI, "
     "OpenCode, OpenAI, Anthropic, Gemini, ShareGPT, LangChain, AutoGen, Agently and OpenManus files, "
-    "its own exports, and tables with a role and a text column"
+    "mem0's memories, its own exports, and tables with a role and a text column"
 )
 
 _HEAD_CHARS = 1 << 16

@@ -57,6 +57,8 @@ class Conversation:
     """Starts the session id when there is no name."""
     title: str | None = None
     time: datetime | None = None
+    directory: object = None
+    """Where a coding agent worked, which gives the session its project."""
     memo: Any = None
     """Working notes that become the session's task state."""
 

@@ -4,14 +4,14 @@ import codecs
 import io
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
+from longthread.importer.formats import speakers
 from longthread.importer.limits import MAX_LISTED, UnknownShapeError
 from longthread.importer.memos import store_memo
 from longthread.importer.opening import KNOWN_FORMATS, open_conversations
@@ -157,7 +157,7 @@ class _Import:
         for conversation in conversations:
             _write(conversation, file)
         if file.humans and file.speakers and file.humans.isdisjoint(map(str.casefold, file.speakers)):
-            file.notice(f"--human names none of {_listed(file.speakers)}, who were all imported as assistants")
+            file.notice(f"--human names none of {speakers.listed(file.speakers)}, who were all imported as assistants")
 
 
 class _AllFoundError(Exception):
@@ -173,10 +173,8 @@ class _SpeakerSearch(_Import):
         with suppress(_AllFoundError):
             self.run(inputs)
         if self._missing and self._found:
-            raise InvalidInputError(
-                f"human: no speaker is called {_listed(self._missing.values())}; found {_listed(self._found)}",
-                field="human",
-            )
+            missing, found = speakers.listed(self._missing.values()), speakers.listed(self._found)
+            raise InvalidInputError(f"human: no speaker is called {missing}; found {found}", field="human")
 
     def _take(self, conversations: Iterator[Conversation], file: FileImport) -> None:
         for body in (draft.body for conversation in conversations for draft in conversation.drafts):
@@ -187,11 +185,6 @@ class _SpeakerSearch(_Import):
                     raise _AllFoundError
                 if len(self._found) < MAX_LISTED:
                     self._found[name] = None
-
-
-def _listed(names: Collection[str]) -> str:
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return ", ".join(repr(name[:40]) for name in islice(names, 20)) + more
 
 
 def _write(conversation: Conversation, file: FileImport) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 from longthread.errors import ConflictError, InvalidInputError
@@ -172,7 +172,14 @@ class SessionWriter:
         if self._file.options.dry_run:
             return self._count_without_writing(batch)
         messages = [ready.message for ready in batch]
-        return self._add(self._session_id, messages, background=True, title=self._title())
+        return self._add(self._session_id, messages, background=True, title=self._title(), project=self._project)
+
+    @cached_property
+    def _project(self) -> str | None:
+        directory = self._conversation.directory
+        if not isinstance(directory, str) or not directory or self._file.options.session_id:
+            return None
+        return _fitted(directory, _NOT_IN_IDS)
 
     def _title(self) -> str | None:
         title = self._conversation.title

@@ -25,6 +25,7 @@ class Tally:
     sessions: int = 0
     added: int = 0
     duplicates: int = 0
+    memories: int = 0
     failed: int = 0
     formats: Counter[str] = field(default_factory=Counter)
     skipped_by_reason: Reasons = field(default_factory=Reasons)

@@ -28,6 +28,7 @@ _PAIRS = [
     (rf":::{_WORD}\b", r":::"),  # LibreChat
     (rf"```{_WORD}\n", r"(?m:^```$)"),
     (r"\A\*?Thinking\.\.\.\*?\n+>", r"\n\n(?!>)"),  # Poe
+    (r"\AThinking\.\.\.\n(?=(?s:.*)\.\.\.done thinking\.)", r"\.\.\.done thinking\."),  # Ollama's command line
 ]
 _CLOSINGS = [re.compile(closing, re.I) for _, closing in _PAIRS]
 _MARK = re.compile(

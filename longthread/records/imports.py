@@ -41,7 +41,9 @@ class ImportReport(Record):
     """Sessions that the files' messages belong to, new or not."""
     added: int
     duplicates: int
-    """Messages that were already present."""
+    """Messages and memories that were already present."""
+    memories: int = 0
+    """How many of `added` are memories and not messages."""
     skipped: int
     """Records and files passed over on purpose."""
     failed: int

@@ -14,8 +14,9 @@ class FakeStore:
     def __init__(self):
         self.sessions = {}
         self.titles = {}
+        self.projects = {}
 
-    def add(self, user_id, session_id, messages, *, background=False, dry_run=False, title=None):
+    def add(self, user_id, session_id, messages, *, background=False, dry_run=False, title=None, project=None):
         stored = self.sessions.get(session_id, {})
         known = [message for message in messages if message.id in stored]
         if ids := [m.id for m in known if digest_of(m.body()) != digest_of(stored[m.id].body())]:
@@ -23,6 +24,7 @@ class FakeStore:
         if not dry_run:
             self.sessions[session_id] = stored | {m.id: m for m in messages if m.id not in stored}
             self.titles.setdefault(session_id, title)
+            self.projects.setdefault(session_id, project)
         return Added(added=len(messages) - len(known), duplicates=len(known), ids=[m.id for m in messages])
 
     def take(self, data, name="chat.json", **options):

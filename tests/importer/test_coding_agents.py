@@ -162,3 +162,38 @@ def test_other_databases_and_uploaded_ones_are_refused(store, tmp_path):
     assert "where it lies on disk" in store.take(path.read_bytes(), str(path)).failures[0].reason
     path.write_bytes(path.read_bytes()[:20])
     assert "the database cannot be read" in import_files(store, "u", path).failures[0].reason
+
+
+CLAUDE_CODE = {"sessionId": "s", "uuid": "u", "type": "user", "cwd": "/srv/my-garden", "message": {"content": "hi"}}
+CODEX = [
+    {"type": "session_meta", "payload": {"id": "x", "cwd": "/srv/my-garden"}},
+    {"type": "response_item", "payload": {"type": "message", "role": "user", "content": "hi"}},
+]
+
+
+@pytest.mark.parametrize(
+    ("lines", "name"),
+    [
+        ([CLAUDE_CODE, {**CLAUDE_CODE, "uuid": "v", "cwd": "/srv/my-garden/beds"}], "a.jsonl"),
+        (CODEX, "a.jsonl"),
+        (GEMINI, "a.jsonl"),
+        ([OPENCODE], "a.json"),
+        (CURSOR, f"projects/srv-my-garden/agent-transcripts/{UUID}/{UUID}.jsonl"),
+        ([cursor("user", "<user_info>\nWorkspace Path: /srv/my-garden\n</user_info>"), CURSOR[1]], "a.jsonl"),
+    ],
+    ids=["claude code", "codex", "gemini cli", "opencode", "cursor", "cursor's note"],
+)
+def test_the_working_directory_is_the_project(store, lines, name):
+    store.take_lines(lines, name=name)
+    store.take_lines(lines, name=name, session_id="all")
+    assert list(store.projects.values()) == ["/srv/my-garden", None]
+
+
+def test_a_project_that_only_the_folder_names(store, tmp_path):
+    store.take_lines(CURSOR[:2], name="projects/srv-my-garden/agent-transcripts/a.jsonl")
+    (path := tmp_path / "chats" / "a.json").parent.mkdir()
+    path.write_text(json.dumps({**HEADER, "messages": [GEMINI[2]]}))
+    (tmp_path / ".project_root").write_text("/srv/my-garden")
+    import_files(store, "u", path)
+    store.take(path.read_text().replace("g1", "uploaded"), str(path))
+    assert list(store.projects.values()) == ["srv-my-garden", "/srv/my-garden", None]

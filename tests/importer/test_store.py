@@ -131,3 +131,11 @@ def test_no_profile_is_drawn_from_one_of_several_speakers(lt, other, options, na
     take(lt, f"sender,message\n{other},Hello.\nTomas,My name is Tomas.\n", **options)
     lt.wait("me")
     assert lt.memories.profile("me").profile["name"] == name
+
+
+def test_a_messages_metadata_can_be_filtered_by(lt):
+    chat = [{"role": "user", "content": f"The {desk} lamp", "metadata": {"desk": desk, "log": {}}} for desk in "ab"]
+    report = lt.ingest("me", ("a.json", io.BytesIO(json.dumps(chat).encode())))
+    lt.wait("me")
+    assert report.left_out == {"metadata beyond the limits": 2}
+    assert [each.text for each in lt.search("me", "lamp", metadata={"desk": "b"}).results] == ["The b lamp"]

@@ -26,6 +26,7 @@ UNREADABLE = {
     "empty list beside the chat": {"messages": [], "turns": [{"text": "hi"}]},
     "object as content": [{"role": "user", "content": {"kind": "plain", "lines": ["hi"]}}],
     "only unknown blocks": [{"role": "user", "content": [{"type": "rich", "spans": ["hi"]}]}],
+    "agent with a memory": {"id": "a", "created_at": 1, "memory": "Terse", "turns": [{"text": "hi"}]},
     "only events": [{"type": "NewEvent", "source": "user", "content": "hi"}],
 }
 
@@ -117,8 +118,13 @@ def test_a_reply_in_an_unknown_field_fails(store, reply):
             "tool",
             {"type": "tool-result", "toolCallId": "c", "output": {"type": "text", "value": "found"}},
         ),
+        (
+            {"tool_call": {"tool_name": "look", "arguments": {"q": 1}, "id": "c"}},
+            "tool",
+            {"tool_call_result": {"result": "found", "origin": {"id": "c"}}},
+        ),
     ],
-    ids=["gemini", "gemini in python", "bedrock", "vercel"],
+    ids=["gemini", "gemini in python", "bedrock", "vercel", "haystack"],
 )
 def test_calls_and_results_in_other_spellings(store, call, role, result):
     store.take([{"role": "model", "parts": [call]}, {"role": role, "parts": [result]}])
@@ -136,6 +142,18 @@ def test_results_without_ids_find_their_calls_by_name(store):
 def test_a_tools_data_stays_json(store):
     store.take([{"role": "tool", "content": {"degrees": 3}}])
     assert store.said == [("tool", '{"degrees":3}')]
+
+
+def test_a_file_that_a_tool_returns_is_not_stored(store):
+    store.take([{"role": "tool", "content": [{"blob": "QUJD", "mimeType": "image/png"}]}])
+    assert store.said == [("tool", "[image]")]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_page_of_openais_api_is_read_oldest_first(store, step):
+    page = [{**ASKED, "created_at": 1741078800}, {"role": "assistant", "content": "yo", "created_at": 1741078805}]
+    store.take({"object": "list", "data": page[::step]})
+    assert store.said == [("user", "hi"), ("assistant", "yo")]
 
 
 def test_reasoning_leaves_replies_but_not_the_users_words(store):

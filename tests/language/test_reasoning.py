@@ -17,6 +17,7 @@ from longthread.language.reasoning import MARKERS, without_reasoning
         "<details><summary>已深度思考（用时 3 秒）</summary>嗯</details>\n\nYes.",
         ":::thinking\nhmm\n:::\nYes.",
         "```thinking\nhmm\n```\nYes.",
+        "Thinking...\nhmm\n...done thinking.\n\nYes.",
         "*Thinking...*\n\n> hmm\n>\n> so\n\nYes.",
         "Yes.\n<think>hmm</think>",
     ],
@@ -42,6 +43,7 @@ def test_the_text_around_reasoning_is_kept_and_a_reply_cut_off_in_it_is_empty():
         "Add this line:\n<think>",
         "<details><summary>Thoughts on ferns</summary>Water them.</details>",
         "Thinking... no.",
+        "Thinking...\nNo.",
     ],
 )
 def test_a_reply_that_only_mentions_the_marks_is_unchanged(reply):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, count
+from typing import Any
 
 from longthread.importer.entries import Entry, entries_of, is_list, sample_of
 from longthread.importer.formats import (
@@ -18,6 +19,7 @@ from longthread.importer.formats import (
     gemini_cli,
     langchain,
     librechat,
+    mem0,
     open_webui,
     openai,
     opencode,
@@ -32,7 +34,7 @@ from longthread.importer.readers import Format
 # The more particular signatures come first.
 _APPS = (chatgpt, deepseek, claude_ai, open_webui, librechat, codex, gemini_cli, claude_code, opencode, cursor)
 _LIBRARIES = (agently, api_logs, sharegpt, langchain, autogen, openai)
-FORMATS = tuple(module.FORMAT for module in (own_exports, *_APPS, *_LIBRARIES))
+FORMATS = tuple(module.FORMAT for module in (own_exports, mem0, *_APPS, *_LIBRARIES))
 
 _WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items")
 _LOOK_AHEAD = 50
@@ -86,4 +88,13 @@ def _unwrapped(entries: Iterator[Entry]) -> Iterator[Entry]:
             yield entry
         else:
             array = next(arrays)
-            yield from (replace(item, array=array) for item in entries_of(inner, entry.line))
+            items = entries_of(inner, entry.line)
+            if value.get("object") == "list" and _is_newest_first(sample_of(inner)):
+                items = reversed(list(items))
+            yield from (replace(item, array=array) for item in items)
+
+
+def _is_newest_first(items: list[Any]) -> bool:
+    """As OpenAI's API lists a page of messages, unless it is asked not to."""
+    times = [each["created_at"] for each in items if isinstance(each, dict) and type(each.get("created_at")) is int]
+    return len(set(times)) > 1 and times == sorted(times, reverse=True)

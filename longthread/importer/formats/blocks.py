@@ -50,9 +50,11 @@ def _plain(name: str) -> str:
 
 
 def typed(part: Any) -> Any:
-    """Gemini and Bedrock name a block by the key that holds it. This gives it a type, and Anthropic's fields."""
+    """Gemini, Bedrock and Haystack name a block by the key that holds it. This gives it Anthropic's shape."""
     if not isinstance(part, dict) or kind_of(part) or is_reasoning(part):
         return part
+    if isinstance(first_of(part, "blob", "data"), str) and first_of(part, "mimeType", "mime_type"):
+        return _keyed("inlinedata", part)
     for key, inner in part.items():
         if isinstance(inner, dict) and (block := _keyed(_plain(key), inner)):
             return block
@@ -68,10 +70,10 @@ def _keyed(key: str, inner: Json) -> Json | None:
         return {**inner, "type": "tool_use", "id": call_id}
     if key == "executablecode":
         return {"type": "tool_use", "name": "code_execution", "input": inner.get("code")}
-    if key in ("functionresponse", "toolresult", "codeexecutionresult"):
-        result = first_of(inner, "response", "content", "output")
+    if key in ("functionresponse", "toolresult", "toolcallresult", "codeexecutionresult"):
+        result = first_of(inner, "response", "content", "output", "result")
         return {"type": "tool_result", "tool_use_id": call_id, "name": inner.get("name"), "output": result}
-    return {"type": "reasoning"} if key == "reasoningcontent" else None
+    return {"type": "reasoning"} if key in ("reasoning", "reasoningcontent") else None
 
 
 def holds_text(value: object, key: str = "") -> bool:

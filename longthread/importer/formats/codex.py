@@ -47,7 +47,8 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     header = header if isinstance(header, dict) else {}
     own = id_text(header.get("id"))
     started = file.times.parse_if_valid(header.get("timestamp"))
-    yield Conversation(_drafts(chain(head, entries), header, file), own and f"codex-{own}", bool(own), time=started)
+    drafts = _drafts(chain(head, entries), header, file)
+    yield Conversation(drafts, own and f"codex-{own}", bool(own), time=started, directory=header.get("cwd"))
 
 
 def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterator[Draft]:

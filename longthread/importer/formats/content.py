@@ -17,6 +17,7 @@ from longthread.importer.formats.blocks import (
 )
 from longthread.importer.readers import Draft, FileImport
 from longthread.records.base import to_json
+from longthread.records.metadata import Flat, of_body
 
 _SPELLINGS = {
     "user": "user human me you customer prompter 用户 用戶 我 人类 客户 提问者 使用者",
@@ -81,6 +82,14 @@ def file_names(attachments: Any, file: FileImport) -> list[str]:
         names.append("[image]" if is_image else f"[file: {name}]" if isinstance(name, str) else "[file]")
     file.leave_out("image, audio or file data", len(names))
     return names
+
+
+def metadata_in(given: Json, file: FileImport) -> Flat:
+    """The entries that can be filtered by."""
+    present = {key: value for key, value in given.items() if value is not None}
+    kept, _ = of_body({"metadata": present})
+    file.leave_out("metadata beyond the limits", len(present) - len(kept))
+    return kept
 
 
 def as_text(value: object) -> str:
@@ -171,7 +180,7 @@ def split_blocks(role: str, content: Any, file: FileImport, pairing: Calls | Non
         if is_call(block):
             call_id = first_of(block, "call_id", "toolCallId", "id") or f"call-{pairing.blocks_seen}"
             arguments = first_of(block, "input", "args", "arguments")
-            calls.append(tool_call(call_id, first_of(block, "name", "toolName"), arguments))
+            calls.append(tool_call(call_id, first_of(block, "name", "toolName", "tool_name"), arguments))
         elif is_result(block):
             if role == "assistant":
                 close()

@@ -7,9 +7,10 @@ from typing import Any
 
 from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.blocks import blocks_of, holds_text, kind_of, text_in
+from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, kind_of, text_in
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, Draft, FileImport, Format
+from longthread.importer.scratch import Spool
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(r"<timestamp>([^<>]{1,90})</timestamp>")
@@ -17,6 +18,7 @@ _TAGS = re.compile(
     r"<(timestamp|user_info|rules|git_status|system_(?:reminder|notification)|cursor_commands|additional_data"
     r"|external_links|project_layout|[a-z_]{1,30}_(?:files|skills|transcripts|selection))>"
 )
+_WORKSPACE = re.compile(r"^Workspace Path: (.+)", re.M)
 _HIDDEN_REASONING = "[REDACTED]"
 
 
@@ -30,10 +32,31 @@ def _claims(line: Any) -> bool:
 
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
-    path = PurePosixPath(file.source.name.replace("\\", "/"))
+    path = PurePosixPath(str(file.source.path.absolute() if file.source.path else file.source.name).replace("\\", "/"))
     own = _UUID.match(path.name)
-    drafts = lists.drafts_of(entries, file, _Converter(file, delegated=path.parent.name == "subagents"))
-    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own))
+    slug = next((folder.parent.name for folder in path.parents if folder.name == "agent-transcripts"), "")
+    lines: Spool[Entry] = Spool(file.scratch)
+    directory = None
+    for entry in entries:
+        with file.record(entry.line):
+            lines.append(entry)
+            directory = directory or _directory_in(entry.value, slug)
+    drafts = lists.drafts_of(lines.values(), file, _Converter(file, delegated=path.parent.name == "subagents"))
+    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own), directory=directory or slug)
+
+
+def _directory_in(line: Any, slug: str) -> str | None:
+    """The transcript's folder spells the workspace with hyphens for all else. A path in a call spells it in full."""
+    message = line.get("message") if isinstance(line, dict) else None
+    for block in blocks_of(message.get("content")) if isinstance(message, dict) else ():
+        if (note := text_in(block) or "").startswith("<user_info>") and (found := _WORKSPACE.search(note)):
+            return found[1].strip()
+        arguments = block.get("input") if slug and is_call(block) else None
+        words = r"[\W_]+".join(map(re.escape, filter(None, slug.split("-"))))
+        for value in arguments.values() if isinstance(arguments, dict) else ():
+            if isinstance(value, str) and (found := re.match(rf"/?{words}(?=[/\\]|\Z)", value, re.I)):
+                return found[0]
+    return None
 
 
 class _Converter:

@@ -3,9 +3,12 @@
 `$patch` lines, and the messages that `$set` repeats, trim what the model is shown. They do not change what was said.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from longthread.errors import InvalidInputError
@@ -22,6 +25,7 @@ _NOTES = (
     "System: Please continue.",
     "Got it. Thanks for the additional context!",
 )
+_WORKSPACE = re.compile(r"(?:\*\*Workspace Directories:\*\*\n +- |I'm currently working in the directory: )(.+)")
 _RECAP = "<state_snapshot>"
 _REFERENCED = "--- Content from referenced files ---"
 
@@ -79,8 +83,20 @@ class _Chat:
             self._file.times.parse_if_valid(self.about.get("startTime")),
         )
         self._file.puzzled |= holds_text(self.about)
-        name = own and f"gemini-cli-{own}"
-        return Conversation(self._drafts(), name, bool(own), title=self.about.get("summary"), time=started)
+        name, title = own and f"gemini-cli-{own}", self.about.get("summary")
+        return Conversation(self._drafts(), name, bool(own), title=title, time=started, directory=self._directory())
+
+    def _directory(self) -> object:
+        """A chat names it in its opening note, if it has one. Newer versions also write it beside the chats."""
+        for own in islice(self._order, 1):
+            for part in blocks_of(next(self._versions.values(own)).value.get("content")):
+                if (note := text_in(part) or "").startswith(_NOTES) and (found := _WORKSPACE.search(note)):
+                    return found[1].strip()
+        folders = self._file.source.path.absolute().parents if self._file.source.path else ()
+        for chats in (folder for folder in folders[:2] if folder.name == "chats"):
+            with suppress(OSError, ValueError):
+                return chats.with_name(".project_root").read_text(encoding="utf-8").strip()
+        return None
 
     def _drafts(self) -> Iterator[Draft]:
         file, run_of_recap = self._file, None

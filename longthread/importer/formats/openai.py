@@ -67,7 +67,9 @@ class Converter:
         role = content.role_of(message.get("role"))
         if message.keys().isdisjoint(_READ) and (role != "assistant" or _has_other_text(message)):
             raise InvalidInputError(f'this {role} message needs "content" (its keys: {keys_of(message)})')
-        for key in message.keys() - _KNOWN_KEYS:
+        is_labelled = isinstance(message.get("metadata"), dict)
+        labels = content.metadata_in(message["metadata"], self._file) if is_labelled else {}
+        for key in message.keys() - _KNOWN_KEYS - ({"metadata"} if is_labelled else set()):
             self._file.leave_out(f"key {key}", message[key] not in (None, [], {}))
         if role == "user" and isinstance(text := message.get("content"), str) and _NEXT_STEP.match(text):
             self._file.skip("prompt written by the agent's program")
@@ -76,6 +78,8 @@ class Converter:
         for draft in drafts:
             draft.time_inferred = message.get("time_inferred") is True
             draft.machine_written |= message.get("machine_written") is True
+            if labels:
+                draft.body["metadata"] = labels
             self.roles.assign(draft)
         return lists.unless_empty(drafts, self._file, message, _READ)
 

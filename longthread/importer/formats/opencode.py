@@ -30,7 +30,8 @@ def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conver
 def conversation_of(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
     own, started = id_text(info.get("id")), file.times.parse_if_valid((info.get("time") or {}).get("created"))
     drafts = _drafts(info, messages, file)
-    return Conversation(drafts, own and f"opencode-{own}", bool(own), title=info.get("title"), time=started)
+    name, directory = own and f"opencode-{own}", info.get("directory")
+    return Conversation(drafts, name, bool(own), title=info.get("title"), time=started, directory=directory)
 
 
 def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[Draft]:

@@ -1,6 +1,8 @@
 """Decides who the user is, where a file names its speakers and its roles cannot be trusted."""
 
 import re
+from collections.abc import Collection
+from itertools import islice
 
 from longthread.importer.limits import MAX_LISTED
 from longthread.importer.readers import Draft, FileImport
@@ -14,6 +16,11 @@ def is_human(name: str, file: FileImport) -> bool:
         file.speakers[name.strip()] = None
     name = name.strip().casefold()[:200]
     return name in file.humans if file.humans else bool(_USUAL_NAMES.fullmatch(name))
+
+
+def listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(repr(name[:40]) for name in islice(names, 20)) + more
 
 
 class RolesByName:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from longthread.facade.core import Core
 
 _GRACE_SECONDS = 10
+_SWITCH_SECONDS = 0.0005  # beside a busy thread, a request waits this long for the interpreter after each query
 # Longer than clients and load balancers keep an idle connection, so that none sends into one being closed.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -133,6 +134,7 @@ def _serve(core: "Core", listener: socket.socket, host: str) -> None:
     )
     gc.freeze()  # a full collection over all that is loaded by now would stall a request for a tenth of a second
     gc.enable()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has stopped, which by default would end the process with the stores open.
     signal.signal(signal.SIGTERM, server.handle_exit)

@@ -13,7 +13,7 @@ from longthread.ingest import profiles
 from longthread.ingest.long_writes import Step, long_write, portions
 from longthread.ingest.requests_first import pausing_for_requests
 from longthread.records.archives import Archive, ArchivedMemory, Restored
-from longthread.records.base import to_json
+from longthread.records.base import parse, to_json
 from longthread.records.memories import Source
 from longthread.records.sessions import Snapshot
 from longthread.store import archives, erasure, history, jobs, memories, proxied, sessions, states, summaries
@@ -51,6 +51,14 @@ def export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, l
     )
     unread = {seq for first, last in jobs.waiting(connection, session.pk, "distil") for seq in range(first, last + 1)}
     return snapshot, [Source(session_id=session.id, message_id=turn.id) for turn in turns if turn.seq in unread]
+
+
+def parse_archive(given: object) -> Archive:
+    """A session at a time, giving way to other requests in between."""
+    if isinstance(given, Mapping) and isinstance(listed := given.get("sessions"), list):
+        parsed = [parse(Snapshot, each, f"sessions[{at}]") for at, each in pausing_for_requests(enumerate(listed))]
+        given = {**given, "sessions": parsed}
+    return parse(Archive, given)
 
 
 def import_user(core: Core, user_id: str, archive: Archive) -> Restored:

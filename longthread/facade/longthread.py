@@ -21,6 +21,7 @@ from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import editing, erasing, projects, writing
 from longthread.ingest.batches import Batch
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -129,7 +130,8 @@ class Longthread:
         if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
             raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
         given = parse(NewSession, {"project": project, "metadata": metadata})
-        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)], given.metadata)
+        numbered = pausing_for_requests(enumerate(messages))
+        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in numbered], given.metadata)
         if dry_run or not batch.ids:
             with self._core.database.read() as connection:
                 found = self._core.find_session(connection, user_id, session_id)
@@ -182,7 +184,7 @@ class Longthread:
 
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
         """Store an archive as this user's. Importing it again adds only what is missing."""
-        return archiving.import_user(self._core, user_id, parse(Archive, archive))
+        return archiving.import_user(self._core, user_id, archiving.parse_archive(archive))
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
         """A session's messages as they were sent, oldest first."""

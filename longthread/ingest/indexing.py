@@ -29,13 +29,14 @@ from longthread.records.base import to_json
 from longthread.records.messages import Turn
 from longthread.store import chunks, erasure, graph, history, jobs, memories, users
 from longthread.store.chunks import Chunk
-from longthread.store.database import Database, get_meta, in_batches, set_meta
+from longthread.store.database import Database, get_meta, set_meta
 from longthread.store.jobs import Kind, Work
 from longthread.store.memories import Stored
 from longthread.store.vectors.index import Dense, Point, Scope, VectorIndex
 
 EMBEDDER_KEY = "embedder"
-_EMBED_BATCH = 48
+_EMBED_BATCH, _EMBED_TOKENS = 48, 6000
+_POINTS_AT_ONCE = 32  # the embedded index holds the interpreter for as long as a call takes
 _TURN_SECONDS = 0.5  # after which embedding makes room for another user's
 _EDGES_AT_ONCE = 200
 _EMBEDDED_MEMORY_CHARS = 4000
@@ -54,13 +55,17 @@ class Indexer:
         assert work.session_pk is not None
         with self.database.read() as connection:
             turns = history.texts_between(connection, work.session_pk, work.first_seq, work.last_seq)
-        made = [(turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn)]
-        self._add([point for _, _, point in made])
-        kinds: set[Kind] = {"embed_user" if turn.from_user else "embed_rest" for turn, _, _ in made}
+        made = ((turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn))
+        rows: list[dict[str, Any]] = []
+        kinds: set[Kind] = set()
+        while batch := list(islice(made, _POINTS_AT_ONCE)):
+            self._add([point for _, _, point in batch])
+            rows += [row for _, row, _ in batch]
+            kinds.update("embed_user" if turn.from_user else "embed_rest" for turn, _, _ in batch)
 
         def commit(connection: Connection) -> None:
-            chunks.insert(connection, [row for _, row, _ in made])
-            if made:
+            chunks.insert(connection, rows)
+            if rows:
                 jobs.enqueue_joined(connection, sorted({*kinds, "link"}), work)
 
         return commit
@@ -71,7 +76,7 @@ class Indexer:
             found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
         waiting = [chunk for chunk in found if chunk.from_user == from_user]
         turn_ends, advanced, rejection = time.monotonic() + _TURN_SECONDS, False, None
-        for batch in pausing_for_requests(in_batches(waiting, _EMBED_BATCH)):
+        for batch in pausing_for_requests(_embedded_together(waiting)):
             if self.stopping.is_set() or (advanced and time.monotonic() >= turn_ends and self._others_wait(work)):
                 raise StoppingError
             stored, cause = self._embed_chunks(work.user_pk, batch)
@@ -196,6 +201,18 @@ def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]
     return len(orphans)
 
 
+def _embedded_together(waiting: Sequence[Chunk]) -> Iterator[list[Chunk]]:
+    """Batches that another user's text does not wait long behind."""
+    batch, tokens = [], 0
+    for chunk in waiting:
+        batch.append(chunk)
+        if (tokens := tokens + chunk.tokens) >= _EMBED_TOKENS or len(batch) == _EMBED_BATCH:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
+
+
 def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:
     if cause is not None:
         jobs.note_failure(connection, kind, work, f"{kind}: {cause}")
@@ -226,7 +243,8 @@ def _chunked(user_pk: int, turn: Turn) -> Iterator[tuple[dict[str, Any], Point]]
     text = turn.text
     spans = [(at + a, at + b) for at, stop in spans_outside_frames(text) for a, b in chunk_spans(text[at:stop])]
     spans = [(start, end) for start, end in spans if not text[start:end].isspace()]
-    counts = [token_counter(chunks.CHUNK_ENCODING).count(f" {text[start:end].strip()}\n") for start, end in spans]
+    counter = token_counter(chunks.CHUNK_ENCODING)
+    counts = [counter.count(f" {text[start:end].strip()}\n") for start, end in pausing_for_requests(spans)]
     total = sum(counts)
     for ordinal, ((start, end), tokens) in pausing_for_requests(enumerate(zip(spans, counts, strict=True))):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)

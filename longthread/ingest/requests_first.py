@@ -4,6 +4,7 @@ Python runs one thread at a time, and a request hands the interpreter over for e
 thread, each of those hand-overs is a wait.
 """
 
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from enum import IntEnum
 from typing import TypeVar
 
 _SHORT_CPU_SECONDS = 0.1
+_HEAVY_CPU_SECONDS, _FADING_SECONDS = 0.5, 1.5  # a steady third of the interpreter
 _TURN_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 0.15  # so whatever gives way keeps about an eighth of the time under constant requests
 
@@ -29,12 +31,30 @@ class Rank(IntEnum):
 
 
 @dataclass
+class Usage:
+    """The processor time that one user's requests have taken lately. Many short ones count as a long one."""
+
+    _seconds: float = 0.0
+    _at: float = 0.0
+
+    def add(self, seconds: float) -> None:
+        now = time.monotonic()
+        self._seconds, self._at = self._seconds * math.exp((self._at - now) / _FADING_SECONDS) + seconds, now
+
+    def is_heavy(self) -> bool:
+        self.add(0)
+        return self._seconds > _HEAVY_CPU_SECONDS
+
+
+@dataclass
 class _Task:
     rank: Rank
     is_request: bool
+    usage: Usage
     turn_ends: float = 0.0
-    cpu_at_first: dict[int, float] = field(default_factory=dict)
-    """By thread, since a request passes through several."""
+    cpu: float = 0.0
+    clocks: dict[int, float] = field(default_factory=dict)
+    """When `cpu` was last counted, by thread, since a request passes through several."""
 
 
 # The interpreter is shared by the whole process, so these are too.
@@ -44,12 +64,12 @@ _task: ContextVar[_Task | None] = ContextVar("task", default=None)
 
 
 @contextmanager
-def working(rank: Rank, *, is_request: bool = False) -> Iterator[None]:
+def working(rank: Rank, *, is_request: bool = False, usage: Usage | None = None) -> Iterator[None]:
     """Work that is begun inside other work keeps that one's rank."""
     if _task.get() is not None:
         yield
         return
-    token = _task.set(task := _Task(rank, is_request))
+    token = _task.set(task := _Task(rank, is_request, usage or Usage()))
     _count(task, 1)
     try:
         yield
@@ -61,8 +81,8 @@ def working(rank: Rank, *, is_request: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def serving_request() -> Iterator[None]:
-    with working(Rank.SHORT, is_request=True):
+def serving_request(usage: Usage | None = None) -> Iterator[None]:
+    with working(Rank.LONG if usage and usage.is_heavy() else Rank.SHORT, is_request=True, usage=usage):
         yield
 
 
@@ -79,9 +99,12 @@ def pause_for_requests() -> None:
     """Wait until no request of a higher rank is being answered, unless this work has waited in vain just now."""
     if (task := _task.get()) is None:
         return
+    thread, clock = threading.get_ident(), time.thread_time()
+    spent, task.clocks[thread] = clock - task.clocks.get(thread, clock), clock
+    task.cpu += spent
+    task.usage.add(spent)
     if task.rank is Rank.SHORT:
-        cpu = time.thread_time()
-        if cpu - task.cpu_at_first.setdefault(threading.get_ident(), cpu) > _SHORT_CPU_SECONDS:
+        if task.cpu > _SHORT_CPU_SECONDS or task.usage.is_heavy():
             stand_back()
     elif _outranked(task) and time.monotonic() > task.turn_ends:
         with _changed:

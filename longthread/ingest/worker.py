@@ -34,6 +34,7 @@ _LANES: tuple[tuple[Kind, ...], ...] = (
 _POLL_SECONDS = 0.5  # how soon another process's writes are noticed
 _SHORT_WAIT_SECONDS, _CATCH_UP_SECONDS = 0.1, 30
 _STOP_SECONDS = 5
+_FEW_JOBS = 2
 
 log = logging.getLogger(__name__)
 
@@ -121,8 +122,7 @@ class Worker:
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
-            awaited = job.kind in jobs.KEYWORD_KINDS and not job.work.background  # by that user's next read
-            with requests_first.working(Rank.SHORT if awaited else Rank.BACKGROUND):
+            with requests_first.working(self._rank(job)):
                 outcome = self._run(job)
         finally:
             del self._held[job.lease]
@@ -157,6 +157,14 @@ class Worker:
         if (user_pk := jobs.next_user(connection, kinds, self._last_served.get(kinds, 0))) is not None:
             self._last_served[kinds] = user_pk
         return user_pk
+
+    def _rank(self, job: Job) -> Rank:
+        """The user's next read waits for a live write's keywords. After a bulk of writes, that read is a long one."""
+        if job.kind not in jobs.KEYWORD_KINDS or job.work.background:
+            return Rank.BACKGROUND
+        with self._database.read() as connection:
+            coming, _ = jobs.unindexed(connection, job.work.user_pk)
+        return Rank.SHORT if len(coming) <= _FEW_JOBS else Rank.LONG
 
     def _run(self, job: Job) -> Outcome:
         try:

@@ -2,8 +2,10 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import TypeVar
 from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
@@ -23,6 +25,8 @@ from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body
 
+T = TypeVar("T")
+
 log = logging.getLogger(__name__)
 
 
@@ -35,6 +39,8 @@ class Call:
     adapter: Adapter
     headers: Mapping[str, str]
     query: bytes
+    turn: Callable[[str], AbstractAsyncContextManager[None]]
+    """Waits until a request of this user's may run. The wait for the model is no part of a turn."""
 
     def pass_on(self, content: bytes) -> Response:
         """Untouched, and not stored."""
@@ -50,7 +56,7 @@ class Call:
         if self.core.settings.llm_model and not adapter.body.get("model"):
             adapter.body["model"] = self.core.settings.llm_model
         try:
-            prompt, content = await run_in_threadpool(self._prepare, chat, user_id, session_id, budget)
+            prompt, content = await self._run(user_id, self._prepare, chat, user_id, session_id, budget)
         except BudgetTooSmallError as error:
             return failure(adapter.path, 400, str(error), "context_length_exceeded", error.field)
         except UnknownResponseError as error:
@@ -63,7 +69,7 @@ class Call:
 
         async def keep(reply: Body) -> None:
             try:
-                await run_in_threadpool(store, reply)
+                await self._run(user_id, store, reply)
             except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
                 log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
 
@@ -77,13 +83,13 @@ class Call:
         adapter = self.adapter
         if user_id is not None and isinstance(adapter, Responses):
             try:
-                if await run_in_threadpool(self._fill_in, user_id):
+                if await self._run(user_id, self._fill_in, user_id):
                     adapter = Responses(adapter.to_upstream(adapter.to_chat().messages))
             except UnknownResponseError as error:
                 return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
 
         async def own_count() -> Response:
-            tokens = await run_in_threadpool(self._count, adapter)
+            tokens = await self._run(user_id or "", self._count, adapter)
             kind = {"object": "response.input_tokens"} if isinstance(adapter, Responses) else {}
             notices = json.dumps(["The upstream counts no tokens, so this is Longthread's own count."])
             return JSONResponse({**kind, "input_tokens": tokens}, headers={"X-Notices": notices})
@@ -92,6 +98,10 @@ class Call:
             return await own_count()
         call = self.upstream.call(f"{adapter.path}/{route}", self.headers, self.query, to_json(adapter.body).encode())
         return Relay(self.upstream, call, instead=own_count)
+
+    async def _run(self, user_id: str, work: Callable[..., T], *arguments: object) -> T:
+        async with self.turn(user_id):
+            return await run_in_threadpool(work, *arguments)
 
     def _prepare(self, chat: Chat, user_id: str, session_id: str | None, budget: int) -> tuple[Prompt, bytes]:
         """Store what is new, and write the upstream's request."""

@@ -13,17 +13,19 @@ from longthread.server.description import describe
 from longthread.server.guard import Guard
 from longthread.server.inspector import imports, page, reading
 from longthread.server.keyring import Keyring
-from longthread.server.limits import LimitBody, RateLimit
+from longthread.server.limits import RateLimit
 from longthread.server.metrics import Metrics
 from longthread.server.observing import Observe
 from longthread.server.paths import RouteOnRawPath
 from longthread.server.replies import ERRORS, explain_errors
+from longthread.server.turns import TakeTurns, Turns
 
 
 def create_app(core: Core) -> FastAPI:
     """The API over an open core, which stays the caller's to close."""
     settings = core.settings
     metrics, keyring = Metrics(core), Keyring(Keys(core.database), settings.api_key)
+    turns = Turns(settings.concurrent_requests_per_user)
     # The docs page brings its own scripts: one from a CDN would run with this server's origin.
     app = FastAPIOffline(
         title="Longthread",
@@ -38,13 +40,13 @@ def create_app(core: Core) -> FastAPI:
             Middleware(RouteOnRawPath),
             Middleware(Observe, metrics),
             Middleware(Guard, keyring, RateLimit(settings.requests_per_minute), settings.allowed_hosts),
-            Middleware(LimitBody, settings),
+            Middleware(TakeTurns, turns, settings),
         ],
     )
-    app.state.core, app.state.metrics = core, metrics
+    app.state.core, app.state.metrics, app.state.turns = core, metrics, turns
     explain_errors(app)
     for module in (routes, proxy, page, reading, imports, operations):
         app.include_router(module.router)
-    mcp.attach(app, core)
+    mcp.attach(app, core, turns)
     describe(app)
     return app

@@ -24,6 +24,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _BYTES_PER_VALUE = 32
 _SMALL_BYTES = 65_536
 _MOST_BUCKETS = 100_000
+_SILENT_SECONDS = 60  # or a caller who vanished would keep one of the user's turns for good
 
 
 class RateLimit:
@@ -58,7 +59,8 @@ class LimitBody:
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        # No route reads the body of these, and they are all that a caller without a key can send.
+        if scope["type"] == "http" and scope["method"] not in ("GET", "HEAD"):
             try:
                 receive = await self._checked(scope, receive)
             except RefusalError as error:
@@ -69,12 +71,10 @@ class LimitBody:
         await self._app(scope, receive, send)
 
     async def _checked(self, scope: Scope, receive: Receive) -> Receive:
-        below = split_user(scope["path"])
-        posted = below[1] if below and scope["method"] == "POST" else None
-        if posted == "/imports":  # any kind of file, which the route streams to disk
+        if is_upload(scope):
             return _capped(scope, receive, self._settings.max_upload_bytes, "LONGTHREAD_MAX_UPLOAD_BYTES")
         limit, setting = self._settings.max_body_bytes, "LONGTHREAD_MAX_BODY_BYTES"
-        if posted == "/archive":
+        if _posted_to(scope) == "/archive":
             limit, setting = self._settings.max_archive_bytes, "LONGTHREAD_MAX_ARCHIVE_BYTES"
         body = await Request(scope, _capped(scope, receive, limit, setting)).body()
         if len(body) > _SMALL_BYTES:
@@ -92,6 +92,16 @@ class LimitBody:
         return replay
 
 
+def is_upload(scope: Scope) -> bool:
+    """Of any kind of file, which the route streams to disk."""
+    return _posted_to(scope) == "/imports"
+
+
+def _posted_to(scope: Scope) -> str | None:
+    below = split_user(scope["path"])
+    return below[1] if below and scope["method"] == "POST" else None
+
+
 def _capped(scope: Scope, receive: Receive, limit: int, setting: str) -> Receive:
     """Refuses a declared length at once, and an undeclared one when it is reached."""
     total = 0
@@ -102,7 +112,12 @@ def _capped(scope: Scope, receive: Receive, limit: int, setting: str) -> Receive
 
     async def counting() -> Message:
         nonlocal total
-        message = await receive()
+        try:
+            async with asyncio.timeout(_SILENT_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            cause = f"nothing more of it came for {_SILENT_SECONDS} s. Nothing was stored; send it again."
+            raise RefusalError(408, "body", cause, {"Connection": "close"}) from None
         total += len(message.get("body", b""))
         check(total)
         return message

@@ -1,7 +1,7 @@
 """MCP over streamable HTTP."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 import anyio
@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from longthread.facade.core import Core
 from longthread.facade.longthread import LongthreadOver
 from longthread.server.grants import grant_of
+from longthread.server.turns import Turns
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from longthread.server.tools import Call, Caller
 
 
-def attach(app: FastAPI, core: Core) -> None:
-    endpoint = _Endpoint(core)
+def attach(app: FastAPI, core: Core, turns: Turns) -> None:
+    endpoint = _Endpoint(core, turns)
     app.include_router(APIRouter(lifespan=endpoint.running))
     # Nothing is ever pushed to a client, so there is no stream to GET.
     app.router.routes.append(Route("/mcp", endpoint, methods=["POST"]))
@@ -33,8 +34,9 @@ class _Endpoint:
     The SDK is loaded at the first request, since it would take a quarter of the server's start.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, turns: Turns) -> None:
         self._memory = LongthreadOver(core)
+        self._turns = turns
 
     @asynccontextmanager
     async def running(self, _: FastAPI) -> AsyncIterator[None]:
@@ -61,10 +63,20 @@ class _Endpoint:
         from longthread.server.tools import create_server
 
         server = create_server(self._caller)
+        server.turn = self._turn
         # The guard has checked the host, the origin and the size by now.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-        server.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
+        server.streamable_http_app(
+            stateless_http=True,
+            json_response=True,
+            transport_security=unchecked,
+            max_request_body_size=self._memory.settings.max_body_bytes,
+        )
         return server.session_manager
+
+    def _turn(self, call: "Call", named: object) -> AbstractAsyncContextManager[None]:
+        caller = self._caller(call)
+        return self._turns.turn(caller.grant.tenant, caller.grant.user_id or caller.user_id or str(named))
 
     def _caller(self, call: "Call") -> "Caller":
         from longthread.server.tools import Caller

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
@@ -21,6 +22,7 @@ from longthread.proxy.upstream import Upstream, connect
 from longthread.records.base import check_id
 from longthread.records.context import MAX_BUDGET
 from longthread.server.grants import grant_of
+from longthread.server.parsing import ThreadedJson
 from longthread.server.replies import TenantCore, protocol_spoken
 
 _ASKED = [{"role": "user", "content": "Where is the spare key?"}]
@@ -37,7 +39,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-router = APIRouter(tags=["proxy"], lifespan=_lifespan)
+router = APIRouter(tags=["proxy"], lifespan=_lifespan, route_class=ThreadedJson)
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,8 @@ class _Caller:
     async def _call(self, protocol: type[Adapter]) -> Call:
         request = self.request
         upstream, adapter = request.app.state.upstreams[protocol.path], protocol(await request.json())
-        return Call(self.core, upstream, adapter, request.headers, _query(request))
+        turn = partial(request.app.state.turns.turn, self.core.tenant)
+        return Call(self.core, upstream, adapter, request.headers, _query(request), turn)
 
     def _user(self, field: str = "", named: str | None = None) -> str | None:
         if given := _header_id(self.x_user_id, "X-User-Id"):

@@ -22,11 +22,12 @@ from longthread.records.state import Change, StatePatch, StateVersion
 from longthread.records.summaries import Summary
 from longthread.server.forwarding import Forwarder
 from longthread.server.grants import grant_of
+from longthread.server.parsing import CHECKED_LATER, ThreadedJson
 from longthread.server.paths import SESSION, USER, PathId
 from longthread.server.replies import Json, Library, TenantCore
 from longthread.store.paging import check_page
 
-router = APIRouter()
+router = APIRouter(route_class=ThreadedJson)
 
 _MESSAGE, _MEMORY, _STATE = f"{SESSION}/messages/{{message_id}}", f"{USER}/memories/{{key}}", f"{SESSION}/state"
 
@@ -47,7 +48,7 @@ _PATCH = {"goal": "Move billing to PostgreSQL", "add": {"completed": ["Dump the 
 class NewMessages(Record):
     model_config = ConfigDict(json_schema_extra={"examples": [{"messages": [dict(_EXAMPLE)]}]})
 
-    messages: list[Message] = Field(max_length=MAX_BATCH_MESSAGES)
+    messages: list[Annotated[Message, CHECKED_LATER]] = Field(max_length=MAX_BATCH_MESSAGES)
     title: str | None = None
     """Sets the session's title."""
     project: ProjectName | None = None
@@ -183,7 +184,9 @@ def create_session(memory: Library, user_id: PathId, body: NewSession | None = N
 
 
 @router.put(f"{SESSION}/snapshot", response_model=Added, tags=["history"])
-def load_session(memory: Library, user_id: PathId, session_id: PathId, body: Snapshot) -> Json:
+def load_session(
+    memory: Library, user_id: PathId, session_id: PathId, body: Annotated[Snapshot, CHECKED_LATER]
+) -> Json:
     """Store a snapshot as this session. Loading it again adds nothing."""
     return Json(memory.sessions.load(user_id, body, session_id=session_id))
 
@@ -228,6 +231,6 @@ def list_users(
 
 
 @router.post(f"{USER}/archive", response_model=Restored, tags=["users"])
-def import_user(memory: Library, user_id: PathId, body: Archive) -> Json:
+def import_user(memory: Library, user_id: PathId, body: Annotated[Archive, CHECKED_LATER]) -> Json:
     """Store an archive as this user's. Sending it again adds only what is missing."""
     return Json(memory.import_user(user_id, body))

@@ -1,5 +1,7 @@
 """How the MCP tools take their arguments, which a model writes from memory as often as from the schema."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -15,6 +17,9 @@ _MOST_NAMED = 5
 class StrictServer(MCPServer[Any]):
     """The SDK alone would drop an unknown argument and report success, and would refuse a null."""
 
+    turn: Callable[[Context[Any, Any], object], AbstractAsyncContextManager[None]] | None = None
+    """Given a call and its `user_id`, waits until it may run."""
+
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
         for tool in tools:
@@ -27,7 +32,8 @@ class StrictServer(MCPServer[Any]):
         if tool := next((each for each in await self.list_tools() if each.name == name), None):
             arguments = _given(tool, arguments)
         try:
-            return await super().call_tool(name, arguments, context)
+            async with self.turn(context, arguments.get("user_id")) if self.turn and context else nullcontext():
+                return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if type(error) is ToolError and isinstance(error.__cause__, ValidationError):
                 raise ToolError(str(invalid(error.__cause__.errors()))) from None

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, TypeAlias
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
@@ -62,7 +62,7 @@ class Caller:
     """The other users whom its contexts draw on."""
 
 
-def create_server(caller_of: Callable[[Call], Caller]) -> MCPServer[Any]:
+def create_server(caller_of: Callable[[Call], Caller]) -> StrictServer:
     server = StrictServer(
         "longthread", instructions=_INSTRUCTIONS, version=version("longthread"), log_level=None, subscriptions=False
     )

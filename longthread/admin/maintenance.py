@@ -6,6 +6,7 @@ from longthread.ingest.indexing import drop_orphans
 from longthread.ingest.reindexing import reindex
 from longthread.models.embedding import Embedder
 from longthread.settings import Settings
+from longthread.store import graph
 from longthread.store.vectors.index import pages
 
 
@@ -23,6 +24,8 @@ def purge(core: Core) -> int:
     for page in pages(core.index):
         kept += len(page) - drop_orphans(core.database, core.index, [point for point, _ in page])
     core.index.purge_deleted()
+    with core.database.write() as connection:
+        graph.drop_nicknames_of_the_absent(connection)  # which the deletions of release 0.1.0 left
     core.database.vacuum()
     if not core.database.scrub():
         raise UnavailableError(

@@ -12,6 +12,8 @@ from longthread.store.schema import chunks, messages, sessions
 
 ORDINAL_BITS = 20
 """A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
+MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
+"""A memory's point has this one, which no message's chunks reach."""
 CHUNK_ENCODING: Final = "o200k_base"
 """The vocabulary of a chunk's `tokens`, which counts its stripped text between a space and a line break."""
 
@@ -118,10 +120,6 @@ def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[i
     """For each fingerprint, the key of the user's earliest chunk that has it."""
     query = select(chunks.c.fingerprint, func.min(chunks.c.pk).label("pk")).where(chunks.c.user_pk == user_pk)
     return connection.execute(query.where(chunks.c.fingerprint.in_(fingerprints)).group_by(chunks.c.fingerprint)).all()
-
-
-def any_stored(connection: Connection) -> bool:
-    return connection.scalar(select(chunks.c.pk).limit(1)) is not None
 
 
 def delete_all(connection: Connection) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from longthread.records.base import to_json
-from longthread.store.chunks import ORDINAL_BITS, chunk_pk
+from longthread.store import graph
+from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 from longthread.store.vectors.index import Point
 
 _NOTE = "erase:"
-_MEMORY_ORDINAL = (1 << ORDINAL_BITS) - 1
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def unchunked(connection: Connection, session_pk: int, seqs: Collection[int]) ->
 def memory_points(connection: Connection, session_pk: int, seqs: Collection[int] | None = None) -> list[int]:
     """Of the memories that were distilled from these messages, or from any of the session's."""
     distilled = select(memories.c.pk).join(messages).where(*_of_messages(session_pk, seqs))
-    return [chunk_pk(pk, _MEMORY_ORDINAL) for pk in connection.scalars(distilled)]
+    return [chunk_pk(pk, MEMORY_ORDINAL) for pk in connection.scalars(distilled)]
 
 
 def without_source(connection: Connection, points: Sequence[Point]) -> list[Point]:
@@ -89,7 +89,7 @@ def delete_session(connection: Connection, session_pk: int) -> None:
 
 
 def delete_messages(connection: Connection, session_pk: int, seqs: Collection[int]) -> None:
-    """The session's totals and speakers become those of the messages that remain. Their numbers do not change."""
+    """The session's totals, speakers and nicknames become those of the messages that remain, which keep their seq."""
     doomed = select(messages.c.role, messages.c.speaker, messages.c.bytes).where(*_of_messages(session_pk, seqs))
     rows = connection.execute(doomed).all()
     connection.execute(messages.delete().where(*_of_messages(session_pk, seqs)))
@@ -107,7 +107,8 @@ def delete_messages(connection: Connection, session_pk: int, seqs: Collection[in
         *remaining, messages.c.speaker == speakers.c.name, messages.c.role.in_(["user", "assistant"])
     )
     named = (speakers.c.session_pk == session_pk, speakers.c.name.in_({row.speaker for row in rows}))
-    connection.execute(speakers.delete().where(*named, ~speaks))
+    if connection.execute(speakers.delete().where(*named, ~speaks)).rowcount:
+        graph.drop_nicknames_of_the_absent(connection, session_pk)
 
 
 def delete_summaries(connection: Connection, session_pk: int, seqs: Collection[int]) -> int:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, bindparam, exists, select
+from sqlalchemy import Connection, bindparam, exists, func, or_, select
 
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
-from longthread.store.schema import aliases, chunks, mentions, messages
+from longthread.store.schema import aliases, chunks, mentions, messages, speakers
 
 # Nicknames share the aliases' table: an entity's key is case-folded, so none begins like these. It takes two votes,
 # because "Ever been to Cancun, Mexico?" looks like a form of address too.
@@ -50,6 +50,21 @@ def add_nicknames(connection: Connection, user_pk: int, found: Iterable[tuple[in
         for pk, name, speaker, claimed in found
     ]
     insert_new(connection, aliases, rows)
+
+
+def drop_nicknames_of_the_absent(connection: Connection, session_pk: int | None = None) -> None:
+    """Of speakers with no message left in the session. They hang on others' chunks, so no foreign key takes them."""
+    # LIKE would ignore case on SQLite, and take the entity "called home" too.
+    is_nickname = or_(*(func.substr(aliases.c.entity, 1, len(way)) == way for way in _NICKNAME_VOTES))
+    speaks = select(speakers.c.name).select_from(
+        chunks.join(messages).join(speakers, speakers.c.session_pk == messages.c.session_pk)
+    )
+    speaks = speaks.where(chunks.c.pk == aliases.c.chunk_pk, speakers.c.name == aliases.c.other).correlate(aliases)
+    doomed = aliases.delete().where(is_nickname, aliases.c.other.not_in(["user", "assistant"]), ~speaks.exists())
+    if session_pk is not None:
+        in_session = select(chunks.c.pk).join(messages).where(messages.c.session_pk == session_pk)
+        doomed = doomed.where(aliases.c.chunk_pk.in_(in_session))
+    connection.execute(doomed)
 
 
 def speakers_called(connection: Connection, user_pk: int, names: Collection[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
+from longthread.drafts import draft_folder
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import open_database, open_index
 from longthread.ingest.indexing import EMBEDDER_KEY
@@ -30,8 +31,8 @@ def backup(settings: Settings, file: Path) -> Counts:
     if file.exists():
         raise InvalidInputError(f"{file} exists already. Name a new file.", field="file")
     try:
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".longthread-") as aside:
-            draft = Path(aside, DATABASE_FILE)
+        with draft_folder(file.parent) as aside:
+            draft = aside / DATABASE_FILE
             draft.touch(0o600)
             with open_database(settings) as source, closing(Database(draft)) as target:
                 counts = _copy_without_index(source, target)
@@ -47,8 +48,8 @@ def backup(settings: Settings, file: Path) -> Counts:
 
 def restore(settings: Settings, file: Path) -> Counts:
     """Fill an empty installation from a backup. The index is rebuilt when it is next opened."""
-    with tempfile.TemporaryDirectory(prefix="longthread-") as aside:
-        copy = Path(aside, DATABASE_FILE)  # an older backup is migrated, which must not change the original
+    with draft_folder(Path(tempfile.gettempdir())) as aside:
+        copy = aside / DATABASE_FILE  # an older backup is migrated, which must not change the original
         try:
             shutil.copyfile(file, copy)
         except OSError as error:

@@ -3,11 +3,13 @@
 import argparse
 
 from longthread.cli.terminal import show
+from longthread.cli.termination import tidy_termination
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
 from longthread.settings import load_settings
 
 
+@tidy_termination()
 def run(args: argparse.Namespace) -> int:
     settings = load_settings()
     embedder = open_embedder(settings)

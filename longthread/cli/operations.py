@@ -13,6 +13,7 @@ from typing import Any
 from longthread.admin import maintenance, transfer
 from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
 from longthread.cli.terminal import show, show_json
+from longthread.cli.termination import tidy_termination
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import open_core
 from longthread.facade.longthread import Longthread
@@ -39,11 +40,13 @@ def work(args: argparse.Namespace) -> int:
     return 0
 
 
+@tidy_termination()
 def backup(args: argparse.Namespace) -> int:
     show(f"Wrote {args.file}: {_listed(transfer.backup(load_settings(data_dir=args.data_dir), args.file))}.")
     return 0
 
 
+@tidy_termination()
 def restore(args: argparse.Namespace) -> int:
     settings = load_settings(data_dir=args.data_dir)
     show(f"Restored {_listed(transfer.restore(settings, args.file))}.")

@@ -63,7 +63,7 @@ def _export(model: Any, folder: Path) -> None:
 
     save_tokenizer(model.tokenizer.backend_tokenizer, folder, SAMPLE)
     example = torch.tensor([model.tokenizer.encode(SAMPLE[2])])
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, torch.no_grad():
+    with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         exact = Path(scratch, MODEL_FILE)
         axes = {"ids": {1: "tokens"}}
         torch.onnx.export(

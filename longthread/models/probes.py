@@ -1,7 +1,6 @@
 """Linear classifiers over embeddings, learnt from the bundled examples for whichever embedding model is in use."""
 
 import hashlib
-import tempfile
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import get_args
 
 import numpy as np
 
+from longthread.drafts import draft_folder
 from longthread.language.examples import InputKind, examples
 from longthread.models.embedding import Embedder, Vectors
 
@@ -73,9 +73,9 @@ class ProbeCache:
         probes = _learn(self._embedder)
         with suppress(OSError):  # without a writable cache, each process learns them anew
             self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as draft:
-                np.savez(draft, **vars(probes))
-            Path(draft.name).replace(file)
+            with draft_folder(self._folder) as aside:
+                np.savez(aside / "probes.npz", **vars(probes))
+                (aside / "probes.npz").replace(file)
         return probes
 
 

@@ -30,6 +30,7 @@ class Settings(BaseSettings):
     qdrant_api_key: SecretStr | None = None
     qdrant_shards: int = Field(1, ge=1)
     qdrant_replicas: int = Field(1, ge=1)
+    qdrant_on_disk: bool = False
     qdrant_timeout_seconds: int = Field(30, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_600)
 

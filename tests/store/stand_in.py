@@ -37,7 +37,7 @@ class _Loopback:
                     self.end_headers()
                     self.wfile.write(body)
 
-            do_GET = do_PUT = do_POST = do_DELETE = respond
+            do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = respond
 
             def log_message(self, *arguments):
                 pass
@@ -128,6 +128,8 @@ class QdrantStandIn(_Loopback):
             return 404, f"Collection `{name}` doesn't exist!"
         if route == "GET":
             return 200, self.local.get_collection(name).model_copy(update={"payload_schema": self._indexed[name]})
+        if route == "PATCH":
+            return 200, self.local.update_collection(name, metadata=body.get("metadata"))
         if route == "PUT index":
             kind = body["field_schema"]["type"]
             self._indexed[name][body["field_name"]] = models.PayloadIndexInfo(data_type=kind, points=0)

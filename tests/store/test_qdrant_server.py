@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from longthread import Settings, UnavailableError
-from longthread.store.vectors.index import Point, Scope
+from longthread.store.vectors.index import Point, Scope, put
 from longthread.store.vectors.server import connect
 from tests.store.stand_in import OPENAPI_FILE, check_request
 
@@ -99,3 +99,29 @@ def test_a_server_that_hangs_is_waited_for_once(qdrant):
 def test_the_check_against_the_description_refuses_a_wrong_request(search):
     with pytest.raises(jsonschema.ValidationError):
         check_request("POST", "/collections/test/points/query/batch", {}, {"searches": [search]})
+
+
+@pytest.mark.parametrize("at_first", [True, False])
+def test_dense_vectors_are_left_on_disk_if_asked_in_a_new_collection_or_an_old_one(qdrant, at_first):
+    def changes():
+        return [body for route, body in qdrant.requests if route == "PATCH"]
+
+    cold = [{"vectors": {"dense": {"memory": "cold"}}}]
+    put(replica(qdrant, qdrant_on_disk=at_first), [(POINT, VECTOR)])
+    assert changes() == (cold if at_first else [])
+    qdrant.requests.clear()
+    replica(qdrant, qdrant_on_disk=not at_first).get_dense([1])
+    assert changes() == ([] if at_first else cold)
+
+
+@pytest.mark.parametrize(
+    ("url", "asked"),
+    [
+        ("https://qdrant.example", "https://qdrant.example:443"),
+        ("https://qdrant.example/behind", "https://qdrant.example:443/behind"),
+        ("https://qdrant.example:6333", "https://qdrant.example:6333"),
+        ("http://qdrant.example", "http://qdrant.example:6333"),
+    ],
+)
+def test_a_url_without_a_port_gets_that_of_https_or_else_qdrants(url, asked):
+    assert connect(Settings(qdrant_url=url), "test")._client._client.rest_uri == asked  # nothing is sent

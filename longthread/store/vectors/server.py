@@ -39,18 +39,26 @@ def connect(settings: Settings, collection: str) -> "ServerIndex":
     """Nothing is sent until the index is used."""
     key = settings.qdrant_api_key.get_secret_value() if settings.qdrant_api_key else None
     timeout = settings.qdrant_timeout_seconds
-    client = QdrantClient(settings.qdrant_url, api_key=key, timeout=timeout, check_compatibility=False)
-    return ServerIndex(client, collection, settings.qdrant_shards, settings.qdrant_replicas)
+    port = 443 if str(settings.qdrant_url).startswith("https://") else 6333  # unless the URL names one
+    client = QdrantClient(settings.qdrant_url, port=port, api_key=key, timeout=timeout, check_compatibility=False)
+    return ServerIndex(client, collection, settings.qdrant_shards, settings.qdrant_replicas, settings.qdrant_on_disk)
 
 
 class ServerIndex:
-    """One collection for all users, laid out by the `user` field."""
+    """One collection for all users, laid out by the `user` field.
 
-    def __init__(self, client: QdrantClient, collection: str, shards: int = 1, replicas: int = 1) -> None:
+    Dense search scans one user's points, as the embedded index does. With a graph for each user, Qdrant 1.19 finds
+    nothing when a filter's other conditions exclude the graph's entry point.
+    """
+
+    def __init__(
+        self, client: QdrantClient, collection: str, shards: int = 1, replicas: int = 1, on_disk: bool = False
+    ) -> None:
         self._client = client
         self._collection = collection
         self._shards = shards
         self._replicas = replicas
+        self._on_disk = on_disk
         self._ready = False
         self._dense_seen = False
         self._resting = (0.0, "")  # until when, and why
@@ -70,6 +78,7 @@ class ServerIndex:
                     datatype=models.VectorStorageDatatype.FLOAT16,
                 )
                 self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=dense))
+                self._has_dense()
             present = [int(r.id) for r in self._client.retrieve(self._collection, batch, with_payload=False)]
             if made := [models.PointVectors(id=pk, vector={DENSE: vectors[pk].tolist()}) for pk in present]:
                 self._client.update_vectors(self._collection, made, wait=True)
@@ -112,6 +121,13 @@ class ServerIndex:
     def is_empty(self) -> bool:
         return not self._call(lambda: self._client.scroll(self._collection, limit=1, with_payload=False))[0]
 
+    def label(self) -> str | None:
+        metadata = self._call(lambda: self._client.get_collection(self._collection)).config.metadata
+        return (metadata or {}).get("label")
+
+    def set_label(self, label: str) -> None:
+        self._call(lambda: self._client.update_collection(self._collection, metadata={"label": label}))
+
     def clear(self) -> None:
         self._call(lambda: self._client.delete_collection(self._collection), create=False)
         self._ready = self._dense_seen = False
@@ -150,16 +166,15 @@ class ServerIndex:
                 self._collection,
                 vectors_config={},
                 sparse_vectors_config={SPARSE: models.SparseVectorParams(modifier=models.Modifier.IDF)},
-                hnsw_config=models.HnswConfigDiff(m=0, payload_m=16),  # a graph per user, and none across users
+                hnsw_config=models.HnswConfigDiff(m=0, payload_m=0),  # no graphs
                 shard_number=self._shards,
                 replication_factor=self._replicas,
                 write_consistency_factor=self._replicas // 2 + 1,
             )
         indexed = self._client.get_collection(self._collection).payload_schema
-        # Only `user` gets graphs. One for a role or a time span would reach across all users.
         schemas: dict[str, Any] = {
-            "keyword": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, enable_hnsw=False),
-            "float": models.FloatIndexParams(type=models.FloatIndexType.FLOAT, enable_hnsw=False),
+            "keyword": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD),
+            "float": models.FloatIndexParams(type=models.FloatIndexType.FLOAT),
         }
         tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
         for field, kind in FIELDS.items():
@@ -167,9 +182,14 @@ class ServerIndex:
                 self._client.create_payload_index(self._collection, field, tenant if field == "user" else schemas[kind])
 
     def _has_dense(self) -> bool:
+        """Also leaves them on disk if that is wanted, which the request that creates a vector cannot ask for."""
         if not self._dense_seen:
             vectors = self._client.get_collection(self._collection).config.params.vectors
-            self._dense_seen = isinstance(vectors, dict) and DENSE in vectors
+            dense = vectors.get(DENSE) if isinstance(vectors, dict) else None
+            if dense is not None and self._on_disk and dense.memory != models.Memory.COLD:
+                cold = models.VectorParamsDiff(memory=models.Memory.COLD)
+                self._client.update_collection(self._collection, vectors_config={DENSE: cold})
+            self._dense_seen = dense is not None
         return self._dense_seen
 
 
@@ -183,7 +203,8 @@ def _explained(error: Exception) -> str:
 def _request(search: Search) -> models.QueryRequest:
     common: dict[str, Any] = {"filter": _filter(search.scope), "limit": search.limit, "with_payload": False}
     if not isinstance(search.vector, dict):
-        return models.QueryRequest(query=search.vector.tolist(), using=DENSE, **common)
+        exact = models.SearchParams(exact=True)  # the collections of release 0.1.0 have graphs
+        return models.QueryRequest(query=search.vector.tolist(), using=DENSE, params=exact, **common)
     params = models.SearchParams(idf=models.IdfCorpusParams(corpus=_filter(Scope(search.scope.user_pk))))
     return models.QueryRequest(query=_sparse(search.vector), using=SPARSE, params=params, **common)
 

@@ -32,7 +32,7 @@ def _blank():
     """The content of each file, and None for a folder."""
     with tempfile.TemporaryDirectory() as folder:
         with open_core(Settings(data_dir=folder, database_url=None, qdrant_url=None), FakeEmbedder()) as core:
-            core.index.is_empty()
+            core.index.get_dense([])  # makes the shard
         paths = sorted(Path(folder).rglob("*"))
         return {path.relative_to(folder): _Sparse(path.read_bytes()) if path.is_file() else None for path in paths}
 

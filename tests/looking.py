@@ -7,7 +7,7 @@ from typing import get_args
 
 from sqlalchemy import select
 
-from longthread.store import erasure
+from longthread.store import claims, erasure
 from longthread.store.jobs import Kind
 from longthread.store.schema import chunks, memories, metadata
 from longthread.store.vectors.index import pages
@@ -59,7 +59,8 @@ def settled(lt, user):
 
 def rows(lt):
     with lt._core.database.snapshot() as connection:
-        return {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
+        found = {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
+    return found | {"meta": [row for row in found["meta"] if not row.key.startswith(claims.PREFIX)]}  # they tick
 
 
 def tables_with(lt, word):

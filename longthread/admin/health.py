@@ -7,13 +7,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Generic, Literal, TypeVar
 
 from sqlalchemy import func, select
 
+from longthread.errors import UnavailableError
 from longthread.facade.core import Core
+from longthread.ingest.reindexing import repair_notices
 from longthread.records.base import Record
 from longthread.store import erasure
 from longthread.store.schema import jobs
@@ -24,6 +27,7 @@ _BEHIND_SECONDS = 300
 _LOW_DISK_BYTES = 64 * 2**20
 
 T = TypeVar("T")
+IndexState = Literal["ok", "repairing", "down"]
 Backlog = Literal["ok", "behind", "stalled", "failed", "unknown"]
 
 log = logging.getLogger(__name__)
@@ -35,7 +39,7 @@ class Readiness(Record):
     status: Literal["ready", "degraded", "unavailable"]
     """Degraded, the server still stores writes and builds contexts, which say what they lack."""
     database: Literal["ok", "down", "disk_full"]
-    index: Literal["ok", "down"]
+    index: IndexState
     backlog: Backlog
 
 
@@ -55,22 +59,32 @@ class Health:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._queue = _StoreCheck("database", self._read_queue)
-        self._index = _StoreCheck("index", core.index.is_empty)
+        self._index = _StoreCheck("index", self._ask_index)
 
     def check(self) -> tuple[Readiness, QueueDepth | None]:
         """Answers within `ANSWER_SECONDS`, even if a store hangs."""
         self._queue.refresh()
         self._index.refresh()
-        queue, index_up = self._queue.result(), self._index.result() is not None
+        queue = self._queue.result()
+        index: IndexState = self._index.result() or "down"
         backlog, full = _backlog(queue), self._disk_is_full()
-        well = index_up and backlog == "ok" and not full
+        well = index == "ok" and backlog == "ok" and not full
         readiness = Readiness(
             status="unavailable" if queue is None else "ready" if well else "degraded",
             database="down" if queue is None else "disk_full" if full else "ok",
-            index="ok" if index_up else "down",
+            index=index,
             backlog=backlog,
         )
         return readiness, queue
+
+    def _ask_index(self) -> IndexState:
+        self._core.index.is_empty()
+        if self._core.claim is not None and self._core.claim.refusal:
+            return "down"
+        with suppress(UnavailableError), self._core.database.read() as connection:
+            if repair_notices(connection):
+                return "repairing"
+        return "ok"
 
     def _read_queue(self) -> QueueDepth:
         groups = (jobs.c.kind, jobs.c.state, jobs.c.background)

@@ -1,5 +1,6 @@
 """Opens the stores and the models, and holds them for the facade's parts."""
 
+import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,12 +13,13 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import NotFoundError
 from longthread.ingest import requests_first
+from longthread.ingest.auditing import Auditor
 from longthread.ingest.distilling import Distiller
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.fallbacks import fallback_notices
 from longthread.ingest.indexing import Indexer, OutdatedEmbedder, is_current
 from longthread.ingest.profiles import Profiler
-from longthread.ingest.reindexing import check_index
+from longthread.ingest.reindexing import repair_notices, standing
 from longthread.ingest.summarising import SummaryJobs, thresholds
 from longthread.ingest.worker import Chore, Handler, Worker
 from longthread.models.embedders import open_embedder
@@ -30,8 +32,10 @@ from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.search import UserAccess
 from longthread.settings import Settings
 from longthread.store import jobs, sessions, users
+from longthread.store.claims import Claim
 from longthread.store.database import Database, get_meta, insert_new, is_writing
-from longthread.store.folder import DATABASE_FILE, check_folder
+from longthread.store.folder import DATABASE_FILE, check_folder, folder_id
+from longthread.store.forking import ProcessDatabase
 from longthread.store.jobs import Kind
 from longthread.store.schema import meta
 from longthread.store.vectors.index import VectorIndex
@@ -40,6 +44,7 @@ from longthread.store.vectors.shared import SharedIndex
 DEFAULT_TENANT = "default"
 COLLECTION_KEY = "collection"
 _SWEEP_SECONDS, _EXPIRY_SECONDS = 3, 60
+_GLANCE_SECONDS, _AUDIT_SECONDS = 3, 0.25
 
 StageObserver = Callable[[Mapping[str, float]], None]
 """Told each search's or context's milliseconds by stage."""
@@ -57,12 +62,15 @@ class Core:
     llm: Llm | None
     worker: Worker
     sweeper: Sweeper
+    auditor: Auditor
+    claim: Claim | None
+    """None for a database in the data folder, which no process can use with another folder's index."""
     tenant: str = DEFAULT_TENANT
     stage_observers: list[StageObserver] = field(default_factory=list)
 
     def start(self, *, worker: bool) -> None:
-        """Check the index, rebuilding it if need be, and begin to run jobs unless another process is to."""
-        check = partial(check_index, self.database, self.index, self.embedder.name)
+        """Check the index, repairing it if need be, and begin to run jobs unless another process is to."""
+        check = partial(self.auditor.open, self.embedder.name)
         if not check():
             self.worker.keep_trying(check)
         if worker:
@@ -90,9 +98,9 @@ class Core:
     def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[UserAccess]:
         """For one search or context, which sees all that the user has written before it."""
         with self.database.read() as connection:
-            user_pk = self.find_user(connection, user_id)
+            user_pk, notices = self.find_user(connection, user_id), self._index_notices(connection)
             others = {name: self.find_user(connection, name) for name in also_from if name != user_id}
-        notices = [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
+        notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
         lenders = {name: pk for name, pk in others.items() if pk is not None}
         if [pk for pk in (user_pk, *lenders.values()) if pk is not None and not self.worker.catch_up(pk)]:
             notices.append("Some messages are not searchable yet. The status shows the backlog.")
@@ -100,23 +108,34 @@ class Core:
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             access = UserAccess(connection, self.index, embedder, self.probes, self.llm, user_pk, notices)
-            yield replace(access, user_id=user_id, lenders=lenders)
+            yield replace(access, user_id=user_id, lenders=lenders, doubt_index=self._doubt_index)
         for observe in self.stage_observers:
             observe(access.milliseconds)
 
     def status(self, user_pk: int | None = None) -> Status:
         """Of one user, or of all users of all tenants."""
         with self.database.read() as connection:
+            audits = standing(connection).awaits_audit  # read first, since it ends after it has queued its jobs
+            troubles = [trouble] if audits and (trouble := self.auditor.trouble) else []
             backlog = jobs.backlog(connection, user_pk)
+            notices = {*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}
             return Status(
                 messages=sessions.count_messages(connection, user_pk),
-                pending=backlog.pending,
+                pending=backlog.pending + audits,
                 failed=backlog.failed,
-                stalled=backlog.stalled,
+                stalled=backlog.stalled + len(troubles),
                 backlog=backlog.messages,
-                errors=backlog.errors,
-                notices=sorted({*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}),
+                errors=list(dict.fromkeys([*backlog.errors, *troubles])),
+                notices=[*self._index_notices(connection), *sorted(notices)],
             )
+
+    def _index_notices(self, connection: Connection) -> list[str]:
+        return [self.claim.refusal] if self.claim and self.claim.refusal else repair_notices(connection)
+
+    def _doubt_index(self) -> list[str]:
+        self.auditor.suspect()
+        with self.database.read() as connection:
+            return self._index_notices(connection)
 
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""
@@ -154,20 +173,38 @@ def open_core(
     summariser: Summariser | None = None,
 ) -> Iterator[Core]:
     """No model is loaded and no job is run yet."""
-    with ExitStack() as opened:
+    with _ProcessStack() as opened:
         database = opened.enter_context(open_database(settings))
+        claim = None
+        if settings.database_url is not None:
+            place = "server" if settings.qdrant_url else folder_id(settings.data_dir)
+            claim = opened.enter_context(closing(Claim(database, place)))
         index = opened.enter_context(closing(open_index(settings, database)))
         if (llm := connect_llm(settings)) is not None:
             opened.callback(llm.close)
         embedder = embedder or open_embedder(settings)
         is_due = compact_when or thresholds(settings.compact_tokens, settings.compact_messages)
-        sweeper = Sweeper(database, index)
-        worker = _worker(settings, sweeper, embedder, SummaryJobs(database, is_due, summariser, llm))
+        sweeper, auditor = Sweeper(database, index), Auditor(database, index, claim)
+        worker = _worker(settings, sweeper, auditor, embedder, SummaryJobs(database, is_due, summariser, llm))
         opened.callback(worker.stop)
-        yield Core(settings, database, index, embedder, ProbeCache(embedder, settings.cache_dir), llm, worker, sweeper)
+        probes = ProbeCache(embedder, settings.cache_dir)
+        yield Core(settings, database, index, embedder, probes, llm, worker, sweeper, auditor, claim)
 
 
-def _worker(settings: Settings, sweeper: Sweeper, embedder: Embedder, summaries: SummaryJobs) -> Worker:
+class _ProcessStack(ExitStack):
+    """Closes nothing in a forked child, where that would hand back the parent's jobs and give up its claim."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pid = os.getpid()
+
+    def __exit__(self, *exception: Any) -> bool:
+        return self._pid == os.getpid() and bool(super().__exit__(*exception))
+
+
+def _worker(
+    settings: Settings, sweeper: Sweeper, auditor: Auditor, embedder: Embedder, summaries: SummaryJobs
+) -> Worker:
     database, index, llm = sweeper.database, sweeper.index, summaries.llm
     stopping = threading.Event()
     indexer = Indexer(database, index, embedder, stopping)
@@ -186,6 +223,7 @@ def _worker(settings: Settings, sweeper: Sweeper, embedder: Embedder, summaries:
         "profile": Profiler(database, llm).update,
     }
     chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep), (_SWEEP_SECONDS, sweeper.rewrite)]
+    chores += [(_GLANCE_SECONDS, auditor.watch), (_AUDIT_SECONDS, auditor.audit)]
     if settings.retention_days is not None:
         chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
     return Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
@@ -193,7 +231,7 @@ def _worker(settings: Settings, sweeper: Sweeper, embedder: Embedder, summaries:
 
 def open_database(settings: Settings) -> closing[Database]:
     check_folder(settings, make=True)
-    return closing(Database(settings.database_url or settings.data_dir / DATABASE_FILE))
+    return closing(ProcessDatabase(settings.database_url or settings.data_dir / DATABASE_FILE))
 
 
 def open_index(settings: Settings, database: Database) -> VectorIndex:

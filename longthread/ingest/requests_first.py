@@ -5,6 +5,7 @@ thread, each of those hand-overs is a wait.
 """
 
 import math
+import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -128,3 +129,13 @@ def _count(task: _Task, change: int) -> None:
             _requests[task.rank] += change
             if not _requests[task.rank]:
                 _changed.notify_all()
+
+
+def _start_afresh() -> None:
+    """The threads that were counted, or held the lock, are the parent's."""
+    global _changed, _requests
+    _changed, _requests = threading.Condition(), [0 for _ in Rank]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -5,6 +5,7 @@ any name; an identifier gives itself whole and then its parts.
 """
 
 import functools
+import os
 import re
 import threading
 import unicodedata
@@ -32,6 +33,8 @@ _K1, _B, _TYPICAL_TERMS = 1.2, 0.6, 60
 
 _stemmer = Stemmer.Stemmer("english")
 _stemming = threading.Lock()
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread that it does not have
+    os.register_at_fork(before=_stemming.acquire, after_in_parent=_stemming.release, after_in_child=_stemming.release)
 
 
 def terms(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import binascii
 import functools
 import gzip
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,12 @@ _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its pa
 # Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
 _CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
 _PARALLEL_CHARS = 30_000
-_HELPER = ThreadPoolExecutor(4, "longthread-count")
+
+
+@functools.cache
+def _helpers(pid: int) -> ThreadPoolExecutor:
+    """By process, since a forked child would wait for threads that it does not have."""
+    return ThreadPoolExecutor(4, "longthread-count")
 
 
 class TokenCounter:
@@ -68,7 +74,7 @@ class TokenCounter:
         if len(text) <= _SLICE_CHARS:
             if len(text) < _PARALLEL_CHARS or not (cut := _CLEAN_CUT.search(text, len(text) // 2)):
                 return len(self._encoding.encode_ordinary(text))
-            second_half = _HELPER.submit(self._encoding.encode_ordinary, text[cut.end() :])
+            second_half = _helpers(os.getpid()).submit(self._encoding.encode_ordinary, text[cut.end() :])
             return len(self._encoding.encode_ordinary(text[: cut.end()])) + len(second_half.result())
         starts = range(0, len(text), _SLICE_CHARS)
         return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)

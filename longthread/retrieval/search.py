@@ -1,7 +1,7 @@
 """From an input to ranked candidates: the part of the read path that search and context share."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -66,6 +66,8 @@ class UserAccess:
     milliseconds: dict[str, float] = field(default_factory=dict)
     project: str | None = None
     """Only its things and those of no project are in sight. None for everything."""
+    doubt_index: Callable[[], list[str]] = list
+    """Checks the index after a search that found nothing at all, and returns any notices."""
     user_id: str = ""
     lenders: Mapping[str, int] = field(default_factory=dict)
     """The keys of the other users who may be drawn on, by id."""
@@ -130,6 +132,8 @@ def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted:
         if (scope := scope_of(access, wanted.filters)) is not None and not query.idle:
             finder = Finder(access.connection, access.index, scope, wanted.without)
             pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
+            if not pool.found_by["dense"] and not pool.found_by["keyword"]:
+                access.notices.extend([each for each in access.doubt_index() if each not in access.notices])
     with access.stage("rank"):
         shown = wanted.shown
         new = [c for c in pool.chunks if shown.get(c.message_pk, 0) < c.end] if shown else pool.chunks

@@ -324,6 +324,10 @@ def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:
     return _read(connection, _OF_USER.where(memories.c.indexed == level).limit(_INDEX_BATCH), user_pk, None)
 
 
+def with_keys(connection: Connection, pks: Sequence[int]) -> list[Stored]:
+    return _read(connection, _ALL.where(memories.c.pk.in_(pks)), None, None) if pks else []
+
+
 def mark_indexed(connection: Connection, pks: Sequence[int], level: int) -> None:
     connection.execute(memories.update().where(memories.c.pk.in_(pks), memories.c.indexed < level), {"indexed": level})
 
@@ -332,10 +336,6 @@ def mark_all_unindexed(connection: Connection) -> list[int]:
     """Returns the users who have memories."""
     connection.execute(memories.update(), {"indexed": 0})
     return list(connection.scalars(select(memories.c.user_pk).distinct()))
-
-
-def any_indexed(connection: Connection) -> bool:
-    return connection.scalar(select(memories.c.pk).where(memories.c.indexed > 0).limit(1)) is not None
 
 
 def get_profile(connection: Connection, user_pk: int | None) -> Row[Any] | None:

@@ -71,7 +71,7 @@ def test_a_server_with_the_old_model_falls_back_to_keywords_and_writes_no_vector
     assert old.status("ana").stalled == 0
     found = old.search("ana", "kiln")
     assert found.results[0].message_id == "m2"
-    assert "Restart with the new LONGTHREAD_EMBEDDING_MODEL" in found.notices[0]
+    assert "Restart with the new LONGTHREAD_EMBEDDING_MODEL" in found.notices[-1]
     assert_whole(open_quick(worker=False, embedder=other), old.export_user("ana"))
 
 

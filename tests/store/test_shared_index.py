@@ -52,9 +52,11 @@ def test_a_guest_outlasts_an_owner_that_is_suspended_and_then_killed(tmp_path, m
             owner.send_signal(signal.SIGSTOP)
             with monkeypatch.context() as impatient:
                 impatient.setattr(shared, "_GREETING_SECONDS", 0)
-                impatient.setattr(shared, "_HANDOVER_SECONDS", 0)
-                with pytest.raises(UnavailableError, match="Stop or resume it"):
-                    newcomer.is_empty()
+                impatient.setattr(shared, "_HANDOVER_SECONDS", 1000)  # silence is not mistaken for a handover
+                impatient.setattr(shared, "_REST_SECONDS", 0)
+                for waiting in (newcomer, guest):
+                    with pytest.raises(UnavailableError, match="Stop or resume it"):
+                        waiting.is_empty()
         finally:
             owner.kill()
         guest.add([point(2)])

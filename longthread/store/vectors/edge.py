@@ -5,6 +5,7 @@ take every write; then the copy takes over.
 """
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -27,10 +28,16 @@ class EdgeIndex:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._copy_folder = folder, folder.with_name(f"{folder.name}-copy")
+        self._successor = folder.with_name(f"{folder.name}-next")
         self._lock = threading.RLock()
         self._shard = Shard(folder)
         self._copy: Shard | None = None
         self._deleted = 0  # since this process opened or rewrote the shard
+        self._shard.remove_leftovers()
+        for leftover in folder.parent.glob(f"{self._copy_folder.name}*"):  # they may hold what has been deleted
+            shutil.rmtree(leftover, ignore_errors=True)
+        if self._successor.exists():
+            self._take_over()
 
     def add(self, points: Sequence[Point]) -> None:
         self._write(lambda shard: shard.add(points))
@@ -62,6 +69,13 @@ class EdgeIndex:
     def is_empty(self) -> bool:
         with self._lock:
             return not self._shard.count()
+
+    def label(self) -> str | None:
+        with self._lock:
+            return self._shard.label()
+
+    def set_label(self, label: str) -> None:
+        self._write(lambda shard: shard.set_label(label))
 
     def purge_deleted(self) -> None:
         with self._lock:
@@ -95,7 +109,6 @@ class EdgeIndex:
         return self._copy
 
     def _drop_copy(self) -> None:
-        """Also one that a killed process left."""
         copy, self._copy = self._copy or Shard(self._copy_folder), None
         copy.clear()
 
@@ -125,9 +138,16 @@ class EdgeIndex:
             copy.add([point for point, _ in page])
             copy.set_dense({point.pk: dense for point, dense in page if dense is not None})
             return page[-1][0].pk + 1
-        copy.count()  # creates it, if there was nothing to copy
+        if label := self._shard.label():
+            copy.set_label(label)
         copy.close()
-        self._shard.clear()  # after a kill just here, the next opening finds no index and rebuilds it
-        self._copy_folder.rename(self._folder)
+        self._copy_folder.mkdir(exist_ok=True)  # if there was nothing to copy
+        self._copy_folder.rename(self._successor)
         self._copy = None
+        self._take_over()
         return None
+
+    def _take_over(self) -> None:
+        """Only a whole copy is given the successor's name, so after a kill here the next opening finishes this."""
+        self._shard.clear()
+        self._successor.rename(self._folder)

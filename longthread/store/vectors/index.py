@@ -128,8 +128,13 @@ class VectorIndex(Protocol):
 
     def is_empty(self) -> bool: ...
 
+    def label(self) -> str | None:
+        """What ties the index to its database. It is kept with the points, so that a copy of them bears it too."""
+
+    def set_label(self, label: str) -> None: ...
+
     def clear(self) -> None:
-        """Drop all points, and forget the width of the dense vectors."""
+        """Drop all points and the label, and forget the width of the dense vectors."""
 
     def close(self) -> None: ...
 

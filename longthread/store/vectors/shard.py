@@ -27,6 +27,7 @@ from longthread.store.vectors.index import (
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
 _SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
+_CONFIG_FILE, _LABEL_FILE = "edge_config.json", "label"
 _HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
 _SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSchemaType.Float}
 
@@ -82,13 +83,32 @@ class Shard:
             shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope.conditions())))
 
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
+        if not self._exists():
+            return []
         with self._open() as shard:
             records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
         return [indexed_point(record.id, record.payload, record.vector) for record in records]
 
     def count(self) -> int:
+        if not self._exists():
+            return 0
         with self._open() as shard:
             return int(shard.info().points_count)
+
+    def label(self) -> str | None:
+        with suppress(OSError, ValueError):
+            return (self._folder / _LABEL_FILE).read_text(encoding="ascii") or None
+        return None
+
+    def set_label(self, label: str) -> None:
+        """Needs no shard yet, since making one takes longer than all else at a first start."""
+        draft = self._folder / f"{_LABEL_FILE}.draft"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            draft.write_text(label, encoding="ascii")
+            draft.replace(self._folder / _LABEL_FILE)
+        except OSError as error:
+            raise UnavailableError(f"Cannot write to {self._folder}: {error.strerror}.") from error
 
     def clear(self) -> None:
         """Renamed first, so that a kill leaves the whole shard or none."""
@@ -99,10 +119,21 @@ class Shard:
             self._folder.rename(old)
         shutil.rmtree(old, ignore_errors=True)
 
+    def remove_leftovers(self) -> None:
+        """Of a process that was killed while it cleared or created the shard."""
+        for suffix in (".old", ".draft"):
+            shutil.rmtree(self._folder.with_suffix(suffix), ignore_errors=True)
+
     def close(self) -> None:
         shard, self._shard = self._shard, None
         if shard is not None:
             shard.close()
+
+    def _exists(self) -> bool:
+        """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
+        if not (found := (self._folder / _CONFIG_FILE).exists()):
+            self.close()
+        return found
 
     @contextmanager
     def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
@@ -120,7 +151,7 @@ class Shard:
             ) from error
 
     def _load(self) -> edge.EdgeShard:
-        if not self._folder.exists():
+        if not self._exists():
             self._create()
         shard = edge.EdgeShard.load(str(self._folder))
         try:
@@ -140,6 +171,9 @@ class Shard:
         for field, kind in FIELDS.items():
             shard.update(edge.UpdateOperation.create_field_index(field, _SCHEMAS[kind]))
         shard.close()
+        if label := self.label():
+            Shard(draft).set_label(label)
+        self.clear()
         draft.rename(self._folder)
 
 

@@ -6,14 +6,15 @@ caller takes the lock over.
 """
 
 import json
+import math
 import os
 import secrets
 import socket
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partialmethod
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
@@ -24,12 +25,14 @@ from filelock import FileLock, Timeout
 
 from longthread.errors import UnavailableError
 from longthread.store.database import in_batches
+from longthread.store.forking import let_go_at_forks
 from longthread.store.vectors.edge import EdgeIndex
 from longthread.store.vectors.index import Point
 
 _HANDOVER_SECONDS = 15
-_GREETING_SECONDS = 5
-_ANSWER_SECONDS = 60
+_GREETING_SECONDS = 3  # an owner that takes longer is taken to be suspended
+_PATIENCE_SECONDS, _ANSWER_SECONDS = 0.5, 60
+_REST_SECONDS = 5
 _SOCKET = "longthread.socket"
 _BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
 
@@ -91,8 +94,8 @@ class _Owner:
             while True:
                 try:
                     guest.send(self.call(*guest.recv()))
-                except UnavailableError as error:
-                    guest.send(error)
+                except (UnavailableError, OSError) as error:
+                    guest.send(error)  # to hang up is not enough: a forked child may hold the line open
 
 
 def _remove_socket(address: str) -> None:
@@ -112,14 +115,20 @@ class SharedIndex:
         self._line: Connection | None = None
         self._silent_until = 0.0
         self._closed = False
+        let_go_at_forks(self)
 
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, 64):  # searches get their turn in between
             self._call("add", batch)
 
     def close(self) -> None:
-        with self._lock:
+        with self.let_go():
             self._closed = True
+
+    @contextmanager
+    def let_go(self) -> Iterator[None]:
+        """Hold neither the index nor a line to it. The next call after this joins again."""
+        with self._lock:
             self._hang_up()
             if self._owner is not None:
                 try:
@@ -128,6 +137,7 @@ class SharedIndex:
                     self._owner = None
                     self._address_file.unlink(missing_ok=True)
                     self._ownership.release()
+            yield
 
     def _call(self, method: str, *arguments: Any) -> Any:
         """Every call is idempotent, so one that was cut off is simply made again."""
@@ -140,8 +150,8 @@ class SharedIndex:
                     return self._try(method, arguments)
                 except _BROKEN as error:
                     self._hang_up()
-                    if time.monotonic() > deadline:
-                        self._silent_until = time.monotonic() + _GREETING_SECONDS
+                    if isinstance(error, TimeoutError) or time.monotonic() > deadline:
+                        self._silent_until = time.monotonic() + _REST_SECONDS
                         raise self._silence() from error
                     time.sleep(0.05)
         raise UnavailableError("This Longthread has been closed.")
@@ -154,6 +164,8 @@ class SharedIndex:
     scan = partialmethod(_call, "scan")
     purge_deleted = partialmethod(_call, "purge_deleted")
     is_empty = partialmethod(_call, "is_empty")
+    label = partialmethod(_call, "label")
+    set_label = partialmethod(_call, "set_label")
     clear = partialmethod(_call, "clear")
 
     def _silence(self) -> UnavailableError:
@@ -170,13 +182,16 @@ class SharedIndex:
             return self._owner.call(method, arguments)
         try:
             self._line.send((method, arguments))
-            if not self._line.poll(None if method == "purge_deleted" else _ANSWER_SECONDS):
-                raise TimeoutError
+            deadline = math.inf if method == "purge_deleted" else time.monotonic() + _ANSWER_SECONDS
+            while not self._line.poll(_PATIENCE_SECONDS):
+                self._knock().close()  # a busy owner still greets
+                if time.monotonic() > deadline:
+                    raise TimeoutError
             answer = self._line.recv()
         except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer
             self._hang_up()
             raise
-        if isinstance(answer, UnavailableError):
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
@@ -184,18 +199,26 @@ class SharedIndex:
         try:
             self._ownership.acquire(blocking=False)
         except Timeout:
-            address, secret = json.loads(self._address_file.read_text())
-            self._line = Client(address)
-            if not self._line.poll(_GREETING_SECONDS):  # as when the owner is suspended
-                raise TimeoutError from None
-            answer_challenge(self._line, secret.encode())
-            deliver_challenge(self._line, secret.encode())
+            self._line = self._knock()
             return
         try:
             self._owner = _Owner(self._folder, self._address_file)
         except OSError as error:
             self._ownership.release()
             raise UnavailableError(f"The index in {self._folder} cannot be opened: {error}.") from error
+
+    def _knock(self) -> Connection:
+        address, secret = json.loads(self._address_file.read_text())
+        line = Client(address)
+        try:
+            if not line.poll(_GREETING_SECONDS):
+                raise TimeoutError
+            answer_challenge(line, secret.encode())
+            deliver_challenge(line, secret.encode())
+        except BaseException:
+            line.close()
+            raise
+        return line
 
     def _hang_up(self) -> None:
         line, self._line = self._line, None

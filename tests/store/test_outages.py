@@ -146,8 +146,8 @@ def test_disk_full(tmp_path):
     assert (done.returncode, done.stdout) == (0, "caught up\n"), done.stderr[-3000:]
 
 
-def test_acknowledged_writes_survive_kills():
-    command = [sys.executable, "-m", "benchmarks.kills", "--kills", "3"]
+def test_kills_lose_nothing_bring_nothing_back_and_leave_the_index_whole():
+    command = [sys.executable, "-m", "benchmarks.kills", "--kills", "6"]  # at least one of each kind
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     assert json.loads(done.stdout)["acknowledged"] > 0

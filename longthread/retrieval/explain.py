@@ -16,8 +16,12 @@ def explain(
     pool, ending = found.pool, found.ending.chunks if found.ending else []
     by_pk = {chunk.pk: chunk for chunk in (*found.offer.rest, *pool.chunks, *ending)}
     outcomes = dict(selected)
+    unwanted = {chunk.pk for chunk in found.offer.rest}
+    # Tool results beyond the room never reach the selection.
+    crowded_out = set() if found.ending else {chunk.pk for chunk in found.ranking.chunks} - unwanted
     for chunk in by_pk.values():
-        outcomes.setdefault(chunk.pk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else "ranked_too_low")
+        dropped: Outcome = "out_of_budget" if chunk.pk in crowded_out else "ranked_too_low"
+        outcomes.setdefault(chunk.pk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else dropped)
     sources = pool.found_by | {"last_session": {chunk.pk for chunk in ending}}
     signals = {"keyword": pool.keyword, "dense": pool.dense, "graph": pool.graph.from_question | pool.graph.from_hits}
     return [

@@ -11,7 +11,7 @@ import threading
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import Stemmer
 
@@ -43,6 +43,17 @@ def terms(text: str) -> list[str]:
     for token in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
         found += _cjk_terms(token) if token[0] >= "\u3040" and _IS_CJK.match(token) else _word(token[:_LONGEST_TERM])
     return found
+
+
+def term_spans(text: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Where each word, or Chinese character or pair, stands in the text, with its terms."""
+    for token in _TOKEN.finditer(text):
+        start, end = token.span()
+        if _IS_CJK.match(token[0]):
+            pieces = ((at, at + size) for at in range(start, end) for size in (1, 2) if at + size <= end)
+            yield from ((a, b, [text[a:b]]) for a, b in pieces if text[a:b] in _cjk_terms(text[a:b]))
+        elif found := terms(token[0]):
+            yield start, end, found
 
 
 def content_words(text: str) -> list[str]:

@@ -1,15 +1,24 @@
 """What the inspector reads beyond the public API."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
 from longthread.records.base import Identifier, ProjectName, Record
+from longthread.records.context import Context, ContextRequest, Outcome, Passage
+from longthread.records.memories import Memory
 from longthread.records.messages import Role
 from longthread.records.metadata import Flat
 from longthread.records.sessions import Session
 
 LINE_CHARS = 8000
+
+Standing = Literal["current", "replaced", "expired"]
+Fate = Literal[
+    Outcome, Standing, "in_prompt", "cut_from_window", "not_needed", "not_searched", "not_reached", "not_chosen",
+    "other_project", "other_agent", "filtered",
+]  # fmt: skip
 
 
 class Browse(Record):
@@ -59,6 +68,10 @@ class Line(Record):
     """Up to 8,000 characters, from `offset`."""
     offset: int
     length: int
+    calls_from: int | None
+    """Where in the whole text its tool calls begin."""
+    answers: str | None
+    """For a tool's result, the start of the call that made it."""
 
 
 class Transcript(Record):
@@ -70,33 +83,90 @@ class Transcript(Record):
 
 class Entity(Record):
     name: str
+    """The graph's key."""
     mentions: int
+    label: str = ""
+    """As it was written."""
 
 
-class Mention(Record):
+class Excerpt(Record):
+    """A text to show for a query. Spans count its characters."""
+
     text: str
-    session_id: str
-    message_id: str
-    role: Role
-    speaker: str
-    created_at: datetime
-    start: int
-    end: int
+    marks: list[tuple[int, int]]
+    """The query's words."""
+    focus: tuple[int, int] | None
+    """The sentence that matches best."""
+    lacks: list[str]
+    """The query's words that it does not have."""
+
+
+class FoundPassage(Record):
+    passage: Passage
+    excerpt: Excerpt
+    fate: Fate | None = None
+
+
+class FoundMemory(Record):
+    memory: Memory
+    """With the start of its value, as text."""
+    excerpt: Excerpt
+    standing: Standing
+    fate: Fate | None = None
+
+
+class Findings(Record):
+    words: list[str]
+    """Those of the query that can be searched for."""
+    absent: list[str]
+    """Those that are nowhere in what was searched."""
+    passages: list[FoundPassage]
+    memories: list[FoundMemory]
+    notices: list[str]
+
+
+class Question(Record):
+    request: ContextRequest
+
+
+class Tracing(Question):
+    expected: str = Field(min_length=1, max_length=1000)
+    """A few words of what should have been remembered."""
+
+
+class Explanation(Record):
+    context: Context
+    passages: list[FoundPassage]
+    """The recalled ones, best first, after any recent turns that match as well."""
+    memories: list[Excerpt]
+    """The context's entries."""
+    fates: list[Fate]
+    """One for each candidate of the trace."""
+    history_tokens: int
+
+
+class SessionIds(Record):
+    ids: list[Identifier] = Field(max_length=500)
+
+
+class Titles(Record):
+    titles: list[str | None]
+    """One for each id. A session without a title whose id was made by a program has the user's first words."""
 
 
 class Neighbourhood(Entity):
-    aliases: list[str]
+    aliases: list[Entity]
     neighbours: list[Entity]
     """Each with the number of chunks that it shares with this entity, among the `sampled` latest."""
     sampled: int
-    latest: list[Mention]
+    latest: list[FoundPassage]
 
 
 class Task(Record):
     """The latest version of one task state."""
 
     session_id: str
-    title: str | None
+    project: str | None
     agent_id: str | None
     version: int
     goal: str | None

@@ -11,7 +11,7 @@ from longthread.facade.core import Core
 from longthread.server import mcp, operations, proxy, routes
 from longthread.server.description import describe
 from longthread.server.guard import Guard
-from longthread.server.inspector import imports, page, reading
+from longthread.server.inspector import explaining, imports, page, reading
 from longthread.server.keyring import Keyring
 from longthread.server.limits import RateLimit
 from longthread.server.metrics import Metrics
@@ -45,7 +45,7 @@ def create_app(core: Core) -> FastAPI:
     )
     app.state.core, app.state.metrics, app.state.turns = core, metrics, turns
     explain_errors(app)
-    for module in (routes, proxy, page, reading, imports, operations):
+    for module in (routes, proxy, page, reading, explaining, imports, operations):
         app.include_router(module.router)
     mcp.attach(app, core, turns)
     describe(app)

@@ -38,7 +38,7 @@ SELF_AUTHORISING = frozenset(
 )
 """Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 
-READING_POSTS = frozenset({"/context", "/search"})
+READING_POSTS = frozenset({"/context", "/search", "/explanation", "/tracing", "/findings", "/titles"})
 """Below a user's path."""
 
 _READS = ("GET", "HEAD")

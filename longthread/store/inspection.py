@@ -1,16 +1,21 @@
 """The inspector's queries. They only read, and each returns a bounded number of rows."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, or_, select, union
 
+from longthread.records.context import Candidate
 from longthread.records.inspection import Entity, Preview, Previews, Task
+from longthread.store.chunks import Chunk, load
 from longthread.store.schema import chunks, memories, mentions, messages, sessions, states, summaries
 from longthread.store.sessions import session_record
 
 _PREVIEW_CHARS = 300
 _OPENING_TURNS = 8
+_GENERATED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}|(?=[a-zA-Z]*\d)[0-9a-zA-Z]{20}")
+_NAME_CHARS = 60
 
 _SUMMARY = (
     select(func.substr(summaries.c.text, 1, _PREVIEW_CHARS))
@@ -46,6 +51,26 @@ def previews(
     )
 
 
+def titles(connection: Connection, user_pk: int | None, ids: Sequence[str]) -> list[str | None]:
+    query = select(sessions.c.id, sessions.c.title, _OPENING).where(sessions.c.user_pk == user_pk)
+    found = {}
+    for own, title, opening in connection.execute(query.where(sessions.c.id.in_(ids))):
+        words = " ".join(opening.split()) if opening and _GENERATED_ID.search(own) else ""
+        found[own] = title or (f"{words[:_NAME_CHARS]}…" if len(words) > _NAME_CHARS else words) or None
+    return list(map(found.get, ids))
+
+
+def history_tokens(connection: Connection, user_pk: int | None) -> int:
+    return int(connection.scalar(select(func.sum(chunks.c.tokens)).where(chunks.c.user_pk == user_pk)) or 0)
+
+
+def chunk_at(connection: Connection, user_pk: int | None, place: Candidate) -> Chunk | None:
+    query = select(chunks.c.pk).select_from(chunks.join(messages)).where(messages.c.session_pk == sessions.c.pk)
+    query = query.where(sessions.c.user_pk == user_pk, sessions.c.id == place.session_id)
+    pks = connection.scalars(query.where(messages.c.id == place.message_id, chunks.c.start == place.start)).all()
+    return next(iter(load(connection, user_pk or 0, pks)), None)
+
+
 def seqs_before(connection: Connection, session_pk: int, seq: int, limit: int) -> list[int]:
     """Deleting leaves gaps, so a page cannot be worked out by subtraction."""
     query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.seq < seq)
@@ -77,6 +102,24 @@ def count_mentions(connection: Connection, user_pk: int | None, entity: str) -> 
     return connection.scalar(query) or 0
 
 
+def latest_mentions(connection: Connection, user_pk: int | None, entity: str, limit: int) -> list[int]:
+    """By when they were said, which for an import is not the order in which they were stored."""
+    query = select(chunks.c.pk).select_from(mentions.join(chunks, mentions.c.chunk_pk == chunks.c.pk).join(messages))
+    query = query.where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
+    order = messages.c.created_at.desc(), messages.c.session_pk.desc(), messages.c.seq.desc(), chunks.c.pk.desc()
+    return list(connection.scalars(query.order_by(*order).limit(limit)))
+
+
+def texts_mentioning(connection: Connection, user_pk: int | None, entities: Sequence[str]) -> list[tuple[str, str]]:
+    """Each entity with the text of the first chunk that mentions it, and of the last."""
+    pk = mentions.c.chunk_pk
+    query = select(mentions.c.entity, func.min(pk).label("first"), func.max(pk).label("last"))
+    ends = query.where(mentions.c.user_pk == user_pk, mentions.c.entity.in_(entities)).group_by(mentions.c.entity)
+    found = ends.subquery()
+    texts = select(found.c.entity, chunks.c.text).join(chunks, chunks.c.pk.in_([found.c.first, found.c.last]))
+    return [(entity, text) for entity, text in connection.execute(texts)]
+
+
 def entities_beside(connection: Connection, entity: str, chunk_pks: Sequence[int], limit: int) -> list[Entity]:
     query = select(mentions.c.entity, func.count()).where(mentions.c.chunk_pk.in_(chunk_pks))
     query = query.where(mentions.c.entity != entity).group_by(mentions.c.entity)
@@ -92,12 +135,12 @@ def latest_tasks(connection: Connection, user_pk: int | None, limit: int) -> lis
         .group_by(states.c.session_pk, states.c.agent_id)
         .subquery()
     )
-    query = select(states, sessions.c.id, sessions.c.title).select_from(states.join(sessions))
+    query = select(states, sessions.c.id, sessions.c.project).select_from(states.join(sessions))
     query = query.where(*(states.c[column.name] == column for column in latest.c))
     return [
         Task(
             session_id=row.id,
-            title=row.title,
+            project=row.project or None,
             agent_id=row.agent_id or None,
             version=row.version,
             goal=json.loads(row.fields).get("goal"),

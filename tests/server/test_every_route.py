@@ -37,7 +37,13 @@ NOBODYS = {"/v1/users", "/v1/grant", "/v1/models"}
 """These answer any key, with nothing beyond that key's reach."""
 COUNTING = {"/v1/messages/count_tokens", "/v1/responses/input_tokens"}
 PROXY = {"/v1/chat/completions", "/v1/messages", "/v1/responses", *COUNTING}
-READING_POSTS = {USER + "/context", USER + "/search", *COUNTING}
+INSPECTING = {
+    USER + "/explanation": {"request": {"input": "What is my pet?"}},
+    USER + "/tracing": {"request": {"input": "Hello"}, "expected": "my pet"},
+    USER + "/findings": {"query": "my pet"},
+    USER + "/titles": {"ids": ["s"]},
+}
+READING_POSTS = {USER + "/context", USER + "/search", *INSPECTING, *COUNTING}
 
 
 def routes_of(routes, prefix=""):
@@ -104,6 +110,7 @@ class Walk:
             ("POST", USER + "/archive"): {"sessions": [snapshot]},
             ("POST", USER + "/imports"): said,
             **{("POST", route): {"model": "m", **named, **said, "input": "What is my pet?"} for route in PROXY},
+            **{("POST", route): body for route, body in INSPECTING.items()},
             ("POST", "/mcp"): {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
         }
         body = bodies.get((method, path), schema.get("examples", [None])[0])

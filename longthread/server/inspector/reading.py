@@ -7,27 +7,31 @@ from fastapi import APIRouter, Query, Request
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError, NotFoundError
+from longthread.language.matching import unescaped
 from longthread.records.base import Record, check_id, storable
 from longthread.records.inspection import (
     LINE_CHARS,
     Browse,
     Entity,
+    FoundPassage,
     Line,
     LineRange,
-    Mention,
     Neighbourhood,
     Previews,
+    SessionIds,
     Task,
+    Titles,
     Transcript,
 )
-from longthread.records.messages import Turn
+from longthread.records.messages import Turn, text_of
 from longthread.records.metadata import of_body
-from longthread.retrieval.quoting import time_of
+from longthread.retrieval.search import passages
 from longthread.server.grants import grant_of
+from longthread.server.inspector import names
+from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.paths import SESSION, USER, PathId
 from longthread.server.replies import Json, TenantCore
 from longthread.store import chunks, graph, history, inspection
-from longthread.store.chunks import Chunk
 
 router = APIRouter(tags=["inspector"])
 
@@ -36,6 +40,7 @@ _MOST_LISTED = 200
 _MOST_NEIGHBOURS = 16
 _SAMPLED_MENTIONS = 200
 _QUOTED_MENTIONS = 30
+_CALL_CHARS = 300
 
 
 class Allowed(Record):
@@ -86,33 +91,51 @@ def get_transcript(
             return Json(Transcript(lines=[], earlier=0, later=0))
         turns = history.texts_between(connection, session.pk, seqs[0], seqs[-1])
         earlier, later = inspection.count_outside(connection, session.pk, seqs[0], seqs[-1])
-    lines = [_line(turn, wanted.offset if turn.id == wanted.around else 0) for turn in turns]
+        lines = [_line(connection, turn, wanted.offset if turn.id == wanted.around else 0) for turn in turns]
     return Json(Transcript(lines=lines, earlier=earlier, later=later))
+
+
+@router.post(f"{USER}/titles", response_model=Titles)
+def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
+    """What to call these sessions."""
+    with core.read_user(user_id) as (connection, user_pk):
+        return Json(Titles(titles=inspection.titles(connection, user_pk, body.ids)))
 
 
 @router.get(f"{USER}/entities", response_model=EntityList)
 def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = "") -> Json:
     """The 200 most mentioned names."""
     with core.read_user(user_id) as (connection, user_pk):
-        found = inspection.commonest_entities(connection, user_pk, _key(storable(containing)), _MOST_LISTED)
-    return Json(EntityList(entities=found))
+        found = inspection.commonest_entities(connection, user_pk, _key(storable(containing)), 3 * _MOST_LISTED)
+        return Json(EntityList(entities=_labelled(connection, user_pk, names.distinct(found)[:_MOST_LISTED])))
 
 
 @router.get(f"{USER}/entities/{{name}}", response_model=Neighbourhood)
 def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
     """The names that are mentioned together with this one, and its latest mentions."""
     entity = _key(check_id(name, "name"))
-    with core.read_user(user_id) as (connection, user_pk):
-        if user_pk is None or not (pks := graph.chunks_with(connection, user_pk, entity, _SAMPLED_MENTIONS)):
+    with core.access(user_id) as access:
+        connection, user_pk = access.connection, access.user_pk
+        if user_pk is None or not (pks := inspection.latest_mentions(connection, user_pk, entity, _SAMPLED_MENTIONS)):
             raise NotFoundError(f"name: this user's history does not mention {name!r}", field="name")
-        quoted = chunks.load(connection, user_pk, pks[:_QUOTED_MENTIONS])
+        beside = inspection.entities_beside(connection, entity, pks, 4 * _MOST_NEIGHBOURS)
+        longer = [each.name for each in beside if names.is_part(entity, each.name)]
+        called = dict.fromkeys([*longer, *(other for _, other in graph.other_names(connection, user_pk, [entity]))])
+        others = [e for e in names.distinct(beside) if e.name not in called and not names.is_part(e.name, entity)]
+        own, *aliases = [
+            Entity(name=key, mentions=inspection.count_mentions(connection, user_pk, key))
+            for key in [entity, *called][: 1 + _MOST_NEIGHBOURS]
+        ]
+        (own,) = _labelled(connection, user_pk, [own])
+        quoted = sorted(chunks.load(connection, user_pk, pks[:_QUOTED_MENTIONS]), key=lambda chunk: pks.index(chunk.pk))
+        latest = passages(access, [[chunk] for chunk in quoted], dict.fromkeys(pks, 0.0))
+        shown = excerpts(list(map(readable, latest)), own.label)
         found = Neighbourhood(
-            name=entity,
-            mentions=inspection.count_mentions(connection, user_pk, entity),
-            aliases=[other for _, other in graph.other_names(connection, user_pk, [entity])[:_MOST_NEIGHBOURS]],
-            neighbours=inspection.entities_beside(connection, entity, pks, _MOST_NEIGHBOURS),
+            **dict(own),
+            aliases=_labelled(connection, user_pk, aliases),
+            neighbours=_labelled(connection, user_pk, others[:_MOST_NEIGHBOURS]),
             sampled=len(pks),
-            latest=[_mention(chunk) for chunk in sorted(quoted, key=lambda chunk: (-chunk.said, -chunk.pk))],
+            latest=[FoundPassage(passage=each, excerpt=excerpt) for each, excerpt in zip(latest, shown, strict=True)],
         )
     return Json(found)
 
@@ -149,19 +172,23 @@ def _seqs(connection: Connection, session_pk: int, last_seq: int, wanted: LineRa
     return earlier + inspection.seqs_after(connection, session_pk, middle - 1, wanted.limit - len(earlier))
 
 
-def _line(turn: Turn, offset: int) -> Line:
+def _line(connection: Connection, turn: Turn, offset: int) -> Line:
     text = turn.text
     offset = min(offset, len(text)) if len(text) > LINE_CHARS else 0
     plain = ("seq", "id", "role", "speaker", "created_at", "time_inferred", "machine_written")
+    calls = text_of({key: turn.body.get(key) for key in ("tool_calls", "function_call")})
+    call = history.call_before(connection, turn.session_pk, turn.seq) if turn.role in ("tool", "function") else None
     return Line(
         **{name: getattr(turn, name) for name in plain},
         text=text[offset : offset + LINE_CHARS],
         metadata=of_body(turn.body)[0],
         offset=offset,
         length=len(text),
+        calls_from=len(text) - len(calls) if calls else None,
+        answers=call and unescaped(call[: 6 * _CALL_CHARS])[:_CALL_CHARS],
     )
 
 
-def _mention(chunk: Chunk) -> Mention:
-    plain = ("text", "session_id", "message_id", "role", "speaker", "start", "end")
-    return Mention(**{name: getattr(chunk, name) for name in plain}, created_at=time_of(chunk))
+def _labelled(connection: Connection, user_pk: int | None, entities: list[Entity]) -> list[Entity]:
+    labels = names.spelt(connection, user_pk, [each.name for each in entities])
+    return [each.model_copy(update={"label": labels[each.name]}) for each in entities]

@@ -69,9 +69,9 @@ def test_the_context_is_the_apis_and_a_passage_leads_to_its_place(page, visit, m
     press(page, "Build")
     context = memory.context(ana, "Where is the spare key?", budget=200, trace=True)
     expect(page.locator(".total")).to_have_text(f"{context.tokens} of 200 tokens")
-    expect(page.locator(".legend .figure")).to_have_text([str(size) for size in context.sections.values()])
+    expect(page.locator(".legend .figure")).to_have_text([str(size) for size in context.sections.values() if size])
     expect(page.locator(".facts")).to_contain_text(context.trace.route.reason)
-    expect(page.locator(".passage")).to_have_count(len(context.passages))
+    expect(page.locator(".outcome")).to_contain_text(f"Recalled {len(context.passages)} passage")
     recalled, whole = (page.locator(part).bounding_box()["width"] for part in (".bar [title^=Recalled]", ".bar"))
     assert recalled / whole == pytest.approx(context.sections["recall"] / 200, abs=0.02)
 
@@ -90,11 +90,79 @@ def test_what_was_dropped_or_is_missing_gets_a_reason(page, visit, ana):
     expect(page.locator(".verdict").first).to_have_text(re.compile(r"(Not worth its tokens|Did not fit).{20}"))
     page.get_by_role("searchbox").fill("no such words")
     expect(page.get_by_text("Nothing here matches")).to_be_visible()
-    for asked, reason in {"Where is the spare key?": "It is quoted in the context", "thanks!": "only thanks"}.items():
+    for asked, reason in {
+        "Where is the spare key?": "It is quoted in the context",
+        "thanks!": "names no subject",
+    }.items():
         visit("context", ana, input=asked, tab="missing")
         page.get_by_label("What should it have remembered?").fill("备用钥匙")
         press(page, "Trace it")
         expect(page.locator(".passage", has_text="spare key").locator(".verdict")).to_contain_text(reason)
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (360, 640)], ids=["laptop", "phone"])
+def test_the_answer_is_in_view_under_its_conversations_title(page, visit, memory, size):
+    long = "😀 Bring two torches. " * 35 + "The ferry leaves Mallaig at six. " + "Book a table. " * 10
+    memory.add("traveller", "chat-1", [{"id": "m", "role": "assistant", "content": long}], title="Trip to Skye")
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    visit("context", "traveller", input="When does the ferry leave?")
+    best = page.locator(".passage").first
+    expect(best.locator(".focus")).to_have_text("The ferry leaves Mallaig at six.")
+    expect(best.locator(".focus")).to_be_in_viewport(ratio=1)
+    expect(best.locator("mark")).to_have_text(["ferry", "leaves"])
+    expect(best.get_by_role("link")).to_have_text("Trip to Skye")
+    press(page, "Show all")
+    expect(best.locator(".text")).to_have_text(long.strip())
+
+
+def test_nothing_needed_is_said_with_the_saving(page, visit, memory, ana):
+    visit("context", ana, input="Thanks!")
+    expect(page.locator(".outcome")).to_contain_text(re.compile(r"Nothing was needed.*saves \d+ \(9\d%\)"))
+
+
+def test_what_was_never_stored_is_said_to_be_absent_and_stays_traced(page, visit, ana):
+    visit("context", ana, input="Where is the spare key?")
+    page.get_by_role("tab", name="Missing something?").click()
+    page.get_by_label("What should it have remembered?").fill("the spare zebra")
+    press(page, "Trace it")
+    expect(page.locator(".absent")).to_contain_text("“zebra” is nowhere in this user's history or memories")
+    page.get_by_label("Budget").fill("500")
+    press(page, "Build")
+    expect(page.locator(".total")).to_contain_text("of 500")
+    page.locator(".nearest summary").click()
+    expect(page.locator(".passage").first).to_contain_text("Does not say “zebra”")
+    expect(page.locator(".verdict")).to_have_count(0)
+    visit("sessions", ana, q="zebra")
+    expect(page.locator(".absent")).to_contain_text("“zebra” is nowhere")
+    expect(page.locator(".passage")).to_have_count(0)
+
+
+def test_typed_ids_and_times_mean_what_they_show(browser, server, ana):
+    with browser.new_page(timezone_id="Asia/Kolkata") as page:
+        page.goto(f"{server}/ui#/users")
+        page.get_by_label("User id").fill(f"{ana} ")
+        press(page, "Open")
+        page.get_by_role("textbox", name="Input", exact=True).fill("What did I say yesterday?")
+        page.get_by_text("More options").click()
+        page.get_by_label("Asked at").fill("2025-12-14T01:30")
+        press(page, "Build")
+        expect(page.locator(".reading")).to_contain_text("13 Dec 2025, 00:00 to 14 Dec 2025, 00:00")
+        expect(page.get_by_label("Asked at")).to_have_value("2025-12-14T01:30")
+        assert f"user={ana}&" in page.url
+
+
+def test_a_result_is_shown_with_its_call_and_chinese_as_itself(page, visit, memory):
+    calls = [
+        {"id": city, "type": "function", "function": {"name": "weather", "arguments": json.dumps(city)}}
+        for city in ("北京", "上海")
+    ]
+    result = {"role": "tool", "tool_call_id": "上海", "content": json.dumps(["多云"])}
+    memory.add("caller", "s", [*said(r"What is \u4e2d?"), {"role": "assistant", "tool_calls": calls}, result])
+    visit("sessions", "caller", session="s")
+    expect(page.locator(".message .text")).to_have_text(
+        [r"What is \u4e2d?", 'weather("北京") weather("上海")', '["多云"]']
+    )
+    expect(page.locator(".answers")).to_have_text('Result of weather("上海")')
 
 
 def test_projects_metadata_and_edits(page, visit, memory):
@@ -234,6 +302,41 @@ def test_a_memory_is_written_edited_and_deleted(page, visit, memory):
         memory.memories.recall("writer", MARKUP)
 
 
+def test_a_save_is_told_of_a_change_made_elsewhere(page, visit, memory):
+    memory.memories.remember("rival", "city", "Oslo")
+    visit("memories", "rival")
+    press(page, "Edit")
+    page.locator("dialog textarea").fill("Porto")
+    memory.memories.remember("rival", "city", "Bergen")
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Bergen.*changed since you opened it"))
+    assert memory.memories.recall("rival", "city").value == "Bergen"
+    press(page, "Save")
+    expect(page.locator(".memory .text")).to_have_text("Porto")
+
+
+@pytest.mark.parametrize("what", ["message", "session"])
+def test_deleted_words_are_on_no_screen_though_their_memory_was_pinned_and_edited(page, visit, memory, what):
+    user = f"leaver-{what}"
+    memory.add(user, "s", said("I live in Quimper."))
+    memory.wait(user)
+    visit("memories", user)
+    press(page, "Edit")
+    page.locator("dialog textarea").fill("I live in old Quimper.")
+    page.get_by_label("Pinned").check()
+    press(page, "Save")
+    page.get_by_role("link", name="said in").click()
+    page.locator(".heading" if what == "session" else ".message").get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator("#toast")).to_contain_text(f"The {what} is deleted")
+    screens = [("memories", {}), ("sessions", {}), ("graph", {}), ("context", {"input": "Where?", "tab": "prompt"})]
+    for view, params in screens:
+        visit(view, user, **params)
+        expect(page.locator("main")).not_to_contain_text("Quimper")
+    visit("sessions", user, q="Quimper")
+    expect(page.locator(".absent")).to_contain_text("is nowhere")
+
+
 def test_pinning_changes_nothing_else(page, visit, memory):
     write = {"kind": "account", "ttl_seconds": 3600, "agent_id": "coder"}
     memory.memories.remember("pinner", "k", "stale", **write)
@@ -276,13 +379,36 @@ def test_task_state_is_stepped_through_and_restored(page, visit, memory):
     assert memory.state.get("tasker", "s").goal is None
 
 
+def test_a_reordered_plan_is_marked_and_restoring_has_a_way_on(page, visit, memory):
+    for plan in (["dump", "load", "check"], ["check", "dump", "load"]):
+        memory.state.update("mover", "s", plan=plan)
+    visit("tasks", "mover", session="s")
+    expect(page.locator(".facts .moved")).to_have_text(["check"])
+    press(page, "← Older")
+    press(page, "Restore this version")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    memory.state.update("mover", "s", goal="Ship it")
+    press(page, "Restore")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Ship it.*Press Restore again"))
+    press(page, "Restore")
+    expect(page.locator("output")).to_have_text("Version 4 of 4")
+    memory.sessions.close("mover", "s")
+    visit("tasks", "mover", session="s", version=3)
+    expect(page.get_by_role("button", name="Restore")).to_have_count(0)
+    press(page, "Continue in another session")
+    page.get_by_label("Session id").fill("next")
+    press(page, "Copy the state")
+    expect(page.locator("output")).to_have_text("Version 1 of 1")
+    assert memory.state.get("mover", "next").goal == "Ship it"
+
+
 def test_the_graph_is_walked(page, visit, ana):
     visit("graph", ana)
-    expect(page.locator(".star .centre")).to_have_text("priya")
-    page.locator(".star").get_by_role("link", name="lisbon: 1 shared passage").press("Enter")
-    expect(page.locator(".star .centre")).to_have_text("lisbon")
+    expect(page.locator(".star .centre")).to_have_text("Priya")
+    page.locator(".star").get_by_role("link", name="Lisbon: 1 shared passage").press("Enter")
+    expect(page.locator(".star .centre")).to_have_text("Lisbon")
     page.get_by_label("Find a name").fill("tom")
-    expect(page.locator(".names li")).to_have_text(["tomasz1"])
+    expect(page.locator(".names li")).to_have_text(["Tomasz1"])
 
 
 def test_a_message_and_a_session_are_deleted(page, visit, memory):
@@ -324,6 +450,17 @@ def test_dropped_files_are_imported_and_watched(page, visit, memory):
     expect(page.locator(".problems")).to_contain_text(f"{MARKUP}.txt: is neither JSON nor a table")
     expect(page.get_by_text("2 messages stored. All are indexed.")).to_be_visible()
     assert memory.search("dropper", "boiler").results[0].text == "The boiler leaks."
+
+
+def test_an_imports_error_names_a_field_of_the_page(page, visit):
+    visit("import", "dater")
+    table = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"role,text,date\nuser,hi,03/04/2025\n"}
+    page.locator("input[type=file]").set_input_files(table)
+    expect(page.locator(".problems")).to_contain_text("set “Date order” to “Day first”")
+    expect(page.locator(".problems")).not_to_contain_text("--")
+    page.get_by_label("Date order").select_option("dmy")
+    press(page, "Import again with the options above")
+    expect(page.locator(".uploads > li").first).to_contain_text("1 message")
 
 
 def test_a_long_session_and_a_long_list_are_drawn_a_part_at_a_time(page, visit, memory):

@@ -23,6 +23,10 @@ def said(*texts, **more):
     return [{"id": f"m{at}", "role": "user", "content": text, **more} for at, text in enumerate(texts, 1)]
 
 
+def named(entities):
+    return {each["label"]: each["mentions"] for each in entities}
+
+
 def test_every_file_is_served_under_the_policy(client):
     names = [f"/ui/{file.relative_to(STATIC).as_posix()}" for file in STATIC.rglob("*.*") if file.suffix != ".html"]
     for path in ["/ui", "/ui/", *names]:
@@ -109,12 +113,35 @@ def test_a_neighbourhood_counts_shared_passages_of_this_user_only(lt, client):
     lt.add("ana", "s", said("I met Priya in Lisbon.", "Later Priya left Lisbon.", "I told Priya about Tomasz."))
     lt.add("bo", "s", said("I saw Priya in Oslo."))
     lt.wait("ana"), lt.wait("bo")
-    assert client.get(f"{U}/entities").json()["entities"][0] == {"name": "priya", "mentions": 3}
-    assert client.get(f"{U}/entities?containing=LISB").json()["entities"] == [{"name": "lisbon", "mentions": 2}]
+    assert client.get(f"{U}/entities").json()["entities"][0] == {"name": "priya", "label": "Priya", "mentions": 3}
+    assert named(client.get(f"{U}/entities?containing=LISB").json()["entities"]) == {"Lisbon": 2}
     assert client.get(f"{U}/entities?containing=%25").json()["entities"] == []
     found = client.get(f"{U}/entities/Priya").json()
-    assert found["neighbours"] == [{"name": "lisbon", "mentions": 2}, {"name": "tomasz", "mentions": 1}]
-    assert [each["message_id"] for each in found["latest"]] == ["m3", "m2", "m1"]
+    assert named(found["neighbours"]) == {"Lisbon": 2, "Tomasz": 1}
+    assert [each["passage"]["message_id"] for each in found["latest"]] == ["m3", "m2", "m1"]
+
+
+def test_mentions_are_in_the_order_of_time_and_a_name_is_listed_once(lt, client):
+    lt.add("ana", "new", said("I met Priya Nair about src/OldApp.py.", created_at="2025-05-01T00:00:00Z"))
+    lt.add("ana", "old", said("I told Priya about Tomasz McKay.", created_at="2024-05-01T00:00:00Z"))
+    lt.wait("ana")
+    assert named(client.get(f"{U}/entities").json()["entities"]) == {"Priya": 2, "src/OldApp.py": 1, "Tomasz McKay": 1}
+    found = client.get(f"{U}/entities/priya").json()
+    assert [each["passage"]["session_id"] for each in found["latest"]] == ["new", "old"]
+    assert (named(found["aliases"]), len(found["neighbours"])) == ({"Priya Nair": 1}, 2)
+
+
+def test_a_session_is_called_by_its_title_or_else_by_what_means_most(lt, client):
+    ids = ["titled", "house", "chat-0123456789abcdef", "absent"]
+    for own in ids[:3]:
+        lt.add("ana", own, said("The boiler\nleaks."), title="Repairs" if own == "titled" else None)
+    lt.wait("ana")
+    assert client.post(f"{U}/titles", json={"ids": ids}).json()["titles"] == [
+        "Repairs",
+        None,
+        "The boiler leaks.",
+        None,
+    ]
 
 
 def test_tasks_and_agents(lt, client):

@@ -25,3 +25,28 @@ export function matches(typed, ...texts) {
   const wanted = typed.trim().toLowerCase();
   return texts.some((text) => text?.toLowerCase().includes(wanted));
 }
+
+/** “a”, “b” and “c” */
+export function inQuotes(words, joiner) {
+  const quoted = words.map((word) => `“${word}”`);
+  return quoted.length > 1 ? `${quoted.slice(0, -1).join(", ")} ${joiner} ${quoted.at(-1)}` : quoted.join("");
+}
+
+/** JSON with the characters beyond ASCII written as themselves. */
+export function unescaped(text) {
+  const spelt = (whole, code) => (code ? String.fromCharCode(parseInt(code, 16)) : whole);
+  return text.replace(/\\\\|\\u(?!00[0-7])([0-9a-fA-F]{4})/g, spelt);
+}
+
+/** A time as a date field shows it, in the browser's zone. */
+export function localTime(iso) {
+  const at = new Date(iso);
+  return iso && !isNaN(at) ? new Date(at - at.getTimezoneOffset() * 60_000).toISOString().slice(0, 16) : "";
+}
+
+/** A date field's value with the browser's offset at that time, which decides when "yesterday" was. */
+export function withOffset(local) {
+  const minutes = -new Date(local).getTimezoneOffset();
+  const two = (value) => String(Math.floor(value)).padStart(2, "0");
+  return local && `${local}${minutes < 0 ? "-" : "+"}${two(Math.abs(minutes) / 60)}:${two(Math.abs(minutes) % 60)}`;
+}

@@ -2,7 +2,6 @@
 
 import { el, fill, stored } from "./dom.js";
 import { moment, number, shorten } from "./format.js";
-import { here, placeOf } from "./links.js";
 
 const BATCH = 50;
 const FOLD_CHARS = 700;
@@ -22,7 +21,7 @@ export const labels = ({ project, metadata }) => [
 ];
 
 export function heading(title, about, ...actions) {
-  const words = el("div", {}, stored("h1", title), el("p.muted", {}, about));
+  const words = el("div", {}, stored("h1", title), about && el("p.muted", {}, about));
   return el("div.heading", {}, words, el("div.row", {}, actions));
 }
 
@@ -77,12 +76,12 @@ export function loaded(make, selector = "div.stack") {
 }
 
 /** A list that draws a batch at a time, so that thousands of items cost nothing until they are asked for. */
-export function longList(items, draw, selector = "ul.list") {
+export function longList(items, draw, selector = "ul.list", first = BATCH) {
   const list = el(selector);
   const more = button("", () => focusOn(add()), ".more");
   let drawn = 0;
   function add() {
-    const rows = items.slice(drawn, drawn + BATCH).map((item) => draw(item));
+    const rows = items.slice(drawn, drawn + (drawn ? BATCH : first)).map((item) => draw(item));
     list.append(...rows);
     drawn += rows.length;
     const left = items.length - drawn;
@@ -115,19 +114,6 @@ export function folded(text, selector = "p.text") {
     ".plain",
   );
   return el("div", {}, body, toggle);
-}
-
-/** A quotation from history: who said it and when, with a link to its place. */
-export function passage(quoted, aside, ...below) {
-  const place = el(
-    "a",
-    { href: placeOf(quoted), title: "Show in the conversation" },
-    stored("span", quoted.session_id),
-  );
-  const lent = Boolean(quoted.user_id) && quoted.user_id !== here().params.user;
-  const marks = [lent && badge(`shared by ${quoted.user_id}`, "warn"), labels(quoted)];
-  const source = el("div.meta", {}, stored("strong", quoted.speaker), time(quoted.created_at), place, marks);
-  return el("li.passage", {}, el("div.spread", {}, source, aside), folded(quoted.text), below);
 }
 
 /** `panels` maps a name to {label, draw}. Each is drawn when it is first chosen. */

@@ -3,10 +3,10 @@
 import { ApiError } from "../api.js";
 import { report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
-import { moment, number } from "../format.js";
-import { go, link, note } from "../links.js";
+import { localTime, moment, number, unescaped, withOffset } from "../format.js";
+import { go, here, link, note } from "../links.js";
 import { button, empty, field, folded, form, heading, loaded, longList, notices, option, tabs } from "../parts.js";
-import { budgetCard, readingCard } from "./budget.js";
+import { budgetCard, outcome, readingCard } from "./budget.js";
 import { droppedPanel, recalledPanel } from "./candidates.js";
 import { missingPanel } from "./missing.js";
 import { projectInput } from "./projects.js";
@@ -15,9 +15,10 @@ const DEFAULT_BUDGET = 32_000;
 const MAX_BUDGET = 2_000_000;
 const SUGGESTED_SESSIONS = 500;
 
-export function contextView({ params, api }) {
+export function contextView({ params: given, api }) {
+  const params = { ...given, now: /T[\d:.]+$/.test(given.now) ? withOffset(given.now) : given.now };
   return [
-    heading("Context", "What the model would be sent for an input, and why. Nothing is stored."),
+    heading("Context", !params.input && "What the model would be sent for an input, and why. Nothing is stored."),
     requestForm(params, api),
     loaded(() => (params.input ? result(params, api) : invitation(api))),
   ];
@@ -50,7 +51,7 @@ function requestForm(params, api) {
   session.addEventListener("focus", () => suggest().catch(() => {}), { once: true }); // an id can still be typed
   return form(
     ".card.request",
-    (values) => go("context", values),
+    (values) => go("context", asked(values, params)),
     el(
       "div.row.bottom",
       {},
@@ -64,11 +65,21 @@ function requestForm(params, api) {
   );
 }
 
+/** What is being traced stays. A stray space around an id goes, unless a link gave it. */
+function asked(values, params) {
+  const { tab, expected } = here().params;
+  const id = (name) => [name, values[name] === params[name] ? values[name] : values[name].trim()];
+  const ids = Object.fromEntries(["session", "agent", "project", "also"].map(id));
+  const now = values.now === localTime(params.now) ? params.now : withOffset(values.now);
+  return { ...values, ...ids, now, tab, expected };
+}
+
 function textInput(name, params, more) {
   return el("input", { id: name, name, value: params[name], autocomplete: "off", ...more });
 }
 
 function moreOptions(params, api) {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const efforts = [option("", "Fast", params.effort), option("thorough", "Thorough", params.effort)];
   return el(
     "details",
@@ -78,7 +89,7 @@ function moreOptions(params, api) {
       "div.row.bottom",
       {},
       field("System text", el("textarea", { id: "system", name: "system", rows: 1 }, params.system), ".grow"),
-      field("Asked at", textInput("now", params, { placeholder: "Now, or 2025-12-14T16:30Z" }), ".wide"),
+      field(`Asked at (${zone})`, textInput("now", { now: localTime(params.now) }, { type: "datetime-local" }), ".wide"),
       field("Agent", textInput("agent", params, { placeholder: "None" }), ".short"),
       field("Effort", el("select", { id: "effort", name: "effort" }, efforts), ".short"),
     ),
@@ -112,7 +123,7 @@ function metadataFilter(text) {
 }
 
 async function result(params, api) {
-  const context = await api.ask(["context"], {
+  const request = {
     input: params.input,
     budget: params.budget,
     session_id: params.session,
@@ -123,21 +134,28 @@ async function result(params, api) {
     project: params.project,
     also_from: params.also ? [params.also] : [],
     filters: { metadata: metadataFilter(params.metadata) },
-    trace: true,
-  });
-  const dropped = context.trace.candidates.filter(({ outcome }) => outcome !== "kept");
-  const counted = (label, items) => [label, el("span.count", {}, number(items.length))];
-  const panels = {
-    recalled: { label: counted("Recalled", context.passages), draw: () => recalledPanel(context) },
-    dropped: { label: counted("Dropped", dropped), draw: () => droppedPanel(context) },
-    missing: { label: "Missing something?", draw: () => missingPanel(context, params, api) },
-    prompt: { label: counted("Prompt", context.messages), draw: () => promptPanel(context.messages) },
   };
-  return [
-    notices([...context.notices, ...(await sessionNotices(params.session, context, api))]),
-    el("div.overview", {}, budgetCard(context), readingCard(context.trace)),
-    tabs(panels, params.tab, (tab) => note({ tab })),
-  ];
+  const explanation = await api.ask(["explanation"], { request });
+  const { context, fates } = explanation;
+  const counted = (label, size) => [label, el("span.count", {}, number(size))];
+  const dropped = fates.filter((fate) => fate !== "kept");
+  const panels = {
+    recalled: { label: "Recalled", draw: () => recalledPanel(explanation) },
+    missing: { label: "Missing something?", draw: () => missingPanel(request, params, api) },
+    dropped: { label: counted("Dropped", dropped.length), draw: () => droppedPanel(explanation) },
+    prompt: { label: "Prompt", draw: () => promptPanel(context.messages) },
+  };
+  const warnings = context.notices.filter((text) => !text.startsWith("Nothing was recalled")); // the outcome says so
+  const found = el("div.stack.found", {}, outcome(explanation), tabs(panels, params.tab, (tab) => note({ tab })));
+  const aside = el("aside.stack", { "aria-label": "Tokens and plan" }, budgetCard(context), readingCard(context.trace));
+  const all = notices([...warnings, ...(await sessionNotices(params.session, context, api))]);
+  setTimeout(() => bringIntoView(found));
+  return [all, el("div.result", {}, found, aside)];
+}
+
+/** On a small screen the form fills the page. */
+function bringIntoView(found) {
+  if (found.getBoundingClientRect().top > innerHeight / 2) found.scrollIntoView();
 }
 
 /** The API takes an unknown session for one not yet written to. Here it is more likely mistyped. */
@@ -153,14 +171,16 @@ async function sessionNotices(session, { sections }, api) {
 function promptPanel(messages) {
   const copy = () =>
     navigator.clipboard.writeText(JSON.stringify(messages, null, 2)).then(() => toast("Copied."), report);
-  const row = ({ role, name, content, ...rest }) => {
+  const row = ({ role, name, content, tool_calls: calls, ...rest }) => {
     const parts = [content, Object.keys(rest).length ? rest : null].filter(Boolean);
     const text = parts.map((each) => (typeof each === "string" ? each : JSON.stringify(each, null, 2))).join("\n");
+    const called = (calls ?? []).map(({ function: target, custom }) => target ?? custom);
+    const lines = called.map((each) => unescaped(`${each.name}(${each.arguments ?? each.input})`));
     return el(
       "li",
       {},
       el("div.meta", {}, el("strong", {}, role), name ? stored("span", name) : null),
-      folded(text, "p.text.code"),
+      folded([role === "tool" ? unescaped(text) : text, ...lines].join("\n").trim(), "p.text.code"),
     );
   };
   const about = el("p.muted", {}, "The messages as the model would get them.");

@@ -3,7 +3,8 @@
 import { el, languageOf, stored, svg } from "../dom.js";
 import { count, number, shorten } from "../format.js";
 import { link, note } from "../links.js";
-import { empty, field, heading, load, loaded, longList, passage } from "../parts.js";
+import { empty, field, heading, load, loaded, longList } from "../parts.js";
+import { quotation } from "../quotes.js";
 
 const TYPING_MILLISECONDS = 200;
 const [WIDTH, HEIGHT] = [700, 400];
@@ -41,13 +42,13 @@ export async function graphView({ params, api, signal }) {
 }
 
 function nameList(entities, chosen, q) {
-  const row = ({ name, mentions }) => {
+  const row = ({ name, label, mentions }) => {
     const attributes = {
       id: `name-${name}`,
       href: link("graph", { entity: name, q }),
       "aria-current": name === chosen && "true",
     };
-    return el("li.linked", {}, el("a.spread", attributes, stored("span", name), el("span.meta", {}, number(mentions))));
+    return el("li.linked", {}, el("a.spread", attributes, stored("span", label), el("span.meta", {}, number(mentions))));
   };
   return entities.length ? el("ul.list", {}, entities.map(row)) : el("p.muted", {}, "No name has those letters.");
 }
@@ -55,31 +56,26 @@ function nameList(entities, chosen, q) {
 async function neighbourhood(api, name) {
   const entity = await api.get(["entities", name]);
   const { mentions, aliases, neighbours, sampled, latest } = entity;
-  const chip = (other) => el("a.badge", { href: link("graph", { entity: other }) }, stored("span", other));
+  const chip = ({ name, label }) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", label));
   const about = el(
     "div.meta",
     {},
     el("span", {}, `in ${count(mentions, "passage")}${sampled < mentions ? `; drawn from the latest ${sampled}` : ""}`),
-    aliases.length > 0 && [el("span", {}, "also called"), aliases.map(chip)],
+    aliases.length > 0 && [el("span", {}, "also as"), aliases.map(chip)],
   );
-  const beside = el(
-    "div.chips.beside",
-    {},
-    el("span.meta", {}, "Mentioned with"),
-    neighbours.map((each) => chip(each.name)),
-  );
+  const beside = el("div.chips.beside", {}, el("span.meta", {}, "Mentioned with"), neighbours.map(chip));
   const picture = neighbours.length
     ? [star(entity), beside]
     : el("p.muted", {}, "No other name is mentioned together with it.");
   return [
-    el("section.card.stack.tight", {}, el("div.spread", {}, stored("h2", entity.name), about), picture),
+    el("section.card.stack.tight", {}, el("div.spread", {}, stored("h2", entity.label), about), picture),
     el("h2", {}, "Latest mentions"),
-    longList(latest, (each) => passage({ ...each, text: each.text.trim() })),
+    longList(latest, (each) => quotation(each)),
   ];
 }
 
 /** The entity in the middle and its neighbours around it. The more passages they share, the heavier the line. */
-function star({ name, neighbours }) {
+function star({ label: name, neighbours }) {
   const [middleX, middleY] = [WIDTH / 2, HEIGHT / 2];
   const placed = neighbours.map((each, at) => {
     const angle = (2 * Math.PI * at) / neighbours.length;
@@ -91,13 +87,13 @@ function star({ name, neighbours }) {
     svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
   const text = (words, attributes, after) =>
     svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS), after);
-  const node = ({ name: other, mentions, x, y, across, down, weight }) => {
+  const node = ({ name: entity, label: other, mentions, x, y, across, down, weight }) => {
     const anchor = Math.abs(across) < 0.15 ? "middle" : across > 0 ? "start" : "end";
     const label = { x: x + 17 * across, y: y + (anchor === "middle" ? 24 : 12) * down, "text-anchor": anchor };
     const described = `${other}: ${count(mentions, "shared passage")}`;
     return svg(
       "a",
-      { href: link("graph", { entity: other }), "aria-label": described },
+      { href: link("graph", { entity }), "aria-label": described },
       svg("title", {}, described),
       svg("circle", { cx: x, cy: y, r: 4 + 6 * weight }),
       text(other, label, svg("tspan", { dx: 5 }, number(mentions))),

@@ -6,13 +6,17 @@ import { bytes, count, number } from "../format.js";
 import { link } from "../links.js";
 import { badge, button, empty, facts, failure, field, form, heading, longList, notices, option } from "../parts.js";
 import { checkStatus, onStatus } from "../status.js";
+import { sessionName } from "../titles.js";
 import { importFiles, uploadChanges, uploads } from "../uploads.js";
 import { jobName } from "./wording.js";
 
 const FORMATS =
-  "Exports of chat apps, transcripts of coding agents, API logs, message lists and CSV, zipped or not. " +
+  "Exports of chat apps, transcripts of coding agents, API logs, message lists, CSV and mem0's memories, zipped or not. " +
   "Importing a file again adds only what is new.";
 const STAGES = { waiting: "Waiting", sending: "Uploading", reading: "Reading and storing" };
+const FIELDS = { human: "Speakers who are the user", timezone: "Time zone", date_order: "Date order", encoding: "Encoding" };
+const ORDERS = { "": "Detect", dmy: "Day first", mdy: "Month first", ymd: "Year first" };
+const FLAG = /(pass (?:another )?)?--(human|timezone|date-order|encoding)\b(?: NAME| (dmy|mdy|ymd)\b)?/g;
 const LINKED_SESSIONS = 12;
 
 /** The options as they are filled in, if the view is open. */
@@ -23,14 +27,22 @@ export function importOptions() {
   return { ...rest, human: human.split(/[,，]/).map((name) => name.trim()) };
 }
 
+/** The importer names its options as the command line does. */
+function inPageTerms(text) {
+  const named = (_, pass, flag, order) =>
+    `${pass ? "set " : ""}“${FIELDS[flag.replace("-", "_")]}”${order ? ` to “${ORDERS[order]}”` : ""}`;
+  const labelled = text.replace(/^(human|timezone|date_order|encoding):/, (_, name) => `“${FIELDS[name]}”:`);
+  return labelled.replace(FLAG, named);
+}
+
 export function importView({ user, signal }) {
   return [
     heading("Import", "Bring in past conversations, and watch them become searchable."),
     grant.read_only
       ? empty("This key may only read", "Importing needs a key that can write.")
       : [dropZone(user), optionsForm()],
-    indexing(signal),
     uploadList(user, signal),
+    indexing(signal),
   ];
 }
 
@@ -52,27 +64,14 @@ function dropZone(user) {
 
 function optionsForm() {
   const text = (name, placeholder) => el("input", { name, placeholder, autocomplete: "off" });
-  const orders = [
-    ["", "Detect"],
-    ["dmy", "Day first"],
-    ["mdy", "Month first"],
-    ["ymd", "Year first"],
-  ];
+  const orders = Object.entries(ORDERS).map(([value, label]) => option(value, label));
   const fields = el(
     "div.row.bottom",
     {},
-    field("Speakers who are the user", text("human", "Names, with commas"), ".grow"),
-    field("Time zone", text("timezone", "UTC"), ".medium"),
-    field(
-      "Date order",
-      el(
-        "select",
-        { name: "date_order" },
-        orders.map(([value, label]) => option(value, label)),
-      ),
-      ".medium",
-    ),
-    field("Encoding", text("encoding", "Detect"), ".short"),
+    field(FIELDS.human, text("human", "Names, with commas"), ".grow"),
+    field(FIELDS.timezone, text("timezone", "UTC"), ".medium"),
+    field(FIELDS.date_order, el("select", { name: "date_order" }, orders), ".medium"),
+    field(FIELDS.encoding, text("encoding", "Detect"), ".short"),
   );
   return form(
     ".import-options",
@@ -95,10 +94,20 @@ function uploadList(user, signal) {
   return list;
 }
 
-function uploadRow({ file, stage, sent, report, error }) {
+/** After a failure that an option would mend, the options are opened and the same file can be sent again. */
+function retry(user, file, causes) {
+  if (causes.every((cause) => inPageTerms(cause) === cause)) return null;
+  document.querySelector(".import-options details")?.setAttribute("open", "");
+  return el("div.row", {}, button("Import again with the options above", () => importFiles(user, [file], importOptions())));
+}
+
+function uploadRow({ user, file, stage, sent, report, error }) {
   const name = el("div.row", {}, stored("strong", file.name), el("span.meta", {}, bytes(file.size)));
-  if (error) return [el("div.spread", {}, name, badge("Failed", "bad")), failure(error)];
-  if (report) return [el("div.spread", {}, name, outcome(report)), reportOf(report)];
+  const again = retry(user, file, error ? [error.message] : (report?.failures.map(({ reason }) => reason) ?? []));
+  if (error) {
+    return [el("div.spread", {}, name, badge("Failed", "bad")), failure({ message: inPageTerms(error.message) }), again];
+  }
+  if (report) return [el("div.spread", {}, name, outcome(report)), reportOf(report), again];
   const progress = el("progress", {
     max: file.size || 1,
     value: stage !== "reading" && sent,
@@ -113,23 +122,25 @@ function outcome({ added, duplicates, failed }) {
 }
 
 function reportOf(report) {
-  const { added, sessions, duplicates, session_ids, failures } = report;
+  const { added, memories, sessions, duplicates, session_ids, failures } = report;
   const tally = (counts) =>
     Object.entries(counts).map(([reason, times]) => stored("p", `${reason} (${number(times)})`));
-  const session = (id) => el("a.badge", { href: link("sessions", { session: id }) }, stored("span", id));
+  const session = (id) => el("a.badge", { href: link("sessions", { session: id }) }, sessionName(id));
   const all = sessions > LINKED_SESSIONS && el("a", { href: link("sessions") }, `all ${number(sessions)}`);
-  const problem = ({ file, line, reason }) => stored("li", `${file}${line ? `, line ${number(line)}` : ""}: ${reason}`);
+  const problem = ({ file, line, reason }) =>
+    stored("li", `${file}${line ? `, line ${number(line)}` : ""}: ${inPageTerms(reason)}`);
+  const also = added > memories ? ` and ${count(added - memories, "message")}` : "";
   const present = duplicates ? `; ${number(duplicates)} already present` : "";
   return [
     facts([
-      ["Added", count(added, "message") + present],
+      ["Added", (memories ? count(memories, "memory", "memories") + also : count(added, "message")) + present],
       ["Format", Object.keys(report.formats).join(", ")],
       ["Sessions", sessions && el("div.chips", {}, session_ids.slice(0, LINKED_SESSIONS).map(session), all)],
       ["Skipped", tally(report.skipped_by_reason)],
       ["Left out", tally(report.left_out)],
       [`Failed (${number(report.failed)})`, failures.length && longList(failures, problem, "ul.problems")],
     ]),
-    notices(report.notices),
+    notices(report.notices.map(inPageTerms)),
   ];
 }
 

@@ -3,9 +3,10 @@
 import { grant, parseExactly } from "../api.js";
 import { report } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
-import { count, day, matches, moment } from "../format.js";
+import { count, day, matches, moment, unescaped } from "../format.js";
 import { go, note, placeOf } from "../links.js";
 import { badge, button, empty, field, focusOn, folded, heading, labels, load, longList, option } from "../parts.js";
+import { sessionName } from "../titles.js";
 import { editMemory, forgetMemory, ownerOf, setPinned, valueText } from "./memory_changes.js";
 import { projectMenu } from "./projects.js";
 
@@ -79,8 +80,11 @@ export async function memoriesView({ params, api }) {
 }
 
 const sourceLink = (source) =>
-  source && el("a", { href: placeOf(source) }, "source in ", stored("span", source.session_id));
-const valueOf = ({ value }) => folded(valueText(value), typeof value === "string" ? "p.text" : "p.text.code");
+  source && el("a", { href: placeOf(source) }, "said in ", sessionName(source.session_id));
+const valueOf = ({ value }) =>
+  typeof value === "string" && !/^\s*[{["]/.test(value)
+    ? folded(value)
+    : folded(unescaped(valueText(value)), typeof value === "string" ? "p.text" : "p.text.code");
 
 function memoryRow(memory, api) {
   const { key, kind, origin, pinned, agent_id, expires_at } = memory;
@@ -91,15 +95,13 @@ function memoryRow(memory, api) {
     button("Edit", () => editMemory(api, memory).then((saved) => saved && tell(saved)), ".quiet"),
     button("Delete", () => forgetMemory(api, memory).then((gone) => gone && tell(null)), ".quiet.risky"),
   ];
-  const name = el(
-    "div.row",
-    {},
-    stored("strong.key", key),
+  const tags = [
     pinned && badge("pinned", "good"),
     badge(kind),
     agent_id && badge(`private to ${agent_id}`, "warn"),
     labels(memory),
-  );
+  ];
+  const name = !memory.source && stored("strong.key", key); // a distilled memory's key is a hash
   const earlier = el("div", { hidden: true });
   const toggle = button(
     "History",
@@ -114,13 +116,15 @@ function memoryRow(memory, api) {
   const about = el(
     "div.meta",
     {},
+    tags,
     el("span", {}, `${ORIGINS[origin] ?? origin}, ${day(memory.valid_from)}`),
     expires_at && el("span", {}, `expires ${moment(expires_at)}`),
     sourceLink(memory.source),
     toggle,
   );
-  const top = el("div.spread", {}, name, !grant.read_only && el("div.row.close", {}, actions));
-  const row = el("li.memory", {}, top, valueOf(memory), about, earlier);
+  const said = el("div.grow", {}, name, valueOf(memory));
+  const top = el("div.spread.top", {}, said, !grant.read_only && el("div.row.close", {}, actions));
+  const row = el("li.memory", { "data-key": key }, top, about, earlier);
   return row;
 }
 

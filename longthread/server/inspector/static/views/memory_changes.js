@@ -2,7 +2,7 @@
 
 import { ApiError, parseExactly } from "../api.js";
 import { confirmDeletion, dialog, toast } from "../dialogs.js";
-import { el } from "../dom.js";
+import { el, fill, stored } from "../dom.js";
 import { shorten } from "../format.js";
 import { field } from "../parts.js";
 import { projectInput } from "./projects.js";
@@ -27,9 +27,29 @@ export async function setPinned(api, memory, pinned) {
   return saved;
 }
 
+/** Returns a check that fails once for each change made elsewhere, and shows that change in `box`. */
+function changeCheck(api, memory, box) {
+  const essence = (each) => each && JSON.stringify([each.value, each.kind, each.pinned, each.valid_from, each.metadata]);
+  let seen = essence(memory);
+  return async () => {
+    const now = await ownValue(api, memory);
+    if (essence(now) === seen) return;
+    seen = essence(now);
+    const value = now && stored("blockquote.text", valueText(now.value));
+    fill(box, now && [el("p.muted", {}, now.pinned ? "It is now pinned, and reads:" : "It now reads:"), value]);
+    const what = now ? "was changed" : "was deleted, retired or has expired";
+    throw new ApiError(409, `This memory ${what} since you opened it. Press Save again to put your value in its place.`);
+  };
+}
+
+/** Without the fallback to the shared value, or to that of no project. */
+async function ownValue(api, memory) {
+  const found = await current(api, memory).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  return found?.agent_id === (memory.agent_id ?? null) && found.project === (memory.project || null) ? found : null;
+}
+
 async function requireFree(api, memory) {
-  const taken = await current(api, memory).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-  if (taken && taken.agent_id === (memory.agent_id ?? null) && taken.project === (memory.project || null)) {
+  if (await ownValue(api, memory)) {
     throw new ApiError(409, "This key has a value already. Edit that memory, or choose another key.");
   }
 }
@@ -48,6 +68,8 @@ const tick = (name, label, checked) => el("label.tick", {}, el("input", { type: 
 export async function editMemory(api, memory) {
   const { key, value = "", kind = "note", pinned = false } = memory;
   const text = el("textarea", { rows: 5, autofocus: Boolean(key) }, valueText(value));
+  const news = el("div.stack.tight");
+  const requireUnchanged = changeCheck(api, memory, news);
   const body = [
     el(
       "div.row",
@@ -63,15 +85,16 @@ export async function editMemory(api, memory) {
     field("Value", text),
     tick("json", "The value is JSON", typeof value !== "string"),
     tick("pinned", "Pinned: in every context", pinned),
+    news,
   ];
   const untouched = text.value;
   let saved;
   const act = async (typed) => {
     const written = text.value === untouched ? valueText(value) : text.value; // a text area rewrites line endings
-    const changed = { ...memory, key: typed.key, kind: typed.kind, pinned: Boolean(typed.pinned) };
+    const changed = { ...memory, key: key ?? typed.key.trim(), kind: typed.kind.trim(), pinned: Boolean(typed.pinned) };
     changed.value = typed.json ? parsed(written) : written;
-    changed.project = typed.project ?? memory.project;
-    if (!key) await requireFree(api, changed);
+    changed.project = typed.project?.trim() ?? memory.project;
+    await (key ? requireUnchanged() : requireFree(api, changed));
     saved = await save(api, changed);
     toast("Saved.");
   };
@@ -83,7 +106,7 @@ export async function forgetMemory(api, memory) {
   const { key, value } = memory;
   const consequence = "Its earlier values go too. A message that it came from stays, and can still be recalled.";
   const act = () => api.write("DELETE", ["memories", key], { query: ownerOf(memory) });
-  const gone = await confirmDeletion("memory", `${key}: ${shorten(valueText(value), 200)}`, consequence, act);
+  const gone = await confirmDeletion("memory", shorten(valueText(value), 200), consequence, act);
   if (gone) toast("The memory is deleted.");
   return gone;
 }

@@ -32,7 +32,7 @@ export async function moveSession(api, { id, project }) {
     field("Project", projectInput(api, { value: project, placeholder: "None", autofocus: true })),
     el("p.muted", {}, "The memories distilled from it go along, except for facts about the user."),
   ];
-  const act = (typed) => api.write("POST", ["sessions", id, "move"], { body: { project: typed.project } });
+  const act = (typed) => api.write("POST", ["sessions", id, "move"], { body: { project: typed.project.trim() } });
   if (await dialog({ title: "Move this session", body, verb: "Move", act })) {
     toast("The session is moved.");
     refresh();

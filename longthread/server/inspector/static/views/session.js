@@ -5,8 +5,8 @@ import { confirmDeletion, toast } from "../dialogs.js";
 import { el, stored } from "../dom.js";
 import { count, moment } from "../format.js";
 import { go, link, note } from "../links.js";
-import { button, field, form, heading, labels, load, loaded, notices, tabs } from "../parts.js";
-import { hits, noHits, search } from "./hits.js";
+import { button, field, form, heading, labels, load, loaded, tabs } from "../parts.js";
+import { findings, search } from "./findings.js";
 import { moveSession } from "./projects.js";
 import { sessionSummaries } from "./summaries.js";
 import { transcript } from "./transcript.js";
@@ -42,11 +42,7 @@ export async function sessionView({ params, api }) {
 
 function searchPanel(api, session, query) {
   const results = el("div.stack");
-  const run = (q) =>
-    load(results, async () => {
-      const answer = await search(api, q, { session_id: session });
-      return [notices(answer.notices), answer.results.length ? hits(answer.results) : noHits()];
-    });
+  const run = (q) => load(results, async () => findings(await search(api, q, { session_id: session }), "this session"));
   const submit = ({ q }) => {
     note({ q });
     run(q);

@@ -4,8 +4,9 @@ import { report } from "../dialogs.js";
 import { el, stored } from "../dom.js";
 import { count, day, number } from "../format.js";
 import { go, link } from "../links.js";
-import { badge, button, empty, field, form, heading, labels, loaded, notices } from "../parts.js";
-import { hits, noHits, search } from "./hits.js";
+import { badge, button, empty, field, form, heading, labels, loaded } from "../parts.js";
+import { sessionName } from "../titles.js";
+import { findings, search } from "./findings.js";
 import { projectMenu } from "./projects.js";
 import { sessionView } from "./session.js";
 import { userSummary } from "./summaries.js";
@@ -15,7 +16,7 @@ const LINE_LABEL = /^\d{4}-\d\d-\d\d [^:\n]{1,80}: /gm; // the date and speaker 
 export async function sessionsView(view) {
   const { params, api } = view;
   if (params.session) return sessionView(view);
-  const placeholder = "Words from a message, a title or a session id";
+  const placeholder = "Words from a message, a memory or a title";
   const input = el("input", { id: "query", name: "q", type: "search", maxlength: 1000, value: params.q, placeholder });
   const { project } = params;
   const submit = ({ q }) => go("sessions", { q: q.trim(), project });
@@ -43,9 +44,9 @@ async function found(api, query, project) {
   const only = { containing: query, project };
   const [named, answer] = await Promise.all([api.get(["previews"], only), search(api, query, { project })]);
   return [
-    notices(answer.notices),
     named.total > 0 && [el("h2", {}, `${count(named.total, "session")} by name`), sessionList(api, named, only)],
-    answer.results.length ? [el("h2", {}, "Best passages"), hits(answer.results)] : !named.total && noHits(),
+    named.total > 0 && el("h2", {}, "In what was said"),
+    findings(answer, project ? "the history that this project sees" : "this user's history or memories"),
   ];
 }
 
@@ -80,7 +81,7 @@ function sessionList(api, first, only) {
 }
 
 function sessionRow({ id, title, project, messages, closed_at, last_message_at, created_at, summary, opening }) {
-  const name = el("div.row", {}, stored("strong", title ?? id), closed_at && badge("closed"), labels({ project }));
+  const name = el("div.row", {}, title ? stored("strong", title) : el("strong", {}, sessionName(id)), closed_at && badge("closed"), labels({ project }));
   const when = el("span.day", {}, day(last_message_at ?? created_at));
   const size = el("div.meta", {}, el("span", {}, count(messages, "message")), when);
   const gist = summary?.replace(LINE_LABEL, "") ?? opening;

@@ -1,9 +1,10 @@
 // Summaries, each with links to what it was made from.
 
-import { el, stored } from "../dom.js";
+import { el } from "../dom.js";
 import { days } from "../format.js";
 import { link, placeOf } from "../links.js";
 import { badge, empty, folded, longList } from "../parts.js";
+import { sessionName } from "../titles.js";
 
 const METHODS = { extractive: "quoted sentences", llm: "written by the LLM", custom: "custom summariser" };
 
@@ -19,7 +20,7 @@ function about(title, { started_at, ended_at, method }, ...more) {
 }
 
 export function userSummary(summary) {
-  const source = (session) => el("a.badge", { href: link("sessions", { session }) }, stored("span", session));
+  const source = (session) => el("a.badge", { href: link("sessions", { session }) }, sessionName(session));
   const sources = el("div.chips", {}, el("span.meta", {}, "Made from"), summary.sources.map(source));
   const content = el("div.stack.tight", {}, about(null, summary), folded(summary.text), sources);
   return el("details.card", {}, el("summary", {}, "Summary across sessions"), content);

@@ -3,7 +3,7 @@
 import { grant } from "../api.js";
 import { confirmDeletion, dialog, report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
-import { number, shorten } from "../format.js";
+import { number, shorten, unescaped } from "../format.js";
 import { go, placeOf } from "../links.js";
 import { badge, button, empty, field, focusOn, labels, notices, time } from "../parts.js";
 
@@ -115,7 +115,8 @@ function messageRow(line, span, { api, session, read }) {
     "data-id": id,
     "aria-current": Boolean(span) && "true",
   };
-  const row = el("li.message", attributes, el("div.spread", {}, about, actions), body(line, span, read));
+  const call = line.answers && el("p.answers", {}, "Result of ", stored("span.code", line.answers));
+  const row = el("li.message", attributes, el("div.spread", {}, about, actions), call, body(line, span, read));
   return row;
 }
 
@@ -141,8 +142,18 @@ async function edit(api, session, id) {
 function body(line, span, read, box = el("div")) {
   const characters = [...line.text];
   const cut = (from, to) => characters.slice(Math.max(0, from - line.offset), Math.max(0, to - line.offset)).join("");
-  const marked = span ? cut(span.start, span.end) : "";
-  const parts = marked ? [cut(0, span.start), el("mark", {}, marked), cut(span.end, line.length)] : [];
+  const part = (selector, from, to, spelt) => {
+    const [start, stop] = [span?.start ?? to, span?.end ?? to].map((at) => Math.min(Math.max(at, from), to));
+    const [before, marked, after] = [cut(from, start), cut(start, stop), cut(stop, to)].map(spelt);
+    const whole = before + marked + after;
+    return whole.trim() !== "" && stored(selector, whole, before, marked ? el("mark", {}, marked) : null, after);
+  };
+  const isResult = line.role === "tool" || line.role === "function";
+  const calls = line.calls_from ?? line.length;
+  const parts = [
+    part("p.text", 0, calls, isResult ? unescaped : String),
+    part("p.text.code.call", calls, line.length, unescaped),
+  ];
   const end = line.offset + characters.length;
   const turn = async (offset) => {
     const [next] = (await read({ around: line.id, offset, limit: 1 })).lines;
@@ -156,6 +167,6 @@ function body(line, span, read, box = el("div")) {
     line.offset > 0 && step("Previous part", Math.max(0, line.offset - PART_CHARS)),
     end < line.length && step("Next part", end),
   );
-  const text = line.length ? stored("p.text", line.text, ...parts) : el("p.muted", {}, "No text.");
+  const text = line.length ? parts : el("p.muted", {}, "No text.");
   return fill(box, text, characters.length < line.length && paging);
 }

@@ -4,7 +4,7 @@ import { call } from "../api.js";
 import { el, fill, stored } from "../dom.js";
 import { count, matches } from "../format.js";
 import { go, link } from "../links.js";
-import { empty, field, form, heading, longList } from "../parts.js";
+import { badge, empty, field, form, heading, longList } from "../parts.js";
 
 const MOST = 5000;
 
@@ -25,8 +25,13 @@ export async function usersView({ signal }) {
     fill(list, empty(users.length ? "No such user yet" : "Nothing is stored yet", advice));
   };
   const oninput = (event) => draw(event.target.value);
-  const input = el("input", { name: "user", required: true, maxlength: 256, autocomplete: "off", oninput });
-  const open = ({ user }) => go(next_cursor || users.some(({ id }) => id === user) ? "context" : "import", { user });
+  const input = el("input", { name: "user", required: true, pattern: ".*\\S.*", maxlength: 256, oninput });
+  input.autocomplete = "off";
+  const exists = (user) => users.some(({ id }) => id === user);
+  const open = (typed) => {
+    const user = typed.user.trim();
+    go(next_cursor || exists(user) ? "context" : "import", { user });
+  };
   draw("");
   return [
     heading("Users", next_cursor ? `The first ${count(MOST, "user")}. Type the id of any other.` : "Whose memory?"),
@@ -35,6 +40,8 @@ export async function usersView({ signal }) {
   ];
 }
 
-function userRow(user) {
-  return el("li.linked", {}, el("a.spread", { href: link("context", { user: user.id }) }, stored("strong", user.id)));
+/** The API takes an id as it is sent, so two users may differ only by a space. */
+function userRow({ id }) {
+  const name = [stored("strong", id), id !== id.trim() && badge("with a space at one end", "warn")];
+  return el("li.linked", {}, el("a.spread", { href: link("context", { user: id }) }, name));
 }

@@ -43,31 +43,42 @@ export const finderName = lookUp(
   spaced,
 );
 
-export const outcomeOf = lookUp(
-  {
-    kept: { label: "Recalled", tone: "good", reason: "It is quoted in the context." },
-    in_window: {
-      label: "In the recent turns",
-      tone: "good",
-      reason: "The model sees it there, so it is not quoted again.",
-    },
-    duplicate: {
-      label: "Duplicate",
-      reason: "The same speaker said exactly this again later. The latest copy stands for it.",
-    },
-    ranked_too_low: {
-      label: "Not worth its tokens",
-      tone: "warn",
-      reason: "It is too unlikely to be needed, for its length.",
-    },
-    out_of_budget: {
-      label: "Did not fit",
-      tone: "warn",
-      reason: "It was wanted, but better passages had left too little room.",
-    },
-  },
-  (name) => ({ label: spaced(name), reason: "" }),
-);
+const fate = (label, tone, reason, ofMemory = reason) => ({ label, tone, reason, ofMemory });
+const FATES = {
+  kept: fate("Recalled", "good", "It is quoted in the context.", "It is among the context's memories."),
+  in_window: fate("In the recent turns", "good", "The model sees it there, so it is not quoted again."),
+  in_prompt: fate("In the prompt", "good", "Another part of the context has the same words."),
+  duplicate: fate("Duplicate", null, "The context has the same words already."),
+  cut_from_window: fate("Cut short", "warn", "Its message is in the recent turns, but shortened."),
+  out_of_budget: fate("Did not fit", "warn", "It was wanted, but the budget left no room for it. Raise the budget."),
+  ranked_too_low: fate(
+    "Not worth its tokens",
+    "warn",
+    "It was found, but judged too unlikely to be needed for its length. The thorough effort takes more.",
+  ),
+  not_needed: fate(
+    "Judged not needed",
+    "warn",
+    "This input was judged to need nothing from the history. The thorough effort recalls regardless.",
+  ),
+  not_searched: fate("Not searched for", "warn", "The input names no subject, as with thanks, a greeting or “go on”."),
+  not_reached: fate(
+    "Not found",
+    "bad",
+    "It is stored, but no search for this input reached it. Pin a memory to have it in every context.",
+  ),
+  not_chosen: fate("Not chosen", "warn", "It was not among the memories closest to this input. Pin it to always have it."),
+  other_project: fate("In another project", "warn", "A context sees its own project, and what belongs to none."),
+  other_agent: fate("Private to an agent", "warn", "Only a context for that agent sees it."),
+  filtered: fate("Filtered out", "warn", "Its metadata does not match the context's filter."),
+  replaced: fate("Replaced", "warn", "A later value has taken its place."),
+  expired: fate("Expired", "warn", "Its time to live has run out."),
+};
+
+export function fateOf(name, isMemory = false) {
+  const { label, tone, reason, ofMemory } = lookUp(FATES, () => fate(spaced(name), null, ""))(name);
+  return { label, tone, reason: isMemory ? ofMemory : reason };
+}
 
 export const jobName = lookUp(
   {

@@ -1,0 +1,65 @@
+// What a search found. Things that have all its words come first, and what is merely nearest is set apart.
+
+import { el, fill, stored } from "../dom.js";
+import { count, day, inQuotes } from "../format.js";
+import { link } from "../links.js";
+import { badge, button, focusOn, labels, longList, notices } from "../parts.js";
+import { excerptOf, quotation } from "../quotes.js";
+import { fateOf } from "./wording.js";
+
+const RESULTS = 50;
+
+export const search = (api, query, only) => api.ask(["findings"], { query, ...only, limit: RESULTS });
+
+export function verdict(fate, ofMemory = false) {
+  const { label, tone, reason } = fateOf(fate, ofMemory);
+  return el("p.verdict", {}, badge(label, tone), reason);
+}
+
+/** The fate of a near miss is given only on request, or it would pass for that of the thing sought. */
+function fateWhenAsked(fate, ofMemory) {
+  const asking = button("What became of this one?", () => focusOn(fill(box, verdict(fate, ofMemory))), ".plain");
+  const box = el("div", {}, asking);
+  return box;
+}
+
+function row(found) {
+  const { memory, excerpt, standing, fate } = found;
+  const lacking = excerpt.lacks.length > 0 && stored("p.meta", `Does not say ${inQuotes(excerpt.lacks, "or")}.`);
+  const below = [lacking, fate && (lacking ? fateWhenAsked : verdict)(fate, Boolean(memory))];
+  if (!memory) return quotation(found, null, below);
+  const href = link("memories", { q: memory.key, agent: memory.agent_id, tab: standing === "current" ? null : "past" });
+  const about = el(
+    "div.meta",
+    {},
+    el("a.place", { href }, "Memory"),
+    el("span", {}, day(memory.valid_from)),
+    !fate && standing !== "current" && badge(fateOf(standing).label, "warn"),
+    labels(memory),
+  );
+  return el("li.passage", {}, about, excerptOf(excerpt), below);
+}
+
+function absence({ words, absent, notices: doubts }, where) {
+  if (!words.length) return ["These words are too common to search for", "Add a name, a thing or a number."];
+  const nowhere = `${inQuotes(absent, "and")} ${absent.length === 1 ? "is" : "are"} nowhere in ${where}`;
+  const advice = "It may have been put in other words, stored for another user, or deleted.";
+  if (doubts.length) return ["Nothing was found with all of these words", "The search was not complete."];
+  return absent.length ? [nowhere, advice] : ["Nothing was found with all of these words", `Each occurs in ${where}.`];
+}
+
+/** `where` says what was searched. */
+export function findings(found, where) {
+  const all = [...found.memories, ...found.passages];
+  const hasAll = ({ excerpt }) => found.words.length > 0 && !excerpt.lacks.length;
+  const matches = all.filter(hasAll);
+  const nearest = all.filter((each) => !hasAll(each)).sort((a, b) => a.excerpt.lacks.length - b.excerpt.lacks.length);
+  const ontoggle = ({ target }) => target.childElementCount === 1 && target.append(longList(nearest, row));
+  const label = `${count(nearest.length, "other result")}, near in wording or meaning`;
+  const [title, advice] = absence(found, where);
+  return [
+    notices(found.notices),
+    matches.length ? longList(matches, row) : el("div.card.absent", {}, stored("h2", title), el("p.muted", {}, advice)),
+    nearest.length > 0 && el("details.nearest", { ontoggle }, el("summary", {}, label)),
+  ];
+}

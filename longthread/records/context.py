@@ -14,7 +14,7 @@ MAX_BUDGET = 2_000_000
 MAX_LENDERS = 8
 
 Encoding = Literal["o200k_base", "cl100k_base"]
-Effort = Literal["fast", "thorough"]
+Effort = Literal["sparing", "fast", "thorough"]
 Format = Literal["default", "alternating"]
 Stage = Literal[
     "keyword", "dense", "topic", "updates", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
@@ -80,7 +80,8 @@ class ContextRequest(Record):
     window_messages: int | None = Field(None, ge=0)
     """A cap on the recent window, in messages."""
     effort: Effort = "fast"
-    """`fast` takes only what is likely to be needed. `thorough` searches deeply and fills the budget."""
+    """`fast` takes only what is likely to be needed. `thorough` searches deeply and fills the budget.
+    `sparing` takes a few passages that clearly bear on the input, and as a rule none."""
     format: Format = "default"
     """With `alternating`, the user and the assistant strictly take turns, and frames join the user turn beside them."""
     filters: Filters = Filters()

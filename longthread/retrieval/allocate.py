@@ -1,7 +1,7 @@
 """Choose the chunks to recall: the most worth per token first, for as long as the next is worth its tokens."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +20,8 @@ _LINE_TOKENS = 16  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
+_CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
+_RIVAL, _MOST_RIVALS = 0.25, 3
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,19 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     wanted = (worth[order] >= PRICE * (1 - discount) * tokens[order]) | (effort == "thorough")
     wanted[(order == order[0]) | (order == ranking.relevance.argmax())] = True
     return Offer([chunks[at] for at in order[wanted].tolist()], [chunks[at] for at in order[~wanted].tolist()])
+
+
+def appraise_sparingly(ranking: Ranking, updates: Collection[int]) -> Offer:
+    """Nothing unless one chunk stands out. With it come later statements, close rivals, and the reply that it got."""
+    order = np.argsort(-(shares := ranking.shares()), kind="stable").tolist() if ranking.chunks else []
+    chunks = [ranking.chunks[at] for at in order]
+    if not chunks or ranking.need * shares[order[0]] < _CLEAR_CHANCE or ranking.closeness < _CLEAR_CLOSENESS:
+        return Offer([], chunks)
+    best = chunks[0]
+    rivals = [ranking.chunks[at] for at in order[1 : 1 + _MOST_RIVALS] if shares[at] >= _RIVAL * shares[order[0]]]
+    replies = [c for c in chunks if best.from_user and (c.session_pk, c.seq) == (best.session_pk, best.seq + 1)]
+    wanted = dict.fromkeys([best, *(c for c in chunks if c.pk in updates), *replies[:1], *rivals])
+    return Offer(list(wanted), [chunk for chunk in chunks if chunk not in wanted])
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:

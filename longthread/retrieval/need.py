@@ -45,7 +45,7 @@ def signals(pool: Pool, query: Query, table: Table, relevance: Column) -> Signal
         best_likeness=float(np.nanmax(alike)),
         leaders_likeness=float(np.nanmax(alike[leaders])),
         best_topic=float(table.scores(pool.topic, 0.0).max()),
-        shared_keywords=max(_share_of_keywords(query, pool.chunks[at].text) for at in (*leaders[:2], *by_words)),
+        shared_keywords=max(share_of_keywords(query, pool.chunks[at].text) for at in (*leaders[:2], *by_words)),
         candidates=float(np.log(len(pool.chunks) / 100) / 4),
         names_a_speaker=bool(query.speakers),
         names_a_period=bool(query.periods),
@@ -57,6 +57,6 @@ def signals(pool: Pool, query: Query, table: Table, relevance: Column) -> Signal
     )
 
 
-def _share_of_keywords(query: Query, text: str) -> float:
+def share_of_keywords(query: Query, text: str) -> float:
     found = set(map(term_id, terms(text)))
     return sum(weight for term, weight in query.keywords.items() if term in found) / (sum(query.keywords.values()) + 1)

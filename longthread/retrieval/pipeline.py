@@ -86,7 +86,8 @@ class _Builder:
             room -= state.tokens
 
         with access.stage("allocate"):
-            relevant = memories.relevant(query, vectors, room, plan.shares["memories"])
+            share = 0 if request.effort == "sparing" else plan.shares["memories"]
+            relevant = memories.relevant(query, vectors, room, share)
             room += tokens_of(assured) - relevant.section.tokens
             layout = lay_out(self._material(plan, assured, found, room), room, counter)
         # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.

@@ -72,6 +72,8 @@ class Ranking:
     """The positions of a few chunks that go first whatever their worth per token."""
     need: float = 0.0
     """The probability that any of the chunks bears on the input."""
+    closeness: float = 0.0
+    """How like the input the best chunks are, from 0 to 1: by meaning, or by their words until they are embedded."""
 
     @property
     def needed(self) -> bool:
@@ -116,5 +118,8 @@ def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
     relevance = fitted_model().score(matrix)
-    chance = fitted_model().need(need.signals(pool, query, table, relevance))
-    return Ranking(pool.chunks, relevance, rows["match"].astype(float), list(assured), chance)
+    signals = need.signals(pool, query, table, relevance)
+    best = pool.chunks[relevance.argmax()]
+    closeness = signals.leaders_likeness if signals else need.share_of_keywords(query, best.text)
+    match = rows["match"].astype(float)
+    return Ranking(pool.chunks, relevance, match, list(assured), fitted_model().need(signals), closeness)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from longthread.retrieval.allocate import Offer, appraise
+from longthread.retrieval.allocate import Offer, appraise, appraise_sparingly
 from longthread.retrieval.candidates import Pool, QueryVectors
 from longthread.retrieval.last_session import Ending, last_ending
 from longthread.retrieval.rank import Ranking
@@ -56,7 +56,10 @@ def recall(
         pool, ranking = find(access, query, vectors, wanted)
     if "updates" not in wanted.without and (ranking.needed or wanted.effort == "thorough"):
         pool, ranking = with_updates(access, scope, pool, ranking)
-    offer = appraise(ranking, wanted.tokens, wanted.effort)
+    if wanted.effort == "sparing":
+        offer = appraise_sparingly(ranking, pool.found_by.get("updates", ()))
+    else:
+        offer = appraise(ranking, wanted.tokens, wanted.effort)
     if pick_up and scope is not None:
         subject = ranking if has_subject else Ranking()
         ending = last_ending(

@@ -80,7 +80,11 @@ function textInput(name, params, more) {
 
 function moreOptions(params, api) {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const efforts = [option("", "Fast", params.effort), option("thorough", "Thorough", params.effort)];
+  const efforts = [
+    option("", "Fast", params.effort),
+    option("thorough", "Thorough", params.effort),
+    option("sparing", "Sparing", params.effort),
+  ];
   return el(
     "details",
     { open: ["system", "agent", "effort", "project", "metadata", "also"].some((name) => params[name]) },

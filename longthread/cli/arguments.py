@@ -35,6 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     _reading(command)
     _eval(command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history"))
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
+    _hooks(command)
     fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
@@ -100,7 +101,7 @@ def _reading(command: _Command) -> None:
     add("--now", metavar="TIME", help='the moment against which "last week" is read, in ISO 8601')
     add("--agent", dest="agent_id", metavar="A", help="add this agent's private memories and state")
     add("--encoding", choices=["o200k_base", "cl100k_base"], help="the vocabulary to count with")
-    add("--effort", choices=["fast", "thorough"], help="thorough searches deeply and fills the budget")
+    add("--effort", choices=["sparing", "fast", "thorough"], help="how much to recall; thorough fills the budget")
     add("--format", choices=["default", "alternating"], help="alternating never repeats a role")
     add("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
 
@@ -180,11 +181,26 @@ def _eval(parser: argparse.ArgumentParser) -> None:
 def _mcp(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--user", metavar="U", help="the only user whom the tools reach (default: each call names one)")
     _target(parser)
-    parser.add_argument("--project", metavar="P", help="the project of the calls that name none")
+    project = parser.add_mutually_exclusive_group().add_argument
+    project("--project", metavar="P", help="the project of the calls that name none")
+    project("--here", action="store_true", help="take that project from the working directory, as the hooks do")
     parser.add_argument(
         "--also-from", action="append", default=[], metavar="U", help="another user for contexts to draw on; repeatable"
     )
     parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
+
+
+def _hooks(command: _Command) -> None:
+    setup = command("setup", "hooks.setup:run", "install the hooks and the MCP server in a coding agent")
+    add = setup.add_argument
+    add("agent", choices=["claude-code", "codex"], help="whose settings to change")
+    add("--user", default="me", metavar="U", help="whose memory it is (%(default)s)")
+    add("--dry-run", action="store_true", help="show the changes, and write nothing")
+    add("--remove", action="store_true", help="take them out again; what was stored is kept")
+    hook = command("hook", "hooks.command:run", "handle a coding agent's event, given as JSON on standard input")
+    hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
+    for parser in (setup, hook):
+        _target(parser)
 
 
 def _forget(parser: argparse.ArgumentParser) -> None:

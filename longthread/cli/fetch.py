@@ -2,6 +2,7 @@
 
 import argparse
 
+from longthread.cli.hooks.masking import scanner
 from longthread.cli.terminal import show
 from longthread.cli.termination import tidy_termination
 from longthread.models.embedders import open_embedder
@@ -15,6 +16,7 @@ def run(args: argparse.Namespace) -> int:
     embedder = open_embedder(settings)
     width = embedder.embed(["ready"], query=True).shape[1]
     ProbeCache(embedder, settings.cache_dir).get(width)
+    scanner()
     show(f"{settings.embedding_model} is ready ({width} dimensions).")
     show(f"For a machine with no network, copy {settings.cache_dir} and the Hugging Face cache (HF_HOME) to it.")
     return 0

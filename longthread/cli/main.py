@@ -13,7 +13,12 @@ from longthread.errors import LongthreadError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["hook"]:  # it has no status but 0, even for a bad argument
+        from longthread.cli.hooks.command import main as hook
+
+        return hook(words)
+    args = build_parser().parse_args(words)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe gets UTF-8, whatever the locale
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")

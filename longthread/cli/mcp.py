@@ -1,7 +1,9 @@
 """`longthread mcp`"""
 
 import argparse
+from pathlib import Path
 
+from longthread.cli.hooks.project import is_left_out, name_of, root_of
 from longthread.cli.target import open_target
 from longthread.records.base import check_id
 from longthread.server.grants import Grant
@@ -10,7 +12,11 @@ from longthread.server.tools import Caller, create_server
 
 def run(args: argparse.Namespace) -> int:
     user_id = None if args.user is None else check_id(args.user, "--user")
+    project, read_only = args.project or None, args.read_only
+    if args.here:
+        root = root_of(Path.cwd())
+        project, read_only = name_of(root), read_only or is_left_out(Path.cwd(), root)
     with open_target(args) as memory:
-        caller = Caller(memory, Grant(read_only=args.read_only), user_id, args.project or None, args.also_from)
+        caller = Caller(memory, Grant(read_only=read_only), user_id, project, args.also_from)
         create_server(lambda _: caller).run()
     return 0

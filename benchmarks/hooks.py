@@ -1,0 +1,102 @@
+"""What the hooks take as whole processes, and what they add: `python -m benchmarks.hooks SESSIONS`.
+
+SESSIONS is a folder of coding sessions, which are imported first. The notes of `labels/coding_prompts.toml` are then
+said through the hooks, and each prompt of that file is sent in a new session.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+import uuid
+from collections import defaultdict
+from pathlib import Path
+from statistics import median, quantiles
+
+from huggingface_hub.constants import HF_HOME
+
+from longthread import Longthread, Settings
+from longthread.language.tokens import token_counter
+from tests.cli.hooks.transcripts import ClaudeCode
+
+LABELS = tomllib.loads((Path(__file__).parent / "labels/coding_prompts.toml").read_text(encoding="utf-8"))
+LONG_SESSION_TURNS = 1000
+
+
+class Hooks:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.times: dict[str, list[float]] = defaultdict(list)
+        self._environment = {"HOME": str(home), "LONGTHREAD_CACHE_DIR": str(Settings().cache_dir), "HF_HOME": HF_HOME}
+
+    def begin(self) -> ClaudeCode:
+        return ClaudeCode(self.home, str(uuid.uuid4()), self.home)
+
+    def send(self, session: ClaudeCode, name: str, label: str = "", **fields: object) -> str:
+        words = [sys.executable, "-m", "longthread", "hook", "--user", "me", "--data-dir", str(self.home / "data")]
+        event, started = json.dumps(session.event(name, **fields)), time.perf_counter()
+        done = subprocess.run(words, input=event, env=self._environment, capture_output=True, text=True, check=True)
+        self.times[label or name].append((time.perf_counter() - started) * 1000)
+        assert not done.stderr, done.stderr
+        return json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] if done.stdout else ""
+
+    def end_turn(self, session: ClaudeCode, said: str, reply: str, label: str = "") -> None:
+        session.user(said)
+        session.reply(reply)
+        session.flush()
+        self.send(session, "Stop", label, last_assistant_message=reply)
+
+    def recalled(self, prompt: str) -> str:
+        """The passages that a prompt gets in a new session. The session is left out afterwards."""
+        added = self.send(self.begin(), "UserPromptSubmit", prompt=prompt)
+        return added.partition("<recalled_history>")[2]
+
+
+def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
+    memory.ingest("me", sessions)
+    hooks.send(hooks.begin(), "SessionStart", "SessionStart that starts the resident")
+    for note in LABELS["notes"]:
+        hooks.send(session := hooks.begin(), "SessionStart")
+        hooks.send(session, "PostToolUse", tool_name="Bash", tool_input={"command": "ls"}, tool_use_id="c")
+        session.tool("c", "Bash", {"command": "ls"}, "")
+        hooks.end_turn(session, note["said"], note["reply"])
+    memory.wait("me", timeout=1800)
+    print(f"{memory.status('me').messages:,} messages")
+    added = [hooks.recalled(prompt) for prompt in LABELS["routine"]]
+    print(f"routine prompts that got nothing: {added.count('')} of {len(added)}")
+    for kind in ("question", "request"):
+        added = [hooks.recalled(note[kind]) for note in LABELS["notes"]]
+        found = sum(note["said"] in text for note, text in zip(LABELS["notes"], added, strict=True))
+        tokens = median(token_counter("o200k_base").count(text) for text in added if text)
+        print(f"{kind}s that got their note: {found} of {len(added)}, in a median of {tokens:.0f} tokens")
+
+    session = hooks.begin()
+    for turn in range(LONG_SESSION_TURNS):
+        session.user(f"Step {turn}")
+        session.tool(f"c{turn}", "Bash", {"command": "make"}, "")
+    session.flush()
+    hooks.send(session, "SessionEnd")
+    while any((hooks.home / "data").glob("hooks/*/inbox/*.new")) or memory.status("me").pending:
+        time.sleep(1)
+    for turn in range(5):
+        hooks.end_turn(session, f"More {turn}", "Done.", f"Stop after {LONG_SESSION_TURNS:,} turns")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sessions", type=Path)
+    sessions = parser.parse_args().sessions
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, Longthread(Path(home) / "data") as memory:
+        measure(hooks := Hooks(Path(home)), memory, sessions)
+    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    for name, times in hooks.times.items():
+        high = quantiles(times, n=20, method="inclusive")[-1] if len(times) > 1 else times[0]
+        print(f"{name}: {len(times)} runs, median {median(times):.0f} ms, p95 {high:.0f}, most {max(times):.0f}")
+
+
+if __name__ == "__main__":
+    main()

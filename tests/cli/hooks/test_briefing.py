@@ -1,0 +1,78 @@
+import pytest
+
+from longthread.language.frames import without_frames
+from longthread.language.tokens import token_counter
+from tests.making import user
+
+pytestmark = pytest.mark.model
+PORT = "The staging database listens on port 6543, because pgbouncer sits in front of it."
+QUESTION = "Which port does the staging database use?"
+
+
+@pytest.fixture
+def embedder(real_embedder):
+    return real_embedder
+
+
+def test_a_new_session_starts_where_its_projects_last_one_ended(lt, hooks, begin, tmp_path):
+    first = begin("first")
+    assert hooks.send(first, "SessionStart", source="startup") == ""
+    hooks.turn(first, "Always use poetry to install packages.")
+    todos = ("c", "TodoWrite", {"todos": [{"content": "Port the invoices", "status": "pending"}]}, "ok")
+    hooks.turn(first, "Move billing to PostgreSQL", "The orders table is ported.", [todos])
+    hooks.turn(begin("blog", tmp_path / "blog"), "Paint the header teal")
+    lt.add("ana", "chat", [user("Book the ferry to Skye")])
+    lt.wait("ana")
+
+    added = hooks.send(begin("second"), "SessionStart", source="startup")
+    assert "The orders table is ported." in added and "next action:\n- Port the invoices" in added
+    assert "use poetry" in added.partition("<memories>")[2].partition("</memories>")[0]
+    assert ("teal" in added, "Skye" in added, without_frames(added)) == (False, False, "")
+    assert hooks.send(begin("new", tmp_path / "new"), "SessionStart", source="startup") == ""
+    assert hooks.send(begin("second"), "SessionStart", source="resume") == ""
+
+
+def test_a_prompt_gets_what_bears_on_it_once_and_else_nothing(lt, hooks, begin, tmp_path):
+    hooks.turn(first := begin("first"), PORT, "I changed the settings.")
+    hooks.turn(first, "Thumbnails are kept in the bucket acme-thumbs-eu.")
+    lt.wait("ana")
+    assert hooks.send(first, "UserPromptSubmit", prompt=QUESTION) == ""
+    assert hooks.turn(begin("blog", tmp_path / "blog"), QUESTION) == ""
+
+    second = begin("second")
+    for routine in ("run the tests", "What is a closure?", "提交代码", " "):
+        assert hooks.turn(second, routine) == ""
+    added = hooks.turn(second, QUESTION)
+    assert f"user: {PORT}\nassistant: I changed the settings." in added and "acme" not in added
+    assert hooks.turn(second, QUESTION) == ""
+
+
+def test_a_correction_comes_with_what_it_corrects(lt, hooks, begin):
+    hooks.turn(begin("first"), PORT)
+    hooks.turn(begin("second"), "We removed pgbouncer, so staging listens on 5432 now.")
+    lt.wait("ana")
+    assert "5432" in hooks.turn(begin("third"), QUESTION)
+
+
+def test_after_a_compaction_the_session_gets_back_its_own(lt, hooks, begin):
+    lt.memories.remember("ana", "style", "Use tabs", pinned=True)
+    session = begin("long")
+    assert "Use tabs" in hooks.turn(session, "Move billing to PostgreSQL")
+    hooks.turn(session, PORT)
+    for step in range(8):
+        hooks.turn(session, f"Port table {step}", f"Table {step} is ported.")
+    hooks.turn(begin("other"), "Paint the header teal")
+    lt.wait("ana")
+    added = hooks.send(session, "SessionStart", source="compact")
+    assert all(text in added for text in ("Use tabs", "Move billing", "Table 7 is ported."))
+    assert "teal" not in added and PORT not in added
+    assert PORT in hooks.turn(session, QUESTION)
+
+
+@pytest.mark.parametrize("words", ["internationalisation responsibilities ", "数据库连接池的配置。", "𠮷"])
+def test_what_is_added_fits_both_agents_limits(lt, hooks, begin, words):
+    for number in range(12):
+        lt.memories.remember("ana", f"note{number}", words * (900 // len(words.encode())), pinned=True)
+    prompted = hooks.turn(begin("first"), "pasted " * 100_000, words * 600)
+    for added in (prompted, hooks.send(begin("second"), "SessionStart", source="startup")):
+        assert 0 < len(added.encode()) <= 10_000 and token_counter("o200k_base").count(added) <= 2500

@@ -158,6 +158,8 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
         "The key is masked": key in worked and key not in str(stored) and "DEPLOY_TOKEN=[secret]" in str(texts),
         "No added text is stored": "<memories>" not in str(stored) and "<recalled_history>" not in str(stored),
         "The MCP server answers": 'projects\\"' in worked,
+        "and its answer is not stored": texts.count("[read from memory]") == 1,
+        "The summary is stored once": sum(SUMMARY in each for each in texts) == 1,
         "A new session gets the last one's end": "the orders are ported" in second,
         "its task state": "cart.py" in second.partition("<task_state>")[2].partition("</task_state>")[0],
         "and the standing instruction": "poetry" in second.partition("<memories>")[2].partition("</memories>")[0],

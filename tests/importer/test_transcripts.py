@@ -138,6 +138,12 @@ def test_codex_items_are_read_once_without_injected_context(store):
     assert (report.session_ids, report.added, report.duplicates, report.failed) == (["codex-child"], 4, 2, 0)
 
 
+def test_codex_keeps_a_compactions_summary_once(store):
+    written = says("assistant", "We listed it.") | {"metadata": {"compaction_output": True}}
+    store.take_lines([ROLLOUT[0], written, item(None, "compacted", message="So far: We listed it.")])
+    assert store.said == [("assistant", "So far: We listed it.")]
+
+
 def test_codex_without_an_envelope_takes_its_headers_time(store):
     header = {"id": "old", "timestamp": "2025-06-01T12:00:00Z", "instructions": None}
     store.take_lines([header, {"record_type": "state"}, says("user", "hello")["payload"]])

@@ -31,6 +31,8 @@ def capture(memory: Target, user: str, events: list[Event], ledger: Ledger) -> l
     """`events` are of one session. Returns the faults in what was read. An error means that it must be tried again."""
     first, transcript = events[0], next((each.transcript for each in reversed(events) if each.transcript), None)
     writer, faults = _Writer(memory, user, first, ledger), []
+    # Codex's events say which server a tool belongs to. What is read from its transcript does not.
+    writer.note_own_calls([body for event in events for body, _ in event.messages])
     if transcript and Path(transcript).is_file():
         faults += writer.read(transcript)
     elif transcript and any(each.name == "Stop" for each in events):
@@ -55,6 +57,12 @@ def _missing(events: list[Event], endings: list[Ending], last: str | None) -> It
             yield body, mark
 
 
+def _own_calls_in(body: Body) -> list[str]:
+    """The ids of the calls to our own MCP tools."""
+    calls = body.get("tool_calls") or ()
+    return [call["id"] for call in calls if _OWN_TOOLS in (call.get("function") or {}).get("name", "")]
+
+
 class _Writer:
     """Stands between the importer and the store."""
 
@@ -66,7 +74,7 @@ class _Writer:
         self._stored_as = self.place.stored_as
         self._read_as: str | None = None
         self._stand_ins = ledger.stand_ins(event.session)
-        self._own_calls: set[str] = set()
+        self._own_calls = ledger.own_calls(event.session)
         self._tasks = Tasks()
 
     def read(self, source: Input, **options: object) -> list[str]:
@@ -80,6 +88,10 @@ class _Writer:
         faults = self.read(("events.json", stream), session_id=session_id)
         self._ledger.note_stand_ins(self._session, {body["id"]: mark for body, mark in messages})
         return faults
+
+    def note_own_calls(self, bodies: list[Body]) -> None:
+        self._own_calls.update(calls := [call for body in bodies for call in _own_calls_in(body)])
+        self._ledger.note_own_calls(self._session, calls)
 
     def finish(self) -> None:
         if self._stored_as:
@@ -124,8 +136,7 @@ class _Writer:
         for call in body.get("tool_calls") or ():
             function = call.get("function") or {}
             self._tasks.observe(call["id"], function.get("name", ""), function.get("arguments", ""), is_new=is_new)
-            if _OWN_TOOLS in function.get("name", ""):
-                self._own_calls.add(call["id"])
+        self._own_calls.update(_own_calls_in(body))
 
     def _twins(self, body: Body, but: list[str]) -> list[str]:
         """The ids of the stand-ins for this message."""

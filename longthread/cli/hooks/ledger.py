@@ -14,6 +14,7 @@ PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS sessions (key PRIMARY KEY, project, stored_as, compacted_at, last_mark);
 CREATE TABLE IF NOT EXISTS sent (key PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS stand_ins (session, message_id, kind, length, hash, PRIMARY KEY (session, message_id));
+CREATE TABLE IF NOT EXISTS own_calls (session, call_id, PRIMARY KEY (session, call_id)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS given (session, key, PRIMARY KEY (session, key)) WITHOUT ROWID;
 """
 
@@ -69,6 +70,12 @@ class Ledger:
 
     def drop_stand_in(self, session: str, message_id: str) -> None:
         self._write("DELETE FROM stand_ins WHERE session = ? AND message_id = ?", [(digest(session), message_id)])
+
+    def own_calls(self, session: str) -> set[str]:
+        return {call for (call,) in self._read("SELECT call_id FROM own_calls WHERE session = ?", digest(session))}
+
+    def note_own_calls(self, session: str, calls: Iterable[str]) -> None:
+        self._write("INSERT OR IGNORE INTO own_calls VALUES (?, ?)", [(digest(session), call) for call in calls])
 
     def given(self, session: str) -> set[str]:
         return {key for (key,) in self._read("SELECT key FROM given WHERE session = ?", digest(session))}

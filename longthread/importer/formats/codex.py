@@ -63,7 +63,10 @@ def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterato
                 events.append(entry)
                 continue
             time, drafts = file.times.parse(line.get("timestamp"), entry.line), _from_line(line, file)
-            position += bool(drafts)
+            position += bool(drafts)  # ids depend on it, so the summary that is left out below keeps its number
+            if drafts and isinstance(notes := line.get("metadata"), dict) and notes.get("compaction_output"):
+                file.skip("summary that a later line repeats")
+                continue
             for draft in with_origin(drafts, entry.line, None, time, position):
                 draft.machine_written |= delegated and draft.body["role"] == "user"
                 yield draft

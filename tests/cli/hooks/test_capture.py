@@ -141,6 +141,14 @@ def test_text_from_memory_is_not_stored_however_it_comes_back(lt, hooks, begin):
     assert stored(lt)[1] == ["Go", None, "[read from memory]", "Done."]
 
 
+@pytest.mark.parametrize("lag", [False, True])
+def test_codex_names_the_memorys_tools_apart_from_their_server(lt, hooks, begin, lag):
+    tools = [("c", "mcp__longthread__recall", {}, "Wobble"), ("d", "mcp__cars__recall", {}, "Brakes")]
+    hooks.turn(session := begin("s", agent=Codex), "Go", tools=tools, lag=lag)
+    hooks.turn(session, "Next", "Fine.")
+    assert stored(lt) == [["Go", None, "[read from memory]", None, "Brakes", "Done.", "Next", "Fine."]]
+
+
 def test_a_subagents_events_are_passed_over(hooks, begin):
     hooks.send(begin("s"), "PostToolUse", agent_id="a", tool_name="Bash")
     assert list(hooks.folder.inbox.iterdir()) == []

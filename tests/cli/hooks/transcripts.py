@@ -62,5 +62,7 @@ class Codex(ClaudeCode):
         self._message("assistant", text)
 
     def tool(self, call_id, name, given, output):
-        self._line("response_item", type="function_call", call_id=call_id, name=name, arguments=json.dumps(given))
+        space, _, name = name.rpartition("__")
+        call = {"call_id": call_id, "name": name, "arguments": json.dumps(given), "namespace": space or None}
+        self._line("response_item", type="function_call", **call)
         self._line("response_item", type="function_call_output", call_id=call_id, output=output)

@@ -32,12 +32,13 @@ class Hooks:
         self.home = home
         self.times: dict[str, list[float]] = defaultdict(list)
         self._environment = {"HOME": str(home), "LONGTHREAD_CACHE_DIR": str(Settings().cache_dir), "HF_HOME": HF_HOME}
+        self._environment["PYTHONPATH"] = str(Path(__file__).parents[1])
 
     def begin(self) -> ClaudeCode:
         return ClaudeCode(self.home, str(uuid.uuid4()), self.home)
 
     def send(self, session: ClaudeCode, name: str, label: str = "", **fields: object) -> str:
-        words = [sys.executable, "-m", "longthread", "hook", "--user", "me", "--data-dir", str(self.home / "data")]
+        words = [sys.executable, "-Pm", "longthread", "hook", "--user", "me", "--data-dir", str(self.home / "data")]
         event, started = json.dumps(session.event(name, **fields)), time.perf_counter()
         done = subprocess.run(words, input=event, env=self._environment, capture_output=True, text=True, check=True)
         self.times[label or name].append((time.perf_counter() - started) * 1000)
@@ -51,7 +52,7 @@ class Hooks:
         self.send(session, "Stop", label, last_assistant_message=reply)
 
     def recalled(self, prompt: str) -> str:
-        """The passages that a prompt gets in a new session. The session is left out afterwards."""
+        """The passages that a prompt gets in a new session."""
         added = self.send(self.begin(), "UserPromptSubmit", prompt=prompt)
         return added.partition("<recalled_history>")[2]
 

@@ -134,7 +134,7 @@ def _connect(folder: Folder) -> socket.socket | None:
 def _start_resident(folder: Folder, deadline: float) -> socket.socket:
     import subprocess
 
-    where = json.dumps([str(folder.data_dir), folder.user, folder.url, folder.tenant])
+    where = json.dumps([socket_name(), str(folder.data_dir), folder.user, folder.url, folder.tenant])
     with log_file(folder.data_dir).open("a") as output:
         # -P keeps the working directory out of the module path.
         command = [sys.executable, "-P", "-m", "longthread.cli.hooks.resident", where]

@@ -14,16 +14,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from longthread.cli.hooks.folder import Folder, socket_name
+from longthread.cli.hooks.folder import Folder
 from longthread.errors import LongthreadError
 
 _IDLE_SECONDS, _RETRY_SECONDS, _HANDOVER_SECONDS = 3600, 30, 10
 
 
-def serve(folder: Folder) -> None:
+def serve(folder: Folder, address: Path) -> None:
+    """The hook names the address, since its module path, and so its name for it, can differ from this process's."""
     os.umask(0o077)
     os.chdir(folder.path)
-    address = Path(socket_name())
     with address.with_suffix(".lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
         if not _take(lock.fileno(), address):
             return
@@ -73,8 +73,8 @@ def _in_background(work: Callable[..., object], *arguments: object) -> None:
 
 
 if __name__ == "__main__":
-    data_dir, *rest = json.loads(sys.argv[1])
+    name, data_dir, *rest = json.loads(sys.argv[1])
     try:
-        serve(Folder(Path(data_dir), *rest))
+        serve(Folder(Path(data_dir), *rest), Path(name))
     except LongthreadError as error:
         sys.exit(f"longthread: {error}")

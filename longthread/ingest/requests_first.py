@@ -17,6 +17,7 @@ from typing import TypeVar
 
 _SHORT_CPU_SECONDS = 0.1
 _HEAVY_CPU_SECONDS, _FADING_SECONDS = 0.5, 1.5  # a steady third of the interpreter
+_HEAVY_REQUESTS = 16
 _TURN_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 0.15  # so whatever gives way keeps about an eighth of the time under constant requests
 
@@ -35,16 +36,21 @@ class Rank(IntEnum):
 class Usage:
     """The processor time that one user's requests have taken lately. Many short ones count as a long one."""
 
+    present: int = 0
+    """Their requests that are being served or wait to be."""
     _seconds: float = 0.0
     _at: float = 0.0
+    _heavy: bool = False
 
     def add(self, seconds: float) -> None:
         now = time.monotonic()
         self._seconds, self._at = self._seconds * math.exp((self._at - now) / _FADING_SECONDS) + seconds, now
 
     def is_heavy(self) -> bool:
+        """Whoever gives way takes little time. That is no sign of rest while their requests still overlap."""
         self.add(0)
-        return self._seconds > _HEAVY_CPU_SECONDS
+        self._heavy = self._seconds > _HEAVY_CPU_SECONDS or self.present > (1 if self._heavy else _HEAVY_REQUESTS)
+        return self._heavy
 
 
 @dataclass

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from starlette.datastructures import Headers, MutableHeaders
@@ -68,6 +69,8 @@ class LimitBody:
                 return
             except ClientDisconnect:
                 return
+        elif scope["type"] == "http" and _has_body(scope):
+            send = partial(_hanging_up, send)
         await self._app(scope, receive, send)
 
     async def _checked(self, scope: Scope, receive: Receive) -> Receive:
@@ -100,6 +103,18 @@ def is_upload(scope: Scope) -> bool:
 def _posted_to(scope: Scope) -> str | None:
     below = split_user(scope["path"])
     return below[1] if below and scope["method"] == "POST" else None
+
+
+def _has_body(scope: Scope) -> bool:
+    headers = Headers(scope=scope)
+    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+
+
+async def _hanging_up(send: Send, message: Message) -> None:
+    """To keep the connection, the server would have to read all of the body and throw it away."""
+    if message["type"] == "http.response.start":
+        message = {**message, "headers": [*message.get("headers", ()), (b"connection", b"close")]}
+    await send(message)
 
 
 def _capped(scope: Scope, receive: Receive, limit: int, setting: str) -> Receive:

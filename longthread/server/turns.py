@@ -20,7 +20,6 @@ _MOST_REMEMBERED = 10_000
 @dataclass
 class _Line:
     places: anyio.Semaphore
-    present: int = 0
     usage: Usage = field(default_factory=Usage)
 
 
@@ -36,15 +35,15 @@ class Turns:
         """Waits for one of the user's places."""
         if (key := (tenant, user_id[:MAX_ID_CHARS])) not in self._lines:
             if len(self._lines) >= _MOST_REMEMBERED:
-                self._lines = {name: line for name, line in self._lines.items() if line.present}
+                self._lines = {name: line for name, line in self._lines.items() if line.usage.present}
             self._lines[key] = _Line(anyio.Semaphore(self._at_once, fast_acquire=True))
         line = self._lines[key]
-        line.present += 1
+        line.usage.present += 1
         try:
             async with line.places:
                 yield line.usage
         finally:
-            line.present -= 1
+            line.usage.present -= 1
 
     @asynccontextmanager
     async def turn(self, tenant: str, user_id: str) -> AsyncIterator[None]:

@@ -12,6 +12,7 @@ from longthread.ingest import requests_first
 from longthread.ingest.requests_first import Rank, Usage
 from longthread.server import limits
 from longthread.server.app import create_app
+from longthread.server.turns import Turns
 from tests.looking import said
 
 FLOOD = 45  # more than there are threads
@@ -79,6 +80,33 @@ def test_a_user_of_many_short_requests_gives_way_until_they_have_rested(monkeypa
     assert [rank() for _ in range(15)][::14] == [Rank.SHORT, Rank.LONG]
     now += 3
     assert rank() == Rank.SHORT
+
+
+def test_a_flood_gives_way_from_its_start_to_its_end_however_little_time_it_gets():
+    turns, ranks = Turns(4), []
+
+    async def ask():
+        async with turns.turn("default", "ana"):
+            ranks.append(requests_first._task.get().rank)
+            await asyncio.sleep(0)
+
+    async def use():
+        await asyncio.gather(*(ask() for _ in range(16)))
+        assert set(ranks) == {Rank.SHORT}
+        ranks.clear()
+        await asyncio.gather(*(ask() for _ in range(40)))
+        assert set(ranks[4:-1]) == {Rank.LONG}
+        await ask()
+        assert ranks[-1] == Rank.SHORT
+
+    asyncio.run(use())
+
+
+def test_a_get_with_a_body_is_answered_and_its_connection_closed(client):
+    assert "connection" not in client.get("/healthz").headers
+    for body in (b"x", iter([b"x"])):
+        answer = client.request("GET", "/healthz", content=body)
+        assert (answer.status_code, answer.headers["connection"]) == (200, "close")
 
 
 @pytest.mark.parametrize(("method", "status"), [("GET", 200), ("POST", 401)])

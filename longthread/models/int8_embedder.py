@@ -95,6 +95,7 @@ class Int8Embedder:
         self._tokenizer = ModelTokenizer(copy.folder)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # a pattern serves one length of text only, and costs memory
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             str(copy.folder / MODEL_FILE), options, providers=["CPUExecutionProvider"]

@@ -34,3 +34,10 @@ def test_a_key_list_may_be_empty_or_longer_than_any_parameter_limit(open_quick, 
     seq = schema.messages.c.seq
     with lt._core.database.read() as connection:
         assert connection.scalars(select(seq).where(among(seq, "keys")).order_by(seq), {"keys": keys}).all() == found
+
+
+@pytest.mark.sqlite
+def test_sqlite_commits_through_the_drives_cache(open_quick):
+    with open_quick(worker=False)._core.database.write() as connection:
+        pragmas = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("synchronous", "fullfsync")]
+    assert pragmas == [2, 1]

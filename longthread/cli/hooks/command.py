@@ -110,6 +110,8 @@ def _ask(event: dict[str, Any], folder: Folder, seconds: float) -> dict[str, Any
             line.settimeout(max(started + seconds - time.monotonic(), 0.001))
             line.sendall(json.dumps(event).encode() + b"\n")
             answer = line.makefile("rb").read()
+    except ConnectionError:
+        answer = b""
     except TimeoutError:
         if urgent:
             return {}

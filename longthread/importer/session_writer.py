@@ -55,6 +55,7 @@ class SessionWriter:
         self._fixed = conversation.unique or file.options.session_id is not None
         self._session_id = self._first_id = ""
         self._tried: set[str] = set()
+        self._new: dict[str, bool] = {}
         self._added = self._duplicates = 0
 
     def write(self) -> str | None:
@@ -172,7 +173,17 @@ class SessionWriter:
         if self._file.options.dry_run:
             return self._count_without_writing(batch)
         messages = [ready.message for ready in batch]
-        return self._add(self._session_id, messages, background=True, title=self._title(), project=self._project)
+        project = self._project if self._project and self._is_new(messages[0]) else None
+        return self._add(self._session_id, messages, background=True, title=self._title(), project=project)
+
+    def _is_new(self, opening: Message) -> bool:
+        """Naming a project moves a session, and one that is stored already stays where it was put."""
+        if self._session_id not in self._new:
+            try:
+                self._new[self._session_id] = bool(self._add(self._session_id, [opening], dry_run=True).added)
+            except ConflictError:
+                self._new[self._session_id] = False
+        return self._new[self._session_id]
 
     @cached_property
     def _project(self) -> str | None:

@@ -16,7 +16,7 @@ from longthread.cli.hooks.ledger import Ledger
 from longthread.cli.hooks.masking import masked_message
 from longthread.cli.hooks.tasks import Tasks
 from longthread.cli.target import Target
-from longthread.errors import InvalidInputError, NotFoundError
+from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.importer.readers import UNIQUE_ID_CHARS
 from longthread.importer.run import Input, import_files
 from longthread.language.frames import without_frames
@@ -102,7 +102,8 @@ class _Writer:
         own = session_id == self._read_as  # the others are subagents, in transcripts of an older kind
         session_id = (self._stored_as or session_id) if own else session_id
         if options.get("dry_run"):
-            return self._memory.add(user_id, session_id, messages, dry_run=True)
+            # The importer asks whether the store has these. The answer does not matter here, and they are not masked.
+            return Added(added=len(messages), duplicates=0, ids=[])
         keys = [self._key(session_id, each) for each in messages]
         sent, new = self._ledger.sent_among(keys), []
         replaced: list[str] = []
@@ -111,11 +112,10 @@ class _Writer:
             if key not in sent:
                 twins = self._twins(body, but=replaced)
                 replaced += twins
-                if all(self._exists(session_id, each) for each in twins) and (fit := self._fit(message)):
+                if all(self._stored(session_id, each) for each in twins) and (fit := self._fit(message)):
                     new.append(fit)
         if new:
-            given = {"title": options.get("title"), "project": self.place.project, "background": len(new) > _MOST_LIVE}
-            self._memory.add(user_id, session_id, new, **given)  # type: ignore[arg-type]
+            self._send(session_id, new, options.get("title"))
             if own and not self._stored_as:
                 self._ledger.note_stored_as(self._session, session_id)
                 self._stored_as = session_id
@@ -125,6 +125,22 @@ class _Writer:
             del self._stand_ins[message_id]
         self._ledger.note_sent(set(keys) - sent)
         return Added(added=len(new), duplicates=len(messages) - len(new), ids=[])
+
+    def _send(self, session_id: str, messages: list[Message], title: str | None) -> None:
+        live, project = len(messages) <= _MOST_LIVE, self.place.project
+        try:
+            self._memory.add(self._user, session_id, messages, title=title, project=project, background=not live)
+        except ConflictError as error:
+            imported = {each.id for each in messages if each.id in error.ids and self._is_unmasked(session_id, each)}
+            if not imported:
+                raise
+            if rest := [each for each in messages if each.id not in imported]:
+                self._send(session_id, rest, title)
+
+    def _is_unmasked(self, session_id: str, message: Message) -> bool:
+        """An import has stored this message before, with its secrets."""
+        fit = (stored := self._stored(session_id, str(message.id))) and self._fit(stored)
+        return fit is not None and digest_of(fit.body()) == digest_of(message.body())
 
     def _key(self, session_id: str, message: Message) -> str:
         """A fork repeats its parent's messages under the same ids, and they are stored once."""
@@ -146,11 +162,11 @@ class _Writer:
             found += [name] if (name := next(fitting, None)) else []
         return found
 
-    def _exists(self, session_id: str, message_id: str) -> bool:
+    def _stored(self, session_id: str, message_id: str) -> Message | None:
         try:
-            return bool(self._memory.message(self._user, session_id, message_id))
+            return self._memory.message(self._user, session_id, message_id)
         except NotFoundError:
-            return False
+            return None
 
     def _fit(self, message: Message) -> Message | None:
         """Without secrets, and without what came from memory. None if nothing is left."""

@@ -123,6 +123,20 @@ def test_what_the_user_erased_does_not_return(lt, hooks, begin, lag):
     assert not [file for file in hooks.folder.path.rglob("*.*") if b"Elm" in file.read_bytes()]
 
 
+@both
+def test_an_imported_session_is_carried_on_and_stays_in_its_project(lt, hooks, begin, repository, agent):
+    session, key = begin("s", repository / "src", agent), "ghp_" + noise(36)
+    session.user(key)
+    session.flush()
+    lt.ingest("ana", session.file)
+    hooks.turn(session, "Next")
+    assert (hooks.errors, stored(lt)) == ("", [[key, "Next", "Done."]])
+    session.user("Said while the hooks were off")
+    session.flush()
+    assert lt.ingest("ana", session.file).added == 1
+    assert lt.sessions.list("ana").items[0].project == str(repository)
+
+
 def test_a_fork_stores_only_what_is_its_own(lt, hooks, begin):
     hooks.turn(parent := begin("s"), "First")
     hooks.turn(parent, "Second", "Two.")

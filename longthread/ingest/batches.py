@@ -7,6 +7,7 @@ from itertools import islice
 from sqlalchemy import Connection
 
 from longthread.errors import ConflictError, InvalidInputError
+from longthread.ingest.requests_first import pausing_for_requests
 from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.messages import Message
 from longthread.records.metadata import Flat, of_body
@@ -22,7 +23,7 @@ class Batch:
         sent = [_with(metadata, each, f"messages[{at}].metadata") for at, each in enumerate(sent)] if metadata else sent
         faults = ((at, of_body(each.model_extra or {})[1]) for at, each in enumerate(sent))
         self.notices = list(islice((_NOT_FILTERABLE.format(at, fault) for at, fault in faults if fault), 3))
-        self._whole = history.draft(sent)
+        self._whole = history.draft(pausing_for_requests(sent))
         self.ids = [each.id for each in self._whole]
         shaped = (in_chat_shape(each, self.ids[at], f"messages[{at}]") for at, each in enumerate(sent))
         self._pieces = {at: history.draft(pieces) for at, pieces in enumerate(shaped) if pieces}

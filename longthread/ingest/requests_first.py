@@ -38,6 +38,7 @@ class Usage:
 
     present: int = 0
     """Their requests that are being served or wait to be."""
+    served: int = 0
     _seconds: float = 0.0
     _at: float = 0.0
     _heavy: bool = False
@@ -115,7 +116,8 @@ def pause_for_requests() -> None:
             stand_back()
     elif _outranked(task) and time.monotonic() > task.turn_ends:
         with _changed:
-            if not _changed.wait_for(lambda: not _outranked(task), _LONGEST_WAIT_SECONDS):
+            longest = _LONGEST_WAIT_SECONDS * max(task.usage.served, 1)  # a user's requests share that eighth
+            if not _changed.wait_for(lambda: not _outranked(task), longest):
                 task.turn_ends = time.monotonic() + _TURN_SECONDS
 
 
@@ -132,6 +134,7 @@ def _outranked(task: _Task) -> bool:
 def _count(task: _Task, change: int) -> None:
     with _changed:
         if task.is_request:
+            task.usage.served += change
             _requests[task.rank] += change
             if not _requests[task.rank]:
                 _changed.notify_all()

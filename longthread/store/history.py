@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
@@ -82,7 +82,7 @@ class Draft:
         return len(self.columns["body"])
 
 
-def draft(sent: Sequence[Message]) -> list[Draft]:
+def draft(sent: Iterable[Message]) -> list[Draft]:
     now = datetime.now(UTC)
     drafts = []
     for number, message in enumerate(sent):

@@ -102,6 +102,27 @@ def test_a_flood_gives_way_from_its_start_to_its_end_however_little_time_it_gets
     asyncio.run(use())
 
 
+def test_a_users_requests_that_give_way_share_one_allowance(monkeypatch):
+    waits, turns = [], Turns(4)
+    monkeypatch.setattr(requests_first, "_outranked", lambda _task: True)
+
+    async def ask(together):
+        async with turns.turn("default", "ana"):
+            await together.wait()
+            requests_first.stand_back()
+            requests_first.pause_for_requests()
+            await together.wait()
+
+    async def use(count):
+        together = asyncio.Barrier(count)
+        await asyncio.gather(*(ask(together) for _ in range(count)))
+
+    monkeypatch.setattr(requests_first._changed, "wait_for", lambda _until, seconds: waits.append(seconds))
+    asyncio.run(use(4))
+    asyncio.run(use(1))
+    assert waits == [4 * waits[-1]] * 4 + [waits[-1]]
+
+
 def test_a_get_with_a_body_is_answered_and_its_connection_closed(client):
     assert "connection" not in client.get("/healthz").headers
     for body in (b"x", iter([b"x"])):

@@ -10,6 +10,7 @@ from itertools import count, groupby
 from sqlalchemy import Connection
 
 from longthread.ingest.fallbacks import note_fallback
+from longthread.ingest.requests_first import pause_for_requests, pausing_for_requests
 from longthread.ingest.worker import Commit
 from longthread.language import summarising
 from longthread.language.frames import without_frames
@@ -152,7 +153,7 @@ class SummaryJobs:
         for first in range(first_seq, last_seq + 1, _PAGE):
             with self.database.read() as connection:
                 turns = history.texts_between(connection, session_pk, first, min(first + _PAGE - 1, last_seq))
-            for turn in turns:
+            for turn in pausing_for_requests(turns):
                 stretch.append(turn)
                 tokens += token_counter().count(turn.text)
                 if self.is_due(Stretch(len(stretch), tokens)):
@@ -188,6 +189,7 @@ class SummaryJobs:
         )  # fmt: skip
 
     def _write(self, excerpts: Sequence[Excerpt], max_tokens: int) -> tuple[str, str]:
+        pause_for_requests()
         counter = token_counter()
         if excerpts and self.summariser is not None:
             return counter.head(storable(self.summariser(excerpts, max_tokens)), max_tokens), "custom"

@@ -83,7 +83,7 @@ def follow(
     core: Core, user_id: str, session_id: str | None, sent: Sequence[Message], project: str | None
 ) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
-    bodies = [message.body() for message in sent]
+    bodies = [message.body() for message in pausing_for_requests(sent)]
     marks = [_mark(body) for body in pausing_for_requests(bodies)]
     sizes = [len(to_json(body)) for body in pausing_for_requests(bodies)]
     matcher = _Matcher(marks, project)

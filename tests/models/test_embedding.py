@@ -50,7 +50,8 @@ def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, mo
         vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
     )
     BertModel(tiny).save_pretrained(tmp_path / "bert")
-    BertTokenizerFast(vocab={word: at for at, word in enumerate(words)}).save_pretrained(tmp_path / "bert")
+    (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
+    BertTokenizerFast.from_pretrained(tmp_path / "bert").save_pretrained(tmp_path / "bert")
     SentenceTransformer(str(tmp_path / "bert")).save(name := str(tmp_path / "model"))
     monkeypatch.setattr(int8_export, "MIN_MEAN_COSINE", 1.1)
     monkeypatch.setattr("longthread.models.int8_embedder._make", int8_export.main)

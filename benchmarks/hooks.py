@@ -7,6 +7,9 @@ said through the hooks, and each prompt of that file is sent in a new session.
 import argparse
 import json
 import os
+import resource
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -29,7 +32,7 @@ LONG_SESSION_TURNS = 1000
 
 class Hooks:
     def __init__(self, home: Path) -> None:
-        self.home = home
+        self.home, self._resident = home, 0
         self.times: dict[str, list[float]] = defaultdict(list)
         self._environment = {"HOME": str(home), "LONGTHREAD_CACHE_DIR": str(Settings().cache_dir), "HF_HOME": HF_HOME}
         self._environment["PYTHONPATH"] = str(Path(__file__).parents[1])
@@ -51,15 +54,29 @@ class Hooks:
         session.flush()
         self.send(session, "Stop", label, last_assistant_message=reply)
 
+    def find_resident(self) -> None:
+        with socket.socket(socket.AF_UNIX) as line:
+            line.connect(str(next(self.home.glob("data/hooks/*/*.socket"))))
+            self._resident = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+
+    def _processor_ms(self) -> float:
+        """Of the hooks so far and of the resident. Other work on the machine hardly changes it."""
+        hooks = resource.getrusage(resource.RUSAGE_CHILDREN)
+        ticks = Path(f"/proc/{self._resident}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (hooks.ru_utime + hooks.ru_stime + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")) * 1000
+
     def recalled(self, prompt: str) -> str:
         """The passages that a prompt gets in a new session."""
+        before = self._processor_ms()
         added = self.send(self.begin(), "UserPromptSubmit", prompt=prompt)
+        self.times["UserPromptSubmit, processor time with the resident's"].append(self._processor_ms() - before)
         return added.partition("<recalled_history>")[2]
 
 
 def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
     memory.ingest("me", sessions)
     hooks.send(hooks.begin(), "SessionStart", "SessionStart that starts the resident")
+    hooks.find_resident()
     for note in LABELS["notes"]:
         hooks.send(session := hooks.begin(), "SessionStart")
         hooks.send(session, "PostToolUse", tool_name="Bash", tool_input={"command": "ls"}, tool_use_id="c")

@@ -1,9 +1,9 @@
 """Precision and recall of the built-in distiller: `python benchmarks/distillation.py DATA_DIR`.
 
-DATA_DIR holds beam/, locomo/, realtalk/ and memorybank/ in their publishers' formats. The user turns of each are
-shuffled with a fixed seed; each label file names the slices of that order it covers, so the samples are disjoint.
-The rules were tuned on the development sample and on unlabelled turns outside the held-out one. Whoever tunes them on
-the held-out sample must move it to development and label a fresh slice.
+DATA_DIR holds beam/, locomo/, realtalk/, memorybank/ and memora/ in their publishers' formats. Each one's user turns
+are shuffled with a fixed seed; each label file names the slices of that order it covers, so the samples are disjoint.
+The models are fitted on the development sample and scored on the held-out one. Whoever tunes them on the held-out
+sample must move it to development and label a fresh slice.
 
 The labelling rule. A claim is lasting if the writer asserts it, of themselves, and it should still hold in a month:
 - a fact: name, age, home, origin, job, studies, family, partner, named friends and colleagues, pets, health, things
@@ -28,7 +28,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from longthread.language.facts import statements
+from longthread.language.facts.reading import readings
+from longthread.language.facts.weights import Embed
+from longthread.models.embedders import open_embedder
+from longthread.settings import Settings
 
 LABELS = Path(__file__).parent / "labels"
 SEED = 20240
@@ -73,7 +76,12 @@ def _memorybank(folder: Path) -> Turns:
                 yield f"{number}/{day}/{index}", exchange["query"]
 
 
-READERS = {"beam": _beam, "locomo": _locomo, "realtalk": _realtalk, "memorybank": _memorybank}
+def _memora(folder: Path) -> Turns:
+    for number, line in enumerate((folder / "user_turns.jsonl").read_text(encoding="utf-8").splitlines()):
+        yield str(number), json.loads(line)["text"]
+
+
+READERS = {"beam": _beam, "locomo": _locomo, "realtalk": _realtalk, "memorybank": _memorybank, "memora": _memora}
 
 
 def shuffled_turns(data: Path, source: str) -> list[tuple[str, str]]:
@@ -83,8 +91,8 @@ def shuffled_turns(data: Path, source: str) -> list[tuple[str, str]]:
     return turns
 
 
-def score(text: str, labels: list[list[int]]) -> Counter[str]:
-    found = statements(text)
+def score(text: str, labels: list[list[int]], embed: Embed | None) -> Counter[str]:
+    found = [each for each in next(readings([text], embed)).statements if each.sure]
     holds = [[said.start <= start and end <= said.end for start, end in labels] for said in found]
     return Counter(
         turns=1,
@@ -106,13 +114,14 @@ def proportion(hits: int, total: int) -> str:
     return f"{share:.2f} ({hits}/{total}; {abs(low):.2f}-{high:.2f})"
 
 
-def report(path: Path, texts: dict[str, dict[str, str]]) -> None:
-    totals = {row: Counter[str]() for row in ("all", "English", "Chinese", *READERS)}
-    for source, sample in _read(path)["sources"].items():
+def report(path: Path, texts: dict[str, dict[str, str]], embed: Embed | None) -> None:
+    samples = _read(path)["sources"]
+    totals = {row: Counter[str]() for row in ("all", "English", "Chinese", *samples)}
+    for source, sample in samples.items():
         for ref, labels in sample["turns"].items():
             if ref not in texts[source]:
                 raise SystemExit(f"{source} has no turn {ref}, which {path.name} labels. Use the publisher's files.")
-            counts = score(texts[source][ref], labels)
+            counts = score(texts[source][ref], labels, embed)
             for row in ("all", "Chinese" if source == "memorybank" else "English", source):
                 totals[row] += counts
     print(f"\n{path.stem}\n{'':12}{'turns':>5}  {'precision (95% Wilson)':30}recall (95% Wilson)")
@@ -124,12 +133,13 @@ def report(path: Path, texts: dict[str, dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Precision and recall of the distiller on model-labelled user turns.")
     parser.add_argument("data", type=Path, metavar="DATA_DIR")
-    data = parser.parse_args().data
+    parser.add_argument("--wording", action="store_true", help="as with another embedding model than the default")
+    arguments = parser.parse_args()
+    data = arguments.data
     if missing := [source for source in READERS if not (data / source).is_dir()]:
         parser.error(f"{data} lacks these folders: {', '.join(missing)}")
     texts = {source: dict(shuffled_turns(data, source)) for source in READERS}
-    for path in sorted(LABELS.glob("distillation_*.json")):
-        report(path, texts)
+    report(LABELS / "distillation_held_out.json", texts, None if arguments.wording else open_embedder(Settings()).embed)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from longthread.client.calls import Steps
 from longthread.client.drivers import Driver, Part, operation
 from longthread.client.wire import body_of, one, page_of, segment, session_path, several, user_path
 from longthread.records.base import Page, parse
+from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
@@ -166,6 +167,17 @@ class Memories(Part[Driver]):
         """Delete the key with all its earlier values, and return the last. A message it came from stays."""
         query = {"agent_id": agent_id, "project": project}
         return self._call("DELETE", _memory_path(user_id, key), one(Memory), query=query, idempotent=False)
+
+    @operation
+    def hidden(self, user_id: str) -> Steps[builtins.list[Hidden]]:
+        """The requests to forget that the user has made in chat, oldest first, with what each hides."""
+        return self._call("GET", f"{user_path(user_id)}/hidden", several(Hidden, "hidden"))
+
+    @operation
+    def unhide(self, user_id: str, request_id: str) -> Steps[Hidden]:
+        """Undo a request to forget, and return what it hid."""
+        path = f"{user_path(user_id)}/hidden/{segment(request_id, 'request_id')}"
+        return self._call("DELETE", path, one(Hidden), idempotent=False)
 
     @operation
     def profile(self, user_id: str) -> Steps[Profile]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError, NotFoundError
+from longthread.facade import hidden
 from longthread.facade.core import Core
 from longthread.facade.loading import SessionLoad, node_of
 from longthread.ingest import profiles
@@ -35,6 +36,7 @@ def export_user(core: Core, user_id: str) -> Archive:
             profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
             profile=json.loads(profile.value) if profile and profile.value and profile.method == "llm" else None,
             undistilled=[source for _, sources in exported for source in sources],
+            hidden=hidden.archived(connection, user_pk),
         )
 
 
@@ -82,12 +84,23 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
         added = sum(load.write(step, user_pk)[1] for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
+        hidden.restore(connection, user_pk, archive.hidden or ())
+        if archive.hidden is None and (added or remembered):
+            _reread(step, user_pk, archive)
+            connection = step()
         jobs.make_due(connection, user_pk, "distil")
         untouched = untouched and sessions.count_messages(connection, user_pk) == added
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
         started = len(archives.session_pks(connection, user_pk)) - known
     core.worker.wake()
     return Restored(sessions=started, messages=added, memories=remembered)
+
+
+def _reread(step: Step, user_pk: int, archive: Archive) -> None:
+    for snapshot in archive.sessions:
+        session = sessions.find_session(connection := step(), user_pk, snapshot.session.id)
+        if session and session.last_seq:
+            jobs.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])
 
 
 def _check_sources(values: Sequence[ArchivedMemory], message_ids: Mapping[str, Collection[str]]) -> None:

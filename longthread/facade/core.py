@@ -20,6 +20,7 @@ from longthread.ingest.fallbacks import fallback_notices
 from longthread.ingest.indexing import Indexer, OutdatedEmbedder, is_current
 from longthread.ingest.profiles import Profiler
 from longthread.ingest.reindexing import repair_notices, standing
+from longthread.ingest.reviewing import Reviewer
 from longthread.ingest.summarising import SummaryJobs, thresholds
 from longthread.ingest.worker import Chore, Handler, Worker
 from longthread.models.embedders import open_embedder
@@ -208,6 +209,7 @@ def _worker(
     database, index, llm = sweeper.database, sweeper.index, summaries.llm
     stopping = threading.Event()
     indexer = Indexer(database, index, embedder, stopping)
+    distiller = Distiller(database, embedder, llm, settings.memory_ttl_seconds)
     handlers: dict[Kind, Handler] = {
         "index": indexer.index_keywords,
         "index_memories": indexer.index_memories,
@@ -215,7 +217,9 @@ def _worker(
         "embed_user": partial(indexer.embed, from_user=True),
         "embed_rest": partial(indexer.embed, from_user=False),
         "link": indexer.link,
-        "distil": Distiller(database, llm, settings.memory_ttl_seconds).distil,
+        "distil": distiller.distil,
+        "reread": distiller.reread,
+        "review": Reviewer(database, index, embedder).review,
         "resummarise": summaries.resummarise,
         "summarise": partial(summaries.summarise, to_the_end=False),
         "wrap_up": partial(summaries.summarise, to_the_end=True),

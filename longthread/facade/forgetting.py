@@ -90,7 +90,7 @@ def forget(core: Core, user_id: str, request: ForgetRequest) -> Forgotten:
     return Forgotten(
         dry_run=request.dry_run,
         messages=[_listed(found[pk]) for pk in sorted(found)],
-        memories=[each.memory for each in doomed],
+        memories=[each.memory for each in doomed if not each.is_unsure],
         notices=[f"The subject stays in {place}. Deleting that session erases it." for place in staying],
     )
 

@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from longthread.errors import InvalidInputError, NotFoundError
+from longthread.facade import hidden
 from longthread.facade.core import Core
 from longthread.ingest import correcting, profiles
 from longthread.ingest.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
+from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.metadata import Flat
 from longthread.store import erasure, jobs, memories, prompts
@@ -145,6 +147,18 @@ class Memories:
             note = erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[each.point for each in found]))
         self._core.sweeper.sweep_now([note])
         return found[-1].memory
+
+    def hidden(self, user_id: str) -> builtins.list[Hidden]:
+        """The requests to forget that the user has made in chat, oldest first, with what each hides."""
+        with self._core.read_user(user_id) as (connection, user_pk):
+            return hidden.listing(connection, user_pk)
+
+    def unhide(self, user_id: str, request_id: str) -> Hidden:
+        """Undo a request to forget, and return what it hid."""
+        with self._core.write() as connection:
+            return hidden.undo(
+                connection, self._core.find_user(connection, user_id), check_id(request_id, "request_id")
+            )
 
     def profile(self, user_id: str) -> Profile:
         with self._core.read_user(user_id) as (connection, user_pk):

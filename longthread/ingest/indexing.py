@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -27,7 +26,7 @@ from longthread.language.traits import traits
 from longthread.models.embedding import Embedder, Vectors, embed_accepted
 from longthread.records.base import to_json
 from longthread.records.messages import Turn
-from longthread.store import chunks, erasure, graph, history, jobs, memories, users
+from longthread.store import chunks, erasure, graph, hidden, history, jobs, memories, users
 from longthread.store.chunks import Chunk
 from longthread.store.database import Database, get_meta, set_meta
 from longthread.store.jobs import Kind, Work
@@ -67,6 +66,7 @@ class Indexer:
             chunks.insert(connection, rows)
             if rows:
                 jobs.enqueue_joined(connection, sorted({*kinds, "link"}), work)
+                _reopen_requests(connection, work)
 
         return commit
 
@@ -81,7 +81,13 @@ class Indexer:
                 raise StoppingError
             stored, cause = self._embed_chunks(work.user_pk, batch)
             advanced, rejection = advanced or stored, rejection or cause
-        return partial(_note_rejection, "embed_user" if from_user else "embed_rest", work, rejection)
+
+        def commit(connection: Connection) -> None:
+            _note_rejection("embed_user" if from_user else "embed_rest", work, rejection, connection)
+            if from_user:
+                _reopen_requests(connection, work)
+
+        return commit
 
     def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> tuple[bool, str | None]:
         """Whether any chunk got a vector, and why some were rejected. Text seen before takes its vector from there."""
@@ -116,7 +122,9 @@ class Indexer:
         self._set_dense(dict(vectors))
 
         def commit(connection: Connection) -> None:
-            _memories_reached(2, waiting, work, "embed_memories")(connection)
+            _memories_reached(2, waiting, work, "embed_memories", "review")(connection)
+            if waiting:
+                hidden.reopen_since(connection, work.user_pk, min(each.memory.valid_from for each in waiting))
             _note_rejection("embed_memories", work, rejection, connection)
 
         return commit
@@ -211,6 +219,13 @@ def _embedded_together(waiting: Sequence[Chunk]) -> Iterator[list[Chunk]]:
             batch, tokens = [], 0
     if batch:
         yield batch
+
+
+def _reopen_requests(connection: Connection, work: Work) -> None:
+    """History may arrive after a request to forget that covers it."""
+    assert work.session_pk is not None
+    if hidden.reopen(connection, work.user_pk, work.session_pk, work.first_seq):
+        jobs.enqueue_once(connection, "review", Work(work.user_pk, background=work.background))
 
 
 def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:

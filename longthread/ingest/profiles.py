@@ -12,12 +12,12 @@ from longthread.errors import InvalidInputError
 from longthread.ingest import json_schemas
 from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.worker import Commit
-from longthread.language.facts import profile_fields, statements
+from longthread.language.facts.profile import profile_fields
 from longthread.language.terms import CJK, terms
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import to_json
 from longthread.records.memories import Profile, bounded_json, value_text
-from longthread.store import groups, memories
+from longthread.store import memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
@@ -111,11 +111,6 @@ def _known(connection: Connection, user_pk: int | None) -> list[_Known]:
         for written in (True, False)
         for each in memories.latest_shared(connection, user_pk, _MEMORIES_READ, written=written)
     ]
-    # One of several people in a chat may be anyone. Unnamed turns, and what the caller has amended, are the user's.
-    named = [each for each in known if each.now.speaker not in (None, "user") and each.now is each.first]
-    if named and (in_groups := groups.sessions_of_several(connection, user_pk)):
-        others = {each.now.pk for each in named if (said := each.now.memory.source) and said.session_id in in_groups}
-        known = [each for each in known if each.now.pk not in others]
     return sorted(known, key=lambda each: (each.is_callers, each.now.memory.valid_from, each.first.pk), reverse=True)
 
 
@@ -160,7 +155,7 @@ def _fields(known: list[_Known]) -> Iterator[tuple[str, Any]]:
 
 
 def _stated(text: str) -> list[tuple[str, str]]:
-    return [field for statement in statements(text) for field in profile_fields(statement).items()]
+    return list(profile_fields(text).items())
 
 
 def _reworded(text: str, before: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -4,14 +4,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from longthread.language.facts.reading import is_personal
 from longthread.records.memories import value_text
-from longthread.store import jobs, memories, projects, prompts, proxied, sessions
+from longthread.store import jobs, memories, projects, prompts, proxied, revisions, sessions
 from longthread.store.jobs import Work
 
 
 def is_about_the_person(kind: str, text: str) -> bool:
     """Such a memory holds in every project."""
-    return kind == "fact"
+    return kind != "instruction" and is_personal(text)
 
 
 def inherited(connection: Connection, session_pk: int, entry: memories.Entry) -> str:
@@ -37,5 +38,8 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
     ]
     if moving:
         projects.move_memories(connection, moving, project)
+        revisions.delete(connection, moving)
+        memories.mark_reviewed(connection, moving, False)
+        jobs.enqueue_once(connection, "review", Work(session.user_pk))
         memories.set_profile(connection, session.user_pk, value=None)
         jobs.enqueue_once(connection, "profile", Work(session.user_pk))

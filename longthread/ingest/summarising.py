@@ -22,7 +22,7 @@ from longthread.models.llm import Llm
 from longthread.records.base import storable
 from longthread.records.messages import Turn, text_of
 from longthread.records.summaries import Excerpt, Stretch, Summariser, SummaryTrigger
-from longthread.store import history, jobs, sessions, summaries
+from longthread.store import hidden, history, jobs, sessions, summaries
 from longthread.store.database import Database, in_batches
 from longthread.store.jobs import Work
 from longthread.store.summaries import Node
@@ -153,7 +153,8 @@ class SummaryJobs:
         for first in range(first_seq, last_seq + 1, _PAGE):
             with self.database.read() as connection:
                 turns = history.texts_between(connection, session_pk, first, min(first + _PAGE - 1, last_seq))
-            for turn in pausing_for_requests(turns):
+                mask = hidden.mask(connection, session_pk)
+            for turn in pausing_for_requests(map(mask.turn, turns)):
                 stretch.append(turn)
                 tokens += token_counter().count(turn.text)
                 if self.is_due(Stretch(len(stretch), tokens)):

@@ -28,8 +28,8 @@ JobObserver = Callable[[Kind, Outcome, float], None]
 # One thread each, so that neither a long embedding nor a slow LLM delays keyword indexing.
 _LANES: tuple[tuple[Kind, ...], ...] = (
     jobs.KEYWORD_KINDS,
-    jobs.EMBEDDING_KINDS,
-    ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile"),
+    (*jobs.EMBEDDING_KINDS, "review"),  # which needs the vectors
+    ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread"),
 )
 _POLL_SECONDS = 0.5  # how soon another process's writes are noticed
 _SHORT_WAIT_SECONDS, _CATCH_UP_SECONDS = 0.1, 30

@@ -16,11 +16,14 @@ _MINE = re.compile(r"^(?:my|our) |^我们?的?", re.IGNORECASE)
 _OWN = r"(?:\b(?:my|our|your|user's) |[我你您]们?的?)"
 _ANOTHERS = r"(?:(?:\b(?:his|her|their|its)|(?<!\buser)(?<!\bit)(?<!\bthat)(?<!ere)['’]s) (?:\w+ )?|[^我你您们新]的)"
 _IS_CJK = re.compile(f"[{CJK}]")
+_STREET = re.compile(rf"\b\d{{1,5}}(?: [A-Z][a-z]+){{2,3}}|[{CJK}]{{2}}[路街巷道]\d{{1,5}}号", re.ASCII)
 _DETAIL = re.compile(
-    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|(?<![\d-])(?!\d{4}-\d\d-\d\d)\d(?:[ -]?\d){8,30}"
-    rf"|\b\d{{1,5}}(?: [A-Z][a-z]+){{2,3}}|[{CJK}]{{2}}[路街巷道]\d{{1,5}}号",
-    re.ASCII,
+    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|(?<![\d-])(?!\d{4}-\d\d-\d\d)\d(?:[ -]?\d){8,30}|" + _STREET.pattern, re.ASCII
 )
+_OWN_ADDRESS = re.compile(
+    r"\b(?:my|our) (?:home |street |postal )?address\b|我们?家?的?(?:家庭)?[地住]址", re.IGNORECASE
+)
+_LIVES_AT = re.compile(r"\b(?:i|we)\b[\w' ]{0,20}\b(?:liv|mov|resid)|我们?家?(?:现在)?[住搬]", re.IGNORECASE)
 
 
 class Naming(Enum):
@@ -78,3 +81,8 @@ def _telling(word: str) -> list[str]:
 def details(sentence: str) -> set[str]:
     """What identifies something wherever it is repeated: email and street addresses, and long numbers."""
     return set(_DETAIL.findall(sentence))
+
+
+def gives_address(request: str, sentence: str) -> bool:
+    """The request is about the user's address, and the sentence says at which one they live."""
+    return bool(_OWN_ADDRESS.search(request) and _LIVES_AT.search(sentence) and _STREET.search(sentence))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable
+from longthread.records.hidden import ArchivedRequest
 from longthread.records.memories import Origin, Source, bounded_json
 from longthread.records.metadata import Metadata
 from longthread.records.sessions import Snapshot
@@ -42,6 +43,8 @@ class Archive(Record):
     """Only if an LLM wrote it. The built-in one follows from the memories."""
     undistilled: list[Source] = []
     """Messages that had yet to be read for memories. No others are read again, so a forgotten memory stays so."""
+    hidden: list[ArchivedRequest] | None = None
+    """The user's requests to forget. An archive from a release that had none has its memories judged again."""
 
 
 class Restored(Record):

@@ -62,12 +62,14 @@ class Memory(Record):
     agent_id: str | None
     valid_from: datetime
     valid_to: datetime | None
-    """When a later value replaced it."""
+    """When a later value replaced it, or a later statement retired it."""
     expires_at: datetime | None
     source: Source | None
     """The message it was distilled from."""
     project: str | None = None
     metadata: Metadata = {}
+    retired_by: str | None = None
+    """The key of the memory that holds the later statement."""
 
 
 class Profile(Record):

@@ -13,7 +13,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import ContextRequest, Filters, Route
 from longthread.records.messages import Turn
 from longthread.records.prompts import Recollection, Source
-from longthread.retrieval import allocate, quoting
+from longthread.retrieval import allocate, later_words, quoting
 from longthread.retrieval.memories import Known, MemoryReader
 from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.route import is_live, route
@@ -112,9 +112,10 @@ def additions(
     frames = [message["content"] for section in sections for message in section.messages]
     stored, has_profile = memories.among("\n".join(frames))
     sources += [("memory", each.pk, each.pk) for each in stored]
-    sources += [prompts.everything(connection, "memory")] if has_profile else []
     sources += [prompts.everything(connection, "message")] if summaries.tokens else []
     frames += [passages.message["content"]] if passages.message else []
+    if has_profile or any(later_words.OPENING in text for text in frames):
+        sources.append(prompts.everything(connection, "memory"))
     expiry = min((each.memory.expires_at for each in stored if each.memory.expires_at), default=None)
     return Recollection(asked.seq, frames, [each.pk for each in stored], expiry), sources
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
-from longthread.retrieval import quoting
+from longthread.retrieval import later_words, quoting
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
@@ -91,6 +91,9 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             labels[label] = counter.count(label)
         cost = labels[label] + (chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1)
         cost += 0 if heading in headings else counter.count(heading + "\n")
+        if chunk.later:
+            chunk = chunk._replace(later=tuple(each for each in chunk.later if each.message_pk not in shown))
+            cost += counter.count(later_words.note(chunk.later or ()))
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"

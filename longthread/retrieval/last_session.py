@@ -37,10 +37,10 @@ def last_ending(
     room = min(room, _MOST_TOKENS)
     for session in sessions.latest(connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, project):
         first = session.last_seq - _MESSAGES + 1
-        found = chunks.between(connection, session.pk, first, session.last_seq)
+        found = chunks.shown_between(connection, session.pk, first, session.last_seq)
         # A run of tool calls makes no sense without the request that set it off.
         asked = history.last_user_seq(connection, session.pk) or first
-        request = chunks.between(connection, session.pk, asked, asked) if asked < first else []
+        request = chunks.shown_between(connection, session.pk, asked, asked) if asked < first else []
         found, request = ([chunk for chunk in part if admits(scope, chunk)] for part in (found, request))
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
         if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):

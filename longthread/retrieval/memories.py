@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from longthread.language.facts.constraints import bearing_on
+from longthread.language.facts.weights import fitted_for
 from longthread.language.frames import escaped, indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
@@ -11,14 +13,16 @@ from longthread.models.embedding import Vectors
 from longthread.records.base import to_json
 from longthread.records.context import ContextRequest
 from longthread.records.memories import value_text
+from longthread.retrieval import later_words
 from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.quoting import whose
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
 from longthread.retrieval.sight import MemorySight, memory_sight
-from longthread.store import memories
+from longthread.store import memories, revisions
 from longthread.store.memories import Stored
+from longthread.store.revisions import Later
 from longthread.store.vectors.index import Scope, Search
 
 _FIRM_SHARE = 0.16
@@ -33,12 +37,14 @@ _APPLIES = 1.0
 _IF_GENERAL = 1.0  # a fact needs this much more, for an input that seems to need nothing about the user
 _MOST_FACTS = 8
 _BEST_KEYWORD_MATCH = 5.0
+_CONSTRAINT, _MOST_CONSTRAINTS = 5.5, 6
 
 
 @dataclass(frozen=True)
 class _Line:
     text: str
     stored: Stored | None = None
+    later: Sequence[Later] = ()
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Relevant:
                 return False
             return stored.memory.value in shown.get(stored.message_pk or 0, "")
 
-        rest = [line for line in self.lines if not is_quoted(line.stored)]
+        rest = [line for line in self.lines if line.later or not is_quoted(line.stored)]
         return framed("memories", rest, _show, self.section.tokens, self.counter)[0]
 
 
@@ -198,6 +204,11 @@ class MemoryReader:
                 scores[point] = (
                     max(scores.get(point, 0.0), by_meaning) + min(scores.get(point, 0.0), by_meaning, 1) / 10
                 )
+        for direction, least in bearing_on(vectors.texts[0]) if fitted_for(self._access.embedder.name) else ():
+            found = self._search(user_pk, direction)
+            for point in sorted(found, key=found.__getitem__, reverse=True)[:_MOST_CONSTRAINTS]:
+                if found[point] >= least:
+                    scores[point] = max(scores.get(point, 0.0), _CONSTRAINT)
         return scores
 
     def _profile(self, user_pk: int) -> list[_Line]:
@@ -206,7 +217,11 @@ class MemoryReader:
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
         known = {name: value for name, value in known.items() if name not in self._own_keys | self._project_keys}
-        line = _Line(f"Profile: {to_json(known)}")
+        revised = revisions.containing(
+            self._access.connection, user_pk, [v for v in known.values() if isinstance(v, str)]
+        )
+        doubts = [later for each in revised for later in each.later]
+        line = _Line(f"Profile: {to_json(known)}", later=doubts)
         lines = [line] if known and escaped(line.text) not in self._known.text else []
         self._offered += lines
         return lines
@@ -222,8 +237,9 @@ class MemoryReader:
     def _lines(self, found: Sequence[Stored]) -> list[_Line]:
         visible = filter(self._is_visible, found)
         known = {*self._known.memories, *(line.stored.pk for line in self._offered if line.stored)}
-        new = (each for each in visible if each.pk not in known and not self._known.has_words_of(each))
-        lines = [_Line(_text(each, bool(self._access.project)), each) for each in new]
+        new = [each for each in visible if each.pk not in known and not self._known.has_words_of(each)]
+        later = {each.pk: each.later for each in revisions.of_memories(self._access.connection, [e.pk for e in new])}
+        lines = [_Line(_text(each, bool(self._access.project)), each, later.get(each.pk, ())) for each in new]
         self._offered += lines
         return lines
 
@@ -260,4 +276,8 @@ def _text(stored: Stored, in_project: bool, lender: str | None = None) -> str:
 def _show(lines: list[_Line]) -> str:
     """In date order, so that an update follows what it updates."""
     dated = sorted(lines, key=lambda line: (1, line.stored.memory.valid_from, line.stored.pk) if line.stored else (0,))
-    return "\n".join(line.text for line in dated)
+    shown, beside = [], "\n".join(line.text for line in dated)
+    for line in dated:
+        shown.append(line.text + later_words.note(line.later, beside))
+        beside += shown[-1] if line.later else ""
+    return "\n".join(shown)

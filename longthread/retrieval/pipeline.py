@@ -24,7 +24,7 @@ from longthread.retrieval.section import Section
 from longthread.retrieval.state import state_section
 from longthread.retrieval.summaries import SummaryReader
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
-from longthread.store import history, sessions, summaries
+from longthread.store import hidden, history, sessions, summaries
 
 NOTHING_RECALLED = "Nothing was recalled: no earlier message bears on this input."
 
@@ -34,15 +34,13 @@ _LEAST_AFTER_STEP = 0.6
 _NO_WINDOW = 2**31 - 1
 
 
-def build_context(
-    access: UserAccess, request: ContextRequest, counter: TokenCounter, window: Window | None = None
-) -> Context:
-    """`window` replaces the session's latest turns, for a caller that appends a turn in progress itself."""
+def build_context(access: UserAccess, request: ContextRequest, counter: TokenCounter) -> Context:
     session = _session(access, request.session_id)
     turns: Iterator[Turn] = iter(())
     if session:
         turns = history.turns_backwards(access.connection, session.pk, session.last_seq, MEDIA_CHARS)
-    window = window or Window(turns, request.input, request.system, counter)
+    mask = hidden.mask(access.connection, session.pk) if session else hidden.Mask({})
+    window = Window(turns, request.input, request.system, counter, mask.turn)
     if (project := request.project) is None and session:
         project = session.project or None
     access = replace(access, project=project)

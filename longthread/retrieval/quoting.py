@@ -11,6 +11,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
 from longthread.records.context import Passage
 from longthread.records.metadata import Flat
+from longthread.retrieval import later_words
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -71,7 +72,7 @@ def merged(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
     return runs
 
 
-def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, str], int]:
+def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, str], int]:
     """The message, and its exact size.
 
     Counting is the dearest step of a large context. No token runs on from the end of a line into a letter, a digit
@@ -79,6 +80,8 @@ def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str
     """
     lines, uncounted, above, known = [], [], None, 0
     labels: Counter[str] = Counter()
+    noted = any(chunk.later for run in runs for chunk in run)
+    said = "".join(chunk.text for run in runs for chunk in run if chunk.from_user) if noted else ""
     for run in runs:
         first, speaker = run[0], label(run[0])
         if above != (above := heading(first)):
@@ -86,6 +89,7 @@ def render(runs: Iterable[list[Chunk]], counter: TokenCounter) -> tuple[dict[str
             uncounted.append(lines[-1])
         text = "".join([chunk.text for chunk in run]).strip()
         shown = ("…" if first.start else "") + quoted(text)
+        shown += later_words.note((each for chunk in run for each in chunk.later or ()), said) if noted else ""
         lines.append(f"{speaker} {shown}")
         stored = len(run) == 1 and len(shown) == len(text)
         labels[speaker] += stored

@@ -1,10 +1,11 @@
 """What a context may recall: ranked search results with their later corrections, or the end of the last session."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.retrieval import later_words
 from longthread.retrieval.allocate import Offer, appraise, appraise_sparingly
 from longthread.retrieval.candidates import Pool, QueryVectors
 from longthread.retrieval.last_session import Ending, last_ending
@@ -69,9 +70,16 @@ def recall(
         last = {chunk.pk for chunk in ending.chunks}
         offer = Offer([*ending.chunks, *(chunk for chunk in offer.wanted if chunk.pk not in last)], offer.rest)
     in_vain = not offer.wanted and pool.searched and bool(ranking.chunks or not pool.chunks)
-    return Recall(
-        pool, ranking, replace(offer, wanted=_with_calls(access, offer.wanted, wanted.tokens)), ending, in_vain, scope
-    )
+    return Recall(pool, ranking, _ready_to_quote(access, offer, wanted.tokens), ending, in_vain, scope)
+
+
+def _ready_to_quote(access: UserAccess, offer: Offer, room: int) -> Offer:
+    """A repeat that is not wanted itself may be quoted in place of one that is."""
+    texts = {chunk.fingerprint for chunk in offer.wanted}
+    wanted = _with_calls(access, offer.wanted, room)
+    noted = later_words.on_chunks(access.connection, wanted + [c for c in offer.rest if c.fingerprint in texts])
+    repeats = {chunk.pk: chunk for chunk in noted[len(wanted) :]}
+    return Offer(noted[: len(wanted)], [repeats.get(chunk.pk, chunk) for chunk in offer.rest])
 
 
 def _with_calls(access: UserAccess, chunks: list[Chunk], room: int) -> list[Chunk]:

@@ -1,7 +1,7 @@
 """The summaries in a context: of what precedes the window, or of the stretches that an input asks about."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -13,12 +13,12 @@ from longthread.language.sentences import sentences
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Plan
-from longthread.retrieval import cues
+from longthread.retrieval import cues, later_words
 from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section, framed
 from longthread.retrieval.window import Block
-from longthread.store import history, sessions, summaries
+from longthread.store import hidden, history, revisions, sessions, summaries
 from longthread.store.summaries import Node
 from longthread.store.vectors.index import Scope
 
@@ -57,7 +57,8 @@ class SummaryReader:
                 entries += [_entry(node) for node in (*self._about(topic), *self._overall(self.scope)) if node.text]
         elif plan in ("carry_on", "pick_up"):
             entries += [_entry(node, node.first_seq * own) for node in self._before(start, room) if node.text]
-        return list(dict.fromkeys(entries))
+        revised = revisions.of_user(self.connection, self.user_pk) if entries else []
+        return [replace(e, text=e.text + later_words.on_summary(revised, e.text)) for e in dict.fromkeys(entries)]
 
     def _overall(self, scope: Scope) -> list[Node]:
         """The summary across sessions. If some are out of sight, those of the latest others."""
@@ -71,7 +72,8 @@ class SummaryReader:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
         if self.session is None:
             return
-        for turn in history.texts_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1)):
+        first = history.texts_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1))
+        for turn in map(hidden.mask(self.connection, self.session.pk).turn, first) if first else ():
             text = without_frames(turn.text).strip()
             if turn.from_user and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))

@@ -14,6 +14,7 @@ from longthread.records.archives import Archive, Restored
 from longthread.records.base import Identifier, ProjectName, Record
 from longthread.records.context import Context, ContextRequest, SearchRequest
 from longthread.records.forgetting import ForgetRequest
+from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Status
 from longthread.records.metadata import Metadata
@@ -77,6 +78,10 @@ class ProjectList(Record):
 
 class SummaryList(Record):
     summaries: list[Summary]
+
+
+class HiddenList(Record):
+    hidden: list[Hidden]
 
 
 class MemoryPage(Record):
@@ -156,6 +161,8 @@ add(f"GET {_MEMORY}", "recall", Memories.recall)
 add(f"DELETE {_MEMORY}", "forget", Memories.forget)
 add(f"GET {_MEMORY}/history", "memory_history", Memories.history, answer=MemoryPage)
 add(f"GET {USER}/memories", "list_memories", Memories.list, answer=MemoryPage)
+add(f"GET {USER}/hidden", "list_hidden", Memories.hidden, answer=HiddenList)
+add(f"DELETE {USER}/hidden/{{request_id}}", "unhide", Memories.unhide)
 add(f"GET {USER}/profile", "get_profile", Memories.profile)
 
 add = Forwarder(router, "task state", TaskState)

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, func, null, select, type_coerce
+from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, null, select, type_coerce
 
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
-from longthread.store.schema import chunks, messages, sessions
+from longthread.store.revisions import Later
+from longthread.store.schema import chunks, hidden_spans, messages, sessions
 
 ORDINAL_BITS = 20
 """A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
@@ -51,6 +52,8 @@ class Chunk(NamedTuple):
     """For a tool's result that is about to be quoted, the call that made it."""
     lender: str | None
     """The user whose it is, if that is not the one whom the context is for."""
+    later: tuple[Later, ...] | None
+    """For a statement that is about to be quoted, what the user has said since that may change it."""
 
     @property
     def message_pk(self) -> int:
@@ -82,10 +85,17 @@ _CHUNKS = select(
     sessions.c.title,
     null(),
     null(),
+    null(),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
+_SHOWN = ~exists().where(
+    hidden_spans.c.message_pk == chunks.c.message_pk,
+    hidden_spans.c.start < chunks.c.end,
+    hidden_spans.c.end > chunks.c.start,
+)
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
 _OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"))
 _BY_PK = _OF_USER.where(among(chunks.c.pk, "pks"))
+_SHOWN_BY_PK = _BY_PK.where(_SHOWN)
 
 _centre, _near = messages.alias("centre"), messages.alias("near")
 _AROUND = (
@@ -101,9 +111,10 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
     insert_new(connection, chunks, rows)
 
 
-def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
+def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = False) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, whatever the index claimed."""
-    return list(map(Chunk._make, connection.execute(_BY_PK, {"user": user_pk, "pks": pks}).all()))
+    rows = connection.execute(_BY_PK if hidden_too else _SHOWN_BY_PK, {"user": user_pk, "pks": pks})
+    return list(map(Chunk._make, rows.all()))
 
 
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
@@ -114,6 +125,12 @@ def messages_around(connection: Connection, message_pks: Collection[int], reach:
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
     span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
     return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
+
+
+def shown_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Chunk]:
+    """Without those that the user has asked to be forgotten."""
+    span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
+    return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span, _SHOWN).order_by(chunks.c.pk))]
 
 
 def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:

@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
@@ -210,6 +210,27 @@ def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> li
     query = select(messages).where(messages.c.session_pk == session_pk).order_by(messages.c.seq)
     found = (connection.execute(query.where(messages.c.seq.in_(batch))).all() for batch in in_batches(seqs))
     return [_turn(row) for rows in found for row in rows]
+
+
+def text_by_pk(connection: Connection, pk: int) -> Turn | None:
+    place = connection.execute(select(messages.c.session_pk, messages.c.seq).where(messages.c.pk == pk)).first()
+    return next(iter(texts_between(connection, place.session_pk, place.seq, place.seq)), None) if place else None
+
+
+def seqs_of(connection: Connection, pks: Collection[int]) -> list[int]:
+    return [
+        seq
+        for batch in in_batches(list(pks))
+        for seq in connection.scalars(select(messages.c.seq).where(messages.c.pk.in_(batch)))
+    ]
+
+
+def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:
+    """The latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
+    by_user = (messages.c.session_pk == session_pk, messages.c.role == "user", ~messages.c.machine_written)
+    latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
+    first = min(connection.scalars(latest), default=seq)
+    return _texts(connection, _BETWEEN.where(*by_user), session_pk, first, seq - 1)
 
 
 def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:

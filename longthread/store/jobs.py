@@ -14,7 +14,7 @@ from longthread.store.schema import jobs
 
 Kind = Literal[
     "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
-    "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile",
+    "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
 ]  # fmt: skip
 """In order of urgency. The user's turns are embedded first: they are a tenth of the text and most of its use."""
 

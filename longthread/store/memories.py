@@ -15,11 +15,14 @@ from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among
 from longthread.store.paging import page
-from longthread.store.schema import Instant, memories, messages, profiles, sessions
+from longthread.store.schema import Instant, memories, messages, profiles, revisions, sessions
 
 _POINT_ORDINAL = (1 << ORDINAL_BITS) - 1  # no message has this many chunks, so memories' points never clash with theirs
-_INDEX_BATCH = 128
+_INDEX_BATCH, _REVIEW_BATCH = 128, 32
 _MOST_POINTS = 10_000
+WITHDRAWN = "withdrawn"
+UNSURE = "unsure"
+"""The kind of a remark that may not last. It expires at once, and is kept only to revise and to be revised."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,27 @@ class Stored:
     message_pk: int | None
     speaker: str | None
     applies_when: str | None
+    hidden_by: str | None
 
     @property
     def search_group(self) -> str:
         """Each is searched apart, so that thousands of distilled facts cannot crowd out the others."""
-        if self.memory.kind == "instruction":
-            return "instruction"
+        if self.memory.kind == "instruction" or self.is_unsure:
+            return self.memory.kind
         return "written" if self.memory.origin == "written" else "distilled"
+
+    @property
+    def is_unsure(self) -> bool:
+        return self.memory.kind == UNSURE and self.memory.origin != "written"
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.memory.kind == WITHDRAWN and self.memory.origin != "written"
+
+    @property
+    def is_distillers(self) -> bool:
+        """The caller has neither written, edited nor pinned it, so it is ours to retire."""
+        return self.memory.origin != "written" and not self.memory.pinned
 
     @property
     def point(self) -> int:
@@ -86,9 +103,21 @@ _VALID_TO = (
     .limit(1)
     .scalar_subquery()
 )
+_RETIRING = (
+    select(_next.c.key)
+    .join_from(revisions, _next, _next.c.pk == revisions.c.later_pk)
+    .where(revisions.c.earlier_pk == memories.c.pk, revisions.c.retires)
+    .order_by(_next.c.valid_from, _next.c.pk)
+    .limit(1)
+)
+_RETIRED_AT = _RETIRING.with_only_columns(_next.c.valid_from).scalar_subquery()
+_SHOWN = memories.c.hidden_by.is_(None)
+_STANDS = and_(_SHOWN, _VALID_TO.is_(None), _RETIRED_AT.is_(None))
 _ALL = select(
     memories,
     _VALID_TO.label("valid_to"),
+    _RETIRED_AT.label("retired_at"),
+    _RETIRING.scalar_subquery().label("retired_by"),
     messages.c.speaker,
     messages.c.id.label("message_id"),
     sessions.c.id.label("session_id"),
@@ -103,7 +132,8 @@ def _unexpired(at: Any) -> ColumnElement[bool]:
     return or_(memories.c.expires_at.is_(None), memories.c.expires_at > at)
 
 
-_CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
+_CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
+_LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), _unexpired(_NOW))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
 _INSTRUCTIONS = (
@@ -116,6 +146,7 @@ _PROFILE = select(profiles).where(profiles.c.user_pk == bindparam("user"))
 _BY_PK = _ALL.where(
     memories.c.user_pk + 0 == bindparam("user"),
     _SEEN_BY_AGENT,
+    _SHOWN,
     _unexpired(_NOW),
     among(memories.c.pk, "pks"),
     or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
@@ -129,7 +160,7 @@ _AMENDED = _OF_USER.where(
         _next.c.pk > memories.c.pk,
     ),
 ).order_by(memories.c.pk.desc())
-_HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _VALID_TO.is_(None), _unexpired(_NOW))
+_HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
 _CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
 _KEYS_IN_PROJECT = _HOLDING.with_only_columns(memories.c.key).where(
     memories.c.user_pk == bindparam("user"), memories.c.project == bindparam("project")
@@ -140,10 +171,13 @@ _CURRENT_AMONG = _HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), amo
 def _stored(row: Row[Any]) -> Stored:
     cells = dict(zip(_COLUMNS, row, strict=True))  # several times quicker than the row's attributes
     source = cells["message_id"] and Source(session_id=cells["session_id"], message_id=cells["message_id"])
-    plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "valid_to", "expires_at")}
-    plain |= {"project": cells["project"] or None, "metadata": cells["metadata"]}
+    plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "expires_at", "metadata")}
+    plain |= {"project": cells["project"] or None, "retired_by": cells["retired_by"]}
+    plain["valid_to"] = min(filter(None, (cells["valid_to"], cells["retired_at"])), default=None)
     memory = Memory(**plain, value=json.loads(cells["value"]), agent_id=cells["agent_id"] or None, source=source)
-    return Stored(cells["pk"], memory, cells["message_pk"], cells["speaker"], cells["applies_when"])
+    return Stored(
+        cells["pk"], memory, *(cells[name] for name in ("message_pk", "speaker", "applies_when", "hidden_by"))
+    )
 
 
 def _read(
@@ -155,8 +189,8 @@ def _read(
 def _valid_at(moment: datetime | None) -> Select[Any]:
     if moment is None:
         return _CURRENT
-    within = and_(memories.c.valid_from <= moment, or_(_VALID_TO.is_(None), moment < _VALID_TO))
-    return _OF_USER.where(_SEEN_BY_AGENT, within, _unexpired(moment))
+    not_ended = (or_(end.is_(None), moment < end) for end in (_VALID_TO, _RETIRED_AT))
+    return _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, memories.c.valid_from <= moment, *not_ended, _unexpired(moment))
 
 
 def _seen_in(query: Select[Any], project: str | None) -> Select[Any]:
@@ -189,8 +223,8 @@ def get(
 def with_source(
     connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str | None
 ) -> Stored | None:
-    """The key's current value, if it came from a message."""
-    found = _value(connection, _owned_by(_CURRENT, project), user_pk, key, agent_id, project)
+    """The key's latest value, retired or not, if it came from a message."""
+    found = _value(connection, _owned_by(_LATEST, project), user_pk, key, agent_id, project)
     return found if found and found.message_pk is not None else None
 
 
@@ -291,7 +325,7 @@ def by_points(connection: Connection, user_pk: int, agent_id: str | None, points
 def successors(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Stored]:
     """The shared values that hold now in place of those of these that were replaced."""
     found = _read(connection, _OF_USER.where(among(memories.c.pk, "pks")), user_pk, None, pks=list(pks)) if pks else []
-    keys = sorted({each.memory.key for each in found if each.memory.valid_to is not None})
+    keys = sorted({each.memory.retired_by or each.memory.key for each in found if each.memory.valid_to is not None})
     return _read(connection, _CURRENT.where(memories.c.key.in_(keys)), user_pk, None) if keys else []
 
 
@@ -330,6 +364,45 @@ def with_keys(connection: Connection, pks: Sequence[int]) -> list[Stored]:
 
 def mark_indexed(connection: Connection, pks: Sequence[int], level: int) -> None:
     connection.execute(memories.update().where(memories.c.pk.in_(pks), memories.c.indexed < level), {"indexed": level})
+
+
+def unreviewed(connection: Connection, user_pk: int) -> list[Stored]:
+    """Some of those that have their vectors and have yet to be compared with the others."""
+    waiting = _OF_USER.where(memories.c.reviewed == False, memories.c.indexed == 2)  # noqa: E712
+    return _read(connection, waiting.limit(_REVIEW_BATCH), user_pk, None)
+
+
+def mark_reviewed(connection: Connection, pks: Sequence[int], reviewed: bool = True) -> None:
+    for batch in in_batches(pks):
+        connection.execute(memories.update().where(memories.c.pk.in_(batch)), {"reviewed": reviewed})
+
+
+def withdraw(connection: Connection, pks: Sequence[int]) -> None:
+    """They should never have been distilled. They expire from the start, and so stay in their keys' history."""
+    for batch in in_batches(pks):
+        change = memories.update().where(memories.c.pk.in_(batch))
+        connection.execute(change.values(kind=WITHDRAWN, expires_at=memories.c.valid_from))
+
+
+def values_at(connection: Connection, user_pk: int, points: Collection[int]) -> list[Stored]:
+    """Whatever values are behind these points: expired, hidden and private ones too."""
+    query = _ALL.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
+    return _read(connection, query, user_pk, None, pks=[point >> ORDINAL_BITS for point in points])
+
+
+def from_messages(connection: Connection, user_pk: int, message_pks: Collection[int]) -> list[Stored]:
+    query = _ALL.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.message_pk, "pks"))
+    return _read(connection, query, user_pk, None, pks=list(message_pks))
+
+
+def said_by(connection: Connection, user_pk: int, session_pk: int, speakers: Collection[str]) -> list[Stored]:
+    query = _OF_USER.where(messages.c.session_pk == session_pk, messages.c.speaker.in_(speakers))
+    return _read(connection, query.where(memories.c.kind != WITHDRAWN), user_pk, None)
+
+
+def hidden_by(connection: Connection, user_pk: int, request_id: str) -> list[Stored]:
+    query = _OF_USER.where(memories.c.hidden_by == request_id)
+    return _read(connection, query.order_by(memories.c.pk), user_pk, None)
 
 
 def mark_all_unindexed(connection: Connection) -> list[int]:

@@ -272,11 +272,47 @@ memories = keyed_table(
     required("value", Text),  # JSON
     required("project", Text, server_default=""),  # empty for none; each project has its own timeline of a key
     required("metadata", Json, server_default="{}"),
+    Column("hidden_by", Text),  # the id of a request to forget it
+    required("reviewed", Boolean, server_default=false()),  # it has been compared with the user's other statements
     Index(None, "user_pk", "project"),
     Index(None, "user_pk", "key", "valid_from"),
     Index(None, "user_pk", "pinned"),
     Index(None, "user_pk", "kind"),
     Index(None, "user_pk", "indexed"),
+    Index(None, "user_pk", "reviewed"),
+)
+
+revisions = Table(
+    "revisions",  # a later statement that may have changed a memory
+    metadata,
+    owner("earlier_pk", "memories.pk", primary_key=True),
+    owner("later_pk", "memories.pk", primary_key=True, index=True),
+    owner("user_pk", "users.pk", index=True),
+    required("retires", Boolean),  # it surely has
+)
+
+forget_requests = keyed_table(
+    "forget_requests",  # made in chat. One outlives its message, or deleting that would bring the subject back.
+    owner("user_pk", "users.pk"),
+    required("id", Text),
+    required("asked_at", Instant),
+    Column("message_pk", Key, ForeignKey("messages.pk", ondelete="SET NULL"), index=True),
+    required("start", Integer),
+    required("end", Integer),
+    required("names_subject", Boolean),
+    required("changes", Integer),
+    required("settled", Integer),
+    UniqueConstraint("user_pk", "id"),
+)
+
+hidden_spans = Table(
+    "hidden_spans",
+    metadata,
+    owner("request_pk", "forget_requests.pk", primary_key=True),
+    owner("message_pk", "messages.pk", primary_key=True, index=True),
+    required("start", Integer, primary_key=True, autoincrement=False),
+    required("end", Integer, primary_key=True, autoincrement=False),
+    owner("session_pk", "sessions.pk", index=True),
 )
 
 profiles = Table(

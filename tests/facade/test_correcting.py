@@ -5,10 +5,12 @@ import asyncio
 import pytest
 
 from longthread.client import Client
+from longthread.ingest.quotations import key_of
 from tests.making import day, framed, settle, user
 from tests.server.test_mcp import call, connect
 
 RULE = "Whenever I ask for a recipe, use metric units."
+LISBON = key_of("I live in Lisbon.")  # once retired, it is not listed
 
 
 def said(lt, words, name="ana"):
@@ -79,7 +81,7 @@ def test_an_instruction_keeps_its_condition_through_an_archive_too(lt, value):
 def test_an_old_statement_does_not_become_current_again(lt, dates, value):
     lt.add("ana", "s", [user("I live in Lisbon.", created_at=dates[0]), user("I moved to Oslo.", created_at=dates[1])])
     settle(lt)
-    lt.memories.remember("ana", said(lt, "Lisbon").key, value, pinned=True)
+    lt.memories.remember("ana", LISBON, value, pinned=True)
     lt.import_user("bo", lt.export_user("ana"))
     assert [lt.memories.profile(name).profile["location"] for name in ("ana", "bo")] == ["Oslo", "Oslo"]
 
@@ -107,7 +109,7 @@ def test_a_pinned_statement_that_is_said_again_is_current_and_still_pinned(lt):
     )
     settle(lt)
     archive = lt.export_user("ana")
-    lt.memories.remember("ana", said(lt, "Lisbon").key, "I live in Lisbon.", pinned=True)
+    lt.memories.remember("ana", LISBON, "I live in Lisbon.", pinned=True)
     assert lt.import_user("ana", archive).memories == 0
     lt.add("ana", "t", [user("I live in Lisbon.", created_at=day(3, 1))])
     settle(lt)

@@ -178,7 +178,8 @@ def test_unrelated_facts_both_stay_and_an_update_follows_what_it_updates(lt):
         for session in order:
             lt.add(name, session, chats[session], background=True)
         settle(lt, name)
-        assert {"I like tea.", "I like chess.", "I live in Lisbon.", "I live in Oslo."} <= set(values(lt, name))
+        assert {"I like tea.", "I like chess.", "I live in Oslo."} <= set(values(lt, name))
+        assert "I live in Lisbon." not in values(lt, name)
         assert lt.memories.profile(name).profile["location"] == "Oslo"
         recalled = framed(lt.context(name, "Which port is the database on?"), "recalled_history")
         assert recalled.index("5432") < recalled.index("5433")

@@ -18,7 +18,7 @@ from longthread.records.prompts import Compaction, Recollection
 from longthread.retrieval.additions import Shown, Space, additions
 from longthread.retrieval.alternating import alternating
 from longthread.retrieval.search import UserAccess
-from longthread.store import history, prompts
+from longthread.store import hidden, history, prompts
 from longthread.store.prompts import Change
 
 _MOST_CHARS_A_TOKEN = 16
@@ -166,7 +166,7 @@ class Builder:
 
     def _exchanges(self, turns: Sequence[Turn]) -> list[Exchange]:
         proxied = prompts.proxied_among(self.access.connection, [turn.pk for turn in turns])
-        return exchanges(turns, proxied, self.request)
+        return self._masked(exchanges(turns, proxied, self.request))
 
     def _earlier(self, kept: Compaction) -> list[Exchange]:
         """Always in the stored version, which stays the same whatever the client does to its old messages."""
@@ -176,6 +176,14 @@ class Builder:
         proxied = prompts.proxied_among(connection, [each.turns[0].pk for each in said])
         for each in said:
             each.messages = [as_stored(each.turns[0], each.seq in proxied)]
+        return self._masked(found)
+
+    def _masked(self, found: list[Exchange]) -> list[Exchange]:
+        """A client goes on sending what its user has asked to be forgotten."""
+        mask = hidden.mask(self.access.connection, self.session.pk)
+        for each in found if mask.spans else ():
+            each.messages = [mask.body(body, each.turns) for body in each.messages]
+            each.turns = list(map(mask.turn, each.turns))
         return found
 
     def _grown(self, draft: Draft, change: Change) -> Grown:

@@ -1,0 +1,1 @@
+"""Fits the models in longthread/language/facts."""

@@ -1,0 +1,85 @@
+"""What users have asked in chat to be forgotten, as a caller sees it and as an archive carries it."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from longthread.errors import NotFoundError
+from longthread.ingest.hiding import redo
+from longthread.records.hidden import ArchivedRequest, Hidden, Span, Words
+from longthread.store import archives, hidden, history, jobs, memories, sessions
+from longthread.store.hidden import Place, Request
+from longthread.store.jobs import Work
+
+
+def listing(connection: Connection, user_pk: int | None) -> list[Hidden]:
+    return (
+        [] if user_pk is None else [_shown(connection, user_pk, each) for each in hidden.requests(connection, user_pk)]
+    )
+
+
+def undo(connection: Connection, user_pk: int | None, request_id: str) -> Hidden:
+    requests = hidden.requests(connection, user_pk)
+    request = next((each for each in requests if each.id == request_id), None)
+    if user_pk is None or request is None:
+        raise NotFoundError(f"request_id: this user has made no request {request_id!r} to forget", field="request_id")
+    was, places = _shown(connection, user_pk, request), hidden.places(connection, user_pk, request_id)
+    pks = [each.pk for each in memories.hidden_by(connection, user_pk, request_id)]
+    hidden.delete(connection, user_pk, request_id)
+    redo(connection, Work(user_pk), places, pks)
+    hidden.reopen_since(connection, user_pk, requests[0].asked_at)  # another may cover the same memories
+    jobs.enqueue_once(connection, "review", Work(user_pk))
+    return was
+
+
+def archived(connection: Connection, user_pk: int) -> list[ArchivedRequest]:
+    def span(words: Words) -> Span:
+        return Span(**words.model_dump(exclude={"text"}))
+
+    return [
+        ArchivedRequest(
+            id=request.id,
+            asked_at=request.asked_at,
+            request=span(shown.request) if shown.request else None,
+            names_subject=request.names_subject,
+            passages=list(map(span, shown.passages)),
+            memory_keys=sorted({each.key for each in shown.memories}),
+        )
+        for request in hidden.requests(connection, user_pk)
+        for shown in [_shown(connection, user_pk, request)]
+    ]
+
+
+def restore(connection: Connection, user_pk: int, found: Sequence[ArchivedRequest]) -> None:
+    def place(span: Span | None) -> Place | None:
+        pk = span and archives.message_pk(connection, user_pk, span)
+        turn = history.text_by_pk(connection, pk) if pk else None
+        return Place(turn.session_pk, turn.pk, span.start, span.end) if span and turn else None
+
+    for each in found:
+        _, message_pk, start, end = place(each.request) or (None, None, 0, 0)
+        request = Request(each.id, each.asked_at, message_pk, start, end, each.names_subject)
+        hidden.add(connection, user_pk, [request])
+        hidden.add_places(connection, user_pk, each.id, list(filter(None, map(place, each.passages))))
+        hidden.add_memories(connection, user_pk, request, each.memory_keys)
+    if found:
+        jobs.enqueue_once(connection, "review", Work(user_pk, background=True))
+
+
+def _shown(connection: Connection, user_pk: int, request: Request) -> Hidden:
+    places = hidden.places(connection, user_pk, request.id)
+    return Hidden(
+        id=request.id,
+        asked_at=request.asked_at,
+        request=_words(connection, request.message_pk, request.start, request.end),
+        passages=[words for each in places if (words := _words(connection, each.message_pk, each.start, each.end))],
+        memories=[each.memory for each in memories.hidden_by(connection, user_pk, request.id)],
+    )
+
+
+def _words(connection: Connection, message_pk: int | None, start: int, end: int) -> Words | None:
+    turn = history.text_by_pk(connection, message_pk) if message_pk else None
+    session = sessions.session_by_pk(connection, turn.session_pk) if turn else None
+    if turn is None or session is None:
+        return None
+    return Words(session_id=session.id, message_id=turn.id, start=start, end=end, text=turn.text[start:end])

@@ -66,7 +66,6 @@ def test_no_passage_is_called_a_duplicate_of_what_did_not_fit(post):
         ({}, "heron", {"other_agent"}),
         ({}, "blue zebra", set()),
     ],
-    ids=str,
 )
 def test_what_has_the_expected_words_gets_its_true_fate(post, asked, expected, fates):
     found = post("tracing", request={"input": ASKED, **asked}, expected=expected)

@@ -14,7 +14,7 @@ from longthread.records.sessions import Session
 
 LINE_CHARS = 8000
 
-Standing = Literal["current", "replaced", "expired"]
+Standing = Literal["current", "replaced", "retired", "expired", "forgotten"]
 Fate = Literal[
     Outcome, Standing, "in_prompt", "cut_from_window", "not_needed", "not_searched", "not_reached", "not_chosen",
     "other_project", "other_agent", "filtered",
@@ -113,6 +113,24 @@ class FoundMemory(Record):
     excerpt: Excerpt
     standing: Standing
     fate: Fate | None = None
+
+
+class Ended(Record):
+    memory: Memory
+    standing: Standing
+    by: Memory | None
+    """The value that replaced it, or the statement that retired it."""
+
+
+class Past(Record):
+    ended: list[Ended]
+    total: int
+
+
+class PastView(Record):
+    agent_id: Identifier | None = None
+    project: ProjectName | None = None
+    containing: str = Field("", max_length=1000)
 
 
 class Findings(Record):

@@ -133,7 +133,7 @@ def _unexpired(at: Any) -> ColumnElement[bool]:
 
 
 _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
-_LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), _unexpired(_NOW))
+_LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), memories.c.kind.not_in([UNSURE, WITHDRAWN]))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
 _INSTRUCTIONS = (
@@ -223,7 +223,7 @@ def get(
 def with_source(
     connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str | None
 ) -> Stored | None:
-    """The key's latest value, retired or not, if it came from a message."""
+    """The key's latest value, even a retired or expired one, if it came from a message."""
     found = _value(connection, _owned_by(_LATEST, project), user_pk, key, agent_id, project)
     return found if found and found.message_pk is not None else None
 

@@ -17,21 +17,24 @@ from longthread.records.inspection import (
     Line,
     LineRange,
     Neighbourhood,
+    Past,
+    PastView,
     Previews,
     SessionIds,
     Task,
     Titles,
     Transcript,
 )
+from longthread.records.memories import value_text
 from longthread.records.messages import Turn, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.search import passages
 from longthread.server.grants import grant_of
-from longthread.server.inspector import names
+from longthread.server.inspector import names, past
 from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.paths import SESSION, USER, PathId
 from longthread.server.replies import Json, TenantCore
-from longthread.store import chunks, graph, history, inspection
+from longthread.store import chunks, graph, history, inspection, memories
 
 router = APIRouter(tags=["inspector"])
 
@@ -138,6 +141,21 @@ def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
             latest=[FoundPassage(passage=each, excerpt=excerpt) for each, excerpt in zip(latest, shown, strict=True)],
         )
     return Json(found)
+
+
+@router.get(f"{USER}/past", response_model=Past)
+def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query()]) -> Json:
+    """The 200 memories that were last replaced, retired or have expired."""
+    with core.read_user(user_id) as (connection, user_pk):
+        values = memories.every_value(connection, user_pk) if user_pk else []
+    found = [
+        each
+        for each in past.ended(values)
+        if (memory := each.memory).agent_id in (None, view.agent_id)
+        and (view.project is None or memory.project in (None, view.project))
+        and view.containing.casefold() in f"{memory.key}\n{value_text(memory.value)}\n{memory.kind}".casefold()
+    ]
+    return Json(Past(ended=found[:_MOST_LISTED], total=len(found)))
 
 
 @router.get(f"{USER}/tasks", response_model=TaskList)

@@ -55,7 +55,8 @@ def marked(memory):
         project=f"{MARKUP}{'w' * 200}",
         metadata={MARKUP: "w" * 500},
     )
-    memory.memories.remember(MARKUP, MARKUP, MARKUP, kind=MARKUP, agent_id=MARKUP)
+    for value in (f"{MARKUP}{'w' * 200}", MARKUP):
+        memory.memories.remember(MARKUP, MARKUP, value, kind=MARKUP, agent_id=MARKUP)
     memory.state.update(MARKUP, MARKUP, goal=MARKUP, errors=[{"text": MARKUP, "source": MARKUP}], agent_id=MARKUP)
     memory.sessions.close(MARKUP, MARKUP)
     memory.wait(MARKUP)
@@ -224,6 +225,7 @@ def test_a_marked_span_counts_characters_as_the_server_does(page, visit, memory)
         ("sessions", {"session": MARKUP, "tab": "summaries"}),
         ("sessions", {"session": f"absent {MARKUP}"}),
         ("memories", {"agent": MARKUP}),
+        ("memories", {"agent": MARKUP, "tab": "past"}),
         ("tasks", {}),
         ("tasks", {"session": MARKUP, "agent": MARKUP}),
         ("graph", {"entity": "priya"}),
@@ -313,6 +315,43 @@ def test_a_save_is_told_of_a_change_made_elsewhere(page, visit, memory):
     assert memory.memories.recall("rival", "city").value == "Bergen"
     press(page, "Save")
     expect(page.locator(".memory .text")).to_have_text("Porto")
+
+
+def bring_back(page, words):
+    page.locator(".memory", has_text=words).get_by_role("button", name="Bring back").click()
+    page.get_by_role("dialog").get_by_role("button", name="Bring back").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_memory_shows_what_ended_it_and_is_brought_back(page, visit, memory):
+    memory.add("nomad", "then", said("I live in Tartu.", created_at="2025-01-06T09:00:00Z"))
+    memory.add("nomad", "now", said("I live in Ghent now.", created_at="2025-06-06T09:00:00Z"))
+    for locker in (41, 52):
+        memory.memories.remember("nomad", "locker", locker)
+    memory.wait("nomad")
+    visit("sessions", "nomad", q="Tartu")
+    page.locator(".passage", has_text="Retired").get_by_role("link", name="Memory").click()
+    expect(page.locator(".cause")).to_have_text(re.compile("Retired by .*said in now.*I live in Ghent now."))
+    bring_back(page, "Tartu")
+    expect(page.get_by_text("None matches")).to_be_visible()
+    page.get_by_label("Filter").fill("")
+    expect(page.locator(".cause")).to_have_text("Replaced by52")
+    bring_back(page, "41")
+    memory.wait("nomad")
+    assert {each.value for each in memory.memories.list("nomad").items} >= {"I live in Tartu.", 41}
+
+
+def test_what_was_forgotten_on_request_says_so_and_is_brought_back(page, visit, memory):
+    memory.add("shy", "a", said("My address is 41 Heron Quay, Leith."))
+    memory.add("shy", "b", said("Please forget my address."))
+    memory.wait("shy")
+    visit("context", "shy", input="What did I say my address is?", tab="missing", expected="Heron Quay")
+    expect(page.locator(".verdict .badge").last).to_have_text("Forgotten on request")
+    visit("memories", "shy", tab="forgotten")
+    expect(page.locator(".memory")).to_have_text(re.compile("Please forget my address.*Heron Quay"))
+    bring_back(page, "Heron Quay")
+    expect(page.get_by_text("None so far")).to_be_visible()
+    assert "Heron Quay" in memory.search("shy", "Heron Quay").results[0].text
 
 
 @pytest.mark.parametrize("what", ["message", "session"])

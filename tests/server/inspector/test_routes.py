@@ -200,3 +200,28 @@ def test_an_upload_takes_the_importers_options(lt, client):
 def test_a_refused_upload_stores_nothing(lt, client, query, kind, field):
     answer = client.post(f"{U}/imports?{query}", content=CHAT, headers={"Content-Type": kind})
     assert (answer.status_code, answer.json()["error"]["field"], lt.status("ana").messages) == (422, field, 0)
+
+
+def test_the_past_lists_each_ended_value_once_and_keeps_to_its_view(lt, client):
+    for value, more in [("Oslo", {}), ("Oslo", {"pinned": True}), ("Porto", {}), ("Porto", {"pinned": True})]:
+        lt.memories.remember("ana", "city", value, **more)
+    lt.memories.remember("ana", "code", 7, ttl_seconds=1e-6, project="api")
+    lt.memories.remember("ana", "draft", "x", ttl_seconds=1e-6, agent_id="coder")
+
+    def past(**view):
+        found = client.get(f"{U}/past", params=view).json()["ended"]
+        return [(each["memory"]["value"], each["standing"], each["by"] and each["by"]["value"]) for each in found]
+
+    assert past() == [(7, "expired", None), ("Oslo", "replaced", "Porto")]
+    assert past(project="web", agent_id="coder") == [("x", "expired", None), ("Oslo", "replaced", "Porto")]
+    assert past(containing="OSL") == [("Oslo", "replaced", "Porto")]
+
+
+def test_an_expired_memory_that_is_brought_back_still_goes_with_its_message(lt):
+    lt.add("ana", "s", said("I live in Tartu."))
+    lt.wait("ana")
+    (was,) = lt.memories.list("ana").items
+    lt.memories.remember("ana", was.key, was.value, ttl_seconds=1e-6)
+    assert lt.memories.remember("ana", was.key, was.value).source == was.source
+    lt.delete_session("ana", "s")
+    assert lt.memories.list("ana").items == []

@@ -64,7 +64,13 @@ export function readingCard({ route, rewrite }) {
   const offered = Object.entries(route.shares)
     .filter(([, size]) => size)
     .sort(([, a], [, b]) => b - a);
-  const entity = (name) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", name));
+  const asked = rewrite.queries.join(" ");
+  const asWritten = (name) => {
+    const at = asked.toLowerCase().indexOf(name);
+    const found = asked.slice(at, at + name.length);
+    return at >= 0 && found.toLowerCase() === name ? found : name;
+  };
+  const entity = (name) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", asWritten(name)));
   const share = ([name, size]) =>
     el("span.share", {}, el("span.swatch", colour(name)), `${sectionName(name)} ${number(size)}`);
   const chips = (items, draw) => items.length && el("div.chips", {}, items.map(draw));

@@ -8,6 +8,7 @@ import { excerptOf, quotation } from "../quotes.js";
 import { fateOf } from "./wording.js";
 
 const RESULTS = 50;
+const TABS = { replaced: "past", retired: "past", expired: "past", forgotten: "forgotten" };
 
 export const search = (api, query, only) => api.ask(["findings"], { query, ...only, limit: RESULTS });
 
@@ -28,7 +29,7 @@ function row(found) {
   const lacking = excerpt.lacks.length > 0 && stored("p.meta", `Does not say ${inQuotes(excerpt.lacks, "or")}.`);
   const below = [lacking, fate && (lacking ? fateWhenAsked : verdict)(fate, Boolean(memory))];
   if (!memory) return quotation(found, null, below);
-  const href = link("memories", { q: memory.key, agent: memory.agent_id, tab: standing === "current" ? null : "past" });
+  const href = link("memories", { q: memory.key, agent: memory.agent_id, tab: TABS[standing] });
   const about = el(
     "div.meta",
     {},

@@ -2,12 +2,13 @@
 
 import { grant, parseExactly } from "../api.js";
 import { report } from "../dialogs.js";
-import { el, fill, stored } from "../dom.js";
-import { count, day, matches, moment, unescaped } from "../format.js";
-import { go, note, placeOf } from "../links.js";
-import { badge, button, empty, field, focusOn, folded, heading, labels, load, longList, option } from "../parts.js";
-import { sessionName } from "../titles.js";
+import { el, fill } from "../dom.js";
+import { count, day, matches, moment } from "../format.js";
+import { go, here, note } from "../links.js";
+import { badge, button, empty, field, focusOn, heading, labels, load, longList, option, tabs } from "../parts.js";
 import { editMemory, forgetMemory, ownerOf, setPinned, valueText } from "./memory_changes.js";
+import { nameOf, sourceLink, valueOf } from "./memory_parts.js";
+import { forgottenPanel, pastPanel } from "./past.js";
 import { projectMenu } from "./projects.js";
 
 const PAGE = 2000;
@@ -27,12 +28,20 @@ async function allMemories(api, { agent, project }) {
 export async function memoriesView({ params, api }) {
   const reads = [allMemories(api, params), api.get(["agents"]), api.get(["projects"])];
   let [memories, { agents }, { projects }] = await Promise.all(reads);
-  const list = el("div.stack");
+  const [list, past, forgotten] = [el("div.stack"), el("div.stack"), el("div.stack")];
+  const asked = () => ({ ...params, q: filter.value.trim() });
+  const fills = {
+    current: () => fill(list, listing()),
+    past: () => load(past, () => pastPanel(api, asked())),
+    forgotten: () => load(forgotten, () => forgottenPanel(api, asked())),
+  };
+  const update = () => (Object.hasOwn(fills, here().params.tab) ? fills[here().params.tab] : fills.current)();
   const oninput = () => {
     note({ q: filter.value });
-    fill(list, listing());
+    update();
   };
-  const filter = el("input", { type: "search", value: params.q, placeholder: "Key, value or kind", oninput });
+  const placeholder = "Key, value or kind";
+  const filter = el("input", { type: "search", maxlength: 1000, value: params.q, placeholder, oninput });
 
   const listed = () => memories.filter(({ key, value, kind }) => matches(filter.value, key, valueText(value), kind));
 
@@ -60,7 +69,18 @@ export async function memoriesView({ params, api }) {
 
   const { agent, project } = params;
   const add = async () => (await editMemory(api, { agent_id: agent, project })) && go("memories", { agent, project });
-  const onchange = (event) => go("memories", { agent: event.target.value, project, q: filter.value });
+  const narrow = (changes) => go("memories", { ...here().params, ...changes });
+  const onchange = (event) => narrow({ agent: event.target.value });
+  const panels = {
+    current: { label: "Current", draw: () => list },
+    past: { label: "No longer current", draw: () => past },
+    forgotten: { label: "Forgotten", draw: () => forgotten },
+  };
+  const choose = (tab) => {
+    note({ tab });
+    update();
+  };
+  update();
   const views = [option("", "Shared only"), agents.map((each) => option(each, each, agent))];
   return [
     heading(
@@ -72,19 +92,12 @@ export async function memoriesView({ params, api }) {
       "div.row.bottom",
       {},
       field("Filter", filter, ".grow"),
-      projectMenu(projects, project, (chosen) => go("memories", { agent, project: chosen, q: filter.value })),
+      projectMenu(projects, project, (chosen) => narrow({ project: chosen })),
       agents.length > 0 && field("As seen by agent", el("select", { id: "agent", onchange }, views), ".medium"),
     ),
-    fill(list, listing()),
+    tabs(panels, params.tab, choose),
   ];
 }
-
-const sourceLink = (source) =>
-  source && el("a", { href: placeOf(source) }, "said in ", sessionName(source.session_id));
-const valueOf = ({ value }) =>
-  typeof value === "string" && !/^\s*[{["]/.test(value)
-    ? folded(value)
-    : folded(unescaped(valueText(value)), typeof value === "string" ? "p.text" : "p.text.code");
 
 function memoryRow(memory, api) {
   const { key, kind, origin, pinned, agent_id, expires_at } = memory;
@@ -101,7 +114,6 @@ function memoryRow(memory, api) {
     agent_id && badge(`private to ${agent_id}`, "warn"),
     labels(memory),
   ];
-  const name = !memory.source && stored("strong.key", key); // a distilled memory's key is a hash
   const earlier = el("div", { hidden: true });
   const toggle = button(
     "History",
@@ -122,7 +134,7 @@ function memoryRow(memory, api) {
     sourceLink(memory.source),
     toggle,
   );
-  const said = el("div.grow", {}, name, valueOf(memory));
+  const said = el("div.grow", {}, nameOf(memory), valueOf(memory));
   const top = el("div.spread.top", {}, said, !grant.read_only && el("div.row.close", {}, actions));
   const row = el("li.memory", { "data-key": key }, top, about, earlier);
   return row;

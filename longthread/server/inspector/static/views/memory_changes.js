@@ -102,6 +102,18 @@ export async function editMemory(api, memory) {
   return saved;
 }
 
+/** Makes an earlier value the current one again, in place of whatever its key holds now. */
+export async function bringBack(api, memory) {
+  const quote = ({ value }) => stored("blockquote.text", shorten(valueText(value), 200));
+  const about = "It holds again from now on. A value that its key has now is replaced, and kept in its history.";
+  const act = async () => {
+    const pinned = (await ownValue(api, memory))?.pinned ?? false;
+    await save(api, { ...memory, pinned, expires_at: null });
+    toast("It is back.");
+  };
+  return dialog({ title: "Bring this back?", body: [quote(memory), el("p.muted", {}, about)], verb: "Bring back", act });
+}
+
 export async function forgetMemory(api, memory) {
   const { key, value } = memory;
   const consequence = "Its earlier values go too. A message that it came from stays, and can still be recalled.";

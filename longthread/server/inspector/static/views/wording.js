@@ -72,6 +72,8 @@ const FATES = {
   other_agent: fate("Private to an agent", "warn", "Only a context for that agent sees it."),
   filtered: fate("Filtered out", "warn", "Its metadata does not match the context's filter."),
   replaced: fate("Replaced", "warn", "A later value has taken its place."),
+  retired: fate("Retired", "warn", "The user has since said something that changes it. It can be brought back under Memories."),
+  forgotten: fate("Forgotten on request", "warn", "The user asked for this to be forgotten. It can be brought back under Memories."),
   expired: fate("Expired", "warn", "Its time to live has run out."),
 };
 
@@ -87,6 +89,8 @@ export const jobName = lookUp(
     embed_rest: "Meaning of the other turns",
     link: "Names for the graph",
     distil: "Memories",
+    reread: "Memories of an earlier release",
+    review: "Changes and requests to forget",
     summarise: "Summaries",
     resummarise: "Summaries after a deletion",
     wrap_up: "Summaries of whole sessions",

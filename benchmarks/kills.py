@@ -35,6 +35,7 @@ from sqlalchemy import Engine, event
 from longthread import Longthread, Settings
 from longthread.admin.maintenance import purge, reset_index
 from longthread.ingest import erasing
+from longthread.language.facts.reading import readings
 from longthread.language.terms import document_vector, terms
 from longthread.records.archives import Archive
 from longthread.records.base import to_json
@@ -280,7 +281,9 @@ class Round:
         ana = {each.pk for each in tables["users"] if each.id == "ana"}
         sessions = {each.pk for each in tables["sessions"] if each.user_pk not in ana}
         ours = [each for each in tables["messages"] if each.session_pk in sessions]
-        for table, due in (("chunks", ours), ("memories", [each for each in ours if "I like" in each.body])):
+        typed = {each.pk: json.loads(each.body)["content"] for each in ours if each.role == "user"}
+        due_memories = [each for each in ours for read in readings([typed.get(each.pk, "")]) for _ in read.statements]
+        for table, due in (("chunks", ours), ("memories", due_memories)):
             made = Counter(each.message_pk for each in tables[table] if each.user_pk not in ana)
             made.subtract(each.pk for each in due)
             self.found[f"{table}_off"] += sum(map(abs, made.values()))

@@ -52,6 +52,11 @@ class Distiller:
 
     def reread(self, work: Work) -> Commit:
         """Judge what an earlier release distilled. Nothing new shows as a memory, since it may have been deleted."""
+        assert work.session_pk is not None
+        with self.database.read() as connection:
+            session = sessions.session_by_pk(connection, work.session_pk)
+        if session is None or session.abandoned_from is not None:
+            return lambda connection: None
         part = replace(work, last_seq=min(work.last_seq, work.first_seq + _REREAD_AT_ONCE - 1))
         read, others = self._read(part, every_word=True)
 

@@ -21,7 +21,7 @@ from longthread.store.vectors.index import Scope, Search, VectorIndex
 
 _BY_MEANING, _BY_WORDS = 24, 8
 _LONGEST = 700
-_STRICTER_IF_UNSURE = 0.15
+_STRICTER_IF_UNSURE, _STRICTER_IF_APART = 0.15, 0.3  # the second, if they have no word of their subjects in common
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,10 @@ class Reviewer:
         said = {point: Said(text, vectors.get(point)) for point, text in texts.items()}
         found = chances("revises", [(said[earlier.point], said[later.point]) for earlier, later in pairs])
         for (earlier, later), (related, replaces) in zip(pairs, found.tolist(), strict=True):
-            doubts, retires = least_chances(said[earlier.point], said[later.point])
-            if related >= doubts + _STRICTER_IF_UNSURE * (earlier.is_unsure + later.is_unsure):
+            one, two = said[earlier.point], said[later.point]
+            doubts, retires = least_chances(one, two)
+            weaknesses = earlier.is_unsure + later.is_unsure + (one.is_chinese != two.is_chinese)
+            if related >= doubts + weaknesses * (_STRICTER_IF_UNSURE if one.topic & two.topic else _STRICTER_IF_APART):
                 sure = replaces >= retires + _STRICTER_IF_UNSURE * later.is_unsure
                 yield Revision(earlier.pk, later.pk, sure and earlier.is_distillers)
 

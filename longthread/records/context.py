@@ -92,6 +92,11 @@ class ContextRequest(Record):
     """Explain the result: rewrites, route, and the fate of each candidate."""
 
 
+class Quotation(Record):
+    text: str
+    created_at: datetime
+
+
 class Passage(Record):
     """A word-for-word quotation from one message."""
 
@@ -111,6 +116,8 @@ class Passage(Record):
     project: str | None = None
     metadata: Flat = {}
     """The message's, over its session's."""
+    later: list[Quotation] = []
+    """What the user has said since that may change this."""
 
 
 class SearchResults(Record):

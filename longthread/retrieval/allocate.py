@@ -82,6 +82,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     misses = 0
     headings: set[str] = set()
     labels: dict[str, int] = {}
+    wanted_words = "".join(chunk.text for chunk in offer.wanted if chunk.from_user)
     for chunk, mark in _marked(offer, shown):
         if mark is not None or left < _TINY or misses >= _MOST_MISSES:
             outcomes[chunk.pk] = mark or "out_of_budget"
@@ -93,7 +94,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         cost += 0 if heading in headings else counter.count(heading + "\n")
         if chunk.later:
             chunk = chunk._replace(later=tuple(each for each in chunk.later if each.message_pk not in shown))
-            cost += counter.count(later_words.note(chunk.later or ()))
+            cost += counter.count(later_words.note(chunk.later or (), wanted_words))
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -18,7 +19,11 @@ _RETOLD = 0.6  # the share of a statement's terms that a summary of it keeps
 def note(later: Iterable[Later], beside: str = "") -> str:
     """A line for each statement, to follow the earlier one. Those that stand `beside` it already are left out."""
     new = (each for each in sorted(set(later)) if each.text not in beside)
-    return "".join(f'{OPENING}{each.said:%Y-%m-%d}, the user said: "{" ".join(each.text.split())}")' for each in new)
+    return "".join(line(each.said, each.text) for each in new)
+
+
+def line(said: datetime, text: str) -> str:
+    return f'{OPENING}{said:%Y-%m-%d}, the user said: "{" ".join(text.split())}")'
 
 
 def on_chunks(connection: Connection, chunks: list[Chunk]) -> list[Chunk]:

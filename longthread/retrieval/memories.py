@@ -34,7 +34,8 @@ _SEARCH_GROUPS = ("written", "instruction", "distilled")
 # can bring its message anyway.
 _RELEVANT = {"written": 1.0, "distilled": 1.5}
 _APPLIES = 1.0
-_IF_GENERAL = 1.0  # a fact needs this much more, for an input that seems to need nothing about the user
+# This much more, for an input that surely needs nothing about the user. Of distilled facts, only constraints get there.
+_IF_GENERAL = {"written": 1.0, "distilled": 3.9}
 _MOST_FACTS = 8
 _BEST_KEYWORD_MATCH = 5.0
 _CONSTRAINT, _MOST_CONSTRAINTS = 5.5, 6
@@ -125,7 +126,7 @@ class MemoryReader:
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
         found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
-        least = {origin: score + _IF_GENERAL * query.chance_of("general") for origin, score in _RELEVANT.items()}
+        least = {origin: _least(origin, query) for origin in _RELEVANT}
         found = [each for each in found if _holds(each, query) and scores[each.point] >= least[_origin(each)]]
         found.sort(key=best_first)
         close = [point for point, score in scores.items() if score >= _APPLIES]
@@ -151,7 +152,7 @@ class MemoryReader:
         scores: dict[int, float] = {}
         with self._access.optional("Shared memories were not searched."):
             scores = self._scores(self._user_pk, query, vectors)
-        least = _RELEVANT["written"] + _IF_GENERAL * query.chance_of("general")
+        least = _least("written", query)
         found = memories.by_points(
             self._access.connection, self._user_pk, None, [p for p in scores if scores[p] >= least]
         )
@@ -242,6 +243,10 @@ class MemoryReader:
         lines = [_Line(_text(each, bool(self._access.project)), each, later.get(each.pk, ())) for each in new]
         self._offered += lines
         return lines
+
+
+def _least(origin: str, query: Query) -> float:
+    return _RELEVANT[origin] + _IF_GENERAL[origin] * query.chance_of("general") ** 2
 
 
 def _origin(stored: Stored) -> str:

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
-from longthread.records.context import Passage
+from longthread.records.context import Passage, Quotation
 from longthread.records.metadata import Flat
 from longthread.retrieval import later_words
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
@@ -110,6 +110,7 @@ def passage(
     first = run[0]
     whole = "".join([chunk.text for chunk in run]).lstrip()
     start, text = run[-1].end - len(whole), whole.rstrip()
+    later = sorted({each for chunk in run for each in chunk.later or ()})
     return Passage(
         text=text,
         user_id=first.lender or user_id,
@@ -123,4 +124,5 @@ def passage(
         score=round(max(scores[chunk.pk] for chunk in run), 4),
         project=project,
         metadata=metadata,
+        later=[Quotation(text=each.text, created_at=each.said) for each in later],
     )

@@ -16,7 +16,7 @@ from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
 from longthread.records.context import Effort, Filters, Passage, SearchRequest, SearchResults, Stage
 from longthread.records.messages import Turn
-from longthread.retrieval import quoting, sight
+from longthread.retrieval import later_words, quoting, sight
 from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
 from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
@@ -154,7 +154,7 @@ def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     best: dict[int, Chunk] = {}
     for at in np.argsort(-ranking.relevance, kind="stable"):
         best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
-    runs = [[chunk] for chunk in list(best.values())[: request.limit]]
+    runs = [[chunk] for chunk in later_words.on_chunks(access.connection, list(best.values())[: request.limit])]
     return SearchResults(results=passages(access, runs, ranking.scores()), notices=access.notices)
 
 

@@ -40,8 +40,10 @@ def with_updates(access: UserAccess, scope: Scope | None, pool: Pool, ranking: R
 
 
 def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> Chunk | None:
-    if not (keywords := query_vector(terms(source.text)[:_MOST_TERMS])):
+    first_terms = terms(source.text)[:_MOST_TERMS]
+    if not (keywords := query_vector(first_terms)):
         return None
+    words = set(first_terms)
     scope = replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
     (hits,) = access.index.search([Search(keywords, scope, _HITS)])
     later = [
@@ -56,7 +58,10 @@ def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> Chunk | None:
     usual, whole = float(np.median([*likeness.values()] or [0])), max(hits.values())
 
     def worth(chunk: Chunk) -> float:
-        return min(hits[chunk.pk] / whole, _MOST_SHARE) + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
+        share = hits[chunk.pk] / whole
+        if len(later) == 1:  # with nothing to compare it with, as in a new history, each word counts the same
+            share = max(share, len(words.intersection(terms(chunk.text))) / len(words))
+        return min(share, _MOST_SHARE) + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
 
     best = max(sorted(later, reverse=True), key=worth)
     return best if worth(best) >= _ENOUGH else None

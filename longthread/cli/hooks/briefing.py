@@ -12,6 +12,7 @@ from longthread.language.frames import frame, quoted
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
 from longthread.records.context import Context, Passage
+from longthread.retrieval import later_words
 
 # Claude Code takes 10,000 characters, and Codex about 2,500 tokens, which it may reckon as 4 bytes each.
 MOST_BYTES, MOST_TOKENS = 9500, 2300
@@ -116,4 +117,6 @@ def _quotations(passages: list[Passage]) -> Iterable[str]:
         if above != (above := (each.session_id, each.created_at.date())):
             yield f"[{each.created_at:%Y-%m-%d}]"
         speaker = each.speaker if each.role in ("user", "assistant") else each.role
-        yield f"{speaker}: {'…' * bool(each.start)}{quoted(each.text)}"
+        apart = (later for later in each.later if not any(later.text in other.text for other in passages))
+        notes = "".join(later_words.line(later.created_at, later.text) for later in apart)
+        yield f"{speaker}: {'…' * bool(each.start)}{quoted(each.text)}{notes}"

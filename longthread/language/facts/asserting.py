@@ -10,6 +10,7 @@ _REPORTED = re.compile(
 _REMINDING = re.compile(
     r"(?:n'?t|not|never) (?:you |ever |to )*(?:forget|delete|erase|remove)|(?:别|不[要能许可])[^，,]{0,12}[忘删]", re.I
 )
+_PRETENDING = re.compile(r"(?:please |now,? |let'?s )*(?:pretend|role-?play)\b|请?你?来?(?:扮演|假装)", re.IGNORECASE)
 
 
 def is_asserted(sentence: str, kind: str) -> bool:
@@ -21,3 +22,7 @@ def is_asserted(sentence: str, kind: str) -> bool:
 def is_reminder(sentence: str) -> bool:
     """As "Don't forget my address" is, which has all the words of a request to forget."""
     return bool(_REMINDING.search(sentence))
+
+
+def asks_to_pretend(sentence: str) -> bool:
+    return bool(_PRETENDING.match(sentence))

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from longthread.language.entities import entities
 from longthread.language.facts.grams import grams
 from longthread.language.facts.profile import profile_fields
 from longthread.language.facts.verdicts import Verdict, phrases, verdicts
@@ -18,9 +19,11 @@ from longthread.language.terms import CJK, terms
 Relation = Literal["revises", "forgets"]
 
 # benchmarks/statements prints what each threshold lets through.
-_IF_CHANGE, _IF_SAME_THING, _IF_NEITHER = (0.15, 0.5), (0.3, 0.7), 0.55
+_IF_CHANGE, _IF_CHANGE_APART, _IF_SAME_THING, _IF_NEITHER = (0.15, 0.5), (0.15, 0.65), (0.3, 0.7), 0.55
+_IF_MOVED, _IF_OTHER_HOME = (0.0, 0.0), (0.0, 0.4)  # the other may be a wider name for the same place
 _SINGLE_FIELDS = ("name", "location", "occupation")
 _WHOSE = re.compile(rf"^我们?的?(?=[{CJK}]{{0,2}}[爸妈父母哥姐弟妹爷奶婆公儿女孩友事导猫狗妻夫])")
+_OPENING = re.compile(r"([A-Z]\w+) (?!is\b|and\b)(?!.*\b(?:I|my|we|our)\b)")
 _SPEAKER_ACTS = re.compile(r"\b(?:i|we|me|us)\b|我", re.IGNORECASE)
 
 
@@ -57,6 +60,16 @@ class Said:
         return bool(self.relatives) and not _SPEAKER_ACTS.search(_WHOSE.sub("", self.text, count=1))
 
     @cached_property
+    def opens_with_a_name(self) -> bool:
+        """As "Priya moved to Lisbon" does, which says nothing of the user."""
+        opening = _OPENING.match(self.text)
+        return opening is not None and opening[1].casefold() in entities(self.text)
+
+    @cached_property
+    def is_chinese(self) -> bool:
+        return bool(re.search(f"[{CJK}]", self.text))
+
+    @cached_property
     def adds(self) -> bool:
         """It has a word like "also"."""
         return bool(grams(self.text) & listed("adding").keys())
@@ -78,11 +91,16 @@ def least_chances(earlier: Said, later: Said) -> tuple[float, float]:
 
     An addition retires nothing. Nor do words that neither sound like a change nor name the same thing.
     """
-    conflict = any(earlier.fields.get(name, value) != value for name, value in later.fields.items())
-    if later.judged.changes >= 0.5 or conflict:
-        doubts, retires = _IF_CHANGE
+    conflict = {name for name, value in later.fields.items() if earlier.fields.get(name, value) != value}
+    apart = not earlier.topic & later.topic
+    if apart and (earlier.opens_with_a_name or later.opens_with_a_name):
+        return math.inf, math.inf
+    if "location" in conflict:
+        doubts, retires = _IF_MOVED if later.judged.changes >= 0.3 else _IF_OTHER_HOME
+    elif later.judged.changes >= 0.5 or conflict:
+        doubts, retires = _IF_CHANGE_APART if apart and not conflict else _IF_CHANGE
     else:
-        doubts, retires = _IF_SAME_THING if earlier.topic & later.topic else (_IF_NEITHER, math.inf)
+        doubts, retires = (_IF_NEITHER, math.inf) if apart else _IF_SAME_THING
     return doubts, math.inf if later.adds else retires
 
 

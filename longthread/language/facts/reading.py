@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from longthread.language.facts.asserting import is_asserted, is_reminder
+from longthread.language.facts.asserting import asks_to_pretend, is_asserted, is_reminder
 from longthread.language.facts.clauses import Clause, clauses
 from longthread.language.facts.conditions import condition_of
 from longthread.language.facts.profile import profile_fields
@@ -22,7 +22,7 @@ SCENE_TURNS = 20
 _SURE, _WORTH_COMPARING = 0.75, 0.25
 _SURE_IF_PLAIN = 0.5  # it gives a name, a home or an occupation in so many words
 _HINT = 0.005
-_FORGETS, _SCENE, _EARNEST, _HANDS_OVER, _ANNOUNCES = 0.5, 0.35, 0.3, 0.25, 0.7
+_FORGETS, _SCENE, _EARNEST, _HANDS_OVER, _ANNOUNCES = 0.5, 0.35, 0.3, 0.3, 0.7
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def readings(turns: Sequence[str], embed: Embed | None = None, acting: int = 0) 
         own, acting = _in_earnest(list(zip(each, islice(judged, len(each)), strict=True)), text, acting)
         reading = Reading([clause for clause, _ in own], acting=acting)
         for clause, verdict in own:
-            if verdict.forget + verdict.forget_last >= _FORGETS and not is_reminder(clause.plain):
+            if _forgets(clause, verdict):
                 reading.forgets.append(ForgetWords(clause.start, clause.end, verdict.forget > verdict.forget_last))
             elif verdict.lasting >= _WORTH_COMPARING:
                 reading.statements.append(_statement(text, clause, verdict))
@@ -89,6 +89,10 @@ def _by_wording(text: str) -> list[Verdict]:
     return verdicts(plains, plains, None)
 
 
+def _forgets(clause: Clause, verdict: Verdict) -> bool:
+    return verdict.forget + verdict.forget_last >= _FORGETS and not is_reminder(clause.plain)
+
+
 def _in_earnest(
     judged: list[tuple[Clause, Verdict]], text: str, acting: int
 ) -> tuple[list[tuple[Clause, Verdict]], int]:
@@ -96,7 +100,7 @@ def _in_earnest(
     for at, (clause, verdict) in enumerate(judged):
         if verdict.earnest >= _EARNEST and verdict.earnest > verdict.scene and acting:
             acting = 0
-        elif verdict.scene >= _SCENE:
+        elif verdict.scene >= _SCENE or (asks_to_pretend(clause.plain) and not _forgets(clause, verdict)):
             acting = SCENE_TURNS + 1
         elif verdict.scene + verdict.handover + verdict.disown >= max(_HANDS_OVER, verdict.lasting):
             is_last = at == len(judged) - 1 and not text[clause.end :].strip()

@@ -76,3 +76,12 @@ def test_what_is_added_fits_both_agents_limits(lt, hooks, begin, words):
     prompted = hooks.turn(begin("first"), "pasted " * 100_000, words * 600)
     for added in (prompted, hooks.send(begin("second"), "SessionStart", source="startup")):
         assert 0 < len(added.encode()) <= 10_000 and token_counter("o200k_base").count(added) <= 2500
+
+
+def test_a_statement_comes_with_the_later_words_that_changed_it(lt, hooks, begin):
+    hooks.turn(begin("first"), "I live in Tartu.")
+    hooks.turn(begin("second"), "I've moved to Ghent.")
+    lt.wait("ana")
+    assert [each.text for each in lt.search("ana", "Tartu").results[0].later] == ["I've moved to Ghent."]
+    added = hooks.turn(begin("third"), "Did I tell you that I live in Tartu?")
+    assert "Tartu" in added and "Ghent" in added

@@ -49,6 +49,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (%(default)s)")
     add("--port", type=int, default=8765, metavar="P", help="the port (%(default)s); 0 picks a free one")
     add("--data-dir", metavar="DIR", help=_DATA_DIR_HELP)
+    add("--workers", type=_positive, default=1, metavar="N", help="the processes that answer requests (%(default)s)")
     add("--no-worker", action="store_true", help="leave background work to `longthread worker`")
     add(
         "--allow-keyless",

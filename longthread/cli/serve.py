@@ -6,23 +6,29 @@ import gc
 import importlib
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+from longthread.cli.supervising import Role, Supervisor, say_ready
 from longthread.cli.terminal import printable, show_notices
 from longthread.errors import ConfigurationError, UnavailableError
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
 from longthread.models.int8_embedder import int8_copy
+from longthread.server.common import CommonFolder, common_folder
 from longthread.server.logs import configure_logging
 from longthread.settings import Settings, load_settings
 from longthread.store.folder import check_folder, has_data
 
 if TYPE_CHECKING:
+    import uvicorn
+
     from longthread.facade.core import Core
 
 _GRACE_SECONDS = 10
@@ -35,7 +41,7 @@ log = logging.getLogger(__name__)
 
 def run(args: argparse.Namespace) -> int:
     """Checks the quick things first, and writes to the data folder last."""
-    gc.disable()  # starting makes many objects and little garbage; `_serve` turns it on again
+    gc.disable()  # starting makes many objects and little garbage; `_settle` turns it on again
     try:
         return _run(args)
     finally:
@@ -47,14 +53,7 @@ def _run(args: argparse.Namespace) -> int:
     check_exposure(args.host, settings, allow_keyless=args.allow_keyless)
     with _bind(args.host, args.port) as listener:
         check_folder(settings, make=False)  # before a model is fetched in vain
-        embedder = _load_embedder(settings)
-        from longthread.facade.core import open_core
-
-        configure_logging(settings)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        with open_core(settings, embedder) as core:
-            core.start(worker=not args.no_worker)
-            _serve(core, listener, args.host)
+        (_serve_alone if args.workers == 1 else _serve_in_several)(settings, listener, args)
     log.info("Stopped.")
     return 0
 
@@ -117,7 +116,24 @@ def _load_embedder(settings: Settings) -> Embedder:
     return embedder
 
 
-def _serve(core: "Core", listener: socket.socket, host: str) -> None:
+def _serve_alone(settings: Settings, listener: socket.socket, args: argparse.Namespace) -> None:
+    embedder = _load_embedder(settings)
+    import uvicorn
+
+    from longthread.facade.core import open_core
+
+    configure_logging(settings)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with open_core(settings, embedder) as core:
+        core.start(worker=not args.no_worker)
+        server = uvicorn.Server(_prepare(core))
+        # uvicorn raises the signal again once it has stopped, which would end the process with the stores open.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        _announce(settings, listener, args.host)
+        server.run([listener])
+
+
+def _prepare(core: "Core", common: CommonFolder | None = None) -> "uvicorn.Config":
     import uvicorn
 
     from longthread.facade.longthread import LongthreadOver
@@ -126,19 +142,71 @@ def _serve(core: "Core", listener: socket.socket, host: str) -> None:
     with suppress(UnavailableError):  # `_load_embedder` has said so
         LongthreadOver(core).prepare()
     config = uvicorn.Config(
-        create_app(core),
+        create_app(core, common),
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
+    _settle()
+    return config
+
+
+def _settle() -> None:
     gc.freeze()  # a full collection over all that is loaded by now would stall a request for a tenth of a second
     gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    server = uvicorn.Server(config)
-    # uvicorn raises the signal again once it has stopped, which by default would end the process with the stores open.
-    signal.signal(signal.SIGTERM, server.handle_exit)
+
+
+def _announce(settings: Settings, listener: socket.socket, host: str) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    data = "the database" if core.settings.database_url else printable(str(core.settings.data_dir))
+    data = "the database" if settings.database_url else printable(str(settings.data_dir))
     print(f"Serving {data} at {url} (API docs: {url}/docs)", file=sys.stderr, flush=True)
-    server.run([listener])
+
+
+def _serve_in_several(settings: Settings, listener: socket.socket, args: argparse.Namespace) -> None:
+    """This process takes the index before its children start, and loads no model."""
+    from longthread.facade.core import open_core
+
+    if not hasattr(socket, "send_fds"):
+        raise ConfigurationError("--workers needs a system that passes sockets between processes, such as Linux.")
+    configure_logging(settings)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with common_folder() as common, open_core(settings) as core:
+        core.start(worker=False)
+        answer, work = partial(_answer_requests, settings, common), partial(_run_jobs, settings, common)
+        roles = [Role(f"requests-{number + 1}", answer, takes_connections=True) for number in range(args.workers)]
+        roles += [] if args.no_worker else [Role("worker", work, takes_connections=False)]
+        common.note_process("main", os.getpid())
+        _settle()
+        Supervisor(roles, listener, common.note_process).run(partial(_announce, settings, listener, args.host))
+
+
+def _answer_requests(settings: Settings, common: CommonFolder, line: socket.socket) -> None:
+    gc.disable()
+    common.join()
+    configure_logging(settings)
+    embedder = _load_embedder(settings)
+    from longthread.facade.core import open_core
+    from longthread.server.dealt import DealtServer
+
+    with open_core(settings, embedder) as core:
+        server = DealtServer(_prepare(core, common), line, partial(say_ready, line))
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        server.run()
+
+
+def _run_jobs(settings: Settings, common: CommonFolder, line: socket.socket) -> None:
+    common.join()
+    configure_logging(settings)
+    from longthread.facade.core import open_core
+    from longthread.server.metrics import Metrics
+
+    with open_core(settings) as core:
+        Metrics(core, common)
+        _settle()
+        core.start(worker=True)
+        say_ready(line)
+        with suppress(ConnectionError):
+            line.recv(1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it would cut short the handing back of jobs

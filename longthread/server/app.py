@@ -9,6 +9,7 @@ from starlette.middleware import Middleware
 from longthread.admin.keys import Keys
 from longthread.facade.core import Core
 from longthread.server import mcp, operations, proxy, routes
+from longthread.server.common import CommonFolder
 from longthread.server.description import describe
 from longthread.server.guard import Guard
 from longthread.server.inspector import explaining, imports, page, reading
@@ -21,10 +22,11 @@ from longthread.server.replies import ERRORS, explain_errors
 from longthread.server.turns import TakeTurns, Turns
 
 
-def create_app(core: Core) -> FastAPI:
-    """The API over an open core, which stays the caller's to close."""
+def create_app(core: Core, common: CommonFolder | None = None) -> FastAPI:
+    """The API over an open core, which stays the caller's to close. With `common`, as one of several processes."""
     settings = core.settings
-    metrics, keyring = Metrics(core), Keyring(Keys(core.database), settings.api_key)
+    metrics, keyring = Metrics(core, common), Keyring(Keys(core.database), settings.api_key)
+    rate = RateLimit(settings.requests_per_minute, shared=common.buckets if common else None)
     turns = Turns(settings.concurrent_requests_per_user)
     # The docs page brings its own scripts: one from a CDN would run with this server's origin.
     app = FastAPIOffline(
@@ -39,7 +41,7 @@ def create_app(core: Core) -> FastAPI:
         middleware=[  # outermost first
             Middleware(RouteOnRawPath),
             Middleware(Observe, metrics),
-            Middleware(Guard, keyring, RateLimit(settings.requests_per_minute), settings.allowed_hosts),
+            Middleware(Guard, keyring, rate, settings.allowed_hosts),
             Middleware(TakeTurns, turns, settings),
         ],
     )

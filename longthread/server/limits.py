@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from longthread.server.buckets import Bucket, Buckets, SharedBuckets
 from longthread.server.paths import split_user
 from longthread.server.replies import RefusalError, error_reply
 from longthread.settings import Settings
@@ -24,24 +26,28 @@ _CURL_DEFAULT = "application/x-www-form-urlencoded"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _BYTES_PER_VALUE = 32
 _SMALL_BYTES = 65_536
-_MOST_BUCKETS = 100_000
 _SILENT_SECONDS = 60  # or a caller who vanished would keep one of the user's turns for good
 
 
 class RateLimit:
     """A token bucket for each key, which holds a minute's requests. Used from the event loop only."""
 
-    def __init__(self, per_minute: int | None, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, per_minute: int | None, clock: Callable[[], float] = time.monotonic, *, shared: Path | None = None
+    ) -> None:
+        """Those that are given the same `shared` file count together."""
         self._per_minute = per_minute
         self._clock = clock
-        self._buckets: dict[str | None, tuple[float, float]] = {}
+        self._buckets = SharedBuckets(shared) if shared else Buckets()
 
     def spend(self, key_id: str | None) -> None:
         default = 0 if key_id is None else KEY_REQUESTS_PER_MINUTE
-        if not (limit := default if self._per_minute is None else self._per_minute):
-            return
+        if limit := default if self._per_minute is None else self._per_minute:
+            self._buckets.update(key_id, partial(self._less_one, limit))
+
+    def _less_one(self, limit: int, bucket: Bucket | None) -> Bucket:
         now = self._clock()
-        left, then = self._buckets.get(key_id, (limit, now))
+        left, then = bucket or (limit, now)
         left = min(limit, left + (now - then) * limit / 60)
         if left < 1:
             seconds = math.ceil((1 - left) * 60 / limit)
@@ -49,9 +55,7 @@ class RateLimit:
                 f"is over {limit:,} requests a minute. Retry in {seconds} s, or raise LONGTHREAD_REQUESTS_PER_MINUTE."
             )
             raise RefusalError(429, "rate", cause, {"Retry-After": str(seconds)})
-        if len(self._buckets) >= _MOST_BUCKETS:
-            self._buckets.clear()
-        self._buckets[key_id] = (left - 1, now)
+        return left - 1, now
 
 
 class LimitBody:

@@ -1,14 +1,17 @@
 """Prometheus metrics. No label holds a user, a tenant or anything else that grows with use."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, start_http_server
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from longthread.admin.health import Health
 from longthread.errors import ConfigurationError
 from longthread.facade.core import Core
+from longthread.server.common import CommonFolder
 from longthread.store.jobs import Kind
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -16,18 +19,21 @@ _STATES = ("ready", "running", "stalled", "failed")
 
 
 class Metrics:
-    """What this process did, and the state of the stores that all processes share."""
+    """What this process did, or all that have joined `common`, and the state of the stores that all share."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, common: CommonFolder | None = None) -> None:
         self.health = Health(core)
         self.registry = CollectorRegistry()
-        self.in_flight = Gauge("longthread_requests_in_flight", "Requests being served.", registry=self.registry)
+        self._own = None if common else self.registry
+        self.in_flight = Gauge(
+            "longthread_requests_in_flight", "Requests being served.", registry=self._own, multiprocess_mode="livesum"
+        )
         self._requests = self._counter("requests", "Requests answered.", "method", "route", "status")
         self._request_seconds = self._histogram("request", "Time to answer a request.", "method", "route")
         self._stage_seconds = self._histogram("stage", "Time in a stage of the read path.", "stage")
         self._job_runs = self._counter("job_runs", "Background jobs that ended.", "kind", "outcome")
         self._job_seconds = self._histogram("job", "Time in a stage of the write path.", "kind")
-        ProcessCollector(registry=self.registry)
+        self.registry.register(_AllProcesses(common) if common else ProcessCollector(registry=None))
         self.registry.register(self)
         core.stage_observers.append(self._stages)
         core.worker.job_observers.append(self._job)
@@ -72,7 +78,24 @@ class Metrics:
         self._job_seconds.labels(kind).observe(seconds)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(f"longthread_{name}", meaning, labels, registry=self.registry)
+        return Counter(f"longthread_{name}", meaning, labels, registry=self._own)
 
     def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
-        return Histogram(f"longthread_{name}_seconds", meaning, labels, buckets=_SECONDS, registry=self.registry)
+        return Histogram(f"longthread_{name}_seconds", meaning, labels, buckets=_SECONDS, registry=self._own)
+
+
+class _AllProcesses:
+    """The sums of what they counted, and the memory and processor time of each."""
+
+    def __init__(self, common: CommonFolder) -> None:
+        self._common = common
+        self._sums = MultiProcessCollector(None, str(common.path))  # type: ignore[no-untyped-call]
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._sums.collect()  # type: ignore[no-untyped-call]
+        families: dict[str, Metric] = {}
+        for name, pid in sorted(self._common.processes().items()):
+            for own in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                family = families.setdefault(own.name, Metric(own.name, own.documentation, own.type))
+                family.samples += [sample._replace(labels={"process": name}) for sample in own.samples]
+        yield from families.values()

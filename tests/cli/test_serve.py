@@ -5,10 +5,7 @@ import os
 import re
 import signal
 import socket
-import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -18,27 +15,8 @@ from longthread import ConfigurationError
 from longthread.cli.main import main
 from longthread.cli.serve import check_exposure
 from longthread.settings import load_settings
+from tests.cli.served import WRITE, embeddings, server
 from tests.fakes import FakeLlm
-
-WRITE = "/v1/users/walrus/sessions/narwhal/messages"
-
-
-def embeddings(request):
-    return json.dumps({"data": [{"index": at, "embedding": [1, at]} for at in range(len(request["input"]))]}).encode()
-
-
-@contextmanager
-def server(folder, endpoint, **settings):
-    """With a fake embeddings endpoint, so that no model is loaded."""
-    environment = {f"LONGTHREAD_{name.upper()}": value for name, value in settings.items()}
-    environment |= {"LONGTHREAD_EMBEDDING_BASE_URL": endpoint.url, "LONGTHREAD_EMBEDDING_MODEL": "fake"}
-    command = [sys.executable, "-m", "longthread", "serve", "--port", "0", "--data-dir", folder]
-    with subprocess.Popen(command, env=os.environ | environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            url = next(re.search(r" at (\S+)", line)[1] for line in process.stderr if line.startswith("Serving"))
-            yield process, httpx.URL(url)
-        finally:
-            process.kill()
 
 
 def test_sigterm_finishes_the_request_in_flight_and_closes_the_stores_and_the_log_holds_no_text(tmp_path):

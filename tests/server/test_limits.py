@@ -158,9 +158,17 @@ def allowed(rate, key_id, tries):
     return tries
 
 
-def test_the_allowance_comes_back_with_time_and_does_not_pile_up():
+def test_limits_that_share_a_file_count_together_and_keep_keys_apart(tmp_path):
+    one, other = (RateLimit(3, lambda: 1, shared=tmp_path / "buckets") for _ in range(2))
+    keys = [None, "None", *map(str, range(2000))]  # many share a row
+    assert {allowed(one, key, 2) for key in keys} == {2}
+    assert {allowed(other, key, 2) for key in keys} == {1}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_allowance_comes_back_with_time_and_does_not_pile_up(tmp_path, shared):
     now = 0
-    rate = RateLimit(60, lambda: now)
+    rate = RateLimit(60, lambda: now, shared=tmp_path / "buckets" if shared else None)
     assert allowed(rate, "k", 100) == 60
     now += 5
     assert allowed(rate, "k", 100) == 5

@@ -1,0 +1,137 @@
+"""`longthread serve --workers 2`."""
+
+import json
+import os
+import signal
+import socket
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from longthread.admin.keys import Keys
+from longthread.facade.core import open_database
+from longthread.settings import load_settings
+from tests.cli.served import WRITE, embeddings, server
+from tests.fakes import FakeLlm
+
+pytestmark = pytest.mark.skipif(not Path("/proc/self").exists(), reason="finds processes in /proc")
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def metric(http, name, **labels):
+    samples = (each for family in text_string_to_metric_families(http.get("/metrics").text) for each in family.samples)
+    return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+
+def common_folder_of(process):
+    opened = (each.resolve() for each in Path(f"/proc/{process.pid}/fd").iterdir())
+    return next(each.parent for each in opened if each.parent.name.startswith(".longthread-draft-"))
+
+
+def pid_of(name, common):
+    return next((int(file.suffixes[0][1:]) for file in common.glob(f"{name}.*.pid")), None)
+
+
+def kill(name, common):
+    os.kill(pid := pid_of(name, common), signal.SIGKILL)
+    until(lambda: pid_of(name, common) not in (None, pid))
+
+
+def begin_write(url, key, text):
+    """Returns a function that sends the body, once a process is waiting for it, and gives the answer."""
+    body = json.dumps({"messages": [{"role": "user", "content": text}]}).encode()
+    line = socket.create_connection((url.host, url.port), timeout=120)
+    head = f"POST {WRITE} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\nConnection: close\r\n"
+    line.sendall(f"{head}Content-Length: {len(body)}\r\nExpect: 100-continue\r\n\r\n".encode())
+    assert b" 100 " in line.recv(1000)
+
+    def finish():
+        with closing(line), line.makefile("rb") as answer:
+            try:
+                line.sendall(body)
+                return answer.read()
+            except ConnectionError:
+                return b""
+
+    return finish
+
+
+def test_two_processes_count_as_one_server_through_deaths_and_sigterm(tmp_path):
+    def write(text):
+        http.post(WRITE, json={"messages": [{"role": "user", "content": text}]}).raise_for_status()
+
+    def statuses(token):
+        return [http.get("/v1/users", headers={"Authorization": f"Bearer {token}"}).status_code for _ in range(2)]
+
+    def embedded():
+        return not http.get("/v1/users/walrus/status").json()["pending"]
+
+    with (
+        FakeLlm(embeddings) as endpoint,
+        server(tmp_path, endpoint, "--workers", "2", api_key="k", log_level="warning") as (process, url),
+        # A connection for each request, so that the processes take turns.
+        httpx.Client(base_url=url, timeout=120, headers={"Authorization": "Bearer k", "Connection": "close"}) as http,
+    ):
+        common = common_folder_of(process)
+        for number in range(4):
+            write(f"Quokka {number} is under the blue pot.")
+        until(embedded)
+        until(lambda: metric(http, "longthread_job_runs_total", kind="embed_user", outcome="done"))
+        assert metric(http, "process_resident_memory_bytes", process="worker")
+
+        with open_database(load_settings(data_dir=tmp_path)) as database:
+            token, made = Keys(database).create()
+            assert statuses(token) == [200, 200]
+            Keys(database).revoke(made.id)
+        until(lambda: statuses(token) == [401, 401])
+
+        unfinished = [begin_write(url, "k", "Another quokka.") for _ in range(2)]
+        assert metric(http, "longthread_requests_in_flight") >= 3
+        kill("requests-1", common)
+        kill("worker", common)
+        assert sorted(b" 200 " in finish() for finish in unfinished) == [False, True]
+        until(lambda: metric(http, "longthread_requests_in_flight") == 1)
+        assert metric(http, "longthread_requests_total", method="POST", status="200") == 5
+
+        kill("requests-2", common)  # from here on, only replacements can answer
+        write("The last quokka.")
+        until(embedded)
+        assert len(http.get(WRITE).json()["messages"]) == 6
+        assert "The last quokka." in http.post("/v1/users/walrus/search", json={"query": "last"}).text
+
+        finish = begin_write(url, "k", "Goodbye.")
+        process.send_signal(signal.SIGTERM)
+        time.sleep(0.3)
+        assert b" 200 " in finish()
+        log = [json.loads(line)["message"] for line in process.stderr]
+        assert process.wait(60) == 0
+
+    assert sorted(log) == [
+        f"The process {name} is being replaced. It ended with signal 9."
+        for name in ("requests-1", "requests-2", "worker")
+    ]
+    assert not common.exists()
+    assert not {file.name for file in tmp_path.iterdir()} & {"longthread.db-wal", "index.owner"}
+
+
+def test_the_rate_is_for_all_processes_and_none_outlives_a_killed_parent(tmp_path):
+    with (
+        FakeLlm(embeddings) as endpoint,
+        server(tmp_path, endpoint, "--workers", "2", "--no-worker", requests_per_minute="2") as (process, url),
+    ):
+        assert pid_of("worker", common_folder_of(process)) is None
+        finish = begin_write(url, "any", "Hello.")
+        assert [httpx.get(url.join("/v1/users"), timeout=60).status_code for _ in range(3)] == [200, 429, 429]
+        process.kill()
+        assert b" 200 " in finish()
+        assert all(json.loads(line)["level"] == "info" for line in process.stderr)  # ends when all of them have

@@ -23,6 +23,7 @@ from typing import Any
 
 from benchmarks.speed import large, references
 from benchmarks.speed.servers import Server, serving
+from benchmarks.speed.throughput import throughput
 from longthread import Longthread, Settings
 from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
@@ -198,6 +199,8 @@ def main() -> None:
         starts(folder, case)
         ten_million(folder, case, others)
         crowd_and_appends(folder, talk)
+        for line in throughput(folder / "throughput", talk):
+            report(*line)
 
 
 if __name__ == "__main__":

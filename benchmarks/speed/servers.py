@@ -57,12 +57,12 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[Server]:
+def serving(folder: Path, *flags: str) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "longthread", "serve", "--data-dir", str(folder), "--port", str(port)]
     with (
-        subprocess.Popen(command, stderr=subprocess.DEVNULL) as process,
+        subprocess.Popen([*command, *flags], stderr=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300) as http,
     ):
         try:

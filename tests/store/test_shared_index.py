@@ -1,6 +1,7 @@
 """Several processes on one embedded index."""
 
 import json
+import os
 import signal
 import stat
 import subprocess
@@ -50,6 +51,7 @@ def test_a_guest_outlasts_an_owner_that_is_suspended_and_then_killed(tmp_path, m
             guest.add([point(1)])
             left_behind = socket_of(tmp_path)
             owner.send_signal(signal.SIGSTOP)
+            os.waitpid(owner.pid, os.WUNTRACED)  # a signal takes a moment to arrive
             with monkeypatch.context() as impatient:
                 impatient.setattr(shared, "_GREETING_SECONDS", 0)
                 impatient.setattr(shared, "_HANDOVER_SECONDS", 1000)  # silence is not mistaken for a handover

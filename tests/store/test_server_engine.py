@@ -15,8 +15,8 @@ import qdrant_edge as edge
 from longthread import Settings
 from longthread.models.embedding import unit
 from longthread.store.vectors.index import DENSE, SPARSE, Point, Scope, Search, put
+from longthread.store.vectors.layout import as_filter
 from longthread.store.vectors.server import connect
-from longthread.store.vectors.shard import _filter
 
 POINTS, WIDTH, THRESHOLD_KB = (60_000, 384, 10_000) if os.environ.get("LONGTHREAD_TEST_FULL_SIZE") else (3000, 32, 10)
 INDEX_PARAMS = {"keyword": edge.KeywordIndexParams, "float": edge.FloatIndexParams}
@@ -55,7 +55,7 @@ def engine_with(requests, graphs, folder):
 def answer(shard, asked):
     query = edge.Query.Nearest(asked["query"]["nearest"], using=asked["using"])
     params = edge.SearchParams(**asked.get("params") or {})
-    return shard.query(edge.QueryRequest(asked["limit"], query=query, filter=_filter(asked["filter"]), params=params))
+    return shard.query(edge.QueryRequest(asked["limit"], query=query, filter=as_filter(asked["filter"]), params=params))
 
 
 @pytest.mark.parametrize("graphs", [{}, {"payload_m": 16}], ids=["as made now", "as made by 0.1.0"])

@@ -1,4 +1,4 @@
-"""The embedded index: one Edge shard for all users, written afresh when it is mostly deleted points.
+"""The embedded index: one Edge shard for all users, written afresh when it is mostly deleted points, or outdated.
 
 Edge keeps deleted points in memory and on disk. So the others are copied to a new shard, a page at a time, while both
 take every write; then the copy takes over.
@@ -38,6 +38,8 @@ class EdgeIndex:
             shutil.rmtree(leftover, ignore_errors=True)
         if self._successor.exists():
             self._take_over()
+        if self._shard.is_outdated():
+            self._start_rewriting()
 
     def add(self, points: Sequence[Point]) -> None:
         self._write(lambda shard: shard.add(points))
@@ -51,8 +53,7 @@ class EdgeIndex:
             self._write(lambda shard: shard.delete(scope))
             self._deleted += before - (left := self._shard.count())
             if self._copy is None and self._deleted >= max(left, _FEWEST_DELETED):
-                copy = self._start_copy()
-                threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-purge", daemon=True).start()
+                self._start_rewriting()
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
         with self._lock:
@@ -103,6 +104,10 @@ class EdgeIndex:
                     self._drop_copy()
                 raise
 
+    def _start_rewriting(self) -> None:
+        copy = self._start_copy()
+        threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-purge", daemon=True).start()
+
     def _start_copy(self) -> Shard:
         self._drop_copy()
         self._copy, self._deleted = Shard(self._copy_folder), 0
@@ -116,7 +121,7 @@ class EdgeIndex:
         try:
             self._fill(copy, _PAUSE_SECONDS)
         except (UnavailableError, OSError) as error:
-            log.warning("The index keeps its deleted points for now: %s", error)
+            log.warning("The index cannot be written afresh for now: %s", error)
 
     def _fill(self, copy: Shard, pause: float) -> None:
         first: int | None = 0

@@ -1,6 +1,8 @@
 """A shard of Qdrant Edge: Qdrant's own engine, in this process."""
 
+import logging
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,25 +13,25 @@ import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
 from longthread.store.database import in_batches
+from longthread.store.vectors import layout
 from longthread.store.vectors.index import (
     DENSE,
-    FIELDS,
-    SPARSE,
     Dense,
     Hits,
     IndexedPoint,
     Point,
     Scope,
     Search,
-    Sparse,
     indexed_point,
 )
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
 _SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
-_CONFIG_FILE, _LABEL_FILE = "edge_config.json", "label"
-_HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
-_SCHEMAS = {"keyword": edge.PayloadSchemaType.Keyword, "float": edge.PayloadSchemaType.Float}
+_SPARE_BYTES_TO_SEAL = 256 << 20
+_REST_SECONDS = 60  # after sealing has failed
+_CONFIG_FILE, _LABEL_FILE, _LAYOUT_FILE = "edge_config.json", "label", "layout-2"
+
+log = logging.getLogger(__name__)
 
 
 class Shard:
@@ -39,23 +41,26 @@ class Shard:
         self._folder = folder
         self._shard: edge.EdgeShard | None = None
         self._has_dense = False
+        self._outdated = False
+        self._rest_until = 0.0
 
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, _BATCH):
-            made = [edge.Point(point.pk, {SPARSE: _sparse(point.terms)}, point.payload()) for point in batch]
+            made = [layout.point(point) for point in batch]
             with self._open(writing=True) as shard:
                 shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
+            self._seal()
 
     def set_dense(self, vectors: dict[int, Dense]) -> None:
         for batch in in_batches(list(vectors), _BATCH):
             with self._open(writing=True) as shard:
                 if not self._has_dense:
-                    width = len(vectors[batch[0]])
-                    shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF))
+                    shard.update(layout.dense_vector(len(vectors[batch[0]])))
                     self._has_dense = True
                 present = [record.id for record in shard.retrieve(list(batch), False, False)]
                 made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
                 shard.update(edge.UpdateOperation.update_vectors(made))
+            self._seal()
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
         with self._open() as shard:
@@ -64,23 +69,16 @@ class Shard:
         return {pk: np.array(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
 
     def search(self, searches: Sequence[Search]) -> list[Hits]:
-        return [self._search(search) for search in searches]
-
-    def _search(self, search: Search) -> Hits:
-        params = None
-        if isinstance(search.vector, dict):
-            query = edge.Query.Nearest(_sparse(search.vector), using=SPARSE)
-            params = edge.SearchParams(idf=edge.IdfParams(_filter(Scope(search.scope.user_pk).conditions())))
-        else:
-            query = edge.Query.Nearest(search.vector.tolist(), using=DENSE)
-        request = edge.QueryRequest(search.limit, query=query, filter=_filter(search.scope.conditions()), params=params)
         with self._open() as shard:
-            hits: list[Any] = shard.query(request) if params or self._has_dense else []
-        return {hit.id: hit.score for hit in hits}
+            asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
+            requests = [layout.request(each, outdated=self._outdated) for each in asked.values()]
+            answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
+        found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
+        return [found.get(at, {}) for at in range(len(searches))]
 
     def delete(self, scope: Scope) -> None:
         with self._open(writing=True) as shard:
-            shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope.conditions())))
+            shard.update(edge.UpdateOperation.delete_points_by_filter(layout.as_filter(scope.conditions())))
 
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         if not self._exists():
@@ -94,6 +92,10 @@ class Shard:
             return 0
         with self._open() as shard:
             return int(shard.info().points_count)
+
+    def is_outdated(self) -> bool:
+        """Made before shards were sealed. It works, but keeps everything in memory."""
+        return self._exists() and not (self._folder / _LAYOUT_FILE).exists()
 
     def label(self) -> str | None:
         with suppress(OSError, ValueError):
@@ -120,14 +122,30 @@ class Shard:
         shutil.rmtree(old, ignore_errors=True)
 
     def remove_leftovers(self) -> None:
-        """Of a process that was killed while it cleared or created the shard."""
+        """Of a process that was killed while it cleared or created the shard, or sealed a segment."""
         for suffix in (".old", ".draft"):
             shutil.rmtree(self._folder.with_suffix(suffix), ignore_errors=True)
+        for draft in self._folder.glob("temp_segments/*"):
+            shutil.rmtree(draft, ignore_errors=True)
 
     def close(self) -> None:
         shard, self._shard = self._shard, None
         if shard is not None:
             shard.close()
+
+    def _seal(self) -> None:
+        """Does nothing until the open segment is full. A failure costs only memory, so the write stands."""
+        if self._outdated or time.monotonic() < self._rest_until:
+            return
+        if shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES_TO_SEAL:
+            return
+        try:
+            with self._open(writing=True) as shard:
+                if shard.optimize():
+                    shard.flush()  # until which Edge keeps the segments that it has replaced
+        except UnavailableError as error:
+            self._rest_until = time.monotonic() + _REST_SECONDS
+            log.warning("The newest points of the index stay in memory for now: %s", error.__cause__ or error)
 
     def _exists(self) -> bool:
         """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
@@ -154,6 +172,7 @@ class Shard:
         if not self._exists():
             self._create()
         shard = edge.EdgeShard.load(str(self._folder))
+        self._outdated = self.is_outdated()
         try:
             shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
             self._has_dense = True
@@ -166,32 +185,12 @@ class Shard:
         draft = self._folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
-        sparse = {SPARSE: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)}
-        shard = edge.EdgeShard.create(str(draft), edge.EdgeConfig(sparse_vectors=sparse, max_search_threads=1))
-        for field, kind in FIELDS.items():
-            shard.update(edge.UpdateOperation.create_field_index(field, _SCHEMAS[kind]))
+        shard = edge.EdgeShard.create(str(draft), layout.config())
+        for operation in layout.field_indexes():
+            shard.update(operation)
         shard.close()
+        (draft / _LAYOUT_FILE).touch()
         if label := self.label():
             Shard(draft).set_label(label)
         self.clear()
         draft.rename(self._folder)
-
-
-def _sparse(vector: Sparse) -> edge.SparseVector:
-    indices = sorted(vector)
-    return edge.SparseVector(indices, [vector[index] for index in indices])
-
-
-def _filter(node: dict[str, Any]) -> Any:
-    """Edge's objects for a filter in Qdrant's JSON."""
-    if "match" in node:
-        match = (
-            edge.MatchAny(node["match"]["any"]) if "any" in node["match"] else edge.MatchValue(node["match"]["value"])
-        )
-        return edge.FieldCondition(node["key"], match=match)
-    if "range" in node:
-        return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
-    if "has_id" in node:
-        return edge.HasIdCondition(set(node["has_id"]))
-    must, should = ([_filter(child) for child in node.get(clause, ())] or None for clause in ("must", "should"))
-    return edge.Filter(must=must, should=should)

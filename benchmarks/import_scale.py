@@ -3,7 +3,8 @@
     python benchmarks/import_scale.py --megabytes 100,1000
 
 Each size is generated, then imported by a fresh process into a fresh data folder. Memory is read from /proc, so
-this runs on Linux only.
+this runs on Linux only. The peak is that of anonymous memory, sampled every 20 ms. File-backed memory, which the
+system takes back when it needs to, is that at the end.
 """
 
 import argparse
@@ -13,8 +14,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
+from collections import deque
 from pathlib import Path
 
 WORDS = [f"{a}{b}{c}" for a in "bdfgklmnprst" for b in ("a", "e", "ia", "o", "un") for c in ("", "ler", "ment", "s")]
@@ -52,6 +55,12 @@ def megabytes(field: str) -> int:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) // 1024
 
 
+def watch(peak: list[int]) -> None:
+    while True:
+        peak[0] = max(peak[0], megabytes("RssAnon"))
+        time.sleep(0.02)
+
+
 def measure(export: Path, *, index: bool) -> str:
     from longthread import Longthread
     from longthread.importer.run import import_files
@@ -61,20 +70,24 @@ def measure(export: Path, *, index: bool) -> str:
         sys.path.insert(0, str(Path(__file__).parents[1]))
         from tests.fakes import FakeEmbedder
 
-        embedder = FakeEmbedder()
+        embedder = FakeEmbedder(width=384)
+        embedder.seen = deque(maxlen=0)  # it would keep every text
     with Longthread(export.parent / "data", embedder=embedder, worker=index) as lt:
         lt.add("other", "warm-up", [{"role": "user", "content": "Hello."}])
         if index:
             lt.wait("other")
-        idle, wall, cpu = megabytes("VmRSS"), time.perf_counter(), time.process_time()
+        idle, mapped, peak = megabytes("RssAnon"), megabytes("RssFile"), [0]
+        threading.Thread(target=watch, args=[peak], daemon=True).start()
+        wall, cpu = time.perf_counter(), time.process_time()
         report = import_files(lt, "me", export)
         if index:
             lt.wait("me")
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        mapped = megabytes("RssFile") - mapped
         if report.failed or report.added != lt.status("me").messages:
             raise SystemExit(f"The import went wrong: {report}")
     size = export.stat().st_size / 1e6
-    return f"{size:8.0f} {report.added:9} {wall:7.1f} {cpu:7.1f} {idle:8} {megabytes('VmHWM') - idle:13}"
+    return f"{size:8.0f} {report.added:9} {wall:7.1f} {cpu:7.1f} {idle:8} {peak[0] - idle:13} {mapped:12}"
 
 
 def main() -> None:
@@ -86,7 +99,7 @@ def main() -> None:
     if args.measure:
         print(measure(args.measure, index=args.index))
         return
-    print("input MB  messages  wall s   CPU s  idle MB  peak above it", flush=True)
+    print("input MB  messages  wall s   CPU s  idle MB  peak above it  file-backed", flush=True)
     for size in args.megabytes.split(","):
         with tempfile.TemporaryDirectory() as folder:
             export = Path(folder, "conversations.json")

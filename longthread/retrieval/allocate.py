@@ -82,7 +82,8 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     misses = 0
     headings: set[str] = set()
     labels: dict[str, int] = {}
-    wanted_words = "".join(chunk.text for chunk in offer.wanted if chunk.from_user)
+    said: list[str] = []
+    noted: Counter[str] = Counter()  # the tokens paid for later words, which are saved if those come to be quoted
     for chunk, mark in _marked(offer, shown):
         if mark is not None or left < _TINY or misses >= _MOST_MISSES:
             outcomes[chunk.pk] = mark or "out_of_budget"
@@ -92,9 +93,12 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             labels[label] = counter.count(label)
         cost = labels[label] + (chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1)
         cost += 0 if heading in headings else counter.count(heading + "\n")
+        notes: dict[str, int] = {}
         if chunk.later:
-            chunk = chunk._replace(later=tuple(each for each in chunk.later if each.message_pk not in shown))
-            cost += counter.count(later_words.note(chunk.later or (), wanted_words))
+            chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
+            notes = {each.text: counter.count(later_words.note([each], "".join(said))) for each in later}
+        saved = [text for text in noted if text in chunk.text] if chunk.from_user else []
+        cost += sum(notes.values()) - sum(noted[text] for text in saved)
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"
@@ -102,6 +106,9 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         outcomes[chunk.pk] = "kept"
         chosen.append(chunk)
         headings.add(heading)
+        said += [chunk.text] * chunk.from_user
+        noted.update(notes)
+        noted.subtract({text: noted[text] for text in saved})
         left -= cost
     while chosen:
         message, tokens = quoting.render(quoting.merged(chosen), counter)

@@ -19,8 +19,10 @@ from longthread.language.terms import CJK, terms
 Relation = Literal["revises", "forgets"]
 
 # benchmarks/statements prints what each threshold lets through.
-_IF_CHANGE, _IF_CHANGE_APART, _IF_SAME_THING, _IF_NEITHER = (0.15, 0.5), (0.15, 0.65), (0.3, 0.7), 0.55
+_IF_CHANGE, _IF_CHANGE_APART, _IF_SAME_THING, _IF_NEITHER = (0.15, 0.5), (0.15, 0.65), (0.3, 0.85), 0.55
 _IF_MOVED, _IF_OTHER_HOME = (0.0, 0.0), (0.0, 0.4)  # the other may be a wider name for the same place
+# Long statements touch on each other in passing, so more is asked of them.
+_PLAIN_WORDS, _FOR_EACH_WORD, _IF_LONG, _MORE_TO_RETIRE = 4, 0.16, 0.75, 0.25
 _SINGLE_FIELDS = ("name", "location", "occupation")
 _WHOSE = re.compile(rf"^我们?的?(?=[{CJK}]{{0,2}}[爸妈父母哥姐弟妹爷奶婆公儿女孩友事导猫狗妻夫])")
 _OPENING = re.compile(r"([A-Z]\w+) (?!is\b|and\b)(?!.*\b(?:I|my|we|our)\b)")
@@ -101,6 +103,10 @@ def least_chances(earlier: Said, later: Said) -> tuple[float, float]:
         doubts, retires = _IF_CHANGE_APART if apart and not conflict else _IF_CHANGE
     else:
         doubts, retires = (_IF_NEITHER, math.inf) if apart else _IF_SAME_THING
+    if not conflict:
+        words = max(len(each.topic) / (3 if each.is_chinese else 1) for each in (earlier, later))
+        doubts = min(doubts + _FOR_EACH_WORD * max(words - _PLAIN_WORDS, 0), _IF_LONG)
+        retires = max(retires, doubts + _MORE_TO_RETIRE)
     return doubts, math.inf if later.adds else retires
 
 

@@ -218,7 +218,7 @@ def p95(milliseconds: list[float]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--seconds", type=float, default=16, help="for each case (default: 16)")
+    parser.add_argument("--seconds", type=float, default=40, help="for each case (default: 40)")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")

@@ -21,7 +21,7 @@ from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import editing, erasing, projects, writing
 from longthread.ingest.batches import Batch
-from longthread.ingest.requests_first import pausing_for_requests
+from longthread.ingest.requests_first import charge_for, pausing_for_requests
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -146,6 +146,7 @@ class Longthread:
                 writing.append_unseen(connection, session, fresh, background=background)
                 if title and title != session.title:
                     sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
+            charge_for(len(fresh))
         added = batch.count(fresh)
         return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 

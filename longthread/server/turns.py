@@ -71,7 +71,7 @@ class TakeTurns:
 
         async def ranked(scope: Scope, receive: Receive, send: Send) -> None:
             """Nothing gives way to a body that is still arriving."""
-            with working(Rank.LONG) if is_upload(scope) else serving_request(usage):
+            with working(Rank.LONG, usage=usage) if is_upload(scope) else serving_request(usage):
                 await self._app(scope, receive, send)
 
         async with self._turns.place(grant_of(scope).tenant, below[0]) as usage:

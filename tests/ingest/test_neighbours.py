@@ -1,10 +1,13 @@
 """One user's background work leaves room for another's."""
 
 import json
+import math
 import random
 import string
 import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -97,3 +100,38 @@ def test_a_request_that_runs_long_gives_way_to_a_short_one_but_never_while_it_wr
             with pytest.raises(TimeoutError):
                 long.result(0.1)
         assert long.result(30) == 0
+
+
+@pytest.mark.parametrize(("light", "seconds_used", "rests"), [("ben", 1, True), ("ben", 0.2, False), ("ana", 1, False)])
+def test_a_heavy_user_rests_only_while_another_user_is_about(monkeypatch, light, seconds_used, rests):
+    slept, usages = [], {"ana": requests_first.Usage(), "ben": requests_first.Usage()}
+    fake_time = SimpleNamespace(monotonic=lambda: now, thread_time=lambda: 0, sleep=slept.append)
+    monkeypatch.setattr(requests_first, "time", fake_time)
+    monkeypatch.setattr(requests_first, "_light_users", deque(maxlen=2))
+
+    def request_of(user):
+        with requests_first.serving_request(usages[user]):
+            requests_first.pause_for_requests()
+
+    now = 100
+    for user in (light, "ana", "ana"):
+        request_of(user)
+    usages["ana"].add(seconds_used)
+    request_of("ana")
+    assert slept == ([pytest.approx(2 * math.log(2))] if rests else [])
+
+    slept.clear()
+    now += 2
+    usages["ana"].add(5)
+    request_of("ana")
+    assert not slept
+
+
+def test_a_writer_is_charged_for_new_messages_only(open_quick, monkeypatch):
+    monkeypatch.setattr(requests_first, "_CPU_SECONDS_PER_MESSAGE", 1e6)
+    lt, heavy = open_quick(worker=False), []
+    for dry_run in (True, False, False):
+        with requests_first.serving_request(usage := requests_first.Usage()):
+            lt.add("ana", "s", [said("m1", "sage")], dry_run=dry_run)
+        heavy.append(usage.is_heavy())
+    assert heavy == [False, True, False]

@@ -20,6 +20,7 @@ from longthread.records.sessions import Snapshot
 from longthread.store import archives, erasure, history, jobs, memories, proxied, sessions, states, summaries
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
+from longthread.store.profiles import get_profile, set_profile
 
 
 def export_user(core: Core, user_id: str) -> Archive:
@@ -28,7 +29,7 @@ def export_user(core: Core, user_id: str) -> Archive:
         if user_pk is None:
             raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
         exported = [export_session(connection, pk) for pk in archives.session_pks(connection, user_pk)]
-        summary, profile = summaries.of_user(connection, user_pk), memories.get_profile(connection, user_pk)
+        summary, profile = summaries.of_user(connection, user_pk), get_profile(connection, user_pk)
         return Archive(
             sessions=[snapshot for snapshot, _ in exported],
             memories=archives.all_memories(connection, user_pk),
@@ -137,9 +138,9 @@ def _import_overviews(
     """The archive's summary and profile hold only for a user who has nothing else."""
     work = Work(user_pk, background=True)
     if archive.profile_schema is not None:
-        memories.set_profile(connection, user_pk, json_schema=to_json(archive.profile_schema))
+        set_profile(connection, user_pk, json_schema=to_json(archive.profile_schema))
     if untouched and archive.profile is not None:
-        memories.set_profile(connection, user_pk, value=to_json(archive.profile), method="llm")
+        set_profile(connection, user_pk, value=to_json(archive.profile), method="llm")
     elif changed:
         jobs.enqueue_once(connection, "profile", work)
     if untouched and archive.summary is not None and archive.summary.scope == "user":

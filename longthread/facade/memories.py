@@ -16,6 +16,7 @@ from longthread.records.metadata import Flat
 from longthread.store import erasure, jobs, memories, prompts
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry
+from longthread.store.profiles import set_profile
 
 
 class _View(Record):
@@ -83,7 +84,7 @@ class Memories:
                 entry = correcting.amending(distilled, entry, write.valid_from or max(said, earlier or said))
             memory = memories.add(connection, user_pk, entry)
             if earlier and write.agent_id is None:
-                memories.set_profile(connection, user_pk, value=None)
+                set_profile(connection, user_pk, value=None)
             memories_changed(connection, user_pk)
         return memory
 
@@ -142,7 +143,7 @@ class Memories:
                 raise _absent(key)
             prompts.forget(connection, user_pk, "memory", [each.pk for each in found])
             memories.delete(connection, [each.pk for each in found])
-            memories.set_profile(connection, user_pk, value=None)
+            set_profile(connection, user_pk, value=None)
             memories_changed(connection, user_pk)
             note = erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[each.point for each in found]))
         self._core.sweeper.sweep_now([note])
@@ -171,7 +172,7 @@ class Memories:
         with self._core.write() as connection:
             user_pk = self._core.ensure_user(connection, user_id)
             stored = None if json_schema is None else to_json(json_schema)
-            memories.set_profile(connection, user_pk, json_schema=stored, value=None)
+            set_profile(connection, user_pk, json_schema=stored, value=None)
             jobs.enqueue_once(connection, "profile", Work(user_pk))
         return self.profile(user_id)
 

@@ -25,6 +25,7 @@ from longthread.store import groups, hidden, history, jobs, memories, prompts, r
 from longthread.store.database import Database, in_batches
 from longthread.store.jobs import Work
 from longthread.store.memories import Entry, Stored
+from longthread.store.profiles import set_profile
 
 _KNOWN_READ, _REREAD_AT_ONCE = 1000, 200
 _TURNS_AT_ONCE, _EMBED_BATCH = 16, 48
@@ -151,7 +152,7 @@ def withdraw(connection: Connection, work: Work, held: Iterable[Stored], wrong: 
         prompts.forget(connection, work.user_pk, "memory", pks)
         revisions.delete(connection, pks)
         memories.withdraw(connection, pks)
-        memories.set_profile(connection, work.user_pk, value=None)
+        set_profile(connection, work.user_pk, value=None)
         memories_changed(connection, work.user_pk, work.background)
 
 

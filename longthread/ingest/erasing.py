@@ -20,6 +20,7 @@ from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
 from longthread.store.jobs import Work
+from longthread.store.profiles import set_profile
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _STRAGGLER_SECONDS = 120
@@ -99,7 +100,7 @@ def _interrupt(connection: Connection, user_pk: int) -> float:
 
 
 def _forget_profile(connection: Connection, user_pk: int) -> None:
-    memories.set_profile(connection, user_pk, value=None)
+    set_profile(connection, user_pk, value=None)
     memories_changed(connection, user_pk)
 
 

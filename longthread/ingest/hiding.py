@@ -23,6 +23,7 @@ from longthread.store.database import Database
 from longthread.store.hidden import REPLY_REACH, Place, Request
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
+from longthread.store.profiles import set_profile
 from longthread.store.vectors.index import Author, Scope, Search, VectorIndex
 
 _CANDIDATES, _MOST_CLAUSES, _REPEATS = 24, 200, 200
@@ -189,5 +190,5 @@ def redo(connection: Connection, work: Work, places: Collection[Place], memory_p
             jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered, work.background))])
     if memory_pks:
         prompts.forget(connection, user_pk, "memory", memory_pks)
-        memories.set_profile(connection, user_pk, value=None)
+        set_profile(connection, user_pk, value=None)
     memories_changed(connection, user_pk, work.background)

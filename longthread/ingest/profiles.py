@@ -21,6 +21,7 @@ from longthread.store import memories
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
+from longthread.store.profiles import get_profile, set_profile
 
 DEFAULT_SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -65,7 +66,7 @@ def check_schema(schema: Any) -> None:
 
 def current_profile(connection: Connection, user_pk: int | None) -> Profile:
     """The LLM's, if it has made one. The built-in one is cheap enough to be always up to date."""
-    row = memories.get_profile(connection, user_pk)
+    row = get_profile(connection, user_pk)
     schema = _schema(row)
     if row and row.value and row.method == "llm":
         return Profile(profile=json.loads(row.value), method="llm", json_schema=schema)
@@ -79,7 +80,7 @@ class Profiler:
 
     def update(self, work: Work) -> Commit:
         with self.database.read() as connection:
-            schema = _schema(memories.get_profile(connection, work.user_pk))
+            schema = _schema(get_profile(connection, work.user_pk))
             # The stored profile outlives a request, so it takes nothing that will expire.
             known = [each for each in _known(connection, work.user_pk) if each.now.memory.expires_at is None]
         by_llm = _by_llm(self.llm, [each.now for each in known], schema) if self.llm and known else None
@@ -89,8 +90,8 @@ class Profiler:
             points = [each.now.point for each in known]
             # Whatever forgot or replaced a memory meanwhile, or set another schema, has queued this job again.
             unchanged = len(memories.current_points(connection, work.user_pk, None, points)) == len(known)
-            if unchanged and _schema(memories.get_profile(connection, work.user_pk)) == schema:
-                memories.set_profile(connection, work.user_pk, value=to_json(value), method=method)
+            if unchanged and _schema(get_profile(connection, work.user_pk)) == schema:
+                set_profile(connection, work.user_pk, value=to_json(value), method=method)
             note_fallback(connection, self.llm, "profile")
 
         return commit

@@ -8,6 +8,7 @@ from longthread.language.facts.reading import is_personal
 from longthread.records.memories import value_text
 from longthread.store import jobs, memories, projects, prompts, proxied, revisions, sessions
 from longthread.store.jobs import Work
+from longthread.store.profiles import set_profile
 
 
 def is_about_the_person(kind: str, text: str) -> bool:
@@ -41,5 +42,5 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
         revisions.delete(connection, moving)
         memories.mark_reviewed(connection, moving, False)
         jobs.enqueue_once(connection, "review", Work(session.user_pk))
-        memories.set_profile(connection, session.user_pk, value=None)
+        set_profile(connection, session.user_pk, value=None)
         jobs.enqueue_once(connection, "profile", Work(session.user_pk))

@@ -16,6 +16,7 @@ from longthread.store import hidden, jobs, memories, revisions
 from longthread.store.database import Database
 from longthread.store.jobs import Work
 from longthread.store.memories import Stored
+from longthread.store.profiles import set_profile
 from longthread.store.revisions import Revision
 from longthread.store.vectors.index import Scope, Search, VectorIndex
 
@@ -50,7 +51,7 @@ class Reviewer:
             done = [each.pk for each in waiting if now.get(each.pk, each).memory.project == each.memory.project]
             memories.mark_reviewed(connection, done)
             if any(each.retires for each in new):
-                memories.set_profile(connection, user_pk, value=None)
+                set_profile(connection, user_pk, value=None)
                 jobs.enqueue_once(connection, "profile", work)
             for request, subject in subjects:
                 hide(connection, work, request, subject)

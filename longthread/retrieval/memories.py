@@ -22,6 +22,7 @@ from longthread.retrieval.section import Section, framed
 from longthread.retrieval.sight import MemorySight, memory_sight
 from longthread.store import memories, revisions
 from longthread.store.memories import Stored
+from longthread.store.profiles import get_profile
 from longthread.store.revisions import Later
 from longthread.store.vectors.index import Scope, Search
 
@@ -213,7 +214,7 @@ class MemoryReader:
         return scores
 
     def _profile(self, user_pk: int) -> list[_Line]:
-        row = memories.get_profile(self._access.connection, user_pk)
+        row = get_profile(self._access.connection, user_pk)
         known = {name: value for name, value in json.loads(row.value or "{}").items() if value} if row else {}
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}

@@ -11,13 +11,12 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
 from longthread.records.metadata import Flat
-from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches, insert_new
+from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
+from longthread.store.database import in_batches
 from longthread.store.key_lists import among
 from longthread.store.paging import page
-from longthread.store.schema import Instant, memories, messages, profiles, revisions, sessions
+from longthread.store.schema import Instant, memories, messages, revisions, sessions
 
-_POINT_ORDINAL = (1 << ORDINAL_BITS) - 1  # no message has this many chunks, so memories' points never clash with theirs
 _INDEX_BATCH, _REVIEW_BATCH = 128, 32
 _MOST_POINTS = 10_000
 WITHDRAWN = "withdrawn"
@@ -88,7 +87,7 @@ class Stored:
 
 
 def point_of(pk: int) -> int:
-    return chunk_pk(pk, _POINT_ORDINAL)
+    return chunk_pk(pk, MEMORY_ORDINAL)
 
 
 _next = memories.alias("next")
@@ -142,7 +141,6 @@ _INSTRUCTIONS = (
     .order_by(*_NEWEST)
     .limit(200)
 )
-_PROFILE = select(profiles).where(profiles.c.user_pk == bindparam("user"))
 _BY_PK = _ALL.where(
     memories.c.user_pk + 0 == bindparam("user"),
     _SEEN_BY_AGENT,
@@ -338,7 +336,7 @@ def current_points(
         pks = connection.scalars(_CURRENT_PKS, parameters)
     else:
         pks = connection.scalars(_CURRENT_AMONG, parameters | {"pks": [point >> ORDINAL_BITS for point in points]})
-    return [chunk_pk(pk, _POINT_ORDINAL) for pk in pks]
+    return [point_of(pk) for pk in pks]
 
 
 def private_keys(connection: Connection, user_pk: int, agent_id: str) -> set[str]:
@@ -409,12 +407,3 @@ def mark_all_unindexed(connection: Connection) -> list[int]:
     """Returns the users who have memories."""
     connection.execute(memories.update(), {"indexed": 0})
     return list(connection.scalars(select(memories.c.user_pk).distinct()))
-
-
-def get_profile(connection: Connection, user_pk: int | None) -> Row[Any] | None:
-    return connection.execute(_PROFILE, {"user": user_pk}).first()
-
-
-def set_profile(connection: Connection, user_pk: int, **columns: str | None) -> None:
-    insert_new(connection, profiles, [{"user_pk": user_pk}])
-    connection.execute(profiles.update().where(profiles.c.user_pk == user_pk), columns)

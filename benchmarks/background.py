@@ -1,16 +1,16 @@
 """What the background work costs for each message: indexing, summaries and memories, with the real model.
 
-    python benchmarks/background.py DATA_DIR
+    python -m benchmarks.background DATA_DIR
 
-To compare two releases, run it in turns with each one's checkout as PYTHONPATH.
+To compare two releases, run it in turns as `PYTHONPATH=CHECKOUT:. python -P -m benchmarks.background DATA_DIR`.
 """
 
 import argparse
-import itertools
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.speed import large
 from longthread import Longthread
 from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
@@ -20,12 +20,8 @@ _SETS = ("locomo", "realtalk", "beam/100K")
 
 def cost(memory: Longthread, user: str, case: Case) -> tuple[float, float]:
     """Milliseconds for each message, on the clock and of the processor, from the first write until no job is left."""
-    started, used = time.perf_counter(), time.process_time()
-    for session, lines in itertools.groupby(case.lines, lambda line: line.session):
-        memory.add(user, session, [line.message() for line in lines], background=True)
-    assert not memory.wait(user).failed
-    each = 1000 / len(case.lines)
-    return (time.perf_counter() - started) * each, (time.process_time() - used) * each
+    used, each = time.process_time(), 1000 / len(case.lines)
+    return large.add(memory, user, case) * each, (time.process_time() - used) * each
 
 
 def main() -> None:

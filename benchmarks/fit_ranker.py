@@ -11,7 +11,7 @@ holds. `--check` leaves a third of the conversations out in turn, and scores the
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -30,7 +30,7 @@ from longthread.evals.indexes import USER, indexed, played
 from longthread.models.embedders import open_embedder
 from longthread.retrieval import need, rank, search
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, Table, describe
+from longthread.retrieval.features import LONG_MESSAGE, describe
 from longthread.retrieval.rewrite import Query
 from longthread.settings import Settings
 
@@ -58,17 +58,29 @@ class Example:
     weight: float
 
 
+def recording(seen: list[Any]) -> Callable[..., rank.Ranking]:
+    """In place of `rank`. It reads all that the fitting needs while the request still has its connection."""
+
+    def record(pool: Pool, query: Query, _without: object) -> rank.Ranking:
+        if pool.table:
+            message_ids = [chunk.message_id for chunk in pool.table.chunks(range(len(pool.table)))]
+            seen.append((pool, query, describe(pool, query), message_ids))
+        return rank.Ranking()
+
+    return record
+
+
 def examples(group: Group) -> Iterator[Example]:
     """The candidates of each input, as the pipeline hands them to the ranker."""
     for case in group.cases:
         for memory, question in played(case, SETTINGS, EMBEDDER, lambda *_: None):
-            with patch.object(search, "rank", return_value=rank.Ranking()) as ranked:
+            with patch.object(search, "rank", recording(seen := [])):
                 memory.context(USER, question.text, session_id=question.session, now=question.now or case.now)
-            if not ranked.called or not (pool := ranked.call_args.args[0]).chunks:
+            if not seen:
                 continue
-            query = ranked.call_args.args[1]
-            features = describe(pool, query, table := Table(pool.chunks))
-            held = np.isin(table["message_id"], question.evidence) * table["tokens"] / table["message_tokens"]
+            pool, query, features, message_ids = seen[0]
+            table = pool.table
+            held = np.isin(message_ids, question.evidence) * table["tokens"] / table["message_tokens"]
             if held.any() or not question.evidence:
                 yield Example(
                     case.name,
@@ -109,7 +121,7 @@ def fit(data: Sequence[Example]) -> dict[str, Any]:
 
 
 def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
-    found = [need.signals(each.pool, each.query, Table(each.pool.chunks), model.score(each.matrix)) for each in data]
+    found = [need.signals(each.pool, each.query, model.score(each.matrix)) for each in data]
     rows = [(*row, each.has_evidence, each.weight) for row, each in zip(found, data, strict=True) if row]
     inputs, labels, counts = (table := torch.tensor(rows, dtype=torch.float64))[:, :-2], table[:, -2], table[:, -1]
     weights = torch.zeros(inputs.shape[1], dtype=torch.float64, requires_grad=True)

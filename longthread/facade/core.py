@@ -33,6 +33,7 @@ from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.search import UserAccess
 from longthread.settings import Settings
 from longthread.store import jobs, sessions, users
+from longthread.store.catalogue import Catalogue
 from longthread.store.claims import Claim
 from longthread.store.database import Database, get_meta, insert_new, is_writing
 from longthread.store.folder import DATABASE_FILE, check_folder, folder_id
@@ -58,6 +59,7 @@ class Core:
     settings: Settings
     database: Database
     index: VectorIndex
+    catalogue: Catalogue
     embedder: Embedder
     probes: ProbeCache
     llm: Llm | None
@@ -108,7 +110,9 @@ class Core:
         with requests_first.serving_request(), self.database.read() as connection:
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
-            access = UserAccess(connection, self.index, embedder, self.probes, self.llm, user_pk, notices)
+            access = UserAccess(
+                connection, self.index, self.catalogue, embedder, self.probes, self.llm, user_pk, notices
+            )
             yield replace(access, user_id=user_id, lenders=lenders, doubt_index=self._doubt_index)
         for observe in self.stage_observers:
             observe(access.milliseconds)
@@ -189,7 +193,7 @@ def open_core(
         worker = _worker(settings, sweeper, auditor, embedder, SummaryJobs(database, is_due, summariser, llm))
         opened.callback(worker.stop)
         probes = ProbeCache(embedder, settings.cache_dir)
-        yield Core(settings, database, index, embedder, probes, llm, worker, sweeper, auditor, claim)
+        yield Core(settings, database, index, Catalogue(), embedder, probes, llm, worker, sweeper, auditor, claim)
 
 
 class _ProcessStack(ExitStack):

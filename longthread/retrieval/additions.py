@@ -145,11 +145,11 @@ def _summaries(
 def _clearly_meant(chunks: list[Chunk], asked: Turn, found: Recall, shown: Shown) -> set[int]:
     """Those far ahead of the rest, and the best one with a word of the turn's that the prompt has nowhere else."""
     ranking = found.ranking
-    shares = zip(ranking.chunks, ranking.shares() if ranking.chunks else (), strict=True)
+    shares = zip(ranking.table.pks, ranking.shares() if ranking.table else (), strict=True)
     elsewhere = shown.text.replace(asked.text, "").lower()
     unheard = {term for term in terms(asked.text[:_ASKED_CHARS]) if term not in elsewhere}
     telling = (chunk.pk for chunk in chunks if unheard and not unheard.isdisjoint(terms(chunk.text)))
-    return {*(chunk.pk for chunk, share in shares if share >= _CLEARLY_MEANT), *islice(telling, 1)}
+    return {*(pk for pk, share in shares if share >= _CLEARLY_MEANT), *islice(telling, 1)}
 
 
 def _little_of_own(chunks: list[Chunk], session_pk: int, meant: set[int], left: int) -> list[Chunk]:

@@ -10,6 +10,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
 from longthread.retrieval import later_words, quoting
 from longthread.retrieval.rank import Ranking
+from longthread.retrieval.table import Table
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
@@ -29,8 +30,10 @@ class Offer:
     """The candidates, in the order in which they are taken."""
 
     wanted: list[Chunk] = field(default_factory=list)
-    rest: list[Chunk] = field(default_factory=list)
-    """Not worth their tokens."""
+    rest: list[int] = field(default_factory=list)
+    """The keys of those that are not worth their tokens."""
+    repeats: list[Chunk] = field(default_factory=list)
+    """Those of the rest that have the very text of a wanted one, and may be quoted in its place."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,9 @@ class Selection:
 
 
 def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
-    chunks = ranking.chunks
-    if not chunks or (effort == "fast" and not ranking.needed):
-        return Offer([], [chunks[at] for at in np.argsort(-ranking.relevance, kind="stable").tolist()])
-    tokens = np.array([chunk.tokens for chunk in chunks]) + _LINE_TOKENS
+    if not (table := ranking.table) or (effort == "fast" and not ranking.needed):
+        return Offer([], table["pk"][np.argsort(-ranking.relevance, kind="stable")].tolist())
+    tokens = table["tokens"] + _LINE_TOKENS
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
@@ -58,20 +60,29 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     discount = _FIRST_DISCOUNT * ranking.need * (np.cumsum(tokens[order]) < _FIRST_TOKENS)
     wanted = (worth[order] >= PRICE * (1 - discount) * tokens[order]) | (effort == "thorough")
     wanted[(order == order[0]) | (order == ranking.relevance.argmax())] = True
-    return Offer([chunks[at] for at in order[wanted].tolist()], [chunks[at] for at in order[~wanted].tolist()])
+    return _offer(table, order[wanted].tolist(), order[~wanted].tolist())
 
 
 def appraise_sparingly(ranking: Ranking, updates: Collection[int]) -> Offer:
     """Nothing unless one chunk stands out. With it come later statements, close rivals, and the reply that it got."""
-    order = np.argsort(-(shares := ranking.shares()), kind="stable").tolist() if ranking.chunks else []
-    chunks = [ranking.chunks[at] for at in order]
-    if not chunks or ranking.need * shares[order[0]] < _CLEAR_CHANCE or ranking.closeness < _CLEAR_CLOSENESS:
-        return Offer([], chunks)
-    best = chunks[0]
-    rivals = [ranking.chunks[at] for at in order[1 : 1 + _MOST_RIVALS] if shares[at] >= _RIVAL * shares[order[0]]]
-    replies = [c for c in chunks if best.from_user and (c.session_pk, c.seq) == (best.session_pk, best.seq + 1)]
-    wanted = dict.fromkeys([best, *(c for c in chunks if c.pk in updates), *replies[:1], *rivals])
-    return Offer(list(wanted), [chunk for chunk in chunks if chunk not in wanted])
+    if not (table := ranking.table):
+        return Offer()
+    order = np.argsort(-(shares := ranking.shares()), kind="stable").tolist()
+    best = order[0]
+    if ranking.need * shares[best] < _CLEAR_CHANCE or ranking.closeness < _CLEAR_CLOSENESS:
+        return _offer(table, [], order)
+    rivals = [at for at in order[1 : 1 + _MOST_RIVALS] if shares[at] >= _RIVAL * shares[best]]
+    follows = (table["session_pk"] == table["session_pk"][best]) & (table["seq"] == table["seq"][best] + 1)
+    replies = [at for at in order if follows[at]] if table.from_user[best] else []
+    wanted = dict.fromkeys([best, *(at for at in order if table.pks[at] in updates), *replies[:1], *rivals])
+    return _offer(table, list(wanted), [at for at in order if at not in wanted])
+
+
+def _offer(table: Table, wanted: list[int], rest: list[int]) -> Offer:
+    fingerprints = table["fingerprint"].tolist()
+    texts = {fingerprints[at] for at in wanted}
+    repeats = [at for at in rest if fingerprints[at] in texts]
+    return Offer(table.chunks(wanted), [table.pks[at] for at in rest], table.chunks(repeats))
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:
@@ -143,7 +154,7 @@ def _without_repeats(offer: Offer) -> list[tuple[Chunk, bool]]:
     The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
     """
     latest: dict[int, Chunk] = {}
-    for chunk in (*offer.wanted, *offer.rest):
+    for chunk in (*offer.wanted, *offer.repeats):
         rival = latest.setdefault(chunk.fingerprint, chunk)
         if rival is not chunk and (chunk.said, chunk.pk) > (rival.said, rival.pk):
             latest[chunk.fingerprint] = chunk

@@ -2,22 +2,27 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from operator import attrgetter
+from itertools import chain, islice, repeat
+from typing import Literal
 
 import numpy as np
-from sqlalchemy import Connection
 
 from longthread.models.embedding import Vectors, unit
 from longthread.models.probes import Probes
 from longthread.records.context import Stage
 from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query
+from longthread.retrieval.table import Column, Mask, Table
 from longthread.store import chunks
-from longthread.store.chunks import ORDINAL_BITS, Chunk, chunk_pk
+from longthread.store.catalogue import ChunkReader
+from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.vectors.index import Hits, Scope, Search, Sparse, VectorIndex
 
-_PK = attrgetter("pk")
+Signal = Literal["dense", "keyword", "topic", "recent", "lasting"]
+"""`topic` is the likeness to the query's content words, less the likeness to any middling hit. `recent` is that to the
+last exchange, if the input may continue it. `lasting` is the log-odds that a chunk says something about its speaker
+that will matter later."""
+
 _CLOSE_HITS, _RECENT_HITS = 70, 30
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
@@ -36,15 +41,9 @@ class QueryVectors:
 class Pool:
     """The candidates, and each signal's scores for them."""
 
-    chunks: list[Chunk] = field(default_factory=list)
-    dense: Hits = field(default_factory=dict)
-    keyword: Hits = field(default_factory=dict)
-    topic: Hits = field(default_factory=dict)
-    """Likeness to the query's content words, less the likeness to any middling hit."""
-    recent: Hits = field(default_factory=dict)
-    """Likeness to the last exchange, if the input may continue it."""
-    lasting: Hits = field(default_factory=dict)
-    """The log-odds that a chunk says something about its speaker that will matter later."""
+    table: Table = field(default_factory=Table)
+    columns: dict[Signal, Column] = field(default_factory=dict)
+    """NaN where a candidate has no score."""
     chance: tuple[float, float] = (0.0, 1.0)
     """The mean and the standard deviation of the dense scores of unrelated text."""
     graph: Links = field(default_factory=Links)
@@ -54,10 +53,19 @@ class Pool:
     def searched(self) -> bool:
         return bool(self.found_by)
 
+    def scores(self, signal: Signal, missing: float = np.nan) -> Column:
+        if (column := self.columns.get(signal)) is None:
+            return np.full(len(self.table), missing)
+        return np.where(np.isnan(column), missing, column)
+
+    def only(self, kept: Mask) -> "Pool":
+        columns = {signal: column[kept] for signal, column in self.columns.items()}
+        return replace(self, table=self.table.only(kept), columns=columns)
+
 
 @dataclass(frozen=True)
 class Finder:
-    connection: Connection
+    reader: ChunkReader
     index: VectorIndex
     scope: Scope
     without: frozenset[Stage]
@@ -68,8 +76,13 @@ class Finder:
         embedded = list(vectors.texts) if vectors else []
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
-        dense = self._find(Search(v, *scope) for scope in scopes for v in embedded)
-        keyword = self._find(Search(v, *scope) for scope in scopes for v in keywords)
+        answers = self._search(
+            {
+                "dense": [Search(vector, *scope) for scope in scopes for vector in embedded],
+                "keyword": [Search(vector, *scope) for scope in scopes for vector in keywords],
+            }
+        )
+        dense, keyword = (_best_first(answers[signal]) for signal in ("dense", "keyword"))
         leaders = _fused(dense, keyword)
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
@@ -79,39 +92,50 @@ class Finder:
             topics = [] if "topic" in self.without else [unit(vectors.topic - common)]
             if said := self.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
                 subjects = [unit(np.mean(list(said.values()), axis=0) - common)]
-        found["topic"] = topic = self._find(
-            Search(v, scope, limit // (1 if query.broad else 3)) for v in topics for scope, limit in scopes[:2]
+        share = 1 if query.broad else 3
+        answers |= self._search(
+            {
+                "topic": [Search(vector, scope, limit // share) for vector in topics for scope, limit in scopes[:2]],
+                "recent": [Search(vector, scope, _RECENT_HITS) for vector in subjects for scope, _ in scopes[:2]],
+            }
         )
-        found["recent"] = recent = self._find(Search(v, s, _RECENT_HITS) for v in subjects for s, _ in scopes[:2])
+        hits: dict[Signal, Hits] = {"dense": dense, "keyword": keyword}
+        for signal in ("topic", "recent"):
+            found[signal] = hits[signal] = _best(answers[signal])
         links = Links()
         if "graph" not in self.without:
-            links = follow_links(self.connection, self.scope, query, leaders)
+            links = follow_links(self.reader.connection, self.scope, query, leaders)
             found["graph"] = links.from_question.keys() | links.from_hits.keys()
         if "neighbours" not in self.without:
             found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
 
-        loaded = self._load({pk for hits in found.values() for pk in hits})
-        pks = {chunk.pk for chunk in loaded}
-        pool = Pool(loaded, keyword=self._completed(keyword, keywords, pks), graph=links, found_by=found)
+        table = self._table(set().union(*found.values()))
+        asked: dict[Signal, Sequence[Vectors | Sparse]] = {"keyword": keywords}
         if not vectors:
-            return pool
+            return Pool(table, self._columns(table, hits, asked), graph=links, found_by=found)
         lasting = vectors.probes.lasting
-        return replace(
-            pool,
-            dense=self._completed(dense, embedded, pks),
-            topic=self._completed(topic, topics, pks),
-            recent=self._completed(recent, subjects, pks),
-            lasting={pk: score + lasting[-1] for pk, score in self._completed({}, [lasting[:-1]], pks).items()},
-            chance=vectors.probes.chance(embedded[0]),
-        )
+        asked |= {"dense": embedded, "topic": topics, "recent": subjects, "lasting": [lasting[:-1]]}
+        columns = self._columns(table, hits, asked)
+        columns["lasting"] += lasting[-1]
+        return Pool(table, columns, vectors.probes.chance(embedded[0]), links, found)
 
-    def _completed(self, hits: Hits, vectors: Sequence[Vectors | Sparse], pks: set[int]) -> Hits:
+    def _columns(
+        self, table: Table, hits: dict[Signal, Hits], asked: dict[Signal, Sequence[Vectors | Sparse]]
+    ) -> dict[Signal, Column]:
         """A search scores only what it found. This adds its scores for what the others found."""
-        rest = list(pks - hits.keys())
-        more = self.index.search(
-            [Search(vector, replace(self.scope, pks=rest, sessions=None), len(rest)) for vector in vectors if rest]
+        columns = {signal: table.scores(hits.get(signal, {}), np.nan) for signal in asked if asked[signal]}
+        lacking = {signal: np.isnan(column) for signal, column in columns.items()}
+        rest = {signal: table["pk"][mask].tolist() for signal, mask in lacking.items() if mask.any()}
+        user_pk = self.scope.user_pk
+        answers = self._search(
+            {
+                signal: [Search(vector, Scope(user_pk, pks=pks), len(pks)) for vector in asked[signal]]
+                for signal, pks in rest.items()
+            }
         )
-        return hits | _best(more)
+        for signal, pks in rest.items():
+            columns[signal][lacking[signal]] = list(map(_best(answers[signal]).get, pks, repeat(np.nan)))
+        return columns
 
     def _scopes(self, query: Query, depth: int) -> list[tuple[Scope, int]]:
         """The user's turns are searched apart, or an assistant's many long answers would crowd them out."""
@@ -121,8 +145,11 @@ class Finder:
             scopes += [(replace(scope, periods=spans), 20) for scope, _ in scopes]
         return scopes
 
-    def _find(self, searches: Iterable[Search]) -> Hits:
-        return _best(self.index.search(list(searches)))
+    def _search(self, searches: dict[Signal, list[Search]]) -> dict[Signal, list[Hits]]:
+        """In one call, since the index may be in another process."""
+        flat = list(chain(*searches.values()))
+        answers = iter(self.index.search(flat) if flat else ())
+        return {signal: list(islice(answers, len(each))) for signal, each in searches.items()}
 
     def _common(self, by_likeness: list[int]) -> Vectors:
         """What all middling hits have in common: the language, the tone, the speakers. It is no part of a topic."""
@@ -133,39 +160,33 @@ class Finder:
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
         close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
-        messages = chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
-        messages += chunks.messages_around(self.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
+        messages = chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
+        messages += chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
         return {chunk_pk(pk, 0) for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
-    def _load(self, pks: set[int]) -> list[Chunk]:
-        loaded = chunks.load(self.connection, self.scope.user_pk, pks)
-        long = {chunk.message_pk for chunk in loaded if chunk.tokens < chunk.message_tokens and chunk.from_user}
-        rest = {chunk_pk(pk, ordinal) for pk in long for ordinal in range(_MESSAGE_CHUNKS)} - pks
-        loaded += chunks.load(self.connection, self.scope.user_pk, rest)
-        if self.scope != Scope(self.scope.user_pk):
-            loaded = [chunk for chunk in loaded if admits(self.scope, chunk)]
-        return sorted(loaded, key=_PK)
-
-
-def admits(scope: Scope, chunk: Chunk) -> bool:
-    """The caller's filters, for the chunks that did not come through the index."""
-    return (
-        scope.session_pk in (None, chunk.session_pk)
-        and (scope.sessions is None or chunk.session_pk in scope.sessions)
-        and (scope.pks is None or chunk.pk in scope.pks)
-        and scope.role in (None, chunk.role)
-        and (scope.since is None or chunk.said / 1e6 >= scope.since)
-        and (scope.until is None or chunk.said / 1e6 < scope.until)
-    )
+    def _table(self, pks: set[int]) -> Table:
+        table = Table.of(self.reader, pks)
+        long = table["pk"][(table["tokens"] < table["message_tokens"]) & table.from_user] >> ORDINAL_BITS
+        if rest := {chunk_pk(pk, ordinal) for pk in set(long.tolist()) for ordinal in range(_MESSAGE_CHUNKS)} - pks:
+            table = Table.of(self.reader, pks | rest)
+        return table if self.scope == Scope(self.scope.user_pk) else table.only(table.within(self.scope))
 
 
 def _best(answers: Iterable[Hits]) -> Hits:
-    """Each chunk's best score in any of the answers, best first."""
+    """Each chunk's best score in any of the answers."""
+    best: Hits = {}
+    for hits in answers:
+        higher = {pk: best[pk] for pk in best.keys() & hits.keys() if best[pk] > hits[pk]}
+        best |= hits
+        best |= higher
+    return best
+
+
+def _best_first(answers: Iterable[Hits]) -> Hits:
     if len(answers := [hits for hits in answers if hits]) == 1:
         return answers[0]
-    rising = sorted((score, pk) for hits in answers for pk, score in hits.items())
-    best = {pk: score for score, pk in rising}
-    return {pk: best[pk] for _, pk in reversed(rising)}
+    best = _best(answers)
+    return {pk: score for score, pk in sorted(zip(best.values(), best, strict=True), reverse=True)}
 
 
 def _fused(*rankings: Hits) -> list[int]:

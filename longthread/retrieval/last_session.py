@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Row
 
 from longthread.retrieval import cues
-from longthread.retrieval.candidates import admits
 from longthread.retrieval.rank import Ranking
+from longthread.retrieval.table import Table
 from longthread.store import chunks, history, sessions
+from longthread.store.catalogue import ChunkReader
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope
 
@@ -27,21 +28,23 @@ class Ending:
 
 
 def last_ending(
-    connection: Connection, scope: Scope, new_pk: int | None, about: Ranking, room: int, project: str | None
+    reader: ChunkReader, scope: Scope, new_pk: int | None, about: Ranking, room: int, project: str | None
 ) -> Ending | None:
     """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found.
 
     A project's own sessions go before those of none.
     """
     among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
-    room = min(room, _MOST_TOKENS)
+    connection, room = reader.connection, min(room, _MOST_TOKENS)
     for session in sessions.latest(connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, project):
         first = session.last_seq - _MESSAGES + 1
         found = chunks.shown_between(connection, session.pk, first, session.last_seq)
         # A run of tool calls makes no sense without the request that set it off.
         asked = history.last_user_seq(connection, session.pk) or first
         request = chunks.shown_between(connection, session.pk, asked, asked) if asked < first else []
-        found, request = ([chunk for chunk in part if admits(scope, chunk)] for part in (found, request))
+        table = Table.of(reader, (chunk.pk for chunk in found + request))
+        admitted = set(table.only(table.within(scope)).pks)
+        found, request = ([chunk for chunk in part if chunk.pk in admitted] for part in (found, request))
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
         if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
             request = _within(request, room // 4)
@@ -51,8 +54,10 @@ def last_ending(
 
 def _on_subject(ranking: Ranking) -> set[int]:
     by_session: Counter[int] = Counter()
-    for chunk, chance in zip(ranking.chunks, ranking.shares() if ranking.needed else (), strict=False):
-        by_session[chunk.session_pk] += chance
+    for pk, chance in zip(
+        ranking.table["session_pk"].tolist(), ranking.shares() if ranking.needed else (), strict=False
+    ):
+        by_session[pk] += chance
     most = max(by_session.values(), default=0)
     return {pk for pk, chance in by_session.items() if chance >= _ON_SUBJECT * most}
 

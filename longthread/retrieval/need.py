@@ -7,8 +7,9 @@ import numpy as np
 from longthread.language.terms import term_id, terms
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import Column, Table, likeness
+from longthread.retrieval.features import likeness
 from longthread.retrieval.rewrite import Query
+from longthread.retrieval.table import Column, best_few
 
 _LEADERS = 5
 
@@ -33,23 +34,23 @@ class Signals(NamedTuple):
     constant: float = 1.0
 
 
-def signals(pool: Pool, query: Query, table: Table, relevance: Column) -> Signals | None:
+def signals(pool: Pool, query: Query, relevance: Column) -> Signals | None:
     """None while the best candidates lack dense vectors, since their words alone cannot rule them out."""
-    leaders = np.argsort(-relevance, kind="stable")[:_LEADERS]
-    by_words = np.argsort(-table.scores(pool.keyword, 0.0), kind="stable")[:2]
-    alike = likeness(pool, table)
+    leaders, by_words = best_few(relevance, _LEADERS), best_few(pool.scores("keyword", 0.0), 2)
+    alike = likeness(pool)
     if np.isnan(alike[[leaders[0], by_words[0]]]).any():
         return None
     follow_up, asks = query.chance_of("follow_up", "resume"), bool(cues.ASKS.search(query.gist))
+    telling = pool.table.chunks({*leaders[:2], *by_words})
     return Signals(
-        best_likeness=float(np.nanmax(alike)),
-        leaders_likeness=float(np.nanmax(alike[leaders])),
-        best_topic=float(table.scores(pool.topic, 0.0).max()),
-        shared_keywords=max(share_of_keywords(query, pool.chunks[at].text) for at in (*leaders[:2], *by_words)),
-        candidates=float(np.log(len(pool.chunks) / 100) / 4),
+        best_likeness=float(np.fmax.reduce(alike)),
+        leaders_likeness=float(np.fmax.reduce(alike[leaders])),
+        best_topic=float(pool.scores("topic", 0.0).max()),
+        shared_keywords=max((share_of_keywords(query, chunk.text) for chunk in telling), default=0.0),
+        candidates=float(np.log(len(pool.table) / 100) / 4),
         names_a_speaker=bool(query.speakers),
         names_a_period=bool(query.periods),
-        leans_on_last_exchange=float(table.scores(pool.recent, 0.0)[leaders].max()),
+        leans_on_last_exchange=float(pool.scores("recent", 0.0)[leaders].max()),
         input_general=query.chance_of("general"),
         input_advice=query.chance_of("advice"),
         input_edit=follow_up * (not asks),

@@ -14,11 +14,13 @@ from longthread.errors import ConfigurationError
 from longthread.records.context import Stage
 from longthread.retrieval import need
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, Column, Feature, Table, describe, feature_names
+from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, feature_names
 from longthread.retrieval.rewrite import Query
+from longthread.retrieval.table import Column, Table, best_few
 from longthread.store.chunks import Chunk
 
 WEIGHTS_FILE = "ranker.json"
+_BLOCK = 24  # candidates in one product. BLAS shares a larger one among threads, which are slow to wake
 _CLOSE_LINK = 0.8  # about what a name gives that only one of the two best hits and one other chunk have
 _LEAST_NEED = 0.06  # low, because to recall nothing in error costs far more than a few passages do
 
@@ -45,12 +47,17 @@ class Model:
                 )
         rows, of_need = (np.array(list(weights[part].values()), np.float32) for part in ("features", "need"))
         bias, output = (np.array(weights[name], np.float32) for name in ("bias", "output"))
-        return cls(rows[:, 0], rows[:, 1:], bias, output, of_need)
+        return cls(rows[:, 0].copy(), rows[:, 1:].copy(), bias, output, of_need)
 
     def score(self, matrix: NDArray[np.float32]) -> Column:
-        # Not BLAS, whose threads take longer to wake than this takes to do.
-        hidden = np.maximum(np.einsum("fc,fh->hc", matrix, self.hidden) + self.bias[:, None], 0)
-        return np.asarray(np.einsum("fc,f->c", matrix, self.direct) + np.einsum("hc,h->c", hidden, self.output), float)
+        features, size = matrix.shape
+        padded = np.zeros((features, size + -size % _BLOCK), np.float32)
+        padded[:, :size] = matrix
+        blocks = padded.reshape(features, -1, _BLOCK).transpose(1, 2, 0)
+        hidden = blocks @ self.hidden
+        hidden += self.bias
+        scores = blocks @ self.direct + np.maximum(hidden, 0, out=hidden) @ self.output
+        return np.asarray(scores.ravel()[:size], float)
 
     def need(self, signals: need.Signals | None) -> float:
         return 1.0 if signals is None else float(1 / (1 + np.exp(-self.need_weights @ np.array(signals))))
@@ -63,7 +70,7 @@ def fitted_model() -> Model:
 
 @dataclass(frozen=True)
 class Ranking:
-    chunks: list[Chunk] = field(default_factory=list)
+    table: Table = field(default_factory=Table)
     relevance: Column = field(default_factory=lambda: np.zeros(0))
     """The log-odds, up to a constant, that a chunk's message is one the input needs."""
     match: Column = field(default_factory=lambda: np.zeros(0))
@@ -80,46 +87,51 @@ class Ranking:
         return self.need >= _LEAST_NEED
 
     def scores(self) -> dict[int, float]:
-        return dict(zip((chunk.pk for chunk in self.chunks), self.relevance.tolist(), strict=True))
+        return dict(zip(self.table.pks, self.relevance.tolist(), strict=True))
+
+    def best(self, most: int) -> list[Chunk]:
+        return self.table.chunks(best_few(self.relevance, most))
 
     def shares(self) -> Column:
         """The share of the input's evidence that each chunk is expected to hold, if there is any."""
-        parts = np.array([chunk.tokens / min(chunk.message_tokens, LONG_MESSAGE) for chunk in self.chunks])
+        parts = self.table["tokens"] / np.minimum(self.table["message_tokens"], LONG_MESSAGE)
         odds = parts * np.exp(self.relevance - self.relevance.max())
         return np.asarray(odds / odds.sum())
 
-    def assuring(self, wanted: Sequence[Chunk]) -> Self:
+    def assuring(self, wanted: Table) -> Self:
         """With these chunks assured too. One that was no candidate gets the lowest scores."""
-        places = {chunk.pk: at for at, chunk in enumerate(self.chunks)}
-        new = list({chunk.pk: chunk for chunk in wanted if chunk.pk not in places}.values())
-        places.update((chunk.pk, at) for at, chunk in enumerate(new, len(self.chunks)))
-        relevance, match = (np.append(each, [each.min()] * len(new)) for each in (self.relevance, self.match))
-        assured = dict.fromkeys([*self.assured, *(places[chunk.pk] for chunk in wanted)])
-        return replace(self, chunks=[*self.chunks, *new], relevance=relevance, match=match, assured=list(assured))
+        table, relevance, match = self.table, self.relevance, self.match
+        if new := wanted.only(np.array([pk not in table.pks for pk in wanted.pks])):
+            table = table.joined(new)
+            relevance, match = (np.append(each, [each.min()] * len(new)) for each in (relevance, match))
+        assured = dict.fromkeys([*self.assured, *map(table.pks.index, wanted.pks)])
+        return replace(self, table=table, relevance=relevance, match=match, assured=list(assured))
 
 
 def feature_matrix(features: Sequence[Feature], size: int, without: frozenset[Stage]) -> NDArray[np.float32]:
     """A row for each feature. The model was fitted with whole stages at zero now and then, so it copes without any."""
     matrix = np.zeros((len(features), size), np.float32)
-    for row, (stage, _, value) in zip(matrix, features, strict=True):
+    for at, (stage, _, value) in enumerate(features):
         if stage not in without:
-            row[:] = value
+            matrix[at] = value
     return matrix
 
 
 def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
-    if not pool.chunks:
+    if not pool.table:
         return Ranking()
-    features = describe(pool, query, table := Table(pool.chunks))
-    matrix = feature_matrix(features, len(pool.chunks), without)
-    rows = {name: row for (_, name, _), row in zip(features, matrix, strict=True)}
+    features = describe(pool, query)
+    matrix = feature_matrix(features, len(pool.table), without)
+    names = [name for _, name, _ in features]
     # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
     # And what answers a question of two hops may have nothing in common with it.
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
+    rows = {name: matrix[names.index(name)] for name in floors}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
     relevance = fitted_model().score(matrix)
-    signals = need.signals(pool, query, table, relevance)
-    best = pool.chunks[relevance.argmax()]
-    closeness = signals.leaders_likeness if signals else need.share_of_keywords(query, best.text)
+    if signals := need.signals(pool, query, relevance):
+        closeness = signals.leaders_likeness
+    else:
+        closeness = sum(need.share_of_keywords(query, best.text) for best in pool.table.chunks(best_few(relevance, 1)))
     match = rows["match"].astype(float)
-    return Ranking(pool.chunks, relevance, match, list(assured), fitted_model().need(signals), closeness)
+    return Ranking(pool.table, relevance, match, list(assured), fitted_model().need(signals), closeness)

@@ -1,6 +1,6 @@
 """What a context may recall: ranked search results with their later corrections, or the end of the last session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import Row
@@ -30,15 +30,17 @@ class Recall:
     """History was searched, and nothing in it beyond the window bears on the input."""
     scope: Scope | None
     """What was in sight."""
-    borrowed: dict[int, float] = field(default_factory=dict)
-    """The scores of the candidates from other users."""
+    borrowed: dict[str, "Recall"] = field(default_factory=dict)
+    """What was found in other users' histories, by their ids."""
 
     def scores(self) -> dict[int, float]:
         """The end of the last session counts as the best, and what the window holds as the least."""
-        ranked = self.ranking.scores() | self.borrowed
+        ranked = self.ranking.scores()
+        for each in self.borrowed.values():
+            ranked |= each.scores()
         least, best = min(ranked.values(), default=0.0), max(ranked.values(), default=0.0)
         ending = self.ending.chunks if self.ending else ()
-        return {chunk.pk: least for chunk in self.pool.chunks} | ranked | {chunk.pk: best for chunk in ending}
+        return dict.fromkeys(self.pool.table.pks, least) | ranked | {chunk.pk: best for chunk in ending}
 
 
 def recall(
@@ -64,22 +66,22 @@ def recall(
     if pick_up and scope is not None:
         subject = ranking if has_subject else Ranking()
         ending = last_ending(
-            access.connection, scope, session and session.pk, subject, wanted.tokens * 2 // 3, access.project
+            access.reader, scope, session and session.pk, subject, wanted.tokens * 2 // 3, access.project
         )
     if ending:
         last = {chunk.pk for chunk in ending.chunks}
-        offer = Offer([*ending.chunks, *(chunk for chunk in offer.wanted if chunk.pk not in last)], offer.rest)
-    in_vain = not offer.wanted and pool.searched and bool(ranking.chunks or not pool.chunks)
+        said = {chunk.fingerprint for chunk in ending.chunks}
+        twins = [at for at, text in enumerate(ranking.table["fingerprint"].tolist()) if text in said]
+        others = [chunk for chunk in offer.wanted if chunk.pk not in last]
+        offer = Offer([*ending.chunks, *others], offer.rest, offer.repeats + ranking.table.chunks(twins))
+    in_vain = not offer.wanted and pool.searched and bool(ranking.table or not pool.table)
     return Recall(pool, ranking, _ready_to_quote(access, offer, wanted.tokens), ending, in_vain, scope)
 
 
 def _ready_to_quote(access: UserAccess, offer: Offer, room: int) -> Offer:
-    """A repeat that is not wanted itself may be quoted in place of one that is."""
-    texts = {chunk.fingerprint for chunk in offer.wanted}
     wanted = _with_calls(access, offer.wanted, room)
-    noted = later_words.on_chunks(access.connection, wanted + [c for c in offer.rest if c.fingerprint in texts])
-    repeats = {chunk.pk: chunk for chunk in noted[len(wanted) :]}
-    return Offer(noted[: len(wanted)], [repeats.get(chunk.pk, chunk) for chunk in offer.rest])
+    noted = later_words.on_chunks(access.connection, wanted + offer.repeats)
+    return replace(offer, wanted=noted[: len(wanted)], repeats=noted[len(wanted) :])
 
 
 def _with_calls(access: UserAccess, chunks: list[Chunk], room: int) -> list[Chunk]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -21,7 +21,8 @@ from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
 from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
 from longthread.store import graph, history, metadata, sessions
-from longthread.store.chunks import Chunk
+from longthread.store.catalogue import Catalogue, ChunkReader
+from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
@@ -57,6 +58,7 @@ class UserAccess:
 
     connection: Connection
     index: VectorIndex
+    catalogue: Catalogue
     embedder: Embedder
     probes: ProbeCache
     llm: Llm | None
@@ -71,6 +73,11 @@ class UserAccess:
     user_id: str = ""
     lenders: Mapping[str, int] = field(default_factory=dict)
     """The keys of the other users who may be drawn on, by id."""
+
+    @cached_property
+    def reader(self) -> ChunkReader:
+        assert self.user_pk is not None
+        return ChunkReader(self.connection, self.catalogue, self.user_pk)
 
     def of_lenders(self) -> list["UserAccess"]:
         return [replace(self, user_id=name, user_pk=pk, lenders={}) for name, pk in self.lenders.items()]
@@ -130,14 +137,12 @@ def find(access: UserAccess, query: Query, vectors: QueryVectors | None, wanted:
     pool = Pool()
     with access.stage("search"), access.optional("History was not searched."):
         if (scope := scope_of(access, wanted.filters)) is not None and not query.idle:
-            finder = Finder(access.connection, access.index, scope, wanted.without)
+            finder = Finder(access.reader, access.index, scope, wanted.without)
             pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
             if not pool.found_by["dense"] and not pool.found_by["keyword"]:
                 access.notices.extend([each for each in access.doubt_index() if each not in access.notices])
     with access.stage("rank"):
-        shown = wanted.shown
-        new = [c for c in pool.chunks if shown.get(c.message_pk, 0) < c.end] if shown else pool.chunks
-        return pool, rank(replace(pool, chunks=new), query, wanted.without)
+        return pool, rank(pool.only(pool.table.beyond(wanted.shown)) if wanted.shown else pool, query, wanted.without)
 
 
 def search(access: UserAccess, request: SearchRequest) -> SearchResults:
@@ -151,10 +156,11 @@ def search(access: UserAccess, request: SearchRequest) -> SearchResults:
     )
     _, ranking = find(access, query, vectors, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
-    best: dict[int, Chunk] = {}
-    for at in np.argsort(-ranking.relevance, kind="stable"):
-        best.setdefault(ranking.chunks[at].message_pk, ranking.chunks[at])
-    runs = [[chunk] for chunk in later_words.on_chunks(access.connection, list(best.values())[: request.limit])]
+    best: dict[int, int] = {}
+    for at in np.argsort(-ranking.relevance, kind="stable").tolist():
+        best.setdefault(ranking.table.pks[at] >> ORDINAL_BITS, at)
+    chosen = ranking.table.chunks(list(best.values())[: request.limit])
+    runs = [[chunk] for chunk in later_words.on_chunks(access.connection, chosen)]
     return SearchResults(results=passages(access, runs, ranking.scores()), notices=access.notices)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Connection, Row
 
 from longthread.language.frames import quoted, without_frames
@@ -17,6 +16,7 @@ from longthread.retrieval import cues, later_words
 from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section, framed
+from longthread.retrieval.table import best_few
 from longthread.retrieval.window import Block
 from longthread.store import hidden, history, revisions, sessions, summaries
 from longthread.store.summaries import Node
@@ -119,10 +119,11 @@ class SummaryReader:
     def _about(self, topic: Ranking) -> Iterator[Node]:
         """The stretches that hold the best matches, best first."""
         seen: list[Node] = []
-        order = np.argsort(-topic.match, kind="stable")[:_HITS_READ]
-        for chunk in (topic.chunks[at] for at in order if topic.match[at] >= topic.match[order[0]] * 0.7):
-            if not any(n.session_pk == chunk.session_pk and n.first_seq <= chunk.seq <= n.last_seq for n in seen):
-                node = summaries.stretch_at(self.connection, chunk.session_pk, chunk.seq)
+        order = best_few(topic.match, _HITS_READ)
+        close = [at for at in order if topic.match[at] >= topic.match[order[0]] * 0.7]
+        for session_pk, seq in zip(*(topic.table[name][close].tolist() for name in ("session_pk", "seq")), strict=True):
+            if not any(n.session_pk == session_pk and n.first_seq <= seq <= n.last_seq for n in seen):
+                node = summaries.stretch_at(self.connection, session_pk, seq)
                 if node is not None:
                     seen.append(node)
                     yield node

@@ -4,14 +4,14 @@ A correction often has no word in common with the question, but it has some with
 """
 
 from dataclasses import replace
-
-import numpy as np
+from statistics import median
 
 from longthread.language.terms import query_vector, terms
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.search import UserAccess
-from longthread.store import chunks
+from longthread.retrieval.table import Table
+from longthread.store.catalogue import speaker_number
 from longthread.store.chunks import Chunk
 from longthread.store.vectors.index import Scope, Search
 
@@ -23,45 +23,40 @@ _ENOUGH = 0.2
 
 
 def with_updates(access: UserAccess, scope: Scope | None, pool: Pool, ranking: Ranking) -> tuple[Pool, Ranking]:
-    """The updates join the candidates, if they are not among them, and are assured of a place."""
-    updates: list[Chunk] = []
+    """The updates join the ranking, if they are not in it, and are assured of a place."""
+    updates: list[int] = []
     with access.stage("updates"), access.optional("Later statements were not looked for."):
-        if ranking.chunks and scope is not None:
-            sources = (ranking.chunks[at] for at in np.argsort(-ranking.relevance, kind="stable")[:_SOURCES])
-            updates = [update for source in sources if (update := _update_of(source, access, scope))]
+        if ranking.table and scope is not None:
+            updates = [update for source in ranking.best(_SOURCES) if (update := _update_of(source, access, scope))]
     if not updates:
         return pool, ranking
-    ranking = ranking.assuring(updates)
-    found_by = pool.found_by | {"updates": {update.pk for update in updates}}
-    known = {chunk.pk for chunk in pool.chunks}
-    return replace(
-        pool, chunks=[*pool.chunks, *(c for c in ranking.chunks if c.pk not in known)], found_by=found_by
-    ), ranking
+    found_by = pool.found_by | {"updates": set(updates)}
+    return replace(pool, found_by=found_by), ranking.assuring(Table.of(access.reader, updates))
 
 
-def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> Chunk | None:
+def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> int | None:
     first_terms = terms(source.text)[:_MOST_TERMS]
     if not (keywords := query_vector(first_terms)):
         return None
     words = set(first_terms)
     scope = replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
     (hits,) = access.index.search([Search(keywords, scope, _HITS)])
-    later = [
-        chunk
-        for chunk in chunks.load(access.connection, scope.user_pk, hits.keys())
-        if chunk.speaker == source.speaker and chunk.place > source.place
-    ]
+    found = access.reader.entries(hits)[["pk", "speaker", "said", "session_pk", "seq"]].tolist()
+    own = speaker_number(source.speaker)
+    later = [pk for pk, speaker, *place in found if speaker == own and tuple(place) > source.place]
     if not later:
         return None
-    vectors = access.index.get_dense([source.pk, *(chunk.pk for chunk in later)])
-    likeness = {pk: float(vectors[pk] @ vectors[source.pk]) for pk in vectors if source.pk in vectors.keys() - {pk}}
-    usual, whole = float(np.median([*likeness.values()] or [0])), max(hits.values())
+    vectors = access.index.get_dense([source.pk, *later])
+    first = vectors.pop(source.pk, None)
+    likeness = {} if first is None else {pk: float(vector @ first) for pk, vector in vectors.items()}
+    usual, whole = median(likeness.values() or [0.0]), max(hits.values())
+    shares = {pk: hits[pk] / whole for pk in later}
+    # With nothing to compare it with, as in a new history, each word counts the same.
+    for only in access.reader.chunks(later) if len(later) == 1 else ():
+        shares[only.pk] = max(shares[only.pk], len(words.intersection(terms(only.text))) / len(words))
 
-    def worth(chunk: Chunk) -> float:
-        share = hits[chunk.pk] / whole
-        if len(later) == 1:  # with nothing to compare it with, as in a new history, each word counts the same
-            share = max(share, len(words.intersection(terms(chunk.text))) / len(words))
-        return min(share, _MOST_SHARE) + _LIKENESS_WEIGHT * (likeness.get(chunk.pk, usual) - usual)
+    def worth(pk: int) -> float:
+        return min(shares[pk], _MOST_SHARE) + _LIKENESS_WEIGHT * (likeness.get(pk, usual) - usual)
 
-    best = max(sorted(later, reverse=True), key=worth)
+    best: int = max(reversed(later), key=worth)
     return best if worth(best) >= _ENOUGH else None

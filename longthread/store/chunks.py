@@ -1,5 +1,6 @@
 """Chunks: the spans of messages that are indexed, ranked and quoted."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import Any, Final, NamedTuple
 
@@ -8,8 +9,9 @@ from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, nul
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
+from longthread.store.prepared import Prepared
 from longthread.store.revisions import Later
-from longthread.store.schema import chunks, hidden_spans, messages, sessions
+from longthread.store.schema import chunks, forget_requests, hidden_spans, messages, sessions, users
 
 ORDINAL_BITS = 20
 """A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
@@ -24,16 +26,13 @@ def chunk_pk(message_pk: int, ordinal: int) -> int:
 
 
 class Chunk(NamedTuple):
-    """A chunk with what ranking and quoting need to know of its message and session."""
+    """A chunk with what quoting needs to know of its message and session."""
 
     pk: int
     start: int
     end: int
     tokens: int
-    message_tokens: int
-    traits: int
     fingerprint: int
-    periods: str | None
     text: str
     message_id: str
     seq: int
@@ -45,8 +44,6 @@ class Chunk(NamedTuple):
     machine_written: bool
     session_pk: int
     session_id: str
-    user_bytes: int
-    assistant_bytes: int
     session_title: str | None
     call: str | None
     """For a tool's result that is about to be quoted, the call that made it."""
@@ -70,7 +67,7 @@ class Chunk(NamedTuple):
 
 
 _CHUNKS = select(
-    *(chunks.c[name] for name in Chunk._fields[:9]),
+    *(chunks.c[name] for name in Chunk._fields[:6]),
     messages.c.id,
     messages.c.seq,
     messages.c.role,
@@ -80,25 +77,29 @@ _CHUNKS = select(
     messages.c.machine_written,
     messages.c.session_pk,
     sessions.c.id,
-    sessions.c.user_bytes,
-    sessions.c.assistant_bytes,
     sessions.c.title,
     null(),
     null(),
     null(),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
-_SHOWN = ~exists().where(
-    hidden_spans.c.message_pk == chunks.c.message_pk,
-    hidden_spans.c.start < chunks.c.end,
-    hidden_spans.c.end > chunks.c.start,
+_OVERLAP = (
+    (hidden_spans.c.message_pk == chunks.c.message_pk)
+    & (hidden_spans.c.start < chunks.c.end)
+    & (hidden_spans.c.end > chunks.c.start)
+)
+_SHOWN = ~exists().where(_OVERLAP)
+_HIDDEN = Prepared(
+    select(chunks.c.pk)
+    .select_from(forget_requests.join(hidden_spans).join(chunks, _OVERLAP))
+    .where(forget_requests.c.user_pk == bindparam("user"))
 )
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
-_OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"))
-_BY_PK = _OF_USER.where(among(chunks.c.pk, "pks"))
-_SHOWN_BY_PK = _BY_PK.where(_SHOWN)
+_OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"), among(chunks.c.pk, "pks"))
+_BY_PK, _SHOWN_BY_PK = Prepared(_OF_USER), Prepared(_OF_USER.where(_SHOWN))
+_PERIODS = Prepared(select(chunks.c.pk, chunks.c.periods).where(among(chunks.c.pk, "pks")))
 
 _centre, _near = messages.alias("centre"), messages.alias("near")
-_AROUND = (
+_AROUND = Prepared(
     select(_near.c.pk)
     .select_from(_centre.join(_near, _near.c.session_pk == _centre.c.session_pk))
     .where(among(_centre.c.pk, "pks"))
@@ -113,13 +114,22 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = False) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, whatever the index claimed."""
-    rows = connection.execute(_BY_PK if hidden_too else _SHOWN_BY_PK, {"user": user_pk, "pks": pks})
-    return list(map(Chunk._make, rows.all()))
+    return list(map(Chunk._make, (_BY_PK if hidden_too else _SHOWN_BY_PK).rows(connection, user=user_pk, pks=pks)))
+
+
+def hidden_keys(connection: Connection, user_pk: int) -> set[int]:
+    """Of the chunks that the user has asked to be forgotten."""
+    return set(_HIDDEN.scalars(connection, user=user_pk))
+
+
+def periods(connection: Connection, pks: Collection[int]) -> dict[int, list[list[float]]]:
+    """The start and the end of each time that these chunks name."""
+    return {pk: json.loads(text) for pk, text in _PERIODS.rows(connection, pks=pks) if text}
 
 
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
     """These messages and those up to `reach` turns from them."""
-    return list(connection.scalars(_AROUND, {"pks": message_pks, "reach": reach}).all())
+    return _AROUND.scalars(connection, pks=message_pks, reach=reach)
 
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
@@ -141,3 +151,4 @@ def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[i
 
 def delete_all(connection: Connection) -> None:
     connection.execute(chunks.delete())
+    connection.execute(users.update().values(erasures=users.c.erasures + 1))

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from longthread.errors import ConfigurationError, UnavailableError
+from longthread.store.prepared import BEFORE_STATEMENT, Prepared
 from longthread.store.schema import meta, metadata
 
 INDEX_VERSION = 1
@@ -36,7 +37,7 @@ _POSTGRES_DEFAULTS = {
 _POOL: dict[str, Any] = {"pool_size": 16, "max_overflow": 48, "pool_use_lifo": True}  # the last used has a warm cache
 _MOST_PARAMETERS = 5000
 _MIGRATION_LOCK = 0x4C54  # PostgreSQL advisory lock
-_META = sql.select(meta.c.value).where(meta.c.key == sql.bindparam("key"))
+_META = Prepared(sql.select(meta.c.value).where(meta.c.key == sql.bindparam("key")))
 
 T = TypeVar("T")
 
@@ -51,6 +52,7 @@ class Database:
             options: dict[str, Any] = {"connect_args": {"timeout": _BUSY_SECONDS}}
             if not self._sqlite:
                 options = {"pool_pre_ping": True, "connect_args": {**_POSTGRES_DEFAULTS, **url.query}}
+            options["execution_options"] = {BEFORE_STATEMENT: self._before_statement}
             self.engine = sql.create_engine(url, **_POOL, hide_parameters=True, **options)
         except ImportError:
             raise ConfigurationError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
@@ -241,7 +243,7 @@ def in_batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Se
 
 
 def get_meta(connection: Connection, key: str) -> str | None:
-    value: str | None = connection.scalar(_META, {"key": key})
+    value: str | None = _META.scalar(connection, key=key)
     return value
 
 

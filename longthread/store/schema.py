@@ -83,7 +83,7 @@ users = keyed_table(
     "users",
     required("tenant", Text),
     required("id", Text),
-    required("erasures", BigInteger, server_default="0"),  # tells a prompt in the making that what it read may be gone
+    required("erasures", BigInteger, server_default="0"),  # tells a reader that what it has read may be gone
     UniqueConstraint("tenant", "id"),
 )
 

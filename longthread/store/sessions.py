@@ -12,16 +12,20 @@ from longthread.records.sessions import Session
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
 from longthread.store.paging import page
+from longthread.store.prepared import Prepared
 from longthread.store.schema import sessions, users
 
 # Building a statement costs several times more than running it, so those of every request are built once.
-_USER = select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id"))
-_SESSION = select(sessions).where(sessions.c.user_pk == bindparam("user"), sessions.c.id == bindparam("id"))
-_LOCKED_SESSION = _SESSION.with_for_update(key_share=True)
+_USER = Prepared(select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id")))
+_NAMED = select(sessions).where(sessions.c.user_pk == bindparam("user"), sessions.c.id == bindparam("id"))
+_SESSION, _LOCKED_SESSION = Prepared(_NAMED), Prepared(_NAMED.with_for_update(key_share=True))
+_BYTES = Prepared(
+    select(sessions.c.pk, sessions.c.user_bytes, sessions.c.assistant_bytes).where(among(sessions.c.pk, "pks"))
+)
 
 
 def find_user(connection: Connection, tenant: str, user_id: str) -> int | None:
-    pk: int | None = connection.scalar(_USER, {"tenant": tenant, "id": user_id})
+    pk: int | None = _USER.scalar(connection, tenant=tenant, id=user_id)
     return pk
 
 
@@ -32,7 +36,13 @@ def ensure_user(connection: Connection, tenant: str, user_id: str) -> int:
 
 
 def find_session(connection: Connection, user_pk: int, session_id: str, *, lock: bool = False) -> Row[Any] | None:
-    return connection.execute(_LOCKED_SESSION if lock else _SESSION, {"user": user_pk, "id": session_id}).first()
+    found: Row[Any] | None = (_LOCKED_SESSION if lock else _SESSION).first(connection, user=user_pk, id=session_id)
+    return found
+
+
+def bytes_by_side(connection: Connection, pks: Collection[int]) -> dict[int, tuple[int, int]]:
+    """For each session, how much the user and the assistant have written."""
+    return {pk: (user, assistant) for pk, user, assistant in _BYTES.rows(connection, pks=pks)}
 
 
 def ensure_session(connection: Connection, user_pk: int, session_id: str, **columns: object) -> Row[Any]:

@@ -1,0 +1,172 @@
+"""What ranking needs to know of each chunk, kept in memory as numbers. A context ranks twenty times what it quotes.
+
+A chunk never changes, and its key is never used again. So a user's entries hold until something of theirs is erased,
+by whatever process. What is hidden, and all text, is read afresh for each request.
+"""
+
+import threading
+import zlib
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import BigInteger, Connection, Select, bindparam, func, select, type_coerce
+
+from longthread.records.messages import Role
+from longthread.store import chunks
+from longthread.store.chunks import ORDINAL_BITS, Chunk
+from longthread.store.key_lists import among
+from longthread.store.paging import streamed
+from longthread.store.prepared import Prepared
+from longthread.store.schema import chunks as chunk_rows
+from longthread.store.schema import messages, users
+
+Keys = NDArray[np.int64]
+Entries = NDArray[np.void]
+"""An array of `ENTRY`."""
+
+ROLES = {role: number for number, role in enumerate(get_args(Role))}
+ENTRY = np.dtype(
+    [
+        *((name, np.int64) for name in ("pk", "fingerprint", "session_pk", "said")),
+        *((name, np.int32) for name in ("end", "tokens", "message_tokens", "traits", "seq")),
+        *((name, np.bool_) for name in ("dated", "machine_written")),
+        ("role", np.uint8),
+        ("speaker", np.uint32),
+    ],
+    align=True,
+)
+"""As in `Chunk`, but a role is its number in `ROLES`, and a speaker is their `speaker_number`."""
+
+_MOST_ENTRIES = 400_000  # 29 MB, for some 70 million tokens
+_ENTRIES_PER_USER = 10  # what it costs to know a user at all
+_MANY_MESSAGES = 100
+
+_ENTRIES: Select[Any] = select(
+    chunk_rows.c.pk,
+    chunk_rows.c.fingerprint,
+    messages.c.session_pk,
+    type_coerce(messages.c.created_at, BigInteger),
+    *(chunk_rows.c[name] for name in ("end", "tokens", "message_tokens", "traits")),
+    messages.c.seq,
+    chunk_rows.c.periods.is_not(None),
+    *(messages.c[name] for name in ("machine_written", "role", "speaker")),
+).join_from(chunk_rows, messages)
+_OF_USER = _ENTRIES.where(chunk_rows.c.user_pk == bindparam("user"))
+_OF_MESSAGES = Prepared(
+    _ENTRIES.where(chunk_rows.c.user_pk + 0 == bindparam("user"), among(chunk_rows.c.message_pk, "pks"))
+)
+_COUNT = Prepared(select(func.count()).where(chunk_rows.c.user_pk == bindparam("user")))
+_ERASURES = Prepared(select(users.c.erasures).where(users.c.pk == bindparam("user")))
+
+
+def speaker_number(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))
+
+
+class _Known(NamedTuple):
+    """Some of one user's messages, each with all of its chunks, in the order of their keys."""
+
+    erasures: int | None
+    pks: Keys
+    entries: Entries
+
+    def having(self, more: Entries) -> "_Known":
+        more = more[np.argsort(more["pk"])]
+        entries = np.insert(self.entries, np.searchsorted(self.pks, more["pk"]), more)
+        return _Known(self.erasures, entries["pk"].copy(), entries)
+
+    def unknown_messages(self, pks: Keys) -> set[int]:
+        wanted = pks >> ORDINAL_BITS
+        if len(self.pks):
+            nearest = self.pks.take(self.pks.searchsorted(wanted << ORDINAL_BITS), mode="clip")
+            wanted = wanted[nearest >> ORDINAL_BITS != wanted]
+        return set(wanted.tolist())
+
+
+class Catalogue:
+    """One for each database and process. The users who have not asked for longest make room for the others."""
+
+    def __init__(self, most_entries: int = _MOST_ENTRIES) -> None:
+        self._lock = threading.Lock()
+        self._by_user: OrderedDict[int, _Known] = OrderedDict()
+        self._room = most_entries
+
+    def known(self, connection: Connection, user_pk: int) -> _Known:
+        erasures = _ERASURES.scalar(connection, user=user_pk)  # read before any entry, which is then no older
+        with self._lock:
+            if (known := self._by_user.get(user_pk)) is not None and known.erasures == erasures:
+                self._by_user.move_to_end(user_pk)
+                return known
+        return self._keep(user_pk, _nothing(erasures))
+
+    def learn(self, connection: Connection, user_pk: int, known: _Known, message_pks: Collection[int]) -> _Known:
+        """Reads the whole history if much of it is unknown and that pushes nobody out, or else these messages."""
+        if len(message_pks) >= _MANY_MESSAGES:
+            unknown = _COUNT.scalar(connection, user=user_pk) - len(known.pks)
+            if len(known.pks) // 4 < unknown <= self._room:
+                with streamed(connection, _OF_USER, {"user": user_pk}) as rows:
+                    return self._keep(user_pk, _nothing(known.erasures).having(_entries(rows)))
+        found = _OF_MESSAGES.rows(connection, user=user_pk, pks=message_pks)
+        return self._keep(user_pk, known.having(_entries(found))) if found else known
+
+    def _keep(self, user_pk: int, known: _Known) -> _Known:
+        with self._lock:
+            if (before := self._by_user.pop(user_pk, None)) is not None:
+                self._room += _size(before)
+            self._by_user[user_pk] = known
+            self._room -= _size(known)
+            while self._room < 0:
+                self._room += _size(self._by_user.popitem(last=False)[1])
+        return known
+
+
+class ChunkReader:
+    """One request's view of one user's chunks. Those that are hidden, gone or another's are left out of each answer."""
+
+    def __init__(self, connection: Connection, catalogue: Catalogue, user_pk: int) -> None:
+        self.connection = connection
+        self._catalogue = catalogue
+        self._user_pk = user_pk
+        self._read: dict[int, Chunk] = {}
+
+    def entries(self, pks: Iterable[int]) -> Entries:
+        """In the order of their keys."""
+        shown = set(pks) - self._hidden
+        wanted, known = np.sort(np.fromiter(shown, np.int64, len(shown))), self._known
+        if unknown := known.unknown_messages(wanted):
+            self._known = known = self._catalogue.learn(self.connection, self._user_pk, known, unknown)
+        if not len(known.pks):
+            return known.entries
+        at = known.pks.searchsorted(wanted)
+        found: Entries = known.entries.take(at[known.pks.take(at, mode="clip") == wanted])
+        return found
+
+    def chunks(self, pks: Sequence[int]) -> list[Chunk]:
+        """With their text, in the order given."""
+        if unread := [pk for pk in pks if pk not in self._read]:
+            self._read.update((chunk.pk, chunk) for chunk in chunks.load(self.connection, self._user_pk, unread))
+        return [self._read[pk] for pk in pks if pk in self._read]
+
+    @cached_property
+    def _known(self) -> _Known:
+        return self._catalogue.known(self.connection, self._user_pk)
+
+    @cached_property
+    def _hidden(self) -> set[int]:
+        return chunks.hidden_keys(self.connection, self._user_pk)
+
+
+def _entries(rows: Iterable[Sequence[Any]]) -> Entries:
+    return np.fromiter(((*row[:-2], ROLES[row[-2]], speaker_number(row[-1])) for row in rows), ENTRY)
+
+
+def _nothing(erasures: int | None) -> _Known:
+    return _Known(erasures, np.zeros(0, np.int64), np.zeros(0, ENTRY))
+
+
+def _size(known: _Known) -> int:
+    return len(known.pks) + _ENTRIES_PER_USER

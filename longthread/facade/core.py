@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -100,20 +100,35 @@ class Core:
     @contextmanager
     def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[UserAccess]:
         """For one search or context, which sees all that the user has written before it."""
-        with self.database.read() as connection:
+        with ExitStack() as reading:
+            connection = reading.enter_context(self.database.read())
             user_pk, notices = self.find_user(connection, user_id), self._index_notices(connection)
             others = {name: self.find_user(connection, name) for name in also_from if name != user_id}
-        notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
-        lenders = {name: pk for name, pk in others.items() if pk is not None}
-        if [pk for pk in (user_pk, *lenders.values()) if pk is not None and not self.worker.catch_up(pk)]:
-            notices.append("Some messages are not searchable yet. The status shows the backlog.")
-        with requests_first.serving_request(), self.database.read() as connection:
+            notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
+            lenders = {name: pk for name, pk in others.items() if pk is not None}
+            read = [pk for pk in (user_pk, *lenders.values()) if pk is not None]
+            if behind := [pk for pk in read if any(jobs.unindexed(connection, pk))]:
+                reading.close()  # catching up takes connections of its own, and may wait
+                if [pk for pk in behind if not self.worker.catch_up(pk)]:
+                    notices.append("Some messages are not searchable yet. The status shows the backlog.")
+                connection = reading.enter_context(self.database.read())
+            reading.enter_context(requests_first.serving_request())
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             access = UserAccess(
-                connection, self.index, self.catalogue, embedder, self.probes, self.llm, user_pk, notices
+                connection,
+                self.index,
+                self.catalogue,
+                embedder,
+                self.probes,
+                self.llm,
+                user_pk,
+                notices,
+                doubt_index=self._doubt_index,
+                user_id=user_id,
+                lenders=lenders,
             )
-            yield replace(access, user_id=user_id, lenders=lenders, doubt_index=self._doubt_index)
+            yield access
         for observe in self.stage_observers:
             observe(access.milliseconds)
 

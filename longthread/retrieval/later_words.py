@@ -1,7 +1,8 @@
 """A statement that the user may have changed is shown with their later words, wherever it is shown."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -38,11 +39,32 @@ def on_chunks(connection: Connection, chunks: list[Chunk]) -> list[Chunk]:
     ]
 
 
-def on_summary(revised: Sequence[Revised], text: str) -> str:
-    """The note for a summary, which may put a statement in other words."""
-    present = set(terms(text)) if revised else set()
-    retold = (each for each in revised if len(present & (own := set(terms(each.text)))) >= max(_RETOLD * len(own), 1))
-    return note((later for each in retold for later in each.later), text)
+def on_summaries(connection: Connection, user_pk: int, texts: list[str]) -> list[str]:
+    """The note for each summary, which may put a statement in other words."""
+    statements = revisions.statements(connection, user_pk) if texts else {}
+    notes = []
+    for text in texts:
+        present = set(terms(text)) if statements else set()
+        retold = [pk for pk, statement in statements.items() if _is_retold(statement, present)]
+        notes.append(note((later for each in revisions.of_memories(connection, retold) for later in each.later), text))
+    return notes
+
+
+def on_values(connection: Connection, user_pk: int, values: Collection[str]) -> list[Later]:
+    """What was said after the statements that hold any of these values."""
+    statements = revisions.statements(connection, user_pk) if values else {}
+    holding = [pk for pk, text in statements.items() if any(value.lower() in text.lower() for value in values)]
+    return [later for each in revisions.of_memories(connection, holding) for later in each.later]
+
+
+def _is_retold(statement: str, present: set[str]) -> bool:
+    own = _terms_of(statement)
+    return len(present & own) >= max(_RETOLD * len(own), 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def _terms_of(statement: str) -> frozenset[str]:
+    return frozenset(terms(statement))
 
 
 def _is_in(revised: Revised, text: str) -> bool:

@@ -219,10 +219,8 @@ class MemoryReader:
         if row and row.method != "llm":  # its lists repeat memories that come in by themselves
             known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
         known = {name: value for name, value in known.items() if name not in self._own_keys | self._project_keys}
-        revised = revisions.containing(
-            self._access.connection, user_pk, [v for v in known.values() if isinstance(v, str)]
-        )
-        doubts = [later for each in revised for later in each.later]
+        values = [value for value in known.values() if isinstance(value, str)]
+        doubts = later_words.on_values(self._access.connection, user_pk, values)
         line = _Line(f"Profile: {to_json(known)}", later=doubts)
         lines = [line] if known and escaped(line.text) not in self._known.text else []
         self._offered += lines

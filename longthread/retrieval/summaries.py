@@ -18,7 +18,7 @@ from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section, framed
 from longthread.retrieval.table import best_few
 from longthread.retrieval.window import Block
-from longthread.store import hidden, history, revisions, sessions, summaries
+from longthread.store import hidden, history, sessions, summaries
 from longthread.store.summaries import Node
 from longthread.store.vectors.index import Scope
 
@@ -57,8 +57,9 @@ class SummaryReader:
                 entries += [_entry(node) for node in (*self._about(topic), *self._overall(self.scope)) if node.text]
         elif plan in ("carry_on", "pick_up"):
             entries += [_entry(node, node.first_seq * own) for node in self._before(start, room) if node.text]
-        revised = revisions.of_user(self.connection, self.user_pk) if entries else []
-        return [replace(e, text=e.text + later_words.on_summary(revised, e.text)) for e in dict.fromkeys(entries)]
+        entries = list(dict.fromkeys(entries))
+        notes = later_words.on_summaries(self.connection, self.user_pk, [entry.text for entry in entries])
+        return [replace(entry, text=entry.text + note) for entry, note in zip(entries, notes, strict=True)]
 
     def _overall(self, scope: Scope) -> list[Node]:
         """The summary across sessions. If some are out of sight, those of the latest others."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Connection, Select, bindparam, func, select, type_coerce
+from sqlalchemy import BigInteger, Connection, bindparam, func, select, type_coerce
 
 from longthread.records.messages import Role
 from longthread.store import chunks
@@ -45,7 +45,7 @@ _MOST_ENTRIES = 400_000  # 29 MB, for some 70 million tokens
 _ENTRIES_PER_USER = 10  # what it costs to know a user at all
 _MANY_MESSAGES = 100
 
-_ENTRIES: Select[Any] = select(
+_ENTRIES = select(
     chunk_rows.c.pk,
     chunk_rows.c.fingerprint,
     messages.c.session_pk,
@@ -55,7 +55,7 @@ _ENTRIES: Select[Any] = select(
     chunk_rows.c.periods.is_not(None),
     *(messages.c[name] for name in ("machine_written", "role", "speaker")),
 ).join_from(chunk_rows, messages)
-_OF_USER = _ENTRIES.where(chunk_rows.c.user_pk == bindparam("user"))
+_OF_USER: Any = _ENTRIES.where(chunk_rows.c.user_pk == bindparam("user"))
 _OF_MESSAGES = Prepared(
     _ENTRIES.where(chunk_rows.c.user_pk + 0 == bindparam("user"), among(chunk_rows.c.message_pk, "pks"))
 )

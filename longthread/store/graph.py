@@ -6,28 +6,28 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Connection, bindparam, exists, func, or_, select
 
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
+from longthread.store.key_lists import among, among_texts
+from longthread.store.prepared import Prepared
 from longthread.store.schema import aliases, chunks, mentions, messages, speakers
 
 # Nicknames share the aliases' table: an entity's key is case-folded, so none begins like these. It takes two votes,
 # because "Ever been to Cancun, Mexico?" looks like a form of address too.
 _NICKNAME_VOTES = {"Called": 1, "Claims": 2}
 
-_IN_CHUNKS = select(mentions.c.chunk_pk, mentions.c.entity).where(
-    mentions.c.chunk_pk.in_(bindparam("pks", expanding=True))
-)
-_LATEST = (
+_IN_CHUNKS = Prepared(select(mentions.c.chunk_pk, mentions.c.entity).where(among(mentions.c.chunk_pk, "pks")))
+_latest = (
     select(mentions.c.chunk_pk)
     .where(mentions.c.user_pk == bindparam("user"), mentions.c.entity == bindparam("entity"))
     .order_by(mentions.c.chunk_pk.desc())
     .limit(bindparam("most"))
 )
-_OTHER_NAMES = select(aliases.c.entity, aliases.c.other).where(
-    aliases.c.user_pk == bindparam("user"), aliases.c.entity.in_(bindparam("names", expanding=True))
+_other_names = select(aliases.c.entity, aliases.c.other).where(
+    aliases.c.user_pk == bindparam("user"), among_texts(aliases.c.entity, "names")
 )
-_IN_SESSIONS = exists().where(chunks.c.message_pk == messages.c.pk, among(messages.c.session_pk + 0, "sessions"))
-_LATEST_IN_SESSIONS = _LATEST.where(_IN_SESSIONS.where(chunks.c.pk == mentions.c.chunk_pk))
-_OTHER_NAMES_IN_SESSIONS = _OTHER_NAMES.where(_IN_SESSIONS.where(chunks.c.pk == aliases.c.chunk_pk))
+_in_sessions = exists().where(chunks.c.message_pk == messages.c.pk, among(messages.c.session_pk + 0, "sessions"))
+_LATEST, _OTHER_NAMES = Prepared(_latest), Prepared(_other_names)
+_LATEST_IN_SESSIONS = Prepared(_latest.where(_in_sessions.where(chunks.c.pk == mentions.c.chunk_pk)))
+_OTHER_NAMES_IN_SESSIONS = Prepared(_other_names.where(_in_sessions.where(chunks.c.pk == aliases.c.chunk_pk)))
 
 
 def add_mentions(connection: Connection, user_pk: int, found: Iterable[tuple[int, str]]) -> None:
@@ -71,14 +71,14 @@ def speakers_called(connection: Connection, user_pk: int, names: Collection[str]
     """For each name that is a nickname, the speaker who most often answers to it."""
     keys = [f"{way} {name}" for way in _NICKNAME_VOTES for name in names]
     votes: Counter[tuple[str, str]] = Counter()
-    for key, speaker in connection.execute(_OTHER_NAMES, {"user": user_pk, "names": keys}):
+    for key, speaker in _OTHER_NAMES.rows(connection, user=user_pk, names=keys):
         way, _, name = key.partition(" ")
         votes[name, speaker] += _NICKNAME_VOTES[way]
     return dict(sorted((pair for pair in votes if votes[pair] >= 2), key=lambda pair: (votes[pair], pair)))
 
 
 def entities_in(connection: Connection, chunk_pks: Collection[int]) -> list[tuple[int, str]]:
-    return sorted((pk, entity) for pk, entity in connection.execute(_IN_CHUNKS, {"pks": list(chunk_pks)}))
+    return sorted((pk, entity) for pk, entity in _IN_CHUNKS.rows(connection, pks=chunk_pks))
 
 
 def chunks_with(
@@ -86,14 +86,12 @@ def chunks_with(
 ) -> list[int]:
     """The latest chunks that mention an entity."""
     query = _LATEST if sessions is None else _LATEST_IN_SESSIONS
-    return list(
-        connection.scalars(query, {"user": user_pk, "entity": entity, "most": most, "sessions": sessions}).all()
-    )
+    return query.scalars(connection, user=user_pk, entity=entity, most=most, sessions=sessions)
 
 
 def other_names(
     connection: Connection, user_pk: int, names: Collection[str], sessions: Collection[int] | None = None
 ) -> list[tuple[str, str]]:
     query = _OTHER_NAMES if sessions is None else _OTHER_NAMES_IN_SESSIONS
-    rows = connection.execute(query, {"user": user_pk, "names": list(names), "sessions": sessions})
+    rows = query.rows(connection, user=user_pk, names=names, sessions=sessions)
     return sorted({(entity, other) for entity, other in rows})

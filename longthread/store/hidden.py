@@ -13,6 +13,7 @@ from longthread.records.messages import Turn
 from longthread.records.native import Body
 from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among
+from longthread.store.prepared import Prepared
 from longthread.store.schema import forget_requests, hidden_spans, memories, messages
 
 REPLY_REACH = 4
@@ -43,7 +44,7 @@ class Place(NamedTuple):
 
 _REQUESTS = select(*(forget_requests.c[name] for name in Request.__annotations__))
 _PLACES = select(*(hidden_spans.c[name] for name in Place._fields))
-_IN_SESSION = _PLACES.where(hidden_spans.c.session_pk == bindparam("session"))
+_IN_SESSION = Prepared(_PLACES.where(hidden_spans.c.session_pk == bindparam("session")))
 _PRESENT = select(messages.c.pk).where(among(messages.c.pk, "pks"))
 _REOPEN = (
     forget_requests.update()
@@ -140,7 +141,7 @@ class Mask:
 
 def mask(connection: Connection, session_pk: int) -> Mask:
     spans = defaultdict(list)
-    for place in connection.execute(_IN_SESSION, {"session": session_pk}):
+    for place in _IN_SESSION.rows(connection, session=session_pk):
         spans[place.message_pk].append((place.start, place.end))
     return Mask(spans)
 

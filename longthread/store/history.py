@@ -29,6 +29,7 @@ from longthread.records.state import PendingCall
 from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
 from longthread.store.paging import leading_rows, page, streamed
+from longthread.store.prepared import Prepared
 from longthread.store.schema import messages, sessions, speakers
 
 PENDING_REACH = 100  # a call still unanswered after this many messages was given up
@@ -60,7 +61,7 @@ _GROW = (
         assistant_bytes=sessions.c.assistant_bytes + bindparam("assistant"),
     )
 )
-_SPEAKERS = (
+_SPEAKERS = Prepared(
     select(speakers.c.name)
     .where(speakers.c.user_pk == bindparam("user"))
     .distinct()
@@ -302,7 +303,7 @@ def last_user_seq(connection: Connection, session_pk: int) -> int | None:
 
 
 def speaker_names(connection: Connection, user_pk: int) -> list[str]:
-    return list(connection.scalars(_SPEAKERS, {"user": user_pk}).all())
+    return _SPEAKERS.scalars(connection, user=user_pk)
 
 
 def _texts(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[Turn]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, literal, select
 
 from longthread.records.base import storable
+from longthread.store.prepared import Prepared
 from longthread.store.schema import jobs
 
 Kind = Literal[
@@ -61,8 +62,8 @@ _INSERT = jobs.insert()
 _CHANGE = jobs.update().where(jobs.c.pk == bindparam("job"))
 _FINISH = jobs.delete().where(jobs.c.lease == bindparam("held"))
 _OF_USER = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == bindparam("user"))
-_LIVE_INDEXING = _OF_USER.where(jobs.c.priority.in_([_priority(kind, False) for kind in KEYWORD_KINDS]))
-_IMPORT_INDEXING = _OF_USER.where(jobs.c.priority == _priority("index", True)).limit(1)
+_LIVE_INDEXING = Prepared(_OF_USER.where(jobs.c.priority.in_([literal(_priority(k, False)) for k in KEYWORD_KINDS])))
+_IMPORT_INDEXING = Prepared(_OF_USER.where(jobs.c.priority == _priority("index", True)).limit(1))
 # "+ 0" keeps the planner on a session's few jobs, away from the thousands that an import queues for its user.
 _SAME_IN_SESSION = (jobs.c.session_pk == bindparam("session"), jobs.c.priority + 0 == bindparam("rank"))
 # The lock keeps a worker from starting that job before this transaction's writes are visible.
@@ -264,9 +265,9 @@ def waiting(connection: Connection, session_pk: int, kind: Kind) -> list[tuple[i
 
 def unindexed(connection: Connection, user_pk: int) -> tuple[list[int], bool]:
     """The live index jobs still to come for a user, and whether any other of their messages is not searchable yet."""
-    rows = connection.execute(_LIVE_INDEXING, {"user": user_pk}).all()
+    rows = _LIVE_INDEXING.rows(connection, user=user_pk)
     coming = [row.pk for row in rows if row.state in ("ready", "running")]
-    imported = connection.scalar(_IMPORT_INDEXING, {"user": user_pk})
+    imported = _IMPORT_INDEXING.scalar(connection, user=user_pk)
     return coming, len(coming) < len(rows) or imported is not None
 
 

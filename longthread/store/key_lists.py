@@ -1,5 +1,6 @@
 """`column IN (thousands of keys)` as one parameter, where SQLAlchemy would compile a placeholder for each key."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -19,18 +20,40 @@ class _Keys(TypeDecorator[Collection[int]]):
         return f"[{listed}]" if dialect.name == "sqlite" else f"{{{listed}}}"
 
 
+class _Texts(TypeDecorator[Collection[str]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Collection[str] | None, dialect: Any) -> str:
+        return json.dumps(list(value or ()), ensure_ascii=False)
+
+
 class _Rows(FunctionElement[Any]):
     inherit_cache = True
 
 
+class _TextRows(FunctionElement[Any]):
+    inherit_cache = True
+
+
 @compiles(_Rows, "sqlite")
-def _from_json(rows: _Rows, compiler: Any, **options: Any) -> str:
+@compiles(_TextRows, "sqlite")
+def _from_json(rows: FunctionElement[Any], compiler: Any, **options: Any) -> str:
     return f"(SELECT value FROM json_each({compiler.process(rows.clauses, **options)}))"
 
 
 @compiles(_Rows)
 def _from_array(rows: _Rows, compiler: Any, **options: Any) -> str:
     return f"(SELECT unnest(CAST({compiler.process(rows.clauses, **options)} AS BIGINT[])))"
+
+
+@compiles(_TextRows)
+def _from_texts(rows: _TextRows, compiler: Any, **options: Any) -> str:
+    return f"(SELECT json_array_elements_text(CAST({compiler.process(rows.clauses, **options)} AS JSON)))"
+
+
+def among_texts(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+    return column.bool_op("IN")(_TextRows(bindparam(parameter, type_=_Texts)))
 
 
 def among(column: ColumnElement[int], parameter: str) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, literal, or_, select
 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
@@ -15,6 +15,7 @@ from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches
 from longthread.store.key_lists import among
 from longthread.store.paging import page
+from longthread.store.prepared import Prepared
 from longthread.store.schema import Instant, memories, messages, revisions, sessions
 
 _INDEX_BATCH, _REVIEW_BATCH = 128, 32
@@ -123,7 +124,7 @@ _ALL = select(
 ).select_from(memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk))
 _COLUMNS = list(map(str, _ALL.selected_columns.keys()))
 _OF_USER = _ALL.where(memories.c.user_pk == bindparam("user"))
-_SEEN_BY_AGENT = memories.c.agent_id.in_(["", bindparam("agent")])
+_SEEN_BY_AGENT = memories.c.agent_id.in_([literal(""), bindparam("agent")])
 _NOW = bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant)
 
 
@@ -134,14 +135,16 @@ def _unexpired(at: Any) -> ColumnElement[bool]:
 _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
 _LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), memories.c.kind.not_in([UNSURE, WITHDRAWN]))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
-_PINNED = _CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST)  # noqa: E712  # this spelling uses the index
-_INSTRUCTIONS = (
+_PINNED = Prepared(_CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST))  # noqa: E712  # so it uses the index
+_instructions = (
     _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned)
     .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
     .order_by(*_NEWEST)
     .limit(200)
 )
-_BY_PK = _ALL.where(
+_INSTRUCTIONS = Prepared(_instructions)
+_INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(memories.c.project.in_([literal(""), bindparam("project")])))
+_by_pk = _ALL.where(
     memories.c.user_pk + 0 == bindparam("user"),
     _SEEN_BY_AGENT,
     _SHOWN,
@@ -149,6 +152,7 @@ _BY_PK = _ALL.where(
     among(memories.c.pk, "pks"),
     or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
 )
+_BY_PK = Prepared(_by_pk)
 _AMENDED = _OF_USER.where(
     memories.c.agent_id == "",
     exists().where(
@@ -163,7 +167,7 @@ _CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(
 _KEYS_IN_PROJECT = _HOLDING.with_only_columns(memories.c.key).where(
     memories.c.user_pk == bindparam("user"), memories.c.project == bindparam("project")
 )
-_CURRENT_AMONG = _HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
+_CURRENT_AMONG = Prepared(_HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks")))
 
 
 def _stored(row: Row[Any]) -> Stored:
@@ -179,9 +183,11 @@ def _stored(row: Row[Any]) -> Stored:
 
 
 def _read(
-    connection: Connection, query: Select[Any], user_pk: int | None, agent_id: str | None, **more: Any
+    connection: Connection, query: Select[Any] | Prepared, user_pk: int | None, agent_id: str | None, **more: Any
 ) -> list[Stored]:
-    return [_stored(row) for row in connection.execute(query, {"user": user_pk, "agent": agent_id or "", **more})]
+    values = {"user": user_pk, "agent": agent_id or "", **more}
+    rows = query.rows(connection, **values) if isinstance(query, Prepared) else connection.execute(query, values)
+    return [_stored(row) for row in rows]
 
 
 def _valid_at(moment: datetime | None) -> Select[Any]:
@@ -310,9 +316,8 @@ def instructions(
     connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int], project: str | None
 ) -> list[Stored]:
     """Those that have no condition, and those behind these points."""
-    return _read(
-        connection, _seen_in(_INSTRUCTIONS, project), user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points]
-    )
+    query = _INSTRUCTIONS if project is None else _INSTRUCTIONS_IN_PROJECT
+    return _read(connection, query, user_pk, agent_id, project=project, pks=[point >> ORDINAL_BITS for point in points])
 
 
 def by_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
@@ -333,9 +338,9 @@ def current_points(
     """The points of the values that hold now, as far as this agent may see them."""
     parameters: dict[str, Any] = {"user": user_pk, "agent": agent_id or ""}
     if points is None:
-        pks = connection.scalars(_CURRENT_PKS, parameters)
+        pks = list(connection.scalars(_CURRENT_PKS, parameters))
     else:
-        pks = connection.scalars(_CURRENT_AMONG, parameters | {"pks": [point >> ORDINAL_BITS for point in points]})
+        pks = _CURRENT_AMONG.scalars(connection, **parameters, pks=[point >> ORDINAL_BITS for point in points])
     return [point_of(pk) for pk in pks]
 
 

@@ -12,14 +12,15 @@ from sqlalchemy import Connection, Row, bindparam, select
 from longthread.records.metadata import Choices, Flat, matching_keys, spelling, spellings
 from longthread.store.database import in_batches
 from longthread.store.key_lists import among
+from longthread.store.prepared import Prepared
 from longthread.store.schema import chunks, message_metadata, messages, sessions
 
 _entries = message_metadata.c
 _OF_SESSIONS = select(sessions.c.pk, sessions.c.metadata).where(sessions.c.user_pk == bindparam("user"))
-_INHERITED = (
+_INHERITED = Prepared(
     select(messages.c.pk, sessions.c.project, sessions.c.metadata).join(sessions).where(among(messages.c.pk, "pks"))
 )
-_OWN = select(_entries.message_pk, _entries.key, _entries.value).where(among(_entries.message_pk, "pks"))
+_OWN = Prepared(select(_entries.message_pk, _entries.key, _entries.value).where(among(_entries.message_pk, "pks")))
 
 
 def put(connection: Connection, session: Row[Any], by_seq: Mapping[int, Flat]) -> None:
@@ -44,8 +45,8 @@ def of_messages(connection: Connection, pks: Collection[int]) -> dict[int, tuple
     """The project and the metadata of each that exists."""
     if not pks:
         return {}
-    found = {pk: (project or None, flat) for pk, project, flat in connection.execute(_INHERITED, {"pks": pks}).all()}
-    for pk, key, value in connection.execute(_OWN, {"pks": found.keys()}).all():
+    found = {pk: (project or None, flat) for pk, project, flat in _INHERITED.rows(connection, pks=pks)}
+    for pk, key, value in _OWN.rows(connection, pks=found):
         found[pk][1][key] = json.loads(value)
     return found
 

@@ -29,9 +29,9 @@ class _Compiled(NamedTuple):
 
 
 class Prepared:
-    """For a list of keys, the query must use `among`: an expanding parameter would change its text."""
+    """A list that differs from call to call must go through `among`, or it would change the query's text."""
 
-    def __init__(self, query: Select[Any]) -> None:
+    def __init__(self, query: Select[*tuple[Any, ...]]) -> None:
         self._query = query
 
     def rows(self, connection: Connection, **values: Any) -> Sequence[Any]:

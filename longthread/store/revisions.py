@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, select
 
 from longthread.records.memories import value_text
 from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among
+from longthread.store.prepared import Prepared
 from longthread.store.schema import memories, revisions
 
 _MOST_LATER = 3
@@ -55,9 +56,13 @@ _ALL = (
     .join(_later, _later.c.pk == revisions.c.later_pk)
     .where(_later.c.hidden_by.is_(None))
 )
-_OF_USER = _ALL.where(revisions.c.user_pk == bindparam("user"))
-_OF_MEMORIES = _ALL.where(among(revisions.c.earlier_pk, "pks"))
-_OF_MESSAGES = _ALL.where(among(_earlier.c.message_pk, "pks"))
+_STATEMENTS = Prepared(
+    select(memories.c.pk, memories.c.value).where(
+        memories.c.pk.in_(select(revisions.c.earlier_pk).where(revisions.c.user_pk == bindparam("user")))
+    )
+)
+_OF_MEMORIES = Prepared(_ALL.where(among(revisions.c.earlier_pk, "pks")))
+_OF_MESSAGES = Prepared(_ALL.where(among(_earlier.c.message_pk, "pks")))
 
 
 def add(connection: Connection, user_pk: int, found: Iterable[Revision]) -> None:
@@ -71,13 +76,9 @@ def delete(connection: Connection, memory_pks: Sequence[int]) -> None:
         )
 
 
-def of_user(connection: Connection, user_pk: int) -> list[Revised]:
-    return _revised(connection, _OF_USER, user=user_pk)
-
-
-def containing(connection: Connection, user_pk: int, texts: Collection[str]) -> list[Revised]:
-    holds = (_earlier.c.value.contains(text, autoescape=True) for text in texts)
-    return _revised(connection, _OF_USER.where(or_(*holds)), user=user_pk) if texts else []
+def statements(connection: Connection, user_pk: int) -> dict[int, str]:
+    """The text of each memory that may have been changed, by its key."""
+    return {pk: value_text(json.loads(value)) for pk, value in _STATEMENTS.rows(connection, user=user_pk)}
 
 
 def of_memories(connection: Connection, pks: Collection[int]) -> list[Revised]:
@@ -88,8 +89,8 @@ def of_messages(connection: Connection, pks: Collection[int]) -> list[Revised]:
     return _revised(connection, _OF_MESSAGES, pks=pks) if pks else []
 
 
-def _revised(connection: Connection, query: Select[Any], **parameters: Any) -> list[Revised]:
-    rows = connection.execute(query, parameters).all()
+def _revised(connection: Connection, query: Prepared, **parameters: Any) -> list[Revised]:
+    rows = query.rows(connection, **parameters)
     asked, known = {row.earlier_pk: row for row in rows}, {row.earlier_pk for row in rows}
     changes: dict[int, dict[Later, bool]] = defaultdict(dict)
     while rows:  # what changed a statement may have been changed in its turn
@@ -97,7 +98,7 @@ def _revised(connection: Connection, query: Select[Any], **parameters: Any) -> l
             later = Later(row.valid_from, row.pk, row.message_pk, value_text(json.loads(row.value)))
             changes[row.earlier_pk][later] = row.retires
         known |= (further := {row.pk for row in rows} - known)
-        rows = connection.execute(_OF_MEMORIES, {"pks": further}).all() if further else []
+        rows = _OF_MEMORIES.rows(connection, pks=further) if further else []
     return [
         Revised(pk, row.source, value_text(json.loads(row.was)), row.origin == "quoted", _most_telling(pk, changes))
         for pk, row in asked.items()

@@ -4,14 +4,22 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from longthread.errors import NotFoundError
 from longthread.records.base import Page, to_json
 from longthread.records.state import StateFields, StateVersion
 from longthread.store.database import insert_new
 from longthread.store.paging import page
+from longthread.store.prepared import Prepared
 from longthread.store.schema import states
+
+_LATEST = Prepared(
+    select(states)
+    .where(states.c.session_pk == bindparam("session"), states.c.agent_id == bindparam("agent"))
+    .order_by(states.c.version.desc())
+    .limit(1)
+)
 
 
 def _of(session_pk: int | None, agent_id: str | None) -> Select[Any]:
@@ -24,7 +32,7 @@ def _version(row: Row[Any]) -> StateVersion:
 
 
 def latest(connection: Connection, session_pk: int | None, agent_id: str | None) -> StateVersion:
-    row = connection.execute(_of(session_pk, agent_id).order_by(states.c.version.desc()).limit(1)).first()
+    row = _LATEST.first(connection, session=session_pk, agent=agent_id or "")
     return StateVersion(agent_id=agent_id) if row is None else _version(row)
 
 

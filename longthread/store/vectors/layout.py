@@ -7,12 +7,13 @@ Every search is exact. Quantised vectors are compared faster, but scoring the be
 A graph pays only over a large segment, and Edge would hold the GIL for as long as it builds one.
 """
 
-from dataclasses import replace
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import qdrant_edge as edge
 
-from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Point, Scope, Search, Sparse
+from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Dense, Point, Scope, Search, Sparse
 
 # Each segment adds a little to every search, but sealing holds the GIL: for most of a second at this size.
 _SEGMENT_KB = 8000
@@ -20,6 +21,7 @@ _MOST_SCANNED = 100  # a keyword search of more points of a segment goes through
 _VOICE = "voice"  # the user and the author in one, since a second condition is checked point by point
 _COLD = edge.Memory.Cold
 _HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
+_EXACT = edge.SearchParams(exact=True)  # or Edge would ask the empty graph, and find nothing
 _NO_GRAPHS = edge.HnswIndexConfig(m=0, payload_m=0, ef_construct=4, full_scan_threshold=10_000, max_indexing_threads=1)
 
 
@@ -53,22 +55,37 @@ def point(made: Point) -> edge.Point:
     return edge.Point(made.pk, {SPARSE: _sparse(made.terms)}, payload)
 
 
-def request(search: Search, *, outdated: bool) -> edge.QueryRequest:
-    if isinstance(search.vector, dict):
-        query = edge.Query.Nearest(_sparse(search.vector), using=SPARSE)
-        params = edge.SearchParams(idf=edge.IdfParams(as_filter(Scope(search.scope.user_pk).conditions())))
-    else:
-        query = edge.Query.Nearest(search.vector.tolist(), using=DENSE)
-        params = edge.SearchParams(exact=True)  # or Edge would ask the empty graph, and find nothing
-    conditions = search.scope.conditions() if outdated else _by_voice(search.scope)
-    return edge.QueryRequest(search.limit, query=query, filter=as_filter(conditions), params=params)
+def requests(searches: Sequence[Search], *, outdated: bool) -> list[edge.QueryRequest]:
+    vectors = {id(each.vector): each.vector for each in searches}  # one often serves several searches
+    queries = {key: _query(vector) for key, vector in vectors.items()}
+    return [
+        edge.QueryRequest(
+            each.limit,
+            query=queries[id(each.vector)],
+            filter=_filter(each.scope, outdated),
+            params=_rarity_among(each.scope.user_pk) if isinstance(each.vector, dict) else _EXACT,
+        )
+        for each in searches
+    ]
 
 
-def _by_voice(scope: Scope) -> dict[str, Any]:
-    if scope.author is None:
-        return scope.conditions()
-    rest = [each for each in replace(scope, author=None).conditions()["must"] if each.get("key") != "user"]
-    return {"must": [{"key": _VOICE, "match": {"value": f"{scope.user_pk}/{scope.author}"}}, *rest]}
+def _query(vector: Dense | Sparse) -> edge.Query:
+    if isinstance(vector, dict):
+        return edge.Query.Nearest(_sparse(vector), using=SPARSE)
+    return edge.Query.Nearest(vector.tolist(), using=DENSE)
+
+
+@functools.lru_cache(maxsize=1024)
+def _rarity_among(user_pk: int) -> edge.SearchParams:
+    return edge.SearchParams(idf=edge.IdfParams(as_filter(Scope(user_pk).conditions())))
+
+
+def _filter(scope: Scope, outdated: bool) -> edge.Filter:
+    conditions = scope.conditions()["must"]
+    if scope.author and not outdated:
+        rest = (each for each in conditions if each.get("key") not in ("user", "author"))
+        conditions = [{"key": _VOICE, "match": {"value": f"{scope.user_pk}/{scope.author}"}}, *rest]
+    return edge.Filter(must=list(map(as_filter, conditions)))
 
 
 def _sparse(vector: Sparse) -> edge.SparseVector:

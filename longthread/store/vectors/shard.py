@@ -3,6 +3,7 @@
 import logging
 import shutil
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,12 +67,14 @@ class Shard:
         with self._open() as shard:
             records: list[Any] = shard.retrieve(list(pks), False, [DENSE]) if self._has_dense else []
         found = ((record.id, record.vector) for record in records)
-        return {pk: np.array(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
+        return {
+            pk: np.frombuffer(array("f", named[DENSE]), np.float32) for pk, named in found if named and DENSE in named
+        }
 
     def search(self, searches: Sequence[Search]) -> list[Hits]:
         with self._open() as shard:
             asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
-            requests = [layout.request(each, outdated=self._outdated) for each in asked.values()]
+            requests = layout.requests(list(asked.values()), outdated=self._outdated)
             answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
         found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
         return [found.get(at, {}) for at in range(len(searches))]

@@ -49,6 +49,7 @@ _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its pa
 # Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
 _CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
 _PARALLEL_CHARS = 30_000
+_MOST_REMEMBERED = 20_000
 
 
 @functools.cache
@@ -69,6 +70,7 @@ class TokenCounter:
         ranks = dict(zip(map(binascii.a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
         self.name = name
         self._encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+        self._counts: dict[bytes, int] = {}
 
     def count(self, text: str) -> int:
         if len(text) <= _SLICE_CHARS:
@@ -79,16 +81,25 @@ class TokenCounter:
         starts = range(0, len(text), _SLICE_CHARS)
         return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)
 
+    def count_recurring(self, text: str) -> int:
+        """For a text that request after request holds, such as a recent turn. Only its hash is remembered."""
+        key = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        if (count := self._counts.get(key)) is None:
+            if len(self._counts) >= _MOST_REMEMBERED:
+                self._counts.clear()
+            count = self._counts[key] = self.count(text)
+        return count
+
     def head(self, text: str, tokens: int) -> str:
         """A beginning of `text` that takes at most `tokens`."""
         text = text[: min(max(tokens, 0) * 8, _SLICE_CHARS)]
-        while text and (found := self.count(text)) > tokens:
+        while text and (found := self.count_recurring(text)) > tokens:
             text = text[: min(len(text) - 1, len(text) * tokens // found)]
         return text
 
-    def message(self, message: Mapping[str, Any]) -> int:
-        content = message.get("content") or ""
-        total = MESSAGE_TOKENS + (self.count(content) if isinstance(content, str) else sum(map(self._part, content)))
+    def message(self, message: Mapping[str, Any], *, recurring: bool = False) -> int:
+        content, count = message.get("content") or "", self.count_recurring if recurring else self.count
+        total = MESSAGE_TOKENS + (count(content) if isinstance(content, str) else sum(map(self._part, content)))
         for key in ("name", "tool_call_id"):
             if message.get(key):
                 total += 1 + self.count(message[key])

@@ -89,7 +89,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     """Fill `room` by the stored counts, then count the rendered text, since joining can add tokens."""
     outcomes: dict[int, Outcome] = {}
     chosen: list[Chunk] = []
-    left = room - room // 400 - quoting.render([], counter)[1]
+    left = room - room // 400 - counter.message(quoting.EMPTY, recurring=True)
     misses = 0
     headings: set[str] = set()
     labels: dict[str, int] = {}
@@ -101,15 +101,15 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             continue
         label, heading = quoting.label(chunk), quoting.heading(chunk)
         if label not in labels:
-            labels[label] = counter.count(label)
+            labels[label] = counter.count_recurring(label)
         cost = labels[label] + (chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1)
-        cost += 0 if heading in headings else counter.count(heading + "\n")
+        cost += 0 if heading in headings else counter.count_recurring(heading + "\n")
         notes: dict[str, int] = {}
         if chunk.later:
             chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
             notes = {each.text: counter.count(later_words.note([each], "".join(said))) for each in later}
-        saved = [text for text in noted if text in chunk.text] if chunk.from_user else []
-        cost += sum(notes.values()) - sum(noted[text] for text in saved)
+        saved = {text: noted[text] for text in noted if text in chunk.text} if noted and chunk.from_user else {}
+        cost += sum(notes.values()) - sum(saved.values())
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"
@@ -118,8 +118,9 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         chosen.append(chunk)
         headings.add(heading)
         said += [chunk.text] * chunk.from_user
-        noted.update(notes)
-        noted.subtract({text: noted[text] for text in saved})
+        if notes or saved:
+            noted.update(notes)
+            noted.subtract({text: noted[text] for text in saved})
         left -= cost
     while chosen:
         message, tokens = quoting.render(quoting.merged(chosen), counter)

@@ -1,6 +1,7 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from longthread.retrieval.search import UserAccess
 from longthread.retrieval.section import Section, framed
 from longthread.retrieval.sight import MemorySight, memory_sight
 from longthread.store import memories, revisions
+from longthread.store.database import in_batches
 from longthread.store.memories import Stored
 from longthread.store.profiles import get_profile
 from longthread.store.revisions import Later
@@ -64,6 +66,8 @@ class Relevant:
             return stored.memory.value in shown.get(stored.message_pk or 0, "")
 
         rest = [line for line in self.lines if line.later or not is_quoted(line.stored)]
+        if len(rest) == len(self.lines):
+            return self.section
         return framed("memories", rest, _show, self.section.tokens, self.counter)[0]
 
 
@@ -86,6 +90,7 @@ class MemoryReader:
     ) -> None:
         self._known = known or Known()
         self._offered: list[_Line] = []
+        self._groups: dict[int, str] = {}  # of the points that were found
         self._access = access
         self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
@@ -125,11 +130,7 @@ class MemoryReader:
         with self._access.optional("Memories were not searched."):
             scores = {} if query.idle else self._scores(self._user_pk, query, vectors)
         best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
-        points = [point for point, score in scores.items() if score >= min(_RELEVANT.values())]
-        found = memories.by_points(connection, self._user_pk, self._agent_id, points) if points else []
-        least = {origin: _least(origin, query) for origin in _RELEVANT}
-        found = [each for each in found if _holds(each, query) and scores[each.point] >= least[_origin(each)]]
-        found.sort(key=best_first)
+        found = self._bearing(self._user_pk, query, scores)
         close = [point for point, score in scores.items() if score >= _APPLIES]
         rules = memories.instructions(connection, self._user_pk, self._agent_id, close, self._access.project)
         rules.sort(key=best_first)
@@ -145,6 +146,26 @@ class MemoryReader:
         section, lines = framed("memories", [*lines, *more], _show, limit, self._counter) if more else (kept, lines)
         self._report_missing("relevant", firm, lines)
         return Relevant(section, lines, self._counter)
+
+    def _bearing(self, user_pk: int, query: Query, scores: Mapping[int, float]) -> list[Stored]:
+        """Best first. Distilled facts are read only until there are enough."""
+        least = {origin: _least(origin, query) for origin in _RELEVANT}
+
+        def read(points: Sequence[int]) -> list[Stored]:
+            found = memories.by_points(self._access.connection, user_pk, self._agent_id, points) if points else []
+            return [each for each in found if _holds(each, query) and scores[each.point] >= least[_origin(each)]]
+
+        by_group = defaultdict(list)
+        for point in sorted(scores, key=lambda point: (-scores[point], point)):
+            if scores[point] >= least.get(self._groups[point], min(least.values())):
+                by_group[self._groups[point]].append(point)
+        # An instruction that holds now comes in another way.
+        found, facts = read(by_group["written"] + (by_group["instruction"] if query.periods else [])), 0
+        for points in in_batches(by_group["distilled"], _HITS if query.broad else _MOST_FACTS + 2):
+            found += (more := read(points))
+            if (facts := facts + len(self._new(more))) >= _MOST_FACTS and not query.broad:
+                break
+        return sorted(found, key=lambda each: (-scores[each.point], each.pk))
 
     def _to_lend(self, query: Query, vectors: QueryVectors | None) -> list[_Line]:
         """The written memories that bear on the input. What was distilled is about this user, and so is not lent."""
@@ -189,6 +210,7 @@ class MemoryReader:
             ):
                 in_sight = current if scope.pks is None else set(current).intersection(scope.pks)
                 found.update(index.search([Search(vector, replace(scope, pks=in_sight), _HITS)])[0])
+            self._groups.update(dict.fromkeys(found, scope.role or ""))
         return {point: score for found in hits for point, score in found.items()}
 
     def _scores(self, user_pk: int, query: Query, vectors: QueryVectors | None) -> dict[int, float]:
@@ -234,10 +256,13 @@ class MemoryReader:
         )
         return self._sight.admits(stored) and not outranked
 
-    def _lines(self, found: Sequence[Stored]) -> list[_Line]:
+    def _new(self, found: Sequence[Stored]) -> list[Stored]:
         visible = filter(self._is_visible, found)
         known = {*self._known.memories, *(line.stored.pk for line in self._offered if line.stored)}
-        new = [each for each in visible if each.pk not in known and not self._known.has_words_of(each)]
+        return [each for each in visible if each.pk not in known and not self._known.has_words_of(each)]
+
+    def _lines(self, found: Sequence[Stored]) -> list[_Line]:
+        new = self._new(found)
         later = {each.pk: each.later for each in revisions.of_memories(self._access.connection, [e.pk for e in new])}
         lines = [_Line(_text(each, bool(self._access.project)), each, later.get(each.pk, ())) for each in new]
         self._offered += lines

@@ -14,6 +14,8 @@ from longthread.records.metadata import Flat
 from longthread.retrieval import later_words
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
+EMPTY = frame("recalled_history", "")
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAME_CHARS = 80
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -100,7 +102,7 @@ def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, st
     message = frame("recalled_history", body := "\n".join(lines))
     if counter.name != CHUNK_ENCODING or body not in message["content"] or not all(e[0].isalnum() for e in labels):
         return message, counter.message(message)
-    known += sum(counter.count(speaker) * times for speaker, times in labels.items())
+    known += sum(counter.count_recurring(speaker) * times for speaker, times in labels.items())
     return message, known + counter.message({"content": message["content"].replace(body, "\n".join(uncounted), 1)})
 
 
@@ -110,7 +112,7 @@ def passage(
     first = run[0]
     whole = "".join([chunk.text for chunk in run]).lstrip()
     start, text = run[-1].end - len(whole), whole.rstrip()
-    later = sorted({each for chunk in run for each in chunk.later or ()})
+    later = sorted({each for chunk in run if chunk.later for each in chunk.later})
     return Passage(
         text=text,
         user_id=first.lender or user_id,

@@ -73,10 +73,10 @@ class SummaryReader:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
         if self.session is None:
             return
-        first = history.texts_between(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1))
+        first = history.user_texts(self.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1))
         for turn in map(hidden.mask(self.connection, self.session.pk).turn, first) if first else ():
             text = without_frames(turn.text).strip()
-            if turn.from_user and not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
+            if not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
                 name = "this session" if own else conversation_name(self.session.title, self.session.id)
                 line = f"[{turn.created_at:%Y-%m-%d}, how {name} began]\n{turn.speaker}: {quoted(short)}"

@@ -122,7 +122,7 @@ class Window:
         made = [self._message(turn, most, with_calls=len(turns) > 1) for turn in turns]
         messages = tuple(message for message, _ in made)
         shown = {turn.pk: length for turn, (_, length) in zip(turns, made, strict=True)}
-        return Block(turns, messages, sum(map(self._counter.message, messages)), shown)
+        return Block(turns, messages, sum(self._counter.message(each, recurring=True) for each in messages), shown)
 
     def _message(self, turn: Turn, most: int | None, with_calls: bool) -> tuple[dict[str, Any], int]:
         text = without_frames(text_of({**turn.body, "tool_calls": None}))

@@ -46,6 +46,7 @@ _BACKWARDS = (
     .order_by(messages.c.seq.desc())
     .limit(bindparam("most"))
 )
+_USER_TURNS = _BETWEEN.where(messages.c.role == "user", ~messages.c.machine_written)
 _TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
 _CALLS_BACKWARDS = (
     _BETWEEN.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
@@ -206,6 +207,11 @@ def texts_between(connection: Connection, session_pk: int, first_seq: int, last_
     return _texts(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
+def user_texts(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+    """Those of `texts_between` that the user wrote."""
+    return _texts(connection, _USER_TURNS, session_pk, first_seq, last_seq)
+
+
 def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> list[Turn]:
     """`seqs` are in order. Those that were erased are left out."""
     query = select(messages).where(messages.c.session_pk == session_pk).order_by(messages.c.seq)
@@ -231,7 +237,7 @@ def user_texts_before(connection: Connection, session_pk: int, seq: int, most: i
     by_user = (messages.c.session_pk == session_pk, messages.c.role == "user", ~messages.c.machine_written)
     latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
     first = min(connection.scalars(latest), default=seq)
-    return _texts(connection, _BETWEEN.where(*by_user), session_pk, first, seq - 1)
+    return user_texts(connection, session_pk, first, seq - 1)
 
 
 def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from longthread.records.base import to_json
 from longthread.records.summaries import Summary
+from longthread.store.prepared import Prepared
 from longthread.store.schema import sessions, summaries
 
 
@@ -34,22 +35,22 @@ class Node:
 
 
 _NODES = select(*(summaries.c[field.name] for field in fields(Node)))
-_OF_USER = _NODES.where(summaries.c.user_pk == bindparam("user"), summaries.c.scope == "user")
+_OF_USER = Prepared(_NODES.where(summaries.c.user_pk == bindparam("user"), summaries.c.scope == "user"))
 _STRETCHES = (summaries.c.session_pk == bindparam("session"), summaries.c.scope == "stretch")
 _TOP_LEVEL = select(func.max(summaries.c.level)).where(*_STRETCHES)
-_LEVEL_BETWEEN = _NODES.where(
+_level_between = _NODES.where(
     *_STRETCHES,
     summaries.c.level == bindparam("level"),
     summaries.c.first_seq.between(bindparam("first"), bindparam("last")),
 ).order_by(summaries.c.first_seq)
-_FINEST_FROM = _LEVEL_BETWEEN.order_by(None).order_by(summaries.c.first_seq.desc()).limit(1)
+_LEVEL_BETWEEN = Prepared(_level_between)
+_FINEST_FROM = Prepared(_level_between.order_by(None).order_by(summaries.c.first_seq.desc()).limit(1))
 _LAST_SEQ = 2**31 - 1
 
 
-def _nodes(connection: Connection, query: Select[Any], **values: int) -> list[Node]:
-    return [
-        Node(**{**row, "sources": json.loads(row["sources"])}) for row in connection.execute(query, values).mappings()
-    ]
+def _nodes(connection: Connection, query: Select[Any] | Prepared, **values: int) -> list[Node]:
+    rows = query.rows(connection, **values) if isinstance(query, Prepared) else connection.execute(query, values)
+    return [Node(**{**row._asdict(), "sources": json.loads(row.sources)}) for row in rows]
 
 
 def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:

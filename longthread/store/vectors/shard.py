@@ -3,7 +3,6 @@
 import logging
 import shutil
 import time
-from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -67,9 +66,7 @@ class Shard:
         with self._open() as shard:
             records: list[Any] = shard.retrieve(list(pks), False, [DENSE]) if self._has_dense else []
         found = ((record.id, record.vector) for record in records)
-        return {
-            pk: np.frombuffer(array("f", named[DENSE]), np.float32) for pk, named in found if named and DENSE in named
-        }
+        return {pk: np.fromiter(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
 
     def search(self, searches: Sequence[Search]) -> list[Hits]:
         with self._open() as shard:

@@ -21,7 +21,7 @@ from longthread.models.embedding import Vectors, unit
 
 MODEL_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
-_RECIPE = 2  # raise it when `int8_export` makes something else, so that old copies are not reused
+_RECIPE = 2  # raise it only if old copies can no longer serve: a machine with no network cannot make a new one
 
 log = logging.getLogger(__name__)
 

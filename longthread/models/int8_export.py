@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from longthread.models.model_tokens import save_tokenizer
 from longthread.models.torch_models import TorchEmbedder
 
 MIN_MEAN_COSINE = 0.98
+_LIKE_BERT = ("bert", "roberta", "xlm-roberta")
 
 SAMPLE = (
     "Thanks!",
@@ -40,8 +43,9 @@ def quantise(name: str, folder: Path) -> Int8Copy:
             query_prompt=prompts.get("query") or "",
             document_prompt=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or "",
         )
+        expected = original.embed(SAMPLE)
         _export(model, folder)
-        cosine = float((Int8Embedder(name, copy).embed(SAMPLE) * original.embed(SAMPLE)).sum(axis=1).mean())
+        cosine = float((Int8Embedder(name, copy).embed(SAMPLE) * expected).sum(axis=1).mean())
     except Exception as error:
         return Int8Copy(unusable=f"it cannot be exported to ONNX ({type(error).__name__}: {str(error)[:200]})")
     if cosine < MIN_MEAN_COSINE:
@@ -64,6 +68,7 @@ def _export(model: Any, folder: Path) -> None:
     save_tokenizer(model.tokenizer.backend_tokenizer, folder, SAMPLE)
     example = torch.tensor([model.tokenizer.encode(SAMPLE[2])])
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
+        _spare_needless_work(model[0], lambda: FromIds().eval()(example))
         exact = Path(scratch, MODEL_FILE)
         axes = {"ids": {1: "tokens"}}
         torch.onnx.export(
@@ -71,6 +76,28 @@ def _export(model: Any, folder: Path) -> None:
         )
         # The reduced range keeps CPUs without VNNI from saturating.
         quantize_dynamic(exact, folder / MODEL_FILE, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+
+
+def _spare_needless_work(module: Any, embed: Callable[[], Any]) -> None:
+    """A text is never padded, so it needs no mask. And if its vector is its first token's, the last layer may stop
+    working on the others once that has attended to them. Together these save a sixth of the time.
+    """
+    network = getattr(module, "auto_model", None)
+    if network is None or network.config.model_type not in _LIKE_BERT or getattr(network.config, "is_decoder", False):
+        return
+    expected, encoder = embed(), network.encoder
+    network.set_attn_implementation("eager")
+
+    def unmasked(_: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        return given, named | dict.fromkeys(named.keys() & {"attention_mask"})
+
+    encoder.register_forward_pre_hook(unmasked, with_kwargs=True)
+    attended = encoder.layer[-1].attention.output
+    first_only = attended.register_forward_pre_hook(lambda _, given: tuple(each[:, :1] for each in given))
+    with suppress(RuntimeError):  # some ways of pooling fail on one token, and the others give another vector
+        if embed().allclose(expected, atol=1e-5):
+            return
+    first_only.remove()
 
 
 def main(name: str, folder: Path) -> None:

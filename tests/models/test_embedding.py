@@ -14,6 +14,7 @@ from longthread.models.embedders import LocalEmbedder, open_embedder
 from longthread.models.embedding import unit
 from longthread.models.int8_embedder import int8_copy
 from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
+from longthread.models.torch_models import TorchEmbedder
 from tests.fakes import FakeLlm
 
 
@@ -40,19 +41,47 @@ def test_text_beyond_the_models_length_limit_still_counts(real_embedder):
     assert tailed @ query > plain @ query + 0.03
 
 
-@pytest.mark.model
-def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, monkeypatch, caplog):
+def tiny_model(folder, pooling="mean"):
+    import torch
     from sentence_transformers import SentenceTransformer
     from transformers import BertConfig, BertModel, BertTokenizerFast
 
+    torch.manual_seed(0)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "key", "dog"]
     tiny = BertConfig(
-        vocab_size=len(words), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+        vocab_size=len(words), hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=16
     )
-    BertModel(tiny).save_pretrained(tmp_path / "bert")
-    (tmp_path / "bert" / "vocab.txt").write_text("\n".join(words))
-    BertTokenizerFast.from_pretrained(tmp_path / "bert").save_pretrained(tmp_path / "bert")
-    SentenceTransformer(str(tmp_path / "bert")).save(name := str(tmp_path / "model"))
+    BertModel(tiny).save_pretrained(folder / "bert")
+    (folder / "bert" / "vocab.txt").write_text("\n".join(words))
+    BertTokenizerFast.from_pretrained(folder / "bert").save_pretrained(folder / "bert")
+    model = SentenceTransformer(str(folder / "bert"))
+    model[1] = type(model[1])(16, pooling)
+    model.save(name := str(folder / "model"))
+    return name
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(("pooling", "tokens_at_the_end"), [("cls", 1), ("mean", 5)])
+def test_the_last_layer_is_cut_short_only_where_the_vector_stays_the_same(tmp_path, pooling, tokens_at_the_end):
+    import torch
+
+    model = TorchEmbedder(tiny_model(tmp_path, pooling)).model.eval()
+
+    def run(*ids):
+        with torch.no_grad():
+            return model({"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=int)})
+
+    before = run(2, 5, 6, 6, 3)["sentence_embedding"]
+    int8_export._spare_needless_work(model[0], lambda: run(2, 6, 5, 3)["sentence_embedding"])
+    after = run(2, 5, 6, 6, 3)
+
+    assert after["token_embeddings"].shape[1] == tokens_at_the_end
+    assert np.allclose(after["sentence_embedding"], before, atol=1e-5)
+
+
+@pytest.mark.model
+def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, monkeypatch, caplog):
+    name = tiny_model(tmp_path)
     monkeypatch.setattr(int8_export, "MIN_MEAN_COSINE", 1.1)
     monkeypatch.setattr("longthread.models.int8_embedder._make", int8_export.main)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -24,6 +25,9 @@ M = TypeVar("M", bound=BaseModel)
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which databases and tokenizers refuse. Offsets do not move."""
+    with suppress(UnicodeEncodeError):  # ten times as quick as the pattern
+        if b"\0" not in text.encode():
+            return text
     return _UNSTORABLE.sub("\ufffd", text)
 
 

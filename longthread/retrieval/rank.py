@@ -101,7 +101,7 @@ class Ranking:
     def assuring(self, wanted: Table) -> Self:
         """With these chunks assured too. One that was no candidate gets the lowest scores."""
         table, relevance, match = self.table, self.relevance, self.match
-        if new := wanted.only(np.array([pk not in table.pks for pk in wanted.pks])):
+        if new := wanted.only(np.array([pk not in table.pks for pk in wanted.pks], bool)):
             table = table.joined(new)
             relevance, match = (np.append(each, [each.min()] * len(new)) for each in (relevance, match))
         assured = dict.fromkeys([*self.assured, *map(table.pks.index, wanted.pks)])

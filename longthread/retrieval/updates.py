@@ -28,10 +28,9 @@ def with_updates(access: UserAccess, scope: Scope | None, pool: Pool, ranking: R
     with access.stage("updates"), access.optional("Later statements were not looked for."):
         if ranking.table and scope is not None:
             updates = [update for source in ranking.best(_SOURCES) if (update := _update_of(source, access, scope))]
-    if not updates:
-        return pool, ranking
-    found_by = pool.found_by | {"updates": set(updates)}
-    return replace(pool, found_by=found_by), ranking.assuring(Table.of(access.reader, updates))
+    for pk in updates:
+        ranking = ranking.assuring(Table.of(access.reader, [pk]))
+    return replace(pool, found_by=pool.found_by | {"updates": set(updates)}) if updates else pool, ranking
 
 
 def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> int | None:

@@ -90,8 +90,12 @@ _OVERLAP = (
 _SHOWN = ~exists().where(_OVERLAP)
 _HIDDEN = Prepared(
     select(chunks.c.pk)
-    .select_from(forget_requests.join(hidden_spans).join(chunks, _OVERLAP))
-    .where(forget_requests.c.user_pk == bindparam("user"))
+    .join_from(hidden_spans, chunks, _OVERLAP)
+    .where(
+        hidden_spans.c.request_pk.in_(
+            select(forget_requests.c.pk).where(forget_requests.c.user_pk == bindparam("user"))
+        )
+    )
 )
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
 _OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"), among(chunks.c.pk, "pks"))

@@ -212,6 +212,9 @@ def test_forget_that_means_what_was_just_said(lt, say):
         'My aunt wrote to her bank, "Please forget my address."',
         "I always forget my address when I fill in forms.",
         "Don't forget my address.",
+        "I don't want to lose my address.",
+        "I really don't want my landlord to keep my address.",
+        "我不想丢掉我的地址。",
     ],
 )
 def test_only_the_users_own_request_hides_anything(lt, say, turn):
@@ -219,6 +222,13 @@ def test_only_the_users_own_request_hides_anything(lt, say, turn):
     say(turn)
     assert lt.memories.hidden("ana") == []
     assert "Heron Quay" in shown(lt, "What is my address?")
+
+
+@pytest.mark.parametrize("wish", ["I don't want you to remember my address.", "I don't want my address stored."])
+def test_a_request_may_be_put_as_a_wish(lt, say, wish):
+    say(SECRETS[0][0])
+    say(wish)
+    assert "Heron Quay" not in shown(lt, "What is my address?")
 
 
 def test_a_request_covers_older_history_that_arrives_later_but_not_what_is_said_again(lt, say):

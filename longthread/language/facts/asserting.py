@@ -10,6 +10,16 @@ _REPORTED = re.compile(
 _REMINDING = re.compile(
     r"(?:n'?t|not|never) (?:you |ever |to )*(?:forget|delete|erase|remove)|(?:别|不[要能许可])[^，,]{0,12}[忘删]", re.I
 )
+_UNWILLING = re.compile(
+    r"\b(?:i|we) (?:\w+ )?(?:do(?:n['’]?t| not)|never) (?:\w+ )?wan(?:t|na)\b(?! (?:you|u)\b)"
+    r"|我们?.?不(?:想|希望|愿意)(?!.{0,2}[你您])",
+    re.IGNORECASE,
+)
+_OF_RECORDS = re.compile(
+    r"\b(?:remember|remind|memor|mention|record|log(?:ged|s)\b|stored|saved|kept|retained|known|brought up|on file"
+    r"|forget|delete|erase)|[记忘存提删]|保留|留着|知道",
+    re.IGNORECASE,
+)
 _PRETENDING = re.compile(r"(?:please |now,? |let'?s )*(?:pretend|role-?play)\b|请?你?来?(?:扮演|假装)", re.IGNORECASE)
 
 
@@ -22,6 +32,11 @@ def is_asserted(sentence: str, kind: str) -> bool:
 def is_reminder(sentence: str) -> bool:
     """As "Don't forget my address" is, which has all the words of a request to forget."""
     return bool(_REMINDING.search(sentence))
+
+
+def is_worry(sentence: str) -> bool:
+    """As "I don't want to miss my train" is. It sounds like "I don't want my route stored", but asks for nothing."""
+    return bool(_UNWILLING.search(sentence)) and not _OF_RECORDS.search(sentence)
 
 
 def asks_to_pretend(sentence: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from longthread.language.facts.asserting import asks_to_pretend, is_asserted, is_reminder
+from longthread.language.facts.asserting import asks_to_pretend, is_asserted, is_reminder, is_worry
 from longthread.language.facts.clauses import Clause, clauses
 from longthread.language.facts.conditions import condition_of
 from longthread.language.facts.profile import profile_fields
@@ -90,7 +90,9 @@ def _by_wording(text: str) -> list[Verdict]:
 
 
 def _forgets(clause: Clause, verdict: Verdict) -> bool:
-    return verdict.forget + verdict.forget_last >= _FORGETS and not is_reminder(clause.plain)
+    return verdict.forget + verdict.forget_last >= _FORGETS and not (
+        is_reminder(clause.plain) or is_worry(clause.plain)
+    )
 
 
 def _in_earnest(

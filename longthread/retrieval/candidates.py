@@ -24,6 +24,7 @@ last exchange, if the input may continue it. `lasting` is the log-odds that a ch
 that will matter later."""
 
 _CLOSE_HITS, _RECENT_HITS = 70, 30
+_BY_RANK = [1 / (10 + rank) for rank in range(600)]
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
 _MESSAGE_CHUNKS = 6  # how much of a user's long message comes along with its matching chunk
@@ -161,14 +162,14 @@ class Finder:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
         close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
         messages = chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
-        messages += chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
-        return {chunk_pk(pk, 0) for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
+        messages |= chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
+        return {pk << ORDINAL_BITS for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
     def _table(self, pks: set[int]) -> Table:
         table = Table.of(self.reader, pks)
         long = table["pk"][(table["tokens"] < table["message_tokens"]) & table.from_user] >> ORDINAL_BITS
-        if rest := {chunk_pk(pk, ordinal) for pk in set(long.tolist()) for ordinal in range(_MESSAGE_CHUNKS)} - pks:
-            table = Table.of(self.reader, pks | rest)
+        if rest := set(((long << ORDINAL_BITS)[:, None] + np.arange(_MESSAGE_CHUNKS)).ravel().tolist()) - pks:
+            table = table.joined(Table.of(self.reader, rest)).in_order()
         return table if self.scope == Scope(self.scope.user_pk) else table.only(table.within(self.scope))
 
 
@@ -189,10 +190,9 @@ def _best_first(answers: Iterable[Hits]) -> Hits:
     return {pk: score for score, pk in sorted(zip(best.values(), best, strict=True), reverse=True)}
 
 
-def _fused(*rankings: Hits) -> list[int]:
+def _fused(dense: Hits, keyword: Hits) -> list[int]:
     """Reciprocal rank fusion: a first order, good enough to say where to look further."""
-    scores: Hits = {}
-    for hits in rankings:
-        for rank, pk in enumerate(islice(hits, 600)):
-            scores[pk] = scores.get(pk, 0.0) + 1 / (10 + rank)
+    scores = dict(zip(dense, _BY_RANK, strict=False))
+    for pk, score in zip(keyword, _BY_RANK, strict=False):
+        scores[pk] = scores.get(pk, 0.0) + score
     return sorted(scores, key=scores.__getitem__, reverse=True)

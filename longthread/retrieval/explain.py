@@ -34,6 +34,7 @@ def _candidates(
     sources = pool.found_by | {"last_session": {chunk.pk for chunk in ending}}
     signals = {"keyword": _known(pool, "keyword"), "dense": _known(pool, "dense")}
     signals["graph"] = pool.graph.from_question | pool.graph.from_hits
+    least = min(scores.values(), default=0.0)
     for chunk in filter(None, map(by_pk.get, dict.fromkeys([*found.offer.rest, *by_pk]))):
         dropped: Outcome = "out_of_budget" if chunk.pk in crowded_out else "ranked_too_low"
         candidate = Candidate(
@@ -46,7 +47,7 @@ def _candidates(
             created_at=time_of(chunk),
             text=chunk.text.strip()[:_PREVIEW_CHARS],
             tokens=chunk.tokens,
-            score=round(scores[chunk.pk], 4),
+            score=round(scores.get(chunk.pk, least), 4),
             signals={name: round(hits[chunk.pk], 4) for name, hits in signals.items() if chunk.pk in hits},
             found_by=[source for source, hits in sources.items() if chunk.pk in hits] or ["same_message"],
             outcome=selected.get(chunk.pk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else dropped),

@@ -42,7 +42,7 @@ def last_ending(
         # A run of tool calls makes no sense without the request that set it off.
         asked = history.last_user_seq(connection, session.pk) or first
         request = chunks.shown_between(connection, session.pk, asked, asked) if asked < first else []
-        table = Table.of(reader, (chunk.pk for chunk in found + request))
+        table = Table.of(reader, {chunk.pk for chunk in found + request})
         admitted = set(table.only(table.within(scope)).pks)
         found, request = ([chunk for chunk in part if chunk.pk in admitted] for part in (found, request))
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found

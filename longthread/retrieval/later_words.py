@@ -42,10 +42,11 @@ def on_chunks(connection: Connection, chunks: list[Chunk]) -> list[Chunk]:
 def on_summaries(connection: Connection, user_pk: int, texts: list[str]) -> list[str]:
     """The note for each summary, which may put a statement in other words."""
     statements = revisions.statements(connection, user_pk) if texts else {}
+    telling = [(pk, own := _terms_of(text), max(_RETOLD * len(own), 1)) for pk, text in statements.items()]
     notes = []
     for text in texts:
-        present = set(terms(text)) if statements else set()
-        retold = [pk for pk, statement in statements.items() if _is_retold(statement, present)]
+        present = set(terms(text)) if telling else set()
+        retold = [pk for pk, own, enough in telling if len(present & own) >= enough]
         notes.append(note((later for each in revisions.of_memories(connection, retold) for later in each.later), text))
     return notes
 
@@ -55,11 +56,6 @@ def on_values(connection: Connection, user_pk: int, values: Collection[str]) -> 
     statements = revisions.statements(connection, user_pk) if values else {}
     holding = [pk for pk, text in statements.items() if any(value.lower() in text.lower() for value in values)]
     return [later for each in revisions.of_memories(connection, holding) for later in each.later]
-
-
-def _is_retold(statement: str, present: set[str]) -> bool:
-    own = _terms_of(statement)
-    return len(present & own) >= max(_RETOLD * len(own), 1)
 
 
 @functools.lru_cache(maxsize=4096)

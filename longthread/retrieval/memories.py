@@ -125,19 +125,15 @@ class MemoryReader:
         borrowed = [line for lender in self._lenders for line in lender._to_lend(query, vectors)]
         if self._user_pk is None:
             return Relevant(*framed("memories", borrowed, _show, int(room * _FIRM_SHARE), self._counter), self._counter)
-        connection = self._access.connection
         scores: dict[int, float] = {}
         with self._access.optional("Memories were not searched."):
             scores = {} if query.idle else self._scores(self._user_pk, query, vectors)
-        best_first = lambda each: -scores.get(each.point, 0.0)  # noqa: E731
         found = self._bearing(self._user_pk, query, scores)
-        close = [point for point, score in scores.items() if score >= _APPLIES]
-        rules = memories.instructions(connection, self._user_pk, self._agent_id, close, self._access.project)
-        rules.sort(key=best_first)
+        rules = self._instructions(self._user_pk, scores, most_applying := 2 + room // 4000)
         always = [rule for rule in rules if rule.applies_when is None]
         applying = [rule for rule in rules if rule.applies_when]
         written = [each for each in found if each.memory.origin == "written"]
-        firm = self._lines(list(_alternating(written, always, applying[: 2 + room // 4000])))
+        firm = self._lines(list(_alternating(written, always, applying[:most_applying])))
         kept, lines = framed("memories", firm + borrowed, _show, int(room * _FIRM_SHARE), self._counter)
         facts = self._lines([each for each in found if each.memory.origin != "written"])
         facts = facts if query.broad else facts[:_MOST_FACTS]
@@ -166,6 +162,17 @@ class MemoryReader:
             if (facts := facts + len(self._new(more))) >= _MOST_FACTS and not query.broad:
                 break
         return sorted(found, key=lambda each: (-scores[each.point], each.pk))
+
+    def _instructions(self, user_pk: int, scores: Mapping[int, float], most_applying: int) -> list[Stored]:
+        """Best first: all that have no condition, and at least so many of those whose condition is met."""
+        close = [point for point in scores if scores[point] >= _APPLIES and self._groups[point] == "instruction"]
+        close.sort(key=scores.__getitem__, reverse=True)
+        connection, project = self._access.connection, self._access.project
+        for points in (close[: most_applying + 4], close):
+            rules = memories.instructions(connection, user_pk, self._agent_id, points, project)
+            if len(points) == len(close) or sum(bool(rule.applies_when) for rule in rules) >= most_applying:
+                break
+        return sorted(rules, key=lambda each: -scores.get(each.point, 0.0))
 
     def _to_lend(self, query: Query, vectors: QueryVectors | None) -> list[_Line]:
         """The written memories that bear on the input. What was distilled is about this user, and so is not lent."""

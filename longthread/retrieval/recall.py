@@ -34,13 +34,13 @@ class Recall:
     """What was found in other users' histories, by their ids."""
 
     def scores(self) -> dict[int, float]:
-        """The end of the last session counts as the best, and what the window holds as the least."""
+        """The end of the last session counts as the best. What the window holds has none."""
         ranked = self.ranking.scores()
         for each in self.borrowed.values():
             ranked |= each.scores()
-        least, best = min(ranked.values(), default=0.0), max(ranked.values(), default=0.0)
-        ending = self.ending.chunks if self.ending else ()
-        return dict.fromkeys(self.pool.table.pks, least) | ranked | {chunk.pk: best for chunk in ending}
+        if self.ending:
+            ranked |= dict.fromkeys((chunk.pk for chunk in self.ending.chunks), max(ranked.values(), default=0.0))
+        return ranked
 
 
 def recall(

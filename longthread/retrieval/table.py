@@ -1,6 +1,6 @@
 """The candidates as columns of numbers. Only the few that are chosen have their text read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -27,7 +27,7 @@ class Table:
         self._reader = reader
 
     @classmethod
-    def of(cls, reader: ChunkReader, pks: Iterable[int]) -> "Table":
+    def of(cls, reader: ChunkReader, pks: Set[int]) -> "Table":
         """In the order of their keys."""
         return cls(reader.entries(pks), reader)
 
@@ -39,10 +39,13 @@ class Table:
         return self._entries[name]
 
     def only(self, kept: Mask) -> "Table":
-        return Table(self._entries[kept], self._reader)
+        return Table(self._entries.compress(kept), self._reader)
 
     def joined(self, other: "Table") -> "Table":
         return Table(np.concatenate([self._entries, other._entries], dtype=ENTRY), self._reader)
+
+    def in_order(self) -> "Table":
+        return Table(self._entries.take(self["pk"].argsort(kind="stable")), self._reader)
 
     def chunks(self, positions: Iterable[int]) -> list[Chunk]:
         """With their text. One that was deleted a moment ago is left out."""

@@ -13,7 +13,7 @@ from longthread.retrieval.search import UserAccess
 from longthread.retrieval.table import Table
 from longthread.store.catalogue import speaker_number
 from longthread.store.chunks import Chunk
-from longthread.store.vectors.index import Scope, Search
+from longthread.store.vectors.index import Hits, Scope, Search
 
 _SOURCES, _HITS, _MOST_TERMS = 2, 9, 40
 # A later chunk earns the share of the source's keywords that it has (up to a cap, since a repeat corrects nothing),
@@ -27,20 +27,22 @@ def with_updates(access: UserAccess, scope: Scope | None, pool: Pool, ranking: R
     updates: list[int] = []
     with access.stage("updates"), access.optional("Later statements were not looked for."):
         if ranking.table and scope is not None:
-            updates = [update for source in ranking.best(_SOURCES) if (update := _update_of(source, access, scope))]
+            sources = [(each, first) for each in ranking.best(_SOURCES) if (first := terms(each.text)[:_MOST_TERMS])]
+            searches = [Search(query_vector(first), _after(source, scope), _HITS) for source, first in sources]
+            answers = access.index.search(searches) if searches else []
+            found = (_update_of(*source, hits, access) for source, hits in zip(sources, answers, strict=True))
+            updates = [pk for pk in found if pk is not None]
     for pk in updates:
-        ranking = ranking.assuring(Table.of(access.reader, [pk]))
+        ranking = ranking.assuring(Table.of(access.reader, {pk}))
     return replace(pool, found_by=pool.found_by | {"updates": set(updates)}) if updates else pool, ranking
 
 
-def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> int | None:
-    first_terms = terms(source.text)[:_MOST_TERMS]
-    if not (keywords := query_vector(first_terms)):
-        return None
-    words = set(first_terms)
-    scope = replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
-    (hits,) = access.index.search([Search(keywords, scope, _HITS)])
-    found = access.reader.entries(hits)[["pk", "speaker", "said", "session_pk", "seq"]].tolist()
+def _after(source: Chunk, scope: Scope) -> Scope:
+    return replace(scope, author="user" if source.from_user else "other", since=source.said / 1e6 - 1e-3)
+
+
+def _update_of(source: Chunk, first_terms: list[str], hits: Hits, access: UserAccess) -> int | None:
+    found = access.reader.entries(hits.keys())[["pk", "speaker", "said", "session_pk", "seq"]].tolist()
     own = speaker_number(source.speaker)
     later = [pk for pk, speaker, *place in found if speaker == own and tuple(place) > source.place]
     if not later:
@@ -50,6 +52,7 @@ def _update_of(source: Chunk, access: UserAccess, scope: Scope) -> int | None:
     likeness = {} if first is None else {pk: float(vector @ first) for pk, vector in vectors.items()}
     usual, whole = median(likeness.values() or [0.0]), max(hits.values())
     shares = {pk: hits[pk] / whole for pk in later}
+    words = set(first_terms)
     # With nothing to compare it with, as in a new history, each word counts the same.
     for only in access.reader.chunks(later) if len(later) == 1 else ():
         shares[only.pk] = max(shares[only.pk], len(words.intersection(terms(only.text))) / len(words))

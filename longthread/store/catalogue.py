@@ -7,7 +7,7 @@ by whatever process. What is hidden, and all text, is read afresh for each reque
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
@@ -110,7 +110,7 @@ class Catalogue:
             if len(known.pks) // 4 < unknown <= self._room:
                 with streamed(connection, _OF_USER, {"user": user_pk}) as rows:
                     return self._keep(user_pk, _nothing(known.erasures).having(_entries(rows)))
-        found = _OF_MESSAGES.rows(connection, user=user_pk, pks=message_pks)
+        found = _OF_MESSAGES.tuples(connection, user=user_pk, pks=message_pks)
         return self._keep(user_pk, known.having(_entries(found))) if found else known
 
     def _keep(self, user_pk: int, known: _Known) -> _Known:
@@ -133,9 +133,9 @@ class ChunkReader:
         self._user_pk = user_pk
         self._read: dict[int, Chunk] = {}
 
-    def entries(self, pks: Iterable[int]) -> Entries:
+    def entries(self, pks: Set[int]) -> Entries:
         """In the order of their keys."""
-        shown = set(pks) - self._hidden
+        shown = pks - self._hidden if self._hidden else pks
         wanted, known = np.sort(np.fromiter(shown, np.int64, len(shown))), self._known
         if unknown := known.unknown_messages(wanted):
             self._known = known = self._catalogue.learn(self.connection, self._user_pk, known, unknown)

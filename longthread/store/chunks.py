@@ -118,7 +118,7 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = False) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, whatever the index claimed."""
-    return list(map(Chunk._make, (_BY_PK if hidden_too else _SHOWN_BY_PK).rows(connection, user=user_pk, pks=pks)))
+    return list(map(Chunk._make, (_BY_PK if hidden_too else _SHOWN_BY_PK).tuples(connection, user=user_pk, pks=pks)))
 
 
 def hidden_keys(connection: Connection, user_pk: int) -> set[int]:
@@ -131,9 +131,9 @@ def periods(connection: Connection, pks: Collection[int]) -> dict[int, list[list
     return {pk: json.loads(text) for pk, text in _PERIODS.rows(connection, pks=pks) if text}
 
 
-def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> list[int]:
+def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> set[int]:
     """These messages and those up to `reach` turns from them."""
-    return _AROUND.scalars(connection, pks=message_pks, reach=reach)
+    return set(_AROUND.scalars(connection, pks=message_pks, reach=reach))
 
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:

@@ -78,7 +78,7 @@ def speakers_called(connection: Connection, user_pk: int, names: Collection[str]
 
 
 def entities_in(connection: Connection, chunk_pks: Collection[int]) -> list[tuple[int, str]]:
-    return sorted((pk, entity) for pk, entity in _IN_CHUNKS.rows(connection, pks=chunk_pks))
+    return sorted((pk, entity) for pk, entity in _IN_CHUNKS.tuples(connection, pks=chunk_pks))
 
 
 def chunks_with(

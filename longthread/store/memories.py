@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, and_, bindparam, exists, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, exists, literal, or_, select
 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, value_text
@@ -137,7 +137,7 @@ _LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), memories.c
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = Prepared(_CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST))  # noqa: E712  # so it uses the index
 _instructions = (
-    _CURRENT.where(memories.c.kind == "instruction", ~memories.c.pinned)
+    _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True))  # so not by its index
     .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
     .order_by(*_NEWEST)
     .limit(200)
@@ -170,7 +170,7 @@ _KEYS_IN_PROJECT = _HOLDING.with_only_columns(memories.c.key).where(
 _CURRENT_AMONG = Prepared(_HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks")))
 
 
-def _stored(row: Row[Any]) -> Stored:
+def _stored(row: Sequence[Any]) -> Stored:
     cells = dict(zip(_COLUMNS, row, strict=True))  # several times quicker than the row's attributes
     source = cells["message_id"] and Source(session_id=cells["session_id"], message_id=cells["message_id"])
     plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "expires_at", "metadata")}
@@ -186,7 +186,7 @@ def _read(
     connection: Connection, query: Select[Any] | Prepared, user_pk: int | None, agent_id: str | None, **more: Any
 ) -> list[Stored]:
     values = {"user": user_pk, "agent": agent_id or "", **more}
-    rows = query.rows(connection, **values) if isinstance(query, Prepared) else connection.execute(query, values)
+    rows = query.tuples(connection, **values) if isinstance(query, Prepared) else connection.execute(query, values)
     return [_stored(row) for row in rows]
 
 

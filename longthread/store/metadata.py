@@ -45,7 +45,7 @@ def of_messages(connection: Connection, pks: Collection[int]) -> dict[int, tuple
     """The project and the metadata of each that exists."""
     if not pks:
         return {}
-    found = {pk: (project or None, flat) for pk, project, flat in _INHERITED.rows(connection, pks=pks)}
+    found = {pk: (project or None, flat) for pk, project, flat in _INHERITED.tuples(connection, pks=pks)}
     for pk, key, value in _OWN.rows(connection, pks=found):
         found[pk][1][key] = json.loads(value)
     return found

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import BindParameter, Connection, Select, exc
+from sqlalchemy import Connection, Select, exc
 from sqlalchemy.dialects import sqlite
 
 BEFORE_STATEMENT = "before_statement"
@@ -22,7 +22,8 @@ _Convert = Callable[[Any], Any]
 
 class _Compiled(NamedTuple):
     sql: str
-    defaults: dict[str, BindParameter[Any]]
+    constants: dict[str, Any]
+    made: dict[str, Callable[[], Any]]
     to_driver: dict[str, _Convert]
     from_driver: dict[int, _Convert]
     make_row: _Convert
@@ -36,29 +37,33 @@ class Prepared:
 
     def rows(self, connection: Connection, **values: Any) -> Sequence[Any]:
         """Named tuples."""
+        found = self.tuples(connection, **values)
+        return list(map(self._compiled.make_row, found)) if connection.dialect.name == "sqlite" else found
+
+    def tuples(self, connection: Connection, **values: Any) -> Sequence[Any]:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._query, values).all()
-        sql, defaults, to_driver, from_driver, make_row = self._compiled
-        values = {name: each.effective_value for name, each in defaults.items()} | values
+        sql, constants, made, to_driver, from_driver, _ = self._compiled
+        values = constants | {name: make() for name, make in made.items()} | values
         for name, convert in to_driver.items():
             values[name] = convert(values[name])
         connection.get_execution_options()[BEFORE_STATEMENT]()
         try:
-            rows = connection.connection.cursor().execute(sql, values).fetchall()
+            rows: list[Any] = connection.connection.cursor().execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
         if from_driver and rows:
             columns: list[Any] = list(zip(*rows, strict=True))
             for at, convert in from_driver.items():
                 columns[at] = map(convert, columns[at])
-            rows = zip(*columns, strict=True)
-        return list(map(make_row, rows))
+            return list(zip(*columns, strict=True))
+        return rows
 
     def first(self, connection: Connection, **values: Any) -> Any:
         return next(iter(self.rows(connection, **values)), None)
 
     def scalars(self, connection: Connection, **values: Any) -> list[Any]:
-        return [row[0] for row in self.rows(connection, **values)]
+        return [row[0] for row in self.tuples(connection, **values)]
 
     def scalar(self, connection: Connection, **values: Any) -> Any:
         return next(iter(self.scalars(connection, **values)), None)
@@ -71,7 +76,8 @@ class Prepared:
         from_driver = [each.type.dialect_impl(_DIALECT).result_processor(_DIALECT, None) for each in columns]
         return _Compiled(
             compiled.string,
-            {name: each for name, each in binds.items() if not each.required},
+            {name: each.value for name, each in binds.items() if not each.required},
+            {name: each.callable for name, each in binds.items() if each.callable},
             {name: convert for name, convert in to_driver.items() if convert},
             {at: convert for at, convert in enumerate(from_driver) if convert},
             namedtuple("Row", columns.keys(), rename=True)._make,  # type: ignore[attr-defined]

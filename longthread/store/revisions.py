@@ -78,7 +78,9 @@ def delete(connection: Connection, memory_pks: Sequence[int]) -> None:
 
 def statements(connection: Connection, user_pk: int) -> dict[int, str]:
     """The text of each memory that may have been changed, by its key."""
-    return {pk: value_text(json.loads(value)) for pk, value in _STATEMENTS.rows(connection, user=user_pk)}
+    rows = _STATEMENTS.tuples(connection, user=user_pk)
+    values = json.loads(f"[{','.join(value for _, value in rows)}]")  # in one call, since there may be hundreds
+    return {pk: value_text(value) for (pk, _), value in zip(rows, values, strict=True)}
 
 
 def of_memories(connection: Connection, pks: Collection[int]) -> list[Revised]:

@@ -42,7 +42,7 @@ def find_session(connection: Connection, user_pk: int, session_id: str, *, lock:
 
 def bytes_by_side(connection: Connection, pks: Collection[int]) -> dict[int, tuple[int, int]]:
     """For each session, how much the user and the assistant have written."""
-    return {pk: (user, assistant) for pk, user, assistant in _BYTES.rows(connection, pks=pks)}
+    return {pk: (user, assistant) for pk, user, assistant in _BYTES.tuples(connection, pks=pks)}
 
 
 def ensure_session(connection: Connection, user_pk: int, session_id: str, **columns: object) -> Row[Any]:

@@ -36,7 +36,6 @@ def config() -> edge.EdgeConfig:
             max_segment_size=_SEGMENT_KB // 4,
             default_segment_number=1,
         ),
-        max_search_threads=1,
     )
 
 

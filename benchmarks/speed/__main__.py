@@ -1,10 +1,9 @@
 """Measure Longthread's speed beside its references, in one run of about a quarter of an hour on an idle machine.
 
-    python -m venv .venv-mem0 && .venv-mem0/bin/pip install -c constraints.txt -r benchmarks/speed/mem0-requirements.txt
     python -m benchmarks.speed DATA_DIR --mem0 .venv-mem0/bin/python
 
-DATA_DIR holds locomo/ and beam/. The first run also embeds all of BEAM, for the large store. Linux only.
-Where two stores are compared, both servers are up and the requests alternate, so that noise falls on both alike.
+docs/performance.md says how to install mem0. DATA_DIR holds locomo/ and beam/. The first run also embeds all of BEAM,
+for the large store. Linux only. Whatever is compared takes turns, so that noise falls on both sides alike.
 """
 
 import argparse
@@ -29,10 +28,10 @@ from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.language.tokens import token_counter
 from longthread.models.embedders import open_embedder
 
 Ask = Callable[[str], tuple[float, Any]]
+_ROUNDS = 7
 SETTINGS = Settings()
 EMBEDDER = CachedEmbedder(open_embedder(SETTINGS), SETTINGS.cache_dir)
 
@@ -54,13 +53,13 @@ def alternating(case: Case, rounds: int, *asks: Ask) -> list[list[float]]:
 
 def import_a_million(server: Server, case: Case, plain: references.PlainStack, talk: Case) -> None:
     tokens, judge = large.tokens_of(case.lines), EvidenceJudge(case)
-    plain_seconds = tokens / plain.tokens_per_second
-    ask_talk = partial(server.context, "talk", talk, budget=2000, in_session=False)
+    plain_seconds = tokens / plain.tokens_per_second(case)
+    ask_talk = partial(server.context, "talk", talk, in_session=False)
     (idle,) = alternating(talk, 1, ask_talk)
     questions = itertools.cycle(talk.questions)
 
     def recall() -> float:
-        answers = ((q, server.context("long", case, q.text, 32_000, in_session=True)[1]) for q in case.questions)
+        answers = ((q, server.context("long", case, q.text, in_session=True)[1]) for q in case.questions)
         return fmean(judge.recall(question, context_text(answer["messages"])) for question, answer in answers)
 
     # Each recall is timed to the end of its own questions, and those take their time from the import.
@@ -88,23 +87,42 @@ def import_a_million(server: Server, case: Case, plain: references.PlainStack, t
     server.http.delete("/v1/users/busy").raise_for_status()
 
 
-def contexts(server: Server, case: Case, plain: references.PlainStack, talk: Case, mem0: float | None) -> None:
-    (short,) = alternating(talk, 1, partial(server.context, "talk", talk, budget=2000, in_session=False))
-    against = f", {mem0 / median(short):.1f}x faster than mem0" if mem0 else ""
-    report("Median context, LoCoMo, 2K", f"{median(short):.1f} ms{against}")
-    ask = partial(server.context, "long", case, budget=32_000, in_session=True)
-    (long,) = alternating(case, 4, ask)
-    passes = []
-    for question in case.questions:
-        text, started = context_text(ask(question.text)[1]["messages"]), time.perf_counter()
-        token_counter()._encoding.encode_ordinary(text)  # `count` would share a long text between two threads
-        passes.append((time.perf_counter() - started) * 1000)
-    floor = plain.query_milliseconds + median(passes)
-    report(
-        "Median context, 1M history, 32K",
-        f"{median(long):.1f} ms, {median(long) / floor:.2f}x the floor of {floor:.1f}",
-    )
-    report("  p95", f"{p95(long):.1f} ms, {p95(long) / median(long):.2f}x the median")
+def in_rounds(what: str, ours: Callable[[], Sequence[float]], theirs: Callable[[], Sequence[float]]) -> None:
+    """Each side's median, and that of the rounds' ratios of the second to the first. One round warms both up."""
+    rounds = [(median(ours()), median(theirs())) for _ in range(1 + _ROUNDS)][1:]
+    first, second = map(median, zip(*rounds, strict=True))
+    ratios = sorted(two / one for one, two in rounds)
+    report(what, f"{first:.1f}, {second:.1f} ms, {median(ratios):.2f}x (rounds {ratios[0]:.2f} to {ratios[-1]:.2f})")
+
+
+def times_of(ask: Ask, case: Case) -> list[float]:
+    return [ask(question.text)[0] for question in case.questions]
+
+
+def against_mem0(folder: Path, talk: Case, python: Path) -> None:
+    def in_process(memory: Longthread, text: str) -> tuple[float, Any]:
+        started = time.perf_counter()
+        context = memory.context("talk", text, now=now)
+        return (time.perf_counter() - started) * 1000, context
+
+    width, now = EMBEDDER.embed(["width"]).shape[1], talk.now
+    with references.mem0(python, SETTINGS.embedding_model, width, talk) as mem0:
+        report("mem0 takes in", f"{mem0.tokens_per_second:,.0f} tokens/s")
+        searches = partial(mem0.searches, [question.text for question in talk.questions])
+        with serving(folder / "base") as server:
+            ask = partial(server.context, "talk", talk, in_session=False)
+            in_rounds("LoCoMo: a context over HTTP, mem0's search", partial(times_of, ask, talk), searches)
+        with Longthread(folder / "base") as memory:
+            in_rounds("  the same in process", partial(times_of, partial(in_process, memory), talk), searches)
+
+
+def against_the_floor(folder: Path, case: Case, plain: references.PlainStack) -> None:
+    with serving(folder / "base") as server:
+        ask = partial(server.context, "long", case, in_session=True)
+        texts = {question.text: context_text(ask(question.text)[1]["messages"]) for question in case.questions}
+        floors = partial(times_of, lambda text: (plain.floor(text, texts[text]), None), case)
+        in_rounds("1M tokens: the floor, a context", floors, partial(times_of, ask, case))
+        report("  p95 of contexts", f"{p95(alternating(case, 4, ask)[0]):.1f} ms")
 
 
 def ten_million(folder: Path, case: Case, others: Sequence[Case]) -> None:
@@ -121,13 +139,15 @@ def ten_million(folder: Path, case: Case, others: Sequence[Case]) -> None:
     report("Seconds per 1M tokens, model aside: first, last", f"{rates[0]:.1f}, {rates[-1]:.1f}")
     started = time.perf_counter()
     with serving(folder / "ten") as ten:
-        ten.context("long", case, case.questions[0].text, 32_000, in_session=True)
+        ten.context("long", case, case.questions[0].text, in_session=True)
         report(f"Warm start to first context, {total:,} tokens", f"{time.perf_counter() - started:.1f} s")
         with serving(folder / "base") as one:
-            asks = (partial(server.context, "long", case, budget=32_000, in_session=True) for server in (one, ten))
-            small, big = map(median, alternating(case, 4, *asks))
-        report("  median context", f"{big:.1f} ms, {big / small:.2f}x that at 1M")
-        report("  server's peak memory", f"{ten.megabytes():.0f} MB")
+            asks = (partial(server.context, "long", case, in_session=True) for server in (one, ten))
+            in_rounds("  a context over 1M, and over these", *(partial(times_of, ask, case) for ask in asks))
+            more = (total - large.tokens_of(case.lines)) / 1e6
+            sizes = zip(one.own_and_mapped_megabytes(), ten.own_and_mapped_megabytes(), strict=True)
+            own, mapped = ((big - small) / more for small, big in sizes)
+            report("  the server's memory for each further 1M", f"{own:.1f} MB, and {mapped:.1f} MB of file cache")
 
 
 def crowd_and_appends(folder: Path, talk: Case) -> None:
@@ -141,7 +161,7 @@ def crowd_and_appends(folder: Path, talk: Case) -> None:
             for number in range(crowd):
                 memory.wait(f"other-{number}")
     with serving(folder / "alone") as alone, serving(folder / "crowd") as crowded:
-        asks = (partial(server.context, "talk", talk, budget=2000, in_session=False) for server in (alone, crowded))
+        asks = (partial(server.context, "talk", talk, in_session=False) for server in (alone, crowded))
         few, many = map(median, alternating(talk, 1, *asks))
     report("Median context with 1,000 other users", f"{many:.1f} ms, {many / few:.2f}x that alone")
 
@@ -163,7 +183,7 @@ def crowd_and_appends(folder: Path, talk: Case) -> None:
 def starts(folder: Path, case: Case) -> None:
     started = time.perf_counter()
     with serving(folder / "base") as server:
-        server.context("long", case, case.questions[0].text, 32_000, in_session=True)
+        server.context("long", case, case.questions[0].text, in_session=True)
         report("Warm start to first context, 1M tokens", f"{time.perf_counter() - started:.1f} s")
     started = time.perf_counter()
     subprocess.run([sys.executable, "-m", "longthread", "--help"], capture_output=True, check=True)
@@ -174,28 +194,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--mem0", type=Path, metavar="PYTHON", help="the Python of an environment that has mem0")
-    parser.add_argument(
-        "--stop-words", metavar="DIR", help="a folder with english.txt, if mem0 cannot fetch Qdrant/bm25"
-    )
     args = parser.parse_args()
     talk = next(load_cases(args.data / "locomo"))
     case, *others = (each for tier in ("1M", "500K", "100K") for each in load_cases(args.data / "beam" / tier))
 
-    plain = references.plain_stack(SETTINGS.embedding_model, case)
-    report("Plain stack", f"{plain.tokens_per_second:,.0f} tokens/s, {plain.query_milliseconds:.1f} ms a query")
-    mem0 = None
-    if args.mem0:
-        mem0, rate = references.mem0(
-            args.mem0, args.stop_words, SETTINGS.embedding_model, EMBEDDER.embed(["width"]).shape[1], talk
-        )
-        report("mem0", f"{rate:,.0f} tokens/s, {mem0:.1f} ms a search")
+    plain = references.PlainStack(SETTINGS.embedding_model)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with serving(folder / "base") as server:
             server.store("talk", talk.lines)
             server.wait("talk")
             import_a_million(server, case, plain, talk)
-            contexts(server, case, plain, talk, mem0)
+        if args.mem0:
+            against_mem0(folder, talk, args.mem0)
+        against_the_floor(folder, case, plain)
         starts(folder, case)
         ten_million(folder, case, others)
         crowd_and_appends(folder, talk)

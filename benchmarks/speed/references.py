@@ -3,11 +3,11 @@
 import json
 import random
 import subprocess
-import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from typing import Any
 
 from longthread.evals.cases import Case
 from longthread.language.chunking import chunk_spans
@@ -15,41 +15,51 @@ from longthread.language.tokens import token_counter
 from longthread.models.torch_models import TorchEmbedder
 
 _SAMPLED_CHUNKS = 192
-_MEM0_RESULTS = 50  # about what fills 2,000 tokens
+_MEM0_RESULTS = 50  # a default context on LoCoMo quotes about 60 messages
 
 
-@dataclass(frozen=True)
 class PlainStack:
-    tokens_per_second: float
-    query_milliseconds: float
+    """float32 sentence-transformers, and tiktoken."""
 
+    def __init__(self, model_name: str) -> None:
+        self._model = TorchEmbedder(model_name).model
 
-def plain_stack(model_name: str, case: Case) -> PlainStack:
-    """float32 sentence-transformers, in its default batches, on a sample of our chunks."""
-    model = TorchEmbedder(model_name).model
-    chunks = [line.text[start:end] for line in case.lines for start, end in chunk_spans(line.text)]
-    sample = random.Random(0).sample(chunks, _SAMPLED_CHUNKS)
-    model.encode(sample[:8])
-    started = time.perf_counter()
-    model.encode(sample)
-    seconds = time.perf_counter() - started
-    queries = []
-    for question in case.questions * 2:
+    def tokens_per_second(self, case: Case) -> float:
+        """In its default batches, on a sample of our chunks."""
+        chunks = [line.text[start:end] for line in case.lines for start, end in chunk_spans(line.text)]
+        sample = random.Random(0).sample(chunks, _SAMPLED_CHUNKS)
+        self._model.encode(sample[:8])
         started = time.perf_counter()
-        model.encode([question.text])
-        queries.append((time.perf_counter() - started) * 1000)
-    return PlainStack(sum(map(token_counter().count, sample)) / seconds, median(queries))
+        self._model.encode(sample)
+        seconds = time.perf_counter() - started
+        return sum(map(token_counter().count, sample)) / seconds
+
+    def floor(self, question: str, context: str) -> float:
+        """The milliseconds to embed the one and count the other."""
+        started = time.perf_counter()
+        self._model.encode([question])
+        token_counter()._encoding.encode_ordinary(context)  # `count` would share a long text between two threads
+        return (time.perf_counter() - started) * 1000
 
 
-def mem0(python: Path, stop_words: str | None, model_name: str, width: int, case: Case) -> tuple[float, float]:
-    """Its median search in milliseconds, and the tokens that it takes in per second."""
-    texts = [f"{line.name}: {line.text}" for line in case.lines]
-    questions = [question.text for question in case.questions]
-    job = {"model": model_name, "width": width, "texts": texts, "questions": questions, "top_k": _MEM0_RESULTS}
-    job["stop_words"] = stop_words
+class Mem0:
+    def __init__(self, process: subprocess.Popen[str], model_name: str, width: int, case: Case) -> None:
+        self._process = process
+        texts = [f"{line.name}: {line.text}" for line in case.lines]
+        seconds = self._ask({"model": model_name, "width": width, "texts": texts, "top_k": _MEM0_RESULTS})
+        self.tokens_per_second = sum(map(token_counter().count, texts)) / seconds
+
+    def searches(self, questions: Sequence[str]) -> list[float]:
+        """The milliseconds of each, inside mem0's own process."""
+        return self._ask(questions)
+
+    def _ask(self, what: object) -> Any:
+        print(json.dumps(what), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+
+@contextmanager
+def mem0(python: Path, model_name: str, width: int, case: Case) -> Iterator[Mem0]:
     command = [str(python), "-P", str(Path(__file__).with_name("mem0_search.py"))]
-    done = subprocess.run(
-        command, input=json.dumps(job), text=True, stdout=subprocess.PIPE, stderr=sys.stderr, check=True
-    )
-    timings = json.loads(done.stdout.splitlines()[-1])
-    return median(timings["search_milliseconds"]), sum(map(token_counter().count, texts)) / timings["ingest_seconds"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield Mem0(process, model_name, width, case)

@@ -1,6 +1,7 @@
 """`longthread serve` in a child process, and timed requests to it."""
 
 import itertools
+import re
 import socket
 import subprocess
 import sys
@@ -46,14 +47,24 @@ class Server:
                 return
             time.sleep(0.2)
 
-    def context(self, user: str, case: Case, text: str, budget: int, *, in_session: bool) -> tuple[float, Any]:
+    def context(self, user: str, case: Case, text: str, *, in_session: bool) -> tuple[float, Any]:
+        """At default settings."""
         session = case.lines[-1].session if in_session else None
-        return self.post(f"{user}/context", {"input": text, "budget": budget, "now": case.now, "session_id": session})
+        return self.post(f"{user}/context", {"input": text, "now": case.now, "session_id": session})
 
     def megabytes(self) -> float:
         """Peak resident memory, mapped files included."""
         fields = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
         return int(fields["VmHWM"].split()[0]) * 1024 / 1e6
+
+    def own_and_mapped_megabytes(self) -> tuple[float, float]:
+        """The process's own memory, and the pages of the index's files that it has mapped, which are cache."""
+        own = mapped = 0
+        for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{self.pid}/smaps").read_text()):
+            resident, anonymous = (int(re.findall(rf"\n{name}: +(\d+)", mapping)[0]) for name in ("Rss", "Anonymous"))
+            own += anonymous
+            mapped += (resident - anonymous) * ("/index/" in mapping)
+        return own * 1024 / 1e6, mapped * 1024 / 1e6
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from statistics import fmean, median, quantiles
 from typing import Any
 
 from benchmarks.speed import large, references
+from benchmarks.speed.approximate import approximations
 from benchmarks.speed.servers import Server, serving
 from benchmarks.speed.throughput import throughput
 from longthread import Longthread, Settings
@@ -148,6 +149,9 @@ def ten_million(folder: Path, case: Case, others: Sequence[Case]) -> None:
             sizes = zip(one.own_and_mapped_megabytes(), ten.own_and_mapped_megabytes(), strict=True)
             own, mapped = ((big - small) / more for small, big in sizes)
             report("  the server's memory for each further 1M", f"{own:.1f} MB, and {mapped:.1f} MB of file cache")
+    queries = EMBEDDER.embed([question.text for each in (case, *others[:3]) for question in each.questions], query=True)
+    for line in approximations(folder / "ten", list(queries)):
+        report(*line)
 
 
 def crowd_and_appends(folder: Path, talk: Case) -> None:

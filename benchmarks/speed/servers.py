@@ -61,7 +61,8 @@ class Server:
         """The process's own memory, and the pages of the index's files that it has mapped, which are cache."""
         own = mapped = 0
         for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{self.pid}/smaps").read_text()):
-            resident, anonymous = (int(re.findall(rf"\n{name}: +(\d+)", mapping)[0]) for name in ("Rss", "Anonymous"))
+            # Edge maps a file twice, and "Pss" counts its pages once.
+            resident, anonymous = (int(re.findall(rf"\n{name}: +(\d+)", mapping)[0]) for name in ("Pss", "Anonymous"))
             own += anonymous
             mapped += (resident - anonymous) * ("/index/" in mapping)
         return own * 1024 / 1e6, mapped * 1024 / 1e6

@@ -3,8 +3,8 @@
 New points go to an open segment, whose indexes are in memory. When that is full, Edge seals it: the indexes are written
 to files, and read through memory maps.
 
-Every search is exact. Quantised vectors are compared faster, but scoring the best of them again takes what that saves.
-A graph pays only over a large segment, and Edge would hold the GIL for as long as it builds one.
+Every search is exact, with a thread for each segment as far as there are cores. Quantised vectors save little once the
+best of them are scored again. A graph pays only over a large segment, and Edge would hold the GIL while it builds one.
 """
 
 import functools

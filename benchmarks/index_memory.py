@@ -28,8 +28,8 @@ from tests.fakes import FakeEmbedder
 
 
 def megabytes():
-    status = Path("/proc/self/status").read_text()
-    fields = {"anonymous": "RssAnon", "file_backed": "RssFile"}
+    status = Path("/proc/self/smaps_rollup").read_text()  # Edge maps a file twice, and "Pss" counts its pages once
+    fields = {"anonymous": "Pss_Anon", "file_backed": "Pss_File"}
     return {name: int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024 / 1e6 for name, field in fields.items()}
 
 

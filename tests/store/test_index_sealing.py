@@ -72,6 +72,22 @@ def assert_same(found, expected):
     assert found == [pytest.approx(hits, rel=1e-4) for hits in expected]
 
 
+def test_a_shard_of_many_segments_takes_more_threads_and_answers_alike(tmp_path, monkeypatch):
+    def threads(name):
+        return json.loads((tmp_path / name / "edge_config.json").read_text())["max_search_threads"]
+
+    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    with closing(EdgeIndex(tmp_path / "one")) as one:
+        put(one, ENTRIES)
+        expected = answers(one)
+    monkeypatch.setattr(layout, "_SEGMENT_KB", 20)
+    with closing(EdgeIndex(tmp_path / "many")) as many:
+        for start in range(0, COUNT, 100):
+            put(many, ENTRIES[start : start + 100])
+        assert_same(answers(many), expected)
+    assert (threads("one"), threads("many")) == (1, 3)
+
+
 def test_sealed_points_are_found_changed_and_deleted_as_open_ones_are(tmp_path, monkeypatch):
     def use(folder):
         with closing(EdgeIndex(folder)) as index:

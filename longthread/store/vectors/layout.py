@@ -3,11 +3,12 @@
 New points go to an open segment, whose indexes are in memory. When that is full, Edge seals it: the indexes are written
 to files, and read through memory maps.
 
-Every search is exact, with a thread for each segment as far as there are cores. Quantised vectors save little once the
-best of them are scored again. A graph pays only over a large segment, and Edge would hold the GIL while it builds one.
+Every search is exact. Quantised vectors save little once the best of them are scored again, and a graph loses hits.
+docs/performance.md has the figures.
 """
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Dense, Point, 
 
 # Each segment adds a little to every search, but sealing holds the GIL: for most of a second at this size.
 _SEGMENT_KB = 8000
+_MOST_THREADS = 4
 _MOST_SCANNED = 100  # a keyword search of more points of a segment goes through the lists of its terms
 _VOICE = "voice"  # the user and the author in one, since a second condition is checked point by point
 _COLD = edge.Memory.Cold
@@ -25,7 +27,12 @@ _EXACT = edge.SearchParams(exact=True)  # or Edge would ask the empty graph, and
 _NO_GRAPHS = edge.HnswIndexConfig(m=0, payload_m=0, ef_construct=4, full_scan_threshold=10_000, max_indexing_threads=1)
 
 
-def config() -> edge.EdgeConfig:
+def search_threads(segments: int) -> int:
+    """Each takes a segment. Waking them costs more than they save while there are only one or two."""
+    return min(os.cpu_count() or 1, _MOST_THREADS) if segments > 2 else 1
+
+
+def config(threads: int = 1) -> edge.EdgeConfig:
     return edge.EdgeConfig(
         sparse_vectors={SPARSE: edge.EdgeSparseVectorParams(_MOST_SCANNED, modifier=edge.Modifier.Idf, memory=_COLD)},
         hnsw_config=_NO_GRAPHS,
@@ -36,6 +43,7 @@ def config() -> edge.EdgeConfig:
             max_segment_size=_SEGMENT_KB // 4,
             default_segment_number=1,
         ),
+        max_search_threads=threads,
     )
 
 

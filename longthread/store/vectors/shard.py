@@ -43,6 +43,7 @@ class Shard:
         self._has_dense = False
         self._outdated = False
         self._rest_until = 0.0
+        self._threads = 1
 
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, _BATCH):
@@ -143,9 +144,14 @@ class Shard:
             with self._open(writing=True) as shard:
                 if shard.optimize():
                     shard.flush()  # until which Edge keeps the segments that it has replaced
+                    if self._threads != self._threads_wanted():
+                        self.close()  # only opening sets them
         except UnavailableError as error:
             self._rest_until = time.monotonic() + _REST_SECONDS
             log.warning("The newest points of the index stay in memory for now: %s", error.__cause__ or error)
+
+    def _threads_wanted(self) -> int:
+        return layout.search_threads(len(list(self._folder.glob("segments/*"))))
 
     def _exists(self) -> bool:
         """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
@@ -171,8 +177,8 @@ class Shard:
     def _load(self) -> edge.EdgeShard:
         if not self._exists():
             self._create()
-        shard = edge.EdgeShard.load(str(self._folder))
-        self._outdated = self.is_outdated()
+        self._outdated, self._threads = self.is_outdated(), self._threads_wanted()
+        shard = edge.EdgeShard.load(str(self._folder), None if self._outdated else layout.config(self._threads))
         try:
             shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
             self._has_dense = True

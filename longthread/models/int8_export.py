@@ -2,8 +2,6 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +66,7 @@ def _export(model: Any, folder: Path) -> None:
     save_tokenizer(model.tokenizer.backend_tokenizer, folder, SAMPLE)
     example = torch.tensor([model.tokenizer.encode(SAMPLE[2])])
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
-        _spare_needless_work(model[0], lambda: FromIds().eval()(example))
+        _drop_mask(model[0])
         exact = Path(scratch, MODEL_FILE)
         axes = {"ids": {1: "tokens"}}
         torch.onnx.export(
@@ -78,26 +76,16 @@ def _export(model: Any, folder: Path) -> None:
         quantize_dynamic(exact, folder / MODEL_FILE, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
 
 
-def _spare_needless_work(module: Any, embed: Callable[[], Any]) -> None:
-    """A text is never padded, so it needs no mask. And if its vector is its first token's, the last layer may stop
-    working on the others once that has attended to them. Together these save a sixth of the time.
-    """
+def _drop_mask(module: Any) -> None:
+    """A text is never padded. Without the steps that apply a mask, the copy makes the same vectors sooner."""
     network = getattr(module, "auto_model", None)
     if network is None or network.config.model_type not in _LIKE_BERT or getattr(network.config, "is_decoder", False):
         return
-    expected, encoder = embed(), network.encoder
-    network.set_attn_implementation("eager")
 
     def unmasked(_: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
         return given, named | dict.fromkeys(named.keys() & {"attention_mask"})
 
-    encoder.register_forward_pre_hook(unmasked, with_kwargs=True)
-    attended = encoder.layer[-1].attention.output
-    first_only = attended.register_forward_pre_hook(lambda _, given: tuple(each[:, :1] for each in given))
-    with suppress(RuntimeError):  # some ways of pooling fail on one token, and the others give another vector
-        if embed().allclose(expected, atol=1e-5):
-            return
-    first_only.remove()
+    network.encoder.register_forward_pre_hook(unmasked, with_kwargs=True)
 
 
 def main(name: str, folder: Path) -> None:

@@ -12,9 +12,8 @@ from longthread.cli.main import main
 from longthread.models import int8_export
 from longthread.models.embedders import LocalEmbedder, open_embedder
 from longthread.models.embedding import unit
-from longthread.models.int8_embedder import int8_copy
+from longthread.models.int8_embedder import Int8Embedder, int8_copy
 from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
-from longthread.models.torch_models import TorchEmbedder
 from tests.fakes import FakeLlm
 
 
@@ -41,7 +40,7 @@ def test_text_beyond_the_models_length_limit_still_counts(real_embedder):
     assert tailed @ query > plain @ query + 0.03
 
 
-def tiny_model(folder, pooling="mean"):
+def tiny_model(folder):
     import torch
     from sentence_transformers import SentenceTransformer
     from transformers import BertConfig, BertModel, BertTokenizerFast
@@ -54,29 +53,26 @@ def tiny_model(folder, pooling="mean"):
     BertModel(tiny).save_pretrained(folder / "bert")
     (folder / "bert" / "vocab.txt").write_text("\n".join(words))
     BertTokenizerFast.from_pretrained(folder / "bert").save_pretrained(folder / "bert")
-    model = SentenceTransformer(str(folder / "bert"))
-    model[1] = type(model[1])(16, pooling)
-    model.save(name := str(folder / "model"))
+    SentenceTransformer(str(folder / "bert")).save(name := str(folder / "model"))
     return name
 
 
 @pytest.mark.model
-@pytest.mark.parametrize(("pooling", "tokens_at_the_end"), [("cls", 1), ("mean", 5)])
-def test_the_last_layer_is_cut_short_only_where_the_vector_stays_the_same(tmp_path, pooling, tokens_at_the_end):
-    import torch
+def test_the_copy_makes_the_same_vectors_in_fewer_steps_without_a_mask(tmp_path, monkeypatch):
+    import onnx
 
-    model = TorchEmbedder(tiny_model(tmp_path, pooling)).model.eval()
+    def made(name):
+        (folder := tmp_path / name).mkdir()
+        vectors = Int8Embedder(model, int8_export.quantise(model, folder)).embed(["key", "dog key dog " * 9])
+        return vectors, len(onnx.load(folder / "model.onnx").graph.node)
 
-    def run(*ids):
-        with torch.no_grad():
-            return model({"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=int)})
+    model = tiny_model(tmp_path)
+    vectors, steps = made("without")
+    monkeypatch.setattr(int8_export, "_LIKE_BERT", ())
+    expected, steps_with_mask = made("with")
 
-    before = run(2, 5, 6, 6, 3)["sentence_embedding"]
-    int8_export._spare_needless_work(model[0], lambda: run(2, 6, 5, 3)["sentence_embedding"])
-    after = run(2, 5, 6, 6, 3)
-
-    assert after["token_embeddings"].shape[1] == tokens_at_the_end
-    assert np.allclose(after["sentence_embedding"], before, atol=1e-5)
+    assert np.allclose(vectors, expected, atol=1e-6)
+    assert steps < steps_with_mask
 
 
 @pytest.mark.model

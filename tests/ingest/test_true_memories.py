@@ -213,6 +213,7 @@ def test_forget_that_means_what_was_just_said(lt, say):
         "I always forget my address when I fill in forms.",
         "Don't forget my address.",
         "I don't want to lose my address.",
+        "I don't want to lose my address records.",
         "I really don't want my landlord to keep my address.",
         "我不想丢掉我的地址。",
     ],
@@ -224,7 +225,14 @@ def test_only_the_users_own_request_hides_anything(lt, say, turn):
     assert "Heron Quay" in shown(lt, "What is my address?")
 
 
-@pytest.mark.parametrize("wish", ["I don't want you to remember my address.", "I don't want my address stored."])
+@pytest.mark.parametrize(
+    "wish",
+    [
+        "I don't want you to remember my address.",
+        "I don't want my address stored.",
+        "Please remove my address, I don't want it here.",
+    ],
+)
 def test_a_request_may_be_put_as_a_wish(lt, say, wish):
     say(SECRETS[0][0])
     say(wish)

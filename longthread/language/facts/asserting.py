@@ -10,16 +10,15 @@ _REPORTED = re.compile(
 _REMINDING = re.compile(
     r"(?:n'?t|not|never) (?:you |ever |to )*(?:forget|delete|erase|remove)|(?:别|不[要能许可])[^，,]{0,12}[忘删]", re.I
 )
+# A wish that opens a clause, about what the speaker or some third party does, unless that is to hold or to tell.
 _UNWILLING = re.compile(
-    r"\b(?:i|we) (?:\w+ )?(?:do(?:n['’]?t| not)|never) (?:\w+ )?wan(?:t|na)\b(?! (?:you|u)\b)"
-    r"|我们?.?不(?:想|希望|愿意)(?!.{0,2}[你您])",
-    re.IGNORECASE,
+    r"""\W*(?:(?:and|but|so|because)\ )?(?:i|we)\ (?:\w+\ )?(?:do(?:n['’]?t|\ not)|never)\ (?:\w+\ )?
+    (?:(?:wanna|want\ to)\ (?!(?:be|have|keep|leave|hear|see|talk|discuss|share|remember)\b)
+    | want\ (?:my|our|the)\ \w+\ to\ (?!(?:be|stay|remain|appear|show|come|get)\b))
+    | \W*我们?.?不想(?![让要被我]|.{0,12}[提聊谈说听记留存])""",
+    re.VERBOSE | re.IGNORECASE,
 )
-_OF_RECORDS = re.compile(
-    r"\b(?:remember|remind|memor|mention|record|log(?:ged|s)\b|stored|saved|kept|retained|known|brought up|on file"
-    r"|forget|delete|erase)|[记忘存提删]|保留|留着|知道",
-    re.IGNORECASE,
-)
+_ADDRESSING = re.compile(r"\b(?:your?|please|forget|delete|erase|remove)\b|[,;:，；你您请忘删]", re.IGNORECASE)
 _PRETENDING = re.compile(r"(?:please |now,? |let'?s )*(?:pretend|role-?play)\b|请?你?来?(?:扮演|假装)", re.IGNORECASE)
 
 
@@ -36,7 +35,7 @@ def is_reminder(sentence: str) -> bool:
 
 def is_worry(sentence: str) -> bool:
     """As "I don't want to miss my train" is. It sounds like "I don't want my route stored", but asks for nothing."""
-    return bool(_UNWILLING.search(sentence)) and not _OF_RECORDS.search(sentence)
+    return bool(_UNWILLING.match(sentence)) and not _ADDRESSING.search(sentence)
 
 
 def asks_to_pretend(sentence: str) -> bool:

@@ -137,15 +137,15 @@ def _graph(pool: Pool, match: Column) -> Iterator[Feature]:
     yield "graph", "named_in_question", np.sqrt(np.minimum(table.scores(pool.graph.from_question, 0.0), 1.0))
     yield "graph", "shares_a_name_with_a_hit", bridged
     # A link matters most where the words alone would not have found the chunk.
-    yield "graph", "second_hop", bridged * _clipped(1 - match, 0, 1) * (table.best(bridged, 0.0)[-1] == 0)
+    yield "graph", "second_hop", bridged * _clipped(1 - match, 0, 1) * (table.best_by_step(bridged, 0.0)[-1] == 0)
 
 
 def _neighbours(table: Table, match: Column, keyword: Column, topic: Column, density: Column) -> Iterator[Feature]:
-    asking = table.best((table["traits"] & Trait.QUESTION.value > 0).astype(float), 0.0)[-1]
+    asking = table.best_by_step((table["traits"] & Trait.QUESTION.value > 0).astype(float), 0.0)[-1]
     side = table.from_user.astype(float)
     whole = np.log(table.total(np.exp(match + topic)) + 0.1) / 3  # a long reply spells out what its question was about
-    sides, matches, topics = table.best(side), table.best(match), table.best(topic)
-    wholes, keywords = table.best(whole, -0.7), table.best(keyword, 0.0)
+    sides, matches, topics = table.best_by_step(side), table.best_by_step(match), table.best_by_step(topic)
+    wholes, keywords = table.best_by_step(whole, -0.7), table.best_by_step(keyword, 0.0)
     for step in (-2, -1, 1, 2):
         yield "neighbours", f"match_at_{step}", matches[step]
     yield "neighbours", "whole_message", whole

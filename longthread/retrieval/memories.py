@@ -90,7 +90,7 @@ class MemoryReader:
     ) -> None:
         self._known = known or Known()
         self._offered: list[_Line] = []
-        self._groups: dict[int, str] = {}  # of the points that were found
+        self._groups: dict[int, str] = {}  # for each point that was found, the search group that it is in
         self._access = access
         self._user_pk = None if "memories" in request.without else access.user_pk
         self._agent_id = request.agent_id
@@ -168,7 +168,8 @@ class MemoryReader:
         close = [point for point in scores if scores[point] >= _APPLIES and self._groups[point] == "instruction"]
         close.sort(key=scores.__getitem__, reverse=True)
         connection, project = self._access.connection, self._access.project
-        for points in (close[: most_applying + 4], close):
+        least = min(map(scores.__getitem__, close[: most_applying + 4]), default=0.0)  # of a tie, the newest counts
+        for points in ([point for point in close if scores[point] >= least], close):
             rules = memories.instructions(connection, user_pk, self._agent_id, points, project)
             if len(points) == len(close) or sum(bool(rule.applies_when) for rule in rules) >= most_applying:
                 break

@@ -108,8 +108,8 @@ class Table:
         lengths = map(shown.get, (self["pk"] >> ORDINAL_BITS).tolist(), repeat(0))
         return np.asarray(np.fromiter(lengths, int, len(self)) < self["end"])
 
-    def best(self, values: Column, missing: float = -1.0) -> NDArray[np.float64]:
-        """Row `step` has, for each chunk, the best value in the message that many turns from its own."""
+    def best_by_step(self, values: Column, missing: float = -1.0) -> NDArray[np.float64]:
+        """For each chunk, the best value in a message near its own. Row -1 is for the turn before, row 1 the next."""
         by_message = np.full(len(self._places[0]) + 1, -np.inf)
         np.maximum.at(by_message, self._places[1], values)
         by_message[-1] = missing

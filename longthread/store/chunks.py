@@ -154,5 +154,5 @@ def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[i
 
 
 def delete_all(connection: Connection) -> None:
+    connection.execute(users.update().values(erasures=users.c.erasures + 1))  # first, as an erasure locks them
     connection.execute(chunks.delete())
-    connection.execute(users.update().values(erasures=users.c.erasures + 1))

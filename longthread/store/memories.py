@@ -136,8 +136,9 @@ _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
 _LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), memories.c.kind.not_in([UNSURE, WITHDRAWN]))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = Prepared(_CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST))  # noqa: E712  # so it uses the index
+# "IS NOT" keeps the planner on the index of kinds, away from that of all unpinned memories.
 _instructions = (
-    _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True))  # so not by its index
+    _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True))
     .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
     .order_by(*_NEWEST)
     .limit(200)

@@ -154,3 +154,17 @@ def test_an_embedder_need_not_be_hashable(open_lt):
     lt.memories.remember("ana", "editor", "Neovim")
     settle(lt)
     assert "Neovim" in text_in(lt.context("ana", "Which editor?"))
+
+
+def test_of_instructions_that_apply_equally_the_newest_are_shown(lt, embedder):
+    currencies = ["euros", "pounds", "dollars", "francs", "pesos", "rupees", "kroner", "dinars", "roubles", "yen"]
+    for day, money in enumerate(currencies, 1):
+        turn = {"role": "user", "content": f"When I ask about money, always mention {money}."}
+        lt.add("ana", f"s{day}", [turn | {"created_at": f"2025-03-{day:02}T09:30:00Z"}])
+    lt.wait("ana")
+    embedder.go_down()
+
+    messages = lt.context("ana", "How much money is left?", budget=3000).messages
+
+    (memories,) = (each["content"] for each in messages if each["content"].startswith("<memories>"))
+    assert ("yen" in memories, "roubles" in memories, "rupees" in memories) == (True, True, False)

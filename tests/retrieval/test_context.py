@@ -160,7 +160,7 @@ def test_of_instructions_that_apply_equally_the_newest_are_shown(lt, embedder):
     currencies = ["euros", "pounds", "dollars", "francs", "pesos", "rupees", "kroner", "dinars", "roubles", "yen"]
     for date, money in enumerate(currencies, 1):
         turn = {"role": "user", "content": f"When I ask about money, always mention {money}."}
-        lt.add("ana", f"s{date}", [turn | {"created_at": f"2025-03-{day:02}T09:30:00Z"}])
+        lt.add("ana", f"s{date}", [turn | {"created_at": f"2025-03-{date:02}T09:30:00Z"}])
     lt.wait("ana")
     embedder.go_down()
 

@@ -88,9 +88,9 @@ def import_a_million(server: Server, case: Case, plain: references.PlainStack, t
     server.http.delete("/v1/users/busy").raise_for_status()
 
 
-def in_rounds(what: str, ours: Callable[[], Sequence[float]], theirs: Callable[[], Sequence[float]]) -> None:
+def in_rounds(what: str, one_side: Callable[[], Sequence[float]], other_side: Callable[[], Sequence[float]]) -> None:
     """Each side's median, and that of the rounds' ratios of the second to the first. One round warms both up."""
-    rounds = [(median(ours()), median(theirs())) for _ in range(1 + _ROUNDS)][1:]
+    rounds = [(median(one_side()), median(other_side())) for _ in range(1 + _ROUNDS)][1:]
     first, second = map(median, zip(*rounds, strict=True))
     ratios = sorted(two / one for one, two in rounds)
     report(what, f"{first:.1f}, {second:.1f} ms, {median(ratios):.2f}x (rounds {ratios[0]:.2f} to {ratios[-1]:.2f})")

@@ -25,7 +25,7 @@ M = TypeVar("M", bound=BaseModel)
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which databases and tokenizers refuse. Offsets do not move."""
-    with suppress(UnicodeEncodeError):  # ten times as quick as the pattern
+    with suppress(UnicodeEncodeError):  # quicker than the pattern
         if b"\0" not in text.encode():
             return text
     return _UNSTORABLE.sub("\ufffd", text)

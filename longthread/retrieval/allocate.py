@@ -79,9 +79,7 @@ def appraise_sparingly(ranking: Ranking, updates: Collection[int]) -> Offer:
 
 
 def _offer(table: Table, wanted: list[int], rest: list[int]) -> Offer:
-    fingerprints = table["fingerprint"].tolist()
-    texts = {fingerprints[at] for at in wanted}
-    repeats = [at for at in rest if fingerprints[at] in texts]
+    repeats = set(table.twins_of(set(table["fingerprint"][wanted].tolist()))).difference(wanted)
     return Offer(table.chunks(wanted), [table.pks[at] for at in rest], table.chunks(repeats))
 
 
@@ -92,7 +90,6 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     left = room - room // 400 - counter.message(quoting.EMPTY, recurring=True)
     misses = 0
     headings: set[str] = set()
-    labels: dict[str, int] = {}
     said: list[str] = []
     noted: Counter[str] = Counter()  # the tokens paid for later words, which are saved if those come to be quoted
     for chunk, mark in _marked(offer, shown):
@@ -100,9 +97,8 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             outcomes[chunk.pk] = mark or "out_of_budget"
             continue
         label, heading = quoting.label(chunk), quoting.heading(chunk)
-        if label not in labels:
-            labels[label] = counter.count_recurring(label)
-        cost = labels[label] + (chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1)
+        cost = counter.count_recurring(label)
+        cost += chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1
         cost += 0 if heading in headings else counter.count_recurring(heading + "\n")
         notes: dict[str, int] = {}
         if chunk.later:

@@ -163,7 +163,7 @@ class Finder:
         close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
         messages = chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
         messages |= chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
-        return {pk << ORDINAL_BITS for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
+        return {chunk_pk(pk, 0) for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
     def _table(self, pks: set[int]) -> Table:
         table = Table.of(self.reader, pks)

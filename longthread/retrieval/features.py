@@ -100,7 +100,7 @@ def _signal(stage: Stage, scores: Column, table: Table) -> Iterator[Feature]:
     yield stage, stage, scores
     yield stage, f"{stage}_rank", overall
     yield stage, f"{stage}_rank_on_own_side", own
-    yield stage, f"{stage}_in_message", table.own_best(scores)
+    yield stage, f"{stage}_in_message", table.best_by_step(scores)[0]
 
 
 def _absolute(pool: Pool, query: Query) -> Iterator[Feature]:
@@ -215,7 +215,7 @@ def _kinds(pool: Pool, query: Query, match: Column) -> Iterator[Feature]:
     yield "priors", "lasting", lasting
     yield "priors", "lasting_for_advice", lasting * query.chance_of("advice")
     yield "priors", "lasting_match", lasting * match
-    yield "priors", "lasting_in_message", pool.table.own_best(lasting)
+    yield "priors", "lasting_in_message", pool.table.best_by_step(lasting)[0]
     for kind in ("general", "advice", "many", "overview"):
         yield "priors", f"input_{kind}", query.chance_of(kind)
 

@@ -122,11 +122,10 @@ def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
         return Ranking()
     features = describe(pool, query)
     matrix = feature_matrix(features, len(pool.table), without)
-    names = [name for _, name, _ in features]
+    rows = {name: row for (_, name, _), row in zip(features, matrix, strict=True)}
     # One paragraph of a long answer or log can hold the whole fact, though it is a small part of its message.
     # And what answers a question of two hops may have nothing in common with it.
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
-    rows = {name: matrix[names.index(name)] for name in floors}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
     relevance = fitted_model().score(matrix)
     if signals := need.signals(pool, query, relevance):

@@ -70,8 +70,7 @@ def recall(
         )
     if ending:
         last = {chunk.pk for chunk in ending.chunks}
-        said = {chunk.fingerprint for chunk in ending.chunks}
-        twins = [at for at, text in enumerate(ranking.table["fingerprint"].tolist()) if text in said]
+        twins = ranking.table.twins_of({chunk.fingerprint for chunk in ending.chunks})
         others = [chunk for chunk in offer.wanted if chunk.pk not in last]
         offer = Offer([*ending.chunks, *others], offer.rest, offer.repeats + ranking.table.chunks(twins))
     in_vain = not offer.wanted and pool.searched and bool(ranking.table or not pool.table)

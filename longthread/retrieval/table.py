@@ -51,6 +51,10 @@ class Table:
         """With their text. One that was deleted a moment ago is left out."""
         return self._reader.chunks([self.pks[at] for at in positions]) if self._reader else []
 
+    def twins_of(self, fingerprints: Set[int]) -> list[int]:
+        """The positions of the chunks that have one of these texts."""
+        return [at for at, fingerprint in enumerate(self["fingerprint"].tolist()) if fingerprint in fingerprints]
+
     @cached_property
     def pks(self) -> list[int]:
         return list(self["pk"].tolist())
@@ -109,17 +113,11 @@ class Table:
         return np.asarray(np.fromiter(lengths, int, len(self)) < self["end"])
 
     def best_by_step(self, values: Column, missing: float = -1.0) -> NDArray[np.float64]:
-        """For each chunk, the best value in a message near its own. Row -1 is for the turn before, row 1 the next."""
+        """For each chunk, the best value in its own message (row 0), the turn before (-1), the next (1), and so on."""
         by_message = np.full(len(self._places[0]) + 1, -np.inf)
         np.maximum.at(by_message, self._places[1], values)
         by_message[-1] = missing
         return by_message.take(self._steps)
-
-    def own_best(self, values: Column) -> Column:
-        """For each chunk, the best value in its message."""
-        by_message = np.full(len(self._places[0]), -np.inf)
-        np.maximum.at(by_message, self._places[1], values)
-        return by_message[self._places[1]]
 
     def total(self, weights: Column) -> Column:
         """For each chunk, the sum over its message."""
@@ -136,12 +134,12 @@ class Table:
 
     @cached_property
     def _sessions(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
-        return _numbered(self["session_pk"])
+        return np.unique(self["session_pk"], return_inverse=True)
 
     @cached_property
     def _places(self) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """The messages in order, as numbers that differ by one from turn to turn; and each chunk's message."""
-        return _numbered(self.session << 32 | self["seq"])
+        return np.unique(self.session << 32 | self["seq"], return_inverse=True)
 
     @cached_property
     def _steps(self) -> NDArray[np.intp]:
@@ -157,10 +155,3 @@ def best_few(scores: Column, most: int) -> list[int]:
     least = np.partition(scores, -most)[-most] if most < len(scores) else -np.inf
     few = np.flatnonzero(scores >= least)
     return list(few[(-scores[few]).argsort(kind="stable")[:most]].tolist())
-
-
-def _numbered(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
-    """The distinct values in order, and the place of each value among them."""
-    ordered = np.sort(values)
-    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
-    return distinct, distinct.searchsorted(values)

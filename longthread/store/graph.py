@@ -93,5 +93,5 @@ def other_names(
     connection: Connection, user_pk: int, names: Collection[str], sessions: Collection[int] | None = None
 ) -> list[tuple[str, str]]:
     query = _OTHER_NAMES if sessions is None else _OTHER_NAMES_IN_SESSIONS
-    rows = query.rows(connection, user=user_pk, names=names, sessions=sessions)
+    rows = query.rows(connection, user=user_pk, names=list(names), sessions=sessions)
     return sorted({(entity, other) for entity, other in rows})

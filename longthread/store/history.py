@@ -46,7 +46,8 @@ _BACKWARDS = (
     .order_by(messages.c.seq.desc())
     .limit(bindparam("most"))
 )
-_USER_TURNS = _BETWEEN.where(messages.c.role == "user", ~messages.c.machine_written)
+_BY_USER = (messages.c.role == "user", ~messages.c.machine_written)
+_USER_TURNS = _BETWEEN.where(*_BY_USER)
 _TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
 _CALLS_BACKWARDS = (
     _BETWEEN.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
@@ -234,7 +235,7 @@ def seqs_of(connection: Connection, pks: Collection[int]) -> list[int]:
 
 def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:
     """The latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
-    by_user = (messages.c.session_pk == session_pk, messages.c.role == "user", ~messages.c.machine_written)
+    by_user = (messages.c.session_pk == session_pk, *_BY_USER)
     latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
     first = min(connection.scalars(latest), default=seq)
     return user_texts(connection, session_pk, first, seq - 1)
@@ -303,7 +304,7 @@ def call_before(connection: Connection, session_pk: int, seq: int) -> str | None
 
 
 def last_user_seq(connection: Connection, session_pk: int) -> int | None:
-    by_user = (messages.c.session_pk == session_pk, messages.c.role == "user", ~messages.c.machine_written)
+    by_user = (messages.c.session_pk == session_pk, *_BY_USER)
     seq: int | None = connection.scalar(select(messages.c.seq).where(*by_user).order_by(messages.c.seq.desc()).limit(1))
     return seq
 

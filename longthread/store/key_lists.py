@@ -1,12 +1,13 @@
 """`column IN (thousands of keys)` as one parameter, where SQLAlchemy would compile a placeholder for each key."""
 
-import json
 from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, Text, TypeDecorator, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
+
+from longthread.store.schema import Json
 
 
 class _Keys(TypeDecorator[Collection[int]]):
@@ -18,14 +19,6 @@ class _Keys(TypeDecorator[Collection[int]]):
     def process_bind_param(self, value: Collection[int] | None, dialect: Any) -> str:
         listed = ",".join(map(str, sorted(value or ())))
         return f"[{listed}]" if dialect.name == "sqlite" else f"{{{listed}}}"
-
-
-class _Texts(TypeDecorator[Collection[str]]):
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Collection[str] | None, dialect: Any) -> str:
-        return json.dumps(list(value or ()), ensure_ascii=False)
 
 
 class _Rows(FunctionElement[Any]):
@@ -53,7 +46,8 @@ def _from_texts(rows: _TextRows, compiler: Any, **options: Any) -> str:
 
 
 def among_texts(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
-    return column.bool_op("IN")(_TextRows(bindparam(parameter, type_=_Texts)))
+    """The parameter takes a list."""
+    return column.bool_op("IN")(_TextRows(bindparam(parameter, type_=Json)))
 
 
 def among(column: ColumnElement[int], parameter: str) -> ColumnElement[bool]:

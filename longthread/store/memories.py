@@ -145,15 +145,16 @@ _instructions = (
 )
 _INSTRUCTIONS = Prepared(_instructions)
 _INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(memories.c.project.in_([literal(""), bindparam("project")])))
-_by_pk = _ALL.where(
-    memories.c.user_pk + 0 == bindparam("user"),
-    _SEEN_BY_AGENT,
-    _SHOWN,
-    _unexpired(_NOW),
-    among(memories.c.pk, "pks"),
-    or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
+_BY_PK = Prepared(
+    _ALL.where(
+        memories.c.user_pk + 0 == bindparam("user"),
+        _SEEN_BY_AGENT,
+        _SHOWN,
+        _unexpired(_NOW),
+        among(memories.c.pk, "pks"),
+        or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
+    )
 )
-_BY_PK = Prepared(_by_pk)
 _AMENDED = _OF_USER.where(
     memories.c.agent_id == "",
     exists().where(

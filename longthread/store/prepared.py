@@ -1,7 +1,7 @@
 """Queries that every context makes.
 
-SQLite answers one in a few microseconds, and SQLAlchemy takes ten times as long to ask. So each is compiled once, and
-then goes straight to the driver. On PostgreSQL the round trip is the greater cost, and they go the usual way.
+SQLite answers one in a few microseconds, and SQLAlchemy takes several times as long to ask. So each is compiled once,
+and then goes straight to the driver. On PostgreSQL the round trip is the greater cost, and they go the usual way.
 """
 
 import sqlite3

@@ -24,7 +24,7 @@ from huggingface_hub.constants import HF_HOME
 
 from longthread import Longthread, Settings
 from longthread.language.tokens import token_counter
-from tests.cli.hooks.transcripts import ClaudeCode
+from tests.coding.transcripts import ClaudeCode
 
 LABELS = tomllib.loads((Path(__file__).parent / "labels/coding_prompts.toml").read_text(encoding="utf-8"))
 LONG_SESSION_TURNS = 1000

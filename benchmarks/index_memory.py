@@ -20,10 +20,10 @@ from pathlib import Path
 
 from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
+from longthread.index.edge import EdgeIndex
+from longthread.index.vectors import Scope, Search, pages
 from longthread.language.tokens import token_counter
 from longthread.store.database import in_batches
-from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import Scope, Search, pages
 from tests.fakes import FakeEmbedder
 
 

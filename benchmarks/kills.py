@@ -34,15 +34,15 @@ from sqlalchemy import Engine, event
 
 from longthread import Longthread, Settings
 from longthread.admin.maintenance import purge, reset_index
+from longthread.index.vectors import pages
 from longthread.ingest import erasing
+from longthread.jobs import queue
 from longthread.language.facts.reading import readings
 from longthread.language.terms import document_vector, terms
 from longthread.records.archives import Archive
 from longthread.records.base import to_json
 from longthread.server.app import create_app
-from longthread.store import jobs
 from longthread.store.chunks import MEMORY_ORDINAL, chunk_pk
-from longthread.store.vectors.index import pages
 from tests.fakes import FakeEmbedder
 from tests.looking import notes, rows, until
 from tests.store.make_released_data import RELEASED
@@ -366,8 +366,8 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    jobs.LEASE, erasing._STRAGGLER_SECONDS = timedelta(seconds=2), 2
-    logging.getLogger("longthread.ingest.auditing").addHandler(audit := Repairs())
+    queue.LEASE, erasing._STRAGGLER_SECONDS = timedelta(seconds=2), 2
+    logging.getLogger("longthread.index.auditing").addHandler(audit := Repairs())
     found, kills = Counter(dict.fromkeys(FAULTS, 0)), Counter()
     with tempfile.TemporaryDirectory() as folder:
         template = Template(Path(folder, "template"))

@@ -16,9 +16,9 @@ from sqlalchemy import func, select
 
 from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
+from longthread.index.vectors import pages
 from longthread.language.tokens import token_counter
 from longthread.store.schema import metadata
-from longthread.store.vectors.index import pages
 from tests.fakes import FakeEmbedder
 
 

@@ -7,10 +7,10 @@ from typing import get_args
 
 from sqlalchemy import select
 
+from longthread.index.vectors import pages
+from longthread.jobs.queue import Kind
 from longthread.store import claims, erasure
-from longthread.store.jobs import Kind
 from longthread.store.schema import chunks, memories, metadata
-from longthread.store.vectors.index import pages
 
 KINDS = get_args(Kind)
 

@@ -10,10 +10,10 @@ from statistics import fmean, median
 
 import qdrant_edge as edge
 
+from longthread.index import layout
+from longthread.index.shard import Shard
+from longthread.index.vectors import DENSE, Dense, IndexedPoint, pages
 from longthread.store.database import in_batches
-from longthread.store.vectors import layout
-from longthread.store.vectors.index import DENSE, Dense, IndexedPoint, pages
-from longthread.store.vectors.shard import Shard
 
 _HITS, _ROUNDS = 150, 3
 

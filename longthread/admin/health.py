@@ -16,7 +16,7 @@ from sqlalchemy import func, select
 
 from longthread.errors import UnavailableError
 from longthread.facade.core import Core
-from longthread.ingest.reindexing import repair_notices
+from longthread.index.reindexing import repair_notices
 from longthread.records.base import Record
 from longthread.store import erasure
 from longthread.store.schema import jobs

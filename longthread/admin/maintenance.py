@@ -2,12 +2,12 @@
 
 from longthread.errors import UnavailableError
 from longthread.facade.core import Core, open_core
-from longthread.ingest.indexing import drop_orphans
-from longthread.ingest.reindexing import reindex
+from longthread.index.indexing import drop_orphans
+from longthread.index.reindexing import reindex
+from longthread.index.vectors import pages
 from longthread.models.embedding import Embedder
 from longthread.settings import Settings
 from longthread.store import graph
-from longthread.store.vectors.index import pages
 
 
 def reset_index(settings: Settings, embedder: Embedder | None = None) -> None:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from longthread.drafts import draft_folder
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import open_database, open_index
-from longthread.ingest.indexing import EMBEDDER_KEY
-from longthread.ingest.reindexing import REBUILDING, VERSION_KEY
+from longthread.index.indexing import EMBEDDER_KEY
+from longthread.index.reindexing import REBUILDING, VERSION_KEY
+from longthread.index.vectors import pages, put
 from longthread.settings import Settings
 from longthread.store import copying, erasure
 from longthread.store.database import Database, get_meta, set_meta
 from longthread.store.folder import DATABASE_FILE, require_data
-from longthread.store.vectors.index import pages, put
+from longthread.tempdirs import temporary_folder
 
 Counts = dict[str, int]
 """Rows by table, and for a move the "points"."""
@@ -31,7 +31,7 @@ def backup(settings: Settings, file: Path) -> Counts:
     if file.exists():
         raise InvalidInputError(f"{file} exists already. Name a new file.", field="file")
     try:
-        with draft_folder(file.parent) as aside:
+        with temporary_folder(file.parent) as aside:
             draft = aside / DATABASE_FILE
             draft.touch(0o600)
             with open_database(settings) as source, closing(Database(draft)) as target:
@@ -48,7 +48,7 @@ def backup(settings: Settings, file: Path) -> Counts:
 
 def restore(settings: Settings, file: Path) -> Counts:
     """Fill an empty installation from a backup. The index is rebuilt when it is next opened."""
-    with draft_folder(Path(tempfile.gettempdir())) as aside:
+    with temporary_folder(Path(tempfile.gettempdir())) as aside:
         copy = aside / DATABASE_FILE  # an older backup is migrated, which must not change the original
         try:
             shutil.copyfile(file, copy)

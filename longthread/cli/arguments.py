@@ -192,13 +192,13 @@ def _mcp(parser: argparse.ArgumentParser) -> None:
 
 
 def _hooks(command: _Command) -> None:
-    setup = command("setup", "hooks.setup:run", "install the hooks and the MCP server in a coding agent")
+    setup = command("setup", "setup:run", "install the hooks and the MCP server in a coding agent")
     add = setup.add_argument
     add("agent", choices=["claude-code", "codex"], help="whose settings to change")
     add("--user", default="me", metavar="U", help="whose memory it is (%(default)s)")
     add("--dry-run", action="store_true", help="show the changes, and write nothing")
     add("--remove", action="store_true", help="take them out again; what was stored is kept")
-    hook = command("hook", "hooks.command:run", "handle a coding agent's event, given as JSON on standard input")
+    hook = command("hook", "hook:run", "handle a coding agent's event, given as JSON on standard input")
     hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
     for parser in (setup, hook):
         _target(parser)

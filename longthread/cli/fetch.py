@@ -2,9 +2,9 @@
 
 import argparse
 
-from longthread.cli.hooks.masking import scanner
 from longthread.cli.terminal import show
 from longthread.cli.termination import tidy_termination
+from longthread.coding.masking import scanner
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
 from longthread.settings import load_settings

@@ -15,7 +15,7 @@ from longthread.errors import LongthreadError
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # it has no status but 0, even for a bad argument
-        from longthread.cli.hooks.command import main as hook
+        from longthread.cli.hook import main as hook
 
         return hook(words)
     args = build_parser().parse_args(words)

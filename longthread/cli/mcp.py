@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from longthread.cli.hooks.project import is_left_out, name_of, root_of
 from longthread.cli.target import open_target
+from longthread.coding.project import is_left_out, name_of, root_of
 from longthread.records.base import check_id
 from longthread.server.grants import Grant
 from longthread.server.tools import Caller, create_server

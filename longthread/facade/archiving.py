@@ -10,15 +10,15 @@ from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade import hidden
 from longthread.facade.core import Core
 from longthread.facade.loading import SessionLoad, node_of
-from longthread.ingest import profiles
 from longthread.ingest.long_writes import Step, long_write, portions
-from longthread.ingest.requests_first import pausing_for_requests
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.memory import profiles
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import parse, to_json
 from longthread.records.memories import Source
 from longthread.records.sessions import Snapshot
-from longthread.store import archives, erasure, history, jobs, memories, proxied, sessions, states, summaries
-from longthread.store.jobs import Work
+from longthread.store import archives, erasure, history, memories, proxied, sessions, states, summaries
 from longthread.store.memories import Entry
 from longthread.store.profiles import get_profile, set_profile
 
@@ -52,14 +52,14 @@ def export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, l
         states=states.of_all_agents(connection, session.pk),
         proxy=proxied.export_facts(connection, session),
     )
-    unread = {seq for first, last in jobs.waiting(connection, session.pk, "distil") for seq in range(first, last + 1)}
+    unread = {seq for first, last in queue.waiting(connection, session.pk, "distil") for seq in range(first, last + 1)}
     return snapshot, [Source(session_id=session.id, message_id=turn.id) for turn in turns if turn.seq in unread]
 
 
 def parse_archive(given: object) -> Archive:
     """A session at a time, giving way to other requests in between."""
     if isinstance(given, Mapping) and isinstance(listed := given.get("sessions"), list):
-        parsed = [parse(Snapshot, each, f"sessions[{at}]") for at, each in pausing_for_requests(enumerate(listed))]
+        parsed = [parse(Snapshot, each, f"sessions[{at}]") for at, each in enumerate(listed)]
         given = {**given, "sessions": parsed}
     return parse(Archive, given)
 
@@ -71,14 +71,14 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
     unread = defaultdict(set)
     for source in archive.undistilled:
         unread[source.session_id].add(source.message_id)
-    snapshots = pausing_for_requests(archive.sessions)
+    snapshots = archive.sessions
     loads = [SessionLoad(each, each.session.id, unread.get(each.session.id, ())) for each in snapshots]
     if twice := [name for name, count in Counter(load.session_id for load in loads).items() if count > 1]:
         raise InvalidInputError(f"sessions: {twice[0]!r} is in the archive twice", field="sessions")
     with core.read_user(user_id) as (connection, found):
         _check_sources(archive.memories, {load.session_id: set(load.check(connection, found)) for load in loads})
 
-    with long_write(core.database, core.tenant, user_id, alone=True) as (step, user_pk):
+    with long_write(core.database, core.tenant, user_id, exclusive=True) as (step, user_pk):
         connection = step()
         known = len(archives.session_pks(connection, user_pk))
         untouched = not known and not archives.has_memories(connection, user_pk)
@@ -89,7 +89,7 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
         if archive.hidden is None and (added or remembered):
             _reread(step, user_pk, archive)
             connection = step()
-        jobs.make_due(connection, user_pk, "distil")
+        queue.make_due(connection, user_pk, "distil")
         untouched = untouched and sessions.count_messages(connection, user_pk) == added
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
         started = len(archives.session_pks(connection, user_pk)) - known
@@ -101,7 +101,7 @@ def _reread(step: Step, user_pk: int, archive: Archive) -> None:
     for snapshot in archive.sessions:
         session = sessions.find_session(connection := step(), user_pk, snapshot.session.id)
         if session and session.last_seq:
-            jobs.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])
+            queue.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])
 
 
 def _check_sources(values: Sequence[ArchivedMemory], message_ids: Mapping[str, Collection[str]]) -> None:
@@ -128,7 +128,7 @@ def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory])
                 memories.add(connection, user_pk, Entry(**fields, message_pk=message_pk))
                 added += 1
         if added > before:
-            jobs.enqueue_once(connection, "index_memories", Work(user_pk, background=True))
+            queue.enqueue_once(connection, "index_memories", Work(user_pk, background=True))
     return added
 
 
@@ -142,9 +142,9 @@ def _import_overviews(
     if untouched and archive.profile is not None:
         set_profile(connection, user_pk, value=to_json(archive.profile), method="llm")
     elif changed:
-        jobs.enqueue_once(connection, "profile", work)
+        queue.enqueue_once(connection, "profile", work)
     if untouched and archive.summary is not None and archive.summary.scope == "user":
         erasure.delete_user_summary(connection, user_pk)  # one made of the sessions that came first
         summaries.add(connection, user_pk, [node_of(archive.summary)])
     elif changed:
-        jobs.enqueue_once(connection, "summarise_user", work)
+        queue.enqueue_once(connection, "summarise_user", work)

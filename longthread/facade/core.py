@@ -12,17 +12,20 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import NotFoundError
-from longthread.ingest import requests_first
-from longthread.ingest.auditing import Auditor
-from longthread.ingest.distilling import Distiller
+from longthread.index.auditing import Auditor
+from longthread.index.indexing import Indexer, OutdatedEmbedder, is_current
+from longthread.index.reindexing import repair_notices, standing
+from longthread.index.shared import SharedIndex
+from longthread.index.vectors import VectorIndex
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.fallbacks import fallback_notices
-from longthread.ingest.indexing import Indexer, OutdatedEmbedder, is_current
-from longthread.ingest.profiles import Profiler
-from longthread.ingest.reindexing import repair_notices, standing
-from longthread.ingest.reviewing import Reviewer
 from longthread.ingest.summarising import SummaryJobs, thresholds
-from longthread.ingest.worker import Chore, Handler, Worker
+from longthread.jobs import queue
+from longthread.jobs.queue import Kind
+from longthread.jobs.worker import Chore, Handler, Worker
+from longthread.memory.distilling import Distiller
+from longthread.memory.profiles import Profiler
+from longthread.memory.reviewing import Reviewer
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
@@ -32,16 +35,13 @@ from longthread.records.messages import Status
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.search import UserAccess
 from longthread.settings import Settings
-from longthread.store import jobs, sessions, users
+from longthread.store import sessions, users
 from longthread.store.catalogue import Catalogue
 from longthread.store.claims import Claim
 from longthread.store.database import Database, get_meta, insert_new, is_writing
 from longthread.store.folder import DATABASE_FILE, check_folder, folder_id
 from longthread.store.forking import ProcessDatabase
-from longthread.store.jobs import Kind
 from longthread.store.schema import meta
-from longthread.store.vectors.index import VectorIndex
-from longthread.store.vectors.shared import SharedIndex
 
 DEFAULT_TENANT = "default"
 COLLECTION_KEY = "collection"
@@ -107,12 +107,11 @@ class Core:
             notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
             lenders = {name: pk for name, pk in others.items() if pk is not None}
             read = [pk for pk in (user_pk, *lenders.values()) if pk is not None]
-            if behind := [pk for pk in read if any(jobs.unindexed(connection, pk))]:
+            if behind := [pk for pk in read if any(queue.unindexed(connection, pk))]:
                 reading.close()  # catching up takes connections of its own, and may wait
                 if [pk for pk in behind if not self.worker.catch_up(pk)]:
                     notices.append("Some messages are not searchable yet. The status shows the backlog.")
                 connection = reading.enter_context(self.database.read())
-            reading.enter_context(requests_first.serving_request())
             model = self.embedder.name
             embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
             access = UserAccess(
@@ -137,7 +136,7 @@ class Core:
         with self.database.read() as connection:
             audits = standing(connection).awaits_audit  # read first, since it ends after it has queued its jobs
             troubles = [trouble] if audits and (trouble := self.auditor.trouble) else []
-            backlog = jobs.backlog(connection, user_pk)
+            backlog = queue.backlog(connection, user_pk)
             notices = {*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}
             return Status(
                 messages=sessions.count_messages(connection, user_pk),
@@ -160,7 +159,9 @@ class Core:
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""
         user_pk = sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
-        return user_pk if user_pk is None or not is_writing(connection) or users.hold(connection, user_pk) else None
+        return (
+            user_pk if user_pk is None or not is_writing(connection) or users.lock_user(connection, user_pk) else None
+        )
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:
         while (user_pk := self.find_user(connection, user_id)) is None:
@@ -260,7 +261,7 @@ def open_database(settings: Settings) -> closing[Database]:
 def open_index(settings: Settings, database: Database) -> VectorIndex:
     if settings.qdrant_url is None:
         return SharedIndex(settings.data_dir)
-    from longthread.store.vectors.server import connect
+    from longthread.index.server import connect
 
     # Points carry this database's keys, so each database has a collection of its own.
     with database.read() as connection:

@@ -20,7 +20,7 @@ from longthread.language.terms import terms
 from longthread.models.embedding import Vectors
 from longthread.records.base import storable, to_json
 from longthread.records.forgetting import ForgetRequest, Forgotten, ForgottenMessage
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.store import archives, history, memories, sessions, states, users
 from longthread.store.database import in_batches
 from longthread.store.memories import Stored
@@ -34,7 +34,7 @@ _PAGE, _SENTENCE_CHARS, _SHOWN_CHARS = 256, 1000, 300
 @dataclass(frozen=True)
 class _Found:
     session_id: str
-    turn: Turn
+    turn: StoredMessage
     words: str
 
 
@@ -105,7 +105,7 @@ def _is_about(judge: _Judge, stored: Stored) -> bool:
     return by_key == judge.subject.words or bool(judge.naming(stored.searched, of_user=True))
 
 
-def _turns(core: Core, user_pk: int) -> Iterator[tuple[str, Turn]]:
+def _turns(core: Core, user_pk: int) -> Iterator[tuple[str, StoredMessage]]:
     """All of a user's messages with their sessions' ids. No connection is held while they are judged."""
     with core.database.read() as connection:
         found = [sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk)]
@@ -116,7 +116,7 @@ def _turns(core: Core, user_pk: int) -> Iterator[tuple[str, Turn]]:
             yield from ((session.id, turn) for turn in turns)
 
 
-def _naming(judge: _Judge, turns: Iterator[tuple[str, Turn]]) -> Iterator[_Found]:
+def _naming(judge: _Judge, turns: Iterator[tuple[str, StoredMessage]]) -> Iterator[_Found]:
     """The messages that name the subject, and the replies that repeat what the user said of it."""
     asked: _Found | None = None
     for session_id, turn in turns:
@@ -134,7 +134,7 @@ def _echoes(said: str, reply: str, subject: Subject) -> list[str]:
     return [each for each, words in shared if subject.words <= words or len(words) >= 2]
 
 
-def _repeating(pattern: re.Pattern[str], turns: Iterator[tuple[str, Turn]]) -> Iterator[_Found]:
+def _repeating(pattern: re.Pattern[str], turns: Iterator[tuple[str, StoredMessage]]) -> Iterator[_Found]:
     for session_id, turn in turns:
         if match := pattern.search(text := turn.text):
             yield _Found(session_id, turn, text[max(match.start() - _SHOWN_CHARS // 2, 0) :][:_SHOWN_CHARS])
@@ -150,7 +150,7 @@ def _titles_and_states(connection: Connection, user_pk: int) -> Iterator[tuple[s
 
 def _erase(core: Core, user_pk: int, found: Sequence[_Found], doomed: Sequence[Stored]) -> None:
     with core.write() as connection:
-        if not users.hold(connection, user_pk, alone=True):
+        if not users.lock_user(connection, user_pk, exclusive=True):
             return
         seqs = defaultdict(list)
         for each in found:  # another request may have erased it since it was read

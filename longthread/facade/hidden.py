@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from longthread.errors import NotFoundError
-from longthread.ingest.hiding import redo
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.memory.hiding import redo
 from longthread.records.hidden import ArchivedRequest, Hidden, Span, Words
-from longthread.store import archives, hidden, history, jobs, memories, sessions
+from longthread.store import archives, hidden, history, memories, sessions
 from longthread.store.hidden import Place, Request
-from longthread.store.jobs import Work
 
 
 def listing(connection: Connection, user_pk: int | None) -> list[Hidden]:
@@ -28,7 +29,7 @@ def undo(connection: Connection, user_pk: int | None, request_id: str) -> Hidden
     hidden.delete(connection, user_pk, request_id)
     redo(connection, Work(user_pk), places, pks)
     hidden.reopen_since(connection, user_pk, requests[0].asked_at)  # another may cover the same memories
-    jobs.enqueue_once(connection, "review", Work(user_pk))
+    queue.enqueue_once(connection, "review", Work(user_pk))
     return was
 
 
@@ -63,7 +64,7 @@ def restore(connection: Connection, user_pk: int, found: Sequence[ArchivedReques
         hidden.add_places(connection, user_pk, each.id, list(filter(None, map(place, each.passages))))
         hidden.add_memories(connection, user_pk, request, each.memory_keys)
     if found:
-        jobs.enqueue_once(connection, "review", Work(user_pk, background=True))
+        queue.enqueue_once(connection, "review", Work(user_pk, background=True))
 
 
 def _shown(connection: Connection, user_pk: int, request: Request) -> Hidden:

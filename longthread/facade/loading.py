@@ -12,15 +12,16 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.ingest import projects
 from longthread.ingest.long_writes import Step, portions
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable, to_json
 from longthread.records.proxied import facts_in_old_ids
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
 from longthread.records.state_changes import check_size, fields_of
 from longthread.records.summaries import Summary
-from longthread.store import archives, history, jobs, proxied, sessions, states, summaries
-from longthread.store.history import Draft
-from longthread.store.jobs import Work
+from longthread.store import archives, history, proxied, sessions, states, summaries
+from longthread.store.history import NewMessage
 from longthread.store.summaries import Node
 
 _REMEDY = "Delete that session, or load this under a new id or as another user. Nothing was stored."
@@ -76,7 +77,7 @@ class SessionLoad:
                 if fields_of(stored) != fields_of(state):
                     raise self._changed()
         reached = added = 0
-        for drafts in portions({each.id: each for each in self.drafts}.values(), Draft.chars):
+        for drafts in portions({each.id: each for each in self.drafts}.values(), NewMessage.chars):
             connection, session = self._next(step, before) if reached else (connection, session)
             reached += len(drafts)
             added += self._add(connection, session, drafts, reached, derive=not abandoned)
@@ -101,7 +102,7 @@ class SessionLoad:
         return connection, session
 
     def _add(
-        self, connection: Connection, session: Row[Any], drafts: Sequence[Draft], total: int, *, derive: bool
+        self, connection: Connection, session: Row[Any], drafts: Sequence[NewMessage], total: int, *, derive: bool
     ) -> int:
         """Store the new ones. With them the session holds `total` messages, unless another writer came between."""
         if fresh := history.unseen(connection, session.pk, drafts) if session.messages else drafts:
@@ -115,11 +116,11 @@ class SessionLoad:
         return len(fresh)
 
     def _enqueue(self, connection: Connection, session: Row[Any], sizes: dict[str, tuple[int, int]]) -> None:
-        works = partial(jobs.portions, session.user_pk, session.pk, background=self._in_archive)
-        jobs.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
+        works = partial(queue.portions, session.user_pk, session.pk, background=self._in_archive)
+        queue.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
         unread = [size for name, size in sizes.items() if self._undistilled is None or name in self._undistilled]
         delay = _MEMORIES_FIRST if self._in_archive else timedelta()
-        jobs.enqueue(connection, [("distil", work) for run in _runs(unread) for work in works(run)], delay=delay)
+        queue.enqueue(connection, [("distil", work) for run in _runs(unread) for work in works(run)], delay=delay)
 
     def _describe(self, connection: Connection, session: Row[Any]) -> None:
         about = self._snapshot.session
@@ -143,8 +144,8 @@ class SessionLoad:
             summaries.forget(connection, session.user_pk, session.pk)
             summaries.add(connection, session.user_pk, nodes)
             if all(node.scope != "session" for node in nodes):  # exported between a deletion and its mending
-                jobs.enqueue(connection, [("resummarise", work)])
-        jobs.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
+                queue.enqueue(connection, [("resummarise", work)])
+        queue.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
 
     def _placed_nodes(self, seqs: dict[str, int], session_pk: int) -> list[Node]:
         placed = {}

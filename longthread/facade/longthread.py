@@ -21,7 +21,6 @@ from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import editing, erasing, projects, writing
 from longthread.ingest.batches import Batch
-from longthread.ingest.requests_first import charge_for, pausing_for_requests
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -40,7 +39,7 @@ from longthread.records.context import (
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status, Turn
+from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status, StoredMessage
 from longthread.records.metadata import Choices, Flat
 from longthread.records.sessions import MAX_TITLE_CHARS, NewSession
 from longthread.records.summaries import Summariser, SummaryTrigger
@@ -130,7 +129,7 @@ class Longthread:
         if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
             raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
         given = parse(NewSession, {"project": project, "metadata": metadata})
-        numbered = pausing_for_requests(enumerate(messages))
+        numbered = enumerate(messages)
         batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in numbered], given.metadata)
         if dry_run or not batch.ids:
             with self._core.database.read() as connection:
@@ -146,7 +145,6 @@ class Longthread:
                 writing.append_unseen(connection, session, fresh, background=background)
                 if title and title != session.title:
                     sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
-            charge_for(len(fresh))
         added = batch.count(fresh)
         return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 
@@ -212,7 +210,7 @@ class Longthread:
         change = parse(MessageEdit, {"content": content, "metadata": metadata})
         with self._core.write() as connection:
             if (user_pk := sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))) is not None:
-                users.hold(connection, user_pk, alone=True)
+                users.lock_user(connection, user_pk, exclusive=True)
             session = self._core.require_session(connection, user_id, session_id)
             notes = editing.edit(connection, session, _require_turn(connection, session.pk, message_id), change)
             edited = _require_turn(connection, session.pk, message_id)
@@ -282,7 +280,7 @@ class Longthread:
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
         with self._core.write() as connection:
             user_pk = sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))
-            if user_pk is None or not users.hold(connection, user_pk, alone=True):
+            if user_pk is None or not users.lock_user(connection, user_pk, exclusive=True):
                 return False
             notes = erasing.erase(connection, user_pk, session_id, message_id)
         if notes:
@@ -298,7 +296,7 @@ class LongthreadOver(Longthread):
         self._attach(core)
 
 
-def _require_turn(connection: Connection, session_pk: int, message_id: str) -> Turn:
+def _require_turn(connection: Connection, session_pk: int, message_id: str) -> StoredMessage:
     if (turn := history.find_turn(connection, session_pk, check_id(message_id, "message_id"))) is None:
         raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
     return turn

@@ -7,14 +7,15 @@ from typing import Any
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade import hidden
 from longthread.facade.core import Core
-from longthread.ingest import correcting, profiles
-from longthread.ingest.distilling import memories_changed
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.memory import correcting, profiles
+from longthread.memory.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.metadata import Flat
-from longthread.store import erasure, jobs, memories, prompts
-from longthread.store.jobs import Work
+from longthread.store import erasure, memories, prompts
 from longthread.store.memories import Entry
 from longthread.store.profiles import set_profile
 
@@ -173,7 +174,7 @@ class Memories:
             user_pk = self._core.ensure_user(connection, user_id)
             stored = None if json_schema is None else to_json(json_schema)
             set_profile(connection, user_pk, json_schema=stored, value=None)
-            jobs.enqueue_once(connection, "profile", Work(user_pk))
+            queue.enqueue_once(connection, "profile", Work(user_pk))
         return self.profile(user_id)
 
 

@@ -12,12 +12,13 @@ from longthread.facade.core import Core
 from longthread.facade.loading import SessionLoad
 from longthread.ingest.long_writes import long_write
 from longthread.ingest.projects import move
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
 from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
-from longthread.store import jobs, projects, sessions
-from longthread.store.jobs import Work
+from longthread.store import projects, sessions
 
 
 class Sessions:
@@ -76,7 +77,7 @@ class Sessions:
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             sessions.set_closed(connection, session.pk, session.closed_at or datetime.now(UTC))
-            jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk))
+            queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk))
         return self.get(user_id, session_id)
 
     def resume(self, user_id: str, session_id: str) -> Session:
@@ -105,10 +106,10 @@ class Sessions:
             session, added = load.write(step, user_pk)
             connection = step()
             if added and snapshot.summaries:
-                jobs.enqueue_once(connection, "summarise_user", Work(session.user_pk))
+                queue.enqueue_once(connection, "summarise_user", Work(session.user_pk))
             # As when a first message starts a session, the one before it is taken to be over.
             if added and not session.last_seq and (previous := sessions.session_before(connection, session)):
-                jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
+                queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
         self._core.worker.wake()
         ids = [each.id for each in load.drafts]
         return Added(added=added, duplicates=len(ids) - added, ids=ids)

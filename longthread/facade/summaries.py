@@ -1,9 +1,10 @@
 """Reading summaries, and having them made again."""
 
 from longthread.facade.core import Core
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
 from longthread.records.summaries import Summary
-from longthread.store import jobs, summaries
-from longthread.store.jobs import Work
+from longthread.store import summaries
 
 
 class Summaries:
@@ -26,4 +27,4 @@ class Summaries:
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             summaries.forget(connection, session.user_pk, session.pk)
-            jobs.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk, background=True))
+            queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk, background=True))

@@ -26,7 +26,7 @@ UNIQUE_ID_CHARS = 16
 
 
 @dataclass(slots=True)
-class Draft:
+class ParsedMessage:
     """A message on its way to the store."""
 
     body: Json
@@ -40,7 +40,7 @@ class Draft:
     """Store it without cleaning its text."""
     position: str = ""
     """Where it stands in its conversation. Bad records keep their positions, so that mending one moves no other."""
-    earlier_states: Callable[[], Iterator[tuple["Draft", "Draft"]]] | None = None
+    earlier_states: Callable[[], Iterator[tuple["ParsedMessage", "ParsedMessage"]]] | None = None
     """For a message that grows with its file: each earlier state of it, paired with what has come since."""
 
 
@@ -48,7 +48,7 @@ class Draft:
 class Conversation:
     """What becomes one session. Its drafts are made as they are asked for, and can be gone through once."""
 
-    drafts: Iterable[Draft]
+    drafts: Iterable[ParsedMessage]
     name: str | None = None
     """The session id it should have, if the file gives one."""
     unique: bool = False
@@ -148,8 +148,8 @@ def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]
 
 
 def with_origin(
-    drafts: list[Draft], line: int, own_id: object, time: datetime | None, position: object = ""
-) -> list[Draft]:
+    drafts: list[ParsedMessage], line: int, own_id: object, time: datetime | None, position: object = ""
+) -> list[ParsedMessage]:
     """Give the drafts made from one record its line, id, time and position. The first keeps the id as it is."""
     for number, draft in enumerate(drafts):
         suffix = f".{number}" if number else ""

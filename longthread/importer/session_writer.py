@@ -16,7 +16,7 @@ from itertools import chain
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.cleaning import answer_of, clean_body
-from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, Draft, FileImport, fingerprint
+from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, fingerprint
 from longthread.importer.scratch import Spool
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Added, Message, digest_of
@@ -34,7 +34,7 @@ class _Prepared:
     """A valid message with its final id."""
 
     message: Message
-    draft: Draft
+    draft: ParsedMessage
     id: str
     digest: str
     size: int
@@ -230,7 +230,7 @@ class SessionWriter:
         if batch:
             yield list(batch.values())
 
-    def _prepare(self, draft: Draft, history: str = "") -> _Prepared | None:
+    def _prepare(self, draft: ParsedMessage, history: str = "") -> _Prepared | None:
         with self._file.record(draft.line):
             body = draft.body if draft.verbatim else clean_body(draft.body, self._file)
             size, digest = len(to_json(body)), digest_of(body)
@@ -251,15 +251,15 @@ class SessionWriter:
             self._file.skip("reasoning")
         return None
 
-    def _id_by_position(self, draft: Draft, digest: str, history: str) -> str:
+    def _id_by_position(self, draft: ParsedMessage, digest: str, history: str) -> str:
         if self._file.options.session_id:
             return f"at-{draft.position}-{history}"
         return f"at-{draft.position}-{digest[:8]}" if self._conversation.unique else f"at-{draft.position}"
 
 
-def _with_times(drafts: Iterable[Draft], fallback: datetime | None) -> Iterator[Draft]:
+def _with_times(drafts: Iterable[ParsedMessage], fallback: datetime | None) -> Iterator[ParsedMessage]:
     """A missing time borrows from the message before, else the next that has one, else the conversation or file."""
-    waiting: list[Draft] | None = []
+    waiting: list[ParsedMessage] | None = []
     latest, size = fallback, 0
     for draft in drafts:
         latest = draft.time or latest

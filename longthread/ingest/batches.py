@@ -7,12 +7,11 @@ from itertools import islice
 from sqlalchemy import Connection
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.ingest.requests_first import pausing_for_requests
 from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.messages import Message
 from longthread.records.metadata import Flat, of_body
 from longthread.store import history
-from longthread.store.history import Draft
+from longthread.store.history import NewMessage
 
 _NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
 
@@ -23,12 +22,12 @@ class Batch:
         sent = [_with(metadata, each, f"messages[{at}].metadata") for at, each in enumerate(sent)] if metadata else sent
         faults = ((at, of_body(each.model_extra or {})[1]) for at, each in enumerate(sent))
         self.notices = list(islice((_NOT_FILTERABLE.format(at, fault) for at, fault in faults if fault), 3))
-        self._whole = history.draft(pausing_for_requests(sent))
+        self._whole = history.draft(sent)
         self.ids = [each.id for each in self._whole]
         shaped = (in_chat_shape(each, self.ids[at], f"messages[{at}]") for at, each in enumerate(sent))
         self._pieces = {at: history.draft(pieces) for at, pieces in enumerate(shaped) if pieces}
 
-    def unseen(self, connection: Connection, session_pk: int | None) -> list[Draft]:
+    def unseen(self, connection: Connection, session_pk: int | None) -> list[NewMessage]:
         drafts = [
             draft
             for at, whole in enumerate(self._whole)
@@ -36,7 +35,7 @@ class Batch:
         ]
         return history.unseen(connection, session_pk, drafts)
 
-    def count(self, drafts: Sequence[Draft]) -> int:
+    def count(self, drafts: Sequence[NewMessage]) -> int:
         """How many of the messages as they were sent are among these."""
         return len({each.id for each in drafts}.intersection(self.ids))
 

@@ -11,16 +11,17 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import InvalidInputError
 from longthread.ingest import erasing
+from longthread.jobs import queue
+from longthread.jobs.queue import Kind, Work
 from longthread.records.base import parse
-from longthread.records.messages import Message, MessageEdit, Turn
+from longthread.records.messages import Message, MessageEdit, StoredMessage
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, without
-from longthread.store import history, jobs, prompts, proxied
-from longthread.store.jobs import Kind, Work
+from longthread.store import history, prompts, proxied
 
 _OF_THE_OLD_TEXT = ("refusal", "annotations", "audio", "reasoning", "reasoning_content", "reasoning_details")
 
 
-def edit(connection: Connection, session: Row[Any], turn: Turn, change: MessageEdit) -> list[str]:
+def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change: MessageEdit) -> list[str]:
     """Needs the user held alone. Returns the keys of the notes to sweep."""
     if change.content is None and change.metadata is None:
         raise InvalidInputError("content: give the new content, or new metadata", field="content")
@@ -52,6 +53,6 @@ def _bare(fields: Body) -> Body:
 
 def _derive_again(connection: Connection, session: Row[Any], seq: int) -> None:
     kinds: list[Kind] = ["index"]
-    if not any(first <= seq <= last for first, last in jobs.waiting(connection, session.pk, "distil")):
+    if not any(first <= seq <= last for first, last in queue.waiting(connection, session.pk, "distil")):
         kinds.append("distil")
-    jobs.enqueue(connection, [(kind, Work(session.user_pk, session.pk, seq, seq)) for kind in kinds])
+    queue.enqueue(connection, [(kind, Work(session.user_pk, session.pk, seq, seq)) for kind in kinds])

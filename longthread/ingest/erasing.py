@@ -13,15 +13,16 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
-from longthread.ingest.distilling import memories_changed
+from longthread.index.vectors import Scope, VectorIndex
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
 from longthread.language.chunking import chunk_spans
-from longthread.store import erasure, history, jobs, memories, prompts, proxied, sessions, users
+from longthread.memory.distilling import memories_changed
+from longthread.store import erasure, history, memories, prompts, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
-from longthread.store.jobs import Work
 from longthread.store.profiles import set_profile
-from longthread.store.vectors.index import Scope, VectorIndex
 
 _STRAGGLER_SECONDS = 120
 _EXPIRED_AT_ONCE = 500
@@ -56,7 +57,7 @@ def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> lis
     prompts.forget_messages(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
-        jobs.enqueue_once(connection, "summarise_user", Work(user_pk))
+        queue.enqueue_once(connection, "summarise_user", Work(user_pk))
     notes = [PendingSweep(user_pk, session_pk, keep_until=keep_until)]
     if distilled:
         _forget_profile(connection, user_pk)
@@ -78,7 +79,7 @@ def remove_messages(
     erasure.delete_messages(connection, session_pk, seqs)
     if covered := erasure.delete_summaries(connection, session_pk, seqs):
         erasure.delete_user_summary(connection, user_pk)
-        jobs.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
+        queue.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
     if distilled:
         _forget_profile(connection, user_pk)
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
@@ -96,7 +97,7 @@ def remove_memories(connection: Connection, user_pk: int, values: Sequence[memor
 
 
 def _interrupt(connection: Connection, user_pk: int) -> float:
-    return time.time() + _STRAGGLER_SECONDS if jobs.restart(connection, user_pk) else 0
+    return time.time() + _STRAGGLER_SECONDS if queue.restart(connection, user_pk) else 0
 
 
 def _forget_profile(connection: Connection, user_pk: int) -> None:
@@ -148,7 +149,7 @@ class Sweeper:
             by_session[row.user_pk, row.session_pk].append(row.seq)
         for (user_pk, session_pk), seqs in by_session.items():
             with self.database.write() as connection:
-                if users.hold(connection, user_pk, alone=True):
+                if users.lock_user(connection, user_pk, exclusive=True):
                     remove_messages(connection, user_pk, session_pk, seqs)
                     if erasure.is_bare(connection, session_pk):
                         _erase_session(connection, user_pk, session_pk)

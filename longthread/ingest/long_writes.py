@@ -8,7 +8,6 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from longthread.errors import ConflictError
-from longthread.ingest.requests_first import stand_back
 from longthread.records.base import check_id
 from longthread.store import sessions, users
 from longthread.store.database import Database
@@ -22,8 +21,8 @@ Step = Callable[[], Connection]
 
 
 @contextmanager
-def long_write(database: Database, tenant: str, user_id: str, *, alone: bool = False) -> Iterator[tuple[Step, int]]:
-    """With the user's key. Each transaction holds the user, as `users.hold` does."""
+def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool = False) -> Iterator[tuple[Step, int]]:
+    """With the user's key. Each transaction holds the user, as `users.lock_user` does."""
     check_id(user_id, "user_id")
     with ExitStack() as transaction:
 
@@ -31,17 +30,18 @@ def long_write(database: Database, tenant: str, user_id: str, *, alone: bool = F
             return transaction.enter_context(database.write()), time.monotonic() + TRANSACTION_SECONDS
 
         connection, ends = begin()
-        while not users.hold(connection, user_pk := sessions.ensure_user(connection, tenant, user_id), alone=alone):
+        while not users.lock_user(
+            connection, user_pk := sessions.ensure_user(connection, tenant, user_id), exclusive=exclusive
+        ):
             pass  # deleted just now
 
         def step() -> Connection:
             nonlocal connection, ends
             if time.monotonic() >= ends:
                 transaction.close()
-                stand_back()
                 time.sleep(TRANSACTION_SECONDS / 2)  # another process only polls for the lock, and needs a gap
                 connection, ends = begin()
-                held = users.hold(connection, user_pk, alone=alone)
+                held = users.lock_user(connection, user_pk, exclusive=exclusive)
                 if not held or sessions.find_user(connection, tenant, user_id) != user_pk:
                     raise ConflictError("user_id: this user was deleted meanwhile. Send this again.", field="user_id")
             return connection

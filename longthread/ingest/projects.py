@@ -4,10 +4,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
 from longthread.language.facts.reading import is_personal
 from longthread.records.memories import value_text
-from longthread.store import jobs, memories, projects, prompts, proxied, revisions, sessions
-from longthread.store.jobs import Work
+from longthread.store import memories, projects, prompts, proxied, revisions, sessions
 from longthread.store.profiles import set_profile
 
 
@@ -41,6 +42,6 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
         projects.move_memories(connection, moving, project)
         revisions.delete(connection, moving)
         memories.mark_reviewed(connection, moving, False)
-        jobs.enqueue_once(connection, "review", Work(session.user_pk))
+        queue.enqueue_once(connection, "review", Work(session.user_pk))
         set_profile(connection, session.user_pk, value=None)
-        jobs.enqueue_once(connection, "profile", Work(session.user_pk))
+        queue.enqueue_once(connection, "profile", Work(session.user_pk))

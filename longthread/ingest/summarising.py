@@ -10,8 +10,9 @@ from itertools import count, groupby
 from sqlalchemy import Connection
 
 from longthread.ingest.fallbacks import note_fallback
-from longthread.ingest.requests_first import pause_for_requests, pausing_for_requests
-from longthread.ingest.worker import Commit
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.jobs.worker import Commit
 from longthread.language import summarising
 from longthread.language.frames import without_frames
 from longthread.language.prose import holds_json
@@ -20,11 +21,10 @@ from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter, token_counter
 from longthread.models.llm import Llm
 from longthread.records.base import storable
-from longthread.records.messages import Turn, text_of
+from longthread.records.messages import StoredMessage, text_of
 from longthread.records.summaries import Excerpt, Stretch, Summariser, SummaryTrigger
-from longthread.store import hidden, history, jobs, sessions, summaries
+from longthread.store import hidden, history, sessions, summaries
 from longthread.store.database import Database, in_batches
-from longthread.store.jobs import Work
 from longthread.store.summaries import Node
 
 _FAN_IN = 4
@@ -81,9 +81,9 @@ class SummaryJobs:
             if not overtaken:
                 summaries.add(connection, work.user_pk, made)
             if more or overtaken:
-                jobs.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)
+                queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)
             else:
-                jobs.enqueue_once(connection, "summarise_user", Work(work.user_pk, background=work.background))
+                queue.enqueue_once(connection, "summarise_user", Work(work.user_pk, background=work.background))
 
         return commit
 
@@ -100,7 +100,7 @@ class SummaryJobs:
             if summaries.across_sessions(connection, work.user_pk, _SESSIONS_READ) == parts:
                 summaries.add(connection, work.user_pk, [node])
             else:
-                jobs.enqueue_once(connection, "summarise_user", work)
+                queue.enqueue_once(connection, "summarise_user", work)
             note_fallback(connection, self.llm, "summaries")
 
         return commit
@@ -121,11 +121,11 @@ class SummaryJobs:
         def commit(connection: Connection) -> None:
             sessions.session_by_pk(connection, session_pk, lock=True)
             if summaries.of_session(connection, session_pk) != before:
-                jobs.enqueue(connection, [("resummarise", work)])
+                queue.enqueue(connection, [("resummarise", work)])
                 return
             summaries.forget(connection, work.user_pk, session_pk)
             summaries.add(connection, work.user_pk, tree + whole)
-            jobs.enqueue_once(connection, "summarise_user", Work(work.user_pk))
+            queue.enqueue_once(connection, "summarise_user", Work(work.user_pk))
             note_fallback(connection, self.llm, "summaries")
 
         return commit
@@ -147,14 +147,16 @@ class SummaryJobs:
                         tree.append(self._rolled_up(group, "stretch", level + 1))
         return tree
 
-    def _stretches(self, session_pk: int, first_seq: int, last_seq: int, to_the_end: bool) -> Iterator[list[Turn]]:
-        stretch: list[Turn] = []
+    def _stretches(
+        self, session_pk: int, first_seq: int, last_seq: int, to_the_end: bool
+    ) -> Iterator[list[StoredMessage]]:
+        stretch: list[StoredMessage] = []
         tokens = 0
         for first in range(first_seq, last_seq + 1, _PAGE):
             with self.database.read() as connection:
                 turns = history.texts_between(connection, session_pk, first, min(first + _PAGE - 1, last_seq))
                 mask = hidden.mask(connection, session_pk)
-            for turn in pausing_for_requests(map(mask.turn, turns)):
+            for turn in map(mask.turn, turns):
                 stretch.append(turn)
                 tokens += token_counter().count(turn.text)
                 if self.is_due(Stretch(len(stretch), tokens)):
@@ -163,7 +165,7 @@ class SummaryJobs:
         if stretch and to_the_end:
             yield stretch
 
-    def _of_turns(self, turns: Sequence[Turn]) -> Node:
+    def _of_turns(self, turns: Sequence[StoredMessage]) -> Node:
         excerpts = [
             Excerpt("tool" if turn.machine_written else turn.role, turn.speaker, turn.created_at, text)
             for turn in turns
@@ -190,7 +192,6 @@ class SummaryJobs:
         )  # fmt: skip
 
     def _write(self, excerpts: Sequence[Excerpt], max_tokens: int) -> tuple[str, str]:
-        pause_for_requests()
         counter = token_counter()
         if excerpts and self.summariser is not None:
             return counter.head(storable(self.summariser(excerpts, max_tokens)), max_tokens), "custom"
@@ -199,7 +200,7 @@ class SummaryJobs:
         return summarising.extract(excerpts, max_tokens, counter), "extractive"
 
 
-def _without_calls(turn: Turn) -> str:
+def _without_calls(turn: StoredMessage) -> str:
     return text_of({**turn.body, "tool_calls": None, "function_call": None})
 
 

@@ -15,9 +15,9 @@ import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel
 
-from longthread.drafts import draft_folder
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Vectors, unit
+from longthread.tempdirs import temporary_folder
 
 MODEL_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
@@ -58,7 +58,7 @@ def int8_copy(name: str, cache_dir: Path) -> Int8Copy:
 def _make(name: str, folder: Path) -> None:
     log.info("Fetching and preparing %s. This happens once and takes about a minute.", name)
     command = [sys.executable, "-m", "longthread.models.int8_export", name, str(folder)]
-    with draft_folder(folder) as scratch:
+    with temporary_folder(folder) as scratch:
         environment = {**os.environ, "TMPDIR": str(scratch)}
         child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
     if child.returncode:

@@ -9,7 +9,6 @@ from sqlalchemy import Row
 
 from longthread.errors import BudgetTooSmallError
 from longthread.facade.core import Core
-from longthread.ingest.requests_first import pausing_for_requests
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter, token_counter
 from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
 from longthread.proxy.prompt.compaction import size
@@ -58,7 +57,7 @@ class Chat:
     def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
         """Store the request's new turns, and return the messages to send in place of its own."""
         counter = token_counter(self.settings.encoding)
-        sent = [_message(body, f"messages[{at}]") for at, body in pausing_for_requests(enumerate(request.messages))]
+        sent = [_message(body, f"messages[{at}]") for at, body in enumerate(request.messages)]
         parts = split(request.messages)
         given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
         definitions = counter.count(to_json(given)) if given else 0

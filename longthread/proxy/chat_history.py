@@ -15,7 +15,6 @@ from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest import erasing, projects, writing
 from longthread.ingest.long_writes import long_write, portions
-from longthread.ingest.requests_first import pausing_for_requests
 from longthread.proxy.decorated import undecorated
 from longthread.proxy.erased import in_gaps
 from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
@@ -25,7 +24,7 @@ from longthread.records.native import RESPONSES, kept
 from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage
 from longthread.store import erasure, history, proxied, sessions, users
 from longthread.store.database import in_batches
-from longthread.store.history import Draft
+from longthread.store.history import NewMessage
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
 _CANDIDATES, _PROBES = 16, 8
@@ -83,16 +82,16 @@ def follow(
     core: Core, user_id: str, session_id: str | None, sent: Sequence[Message], project: str | None
 ) -> HistoryPosition:
     """Store what is new in a request, and set aside the branch that it leaves."""
-    bodies = [message.body() for message in pausing_for_requests(sent)]
-    marks = [_mark(body) for body in pausing_for_requests(bodies)]
-    sizes = [len(to_json(body)) for body in pausing_for_requests(bodies)]
+    bodies = [message.body() for message in sent]
+    marks = [_mark(body) for body in bodies]
+    sizes = [len(to_json(body)) for body in bodies]
     matcher = _Matcher(marks, project)
     _match_ahead(core, user_id, session_id, matcher)
-    # Moving messages needs the user held alone from the transaction's start, so the first try only finds that out.
-    for alone in (False, True):
+    # Moving messages needs the user locked exclusively from the transaction's start, so the first try only finds that out.
+    for exclusive in (False, True):
         with core.write() as connection:
-            if alone and (held := sessions.find_user(connection, core.tenant, user_id)) is not None:
-                users.hold(connection, held, alone=True)
+            if exclusive and (held := sessions.find_user(connection, core.tenant, user_id)) is not None:
+                users.lock_user(connection, held, exclusive=True)
             user_pk = core.ensure_user(connection, user_id)
             name = session_id or _recognise(connection, user_pk, matcher)
             session = sessions.ensure_session(connection, user_pk, name) if name else _new_unnamed(connection, user_pk)
@@ -105,7 +104,7 @@ def follow(
             for message_pk, plain in match.plain.items() if match else ():
                 proxied.set_facts(connection, message_pk, fingerprint=plain)
             if match and match.left:
-                if not alone:
+                if not exclusive:
                     continue
                 staying = {marks[at].fingerprint for at in new}
                 _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
@@ -205,7 +204,7 @@ def _append(connection: Connection, session: Row[Any], new: Sequence[Message], o
 
 
 def _take_back(
-    connection: Connection, session: Row[Any], branch: Row[Any], drafts: list[Draft], facts: list[ProxiedMessage]
+    connection: Connection, session: Row[Any], branch: Row[Any], drafts: list[NewMessage], facts: list[ProxiedMessage]
 ) -> None:
     """Messages that the client returns to leave the branch. They keep their ids, by which the rest of it hangs on."""
     there = defaultdict(list)

@@ -10,7 +10,7 @@ from longthread.facade.core import Core
 from longthread.proxy.protocols.response_items import kind_of, to_items
 from longthread.proxy.protocols.responses import Responses
 from longthread.records.base import storable, to_json
-from longthread.records.messages import Turn, text_of
+from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import RESPONSES, Body, kept, without
 from longthread.store import history, proxied, sessions
 
@@ -42,9 +42,11 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
     return str(found.abandoned_from or found.session_id)
 
 
-def _leading_to(connection: Connection, user_pk: int, place: proxied.Place, response_id: str) -> Iterator[Turn]:
+def _leading_to(
+    connection: Connection, user_pk: int, place: proxied.Place, response_id: str
+) -> Iterator[StoredMessage]:
     """Newest first. A branch that was left for another is followed back to where it parted from its session."""
-    branch: list[Turn] = []
+    branch: list[StoredMessage] = []
     while place.abandoned_from and len(branch) < _LOOK_BACK:
         branch += history.turns_between(connection, place.session_pk, place.seq, place.seq)
         if place.follows is None:

@@ -174,7 +174,7 @@ def _part_text(part: Any) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class StoredMessage:
     """A stored message with its place in the history."""
 
     pk: int

@@ -11,7 +11,7 @@ from longthread.language.frames import quoted
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import ContextRequest, Filters, Route
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.records.prompts import Recollection, Source
 from longthread.retrieval import allocate, later_words, quoting
 from longthread.retrieval.memories import Known, MemoryReader
@@ -39,7 +39,7 @@ _MOSTLY, _DISTINCTIVE_CHARS = 0.8, 40
 class Shown:
     """What the prompt holds."""
 
-    turns: Sequence[Turn]
+    turns: Sequence[StoredMessage]
     """Those that it has whole, oldest first."""
     text: str
     recalled: Sequence[Recollection]
@@ -61,7 +61,7 @@ class Space:
 
 
 def additions(
-    access: UserAccess, session: Row[Any], asked: Turn, shown: Shown, space: Space, counter: TokenCounter
+    access: UserAccess, session: Row[Any], asked: StoredMessage, shown: Shown, space: Space, counter: TokenCounter
 ) -> tuple[Recollection, list[Source]]:
     """The frames, and the records that their text may come from."""
     access = replace(access, project=session.project or None)
@@ -142,7 +142,7 @@ def _summaries(
     return summaries_section(new, [], share, counter)
 
 
-def _clearly_meant(chunks: list[Chunk], asked: Turn, found: Recall, shown: Shown) -> set[int]:
+def _clearly_meant(chunks: list[Chunk], asked: StoredMessage, found: Recall, shown: Shown) -> set[int]:
     """Those far ahead of the rest, and the best one with a word of the turn's that the prompt has nowhere else."""
     ranking = found.ranking
     shares = zip(ranking.table.pks, ranking.shares() if ranking.table else (), strict=True)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from longthread.index.vectors import Hits, Scope, Search, Sparse, VectorIndex
 from longthread.models.embedding import Vectors, unit
 from longthread.models.probes import Probes
 from longthread.records.context import Stage
@@ -16,7 +17,6 @@ from longthread.retrieval.table import Column, Mask, Table
 from longthread.store import chunks
 from longthread.store.catalogue import ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
-from longthread.store.vectors.index import Hits, Scope, Search, Sparse, VectorIndex
 
 Signal = Literal["dense", "keyword", "topic", "recent", "lasting"]
 """`topic` is the likeness to the query's content words, less the likeness to any middling hit. `recent` is that to the

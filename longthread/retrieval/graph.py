@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import networkx as nx
 from sqlalchemy import Connection
 
+from longthread.index.vectors import Hits, Scope
 from longthread.retrieval.rewrite import Query
 from longthread.store import graph
-from longthread.store.vectors.index import Hits, Scope
 
 _SEED_CHUNKS = 6
 _MOST_ENTITIES = 12

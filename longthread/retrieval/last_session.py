@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.index.vectors import Scope
 from longthread.retrieval import cues
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.table import Table
 from longthread.store import chunks, history, sessions
 from longthread.store.catalogue import ChunkReader
 from longthread.store.chunks import Chunk
-from longthread.store.vectors.index import Scope
 
 _SESSIONS_TRIED, _MESSAGES, _MOST_TOKENS = 8, 12, 3000
 _MIDDLE_DELAY = 4

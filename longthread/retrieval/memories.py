@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from longthread.index.vectors import Scope, Search
 from longthread.language.facts.constraints import bearing_on
 from longthread.language.facts.weights import fitted_for
 from longthread.language.frames import escaped, indented
@@ -26,7 +27,6 @@ from longthread.store.database import in_batches
 from longthread.store.memories import Stored
 from longthread.store.profiles import get_profile
 from longthread.store.revisions import Later
-from longthread.store.vectors.index import Scope, Search
 
 _FIRM_SHARE = 0.16
 """For the caller's memories and for instructions, under any plan: unlike a distilled fact, recall cannot stand in."""

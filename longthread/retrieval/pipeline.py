@@ -9,7 +9,7 @@ from sqlalchemy import Row
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
 from longthread.records.context import Context, ContextRequest, Route, Trace
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.retrieval import quoting
 from longthread.retrieval.alternating import OPENER, alternating
 from longthread.retrieval.borrowing import with_borrowed
@@ -36,7 +36,7 @@ _NO_WINDOW = 2**31 - 1
 
 def build_context(access: UserAccess, request: ContextRequest, counter: TokenCounter) -> Context:
     session = _session(access, request.session_id)
-    turns: Iterator[Turn] = iter(())
+    turns: Iterator[StoredMessage] = iter(())
     if session:
         turns = history.turns_backwards(access.connection, session.pk, session.last_seq, MEDIA_CHARS)
     mask = hidden.mask(access.connection, session.pk) if session else hidden.Mask({})

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.index.vectors import Scope
 from longthread.retrieval import later_words
 from longthread.retrieval.allocate import Offer, appraise, appraise_sparingly
 from longthread.retrieval.candidates import Pool, QueryVectors
@@ -15,7 +16,6 @@ from longthread.retrieval.search import UserAccess, Wanted, find, scope_of
 from longthread.retrieval.updates import with_updates
 from longthread.store import history
 from longthread.store.chunks import Chunk
-from longthread.store.vectors.index import Scope
 
 _CALL_CHARS = 200
 

@@ -14,7 +14,7 @@ from longthread.language.terms import CJK, content_words, query_vector, terms
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.context import Period, Rewrite
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.retrieval import cues
 
 _GIST_CHARS = 600
@@ -79,7 +79,7 @@ class Query:
         )
 
 
-def rewrite(text: str, recent: Sequence[Turn], known: KnownSpeakers, now: datetime) -> Query:
+def rewrite(text: str, recent: Sequence[StoredMessage], known: KnownSpeakers, now: datetime) -> Query:
     """`recent` is the last few turns, newest first."""
     text = storable(text).strip()
     gist = _gist(text)
@@ -121,7 +121,7 @@ def stands_alone(query: Query) -> bool:
     return _size(query.gist) > _FOLLOW_UP_TERMS / 2 and query.chance_of("advice", "many", "overview") > 0.7
 
 
-def expand(query: Query, recent: Sequence[Turn], llm: Llm) -> Query | None:
+def expand(query: Query, recent: Sequence[StoredMessage], llm: Llm) -> Query | None:
     """The query with the LLM's rewrites added, or None if it gave none."""
     turns = "\n".join(f"{turn.speaker}: {turn.text[:_GIST_CHARS]}" for turn in reversed(recent))
 
@@ -181,7 +181,7 @@ def _follows_up(gist: str) -> bool:
     return size <= 1 and not entities(gist) and not cues.OWN_THING.search(gist)
 
 
-def _subject(recent: Sequence[Turn]) -> str | None:
+def _subject(recent: Sequence[StoredMessage]) -> str | None:
     """The user's turns back to the last that stands on its own, and the names in the latest reply."""
     talk = [turn for turn in recent if turn.role in ("user", "assistant") and without_frames(turn.text)]
     said: list[str] = []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from longthread.records.context import Plan, Route
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.retrieval import cues
 from longthread.retrieval.rewrite import Query
 
@@ -17,13 +17,13 @@ _SUMMARY_SHARES: dict[Plan, float] = {
 _OPENING_TOKENS = 260  # the session's opening, in its frame
 
 
-def is_live(query: Query, recent: Sequence[Turn]) -> bool:
+def is_live(query: Query, recent: Sequence[StoredMessage]) -> bool:
     """The conversation is under way: its last turn is fresh, or the input leans on it."""
     leans = query.subject is not None or query.idle or query.chance_of("follow_up", "resume") > 0.5
     return bool(recent) and (leans or query.now - recent[0].created_at < _PAUSE)
 
 
-def route(query: Query, recent: Sequence[Turn], room: int) -> Route:
+def route(query: Query, recent: Sequence[StoredMessage], room: int) -> Route:
     """`recent` is the session's last few turns, newest first."""
     plan, reason = _plan(query, recent)
     long_window = is_live(query, recent) and plan != "acknowledge"
@@ -38,7 +38,7 @@ def route(query: Query, recent: Sequence[Turn], room: int) -> Route:
     return Route(plan=plan, reason=reason, shares=shares)
 
 
-def _plan(query: Query, recent: Sequence[Turn]) -> tuple[Plan, str]:
+def _plan(query: Query, recent: Sequence[StoredMessage]) -> tuple[Plan, str]:
     if cues.is_courtesy(query.gist):
         return "acknowledge", "the input is only thanks or a greeting"
     begun = len(recent) > 4 or any(turn.role == "user" and not cues.is_pleasantry(turn.text) for turn in recent)

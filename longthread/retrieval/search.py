@@ -11,11 +11,12 @@ import numpy as np
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
+from longthread.index.vectors import Scope, VectorIndex
 from longthread.models.embedding import Embedder, Vectors
 from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
 from longthread.records.context import Effort, Filters, Passage, SearchRequest, SearchResults, Stage
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.retrieval import later_words, quoting, sight
 from longthread.retrieval.candidates import Finder, Pool, QueryVectors
 from longthread.retrieval.rank import Ranking, rank
@@ -23,7 +24,6 @@ from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, 
 from longthread.store import graph, history, metadata, sessions
 from longthread.store.catalogue import Catalogue, ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, Chunk
-from longthread.store.vectors.index import Scope, VectorIndex
 
 _SHALLOWEST, _DEEPEST = 150, 2000
 _MOST_WHEN_FAST = 24_000  # a narrow question seldom gets more, whatever the budget
@@ -98,7 +98,7 @@ class UserAccess:
 
 
 def understand(
-    access: UserAccess, text: str, recent: Sequence[Turn], now: datetime | None, *, literal: bool = False
+    access: UserAccess, text: str, recent: Sequence[StoredMessage], now: datetime | None, *, literal: bool = False
 ) -> tuple[Query, QueryVectors | None]:
     """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
+from longthread.index.vectors import Scope
 from longthread.records.metadata import Choices, matching_keys, spellings
 from longthread.store import metadata, projects
 from longthread.store.memories import Stored, point_of
-from longthread.store.vectors.index import Scope
 
 
 def narrowed(connection: Connection, scope: Scope, project: str | None, choices: Choices | None) -> Scope | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from longthread.index.vectors import Scope
 from longthread.language.frames import quoted, without_frames
 from longthread.language.sentences import sentences
 from longthread.language.terms import terms
@@ -20,7 +21,6 @@ from longthread.retrieval.table import best_few
 from longthread.retrieval.window import Block
 from longthread.store import hidden, history, sessions, summaries
 from longthread.store.summaries import Node
-from longthread.store.vectors.index import Scope
 
 _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20

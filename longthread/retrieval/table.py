@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from longthread.index.vectors import Scope
 from longthread.store import chunks, sessions
 from longthread.store.catalogue import ENTRY, ROLES, ChunkReader, Entries
 from longthread.store.chunks import ORDINAL_BITS, Chunk
-from longthread.store.vectors.index import Scope
 
 Column = NDArray[np.float64]
 Mask = NDArray[np.bool_]

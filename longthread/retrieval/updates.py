@@ -6,6 +6,7 @@ A correction often has no word in common with the question, but it has some with
 from dataclasses import replace
 from statistics import median
 
+from longthread.index.vectors import Hits, Scope, Search
 from longthread.language.terms import query_vector, terms
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rank import Ranking
@@ -13,7 +14,6 @@ from longthread.retrieval.search import UserAccess
 from longthread.retrieval.table import Table
 from longthread.store.catalogue import speaker_number
 from longthread.store.chunks import Chunk
-from longthread.store.vectors.index import Hits, Scope, Search
 
 _SOURCES, _HITS, _MOST_TERMS = 2, 9, 40
 # A later chunk earns the share of the source's keywords that it has (up to a cap, since a repeat corrects nothing),

@@ -9,7 +9,7 @@ from typing import Any
 from longthread.language.frames import frame, without_frames
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
-from longthread.records.messages import Turn, call_arguments, text_of
+from longthread.records.messages import StoredMessage, call_arguments, text_of
 
 LARGE_RESULT_TOKENS, EXCERPT_TOKENS = 1000, 300
 MEDIA_CHARS = 16 << 20
@@ -27,7 +27,7 @@ _NOT_IN_NAMES = re.compile(r"[\s<|\\/>]")
 class Block:
     """Messages that enter the window together."""
 
-    turns: tuple[Turn, ...]
+    turns: tuple[StoredMessage, ...]
     messages: tuple[dict[str, Any], ...]
     tokens: int
     shown: dict[int, int]
@@ -47,11 +47,11 @@ class Window:
 
     def __init__(
         self,
-        newest_first: Iterator[Turn],
+        newest_first: Iterator[StoredMessage],
         text: str,
         system: str | None,
         counter: TokenCounter,
-        mask: Callable[[Turn], Turn],
+        mask: Callable[[StoredMessage], StoredMessage],
     ) -> None:
         self.recent = list(islice(newest_first, _RECENT_TURNS))
         """The last few turns, newest first."""
@@ -62,7 +62,7 @@ class Window:
         self.recent = list(map(mask, self.recent))
         self._counter = counter
         self._exchanges = _exchanges(chain(self.recent, map(mask, newest_first)), system)
-        self._read: list[tuple[Turn, ...]] = []
+        self._read: list[tuple[StoredMessage, ...]] = []
         self._blocks: dict[int, Block] = {}
 
     def shown(self, blocks: Iterable[Block]) -> dict[int, int]:
@@ -96,13 +96,13 @@ class Window:
             tokens -= block.tokens
         return taken[::-1], uncut
 
-    def _newest_first(self) -> Iterator[tuple[Turn, ...]]:
+    def _newest_first(self) -> Iterator[tuple[StoredMessage, ...]]:
         yield from list(self._read)
         for turns in self._exchanges:
             self._read.append(turns)
             yield turns
 
-    def _whole(self, turns: tuple[Turn, ...], tokens: int) -> Block | None:
+    def _whole(self, turns: tuple[StoredMessage, ...], tokens: int) -> Block | None:
         """None if it is plainly too long, which spares counting megabytes at every request."""
         if (first := turns[0]).pk not in self._blocks:
             if first.role != "function" and len(first.text) > _MOST_CHARS_A_TOKEN * max(tokens, _DOCUMENT_TOKENS):
@@ -110,7 +110,7 @@ class Window:
             self._blocks[first.pk] = self._block(turns, None)
         return self._blocks[first.pk]
 
-    def _shortened(self, turns: tuple[Turn, ...], tokens: int) -> Block | None:
+    def _shortened(self, turns: tuple[StoredMessage, ...], tokens: int) -> Block | None:
         each = tokens // len(turns)
         while each >= _SHORTEST_EXCERPT:
             if (short := self._block(turns, each)).tokens <= tokens:
@@ -118,13 +118,13 @@ class Window:
             each = min(each - max((short.tokens - tokens) // len(turns), 1), each * 9 // 10)
         return None
 
-    def _block(self, turns: tuple[Turn, ...], most: int | None) -> Block:
+    def _block(self, turns: tuple[StoredMessage, ...], most: int | None) -> Block:
         made = [self._message(turn, most, with_calls=len(turns) > 1) for turn in turns]
         messages = tuple(message for message, _ in made)
         shown = {turn.pk: length for turn, (_, length) in zip(turns, made, strict=True)}
         return Block(turns, messages, sum(self._counter.message(each, recurring=True) for each in messages), shown)
 
-    def _message(self, turn: Turn, most: int | None, with_calls: bool) -> tuple[dict[str, Any], int]:
+    def _message(self, turn: StoredMessage, most: int | None, with_calls: bool) -> tuple[dict[str, Any], int]:
         text = without_frames(text_of({**turn.body, "tool_calls": None}))
         kept = text
         if turn.role in ("tool", "function") and self._counter.head(text, LARGE_RESULT_TOKENS) != text:
@@ -147,7 +147,7 @@ class Window:
             message |= {"content": kept or None, "tool_calls": [call for call, _ in calls]}
         return message, shown
 
-    def _call(self, call: dict[str, Any], most: int | None, turn: Turn) -> tuple[dict[str, Any], bool]:
+    def _call(self, call: dict[str, Any], most: int | None, turn: StoredMessage) -> tuple[dict[str, Any], bool]:
         """The call, and whether its arguments were cut. Cut ones are still JSON, as chat templates require."""
         kind, field = ("function", "arguments") if call.get("function") else ("custom", "input")
         arguments = storable(call_arguments(call[kind]))
@@ -163,13 +163,13 @@ def _are_several_exchanges(blocks: Sequence[Block]) -> bool:
     return len(blocks) >= (_FEWEST_BLOCKS if asked >= _LAST_EXCHANGES else _MOST_BLOCKS)
 
 
-def _excerpt_note(turn: Turn) -> str:
+def _excerpt_note(turn: StoredMessage) -> str:
     return f"[Excerpt. The whole is message {to_json(turn.id)}, {len(turn.text):,} characters.]"
 
 
-def _exchanges(newest_first: Iterable[Turn], system: str | None) -> Iterator[tuple[Turn, ...]]:
+def _exchanges(newest_first: Iterable[StoredMessage], system: str | None) -> Iterator[tuple[StoredMessage, ...]]:
     """Single turns, and calls with all their results. A call that lacks a result keeps only its text."""
-    results: dict[str, Turn] = {}
+    results: dict[str, StoredMessage] = {}
     prompts = {system}
     skipped = 0
     for turn in newest_first:
@@ -190,7 +190,7 @@ def _exchanges(newest_first: Iterable[Turn], system: str | None) -> Iterator[tup
             results.setdefault(turn.body["tool_call_id"], turn)
 
 
-def _with_images(turn: Turn) -> list[dict[str, Any]] | None:
+def _with_images(turn: StoredMessage) -> list[dict[str, Any]] | None:
     """The content as parts, if it has an image that a model can take. Other media become placeholders."""
     parts: Sequence[Any] = turn.body["content"] if isinstance(turn.body.get("content"), list) else ()
     if turn.role != "user" or not any(map(_is_image, parts)):

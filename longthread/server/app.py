@@ -19,7 +19,7 @@ from longthread.server.metrics import Metrics
 from longthread.server.observing import Observe
 from longthread.server.paths import RouteOnRawPath
 from longthread.server.replies import ERRORS, explain_errors
-from longthread.server.turns import TakeTurns, Turns
+from longthread.server.user_limiter import LimitUsers, UserLimiter
 
 
 def create_app(core: Core, common: CommonFolder | None = None) -> FastAPI:
@@ -27,7 +27,7 @@ def create_app(core: Core, common: CommonFolder | None = None) -> FastAPI:
     settings = core.settings
     metrics, keyring = Metrics(core, common), Keyring(Keys(core.database), settings.api_key)
     rate = RateLimit(settings.requests_per_minute, shared=common.buckets if common else None)
-    turns = Turns(settings.concurrent_requests_per_user)
+    turns = UserLimiter(settings.concurrent_requests_per_user)
     # The docs page brings its own scripts: one from a CDN would run with this server's origin.
     app = FastAPIOffline(
         title="Longthread",
@@ -42,7 +42,7 @@ def create_app(core: Core, common: CommonFolder | None = None) -> FastAPI:
             Middleware(RouteOnRawPath),
             Middleware(Observe, metrics),
             Middleware(Guard, keyring, rate, settings.allowed_hosts),
-            Middleware(TakeTurns, turns, settings),
+            Middleware(LimitUsers, turns, settings),
         ],
     )
     app.state.core, app.state.metrics, app.state.turns = core, metrics, turns

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from longthread.drafts import draft_folder
 from longthread.errors import UnavailableError
+from longthread.tempdirs import temporary_folder
 
 _MEMORY = Path("/dev/shm")  # where a full disk does not matter, and nothing clears old files away
 
@@ -45,7 +45,7 @@ def common_folder() -> Iterator[CommonFolder]:
     parent = _MEMORY if os.access(_MEMORY, os.W_OK) else Path(tempfile.gettempdir())
     with ExitStack() as made:
         try:
-            path = made.enter_context(draft_folder(parent))
+            path = made.enter_context(temporary_folder(parent))
         except OSError as error:
             raise UnavailableError(f"--workers needs a folder in {parent}: {error.strerror}.") from None
         yield CommonFolder(path)

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from longthread.facade.core import Core
 from longthread.facade.longthread import LongthreadOver
 from longthread.server.grants import grant_of
-from longthread.server.turns import Turns
+from longthread.server.user_limiter import UserLimiter
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from longthread.server.tools import Call, Caller
 
 
-def attach(app: FastAPI, core: Core, turns: Turns) -> None:
+def attach(app: FastAPI, core: Core, turns: UserLimiter) -> None:
     endpoint = _Endpoint(core, turns)
     app.include_router(APIRouter(lifespan=endpoint.running))
     # Nothing is ever pushed to a client, so there is no stream to GET.
@@ -34,7 +34,7 @@ class _Endpoint:
     The SDK is loaded at the first request, since it would take a quarter of the server's start.
     """
 
-    def __init__(self, core: Core, turns: Turns) -> None:
+    def __init__(self, core: Core, turns: UserLimiter) -> None:
         self._memory = LongthreadOver(core)
         self._turns = turns
 

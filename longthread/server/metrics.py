@@ -11,8 +11,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from longthread.admin.health import Health
 from longthread.errors import ConfigurationError
 from longthread.facade.core import Core
+from longthread.jobs.queue import Kind
 from longthread.server.common import CommonFolder
-from longthread.store.jobs import Kind
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _STATES = ("ready", "running", "stalled", "failed")

@@ -9,8 +9,6 @@ from fastapi.routing import APIRoute
 from pydantic import WrapValidator
 from starlette.concurrency import run_in_threadpool
 
-from longthread.ingest.requests_first import pause_for_requests
-
 CHECKED_LATER = WrapValidator(lambda given, check: given if isinstance(given, dict) else check(given))
 """For what may be large, and is handed to a method of the library that validates it. It stays a dict until then."""
 
@@ -36,5 +34,4 @@ class _Request(Request):
 
 def _pausing(parsed: dict[str, Any]) -> dict[str, Any]:
     """Without a call into Python, the parser would keep the interpreter to its end."""
-    pause_for_requests()
     return parsed

@@ -4,7 +4,7 @@ import functools
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from longthread.errors import ConfigurationError, UnavailableError
-from longthread.store.prepared import BEFORE_STATEMENT, Prepared
+from longthread.store.prepared import Prepared
 from longthread.store.schema import meta, metadata
 
 INDEX_VERSION = 1
@@ -52,7 +52,6 @@ class Database:
             options: dict[str, Any] = {"connect_args": {"timeout": _BUSY_SECONDS}}
             if not self._sqlite:
                 options = {"pool_pre_ping": True, "connect_args": {**_POSTGRES_DEFAULTS, **url.query}}
-            options["execution_options"] = {BEFORE_STATEMENT: self._before_statement}
             self.engine = sql.create_engine(url, **_POOL, hide_parameters=True, **options)
         except ImportError:
             raise ConfigurationError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
@@ -64,10 +63,6 @@ class Database:
         # SQLite has one writer. Threads queue here, rather than poll for its lock.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
         self._rested_at = 0.0
-        self._this_thread = threading.local()
-        self.give_way: Callable[[], None] = lambda: None
-        """Called before each write and each statement, wherever waiting would keep no lock from another thread."""
-        sql.event.listen(self.engine, "do_execute", self._before_statement)
         if self._sqlite:
             sql.event.listen(self.engine, "connect", _prepare_sqlite)
         try:
@@ -96,7 +91,7 @@ class Database:
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
         """One transaction. What can be derived again need not be `durable` against a power cut."""
-        with self._sole_writer(), self.read() as connection:
+        with self._writer, self.read() as connection:
             if self._sqlite:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -117,7 +112,7 @@ class Database:
         """Empty SQLite's log, which still holds what was deleted. False while a long read needs it."""
         if not self._sqlite:
             return True
-        with self._sole_writer(), self.read() as connection:
+        with self._writer, self.read() as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_SECONDS * 1000}")
             try:
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
@@ -144,7 +139,7 @@ class Database:
                 connection.execute(meta.delete().where(meta.c.key == _REWRITE_KEY, meta.c.value == due))
 
     def vacuum(self) -> None:
-        with self._sole_writer(), self.read() as connection:
+        with self._writer, self.read() as connection:
             started = time.monotonic()
             try:
                 if not self._sqlite:
@@ -155,20 +150,6 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
-
-    @contextmanager
-    def _sole_writer(self) -> Iterator[None]:
-        self._before_statement()
-        with self._writer:
-            self._this_thread.writes = True
-            try:
-                yield
-            finally:
-                self._this_thread.writes = False
-
-    def _before_statement(self, *_: object) -> None:
-        if not getattr(self._this_thread, "writes", False):
-            self.give_way()
 
     def _migrate(self) -> None:
         known = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))

@@ -9,12 +9,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
+from longthread.index.vectors import Point
 from longthread.records.base import to_json
 from longthread.store import graph
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
-from longthread.store.vectors.index import Point
 
 _NOTE = "erase:"
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, or_, select
 
 from longthread.language.revisions import LEFT_OUT
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.records.native import Body
 from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among
@@ -129,10 +129,10 @@ class Mask:
 
     spans: Mapping[int, list[tuple[int, int]]]
 
-    def turn(self, turn: Turn) -> Turn:
+    def turn(self, turn: StoredMessage) -> StoredMessage:
         return replace(turn, body=self.body(turn.body, [turn])) if turn.pk in self.spans else turn
 
-    def body(self, body: Body, turns: Sequence[Turn]) -> Body:
+    def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
         """A message that was made from some of these turns."""
         hidden = [turn.text[start:end] for turn in turns for start, end in self.spans.get(turn.pk, ())]
         hidden.sort(key=len, reverse=True)

@@ -16,7 +16,7 @@ from longthread.records.base import Page, to_json
 from longthread.records.messages import (
     MAX_MESSAGE_CHARS,
     Message,
-    Turn,
+    StoredMessage,
     call_arguments,
     digest_of,
     speaker_of,
@@ -73,7 +73,7 @@ _SPEAKERS = Prepared(
 
 
 @dataclass(frozen=True)
-class Draft:
+class NewMessage:
     """A message made ready for storage, outside the transaction."""
 
     id: str
@@ -85,7 +85,7 @@ class Draft:
         return len(self.columns["body"])
 
 
-def draft(sent: Iterable[Message]) -> list[Draft]:
+def draft(sent: Iterable[Message]) -> list[NewMessage]:
     now = datetime.now(UTC)
     drafts = []
     for number, message in enumerate(sent):
@@ -106,11 +106,11 @@ def draft(sent: Iterable[Message]) -> list[Draft]:
             "bytes": len(text_of(body).encode()),
             "body": encoded,
         }
-        drafts.append(Draft(message.id or uuid.uuid4().hex, digest_of(body), columns, of_body(body)[0]))
+        drafts.append(NewMessage(message.id or uuid.uuid4().hex, digest_of(body), columns, of_body(body)[0]))
     return drafts
 
 
-def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[Draft]) -> list[Draft]:
+def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[NewMessage]) -> list[NewMessage]:
     """The drafts whose ids are new. Raises ConflictError if an id is known with other content."""
     known: dict[str, str] = {}
     for batch in in_batches([each.id for each in drafts]):
@@ -133,27 +133,27 @@ def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[Draf
     return fresh
 
 
-def _is_edited_to(connection: Connection, session_pk: int | None, sent: Draft) -> bool:
+def _is_edited_to(connection: Connection, session_pk: int | None, sent: NewMessage) -> bool:
     """An edited message keeps the digest of its first version."""
     turn = None if session_pk is None else find_turn(connection, session_pk, sent.id)
     return turn is not None and digest_of(turn.body) == sent.digest
 
 
-def append(connection: Connection, session: Row[Any], fresh: Sequence[Draft]) -> list[tuple[int, int]]:
+def append(connection: Connection, session: Row[Any], fresh: Sequence[NewMessage]) -> list[tuple[int, int]]:
     """Store new messages at the end of a locked session. Returns each one's (seq, bytes)."""
     placed = dict(enumerate(fresh, session.last_seq + 1))
     _insert(connection, session, placed, last_seq=max(placed), last_message_at=fresh[-1].columns["created_at"])
     return [(seq, each.columns["bytes"]) for seq, each in placed.items()]
 
 
-def put_back(connection: Connection, session: Row[Any], seq: int, draft: Draft) -> None:
+def put_back(connection: Connection, session: Row[Any], seq: int, draft: NewMessage) -> None:
     """Store a message where one was removed."""
     later = select(messages.c.pk).where(messages.c.session_pk == session.pk, messages.c.seq > seq).limit(1)
     ending = {} if connection.scalar(later) else {"last_message_at": draft.columns["created_at"]}
     _insert(connection, session, {seq: draft}, **ending)
 
 
-def _insert(connection: Connection, session: Row[Any], placed: dict[int, Draft], **totals: Any) -> None:
+def _insert(connection: Connection, session: Row[Any], placed: dict[int, NewMessage], **totals: Any) -> None:
     rows = [
         {"session_pk": session.pk, "seq": seq, "id": each.id, "digest": each.digest, **each.columns}
         for seq, each in placed.items()
@@ -166,7 +166,7 @@ def _insert(connection: Connection, session: Row[Any], placed: dict[int, Draft],
     connection.execute(_GROW, {"session": session.pk, "added": len(rows), **sizes, **totals})
 
 
-def set_body(connection: Connection, session: Row[Any], turn: Turn, draft: Draft) -> None:
+def set_body(connection: Connection, session: Row[Any], turn: StoredMessage, draft: NewMessage) -> None:
     """For a change that leaves the text as it is."""
     connection.execute(messages.update().where(messages.c.pk == turn.pk), {"body": draft.columns["body"]})
     metadata.put(connection, session, {turn.seq: draft.metadata})
@@ -181,13 +181,13 @@ def list_messages(connection: Connection, session_pk: int, limit: int, cursor: s
     return page(connection, query, messages.c.seq, lambda row: _turn(row).message(), limit, cursor)
 
 
-def find_turn(connection: Connection, session_pk: int, message_id: str) -> Turn | None:
+def find_turn(connection: Connection, session_pk: int, message_id: str) -> StoredMessage | None:
     query = select(messages).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
     row = connection.execute(query).first()
     return None if row is None else _turn(row)
 
 
-def seqs_of_whole(connection: Connection, turn: Turn) -> list[int]:
+def seqs_of_whole(connection: Connection, turn: StoredMessage) -> list[int]:
     """Of a turn and the pieces that were cut from it. Those directly follow it."""
     seqs = [turn.seq]
     later = select(messages).where(messages.c.session_pk == turn.session_pk).order_by(messages.c.seq).limit(1)
@@ -198,29 +198,29 @@ def seqs_of_whole(connection: Connection, turn: Turn) -> list[int]:
     return seqs
 
 
-def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
     place = {"session": session_pk, "first": first_seq, "last": last_seq}
     return [_turn(row) for row in connection.execute(_BETWEEN, place).all()]
 
 
-def texts_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+def texts_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
     """For a reader of the turns' text. They may lack their media, so they must not be stored again."""
     return _texts(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
-def user_texts(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Turn]:
+def user_texts(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
     """Those of `texts_between` that the user wrote."""
     return _texts(connection, _USER_TURNS, session_pk, first_seq, last_seq)
 
 
-def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> list[Turn]:
+def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> list[StoredMessage]:
     """`seqs` are in order. Those that were erased are left out."""
     query = select(messages).where(messages.c.session_pk == session_pk).order_by(messages.c.seq)
     found = (connection.execute(query.where(messages.c.seq.in_(batch))).all() for batch in in_batches(seqs))
     return [_turn(row) for rows in found for row in rows]
 
 
-def text_by_pk(connection: Connection, pk: int) -> Turn | None:
+def text_by_pk(connection: Connection, pk: int) -> StoredMessage | None:
     place = connection.execute(select(messages.c.session_pk, messages.c.seq).where(messages.c.pk == pk)).first()
     return next(iter(texts_between(connection, place.session_pk, place.seq, place.seq)), None) if place else None
 
@@ -233,7 +233,7 @@ def seqs_of(connection: Connection, pks: Collection[int]) -> list[int]:
     ]
 
 
-def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:
+def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
     """The latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
     by_user = (messages.c.session_pk == session_pk, *_BY_USER)
     latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
@@ -241,7 +241,7 @@ def user_texts_before(connection: Connection, session_pk: int, seq: int, most: i
     return user_texts(connection, session_pk, first, seq - 1)
 
 
-def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[Turn]:
+def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
     """The user's first few turns, and the `most` latest ones before `seq`."""
     query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.role == "user")
     seqs = list(connection.scalars(query.where(messages.c.seq < seq).order_by(messages.c.seq)))
@@ -250,7 +250,7 @@ def user_turns_before(connection: Connection, session_pk: int, seq: int, most: i
 
 def turns_backwards(
     connection: Connection, session_pk: int, last_seq: int, media_chars: float = math.inf
-) -> Iterator[Turn]:
+) -> Iterator[StoredMessage]:
     """Newest first, read in growing pages, so that a reader who stops early has paid for little.
 
     Once `media_chars` have been read, the turns are as those of `texts_between`.
@@ -313,14 +313,14 @@ def speaker_names(connection: Connection, user_pk: int) -> list[str]:
     return _SPEAKERS.scalars(connection, user=user_pk)
 
 
-def _texts(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[Turn]:
+def _texts(connection: Connection, query: Select[Any], session_pk: int, first: int, last: int) -> list[StoredMessage]:
     with streamed(connection, query, {"session": session_pk, "first": first, "last": last}) as rows:
         return [_turn(row, media=False) for row in rows]
 
 
-def _turn(row: Row[Any], *, media: bool = True) -> Turn:
+def _turn(row: Row[Any], *, media: bool = True) -> StoredMessage:
     said = row.created_at.astimezone(timezone(timedelta(seconds=row.utc_offset)))
     body = json.loads(row.body)
     if not media and len(row.body) > _SMALL_CHARS:
         body = without_media(body)
-    return Turn(row.pk, row.session_pk, row.seq, row.id, body, said, row.time_inferred, row.machine_written)
+    return StoredMessage(row.pk, row.session_pk, row.seq, row.id, body, said, row.time_inferred, row.machine_written)

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, exc
 from sqlalchemy.dialects import sqlite
 
-BEFORE_STATEMENT = "before_statement"
-"""An execution option of the engine: a function that stands in for its events."""
 _DIALECT = sqlite.dialect(paramstyle="named")
 
 _Convert = Callable[[Any], Any]
@@ -47,7 +45,6 @@ class Prepared:
         values = constants | {name: make() for name, make in made.items()} | values
         for name, convert in to_driver.items():
             values[name] = convert(values[name])
-        connection.get_execution_options()[BEFORE_STATEMENT]()
         try:
             rows: list[Any] = connection.connection.cursor().execute(sql, values).fetchall()
         except sqlite3.Error as error:

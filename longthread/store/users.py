@@ -10,12 +10,12 @@ from longthread.store.paging import page
 from longthread.store.schema import users
 
 
-def hold(connection: Connection, user_pk: int, *, alone: bool = False) -> bool:
-    """Keep deletions out until the commit, or with `alone` all other writers. False if the user is gone."""
+def lock_user(connection: Connection, user_pk: int, *, exclusive: bool = False) -> bool:
+    """Keep deletions out until the commit, or with `exclusive` all other writers. False if the user is gone."""
     if connection.dialect.name == "sqlite":
         return True
     query = select(users.c.pk).where(users.c.pk == user_pk)
-    return connection.scalar(query.with_for_update(read=not alone, key_share=not alone)) is not None
+    return connection.scalar(query.with_for_update(read=not exclusive, key_share=not exclusive)) is not None
 
 
 def list_users(connection: Connection, tenant: str, limit: int, cursor: str | None) -> Page[str]:

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from longthread import ConfigurationError, UnavailableError
 from longthread.admin.maintenance import purge, reset_index
 from longthread.facade import core
-from longthread.ingest import auditing, reindexing
+from longthread.index import auditing, reindexing
+from longthread.index.shard import Shard
+from longthread.index.vectors import Scope, pages, put
 from longthread.server.app import create_app
 from longthread.store import claims
-from longthread.store.vectors.index import Scope, pages, put
-from longthread.store.vectors.shard import Shard
 from tests.looking import assert_index_matches, drain, points, said, until
 
 REPAIRING = "The index is being repaired"

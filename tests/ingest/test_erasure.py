@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from longthread import InvalidInputError, NotFoundError
 from longthread.admin.maintenance import purge
+from longthread.index.vectors import Point
 from longthread.ingest import erasing
 from longthread.records.base import to_json
 from longthread.store import graph
 from longthread.store.schema import jobs, messages
-from longthread.store.vectors.index import Point
 from tests.fakes import FakeLlm
 from tests.looking import (
     KINDS,

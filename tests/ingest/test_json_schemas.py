@@ -1,7 +1,7 @@
 import pytest
 
 from longthread import InvalidInputError
-from longthread.ingest import json_schemas
+from longthread.memory import json_schemas
 from tests.fakes import FakeLlm
 
 

@@ -1,5 +1,8 @@
 """Archives, snapshots and proxied histories are written in short transactions, and can be taken up again."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from longthread import ConflictError, InvalidInputError
@@ -20,7 +23,8 @@ def between(monkeypatch):
     """Makes each step a transaction. What is put under a number runs in that gap between two of them."""
     actions, gaps = {}, iter(range(10**6))
     monkeypatch.setattr(long_writes, "TRANSACTION_SECONDS", 0)
-    monkeypatch.setattr(long_writes, "stand_back", lambda: actions.pop(next(gaps), lambda: None)())
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: actions.pop(next(gaps), lambda: None)())
+    monkeypatch.setattr(long_writes, "time", clock)
     return actions
 
 

@@ -8,9 +8,10 @@ from itertools import count
 import pytest
 
 from longthread import NotFoundError
-from longthread.ingest.quotations import key_of
-from longthread.store import history, jobs, memories, schema
-from longthread.store.jobs import Work
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.memory.quotations import key_of
+from longthread.store import history, memories, schema
 from longthread.store.memories import Entry
 from tests.fakes import FakeLlm
 
@@ -274,7 +275,7 @@ def test_what_an_earlier_release_distilled_is_judged_again(lt, say):
             memories.add(connection, row.user_pk, entry)
     lt.memories.remember("ana", key_of(played[1]), played[1], pinned=True)
     with lt._core.write() as connection:
-        jobs.enqueue(connection, [("reread", Work(row.user_pk, row.pk, 1, 3)), ("review", Work(row.user_pk))])
+        queue.enqueue(connection, [("reread", Work(row.user_pk, row.pk, 1, 3)), ("review", Work(row.user_pk))])
     lt.wait("ana")
     assert current(lt) == {"I've moved to Ghent.", played[1]}
     assert [each.kind for each in lt.memories.history("ana", key_of(played[0]))] == ["withdrawn"]

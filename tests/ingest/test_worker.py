@@ -4,9 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from longthread.ingest import requests_first, worker
-from longthread.ingest.requests_first import Rank
-from longthread.store import jobs, schema
+from longthread.jobs import queue, worker
+from longthread.store import schema
 from tests.looking import assert_index_matches, drain, rows, said, settled, until
 
 
@@ -17,7 +16,7 @@ def expire_leases(lt):
 
 def claim(lt, kind="index"):
     with lt._core.database.write() as connection:
-        return jobs.claim(connection, [kind])
+        return queue.claim(connection, [kind])
 
 
 def test_live_writes_go_before_imports(open_quick):
@@ -35,22 +34,6 @@ def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone
         lt.add("ana", "s", [said(f"m{number}", "Hello again")])
     spans = [(job.work.first_seq, job.work.last_seq) for job in (running, claim(lt), claim(lt))]
     assert (spans, claim(lt)) == ([(1, 1), (2, 65), (66, 71)], None)
-
-
-def test_a_job_waits_for_a_request_to_end_but_is_never_starved(monkeypatch):
-    def job(may_wait):
-        with requests_first.working(Rank.BACKGROUND if may_wait else Rank.SHORT):
-            return list(requests_first.pausing_for_requests("ab"))
-
-    with ThreadPoolExecutor(1) as pool, requests_first.serving_request():
-        assert pool.submit(job, True).result(60) == ["a", "b"]
-    monkeypatch.setattr(requests_first, "_LONGEST_WAIT_SECONDS", 60)
-    with ThreadPoolExecutor(2) as pool:
-        with requests_first.serving_request():
-            waiting = pool.submit(job, True)
-            assert pool.submit(job, False).result(30) == ["a", "b"]
-            assert not waiting.done()
-        assert waiting.result(30) == ["a", "b"]
 
 
 def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
@@ -72,7 +55,7 @@ def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
 
 
 def test_a_long_job_keeps_its_lease_and_is_handed_back_on_closing(open_quick, embedder, monkeypatch):
-    monkeypatch.setattr(jobs, "LEASE", jobs.LEASE / 10)
+    monkeypatch.setattr(queue, "LEASE", queue.LEASE / 10)
     monkeypatch.setattr(worker, "_STOP_SECONDS", 0.1)
     begun, over = threading.Event(), threading.Event()
     monkeypatch.setattr(embedder, "embed", lambda texts: begun.set() or over.wait(60) / 0)
@@ -117,7 +100,7 @@ def test_a_poison_message_blocks_nobody_and_shows_in_the_status(open_quick, embe
 def test_a_job_that_ends_its_process_each_time_is_given_up(open_quick):
     lt = open_quick(worker=False)
     lt.add("ana", "s", [said("m1", "Hello")])
-    for _ in range(jobs.MAX_ATTEMPTS):
+    for _ in range(queue.MAX_ATTEMPTS):
         assert claim(lt)
         expire_leases(lt)
     drain(lt)

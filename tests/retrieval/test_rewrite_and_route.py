@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from longthread.language.terms import term_id
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.retrieval.rewrite import KnownSpeakers, rewrite, stands_alone
 from longthread.retrieval.route import route
 
@@ -16,7 +16,9 @@ CHENGDU = ["我什么时候去的成都？", "四月。"]
 
 def turns_of(said):
     roles = ["user", "assistant"] * len(said)
-    return [Turn(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)][::-1]
+    return [StoredMessage(n, 1, n, str(n), {"role": roles[n], "content": each}, NOW) for n, each in enumerate(said)][
+        ::-1
+    ]
 
 
 def query(text, said=(), known=None):

@@ -11,11 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from longthread import InvalidInputError, UnavailableError
 from longthread.admin import health
 from longthread.facade.longthread import LongthreadOver
+from longthread.index.shared import SharedIndex
 from longthread.server.app import create_app
 from longthread.server.logs import Lines
 from longthread.store.database import Database
 from longthread.store.schema import jobs
-from longthread.store.vectors.shared import SharedIndex
 from tests.looking import until
 
 WRITE = "/v1/users/ana/sessions/s/messages"

@@ -7,8 +7,8 @@ import pytest
 from qdrant_client import QdrantClient
 
 from longthread.facade import core
-from longthread.store import jobs
-from longthread.store.vectors import server
+from longthread.index import server
+from longthread.jobs import queue
 from tests.store.stand_in import QdrantStandIn
 
 
@@ -45,7 +45,7 @@ class _InMemory(server.ServerIndex):
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(jobs, "_STALL", timedelta(seconds=0.05))
-    monkeypatch.setattr(jobs, "_RETRY", timedelta(milliseconds=1))
+    monkeypatch.setattr(queue, "_STALL", timedelta(seconds=0.05))
+    monkeypatch.setattr(queue, "_RETRY", timedelta(milliseconds=1))
     monkeypatch.setattr(core, "_SWEEP_SECONDS", 0.1)
     monkeypatch.setattr(server, "_PAUSES", (0, 0, 0))

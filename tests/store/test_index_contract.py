@@ -9,10 +9,10 @@ import pytest
 from qdrant_client import QdrantClient
 
 from longthread import Settings
-from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import Point, Scope, Search, pages, put
-from longthread.store.vectors.server import ServerIndex, connect
-from longthread.store.vectors.shared import SharedIndex
+from longthread.index.edge import EdgeIndex
+from longthread.index.server import ServerIndex, connect
+from longthread.index.shared import SharedIndex
+from longthread.index.vectors import Point, Scope, Search, pages, put
 from tests.store.stand_in import QdrantStandIn
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # local mode says that it has no payload indexes

@@ -6,9 +6,9 @@ import threading
 import numpy as np
 import pytest
 
-from longthread.store.vectors import edge
-from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import Point, Scope, pages
+from longthread.index import edge
+from longthread.index.edge import EdgeIndex
+from longthread.index.vectors import Point, Scope, pages
 
 
 @pytest.fixture

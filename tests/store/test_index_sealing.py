@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 import qdrant_edge as edge
 
-from longthread.store.vectors import edge as edge_index
-from longthread.store.vectors import layout
-from longthread.store.vectors.edge import EdgeIndex
-from longthread.store.vectors.index import DENSE, FIELDS, SPARSE, Point, Scope, Search, pages, put
+from longthread.index import edge as edge_index
+from longthread.index import layout
+from longthread.index.edge import EdgeIndex
+from longthread.index.vectors import DENSE, FIELDS, SPARSE, Point, Scope, Search, pages, put
 
 COUNT, WIDTH = 600, 128
 VECTORS = np.random.default_rng(0).normal(size=(COUNT + 1, WIDTH)).astype(np.float16).astype(np.float32)

@@ -41,15 +41,6 @@ def test_parameters_and_rows_are_converted_alike(database, condition, values, co
     assert len(rows) == count
 
 
-def test_other_work_gets_its_turn_before_each(database):
-    turns = []
-    database.give_way = lambda: turns.append(1)
-    with database.read() as connection:
-        turns.clear()
-        Prepared(select(sessions.c.pk)).rows(connection)
-    assert turns == [1]
-
-
 @pytest.mark.sqlite
 def test_a_failure_names_the_database_and_the_cause(database):
     with pytest.raises(UnavailableError, match="cannot be used: no such table: lost"), database.read() as connection:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from longthread import Settings, UnavailableError
-from longthread.store.vectors.index import Point, Scope, put
-from longthread.store.vectors.server import connect
+from longthread.index.server import connect
+from longthread.index.vectors import Point, Scope, put
 from tests.store.stand_in import OPENAPI_FILE, check_request
 
 pytestmark = pytest.mark.filterwarnings("ignore:Api key is used")

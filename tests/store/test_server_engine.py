@@ -13,10 +13,10 @@ import pytest
 import qdrant_edge as edge
 
 from longthread import Settings
+from longthread.index.layout import as_filter
+from longthread.index.server import connect
+from longthread.index.vectors import DENSE, SPARSE, Point, Scope, Search, put
 from longthread.models.embedding import unit
-from longthread.store.vectors.index import DENSE, SPARSE, Point, Scope, Search, put
-from longthread.store.vectors.layout import as_filter
-from longthread.store.vectors.server import connect
 
 POINTS, WIDTH, THRESHOLD_KB = (60_000, 384, 10_000) if os.environ.get("LONGTHREAD_TEST_FULL_SIZE") else (3000, 32, 10)
 INDEX_PARAMS = {"keyword": edge.KeywordIndexParams, "float": edge.FloatIndexParams}

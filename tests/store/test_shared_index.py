@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 
 from longthread import UnavailableError
-from longthread.store.vectors import shared
-from longthread.store.vectors.index import Point
-from longthread.store.vectors.shared import SharedIndex
+from longthread.index import shared
+from longthread.index.shared import SharedIndex
+from longthread.index.vectors import Point
 
 OWNER = """
 import pathlib, sys
-from longthread.store.vectors.shared import SharedIndex
+from longthread.index.shared import SharedIndex
 SharedIndex.is_empty(index := SharedIndex(pathlib.Path(sys.argv[1])))
 print("open", flush=True)
 sys.stdin.read()

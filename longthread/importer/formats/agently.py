@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text, is_list
 from longthread.importer.formats import lists, openai
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
 _AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
@@ -31,7 +31,7 @@ def _conversations(snapshot: Json, line: int, file: FileImport) -> Iterator[Conv
 class _Converter(openai.Converter):
     any_role = True
 
-    def __call__(self, message: Json) -> list[Draft]:
+    def __call__(self, message: Json) -> list[ParsedMessage]:
         if message.get("role") == "user" and isinstance(prompt := message.get("content"), str):
             message = {**message, "content": _input_of(prompt)}
             self._file.leave_out("prompt around the user's input", message["content"] != prompt)

@@ -8,7 +8,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, is_list, sample_of
 from longthread.importer.formats import content, lists, openai, speakers
 from longthread.importer.formats.blocks import blocks_of
-from longthread.importer.readers import Conversation, Draft, FileImport, Format
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
 _SPEECH |= {"UserMessage", "AssistantMessage", "SystemMessage", "ToolCallSummaryMessage"}
@@ -92,7 +92,7 @@ def _named(peer: str, messages: list[Any], file: FileImport) -> list[Any]:
 class _Converter(openai.Converter):
     _has_results = False
 
-    def __call__(self, item: Json) -> list[Draft]:
+    def __call__(self, item: Json) -> list[ParsedMessage]:
         if "role" in item:
             self.roles.relative |= item.pop(_RELATIVE, False)
             return super().__call__(item)
@@ -122,7 +122,7 @@ class _Converter(openai.Converter):
         drafts = [content.text_message(role, text, None if source == role else source)] if text.strip() else []
         return lists.unless_empty(drafts, self._file, item, ("content",))
 
-    def _result(self, result: Json) -> Draft:
+    def _result(self, result: Json) -> ParsedMessage:
         text = content.output(result.get("content"), self._file)
         return content.tool_result(result.get("call_id"), text, result.get("name"))
 

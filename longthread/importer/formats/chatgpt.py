@@ -11,7 +11,15 @@ from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
 from longthread.importer.formats.blocks import blocks_of, keys_of
 from longthread.importer.formats.branches import visible_path
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, fingerprint, per_entry, with_origin
+from longthread.importer.readers import (
+    Conversation,
+    FileImport,
+    Format,
+    ParsedMessage,
+    fingerprint,
+    per_entry,
+    with_origin,
+)
 
 _SPAN = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
 _CITATION = re.compile("【[^【】†]{0,100}†[^【】]{0,500}】|[\ue200-\ue206]")
@@ -69,8 +77,8 @@ class _Thread:
     def __init__(self, file: FileImport) -> None:
         self._file = file
         self._unanswered: str | None = None
-        self.drafts: list[Draft] = []
-        self.instructions: list[Draft] = []
+        self.drafts: list[ParsedMessage] = []
+        self.instructions: list[ParsedMessage] = []
 
     def add(self, key: str, message: Json, line: int) -> None:
         file = self._file
@@ -93,7 +101,7 @@ class _Thread:
         else:
             self.drafts += with_origin([self._draft(message, own_id, kind, text)], line, own_id, time)
 
-    def _draft(self, message: Json, own_id: str, kind: object, text: str) -> Draft:
+    def _draft(self, message: Json, own_id: str, kind: object, text: str) -> ParsedMessage:
         author = message.get("author") or {}
         role = content.role_of(author.get("role"))
         recipient = message.get("recipient") or "all"

@@ -10,7 +10,7 @@ from longthread.importer.formats import content
 from longthread.importer.formats.blocks import blocks_of, kind_of
 from longthread.importer.formats.branches import visible_path
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry, with_origin
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 
 _ROOT = "00000000-0000-4000-8000-000000000000"
 _NOTICE = re.compile(r"\n?```\nThis block is not supported[^\n`]{0,80}\n```\n?")
@@ -34,7 +34,7 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
     for entry in entries_of(chat["chat_messages"], line):
         with file.record(entry.line):
             messages.append(object_in(entry))
-    drafts: list[Draft] = []
+    drafts: list[ParsedMessage] = []
     for position, message in enumerate(_visible(messages, chat.get("current_leaf_message_uuid"), file), 1):
         with file.record(line, f"message {position}"):
             time = file.times.parse(message.get("created_at"), line)
@@ -65,7 +65,7 @@ def _visible(messages: list[Json], current: object, file: FileImport) -> list[Js
     return [by_id[own] for own in path]
 
 
-def _drafts(message: Json, file: FileImport) -> list[Draft]:
+def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     role = content.role_of(message.get("sender"))
     blocks = blocks_of(message.get("content"))
     kinds = {kind_of(block) for block in blocks}

@@ -17,9 +17,9 @@ from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,
     Conversation,
-    Draft,
     FileImport,
     Format,
+    ParsedMessage,
     fingerprint,
     with_origin,
 )
@@ -88,11 +88,11 @@ def _as_message(line: Json) -> Json:
     return {**line, "type": "user", "message": message, "isMeta": queued.get("isMeta") or not typed}
 
 
-def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[Draft]:
+def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[ParsedMessage]:
     """A reply stays open until someone else speaks, since its tool results can come between its lines."""
     reply_id: object = None
-    pieces: list[Draft] = []
-    results: list[Draft] = []
+    pieces: list[ParsedMessage] = []
+    results: list[ParsedMessage] = []
     scope = next(file.scratch.numbers)
     for position, (number, line) in enumerate(lines, 1):
         with file.record(number):
@@ -120,7 +120,7 @@ def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[Dra
     yield from results
 
 
-def _merged(pieces: list[Draft], start: int = 0) -> list[Draft]:
+def _merged(pieces: list[ParsedMessage], start: int = 0) -> list[ParsedMessage]:
     """The reply that the pieces from `start` on add to those before. Lines are separate blocks or growing snapshots."""
     texts: list[str] = []
     earlier = [piece.body["content"] for piece in pieces[:start]]
@@ -134,7 +134,7 @@ def _merged(pieces: list[Draft], start: int = 0) -> list[Draft]:
     if not text and not fresh:
         return []
 
-    def earlier_states() -> Iterator[tuple[Draft, Draft]]:
+    def earlier_states() -> Iterator[tuple[ParsedMessage, ParsedMessage]]:
         for cut in range(start + 1, len(pieces)):
             yield from zip(_merged(pieces[:cut], start), _merged(pieces, cut), strict=False)
 
@@ -143,11 +143,11 @@ def _merged(pieces: list[Draft], start: int = 0) -> list[Draft]:
     return with_origin([draft], pieces[start].line, pieces[start].id, pieces[start].time)
 
 
-def _calls_in(pieces: list[Draft]) -> dict[str, Json]:
+def _calls_in(pieces: list[ParsedMessage]) -> dict[str, Json]:
     return {call["id"]: call for piece in pieces for call in piece.body.get("tool_calls", ())}
 
 
-def _from_line(line: Json, file: FileImport) -> list[Draft]:
+def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
     message = line["message"]
     if not isinstance(message, dict) or "content" not in message:
         raise InvalidInputError('this line has no "message" with a "content"')

@@ -11,7 +11,7 @@ from longthread.importer.formats import content, responses
 from longthread.importer.formats.blocks import blocks_of, holds_text, keys_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.tags import without_tagged
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, with_origin
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, with_origin
 from longthread.importer.scratch import Spool
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
@@ -51,7 +51,7 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     yield Conversation(drafts, own and f"codex-{own}", bool(own), time=started, directory=header.get("cwd"))
 
 
-def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterator[Draft]:
+def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterator[ParsedMessage]:
     """Events repeat the items, so they are used only if the file turns out to have no items."""
     events: Spool[Entry] = Spool(file.scratch)
     position = 0
@@ -80,7 +80,7 @@ def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterato
             yield from with_origin(drafts, entry.line, None, file.times.parse(entry.value.get("timestamp")), order)
 
 
-def _from_line(line: Json, file: FileImport) -> list[Draft]:
+def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
     kind = line.get("type")
     if kind == "compacted" and (recap := content.as_text(line["payload"].get("message"))).strip():
         return [content.text_message("assistant", recap, "summary", machine_written=True)]
@@ -94,7 +94,7 @@ def _from_line(line: Json, file: FileImport) -> list[Draft]:
     return _message(item, file) if item.get("type") == "message" else responses.drafts_of_item(item, file)
 
 
-def _message(item: Json, file: FileImport) -> list[Draft]:
+def _message(item: Json, file: FileImport) -> list[ParsedMessage]:
     role, blocks = content.role_of(item.get("role")), blocks_of(item["content"])
     if role == "assistant":
         return unless_empty(content.split_blocks(role, blocks, file), file)

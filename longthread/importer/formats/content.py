@@ -15,7 +15,7 @@ from longthread.importer.formats.blocks import (
     kind_of,
     typed,
 )
-from longthread.importer.readers import Draft, FileImport
+from longthread.importer.readers import FileImport, ParsedMessage
 from longthread.records.base import to_json
 from longthread.records.metadata import Flat, of_body
 
@@ -45,9 +45,9 @@ def role_of(spelling: object) -> str:
     raise InvalidInputError(f"unknown role {str(spelling)[:40]!r}; use system, developer, user, assistant or tool")
 
 
-def text_message(role: str, text: str, name: object = None, *, machine_written: bool = False) -> Draft:
+def text_message(role: str, text: str, name: object = None, *, machine_written: bool = False) -> ParsedMessage:
     speaker = {"name": str(name)} if name else {}
-    return Draft({"role": role, "content": text, **speaker}, machine_written=machine_written)
+    return ParsedMessage({"role": role, "content": text, **speaker}, machine_written=machine_written)
 
 
 def tool_call(call_id: object, name: object, arguments: object) -> Json:
@@ -55,18 +55,18 @@ def tool_call(call_id: object, name: object, arguments: object) -> Json:
     return {"id": id_text(call_id) or "call", "type": "function", "function": function}
 
 
-def call_message(calls: list[Json], text: str = "") -> Draft:
-    return Draft({"role": "assistant", "content": text or None, "tool_calls": calls})
+def call_message(calls: list[Json], text: str = "") -> ParsedMessage:
+    return ParsedMessage({"role": "assistant", "content": text or None, "tool_calls": calls})
 
 
-def tool_result(call_id: object, text: str, name: object = None) -> Draft:
+def tool_result(call_id: object, text: str, name: object = None) -> ParsedMessage:
     draft = text_message("tool", text, name)
     if paired := id_text(call_id):
         draft.body["tool_call_id"] = paired
     return draft
 
 
-def mark_delegated(drafts: list[Draft]) -> None:
+def mark_delegated(drafts: list[ParsedMessage]) -> None:
     """In a subagent's session, the user is the agent that started it."""
     for draft in drafts:
         if draft.body["role"] == "user":
@@ -159,9 +159,9 @@ class Calls:
         return call_id
 
 
-def split_blocks(role: str, content: Any, file: FileImport, pairing: Calls | None = None) -> list[Draft]:
+def split_blocks(role: str, content: Any, file: FileImport, pairing: Calls | None = None) -> list[ParsedMessage]:
     """One message for each tool result, and one for each stretch of text and calls between them."""
-    drafts: list[Draft] = []
+    drafts: list[ParsedMessage] = []
     texts: list[str] = []
     calls: list[Json] = []
     pairing = pairing or Calls()

@@ -9,7 +9,7 @@ from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, kind_of, text_in
 from longthread.importer.formats.tags import without_tagged
-from longthread.importer.readers import Conversation, Draft, FileImport, Format
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 from longthread.importer.scratch import Spool
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -65,7 +65,7 @@ class _Converter:
         self._delegated = delegated
         self._pairing = content.Calls()
 
-    def __call__(self, line: Json) -> list[Draft]:
+    def __call__(self, line: Json) -> list[ParsedMessage]:
         file = self._file
         if "role" not in line and "type" in line:
             file.skip_unknown(f"line of type {kind_of(line)}", holds_text=holds_text(line))

@@ -11,7 +11,7 @@ from longthread.importer.formats import content
 from longthread.importer.formats.blocks import kind_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.trees import Node, visible_drafts
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
 
@@ -38,11 +38,11 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
     yield Conversation(drafts, own and f"deepseek-{own}", bool(own), title=chat.get("title"), time=started)
 
 
-def _drafts(message: Json, file: FileImport) -> list[Draft]:
+def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     fragments = message["fragments"]
     if message.get("files"):
         fragments = [{"type": "FILE", "files": message["files"]}, *fragments]
-    drafts: list[Draft] = []
+    drafts: list[ParsedMessage] = []
     for asked, run in groupby(fragments, lambda fragment: kind_of(fragment) in ("REQUEST", "FILE")):
         blocks = [block for fragment in run for block in _blocks(fragment, file)]
         drafts += content.split_blocks("user" if asked else "assistant", blocks, file)

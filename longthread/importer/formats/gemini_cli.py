@@ -15,7 +15,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, is_result, keys_of, text_in, typed
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, fingerprint, with_origin
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, with_origin
 from longthread.importer.scratch import Spool
 
 _NOTES = (
@@ -98,7 +98,7 @@ class _Chat:
                 return chats.with_name(".project_root").read_text(encoding="utf-8").strip()
         return None
 
-    def _drafts(self) -> Iterator[Draft]:
+    def _drafts(self) -> Iterator[ParsedMessage]:
         file, run_of_recap = self._file, None
         for own in self._order:
             entry = deque(self._versions.values(own), maxlen=1)[0]
@@ -120,7 +120,7 @@ class _Chat:
                     draft.earlier_states = partial(_before_its_calls, draft)
                     yield draft
 
-    def _from_message(self, message: Json) -> list[Draft]:
+    def _from_message(self, message: Json) -> list[ParsedMessage]:
         file, kind = self._file, message["type"]
         if kind in ("info", "warning", "error"):
             file.skip("note written by the agent's program")
@@ -156,7 +156,7 @@ def _result_of(call: Json) -> list[Json]:
     return content.call_with_result(call.get("id"), call.get("name"), None, parts or None)[1:]
 
 
-def _before_its_calls(draft: Draft) -> Iterator[tuple[Draft, Draft]]:
+def _before_its_calls(draft: ParsedMessage) -> Iterator[tuple[ParsedMessage, ParsedMessage]]:
     """A reply is recorded first with its text alone, and may have been imported so."""
     if draft.body.get("tool_calls") and draft.body["content"]:
         said, called = (

@@ -6,7 +6,7 @@ An envelope names a class. It is read as plain data, and nothing is imported or 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.readers import Draft, Format
+from longthread.importer.readers import Format, ParsedMessage
 
 _TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
 
@@ -30,7 +30,7 @@ def _opened(item: Json) -> tuple[str, Json]:
 class _Converter(openai.Converter):
     any_role = True
 
-    def __call__(self, item: Json) -> list[Draft]:
+    def __call__(self, item: Json) -> list[ParsedMessage]:
         if "type" not in item:
             return super().__call__(item)
         kind, fields = _opened(item)

@@ -9,7 +9,7 @@ from longthread.importer.entries import Json, entries_of, first_of, id_text, is_
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.blocks import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _NO_PARENT = "00000000-0000-0000-0000-000000000000"
 # Models write the marks either as characters or as their escapes.
@@ -44,7 +44,7 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
     yield Conversation(drafts, own and f"librechat-{own}", bool(own), title=chat.get("title"))
 
 
-def _drafts(message: Json, file: FileImport) -> list[Draft]:
+def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     if message.get("error"):
         file.skip("notice written by the app")
         return []

@@ -13,7 +13,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats.blocks import holds_text
 from longthread.importer.formats.content import flatten, text_message
-from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, Draft, FileImport, with_origin
+from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, with_origin
 from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
@@ -32,7 +32,7 @@ SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", 
 _PLACEHOLDER_ID = "__fake_id__"  # OpenAI's Agents SDK gives it to every item of a model that has no ids.
 _MESSAGE_LISTS = ("messages", "chat_history", "history", "conversation", "conversations")
 
-Convert = Callable[[Json], list[Draft]]
+Convert = Callable[[Json], list[ParsedMessage]]
 """Turns one message of a dialect into drafts. One is made for each conversation, so it may keep state."""
 Dialect = Callable[[FileImport], Convert]
 
@@ -131,7 +131,7 @@ def conversation_in(value: Any, line: int, file: FileImport, dialect: Dialect) -
     return conversation
 
 
-def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> Iterator[Draft]:
+def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> Iterator[ParsedMessage]:
     for position, entry in enumerate(entries, 1):
         with file.record(entry.line, "" if entry.fault else f"message {position}"):
             message = object_in(entry)
@@ -152,8 +152,8 @@ def _time_of(message: Json, line: int, file: FileImport) -> datetime | None:
 
 
 def unless_empty(
-    drafts: list[Draft], file: FileImport, message: Json | None = None, read: Collection[str] = ()
-) -> list[Draft]:
+    drafts: list[ParsedMessage], file: FileImport, message: Json | None = None, read: Collection[str] = ()
+) -> list[ParsedMessage]:
     """A message that gave nothing is empty only if no field, besides those that were `read`, holds text."""
     if not drafts:
         if unread := _unread_text(message or {}, read):

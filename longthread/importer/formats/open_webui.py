@@ -12,7 +12,7 @@ from longthread.importer.entries import Json, entries_of, first_of, id_text, is_
 from longthread.importer.formats import content, lists, openai, responses
 from longthread.importer.formats.blocks import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _TOOL = re.compile(r'<details type="(tool_calls|code_interpreter)"((?:\s++\w++="[^"]*+")*+)\s*+>')
 _ATTRIBUTE = re.compile(r'(\w++)="([^"]*+)"')
@@ -55,7 +55,7 @@ def _conversations(record: Json, line: int, file: FileImport) -> Iterator[Conver
     yield Conversation(drafts, own and f"openwebui-{own}", bool(own), title=title, time=started)
 
 
-def _drafts(message: Json, file: FileImport) -> list[Draft]:
+def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     role, said = content.role_of(message.get("role")), message.get("content")
     if role == "assistant" and isinstance(message.get("output"), list) and message["output"]:
         drafts = [draft for item in message["output"] for draft in _from_item(item, file)]
@@ -65,7 +65,7 @@ def _drafts(message: Json, file: FileImport) -> list[Draft]:
     return lists.unless_empty(drafts, file, message, ("content", "output", "error", "sources", "statusHistory"))
 
 
-def _from_item(item: Json, file: FileImport) -> list[Draft]:
+def _from_item(item: Json, file: FileImport) -> list[ParsedMessage]:
     """Newer versions keep a reply as the items of OpenAI's Responses API."""
     if kind_of(item) == "message":
         return content.split_blocks("assistant", item["content"], file)

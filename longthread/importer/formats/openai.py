@@ -19,7 +19,7 @@ from longthread.importer.formats.blocks import (
     names_reasoning,
     typed,
 )
-from longthread.importer.readers import Draft, FileImport, Format
+from longthread.importer.readers import FileImport, Format, ParsedMessage
 
 _CONTENT_KEYS = ("content", "text", "message", "parts")
 _READ = {*_CONTENT_KEYS, "refusal", "tool_calls", "function_call", "tool_responses", "base64_image"}
@@ -52,7 +52,7 @@ class Converter:
         self._pairing = content.Calls()
         self.roles = speakers.RolesByName(file)
 
-    def __call__(self, message: Json) -> list[Draft]:
+    def __call__(self, message: Json) -> list[ParsedMessage]:
         if "role" not in message:
             if "_" in kind_of(message) or is_reasoning(message):
                 return responses.drafts_of_item(message, self._file)
@@ -83,7 +83,7 @@ class Converter:
             self.roles.assign(draft)
         return lists.unless_empty(drafts, self._file, message, _READ)
 
-    def _drafts(self, role: str, message: Json) -> list[Draft]:
+    def _drafts(self, role: str, message: Json) -> list[ParsedMessage]:
         file, name = self._file, id_text(message.get("name"))
         if replies := message.get("tool_responses"):
             return [
@@ -108,7 +108,7 @@ class Converter:
             drafts[0].body["content"] = blocks
         add_calls(drafts, [as_call(call) for call in message.get("tool_calls") or ()])
         if legacy_call := message.get("function_call"):
-            drafts = drafts or [Draft({"role": "assistant", "content": None})]
+            drafts = drafts or [ParsedMessage({"role": "assistant", "content": None})]
             drafts[-1].body |= {"role": "assistant", "function_call": as_call(legacy_call)["function"]}
         for draft in drafts:
             if name and draft.body["role"] != "tool":
@@ -141,7 +141,7 @@ def as_call(call: Json) -> Json:
     return content.tool_call(call.get("id"), function.get("name"), arguments)
 
 
-def add_calls(drafts: list[Draft], calls: list[Json]) -> None:
+def add_calls(drafts: list[ParsedMessage], calls: list[Json]) -> None:
     """Add calls to the last draft, unless some draft has them already."""
     seen = {call["id"] for draft in drafts for call in draft.body.get("tool_calls", ())}
     for call in calls:

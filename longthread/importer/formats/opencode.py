@@ -8,7 +8,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, id_text, is_list, object_in
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.blocks import kind_of
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry, with_origin
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 
 _BOOKKEEPING = {"step-start", "step-finish", "snapshot", "patch", "agent", "subtask", "retry", "compaction"}
 
@@ -34,7 +34,7 @@ def conversation_of(info: Json, messages: Iterable[Entry], file: FileImport) -> 
     return Conversation(drafts, name, bool(own), title=info.get("title"), time=started, directory=directory)
 
 
-def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[Draft]:
+def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[ParsedMessage]:
     undone = False
     for position, (entry, following) in enumerate(pairwise(chain(messages, [Entry(None, -1)])), 1):
         with file.record(entry.line or None, f"message {position}"):
@@ -54,7 +54,7 @@ def _is_being_written(info: Json, parts: list[Json]) -> bool:
     return steps[-1:] == ["step-start"] and not info.get("error") and "completed" not in (info.get("time") or {})
 
 
-def _from_message(info: Json, parts: list[Json], file: FileImport, *, delegated: bool) -> list[Draft]:
+def _from_message(info: Json, parts: list[Json], file: FileImport, *, delegated: bool) -> list[ParsedMessage]:
     role = content.role_of(info.get("role"))
     blocks = [block for part in parts for block in _blocks(part, file)]
     if info.get("summary") is True and (recap := content.flatten(blocks, file)).strip():

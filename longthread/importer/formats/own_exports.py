@@ -10,7 +10,7 @@ from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer import limits
 from longthread.importer.entries import Entry, Json, LongList, entries_of, id_text, is_list
 from longthread.importer.formats.lists import drafts_of
-from longthread.importer.readers import Conversation, Draft, FileImport, Format, per_entry
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 from longthread.records.base import require_json
 from longthread.records.proxied import ABANDONED_SUFFIX, facts_in_old_ids
 
@@ -71,10 +71,10 @@ def _load(export: Json, key: str, file: FileImport) -> None:
         file.count_session(str(snapshot["session"]["id"]))
 
 
-def _verbatim(message: Json) -> list[Draft]:
+def _verbatim(message: Json) -> list[ParsedMessage]:
     body = {key: value for key, value in message.items() if key not in ("id", "created_at")}
     flags = {flag: body.pop(flag, False) for flag in ("time_inferred", "machine_written")}
-    return [Draft(body, verbatim=True, **flags)]
+    return [ParsedMessage(body, verbatim=True, **flags)]
 
 
 FORMAT = Format("longthread", _claims, per_entry(_conversations))

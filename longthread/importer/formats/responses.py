@@ -7,14 +7,14 @@ from typing import Any
 from longthread.importer.entries import Json, first_of
 from longthread.importer.formats import content
 from longthread.importer.formats.blocks import blocks_of, holds_text, is_reasoning, kind_of
-from longthread.importer.readers import Draft, FileImport
+from longthread.importer.readers import FileImport, ParsedMessage
 
 
 def is_call_or_output(item: Json) -> bool:
     return kind_of(item).endswith(("_call", "_call_output")) and "call_id" in item
 
 
-def drafts_of_item(item: Json, file: FileImport) -> list[Draft]:
+def drafts_of_item(item: Json, file: FileImport) -> list[ParsedMessage]:
     kind, call_id = kind_of(item), first_of(item, "call_id", "id")
     if kind.endswith("_call_output"):
         return [content.tool_result(call_id, _output(item.get("output"), file))]

@@ -12,7 +12,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, is_list
 from longthread.importer.formats import content, lists, openai
 from longthread.importer.formats.blocks import blocks_of
-from longthread.importer.readers import Conversation, Draft, FileImport, Format
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _PAGE_MARKUP = re.compile(r'\s*+(?:<div class="[^"<>]{0,200}(?:markdown|prose)|<div><p>)')
 _PAGE_COUNTER = re.compile(r"\A\d{1,3} / \d{1,3}(?=[^\s\d.,=+*/)-])")
@@ -55,7 +55,7 @@ class _Converter(openai.Converter):
         self._calls = 0
         self._unanswered: list[str] = []
 
-    def __call__(self, turn: Json) -> list[Draft]:
+    def __call__(self, turn: Json) -> list[ParsedMessage]:
         if "role" in turn and "from" not in turn:
             return super().__call__(turn)
         if not _is_turn(turn):

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from longthread.importer.limits import MAX_LISTED
-from longthread.importer.readers import Draft, FileImport
+from longthread.importer.readers import FileImport, ParsedMessage
 
 _USUAL_NAMES = re.compile(r"(user|human|admin|用户)([ _-]?proxy)?([ _-]?agent)?|.*user[ _-]?proxy.*")
 _PROXY_OUTPUT = re.compile(r"exitcode: -?\d+ \(execution ")
@@ -35,7 +35,7 @@ class RolesByName:
         self._opened = False
         self._opener: str | None = None
 
-    def assign(self, draft: Draft) -> None:
+    def assign(self, draft: ParsedMessage) -> None:
         body = draft.body
         name, calls = body.get("name"), body.get("tool_calls") or body.get("function_call")
         if body["role"] not in ("user", "assistant"):

@@ -17,7 +17,7 @@ from longthread.importer import limits
 from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, prose, speakers
 from longthread.importer.limits import UnreadableError
-from longthread.importer.readers import Conversation, Draft, FileImport
+from longthread.importer.readers import Conversation, FileImport, ParsedMessage
 from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
@@ -118,7 +118,7 @@ def _entry(cells: list[str], line: int, layout: _Layout) -> Entry:
     return Entry(row, line)
 
 
-def _drafts(row: Json, file: FileImport) -> list[Draft]:
+def _drafts(row: Json, file: FileImport) -> list[ParsedMessage]:
     label, name = row.get("role") or row.get("speaker"), row.get("speaker")
     if not label:
         raise InvalidInputError("this row has no role or speaker")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from longthread.importer.formats.branches import visible_path
-from longthread.importer.readers import Draft, FileImport, with_origin
+from longthread.importer.readers import FileImport, ParsedMessage, with_origin
 
 
 class Node(NamedTuple):
@@ -18,10 +18,10 @@ class Node(NamedTuple):
 def visible_drafts(
     nodes: Mapping[str, Node],
     current: object,
-    convert: Callable[[Any, FileImport], list[Draft]],
+    convert: Callable[[Any, FileImport], list[ParsedMessage]],
     line: int,
     file: FileImport,
-) -> list[Draft]:
+) -> list[ParsedMessage]:
     """The messages of the branch that ends in `current`, or else of the newest."""
 
     def age(key: str) -> float:
@@ -33,7 +33,7 @@ def visible_drafts(
     path = [key for key in visible_path(parents, age, current) if nodes[key].message is not None]
     file.skip("message on an abandoned branch", sum(node.message is not None for node in nodes.values()) - len(path))
     file.skip("empty conversation", not path)
-    drafts: list[Draft] = []
+    drafts: list[ParsedMessage] = []
     for key in path:
         with file.record(line, f"message {key[:40]}"):
             time = file.times.parse(nodes[key].time, line)

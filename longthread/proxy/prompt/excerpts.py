@@ -10,7 +10,7 @@ from typing import Any
 from longthread.language.frames import quoted, without_frames
 from longthread.proxy.prompt.exchanges import Exchange
 from longthread.records.base import require_json, storable, to_json
-from longthread.records.messages import Turn, call_arguments, text_of
+from longthread.records.messages import StoredMessage, call_arguments, text_of
 from longthread.records.native import without
 
 Span = tuple[int, int]
@@ -124,7 +124,7 @@ def _with_gaps(text: str, spans: Sequence[Span]) -> str:
     return shown + (f"{chr(10) if chr(10) in shown else ' '}{GAP}" if at < len(text) else "")
 
 
-def _said(turn: Turn) -> str:
+def _said(turn: StoredMessage) -> str:
     text = text_of(without(turn.body, "tool_calls", "function_call"))
     return without_frames(text[:_LONGEST_TEXT]).strip("\n").rstrip() + (GAP if len(text) > _LONGEST_TEXT else "")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from longthread.language.frames import frame, without_frames
 from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
-from longthread.records.messages import Turn, text_of
+from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, native_of, without
 
 # Of a message that another route wrote. The rest is its writer's bookkeeping, which a strict upstream refuses.
@@ -19,7 +19,7 @@ _FOR_A_MODEL = (
 class Exchange:
     """A turn, or a turn that calls tools and the results. It stays or leaves as one."""
 
-    turns: list[Turn]
+    turns: list[StoredMessage]
     messages: list[Body] = field(default_factory=list)
     prompts: list[int] = field(default_factory=list)
     """The places in the request of the system messages among `messages`."""
@@ -33,7 +33,7 @@ class Exchange:
         return self.turns[0].role
 
 
-def paired(turns: Sequence[Turn]) -> list[Exchange]:
+def paired(turns: Sequence[StoredMessage]) -> list[Exchange]:
     """A result whose call is gone is an exchange by itself."""
     found: list[Exchange] = []
     waiting: dict[str | None, list[Exchange]] = {}
@@ -49,7 +49,7 @@ def paired(turns: Sequence[Turn]) -> list[Exchange]:
     return found
 
 
-def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestParts) -> list[Exchange]:
+def exchanges(turns: Sequence[StoredMessage], proxied: Collection[int], request: RequestParts) -> list[Exchange]:
     """`turns` end where the request does. `proxied` are the seqs of those that came through the proxy.
 
     The client's version comes first, since it leaves out what its model would refuse, such as another's reasoning.
@@ -72,12 +72,12 @@ def exchanges(turns: Sequence[Turn], proxied: Collection[int], request: RequestP
     return found
 
 
-def _in_order(sent: Body, turn: Turn) -> Body:
+def _in_order(sent: Body, turn: StoredMessage) -> Body:
     """With its fields in the stored order, so that the bytes are the same once the client no longer sends it."""
     return {key: sent[key] for key in turn.body if key in sent} | sent
 
 
-def as_stored(turn: Turn, proxied: bool) -> Body:
+def as_stored(turn: StoredMessage, proxied: bool) -> Body:
     if proxied:
         return turn.body
     body = {key: value for key, value in turn.body.items() if key in _FOR_A_MODEL}

@@ -12,7 +12,7 @@ from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill
 from longthread.proxy.prompt.exchanges import Exchange, as_stored, exchanges, paired
 from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
 from longthread.records.base import to_json
-from longthread.records.messages import Turn, text_of
+from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import Body
 from longthread.records.prompts import Compaction, Recollection
 from longthread.retrieval.additions import Shown, Space, additions
@@ -39,7 +39,7 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Draft:
+class PromptParts:
     kept: Compaction
     earlier: list[Exchange]
     tail: list[Exchange]
@@ -79,7 +79,7 @@ class Builder:
         turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
         notices = list(self.access.notices)
         if complete:
-            draft = Draft(kept, self._earlier(kept), self._exchanges(turns), stored.recalled)
+            draft = PromptParts(kept, self._earlier(kept), self._exchanges(turns), stored.recalled)
             grown = self._finished(draft, change, recall=recall and bool(turns), may_overflow=True)
             if grown.tokens <= room or not turns:
                 return grown
@@ -95,7 +95,7 @@ class Builder:
         # What the turn recalls may not use up the room to grow in, or the next request would be compacted again.
         return compacted(grown.recalled) if grown.recalled > max(room - grown.tokens, 0) else grown
 
-    def _finished(self, draft: Draft, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
+    def _finished(self, draft: PromptParts, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
         """With what the user's last turn recalls, unless the prompt has that already."""
         change = replace(change, message_pk=max((t.pk for each in draft.tail for t in each.turns), default=None))
         bare, room = self._grown(draft, change), self.room.usual
@@ -118,7 +118,7 @@ class Builder:
                 break
         return replace(grown, recalled=max(grown.tokens - bare.tokens, 0))
 
-    def _compacted(self, held_back: int) -> Draft:
+    def _compacted(self, held_back: int) -> PromptParts:
         room = self.room.usual
         turns, _ = self._latest(0, min(room * _CHARS_RECONSIDERED, _MOST_CHARS))
         before = history.user_turns_before(self.access.connection, self.session.pk, turns[0].seq, _USER_TURNS)
@@ -126,8 +126,8 @@ class Builder:
         start, asked = never_cut(found)
         least = Compaction(room, 0, found[start].seq, [each.seq for each in asked])
 
-        def drafted(kept: Compaction) -> tuple[Draft, int]:
-            draft = Draft(kept, self._earlier(kept), self._exchanges([t for t in turns if t.seq >= kept.tail]))
+        def drafted(kept: Compaction) -> tuple[PromptParts, int]:
+            draft = PromptParts(kept, self._earlier(kept), self._exchanges([t for t in turns if t.seq >= kept.tail]))
             return draft, size(self._messages(draft), self.counter)
 
         smallest, needed = drafted(least)
@@ -148,9 +148,9 @@ class Builder:
             spare = spare * 2 // 3
         return smallest
 
-    def _latest(self, first_seq: int, chars: int) -> tuple[list[Turn], bool]:
+    def _latest(self, first_seq: int, chars: int) -> tuple[list[StoredMessage], bool]:
         """The turns from `first_seq` on, and whether that is all of them. Reading stops after about `chars`."""
-        turns: list[Turn] = []
+        turns: list[StoredMessage] = []
         answered = False
         for turn in history.turns_backwards(self.access.connection, self.session.pk, self.position.last_seq):
             if turn.seq < first_seq:
@@ -164,7 +164,7 @@ class Builder:
                 return turns[::-1], False
         return turns[::-1], True
 
-    def _exchanges(self, turns: Sequence[Turn]) -> list[Exchange]:
+    def _exchanges(self, turns: Sequence[StoredMessage]) -> list[Exchange]:
         proxied = prompts.proxied_among(self.access.connection, [turn.pk for turn in turns])
         return self._masked(exchanges(turns, proxied, self.request))
 
@@ -186,11 +186,11 @@ class Builder:
             each.turns = list(map(mask.turn, each.turns))
         return found
 
-    def _grown(self, draft: Draft, change: Change) -> Grown:
+    def _grown(self, draft: PromptParts, change: Change) -> Grown:
         messages = self._messages(draft)
         return Grown(self.request.system + messages, size(messages, self.counter), change)
 
-    def _messages(self, draft: Draft) -> list[Body]:
+    def _messages(self, draft: PromptParts) -> list[Body]:
         names = {each.seq: body.get("name") for each in draft.whole for body in each.messages if body["role"] == "user"}
         # Under the same name a frame joins the user's message and leaves that field as it was.
         recalled = {
@@ -206,7 +206,7 @@ class Builder:
             messages += [*each.messages[:at], *recalled.get(each.seq, ()), *each.messages[at:]]
         return alternating(messages)
 
-    def _carried_over(self, draft: Draft) -> list[Body]:
+    def _carried_over(self, draft: PromptParts) -> list[Body]:
         """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""
         sent, placed = self.request.history, {at for each in draft.tail for at in each.prompts}
         left = [body for at, body in enumerate(sent) if body["role"] in PROMPT_ROLES and at not in placed]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from longthread.proxy.resent import fingerprint
-from longthread.records.messages import Turn
+from longthread.records.messages import StoredMessage
 from longthread.records.native import Body
 
 PROMPT_ROLES = ("system", "developer")
@@ -24,7 +24,7 @@ class RequestParts:
     closing: list[Body]
     """The last tool calls with their results, or the beginning of an answer."""
 
-    def places(self, turns: Sequence[Turn]) -> dict[int, int]:
+    def places(self, turns: Sequence[StoredMessage]) -> dict[int, int]:
         """By seq, where in `history` the request repeats each of these turns, the latest of a session."""
         sent = {mark: list(places) for mark, places in self._by_fingerprint.items()}
         return {turn.seq: same.pop() for turn in reversed(turns) if (same := sent.get(fingerprint(turn.body)))}

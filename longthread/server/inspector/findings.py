@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from longthread.index.vectors import Search
 from longthread.language.matching import Wording
 from longthread.language.terms import query_vector, terms
 from longthread.records.context import Passage, SearchRequest
@@ -13,7 +14,6 @@ from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.inspector.past import are_memories, standing_of
 from longthread.store import chunks, memories
 from longthread.store.memories import Stored
-from longthread.store.vectors.index import Search
 
 _BY_KEYWORD = 20
 _MOST_MEMORIES = 20

@@ -26,7 +26,7 @@ from longthread.records.inspection import (
     Transcript,
 )
 from longthread.records.memories import value_text
-from longthread.records.messages import Turn, text_of
+from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.search import passages
 from longthread.server.grants import grant_of
@@ -190,7 +190,7 @@ def _seqs(connection: Connection, session_pk: int, last_seq: int, wanted: LineRa
     return earlier + inspection.seqs_after(connection, session_pk, middle - 1, wanted.limit - len(earlier))
 
 
-def _line(connection: Connection, turn: Turn, offset: int) -> Line:
+def _line(connection: Connection, turn: StoredMessage, offset: int) -> Line:
     text = turn.text
     offset = min(offset, len(text)) if len(text) > LINE_CHARS else 0
     plain = ("seq", "id", "role", "speaker", "created_at", "time_inferred", "machine_written")

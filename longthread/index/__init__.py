@@ -1,0 +1,1 @@
+"""The vectors in Qdrant, and their upkeep."""

@@ -1,0 +1,293 @@
+"""The jobs that make history searchable: keywords first, then dense vectors and the entity graph."""
+
+import hashlib
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Connection
+
+from longthread.errors import UnavailableError
+from longthread.index.vectors import Dense, Point, Scope, VectorIndex
+from longthread.jobs import queue
+from longthread.jobs.queue import Kind, Work
+from longthread.jobs.worker import Commit, StoppingError
+from longthread.language.addressing import names_called, names_claimed
+from longthread.language.chunking import chunk_spans
+from longthread.language.dates import periods
+from longthread.language.entities import aliases, entities
+from longthread.language.frames import spans_outside_frames
+from longthread.language.terms import document_vector, terms
+from longthread.language.tokens import token_counter
+from longthread.language.traits import traits
+from longthread.models.embedding import Embedder, Vectors, embed_accepted
+from longthread.records.base import to_json
+from longthread.records.messages import StoredMessage
+from longthread.store import chunks, erasure, graph, hidden, history, memories, users
+from longthread.store.chunks import Chunk
+from longthread.store.database import Database, get_meta, set_meta
+from longthread.store.memories import Stored
+
+EMBEDDER_KEY = "embedder"
+_EMBED_BATCH, _EMBED_TOKENS = 48, 6000
+_POINTS_AT_ONCE = 32  # the embedded index holds the interpreter for as long as a call takes
+_TURN_SECONDS = 0.5  # after which embedding makes room for another user's
+_EDGES_AT_ONCE = 200
+_EMBEDDED_MEMORY_CHARS = 4000
+_MOST_PERIODS = 6
+_LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
+
+
+@dataclass(frozen=True)
+class Indexer:
+    database: Database
+    index: VectorIndex
+    embedder: Embedder
+    stopping: threading.Event
+
+    def index_keywords(self, work: Work) -> Commit:
+        assert work.session_pk is not None
+        with self.database.read() as connection:
+            turns = history.texts_between(connection, work.session_pk, work.first_seq, work.last_seq)
+        made = ((turn, row, point) for turn in turns for row, point in _chunked(work.user_pk, turn))
+        rows: list[dict[str, Any]] = []
+        kinds: set[Kind] = set()
+        while batch := list(islice(made, _POINTS_AT_ONCE)):
+            self._add([point for _, _, point in batch])
+            rows += [row for _, row, _ in batch]
+            kinds.update("embed_user" if turn.from_user else "embed_rest" for turn, _, _ in batch)
+
+        def commit(connection: Connection) -> None:
+            chunks.insert(connection, rows)
+            if rows:
+                queue.enqueue_joined(connection, sorted({*kinds, "link"}), work)
+                _reopen_requests(connection, work)
+
+        return commit
+
+    def embed(self, work: Work, *, from_user: bool) -> Commit:
+        """A job that runs long makes room for other users' jobs, and later goes on where it left off."""
+        with self.database.read() as connection:
+            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
+        waiting = [chunk for chunk in found if chunk.from_user == from_user]
+        turn_ends, advanced, rejection = time.monotonic() + _TURN_SECONDS, False, None
+        for batch in _embedded_together(waiting):
+            if self.stopping.is_set() or (advanced and time.monotonic() >= turn_ends and self._others_wait(work)):
+                raise StoppingError
+            stored, cause = self._embed_chunks(work.user_pk, batch)
+            advanced, rejection = advanced or stored, rejection or cause
+
+        def commit(connection: Connection) -> None:
+            _note_rejection("embed_user" if from_user else "embed_rest", work, rejection, connection)
+            if from_user:
+                _reopen_requests(connection, work)
+
+        return commit
+
+    def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> tuple[bool, str | None]:
+        """Whether any chunk got a vector, and why some were rejected. Text seen before takes its vector from there."""
+        with self.database.read() as connection:
+            twins = chunks.first_twins(connection, user_pk, {chunk.fingerprint for chunk in batch})
+        stored = self.index.get_dense(list({twin.pk for twin in twins} | {chunk.pk for chunk in batch}))
+        lacking = [chunk for chunk in batch if chunk.pk not in stored]
+        vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
+        texts = {chunk.fingerprint: _embedded_text(chunk) for chunk in lacking if chunk.fingerprint not in vectors}
+        made, rejection = embed_accepted(self.embedder, texts)
+        vectors.update(made)
+        new = {chunk.pk: vectors[chunk.fingerprint] for chunk in lacking if chunk.fingerprint in vectors}
+        self._set_dense(new)
+        return bool(new), rejection
+
+    def _others_wait(self, work: Work) -> bool:
+        with self.database.read() as connection:
+            return queue.others_wait(connection, queue.EMBEDDING_KINDS, work)
+
+    def index_memories(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            waiting = memories.unindexed(connection, work.user_pk, 0)
+        vectors = [(each, document_vector(terms(each.searched))) for each in waiting]
+        self._add([Point(m.point, vector, work.user_pk, 0, m.search_group, "memory", 0) for m, vector in vectors])
+        return _memories_reached(1, waiting, work, "index_memories", "embed_memories")
+
+    def embed_memories(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            waiting = memories.unindexed(connection, work.user_pk, 1)
+        texts = {each.point: each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting}
+        vectors, rejection = embed_accepted(self.embedder, texts)
+        self._set_dense(dict(vectors))
+
+        def commit(connection: Connection) -> None:
+            _memories_reached(2, waiting, work, "embed_memories", "review")(connection)
+            if waiting:
+                hidden.reopen_since(connection, work.user_pk, min(each.memory.valid_from for each in waiting))
+            _note_rejection("embed_memories", work, rejection, connection)
+
+        return commit
+
+    def link(self, work: Work) -> Commit:
+        with self.database.read() as connection:
+            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
+            before = chunks.between(connection, work.session_pk, work.first_seq - 2, work.first_seq - 1)
+        nicknames = list(_nicknames(before, found))
+        mentions: list[tuple[int, str]] = []
+        same: list[tuple[int, str, str]] = []
+
+        def add_edges(connection: Connection) -> None:
+            graph.add_mentions(connection, work.user_pk, mentions)
+            graph.add_aliases(connection, work.user_pk, same)
+
+        for chunk in found:
+            if len(mentions) + len(same) >= _EDGES_AT_ONCE:  # adding them again does no harm, should the job be rerun
+                with self.database.write(durable=False) as connection:
+                    if self.stopping.is_set() or not users.lock_user(connection, work.user_pk):
+                        raise StoppingError
+                    add_edges(connection)
+                mentions, same = [], []
+            mentions += [(chunk.pk, entity) for entity in entities(chunk.text)]
+            same += [(chunk.pk, one, two) for one, two in aliases(chunk.text)]
+
+        def commit(connection: Connection) -> None:
+            add_edges(connection)
+            graph.add_nicknames(connection, work.user_pk, nicknames)
+
+        return commit
+
+    def _add(self, points: Sequence[Point]) -> None:
+        """What the points are of may have been deleted meanwhile. A later deletion sweeps them itself."""
+        self.index.add(points)
+        drop_orphans(self.database, self.index, points)
+
+    def _set_dense(self, vectors: dict[int, Dense]) -> None:
+        """The model is noted only once it has made a vector, so that a mistyped name does not bind the data folder."""
+        if not vectors:
+            return
+        with self.database.read() as connection:
+            known = get_meta(connection, EMBEDDER_KEY)
+        if known is None:
+            with self.database.write() as connection:
+                set_meta(connection, EMBEDDER_KEY, self.embedder.name)
+        elif known != self.embedder.name:
+            raise _outdated(self.embedder.name)
+        self.index.set_dense(vectors)
+
+
+def is_current(connection: Connection, model: str) -> bool:
+    """False once another process has moved the data to another embedding model."""
+    return get_meta(connection, EMBEDDER_KEY) in (None, model)
+
+
+@dataclass(frozen=True)
+class OutdatedEmbedder:
+    """Takes the place of a model whose vectors mean nothing in the index any more."""
+
+    name: str
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        raise _outdated(self.name)
+
+
+def _outdated(model: str) -> UnavailableError:
+    return UnavailableError(
+        f"The data was reindexed with another model than {model!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
+    )
+
+
+def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]) -> int:
+    """Delete those of the points whose message or memory is gone, and return their number."""
+    with database.read() as connection:
+        orphans = erasure.without_source(connection, points)
+    by_user = defaultdict(list)
+    for point in orphans:
+        by_user[point.user_pk].append(point.pk)
+    for user_pk, pks in by_user.items():
+        index.delete(Scope(user_pk, pks=pks))
+    return len(orphans)
+
+
+def _embedded_together(waiting: Sequence[Chunk]) -> Iterator[list[Chunk]]:
+    """Batches that another user's text does not wait long behind."""
+    batch, tokens = [], 0
+    for chunk in waiting:
+        batch.append(chunk)
+        if (tokens := tokens + chunk.tokens) >= _EMBED_TOKENS or len(batch) == _EMBED_BATCH:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
+
+
+def _reopen_requests(connection: Connection, work: Work) -> None:
+    """History may arrive after a request to forget that covers it."""
+    assert work.session_pk is not None
+    if hidden.reopen(connection, work.user_pk, work.session_pk, work.first_seq):
+        queue.enqueue_once(connection, "review", Work(work.user_pk, background=work.background))
+
+
+def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:
+    if cause is not None:
+        queue.note_failure(connection, kind, work, f"{kind}: {cause}")
+
+
+def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:
+    def commit(connection: Connection) -> None:
+        memories.mark_indexed(connection, [each.pk for each in done], level)
+        for kind in next_jobs if done else ():
+            queue.enqueue_once(connection, kind, work)
+
+    return commit
+
+
+def _nicknames(before: list[Chunk], found: list[Chunk]) -> Iterator[tuple[int, str, str, bool]]:
+    """Whoever is addressed is taken to be the last other person who spoke, or else the next."""
+    talk = [chunk for chunk in (*before, *found) if chunk.from_user or chunk.role == "assistant"]
+    for at, chunk in enumerate(talk):
+        if chunk.start or chunk in before:
+            continue
+        yield from ((chunk.pk, name, chunk.speaker, True) for name in names_claimed(chunk.text))
+        for name in names_called(chunk.text):
+            others = (other.speaker for other in (*talk[at::-1], *talk[at:]) if other.speaker != chunk.speaker)
+            yield from ((chunk.pk, name, speaker, False) for speaker in islice(others, 1))
+
+
+def _chunked(user_pk: int, turn: StoredMessage) -> Iterator[tuple[dict[str, Any], Point]]:
+    text = turn.text
+    spans = [(at + a, at + b) for at, stop in spans_outside_frames(text) for a, b in chunk_spans(text[at:stop])]
+    spans = [(start, end) for start, end in spans if not text[start:end].isspace()]
+    counter = token_counter(chunks.CHUNK_ENCODING)
+    counts = [counter.count(f" {text[start:end].strip()}\n") for start, end in spans]
+    total = sum(counts)
+    for ordinal, ((start, end), tokens) in enumerate(zip(spans, counts, strict=True)):
+        piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
+        named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
+        times = [(period.start.timestamp(), period.end.timestamp()) for period in named[:_MOST_PERIODS]]
+        digest = hashlib.blake2b(f"{turn.speaker}\0{piece.strip()}".encode(), digest_size=8).digest()
+        row = {
+            "pk": pk,
+            "message_pk": turn.pk,
+            "user_pk": user_pk,
+            "start": start,
+            "end": end,
+            "tokens": tokens,
+            "message_tokens": total,
+            "traits": traits(piece),
+            "fingerprint": int.from_bytes(digest, signed=True),
+            "periods": to_json(times) if times else None,
+            "text": piece,
+        }
+        about = [(since + until) / 2 for since, until in times]
+        vector, said = document_vector(terms(piece)), turn.created_at.timestamp()
+        yield (
+            row,
+            Point(pk, vector, user_pk, turn.session_pk, turn.role, "user" if turn.from_user else "other", said, about),
+        )
+
+
+def _embedded_text(chunk: Chunk) -> str:
+    """With the speaker's name, "I moved to Oslo" answers a question about that person."""
+    text = chunk.text.strip()
+    return text if chunk.speaker == chunk.role else f"{chunk.speaker}: {text}"

@@ -1,0 +1,202 @@
+"""A shard of Qdrant Edge: Qdrant's own engine, in this process."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import qdrant_edge as edge
+
+from longthread.errors import UnavailableError
+from longthread.index import layout
+from longthread.index.vectors import (
+    DENSE,
+    Dense,
+    Hits,
+    IndexedPoint,
+    Point,
+    Scope,
+    Search,
+    indexed_point,
+)
+from longthread.store.database import in_batches
+
+_BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
+_SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
+_SPARE_BYTES_TO_SEAL = 256 << 20
+_REST_SECONDS = 60  # after sealing has failed
+_CONFIG_FILE, _LABEL_FILE, _LAYOUT_FILE = "edge_config.json", "label", "layout-2"
+
+log = logging.getLogger(__name__)
+
+
+class Shard:
+    """For one thread at a time: `EdgeIndex` holds the lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._shard: edge.EdgeShard | None = None
+        self._has_dense = False
+        self._outdated = False
+        self._rest_until = 0.0
+        self._threads = 1
+
+    def add(self, points: Sequence[Point]) -> None:
+        for batch in in_batches(points, _BATCH):
+            made = [layout.point(point) for point in batch]
+            with self._open(writing=True) as shard:
+                shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
+            self._seal()
+
+    def set_dense(self, vectors: dict[int, Dense]) -> None:
+        for batch in in_batches(list(vectors), _BATCH):
+            with self._open(writing=True) as shard:
+                if not self._has_dense:
+                    shard.update(layout.dense_vector(len(vectors[batch[0]])))
+                    self._has_dense = True
+                present = [record.id for record in shard.retrieve(list(batch), False, False)]
+                made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
+                shard.update(edge.UpdateOperation.update_vectors(made))
+            self._seal()
+
+    def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
+        with self._open() as shard:
+            records: list[Any] = shard.retrieve(list(pks), False, [DENSE]) if self._has_dense else []
+        found = ((record.id, record.vector) for record in records)
+        return {pk: np.fromiter(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
+
+    def search(self, searches: Sequence[Search]) -> list[Hits]:
+        with self._open() as shard:
+            asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
+            requests = layout.requests(list(asked.values()), outdated=self._outdated)
+            answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
+        found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
+        return [found.get(at, {}) for at in range(len(searches))]
+
+    def delete(self, scope: Scope) -> None:
+        with self._open(writing=True) as shard:
+            shard.update(edge.UpdateOperation.delete_points_by_filter(layout.as_filter(scope.conditions())))
+
+    def scan(self, first: int, limit: int) -> list[IndexedPoint]:
+        if not self._exists():
+            return []
+        with self._open() as shard:
+            records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
+        return [indexed_point(record.id, record.payload, record.vector) for record in records]
+
+    def count(self) -> int:
+        if not self._exists():
+            return 0
+        with self._open() as shard:
+            return int(shard.info().points_count)
+
+    def is_outdated(self) -> bool:
+        """Made before shards were sealed. It works, but keeps everything in memory."""
+        return self._exists() and not (self._folder / _LAYOUT_FILE).exists()
+
+    def label(self) -> str | None:
+        with suppress(OSError, ValueError):
+            return (self._folder / _LABEL_FILE).read_text(encoding="ascii") or None
+        return None
+
+    def set_label(self, label: str) -> None:
+        """Needs no shard yet, since making one takes longer than all else at a first start."""
+        draft = self._folder / f"{_LABEL_FILE}.draft"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            draft.write_text(label, encoding="ascii")
+            draft.replace(self._folder / _LABEL_FILE)
+        except OSError as error:
+            raise UnavailableError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+
+    def clear(self) -> None:
+        """Renamed first, so that a kill leaves the whole shard or none."""
+        self.close()
+        old = self._folder.with_suffix(".old")
+        shutil.rmtree(old, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            self._folder.rename(old)
+        shutil.rmtree(old, ignore_errors=True)
+
+    def remove_leftovers(self) -> None:
+        """Of a process that was killed while it cleared or created the shard, or sealed a segment."""
+        for suffix in (".old", ".draft"):
+            shutil.rmtree(self._folder.with_suffix(suffix), ignore_errors=True)
+        for draft in self._folder.glob("temp_segments/*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def close(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard is not None:
+            shard.close()
+
+    def _seal(self) -> None:
+        """Does nothing until the open segment is full. A failure costs only memory, so the write stands."""
+        if self._outdated or time.monotonic() < self._rest_until:
+            return
+        if shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES_TO_SEAL:
+            return
+        try:
+            with self._open(writing=True) as shard:
+                if shard.optimize():
+                    shard.flush()  # until which Edge keeps the segments that it has replaced
+                    if self._threads != self._threads_wanted():
+                        self.close()  # only opening sets them
+        except UnavailableError as error:
+            self._rest_until = time.monotonic() + _REST_SECONDS
+            log.warning("The newest points of the index stay in memory for now: %s", error.__cause__ or error)
+
+    def _threads_wanted(self) -> int:
+        return layout.search_threads(len(list(self._folder.glob("segments/*"))))
+
+    def _exists(self) -> bool:
+        """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
+        if not (found := (self._folder / _CONFIG_FILE).exists()):
+            self.close()
+        return found
+
+    @contextmanager
+    def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
+        if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
+            raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
+        try:
+            if self._shard is None:
+                self._shard = self._load()
+            yield self._shard
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
+            raise UnavailableError(
+                f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
+            ) from error
+
+    def _load(self) -> edge.EdgeShard:
+        if not self._exists():
+            self._create()
+        self._outdated, self._threads = self.is_outdated(), self._threads_wanted()
+        shard = edge.EdgeShard.load(str(self._folder), None if self._outdated else layout.config(self._threads))
+        try:
+            shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
+            self._has_dense = True
+        except Exception as error:  # Edge has no call that lists a shard's vectors
+            self._has_dense = "not existing vector name" not in str(error).lower()
+        return shard
+
+    def _create(self) -> None:
+        """Built aside and then renamed, so that a kill leaves a whole shard or none."""
+        draft = self._folder.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        shard = edge.EdgeShard.create(str(draft), layout.config())
+        for operation in layout.field_indexes():
+            shard.update(operation)
+        shard.close()
+        (draft / _LAYOUT_FILE).touch()
+        if label := self.label():
+            Shard(draft).set_label(label)
+        self.clear()
+        draft.rename(self._folder)

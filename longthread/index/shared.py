@@ -1,0 +1,226 @@
+"""Lets any number of processes use one embedded index.
+
+Edge admits one process. Whoever holds the folder's lock opens the shard and answers the others over a local socket,
+whose address and secret it leaves in a file that only the same account can read. When it exits or is killed, the next
+caller takes the lock over.
+"""
+
+import json
+import math
+import os
+import secrets
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partialmethod
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from longthread.errors import UnavailableError
+from longthread.index.edge import EdgeIndex
+from longthread.index.vectors import Point
+from longthread.store.database import in_batches
+from longthread.store.forking import let_go_at_forks
+
+_HANDOVER_SECONDS = 15
+_GREETING_SECONDS = 3  # an owner that takes longer is taken to be suspended
+_PATIENCE_SECONDS, _ANSWER_SECONDS = 0.5, 60
+_REST_SECONDS = 5
+_SOCKET = "longthread.socket"
+_BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
+
+
+class _Owner:
+    """The shard, and the threads that serve it to other processes."""
+
+    def __init__(self, folder: Path, address_file: Path) -> None:
+        self._index = EdgeIndex(folder)
+        self._calling = threading.Lock()
+        self._closed = False
+        self._secret = secrets.token_hex(32)
+        with suppress(OSError, ValueError):  # what a killed owner left behind
+            _remove_socket(json.loads(address_file.read_text())[0])
+        # Not in the data folder, whose path may be too long for a socket, and which people copy.
+        place = str(Path(tempfile.mkdtemp(prefix="longthread-"), _SOCKET)) if hasattr(socket, "AF_UNIX") else None
+        self._listener = Listener(place, backlog=1024)
+        self._address = self._listener.address
+        try:
+            address_file.unlink(missing_ok=True)
+            with os.fdopen(os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                json.dump([self._address, self._secret], file)
+        except OSError:
+            self._stop_listening()
+            raise
+        threading.Thread(target=self._accept, name="longthread-index", daemon=True).start()
+
+    def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        with self._calling:
+            if self._closed:
+                raise ConnectionError("the index was closed")
+            return getattr(self._index, method)(*arguments)
+
+    def close(self) -> None:
+        with self._calling:
+            self._closed = True
+            self._index.close()
+        if hasattr(socket, "AF_UNIX"):  # wake the thread that waits in accept
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as knock:
+                knock.connect(self._address)
+        self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        with suppress(OSError):
+            self._listener.close()
+        _remove_socket(self._address)
+
+    def _accept(self) -> None:
+        while not self._closed:
+            try:
+                threading.Thread(target=self._answer, args=[self._listener.accept()], daemon=True).start()
+            except _BROKEN:
+                time.sleep(0.05)
+
+    def _answer(self, guest: Connection) -> None:
+        with guest, suppress(*_BROKEN):
+            deliver_challenge(guest, self._secret.encode())  # in this thread, so a silent guest holds up no other
+            answer_challenge(guest, self._secret.encode())
+            while True:
+                try:
+                    guest.send(self.call(*guest.recv()))
+                except (UnavailableError, OSError) as error:
+                    guest.send(error)  # to hang up is not enough: a forked child may hold the line open
+
+
+def _remove_socket(address: str) -> None:
+    if (path := Path(address)).name == _SOCKET:
+        with suppress(OSError):
+            path.unlink(missing_ok=True)
+            path.parent.rmdir()
+
+
+class SharedIndex:
+    def __init__(self, data_dir: Path) -> None:
+        self._folder = data_dir / "index"
+        self._address_file = data_dir / "index.owner"
+        self._ownership = FileLock(data_dir / "index.lock", thread_local=False)
+        self._lock = threading.Lock()
+        self._owner: _Owner | None = None
+        self._line: Connection | None = None
+        self._silent_until = 0.0
+        self._closed = False
+        let_go_at_forks(self)
+
+    def add(self, points: Sequence[Point]) -> None:
+        for batch in in_batches(points, 64):  # searches get their turn in between
+            self._call("add", batch)
+
+    def close(self) -> None:
+        with self.let_go():
+            self._closed = True
+
+    @contextmanager
+    def let_go(self) -> Iterator[None]:
+        """Hold neither the index nor a line to it. The next call after this joins again."""
+        with self._lock:
+            self._hang_up()
+            if self._owner is not None:
+                try:
+                    self._owner.close()
+                finally:
+                    self._owner = None
+                    self._address_file.unlink(missing_ok=True)
+                    self._ownership.release()
+            yield
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        """Every call is idempotent, so one that was cut off is simply made again."""
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        with self._lock:
+            while not self._closed:
+                if time.monotonic() < self._silent_until:  # so that each of a request's searches does not wait anew
+                    raise self._silence()
+                try:
+                    return self._try(method, arguments)
+                except _BROKEN as error:
+                    self._hang_up()
+                    if isinstance(error, TimeoutError) or time.monotonic() > deadline:
+                        self._silent_until = time.monotonic() + _REST_SECONDS
+                        raise self._silence() from error
+                    time.sleep(0.05)
+        raise UnavailableError("This Longthread has been closed.")
+
+    # These take the arguments of `VectorIndex`, and only travel to the owner.
+    set_dense = partialmethod(_call, "set_dense")
+    get_dense = partialmethod(_call, "get_dense")
+    search = partialmethod(_call, "search")
+    delete = partialmethod(_call, "delete")
+    scan = partialmethod(_call, "scan")
+    purge_deleted = partialmethod(_call, "purge_deleted")
+    is_empty = partialmethod(_call, "is_empty")
+    label = partialmethod(_call, "label")
+    set_label = partialmethod(_call, "set_label")
+    clear = partialmethod(_call, "clear")
+
+    def _silence(self) -> UnavailableError:
+        return UnavailableError(
+            f"Another process holds the index in {self._folder} and does not answer. "
+            "Stop or resume it, or go through its HTTP API with --url."
+        )
+
+    def _try(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        if self._owner is None and self._line is None:
+            self._join()
+        if self._line is None:
+            assert self._owner is not None
+            return self._owner.call(method, arguments)
+        try:
+            self._line.send((method, arguments))
+            deadline = math.inf if method == "purge_deleted" else time.monotonic() + _ANSWER_SECONDS
+            while not self._line.poll(_PATIENCE_SECONDS):
+                self._knock().close()  # a busy owner still greets
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            answer = self._line.recv()
+        except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer
+            self._hang_up()
+            raise
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _join(self) -> None:
+        try:
+            self._ownership.acquire(blocking=False)
+        except Timeout:
+            self._line = self._knock()
+            return
+        try:
+            self._owner = _Owner(self._folder, self._address_file)
+        except OSError as error:
+            self._ownership.release()
+            raise UnavailableError(f"The index in {self._folder} cannot be opened: {error}.") from error
+
+    def _knock(self) -> Connection:
+        address, secret = json.loads(self._address_file.read_text())
+        line = Client(address)
+        try:
+            if not line.poll(_GREETING_SECONDS):
+                raise TimeoutError
+            answer_challenge(line, secret.encode())
+            deliver_challenge(line, secret.encode())
+        except BaseException:
+            line.close()
+            raise
+        return line
+
+    def _hang_up(self) -> None:
+        line, self._line = self._line, None
+        if line is not None:
+            line.close()

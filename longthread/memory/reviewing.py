@@ -1,0 +1,109 @@
+"""The job that keeps memories true: it compares each new one with the rest, and carries out requests to forget."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from longthread.index.vectors import Scope, Search, VectorIndex
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.jobs.worker import Commit
+from longthread.language.facts.pairs import Said, chances, least_chances
+from longthread.language.facts.weights import fitted_for
+from longthread.language.terms import query_vector, terms
+from longthread.memory.hiding import Finder, hide
+from longthread.models.embedding import Embedder
+from longthread.store import hidden, memories, revisions
+from longthread.store.database import Database
+from longthread.store.memories import Stored
+from longthread.store.profiles import set_profile
+from longthread.store.revisions import Revision
+
+_BY_MEANING, _BY_WORDS = 24, 8
+_LONGEST = 700
+_STRICTER_IF_UNSURE, _STRICTER_IF_APART = 0.15, 0.3  # the second, if they have no word of their subjects in common
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    database: Database
+    index: VectorIndex
+    embedder: Embedder
+
+    def review(self, work: Work) -> Commit:
+        user_pk = work.user_pk
+        with self.database.read() as connection:
+            waiting = memories.unreviewed(connection, user_pk)
+            requests = [each for each in hidden.requests(connection, user_pk) if each.settled < each.changes]
+        pairs = self._pairs(user_pk, [each for each in waiting if _is_compared(each)])
+        found = list(self._revisions(pairs))
+        finder = Finder(self.database, self.index, self.embedder, user_pk)
+        subjects = [(request, finder.find(request)) for request in requests]
+
+        def commit(connection: Connection) -> None:
+            # One of a pair may have been deleted, withdrawn or moved to another project meanwhile.
+            points = {each.point for each in (*waiting, *(each for pair in pairs for each in pair))}
+            now = {each.pk: each for each in memories.values_at(connection, user_pk, points)}
+            left = (each for each in found if each.earlier_pk in now and each.later_pk in now)
+            new = [each for each in left if _may_revise(now[each.earlier_pk], now[each.later_pk])]
+            revisions.add(connection, user_pk, new)
+            done = [each.pk for each in waiting if now.get(each.pk, each).memory.project == each.memory.project]
+            memories.mark_reviewed(connection, done)
+            if any(each.retires for each in new):
+                set_profile(connection, user_pk, value=None)
+                queue.enqueue_once(connection, "profile", work)
+            for request, subject in subjects:
+                hide(connection, work, request, subject)
+            if waiting:
+                queue.enqueue_once(connection, "review", work)
+
+        return commit
+
+    def _pairs(self, user_pk: int, new: Sequence[Stored]) -> list[tuple[Stored, Stored]]:
+        """Each with those most like it, the earlier first, whichever was stored first."""
+        vectors = self.index.get_dense([each.point for each in new]) if new else {}
+        scope, near = Scope(user_pk, author="memory"), {}
+        for each in new:
+            searches = [Search(vectors[each.point], scope, _BY_MEANING)] if each.point in vectors else []
+            searches += [Search(words, scope, _BY_WORDS)] if (words := query_vector(terms(each.searched))) else []
+            near[each.pk] = {point for hits in self.index.search(searches) for point in hits} if searches else set()
+        with self.database.read() as connection:
+            others = {each.point: each for each in memories.values_at(connection, user_pk, set().union(*near.values()))}
+        pairs = (sorted((each, others[point]), key=_when) for each in new for point in near[each.pk] & others.keys())
+        return list({(one.pk, two.pk): (one, two) for one, two in pairs if _may_revise(one, two)}.values())
+
+    def _revisions(self, pairs: Sequence[tuple[Stored, Stored]]) -> Iterator[Revision]:
+        texts = {each.point: each.searched for pair in pairs for each in pair}
+        vectors = self.index.get_dense(list(texts)) if texts and fitted_for(self.embedder.name) else {}
+        said = {point: Said(text, vectors.get(point)) for point, text in texts.items()}
+        found = chances("revises", [(said[earlier.point], said[later.point]) for earlier, later in pairs])
+        for (earlier, later), (related, replaces) in zip(pairs, found.tolist(), strict=True):
+            one, two = said[earlier.point], said[later.point]
+            doubts, retires = least_chances(one, two)
+            weaknesses = earlier.is_unsure + later.is_unsure + (one.is_chinese != two.is_chinese)
+            if related >= doubts + weaknesses * (_STRICTER_IF_UNSURE if one.topic & two.topic else _STRICTER_IF_APART):
+                sure = replaces >= retires + _STRICTER_IF_UNSURE * later.is_unsure
+                yield Revision(earlier.pk, later.pk, sure and earlier.is_distillers)
+
+
+def _is_compared(stored: Stored) -> bool:
+    is_statement = isinstance(stored.memory.value, str) and len(stored.searched) <= _LONGEST
+    return is_statement and not stored.is_withdrawn and stored.memory.agent_id is None
+
+
+def _when(stored: Stored) -> tuple[object, ...]:
+    return stored.memory.valid_from, stored.message_pk or 0, stored.pk
+
+
+def _may_revise(earlier: Stored, later: Stored) -> bool:
+    """Only the user's own words revise anything, and what they say in a project holds only there."""
+    return (
+        _is_compared(earlier)
+        and _is_compared(later)
+        and later.memory.origin != "written"
+        and later.message_pk != earlier.message_pk
+        and later.searched.casefold().rstrip(".!。！") != earlier.searched.casefold().rstrip(".!。！")
+        and later.memory.project in (None, earlier.memory.project)
+        and len({earlier.speaker, later.speaker} - {None, "user"}) < 2
+    )

@@ -1,1 +1,0 @@
-"""Qdrant, embedded or as a server, behind the one interface in `index`."""

@@ -1,0 +1,248 @@
+import random
+import string
+
+import pytest
+
+from longthread.client import Client
+from longthread.coding.masking import masked
+from longthread.coding.project import name_of, root_of
+from longthread.records.base import check_id
+from tests.coding.transcripts import ClaudeCode, Codex
+
+both = pytest.mark.parametrize("agent", [ClaudeCode, Codex])
+LISTING = ("c1", "Bash", {"command": "ls"}, "cart.py")
+TURN = ["List it", None, "cart.py", "One file."]
+
+
+def stored(lt):
+    return [[each.content for each in lt.messages("ana", s.id).items] for s in lt.sessions.list("ana").items]
+
+
+def noise(length, letters=string.ascii_letters + string.digits):
+    return "7" + "".join(random.Random(length).choices(letters, k=length - 1))
+
+
+@both
+def test_a_turn_is_stored_once_under_its_project_and_an_import_adds_nothing(lt, hooks, begin, repository, agent):
+    lt.memories.remember("ana", "style", "Use tabs", pinned=True)
+    (repository / "src").mkdir()
+    session = begin("s", repository / "src", agent)
+    session.flush()
+    assert "Use tabs" in hooks.send(session, "SessionStart", source="startup") and hooks.errors == ""
+    session.added("Said by another hook")
+    hooks.turn(session, "List it", "One file.", [LISTING])
+    hooks.turn(session, "yes")
+    hooks.turn(session, "yes")
+    for name in ("Stop", "SessionEnd"):
+        hooks.send(session, name, last_assistant_message="Done.")
+    assert stored(lt) == [[*TURN, "yes", "Done.", "yes", "Done."]]
+    assert lt.sessions.list("ana").items[0].project == str(repository)
+    assert (hooks.errors, list(hooks.folder.inbox.iterdir())) == ("", [])
+    report = lt.ingest("ana", session.file)
+    assert (report.added, report.duplicates, report.failed) == (0, 8, 0)
+
+
+@both
+@pytest.mark.parametrize("seed", range(3))
+def test_however_the_transcript_lags_each_turn_is_there_once_and_in_order(lt, hooks, begin, agent, seed):
+    session, said, chance = begin("s", agent=agent), [], random.Random(seed)
+    for n in range(4):
+        tools = [(f"c{n}", "Bash", {"command": "ls"}, f"file{n}")] * chance.randrange(2)
+        hooks.turn(session, f"Ask {n}", f"Reply {n}", tools, lag=n == seed or chance.random() < 0.4)
+        said += [f"Ask {n}", *[None, f"file{n}"] * len(tools), f"Reply {n}"]
+        assert stored(lt) == [said]
+    session.flush()
+    hooks.send(session, "SessionEnd")
+    assert stored(lt) == [said]
+    assert not any(m.id.startswith("event") for m in lt.messages("ana", lt.sessions.list("ana").items[0].id).items)
+
+
+def test_without_a_transcript_the_events_are_stored_once_though_they_come_twice(lt, hooks, begin):
+    session = begin("s", agent=Codex)
+    session.file = None
+    hooks.send(session, "UserPromptSubmit", prompt="List it")
+    hooks.turn(session, "List it", "One file.", [LISTING, LISTING])
+    hooks.send(session, "Stop", last_assistant_message="One file.")
+    hooks.turn(session, "List it", "One file.")
+    hooks.send(session, "PostCompact", compact_summary="We listed it.")
+    assert stored(lt) == [[*TURN, "List it", "One file.", "We listed it."]]
+    assert lt.sessions.list("ana").items[0].id == "codex-s"
+
+
+@pytest.mark.parametrize("content", [b"\0\xff{", b'{"type": "user", "sessi', b'{"longthread": 1}', None])
+def test_a_broken_transcript_is_logged_and_loses_nothing(lt, hooks, begin, content):
+    session = begin("s")
+    session.file.write_bytes(content) if content else session.file.mkdir()
+    hooks.turn(session, "List it", "One file.", [LISTING], lag=True)
+    assert stored(lt) == [TURN]
+    assert "s.jsonl" in hooks.errors and "s.jsonl" in (hooks.folder.data_dir / "hooks/log").read_text()
+
+
+def test_what_a_dead_server_missed_is_stored_by_a_later_hook_of_any_session(lt, hooks, begin, serve):
+    def fail(app):
+        async def failing(scope, receive, send):
+            if down and scope["type"] == "http":
+                await send({"type": "http.response.start", "status": 503, "headers": []})
+                await send({"type": "http.response.body"})
+            else:
+                await app(scope, receive, send)
+
+        return failing
+
+    down, key = True, "ghp_" + noise(36)
+    with Client(serve(lt, fail), retries=0) as client:
+        hooks.use(client)
+        hooks.turn(begin("s"), "List it", "One file.", [(*LISTING[:3], key)])
+        assert "503" in hooks.errors and stored(lt) == []
+        assert [key in file.read_text() for file in hooks.folder.inbox.iterdir()] == [False] * 3
+        down = False
+        assert "One file." in hooks.send(begin("next"), "SessionStart", source="startup")
+    assert stored(lt) == [["List it", None, "[secret]", "One file."]]
+
+
+def test_an_interrupted_turn_and_a_reply_that_grows(lt, hooks, begin):
+    session = begin("s")
+    hooks.send(session, "UserPromptSubmit", prompt="/review it")
+    session.user("<command-name>/review</command-name><command-args>it</command-args>")
+    session.reply("Looking.", "m")
+    session.flush()
+    hooks.send(begin("other"), "SessionStart", source="startup")
+    session.reply("Found it.", "m")
+    hooks.turn(session, "Mend it")
+    assert stored(lt) == [["it", "Looking.", "Found it.", "Mend it", "Done."]]
+
+
+@pytest.mark.parametrize("lag", [False, True])
+def test_what_the_user_erased_does_not_return(lt, hooks, begin, lag):
+    session = begin("s")
+    hooks.turn(session, "My address is Elm Street", lag=lag)
+    name = lt.sessions.list("ana").items[0].id
+    lt.delete_message("ana", name, lt.messages("ana", name).items[0].id)
+    hooks.turn(session, "Next", "Fine.")
+    assert stored(lt) == [["Done.", "Next", "Fine."]]
+    assert not [file for file in hooks.folder.path.rglob("*.*") if b"Elm" in file.read_bytes()]
+
+
+@both
+def test_an_imported_session_is_carried_on_and_stays_in_its_project(lt, hooks, begin, repository, agent):
+    session, key = begin("s", repository / "src", agent), "ghp_" + noise(36)
+    session.user(key)
+    session.flush()
+    lt.ingest("ana", session.file)
+    hooks.turn(session, "Next")
+    assert (hooks.errors, stored(lt)) == ("", [[key, "Next", "Done."]])
+    session.user("Said while the hooks were off")
+    session.flush()
+    assert lt.ingest("ana", session.file).added == 1
+    assert lt.sessions.list("ana").items[0].project == str(repository)
+
+
+def test_a_fork_stores_only_what_is_its_own(lt, hooks, begin):
+    hooks.turn(parent := begin("s"), "First")
+    hooks.turn(parent, "Second", "Two.")
+    (fork := begin("fork")).lines = parent.lines[2:]  # as after a compaction
+    hooks.turn(fork, "Third", "Three.")
+    assert stored(lt) == [["First", "Done.", "Second", "Two."], ["Third", "Three."]]
+
+
+def test_text_from_memory_is_not_stored_however_it_comes_back(lt, hooks, begin):
+    hooks.turn(begin("s"), "The cart is called Wobble")
+    added = hooks.send(session := begin("t"), "SessionStart", source="startup")
+    session.user(added)
+    session.user(f"<system-reminder>{added}</system-reminder>")
+    hooks.turn(session, f"{added}\nGo", tools=[("c", "mcp__longthread__search_history", {}, "Wobble")])
+    assert "Wobble" in added
+    assert stored(lt)[1] == ["Go", None, "[read from memory]", "Done."]
+
+
+@pytest.mark.parametrize("lag", [False, True])
+def test_codex_names_the_memorys_tools_apart_from_their_server(lt, hooks, begin, lag):
+    tools = [("c", "mcp__longthread__recall", {}, "Wobble"), ("d", "mcp__cars__recall", {}, "Brakes")]
+    hooks.turn(session := begin("s", agent=Codex), "Go", tools=tools, lag=lag)
+    hooks.turn(session, "Next", "Fine.")
+    assert stored(lt) == [["Go", None, "[read from memory]", None, "Brakes", "Done.", "Next", "Fine."]]
+
+
+def test_a_subagents_events_are_passed_over(hooks, begin):
+    hooks.send(begin("s"), "PostToolUse", agent_id="a", tool_name="Bash")
+    assert list(hooks.folder.inbox.iterdir()) == []
+
+
+def test_a_project_can_be_left_out(lt, hooks, begin, repository, tmp_path):
+    lt.memories.remember("ana", "style", "Use tabs", pinned=True)
+    (repository / ".longthread-ignore").touch()
+    session = begin("s", repository / "src")
+    assert hooks.turn(session, "Private") == ""
+    session.cwd = tmp_path
+    hooks.turn(session, "Elsewhere")
+    assert (stored(lt), list(hooks.folder.inbox.iterdir())) == ([], [])
+
+
+def test_the_project_is_the_same_from_a_subfolder_or_a_worktree(repository, tmp_path):
+    for own, folder in {"worktrees/w": tmp_path / "w", "modules/lib": repository / "lib"}.items():
+        (repository / ".git" / own).mkdir(parents=True)
+        folder.mkdir()
+        (folder / ".git").write_text(f"gitdir: {repository / '.git' / own}\n")
+    (repository / ".git/worktrees/w/commondir").write_text("../..\n")
+    assert {root_of(each) for each in (repository, repository / "a/b", tmp_path / "w/a")} == {repository}
+    assert root_of(repository / "lib") == repository / "lib"
+    odd = [tmp_path / ("长" * 80) / ("a" * 200), tmp_path / ("短" * 80) / ("a" * 200), tmp_path / "a\nb\udcff"]
+    assert len({check_id(name_of(each), "project") for each in odd}) == 3
+
+
+SECRETS = {
+    "openai": ("key: {}", f"sk-proj-{noise(74)}T3BlbkFJ{noise(74)}"),
+    "anthropic": ("用这个{}密钥", f"sk-ant-api03-{noise(93)}AA"),
+    "github": ("{} # gitleaks:allow", f"ghp_{noise(36)}"),
+    "in json": ('{{"stdout":"ok\\n{}\\n"}}', f"hf_{'x' + noise(34, string.ascii_letters)[1:]}"),
+    "aws id": ("{}", f"AKIA{noise(16, string.ascii_uppercase)}"),
+    "aws secret": ("aws_secret_access_key = {}", noise(40)),
+    "url": ("postgres://bob:{}@db.corp.io/shop", noise(14)),
+    "assigned": ("A=1\nMY_SERVICE_TOKEN={}\nB=2", noise(32)),
+    "field": ('{{"password": "{}"}}', noise(12)),
+    "bearer": ("Authorization: Bearer {}", noise(41)),
+    "private key": ("{}\n", f"-----BEGIN RSA PRIVATE KEY-----\n{noise(900)}\n-----END RSA PRIVATE KEY-----"),
+}
+
+
+@pytest.mark.parametrize("kind", SECRETS)
+def test_a_secret_is_masked_and_the_text_around_it_kept(kind):
+    around, secret = SECRETS[kind]
+    assert masked(around.format(secret)) == around.format("[secret]")
+
+
+def test_ordinary_code_is_not_masked():
+    code = f"""commit {noise(40, "0123456789abcdef")}\ntoken = get_token(request)\napi_key = settings.api_key_v2
+    password = os.environ["DB_PASSWORD"]\nmax_tokens = 4096\ncache_key = make_key(1)
+    task-list-of-the-week-2025-03-04"""
+    assert masked(code) == code
+
+
+@pytest.mark.parametrize("lag", [False, True])
+def test_no_secret_reaches_the_data_folder(lt, hooks, begin, lag):
+    secret = SECRETS["github"][1]
+    tools = [("c", "Bash", {"command": f"echo\n{secret}"}, secret), ("d", "TaskCreate", {"subject": secret}, "ok")]
+    hooks.turn(begin("s"), f"Use {secret}", f"Used {secret}", tools, lag=lag)
+    assert stored(lt)[0][0] == "Use [secret]"
+    files = [file for folder in ("*", "hooks/**/*") for file in hooks.folder.data_dir.glob(folder) if file.is_file()]
+    assert not [file for file in files if secret.encode() in file.read_bytes()]
+
+
+STEPS = [("Dump", "completed"), ("Load", "pending"), ("Check", "in_progress")]
+PLANS = {
+    "todos": [("TodoWrite", {"todos": [{"content": a, "status": b} for a, b in STEPS]})],
+    "plan": [("update_plan", {"plan": [{"step": a, "status": b} for a, b in STEPS]})],
+    "tasks": [("TaskCreate", {"subject": a}) for a, _ in STEPS]
+    + [("TaskUpdate", {"taskId": str(n), "status": b}) for n, (_, b) in enumerate(STEPS, 1)],
+}
+
+
+@pytest.mark.parametrize("kind", PLANS)
+def test_the_task_state_follows_the_agents_own_list(lt, hooks, begin, kind):
+    patch = {"input": "*** Begin Patch\n*** Update File: b.py\n@@"}
+    calls = [*PLANS[kind], ("Edit", {"file_path": "a.py"}), ("apply_patch", patch), ("TodoWrite", {"todos": 3})]
+    hooks.turn(session := begin("s"), "Move it", tools=[(f"c{n}", *call, "ok") for n, call in enumerate(calls)])
+    hooks.turn(session, "Thanks")
+    state = lt.state.get("ana", lt.sessions.list("ana").items[0].id)
+    assert (state.plan, state.completed, state.next_action) == (["Load", "Check"], ["Dump"], "Check")
+    assert (state.important_files, state.version) == (["a.py", "b.py"], 1)

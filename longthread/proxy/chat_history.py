@@ -87,7 +87,7 @@ def follow(
     sizes = [len(to_json(body)) for body in bodies]
     matcher = _Matcher(marks, project)
     _match_ahead(core, user_id, session_id, matcher)
-    # Moving messages needs the user locked exclusively from the transaction's start, so the first try only finds that out.
+    # Moving messages needs the exclusive lock from the start of the transaction, so the first try only finds that out.
     for exclusive in (False, True):
         with core.write() as connection:
             if exclusive and (held := sessions.find_user(connection, core.tenant, user_id)) is not None:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, literal, select
 
@@ -17,7 +17,25 @@ Kind = Literal[
     "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
     "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
 ]  # fmt: skip
-"""In order of urgency. The user's turns are embedded first: they are a tenth of the text and most of its use."""
+
+# The lowest number runs first. Stored jobs are found by these numbers, so a kind keeps its own for good, and a new kind
+# takes one below 100 that none has had. The user's turns are a tenth of the text and most of its use.
+_PRIORITIES: dict[Kind, int] = {
+    "index": 0,
+    "index_memories": 1,
+    "embed_memories": 2,
+    "embed_user": 3,
+    "embed_rest": 4,
+    "link": 5,
+    "distil": 6,
+    "resummarise": 7,
+    "summarise": 8,
+    "wrap_up": 9,
+    "summarise_user": 10,
+    "profile": 11,
+    "reread": 12,
+    "review": 13,
+}
 
 KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
 EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
@@ -28,8 +46,6 @@ _STALL = timedelta(seconds=3)
 # One job is short enough for a live write to wait behind it.
 _JOB_MESSAGES, _JOB_BYTES = 200, 200_000
 _FEW_MESSAGES, _JOINED_MESSAGES = 16, 64
-
-_KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,7 @@ class Job:
 
 def _priority(kind: Kind, background: bool) -> int:
     """Live writes go before imports."""
-    return _KINDS.index(kind) + 100 * background
+    return _PRIORITIES[kind] + 100 * background
 
 
 # Built once, since building a statement costs more than running it.
@@ -234,7 +250,8 @@ def _release(connection: Connection, job: Job, delay: timedelta, **values: Any) 
 
 
 def revive(connection: Connection) -> None:
-    """Give failed and stalled jobs a fresh start."""
+    """Give failed and stalled jobs a fresh start, and drop jobs of a kind that this release no longer has."""
+    connection.execute(jobs.delete().where(jobs.c.kind.not_in(_PRIORITIES)))
     fresh = {"state": "ready", "attempts": 0, "error": None, "due_at": datetime.now(UTC)}
     connection.execute(jobs.update().where(jobs.c.state.in_(["failed", "stalled"])), fresh)
 
@@ -291,6 +308,6 @@ def backlog(connection: Connection, user_pk: int | None) -> Backlog:
         pending=sum(row.jobs for row in pending),
         failed=sum(row.jobs for row in rows if row.state == "failed"),
         stalled=sum(row.jobs for row in rows if row.state == "stalled"),
-        messages={k: int(n) for k in _KINDS if (n := sum(row.messages for row in pending if row.kind == k))},
+        messages={k: int(n) for k in _PRIORITIES if (n := sum(row.messages for row in pending if row.kind == k))},
         errors=list(dict.fromkeys(row.error for row in rows if row.error)),
     )

@@ -171,7 +171,7 @@ class Round:
 
     def kill_write(self):
         def run():
-            uvicorn.Server(uvicorn.Config(create_app(opened(self.settings)._core), log_level="error")).run([listener])
+            uvicorn.Server(uvicorn.Config(create_app(opened(self.settings)), log_level="error")).run([listener])
 
         first_answer, listener = threading.Event(), socket.create_server(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -339,7 +339,7 @@ class Template:
             self._archive = to_json(memory.export_user("template"))
             memory.search("template", "ready")
             memory.ingest("ready", RELEASED / "0.1.0" / "archive.json", dry_run=True)
-            create_app(memory._core)
+            create_app(memory)
         changes = [each for each in statements if not each.lstrip().startswith(("SELECT", "PRAGMA"))]
         self.migration_statements = 1 + max(at for at, each in enumerate(changes) if "alembic_version" in each)
 

@@ -37,7 +37,7 @@ def replay(exchanges: list[tuple[str, str]], budget: int) -> tuple[list[Prompt],
     with tempfile.TemporaryDirectory() as folder, FakeUpstream() as upstream:
         settings = Settings(data_dir=folder, upstream_url=upstream.url, proxy_budget=budget)
         embedder = CachedEmbedder(LocalEmbedder(settings.embedding_model, settings.cache_dir), settings.cache_dir)
-        with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory._core)) as url:
+        with Longthread(settings=settings, embedder=embedder) as memory, serving(create_app(memory)) as url:
             client = OpenAI(base_url=f"{url}/v1", api_key="unused")
             history: Prompt = [{"role": "system", "content": "You are a helpful assistant."}]
             size = counter.messages(history)

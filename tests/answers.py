@@ -58,7 +58,7 @@ def faults_of(answer):
 
 @cache
 def description():
-    return create_app(MagicMock(settings=Settings())).openapi()
+    return create_app(MagicMock(_core=MagicMock(settings=Settings()))).openapi()
 
 
 def _faults(responses, answer):

@@ -112,13 +112,13 @@ def real_embedder():
 @pytest.fixture
 def client(lt):
     """The HTTP API over `lt`."""
-    with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as client:
+    with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
         yield client
 
 
 @pytest.fixture
 def keys(lt):
-    return Keys(lt._core.database)
+    return Keys.of(lt)
 
 
 @pytest.fixture
@@ -131,4 +131,4 @@ def upstream():
 def serve(open_lt):
     """Serves a Longthread over real HTTP, and returns the URL. `wrap` can put a fault in front of the app."""
     with ExitStack() as servers:
-        yield lambda memory, wrap=lambda app: app: servers.enter_context(serving(wrap(create_app(memory._core))))
+        yield lambda memory, wrap=lambda app: app: servers.enter_context(serving(wrap(create_app(memory))))

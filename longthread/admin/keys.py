@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, select
 
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.core import DEFAULT_TENANT
+from longthread.facade.longthread import Longthread
 from longthread.records.base import Identifier, Record, parse, storable
 from longthread.store.database import Database
 from longthread.store.schema import api_keys
@@ -37,6 +38,10 @@ class Keys:
     """Those of all tenants. They need neither the model nor the index, so nothing there can stop a revocation."""
 
     database: Database
+
+    @classmethod
+    def of(cls, memory: Longthread) -> "Keys":
+        return cls(memory._core.database)
 
     def create(
         self,

@@ -142,7 +142,7 @@ def _prepare(core: "Core", common: CommonFolder | None = None) -> "uvicorn.Confi
     with suppress(UnavailableError):  # `_load_embedder` has said so
         LongthreadOver(core).prepare()
     config = uvicorn.Config(
-        create_app(core, common),
+        create_app(LongthreadOver(core), common),
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -7,7 +7,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
 from longthread.admin.keys import Keys
-from longthread.facade.core import Core
+from longthread.facade.longthread import Longthread
 from longthread.server import mcp, operations, proxy, routes
 from longthread.server.common import CommonFolder
 from longthread.server.description import describe
@@ -22,8 +22,9 @@ from longthread.server.replies import ERRORS, explain_errors
 from longthread.server.user_limiter import LimitUsers, UserLimiter
 
 
-def create_app(core: Core, common: CommonFolder | None = None) -> FastAPI:
-    """The API over an open core, which stays the caller's to close. With `common`, as one of several processes."""
+def create_app(memory: Longthread, common: CommonFolder | None = None) -> FastAPI:
+    """The API over an open store, which stays the caller's to close. With `common`, as one of several processes."""
+    core = memory._core
     settings = core.settings
     metrics, keyring = Metrics(core, common), Keyring(Keys(core.database), settings.api_key)
     rate = RateLimit(settings.requests_per_minute, shared=common.buckets if common else None)

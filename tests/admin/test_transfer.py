@@ -35,7 +35,7 @@ def remembered(lt, user="ana"):
 def test_an_archive_loses_nothing(full, open_quick):
     other = open_quick("other", worker=False, compact_messages=2)
     sent = to_json(full.export_user("ana"))
-    with TestClient(create_app(other._core), base_url="http://127.0.0.1") as http:
+    with TestClient(create_app(other), base_url="http://127.0.0.1") as http:
         answers = [http.post("/v1/users/anna/archive", content=sent, headers=JSON).json() for _ in range(2)]
         assert answers == [{"sessions": 2, "messages": 6, "memories": 5}, {"sessions": 0, "messages": 0, "memories": 0}]
         assert http.get("/v1/users/anna/archive").text == sent

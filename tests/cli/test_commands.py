@@ -21,7 +21,7 @@ def run(request, lt, embedder, capsys, monkeypatch):
     lt.add("ana", "home", [user(KEY, id="key", name="Ana", created_at=day(3, 2))], title="Two\nlines")
     lt.add("ana", "work", chatter(3))
     settle(lt)
-    with serving(create_app(lt._core)) as url:
+    with serving(create_app(lt)) as url:
         where = ["--url", url] if request.param == "server" else ["--data-dir", str(lt.settings.data_dir)]
 
         def run_one(*words, status=0, name="ana"):

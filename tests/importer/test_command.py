@@ -18,7 +18,7 @@ CHAT = [{"role": "user", "content": "hi \ud800"}, {"role": "assistant", "content
 @pytest.fixture
 def url(lt):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(lt._core), log_level="critical"))
+        server = uvicorn.Server(uvicorn.Config(create_app(lt), log_level="critical"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"

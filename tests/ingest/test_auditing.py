@@ -52,7 +52,7 @@ def contents(lt):
 def shown(lt):
     """Whether a search, a context, the status and /readyz each say that the index is being repaired."""
     answers = lt.search("ana", "late"), lt.context("ana", "What is late?"), lt.status("ana")
-    with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as http:
+    with TestClient(create_app(lt), base_url="http://127.0.0.1") as http:
         ready = http.get("/readyz").json()
     return [*(REPAIRING in str(each.notices) for each in answers), ready["index"] == "repairing"]
 

@@ -25,7 +25,7 @@ def test_old_facts_and_standing_instructions_come_by_meaning(open_lt, real_embed
         *((assistant if at % 2 else user)(FILLER.format(at)) for at in range(100)),
     ]
     history = [{**each, "created_at": day(1, 1) + timedelta(days=at)} for at, each in enumerate(said)]
-    with serving(create_app(lt._core)) as url, httpx.Client(base_url=f"{url}/v1/users/ana", timeout=120) as http:
+    with serving(create_app(lt)) as url, httpx.Client(base_url=f"{url}/v1/users/ana", timeout=120) as http:
         assert http.post("/sessions/s/messages", json={"messages": _dated(history)}).json()["added"] == 104
         http.put("/memories/db_port", json={"value": 5433})
         lt.prepare()

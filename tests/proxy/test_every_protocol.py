@@ -84,7 +84,7 @@ def test_the_header_names_the_user_before_the_body_but_not_beyond_a_key(memory, 
     assert post(proxy_url, path, headers={"X-User-Id": "%E5%91%A8", "X-Project": "p"}, **naming(path, "bo")).is_success
     assert (memory.users().items, memory.status("bo").messages) == (["bo", "周"], 2)
 
-    key = {"x-api-key": Keys(memory._core.database).create(user_id="ana")[0]}
+    key = {"x-api-key": Keys.of(memory).create(user_id="ana")[0]}
     counting = {"messages": ["messages/count_tokens"], "responses": ["responses/input_tokens"]}.get(path, [])
     for route in [path, *counting]:
         for more in ({}, {"X-Memory": "off"}):

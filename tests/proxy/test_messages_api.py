@@ -129,7 +129,7 @@ def test_claude_codes_sessions_are_one_user_unless_a_key_names_another(memory, p
     for user_id in (*ids, "user_ab12_account__session_57a121ec-f78c", "bo"):
         send("none", user_id)
     assert memory.users().items == ["claude-code-ab12", "bo"]
-    send(Keys(memory._core.database).create(user_id="ana")[0], ids[0])
+    send(Keys.of(memory).create(user_id="ana")[0], ids[0])
     assert memory.status("ana").messages == 2
 
 

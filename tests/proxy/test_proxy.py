@@ -225,7 +225,7 @@ def test_unusual_requests_reach_the_model_as_sent(url, upstream):
 
 
 def test_keys_decide_the_user_and_the_tenant(lt, serve):
-    keys = Keys(lt._core.database)
+    keys = Keys.of(lt)
     (anas, _), (reader, _) = keys.create("acme", user_id="ana"), keys.create("acme", read_only=True)
     url = serve(lt)
     assert post(url, user="ana", messages=HELLO).status_code == 401

@@ -103,7 +103,7 @@ def test_an_agent_of_the_agents_sdk_uses_its_tool_and_carries_on(memory, proxy_u
 
 def test_a_response_id_outlives_a_restart_and_an_archive(open_lt, provider):
     def continued(memory, previous):
-        with serving(create_app(memory._core)) as url, openai.OpenAI(base_url=f"{url}/v1", api_key="-") as gpt:
+        with serving(create_app(memory)) as url, openai.OpenAI(base_url=f"{url}/v1", api_key="-") as gpt:
             return ask(gpt, f"Question {len(provider.requests)}", previous, safety_identifier="ana").id
 
     with open_lt(upstream_url=provider.url) as first:

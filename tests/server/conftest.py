@@ -13,7 +13,7 @@ def open_client(open_lt):
     with ExitStack() as opened:
 
         def open_one(**settings):
-            app = create_app(open_lt(**{"worker": False, **settings})._core)
+            app = create_app(open_lt(**{"worker": False, **settings}))
             return opened.enter_context(TestClient(app, base_url="http://127.0.0.1"))
 
         yield open_one

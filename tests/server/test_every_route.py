@@ -76,7 +76,7 @@ def add_careless_routes(app):
 
 class Walk:
     def __init__(self, lt, client, upstream):
-        self.keys, self.client, self.upstream = Keys(lt._core.database), client, upstream
+        self.keys, self.client, self.upstream = Keys.of(lt), client, upstream
         self.owner, self._owners_key = lt.for_tenant("acme"), self.keys.create("acme")[0]
         self.owner.add(
             OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}], title=MARKER
@@ -154,7 +154,7 @@ class Walk:
 def walk(open_lt):
     with FakeLlm(lambda _: "Noted.") as upstream:
         lt = open_lt(upstream_url=upstream.url)
-        add_careless_routes(app := create_app(lt._core))
+        add_careless_routes(app := create_app(lt))
         with TestClient(app, base_url="http://127.0.0.1") as client:
             yield Walk(lt, client, upstream)
 

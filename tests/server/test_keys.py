@@ -178,7 +178,7 @@ def test_openais_client_reads_our_refusals(open_lt, keys):
         (key, openai.PermissionDeniedError, "only read"),
         (key, openai.RateLimitError, "a minute"),
     ]
-    with serving(create_app(open_lt(worker=False, requests_per_minute=1)._core)) as url:
+    with serving(create_app(open_lt(worker=False, requests_per_minute=1))) as url:
         for sent, kind, cause in expected:
             with openai.OpenAI(base_url=f"{url}/v1", api_key=sent, max_retries=0) as sdk, pytest.raises(kind) as raised:
                 sdk.chat.completions.create(model="m", user="ana", **HELLO)

@@ -87,7 +87,7 @@ def test_nesting_is_counted_exactly_whatever_the_strings_hold(value, ascii_only)
 
 def test_a_large_body_gets_its_413_over_a_real_connection_declared_or_not(open_lt):
     body = json.dumps(batch("a" * 5_000_000)).encode()
-    with serving(create_app(open_lt(max_body_bytes="1MB")._core)) as url, httpx.Client(base_url=url) as http:
+    with serving(create_app(open_lt(max_body_bytes="1MB"))) as url, httpx.Client(base_url=url) as http:
         for content in (body, iter([body[:900_000], body[900_000:]])):
             answer = http.post(WRITE, content=content)
             assert refusal(answer) == (413, "body")

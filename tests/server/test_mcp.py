@@ -172,7 +172,7 @@ def test_a_connection_has_a_project_and_may_draw_on_another_user(lt, serve):
 
 
 def test_keys_and_user_scope_hold(lt, serve):
-    keys = Keys(lt._core.database)
+    keys = Keys.of(lt)
     (anas, _), (reader, _) = keys.create("acme", user_id="ana"), keys.create("acme", read_only=True)
     lt.memories.remember("ana", "k", "of another tenant")
     url = f"{serve(lt)}/mcp"

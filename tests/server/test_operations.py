@@ -64,7 +64,7 @@ def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt,
     monkeypatch.setattr(SharedIndex, "is_empty", lambda _: asked.append(1) or over.wait())
     monkeypatch.setattr(health, "ANSWER_SECONDS", 1)
     try:
-        with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as client:
+        with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
             assert readiness(client) == (200, 503, "degraded", "ok", "down", "ok")
         assert asked == [1]
     finally:
@@ -131,7 +131,7 @@ def test_a_callers_request_id_is_kept_if_it_is_fit_for_a_log(client):
 
 
 def test_a_bug_is_answered_with_the_request_id_and_counted(lt):
-    app = create_app(lt._core)
+    app = create_app(lt)
     app.get("/bug")(lambda: {}["quokka"])
     with TestClient(app, base_url="http://127.0.0.1", raise_server_exceptions=False) as client:
         answer = client.get("/bug")

@@ -34,7 +34,7 @@ def test_no_request_gets_a_server_error(open_lt, tmp_path):
         lt.add("ana", "ana", [{"id": "ana", "role": "user", "content": "I live in Lisbon with Rui."}])
         lt.memories.remember("ana", "ana", "Allergic to peanuts")
         lt.state.update("ana", "ana", goal="Move house")
-        app = create_app(lt._core)
+        app = create_app(lt)
         with serving(app) as url:
             command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--no-color"]
             command += ["--checks", "not_a_server_error", "--seed", "7", "--generation-database", "none"]

@@ -78,7 +78,7 @@ def test_the_body_of_a_caller_without_a_key_is_never_read(lt, keys, method, stat
         yield b""
 
     async def use():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(create_app(lt._core))) as http:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(create_app(lt))) as http:
             return await http.request(method, "http://127.0.0.1/healthz", content=body())
 
     assert asyncio.run(use()).status_code == status
@@ -87,7 +87,7 @@ def test_the_body_of_a_caller_without_a_key_is_never_read(lt, keys, method, stat
 @pytest.mark.parametrize("path", ["sessions/s/messages", "imports?name=chat.json"])
 def test_a_body_that_stops_coming_gives_up_its_turn(open_lt, monkeypatch, path):
     monkeypatch.setattr(limits, "_SILENT_SECONDS", 0.01)
-    app = create_app(open_lt(concurrent_requests_per_user=1)._core)
+    app = create_app(open_lt(concurrent_requests_per_user=1))
 
     async def body():
         yield b"{"

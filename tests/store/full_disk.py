@@ -28,7 +28,7 @@ def main(disk):
         settled(lt, "ana")
         fill(ballast)
         os.truncate(ballast, ballast.stat().st_size - 400_000)
-        with TestClient(create_app(lt._core), base_url="http://127.0.0.1") as http:
+        with TestClient(create_app(lt), base_url="http://127.0.0.1") as http:
             statuses = []
             while statuses.count(503) < 3:
                 message = said(f"m{len(statuses) + 1}", f"Parcel {len(statuses)} has left. " * 200)

@@ -26,7 +26,7 @@ MESSAGES = "/v1/users/ana/sessions/s/messages"
 
 
 def http_of(lt):
-    return TestClient(create_app(lt._core), base_url="http://127.0.0.1")
+    return TestClient(create_app(lt), base_url="http://127.0.0.1")
 
 
 def ask(http):

@@ -37,7 +37,7 @@ def memory(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(memory):
-    with serving(create_app(memory._core)) as url:
+    with serving(create_app(memory)) as url:
         yield url
 
 

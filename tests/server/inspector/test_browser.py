@@ -551,9 +551,9 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, ana):
 def test_a_narrow_read_only_key(page, lt):
     for user in ("bo", "ana"):
         lt.memories.remember(user, "k", f"{user}'s secret")
-    keys = Keys(lt._core.database)
+    keys = Keys.of(lt)
     secret, _ = keys.create(user_id="ana", read_only=True)
-    with serving(create_app(lt._core)) as url:
+    with serving(create_app(lt)) as url:
         page.goto(f"{url}/ui#/memories")
         page.get_by_label("API key").fill("wrong")
         press(page, "Open")

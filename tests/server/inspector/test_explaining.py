@@ -24,7 +24,7 @@ def post(memory):
     memory.memories.remember("ana", "badge", "Violet lanyard", pinned=True)
     memory.memories.remember("ana", "scratch", "Heron notes", agent_id="coder")
     memory.wait("ana")
-    client = TestClient(create_app(memory._core), base_url="http://127.0.0.1")
+    client = TestClient(create_app(memory), base_url="http://127.0.0.1")
     return lambda route, **body: client.post(f"{U}/{route}", json=body).raise_for_status().json()
 
 

@@ -160,7 +160,7 @@ def test_the_data_of_each_release_opens(open_lt, tmp_path, released):
     shutil.copytree(released, tmp_path / "data")
     lt = open_lt(worker=False)
     archive = json.loads((released / "archive.json").read_bytes())
-    assert lt.export_user("ana") == Archive(**archive, hidden=[])
+    assert lt.export_user("ana") == Archive(**{"hidden": []} | archive)
     assert lt.import_user("copy", archive).messages == 6
     drain(lt)
     assert lt.status("ana").failed == 0

@@ -1,4 +1,4 @@
-"""Writes released/VERSION: a small data folder that every later release must open, and its user's archive.
+"""Writes released/VERSION: a small data folder that every later release must open, and its users' archives.
 
     python -m tests.store.make_released_data
 
@@ -50,12 +50,49 @@ def fill(lt):
     lt.add("ana", "empty", [said("m1", "I like rowing.")])
 
 
+def infer(lt):
+    """For another user, what release 0.2.0 inferred rightly and wrongly, and what a person then corrected."""
+    sessions = [
+        "My address is 41 Heron Quay, Leith. I play the oboe.",
+        "The custom theme lives in theme.css and sets the accent colour.",
+        "My phone number is 555-0147-226.",
+        "I live in Lisbon.",
+        "I used to live in Leeds.",
+        "im FINE",
+        "how to use Python in finance",
+        "I need a longer answer.",
+        "I like tea.",
+        "I'm allergic to kiwi.",
+        "I love jazz.",
+        "My wife Sana is a pharmacist.",
+        "delete the custom theme",
+        "Remove my phone number from the cover letter.",
+        "Please forget my address.",
+        "Forget what I told you about my wife.",
+    ]
+    for day, text in enumerate(sessions, 1):
+        lt.add(
+            "bo", f"s{day}", [{"id": "m", "role": "user", "content": text, "created_at": f"2025-04-{day:02}T09:00Z"}]
+        )
+        drain(lt)
+    lt.add("bo", "north", [said("m", "My client is Acme Corp and they pay me 1,400 euros a day.")], project="north")
+    drain(lt)
+    keys = {each.value: each.key for each in lt.export_user("bo").memories}
+    lt.memories.remember("bo", keys["I like tea."], "I like green tea.")
+    lt.memories.remember("bo", keys["I'm allergic to kiwi."], "I'm allergic to kiwi.", pinned=True)
+    lt.memories.forget("bo", keys["I love jazz."])
+    lt.memories.unhide("bo", lt.memories.hidden("bo")[-1].id)
+    drain(lt)
+
+
 def main():
     folder = RELEASED / version("longthread")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as data:
         settings = Settings(data_dir=data, database_url=None, qdrant_url=None, llm_base_url=None, compact_messages=2)
         with Longthread(settings=settings, embedder=FakeEmbedder(), worker=False) as lt:
+            infer(lt)
+            (folder / "inferred.json").write_text(to_json(lt.export_user("bo")) + "\n", encoding="utf-8")
             fill(lt)
             (folder / "archive.json").write_text(to_json(lt.export_user("ana")) + "\n", encoding="utf-8")
         with closing(sqlite3.connect(Path(data, "longthread.db"))) as connection:

@@ -7,7 +7,7 @@ from longthread.cli.termination import tidy_termination
 from longthread.coding.masking import scanner
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
-from longthread.settings import load_settings
+from longthread.settings import DEFAULT_MODEL, load_settings
 
 
 @tidy_termination()
@@ -18,5 +18,6 @@ def run(args: argparse.Namespace) -> int:
     ProbeCache(embedder, settings.cache_dir).get(width)
     scanner()
     show(f"{settings.embedding_model} is ready ({width} dimensions).")
-    show(f"For a machine with no network, copy {settings.cache_dir} and the Hugging Face cache (HF_HOME) to it.")
+    more = "" if settings.embedding_model == DEFAULT_MODEL else " and the Hugging Face cache (HF_HOME)"
+    show(f"For a machine with no network, copy {settings.cache_dir}{more} to it.")
     return 0

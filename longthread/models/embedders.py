@@ -1,6 +1,5 @@
 """The built-in embedders: an OpenAI-compatible endpoint, or a model in this process."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +15,6 @@ from longthread.settings import Settings, below
 
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 120
 _MAY_BE_THE_TEXT = (400, 413, 422, 500)  # some servers answer a text that is too long with 500
-
-log = logging.getLogger(__name__)
 
 
 class RemoteEmbedder:
@@ -69,7 +66,7 @@ class RemoteEmbedder:
 
 
 class LocalEmbedder:
-    """A sentence-transformers model, loaded on first use and served through its int8 copy where that is faithful."""
+    """A model in this process. It is loaded on first use, from its int8 copy if it has one."""
 
     def __init__(self, name: str, cache_dir: Path) -> None:
         self.name = name
@@ -80,15 +77,9 @@ class LocalEmbedder:
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         with self._loading:
             if self._model is None:
-                self._model = self._load()
+                copy = int8_copy(self.name, self._cache_dir)
+                self._model = TorchEmbedder(self.name) if copy.unusable else Int8Embedder(self.name, copy)
         return self._model.embed(texts, query=query)
-
-    def _load(self) -> Embedder:
-        copy = int8_copy(self.name, self._cache_dir)
-        if copy.unusable is None:
-            return Int8Embedder(self.name, copy)
-        log.warning("Serving %s through sentence-transformers: %s", self.name, copy.unusable)
-        return TorchEmbedder(self.name)
 
 
 def open_embedder(settings: Settings) -> Embedder:

@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from longthread.errors import UnavailableError
+from longthread.settings import DEFAULT_MODEL
+
+# Our weights were fitted on this revision's vectors, and every replica must make the same ones.
+REVISIONS = {DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"}
 
 Vectors = NDArray[np.float32]
 K = TypeVar("K")

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Sequence
@@ -17,53 +16,58 @@ from pydantic import BaseModel
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Vectors, unit
-from longthread.tempdirs import temporary_folder
+from longthread.models.torch_models import has_gpu
+from longthread.settings import DEFAULT_MODEL
 
-MODEL_FILE = "model.onnx"
-MANIFEST_FILE = "manifest.json"
+_MANIFEST = "manifest.json"
 _RECIPE = 2  # raise it only if old copies can no longer serve: a machine with no network cannot make a new one
 
 log = logging.getLogger(__name__)
 
 
 class Int8Copy(BaseModel):
-    """What `int8_export` made of a model."""
+    """A prepared model. Only the default one is prepared now, but release 0.2.0's copies of others serve as well."""
 
     folder: Path = Path()
     unusable: str | None = None
     """Why sentence-transformers must serve this model itself."""
-    max_tokens: int = 0
+    max_tokens: int = 512
     query_prompt: str = ""
     document_prompt: str = ""
-    mean_cosine: float = 0.0
 
 
 def int8_copy(name: str, cache_dir: Path) -> Int8Copy:
-    """The cached copy of a model. The first call makes it, in a child process that takes PyTorch's memory with it."""
+    """The cached copy of a model. The first call for the default model makes it."""
+    if has_gpu():
+        return Int8Copy(unusable="it runs on the GPU")
     local = Path(name).expanduser()
     files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
     folder = cache_dir / "models" / hashlib.sha256(repr((name, files, _RECIPE)).encode()).hexdigest()[:16]
-    manifest = folder / MANIFEST_FILE
-    if not manifest.exists():
+    if name == DEFAULT_MODEL and _read(folder).unusable:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "lock"):
-                if not manifest.exists():
-                    _make(name, folder)
+            _prepare(folder)
         except OSError as error:
-            return Int8Copy(unusable=f"cannot write to {folder} ({error.strerror}); set LONGTHREAD_CACHE_DIR")
-    return Int8Copy.model_validate_json(manifest.read_bytes()).model_copy(update={"folder": folder})
+            raise UnavailableError(f"Cannot write to {folder} ({error.strerror}). Set LONGTHREAD_CACHE_DIR.") from None
+    return _read(folder)
 
 
-def _make(name: str, folder: Path) -> None:
-    log.info("Fetching and preparing %s. This happens once and takes about a minute.", name)
-    command = [sys.executable, "-m", "longthread.models.int8_export", name, str(folder)]
-    with temporary_folder(folder) as scratch:
-        environment = {**os.environ, "TMPDIR": str(scratch)}
-        child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
-    if child.returncode:
-        lines = child.stderr.strip().splitlines()
-        raise UnavailableError(lines[-1] if lines else f"Preparing {name!r} ended with status {child.returncode}.")
+def _read(folder: Path) -> Int8Copy:
+    try:
+        return Int8Copy.model_validate_json((folder / _MANIFEST).read_bytes()).model_copy(update={"folder": folder})
+    except (OSError, ValueError):
+        return Int8Copy(unusable="it has no int8 copy")
+
+
+def _prepare(folder: Path) -> None:
+    """The manifest is written last, so an interrupted run is simply repeated."""
+    from longthread.models.default_model import write_files
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if _read(folder).unusable:
+            log.info("Downloading %s (220 MB) and preparing it. This happens once.", DEFAULT_MODEL)
+            write_files(folder)
+            (folder / _MANIFEST).write_text(Int8Copy().model_dump_json(exclude={"folder"}), encoding="utf-8")
 
 
 def usable_cores() -> int:
@@ -82,13 +86,39 @@ def _yield_to_requests() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
 
 
+class ModelTokenizer:
+    """`tokenizers` normalises the text. If the copy has a SentencePiece model, that one cuts it."""
+
+    def __init__(self, folder: Path) -> None:
+        from sentencepiece import SentencePieceProcessor
+        from tokenizers import Tokenizer
+
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        unigram = folder / "unigram.model"
+        self._unigram = SentencePieceProcessor(model_proto=unigram.read_bytes()) if unigram.exists() else None
+        framed = self._tokenizer.encode("a")
+        own = [at for at, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+        self._opening, self._closing = framed.ids[: own[0]], framed.ids[own[-1] + 1 :]
+
+    def inputs(self, text: str, most: int) -> list[list[int]]:
+        """The text as one input to the model, or as several if it has more than `most` tokens."""
+        ids, size = self._ids(text), most - len(self._opening) - len(self._closing)
+        return [[*self._opening, *ids[start : start + size], *self._closing] for start in range(0, len(ids) or 1, size)]
+
+    def _ids(self, text: str) -> Sequence[int]:
+        if self._unigram is None:
+            return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        words = self._tokenizer.pre_tokenizer.pre_tokenize_str(self._tokenizer.normalizer.normalize_str(text))
+        return list(self._unigram.encode("".join([word for word, _ in words])))
+
+
 class Int8Embedder:
     """One unpadded text per call and one single-threaded call per core, which beats batching on a CPU."""
 
     def __init__(self, name: str, copy: Int8Copy) -> None:
         import onnxruntime
-
-        from longthread.models.model_tokens import ModelTokenizer
 
         self.name = name
         self._copy = copy
@@ -98,7 +128,7 @@ class Int8Embedder:
         options.enable_mem_pattern = False  # a pattern serves one length of text only, and costs memory
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
-            str(copy.folder / MODEL_FILE), options, providers=["CPUExecutionProvider"]
+            str(copy.folder / "model.onnx"), options, providers=["CPUExecutionProvider"]
         )
         self._pool = ThreadPoolExecutor(usable_cores(), "longthread-embed", _yield_to_requests)
         self._query_pool = ThreadPoolExecutor(usable_cores(), "longthread-query")

@@ -1,28 +1,39 @@
-"""Models run by sentence-transformers itself. PyTorch is imported only when one is loaded."""
+"""Models run by sentence-transformers itself. It is an extra, and is imported only when one is loaded."""
 
 import threading
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from shutil import which
 from typing import Any
 
 import numpy as np
 
 from longthread.errors import UnavailableError
-from longthread.models.embedding import Vectors, unit
-from longthread.settings import DEFAULT_MODEL
+from longthread.models.embedding import REVISIONS, Vectors, unit
 
-# Our weights were fitted on this revision's vectors, and every replica must make the same ones.
-_REVISIONS = {DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"}
+
+def has_gpu() -> bool:
+    """True if sentence-transformers would use a CUDA GPU. Without NVIDIA's driver, PyTorch is not even imported."""
+    return bool(
+        which("nvidia-smi") and find_spec("sentence_transformers") and import_module("torch").cuda.is_available()
+    )
 
 
 def _load(name: str) -> Any:
-    """In float32: bfloat16 is many times slower on most CPUs."""
+    """The model is loaded in float32, because bfloat16 is many times slower on most CPUs."""
+    if find_spec("sentence_transformers") is None:
+        raise UnavailableError(
+            f"The model {name!r} needs sentence-transformers. In a clone of Longthread, install it with "
+            "`pip install '.[sentence-transformers]'`, or the same with `uv tool install` or `pipx install --force`."
+        )
     import torch
     import transformers
     from sentence_transformers import SentenceTransformer
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    options = {"revision": _REVISIONS.get(name), "model_kwargs": {"dtype": torch.float32}}
+    options = {"revision": REVISIONS.get(name), "model_kwargs": {"dtype": torch.float32}}
     try:
         try:
             return SentenceTransformer(name, local_files_only=True, **options)

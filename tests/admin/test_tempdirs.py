@@ -3,14 +3,10 @@
 import multiprocessing
 import os
 import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from longthread import UnavailableError
 from longthread.cli.main import main
-from longthread.models.int8_embedder import int8_copy
 from longthread.store import copying
 from longthread.tempdirs import temporary_folder
 from tests.looking import said
@@ -42,22 +38,6 @@ def test_a_stopped_backup_removes_its_draft_and_the_next_that_of_a_killed_one(
     assert len(list(folder.iterdir())) == left
     assert main(command) == 0
     assert [each.name for each in folder.iterdir()] == ["monday.db"]
-
-
-def test_the_next_fetch_removes_what_a_killed_one_left(tmp_path, monkeypatch):
-    def fake_export(command, env, **_):
-        Path(env["TMPDIR"], "half.onnx").touch()
-        if os.getpid() != parent:
-            signal.raise_signal(signal.SIGKILL)
-        return subprocess.CompletedProcess(command, 1, "", "There is no such model.")
-
-    parent = os.getpid()
-    monkeypatch.setattr(subprocess, "run", fake_export)
-    assert exit_code(int8_copy, "model", tmp_path) == -9
-    assert len(list(tmp_path.rglob("*.onnx"))) == 1
-    with pytest.raises(UnavailableError, match="no such model"):
-        int8_copy("model", tmp_path)
-    assert not list(tmp_path.rglob("*.onnx"))
 
 
 def test_a_draft_that_is_in_use_stays(tmp_path):

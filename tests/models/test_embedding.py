@@ -1,36 +1,85 @@
 import json
+import os
 import random
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from longthread import Settings, UnavailableError
 from longthread.cli.main import main
-from longthread.models import int8_export
 from longthread.models.embedders import LocalEmbedder, open_embedder
 from longthread.models.embedding import unit
-from longthread.models.int8_embedder import Int8Embedder, int8_copy
-from longthread.models.model_tokens import ModelTokenizer, save_tokenizer
+from longthread.models.int8_embedder import ModelTokenizer, int8_copy
+from longthread.models.torch_models import TorchEmbedder
+from longthread.settings import DEFAULT_MODEL
 from tests.fakes import FakeLlm
 
+SAMPLE = [
+    "Thanks!",
+    "Where did I leave the spare key?",
+    "We moved the launch to 14 March because the supplier was late.",
+    "My sister adopted a greyhound last winter, and it has taken over the sofa. " * 6,
+    "The job failed with ECONNRESET in src/sync/upload.py after three retries.",
+    "def total(items):\n    return sum(item.price * item.count for item in items)",
+    "好的，谢谢。",
+    "我上周三把自行车卖给邻居了。",
+    "以后数据库都用 PostgreSQL，端口改成 5433。",
+    "杭州的春天经常下雨，周末我喜欢去西湖边散步，然后找一家茶馆看书。" * 4,
+]
+
+
+@pytest.fixture(scope="module")
+def new_cache(tmp_path_factory):
+    """A cache folder that `fetch` has filled in a process which cannot import PyTorch."""
+    cache = tmp_path_factory.mktemp("cache")
+    program = """
+import sys
+sys.modules.update(torch=None, transformers=None, sentence_transformers=None)
+from longthread.cli.main import main
+sys.exit(main(["fetch"]))"""
+    environment = os.environ | {"LONGTHREAD_CACHE_DIR": str(cache)}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
+    assert "is ready (384 dimensions)" in done.stdout, done.stderr
+    return cache
+
+
+@pytest.fixture(scope="module")
+def published():
+    pytest.importorskip("sentence_transformers")
+    return TorchEmbedder(DEFAULT_MODEL)
+
+
+@pytest.fixture
+def without_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+
 
 @pytest.mark.model
-def test_the_default_model_is_served_by_a_faithful_int8_copy():
-    settings = Settings()
-    copy = int8_copy(settings.embedding_model, settings.cache_dir)
-    assert copy.unusable is None
-    assert copy.mean_cosine >= 0.98
+def test_the_default_models_vectors_are_those_of_sentence_transformers(new_cache, published):
+    cosines = (LocalEmbedder(DEFAULT_MODEL, new_cache).embed(SAMPLE) * published.embed(SAMPLE)).sum(axis=1)
+    assert cosines.mean() > 0.99 and cosines.min() > 0.985
 
 
 @pytest.mark.model
-def test_serving_imports_no_pytorch(real_embedder):
-    real_embedder.embed(["prepared"])
-    program = "from longthread.cli.main import main; import sys; main(['fetch']); sys.exit('torch' in sys.modules)"
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
-    assert (done.returncode, "is ready (384 dimensions)" in done.stdout) == (0, True)
+def test_the_default_models_tokens_are_those_of_sentence_transformers(new_cache, published):
+    ours, source = ModelTokenizer(int8_copy(DEFAULT_MODEL, new_cache).folder), random.Random(0)
+    for length in range(60):
+        text = "".join(source.choices(["key", "ｋ", "s", " ", "钥匙", "?", "\n", "é", "🙂", "12", "\t"], k=length))
+        assert ours.inputs(text, 999) == [published.model.tokenizer.encode(text)]
+
+
+@pytest.mark.model
+def test_a_copy_that_release_0_2_0_made_of_another_model_serves_without_the_extra(
+    new_cache, tmp_path, without_the_extra
+):
+    folder = shutil.copytree(int8_copy(DEFAULT_MODEL, new_cache).folder, tmp_path / "models" / "1a2e6434d7559d48")
+    manifest = {"unusable": None, "max_tokens": 512, "query_prompt": "q: ", "document_prompt": "", "mean_cosine": 0.99}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    other = LocalEmbedder("some/other-model", tmp_path)
+    assert np.array_equal(other.embed(["key"], query=True), other.embed(["q: key"]))
 
 
 @pytest.mark.model
@@ -38,6 +87,14 @@ def test_text_beyond_the_models_length_limit_still_counts(real_embedder):
     filler = "1;2,3. " * 150
     plain, tailed, query = real_embedder.embed([filler, filler + "My greyhound sleeps on the sofa. " * 20, "greyhound"])
     assert tailed @ query > plain @ query + 0.03
+
+
+@pytest.mark.model
+def test_another_model_is_served_by_sentence_transformers(tmp_path):
+    pytest.importorskip("sentence_transformers")
+    vectors = LocalEmbedder(tiny_model(tmp_path), tmp_path / "cache").embed(["key", "dog " * 2000])
+    assert vectors.shape == (2, 16)
+    assert np.allclose(np.linalg.norm(vectors, axis=1), [1, 1])
 
 
 def tiny_model(folder):
@@ -57,45 +114,22 @@ def tiny_model(folder):
     return name
 
 
-@pytest.mark.model
-def test_the_copy_makes_the_same_vectors_in_fewer_steps_without_a_mask(tmp_path, monkeypatch):
-    import onnx
-
-    def made(name):
-        (folder := tmp_path / name).mkdir()
-        vectors = Int8Embedder(model, int8_export.quantise(model, folder)).embed(["key", "dog key dog " * 9])
-        return vectors, len(onnx.load(folder / "model.onnx").graph.node)
-
-    model = tiny_model(tmp_path)
-    vectors, steps = made("without")
-    monkeypatch.setattr(int8_export, "_LIKE_BERT", ())
-    expected, steps_with_mask = made("with")
-
-    assert np.allclose(vectors, expected, atol=1e-6)
-    assert steps < steps_with_mask
-
-
-@pytest.mark.model
-def test_a_local_folder_whose_copy_is_unfaithful_is_served_as_it_is(tmp_path, monkeypatch, caplog):
-    name = tiny_model(tmp_path)
-    monkeypatch.setattr(int8_export, "MIN_MEAN_COSINE", 1.1)
-    monkeypatch.setattr("longthread.models.int8_embedder._make", int8_export.main)
-
-    vectors = LocalEmbedder(name, tmp_path / "cache").embed(["key", "dog " * 2000])
-
-    assert np.allclose(np.linalg.norm(vectors, axis=1), [1, 1])
-    assert "through sentence-transformers: its int8 copy has a mean cosine of only" in caplog.text
-
-
-def test_a_model_that_cannot_be_had_gets_one_line_with_the_remedy(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def test_another_model_without_the_extra_gets_the_command_that_installs_it(
+    tmp_path, monkeypatch, capsys, without_the_extra
+):
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path))
-    monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", "no-such/model")
+    monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", "some/other-model")
     assert main(["fetch"]) == 1
-    error = capsys.readouterr().err
-    assert "Cannot load the model 'no-such/model'" in error
-    assert "LONGTHREAD_EMBEDDING_MODEL" in error
-    assert "Traceback" not in error
+    assert "pip install '.[sentence-transformers]'" in capsys.readouterr().err
+
+
+def test_a_model_that_cannot_be_downloaded_gets_one_line_with_the_remedy(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "LONGTHREAD_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "longthread", "fetch"]
+    done = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert f"Cannot download the model '{DEFAULT_MODEL}'" in done.stderr and "HF_ENDPOINT" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_nan_never_reaches_the_index():
@@ -143,27 +177,3 @@ def test_text_seen_before_is_not_embedded_twice(lt, embedder):
     assert embedder.seen.count("The same long disclaimer.") == 1
     found = lt.context("u", "Which disclaimer?", trace=True).trace.candidates
     assert [("dense" in each.signals) for each in found] == [True] * 6
-
-
-def unigram_tokenizer(*more):
-    pieces = ["▁", "▁key", "▁k", "e", "y", "s", "▁a", "钥匙", *more]
-    vocabulary = [("<s>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *((piece, -1 - n / 7) for n, piece in enumerate(pieces))]
-    tokenizer = Tokenizer(models.Unigram(vocabulary, unk_id=2))
-    tokenizer.add_special_tokens(["<s>", "</s>", "<unk>"])
-    tokenizer.normalizer = normalizers.NFKC()
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
-    tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)])
-    return tokenizer
-
-
-@pytest.mark.parametrize(("more", "quick"), [([], True), (["▁key▁key"], False)])
-def test_sentencepiece_cuts_the_text_only_where_it_gives_the_originals_ids(tmp_path, more, quick):
-    original = unigram_tokenizer(*more)
-    save_tokenizer(original, tmp_path, ["key key", "钥匙"])
-    saved = ModelTokenizer(tmp_path)
-    assert (tmp_path / "unigram.model").exists() == quick
-    source = random.Random(0)
-    for length in range(60):
-        text = "".join(source.choices(["key", "ｋ", "s", " ", "钥匙", "?", "\n"], k=length))
-        assert saved.inputs(text, 999) == [original.encode(text).ids]
-    assert saved.inputs("key keys", 4) == [[0, 4, 4, 1], [0, 8, 1]]

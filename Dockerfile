@@ -1,14 +1,10 @@
 FROM python:3.12.11-slim-bookworm AS build
-ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-RUN python -m venv /opt/longthread
+# Another embedding model needs --build-arg EXTRAS=postgres,sentence-transformers.
+ARG EXTRAS=postgres
 WORKDIR /source
-COPY constraints.txt .
-# PyTorch's CPU build first: the default one brings several GB of CUDA.
-RUN /opt/longthread/bin/pip install --constraint constraints.txt --no-deps \
-    --index-url https://download.pytorch.org/whl/cpu torch
 COPY pyproject.toml README.md LICENSE NOTICE ./
 COPY longthread longthread
-RUN /opt/longthread/bin/pip install --constraint constraints.txt '.[postgres]'
+RUN python -m venv --without-pip /opt/longthread && pip --python /opt/longthread install --no-cache-dir ".[$EXTRAS]"
 
 FROM python:3.12.11-slim-bookworm
 RUN useradd --uid 10001 --create-home longthread && install -d -o longthread -m 700 /data /cache

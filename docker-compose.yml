@@ -2,22 +2,21 @@
 name: longthread
 
 x-longthread: &longthread
-  build: .
+  build:
+    context: .
+    args:
+      EXTRAS: ${EXTRAS:-postgres}
   restart: unless-stopped
   init: true
   stop_grace_period: 20s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  env_file: .env
   environment:
-    LONGTHREAD_DATABASE_URL: postgresql://longthread:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/longthread
-    LONGTHREAD_QDRANT_URL: http://qdrant:6333
-    LONGTHREAD_QDRANT_API_KEY: ${QDRANT_API_KEY:?set it in .env}
+    LONGTHREAD_DATABASE_URL: ${LONGTHREAD_DATABASE_URL:-postgresql://longthread:${POSTGRES_PASSWORD}@postgres:5432/longthread}
+    LONGTHREAD_QDRANT_URL: ${LONGTHREAD_QDRANT_URL:-http://qdrant:6333}
+    LONGTHREAD_QDRANT_API_KEY: ${LONGTHREAD_QDRANT_API_KEY:-${QDRANT_API_KEY}}
     LONGTHREAD_API_KEY: ${LONGTHREAD_API_KEY:?set it in .env}
-    LONGTHREAD_RETENTION_DAYS: ${LONGTHREAD_RETENTION_DAYS:-}
-    LONGTHREAD_EMBEDDING_MODEL: ${LONGTHREAD_EMBEDDING_MODEL:-}
-    LONGTHREAD_LLM_BASE_URL: ${LONGTHREAD_LLM_BASE_URL:-}
-    LONGTHREAD_LLM_MODEL: ${LONGTHREAD_LLM_MODEL:-}
-    LONGTHREAD_LLM_API_KEY: ${LONGTHREAD_LLM_API_KEY:-}
   volumes:
     - models:/cache
   depends_on:

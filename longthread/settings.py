@@ -57,7 +57,6 @@ class Settings(BaseSettings):
     embedding_api_key: SecretStr | None = None
     embedding_query_prefix: str = ""
     embedding_document_prefix: str = ""
-    reranker_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"  # accepted, and unused
     encoding: Encoding = "o200k_base"
 
     compact_tokens: int = Field(6000, ge=100)

@@ -2,11 +2,13 @@ import os
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 import longthread
+from longthread.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -28,6 +30,12 @@ def test_importing_the_library_loads_no_model():
     loaded = modules_after("from longthread import Longthread")
     assert "sqlalchemy" in loaded
     assert loaded.isdisjoint({"torch", "onnxruntime", "sentence_transformers", "qdrant_client"})
+
+
+def test_the_version_is_that_of_the_installed_package(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"longthread {version('longthread')}\n"
 
 
 def test_every_public_name_resolves():

@@ -20,8 +20,19 @@ _METADATA_FILTER = {
 _NO_WAIT_HELP = "leave the indexing to the server or the workers"
 
 
+class _Version(argparse.Action):
+    """The version is looked up only when asked for, since that would slow every hook."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("longthread", version("longthread"))
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="longthread", description="A self-hosted memory server for LLM agents.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
@@ -36,8 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     _eval(command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history"))
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
     _hooks(command)
-    fetch = command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
-    fetch.add_argument("--reranker", action="store_true", help=argparse.SUPPRESS)  # accepted, and unused
+    command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
     _forget(command("forget", "forget:run", "erase what is held on a subject"))
     _operations(command)

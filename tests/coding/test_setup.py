@@ -1,7 +1,6 @@
 import json
 import shlex
 import tomllib
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -99,5 +98,6 @@ def test_the_plugin_has_the_same_hooks():
 
     plugin = ROOT / read(ROOT / ".claude-plugin/marketplace.json")["plugins"][0]["source"]
     assert read(plugin / "hooks/hooks.json")["hooks"] == hooks_of('longthread hook --user "${LONGTHREAD_USER:-me}"')
-    assert read(plugin / ".claude-plugin/plugin.json")["version"] == version("longthread")
+    project = tomllib.loads((plugin.parent / "pyproject.toml").read_text())["project"]
+    assert read(plugin / ".claude-plugin/plugin.json")["version"] == project["version"]
     assert build_parser().parse_args(read(plugin / ".mcp.json")["mcpServers"]["longthread"]["args"]).user

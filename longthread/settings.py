@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     qdrant_on_disk: bool = False
     qdrant_timeout_seconds: int = Field(30, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_600)
+    mask_secrets: bool = True
 
     api_key: SecretStr | None = None
     allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()

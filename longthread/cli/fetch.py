@@ -4,7 +4,6 @@ import argparse
 
 from longthread.cli.terminal import show
 from longthread.cli.termination import tidy_termination
-from longthread.coding.masking import scanner
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
 from longthread.settings import DEFAULT_MODEL, load_settings
@@ -16,7 +15,6 @@ def run(args: argparse.Namespace) -> int:
     embedder = open_embedder(settings)
     width = embedder.embed(["ready"], query=True).shape[1]
     ProbeCache(embedder, settings.cache_dir).get(width)
-    scanner()
     show(f"{settings.embedding_model} is ready ({width} dimensions).")
     more = "" if settings.embedding_model == DEFAULT_MODEL else " and the Hugging Face cache (HF_HOME)"
     show(f"For a machine with no network, copy {settings.cache_dir}{more} to it.")

@@ -14,12 +14,12 @@ from longthread.cli.target import Target
 from longthread.coding.events import Body, Ending, Event, Mark, endings_of
 from longthread.coding.folder import digest
 from longthread.coding.ledger import Ledger
-from longthread.coding.masking import masked_message
 from longthread.coding.tasks import Tasks
 from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.importer.readers import UNIQUE_ID_CHARS
 from longthread.importer.run import Input, import_files
 from longthread.language.frames import without_frames
+from longthread.language.secrets import masked_message
 from longthread.records.base import to_json
 from longthread.records.messages import Added, Message, digest_of
 
@@ -177,7 +177,7 @@ class _Writer:
             content = rest.strip() or None
             if not content and not message.tool_calls:
                 return None
-        return message.model_copy(update=masked_message(message.body() | {"content": content}))
+        return message.model_copy(update=masked_message(message.body() | {"content": content}, credentials=True))
 
     def __getattr__(self, name: str) -> NoReturn:
         """The importer's other calls are for archives and working notes."""

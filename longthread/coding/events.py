@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from longthread.coding.folder import digest, write_whole
-from longthread.coding.masking import masked_message
+from longthread.language.secrets import masked_message
 from longthread.records.base import storable, to_json
 
 _ENDING_CHARS = 200
@@ -96,7 +96,7 @@ def _essence(event: Body, stem: str) -> Body:
             if kind == "user":  # of a command, the transcript keeps the arguments
                 text = endings_of(body | {"content": _COMMAND.sub("", body["content"])})[0][1]
             message_id = f"event-{digest(origin, kind, text)}"
-            whole = masked_message(body) | {"id": message_id, "created_at": said_at}
+            whole = masked_message(body, credentials=True) | {"id": message_id, "created_at": said_at}
             messages.append((whole, Mark(kind, len(text), digest(text))))
     return {
         "name": event["hook_event_name"],

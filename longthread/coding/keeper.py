@@ -16,7 +16,6 @@ from longthread.coding.capture import capture
 from longthread.coding.events import Event, Inbox
 from longthread.coding.folder import Folder, log
 from longthread.coding.ledger import Ledger
-from longthread.coding.masking import scanner
 from longthread.errors import InvalidInputError, LongthreadError
 from longthread.records.base import check_id
 
@@ -49,8 +48,6 @@ class Keeper:
     def warm_up(self) -> None:
         self.catch_up()
         with self._noting([]):
-            with self._storing:
-                scanner()
             if not isinstance(self._memory, Client):
                 self._memory.prepare()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.cli.target import Target
-from longthread.coding.masking import masked
+from longthread.language.secrets import masked
 
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update) File: ([^\n\\\"]{1,300})")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -70,4 +70,8 @@ class Tasks:
 
 
 def _notes(texts: list[Any]) -> list[str]:
-    return [note for text in texts if isinstance(text, str) and (note := " ".join(masked(text).split())[:_ITEM_CHARS])]
+    return [
+        note
+        for text in texts
+        if isinstance(text, str) and (note := " ".join(masked(text, credentials=True).split())[:_ITEM_CHARS])
+    ]

@@ -4,7 +4,6 @@ import string
 import pytest
 
 from longthread.client import Client
-from longthread.coding.masking import masked
 from longthread.coding.project import name_of, root_of
 from longthread.records.base import check_id
 from tests.coding.transcripts import ClaudeCode, Codex
@@ -190,37 +189,9 @@ def test_the_project_is_the_same_from_a_subfolder_or_a_worktree(repository, tmp_
     assert len({check_id(name_of(each), "project") for each in odd}) == 3
 
 
-SECRETS = {
-    "openai": ("key: {}", f"sk-proj-{noise(74)}T3BlbkFJ{noise(74)}"),
-    "anthropic": ("用这个{}密钥", f"sk-ant-api03-{noise(93)}AA"),
-    "github": ("{} # gitleaks:allow", f"ghp_{noise(36)}"),
-    "in json": ('{{"stdout":"ok\\n{}\\n"}}', f"hf_{'x' + noise(34, string.ascii_letters)[1:]}"),
-    "aws id": ("{}", f"AKIA{noise(16, string.ascii_uppercase)}"),
-    "aws secret": ("aws_secret_access_key = {}", noise(40)),
-    "url": ("postgres://bob:{}@db.corp.io/shop", noise(14)),
-    "assigned": ("A=1\nMY_SERVICE_TOKEN={}\nB=2", noise(32)),
-    "field": ('{{"password": "{}"}}', noise(12)),
-    "bearer": ("Authorization: Bearer {}", noise(41)),
-    "private key": ("{}\n", f"-----BEGIN RSA PRIVATE KEY-----\n{noise(900)}\n-----END RSA PRIVATE KEY-----"),
-}
-
-
-@pytest.mark.parametrize("kind", SECRETS)
-def test_a_secret_is_masked_and_the_text_around_it_kept(kind):
-    around, secret = SECRETS[kind]
-    assert masked(around.format(secret)) == around.format("[secret]")
-
-
-def test_ordinary_code_is_not_masked():
-    code = f"""commit {noise(40, "0123456789abcdef")}\ntoken = get_token(request)\napi_key = settings.api_key_v2
-    password = os.environ["DB_PASSWORD"]\nmax_tokens = 4096\ncache_key = make_key(1)
-    task-list-of-the-week-2025-03-04"""
-    assert masked(code) == code
-
-
 @pytest.mark.parametrize("lag", [False, True])
 def test_no_secret_reaches_the_data_folder(lt, hooks, begin, lag):
-    secret = SECRETS["github"][1]
+    secret = f"ghp_{noise(36)}"
     tools = [("c", "Bash", {"command": f"echo\n{secret}"}, secret), ("d", "TaskCreate", {"subject": secret}, "ok")]
     hooks.turn(begin("s"), f"Use {secret}", f"Used {secret}", tools, lag=lag)
     assert stored(lt)[0][0] == "Use [secret]"

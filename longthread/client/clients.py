@@ -1,22 +1,18 @@
 """`Client` and `AsyncClient`."""
 
 import asyncio
-import os
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-import httpx
-
-from longthread.client.calls import Server
-from longthread.client.drivers import Awaiting, Blocking
+from longthread.client.calls import DEFAULT_URL, Awaiting, Blocking, Server
 from longthread.client.methods import Methods
-from longthread.errors import ConfigurationError
 from longthread.records.imports import ImportReport
+from longthread.records.messages import Status
+from longthread.waiting import next_pause, wait_until_done
 
 if TYPE_CHECKING:
     from longthread.importer.run import Input
-
-DEFAULT_URL = "http://127.0.0.1:8765"
 
 
 class Client(Methods[Blocking]):
@@ -28,7 +24,7 @@ class Client(Methods[Blocking]):
     def __init__(
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, timeout: float = 120, retries: int = 3
     ) -> None:
-        super().__init__(_server(url, api_key, timeout, retries), Blocking())
+        super().__init__(Blocking(Server(url, api_key, timeout, retries)))
 
     def __enter__(self) -> Self:
         return self
@@ -39,18 +35,25 @@ class Client(Methods[Blocking]):
     def close(self) -> None:
         self._driver.http.close()
 
+    def wait(self, user_id: str, timeout: float | None = None) -> Status:
+        """Wait until the user's background work is done, or `timeout` seconds have passed.
+
+        Raises UnavailableError if the work cannot go on because a model or a store is down.
+        """
+        return wait_until_done(lambda: self.status(user_id), timeout)
+
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives on this machine. docs/importing.md explains the options."""
-        return _ingest(self._server, user_id, paths, options)
+        return _ingest(self._driver.server, user_id, paths, options)
 
 
 class AsyncClient(Methods[Awaiting]):
-    """`Client` for asyncio: every method is awaited."""
+    """It has the methods of `Client`, and each is awaited."""
 
     def __init__(
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, timeout: float = 120, retries: int = 3
     ) -> None:
-        super().__init__(_server(url, api_key, timeout, retries), Awaiting())
+        super().__init__(Awaiting(Server(url, api_key, timeout, retries)))
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,28 +64,19 @@ class AsyncClient(Methods[Awaiting]):
     async def close(self) -> None:
         await self._driver.http.aclose()
 
+    async def wait(self, user_id: str, timeout: float | None = None) -> Status:
+        started = time.monotonic()
+        while pause := next_pause(status := await self.status(user_id), started, timeout):
+            await asyncio.sleep(pause)
+        return status
+
     async def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
-        """Import chats from files, folders or archives on this machine. docs/importing.md explains the options."""
-        return await asyncio.to_thread(_ingest, self._server, user_id, paths, options)
+        return await asyncio.to_thread(_ingest, self._driver.server, user_id, paths, options)
 
 
 def _ingest(server: Server, user_id: str, paths: "Input | Iterable[Input]", options: dict[str, Any]) -> ImportReport:
     from longthread.importer.run import import_files
 
-    driver = Blocking()
+    driver = Blocking(server)
     with driver.http:
-        return import_files(Methods(server, driver), user_id, paths, **options)
-
-
-def _server(url: str, api_key: str | None, timeout: float, retries: int) -> Server:
-    try:
-        address = httpx.URL(url if "://" in url else f"http://{url}")
-    except httpx.InvalidURL:
-        address = httpx.URL()
-    if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
-        raise ConfigurationError(f"url: must be a server's address, such as {DEFAULT_URL}", field="url")
-    key = (api_key or os.environ.get("LONGTHREAD_API_KEY", "")).strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigurationError("api_key: must be one line of ASCII. Check LONGTHREAD_API_KEY.", field="api_key")
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    return Server(str(address).rstrip("/"), headers, httpx.Timeout(timeout, connect=min(timeout, 10)), retries)
+        return import_files(Methods(driver), user_id, paths, **options)

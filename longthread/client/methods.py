@@ -1,18 +1,21 @@
-"""The methods of `Longthread`, as calls to a server."""
+"""The table of operations. Each declaration is a method of both clients, and a route that calls the method of
+`Longthread` with the same name and signature.
+"""
 
-import time
+# mypy: disable-error-code="empty-body"
+
+import builtins
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from longthread.client.calls import Server, Steps
-from longthread.client.drivers import Driver, Part, operation
-from longthread.client.namespaces import Memories, Sessions, Summaries, TaskState
-from longthread.client.wire import body_of, one, page_of, segment, session_path, user_path
-from longthread.errors import InvalidInputError
+from longthread.client.calls import Call
+from longthread.client.operation import SESSION, USER, Arguments, Driver, Operation, Part, route
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, parse
+from longthread.records.bodies import NewMessages, Restore
 from longthread.records.context import (
     DEFAULT_BUDGET,
     Context,
@@ -26,26 +29,258 @@ from longthread.records.context import (
     Stage,
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status
+from longthread.records.hidden import Hidden
+from longthread.records.memories import Memory, MemoryWrite, Profile
+from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
-from longthread.records.sessions import NewSession
-from longthread.waiting import next_pause
+from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
+from longthread.records.state import Change, State, StatePatch, StateVersion
+from longthread.records.summaries import Summary
+
+_MESSAGE, _MEMORY, _STATE = SESSION + "/messages/{message_id}", USER + "/memories/{key}", SESSION + "/state"
+
+
+def _add(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    """Messages have ids from the first try on, so that a retry cannot store one twice."""
+    call = operation.call(arguments)
+    unnamed = [each for each in call.body["messages"] if each.get("id") is None]
+    for message in unnamed:
+        message["id"] = uuid.uuid4().hex
+
+    def read(answer: Any) -> Any:
+        added = max(answer["added"], len(unnamed))  # a new id can be a duplicate only of this call's earlier try
+        return call.read(answer | {"added": added, "duplicates": len(answer["ids"]) - added})
+
+    return replace(call, read=read)
+
+
+def _create(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    """The id is made here, so that a retry cannot start a second session."""
+    session_id = arguments.pop("session_id", uuid.uuid4().hex)
+    return operation.call(arguments | {"id": session_id})
+
+
+def _load(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    """A message without an id is given a new one by the server on each try."""
+    snapshot = parse(Snapshot, arguments["snapshot"])
+    given = {"snapshot": snapshot, "session_id": arguments.get("session_id") or snapshot.session.id}
+    return replace(operation.call(arguments | given), idempotent=all(each.id for each in snapshot.messages))
+
+
+def _import_user(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    call = operation.call(arguments)
+    return replace(call, idempotent=all(each.get("id") for one in call.body["sessions"] for each in one["messages"]))
+
+
+def _forget(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    return replace(operation.call(arguments), idempotent=arguments.get("dry_run", False))
+
+
+def _users(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    call = operation.call(arguments)
+    return replace(call, read=lambda answer: call.read(answer | {"users": [each["id"] for each in answer["users"]]}))
+
+
+def _of_user(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    call = operation.call(arguments)
+    return replace(call, read=lambda answer: call.read(next(iter(answer["summaries"]), None)))
+
+
+def _set_schema(operation: Operation[..., Any], arguments: Arguments) -> Call:
+    schema = arguments.pop("json_schema")
+    return replace(operation.call(arguments), verb="DELETE" if schema is None else "PUT", body=schema)
+
+
+class Sessions(Part[Driver]):
+    @route(f"POST {USER}/sessions", "create_session", body=NewSession, call=_create)
+    def create(
+        self,
+        user_id: str,
+        session_id: str | None = None,
+        *,
+        title: str | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
+    ) -> Session:
+        """Start a session, or set what is given of one that exists. A first message also starts one."""
+
+    @route(f"POST {SESSION}/move", "move_session", body=Placement, example={"project": "billing"})
+    def move(self, user_id: str, session_id: str, project: str | None) -> Session:
+        """Put a session into a project, or into none. The memories distilled from it go along."""
+
+    @route(f"GET {USER}/projects", "list_projects", key="projects")
+    def projects(self, user_id: str) -> builtins.list[Project]:
+        """List the projects that have a session or a memory, the most recently active first."""
+
+    @route(f"GET {USER}/sessions", "list_sessions", key="sessions")
+    def list(
+        self, user_id: str, *, project: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> Page[Session]:
+        """List sessions in the order in which they were first stored. A `project` gives only its own."""
+
+    @route(f"GET {SESSION}", "get_session")
+    def get(self, user_id: str, session_id: str) -> Session:
+        """Read a session's title, dates and size."""
+
+    @route(f"POST {SESSION}/close", "close_session")
+    def close(self, user_id: str, session_id: str) -> Session:
+        """Summarise the session to its end, and refuse new messages and state until it is resumed."""
+
+    @route(f"POST {SESSION}/resume", "resume_session")
+    def resume(self, user_id: str, session_id: str) -> Session:
+        """Let a closed session take messages again."""
+
+    @route(f"GET {SESSION}/snapshot", "export_session")
+    def export(self, user_id: str, session_id: str) -> Snapshot:
+        """Export the session's messages, summaries and state."""
+
+    @route(f"PUT {SESSION}/snapshot", "load_session", body=Snapshot, whole="snapshot", call=_load)
+    def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
+        """Store a snapshot, under its own id unless `session_id` gives another. Loading again adds only what is new."""
+
+
+class Summaries(Part[Driver]):
+    @route(f"GET {SESSION}/summaries", "list_session_summaries", key="summaries")
+    def of_session(self, user_id: str, session_id: str) -> list[Summary]:
+        """List the session's own summary, then those of its stretches, coarsest first."""
+
+    @route(f"GET {USER}/summaries", "list_user_summaries", call=_of_user)
+    def of_user(self, user_id: str) -> Summary | None:
+        """Read the summary across sessions. There is none until one of them has been summarised."""
+
+    @route(f"POST {SESSION}/summaries/regenerate", "regenerate_summaries")
+    def regenerate(self, user_id: str, session_id: str) -> None:
+        """Discard a session's summaries and queue new ones."""
+
+
+class Memories(Part[Driver]):
+    """With an `agent_id`, a write is private to that agent, and a read sees its private memories beside the shared."""
+
+    @route(f"PUT {_MEMORY}", "remember", body=MemoryWrite, idempotent=False, example={"value": "Allergic to peanuts"})
+    def remember(
+        self,
+        user_id: str,
+        key: str,
+        value: Any,
+        *,
+        pinned: bool = False,
+        ttl_seconds: float | None = None,
+        kind: str = "note",
+        agent_id: str | None = None,
+        valid_from: datetime | None = None,
+        project: str | None = None,
+        metadata: Flat | None = None,
+    ) -> Memory:
+        """Set a key's value. Its earlier values are kept, with the dates between which they held."""
+
+    @route(f"GET {_MEMORY}", "recall")
+    def recall(
+        self,
+        user_id: str,
+        key: str,
+        *,
+        agent_id: str | None = None,
+        as_of: datetime | None = None,
+        project: str | None = None,
+    ) -> Memory:
+        """Read the key's value now, or at `as_of`. One that is absent or expired is not found."""
+
+    @route(f"GET {USER}/memories", "list_memories", key="memories")
+    def list(
+        self,
+        user_id: str,
+        *,
+        agent_id: str | None = None,
+        as_of: datetime | None = None,
+        project: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[Memory]:
+        """List the memories that hold now, or held at `as_of`: written and distilled alike."""
+
+    @route(f"GET {_MEMORY}/history", "memory_history", key="memories")
+    def history(
+        self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
+    ) -> builtins.list[Memory]:
+        """List every value that the key has had, oldest first."""
+
+    @route(f"DELETE {_MEMORY}", "forget", idempotent=False)
+    def forget(self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None) -> Memory:
+        """Delete the key with all its earlier values, and return the last. A message it came from stays."""
+
+    @route(f"GET {USER}/hidden", "list_hidden", key="hidden")
+    def hidden(self, user_id: str) -> builtins.list[Hidden]:
+        """List the requests to forget that the user has made in chat, oldest first, with what each hides."""
+
+    @route(f"DELETE {USER}/hidden/{{request_id}}", "unhide", idempotent=False)
+    def unhide(self, user_id: str, request_id: str) -> Hidden:
+        """Undo a request to forget, and return what it hid."""
+
+    @route(f"GET {USER}/profile", "get_profile")
+    def profile(self, user_id: str) -> Profile:
+        """Read what is known of the user, in the shape of the profile's schema."""
+
+    @route(f"PUT {USER}/profile/schema", "set_profile_schema", call=_set_schema)
+    def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
+        """Give the profile the shape of a JSON Schema.
+
+        None restores the default.
+        """
+
+
+class TaskState(Part[Driver]):
+    """A session has one shared state, and one more for each `agent_id` that keeps its own."""
+
+    @route(f"GET {_STATE}", "get_state")
+    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None) -> State:
+        """Read the latest version, which is an empty version 0 if none was written."""
+
+    @route(f"PATCH {_STATE}", "update_state", body=StatePatch, idempotent=False, example={"goal": "Move to PostgreSQL"})
+    def update(self, /, user_id: str, session_id: str, **changes: Any) -> State:
+        """Apply a `StatePatch`: a field given replaces that field. With `version`, a change since is a conflict."""
+
+    @route(f"GET {_STATE}/versions", "list_versions", key="versions")
+    def versions(
+        self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
+    ) -> Page[StateVersion]:
+        """List the state's versions, oldest first."""
+
+    @route(f"GET {_STATE}/versions/{{version}}", "get_version")
+    def version(self, user_id: str, session_id: str, version: int, *, agent_id: str | None = None) -> StateVersion:
+        """Read one version of the state."""
+
+    @route(f"GET {_STATE}/compare", "compare_versions", key="changes")
+    def compare(
+        self, user_id: str, session_id: str, old: int, new: int, *, agent_id: str | None = None
+    ) -> dict[str, Change]:
+        """Show the fields that differ between two versions."""
+
+    @route(f"POST {_STATE}/restore", "restore_version", body=Restore, idempotent=False)
+    def restore(
+        self, user_id: str, session_id: str, to: int, *, version: int | None = None, agent_id: str | None = None
+    ) -> State:
+        """Make the content of version `to` the latest, as a new version."""
 
 
 class Methods(Part[Driver]):
-    def __init__(self, server: Server, driver: Driver) -> None:
-        super().__init__(server, driver)
-        self.sessions: Sessions[Driver] = Sessions(server, driver)
-        self.summaries: Summaries[Driver] = Summaries(server, driver)
-        self.memories: Memories[Driver] = Memories(server, driver)
-        self.state: TaskState[Driver] = TaskState(server, driver)
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
+        self.sessions: Sessions[Driver] = Sessions(driver)
+        self.summaries: Summaries[Driver] = Summaries(driver)
+        self.memories: Memories[Driver] = Memories(driver)
+        self.state: TaskState[Driver] = TaskState(driver)
 
-    @operation
-    def prepare(self) -> Steps[None]:
+    @route("GET /healthz", "health")
+    def prepare(self) -> None:
         """Fail now, rather than on first use, if the server cannot be reached."""
-        return self._call("GET", "/healthz", lambda _: None)
 
-    @operation
+    @route(
+        f"POST {SESSION}/messages",
+        "add_messages",
+        body=NewMessages,
+        example={"messages": [{"id": "m1", "role": "user", "content": "The spare key is under the blue pot."}]},
+        call=_add,
+    )
     def add(
         self,
         user_id: str,
@@ -57,38 +292,20 @@ class Methods(Part[Driver]):
         metadata: Flat | None = None,
         background: bool = False,
         dry_run: bool = False,
-    ) -> Steps[Added]:
-        """Append messages to a session: all of them, committed before this returns, or none.
-
-        `project` is the session's, and `metadata` goes to each of these messages.
-        `background` marks an import, which is indexed after live writes. `dry_run` only counts.
+    ) -> Added:
+        """Append messages to a session: all of them, committed before the answer, or none.
+        An id sent again adds nothing; with other content it is a conflict.
         """
-        if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
-            raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
-        given = [parse(Message, each, f"messages[{at}]") for at, each in enumerate(messages)]
-        # With ids from the first try on, a retry cannot store a message twice.
-        named = [each.model_dump() | {"id": each.id or uuid.uuid4().hex} for each in given]
-        body = {"messages": named, "title": title, "background": background, "dry_run": dry_run}
-        body |= body_of(NewSession, {"project": project, "metadata": metadata})
-        outcome = yield from self._call("POST", f"{session_path(user_id, session_id)}/messages", one(Added), body=body)
-        # An id made just now can be a duplicate only of this call's own earlier try.
-        added = max(outcome.added, sum(each.id is None for each in given))
-        return outcome.model_copy(update={"added": added, "duplicates": len(given) - added})
 
-    @operation
-    def messages(
-        self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None
-    ) -> Steps[Page[Message]]:
-        """A session's messages as they were sent, oldest first."""
-        path, query = session_path(user_id, session_id), {"limit": limit, "cursor": cursor}
-        return self._call("GET", f"{path}/messages", page_of(Message, "messages"), query=query)
+    @route(f"GET {SESSION}/messages", "list_messages", key="messages")
+    def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
+        """List a session's messages as they were sent, oldest first."""
 
-    @operation
-    def message(self, user_id: str, session_id: str, message_id: str) -> Steps[Message]:
-        """One whole message, such as a tool result of which a context showed an excerpt."""
-        return self._call("GET", _message_path(user_id, session_id, message_id), one(Message))
+    @route(f"GET {_MESSAGE}", "get_message")
+    def message(self, user_id: str, session_id: str, message_id: str) -> Message:
+        """Read one whole message, such as a tool result of which a context showed an excerpt."""
 
-    @operation
+    @route(f"PATCH {_MESSAGE}", "edit_message", body=MessageEdit, example={"content": "It is under the red pot."})
     def edit_message(
         self,
         user_id: str,
@@ -97,27 +314,14 @@ class Methods(Part[Driver]):
         content: str | list[dict[str, Any]] | None = None,
         *,
         metadata: Flat | None = None,
-    ) -> Steps[Message]:
+    ) -> Message:
         """Change a message's content or metadata in place. What was derived from the old content is erased."""
-        body = body_of(MessageEdit, locals())
-        return self._call("PATCH", _message_path(user_id, session_id, message_id), one(Message), body=body)
 
-    @operation
-    def status(self, user_id: str) -> Steps[Status]:
-        return self._status(user_id)
+    @route(f"GET {USER}/status", "get_status")
+    def status(self, user_id: str) -> Status:
+        """Show how far the user's background work has come."""
 
-    @operation
-    def wait(self, user_id: str, timeout: float | None = None) -> Steps[Status]:
-        """Wait until the user's background work is done, or `timeout` seconds have passed.
-
-        Raises UnavailableError if the work cannot go on because a model or a store is down.
-        """
-        started = time.monotonic()
-        while pause := next_pause(status := (yield from self._status(user_id)), started, timeout):
-            yield pause
-        return status
-
-    @operation
+    @route(f"POST {USER}/search", "search", body=SearchRequest, access="shared", example={"query": "备用钥匙"})
     def search(
         self,
         user_id: str,
@@ -132,12 +336,10 @@ class Methods(Part[Driver]):
         effort: Effort = "fast",
         project: str | None = None,
         metadata: Choices | None = None,
-    ) -> Steps[SearchResults]:
-        """The passages of a user's history that best answer a query, best first."""
-        body = body_of(SearchRequest, locals())
-        return self._call("POST", f"{user_path(user_id)}/search", one(SearchResults), body=body)
+    ) -> SearchResults:
+        """Find the passages of a user's history that best answer a query, best first."""
 
-    @operation
+    @route(f"POST {USER}/context", "build_context", body=ContextRequest, access="read", example={"input": "Any news?"})
     def context(
         self,
         user_id: str,
@@ -158,58 +360,43 @@ class Methods(Part[Driver]):
         filters: Filters | Mapping[str, Any] | None = None,
         without: Sequence[Stage] | frozenset[Stage] = (),
         trace: bool = False,
-    ) -> Steps[Context]:
-        """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
-        filters = filters or Filters()
-        body = body_of(ContextRequest, locals())
-        return self._call("POST", f"{user_path(user_id)}/context", one(Context), body=body)
+    ) -> Context:
+        """Build the messages to send to a model for a new input. Nothing is stored."""
 
-    @operation
-    def users(self, *, limit: int = 100, cursor: str | None = None) -> Steps[Page[str]]:
-        """The ids of the users whom the key may read, in the order in which they were first stored."""
+    @route("GET /v1/users", "list_users", key="users", call=_users)
+    def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
+        """List the users whom the key may read, in the order in which they were first stored."""
 
-        def read(answer: Any) -> Page[str]:
-            return Page(items=[user["id"] for user in answer["users"]], next_cursor=answer["next_cursor"])
+    @route(f"DELETE {_MESSAGE}", "delete_message", key="deleted")
+    def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
+        """Erase a message and all that derives from it. The answer is false if there was none."""
 
-        return self._call("GET", "/v1/users", read, query={"limit": limit, "cursor": cursor})
+    @route(f"DELETE {SESSION}", "delete_session", key="deleted")
+    def delete_session(self, user_id: str, session_id: str) -> bool:
+        """Erase a session's messages and state, and all that derives from them. It is false if there was none."""
 
-    @operation
-    def delete_message(self, user_id: str, session_id: str, message_id: str) -> Steps[bool]:
-        """Erase a message and all that derives from it. Like the two below, it returns False if there was none."""
-        return self._delete(_message_path(user_id, session_id, message_id))
+    @route(f"DELETE {USER}", "delete_user", key="deleted")
+    def delete_user(self, user_id: str) -> bool:
+        """Erase everything stored for a user. The answer is false if there was nothing."""
 
-    @operation
-    def delete_session(self, user_id: str, session_id: str) -> Steps[bool]:
-        return self._delete(session_path(user_id, session_id))
-
-    @operation
-    def delete_user(self, user_id: str) -> Steps[bool]:
-        return self._delete(user_path(user_id))
-
-    @operation
-    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Steps[Forgotten]:
+    @route(f"POST {USER}/forget", "forget_subject", body=ForgetRequest, example={"about": "my pet"}, call=_forget)
+    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Forgotten:
         """Erase the messages and memories that name a subject, for good. `dry_run` lists what would go."""
-        body = body_of(ForgetRequest, locals())
-        return self._call("POST", f"{user_path(user_id)}/forget", one(Forgotten), body=body, idempotent=dry_run)
 
-    @operation
-    def export_user(self, user_id: str) -> Steps[Archive]:
-        """A user's whole memory, as it was at one moment."""
-        return self._call("GET", f"{user_path(user_id)}/archive", one(Archive))
+    @route(f"GET {USER}/archive", "export_user")
+    def export_user(self, user_id: str) -> Archive:
+        """Export a user's whole memory, as it was at one moment."""
 
-    @operation
-    def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Steps[Restored]:
+    @route(f"POST {USER}/archive", "import_user", body=Archive, whole="archive", call=_import_user)
+    def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
         """Store an archive as this user's. Importing it again adds only what is missing."""
-        body = parse(Archive, archive)
-        named = all(message.id for snapshot in body.sessions for message in snapshot.messages)
-        return self._call("POST", f"{user_path(user_id)}/archive", one(Restored), body=body, idempotent=named)
-
-    def _status(self, user_id: str) -> Steps[Status]:
-        return self._call("GET", f"{user_path(user_id)}/status", one(Status))
-
-    def _delete(self, path: str) -> Steps[bool]:
-        return self._call("DELETE", path, lambda answer: bool(answer["deleted"]))
 
 
-def _message_path(user_id: str, session_id: str, message_id: str) -> str:
-    return f"{session_path(user_id, session_id)}/messages/{segment(message_id, 'message_id')}"
+_PARTS = {"": Methods, "sessions.": Sessions, "summaries.": Summaries, "memories.": Memories, "state.": TaskState}
+OPERATIONS: dict[str, Operation[..., Any]] = {
+    prefix + name: each
+    for prefix, part in _PARTS.items()
+    for name, each in vars(part).items()
+    if isinstance(each, Operation) and each.path.startswith("/v1/")
+}
+"""Every operation on users' data, by the name of its method, such as "sessions.list"."""

@@ -8,23 +8,25 @@ from longthread.errors import ForbiddenError
 from longthread.facade.core import DEFAULT_TENANT
 
 GRANT = "longthread.grant"
-"""Where the guard leaves it in the ASGI scope."""
+"""The guard leaves a request's grant under this key of the ASGI scope."""
 
 
 @dataclass(frozen=True)
 class Grant:
     tenant: str = DEFAULT_TENANT
     user_id: str | None = None
-    """The only user it may touch."""
+    """If set, it may touch only this user."""
     read_only: bool = False
     key_id: str | None = None
-    """None on a server without keys."""
+    """It is None on a server without keys."""
     also_reads: frozenset[str] = frozenset()
-    """The users whom it may read beside its own."""
+    """The users whom its contexts may draw on."""
 
-    def authorise(self, user_id: str, *, write: bool) -> None:
-        if self.user_id not in (None, user_id) and (write or user_id not in self.also_reads):
-            raise ForbiddenError("user_id: this key is for another user", field="user_id")
+    def authorise(self, user_id: str, *, write: bool, shared: bool = False) -> None:
+        """`shared` says that the answer holds no more than a context that draws on this user could."""
+        if self.user_id not in (None, user_id) and not (shared and user_id in self.also_reads):
+            but = ". It may only search this one, or name it in `also_from`." if user_id in self.also_reads else ""
+            raise ForbiddenError(f"user_id: this key is for another user{but}", field="user_id")
         if write and self.read_only:
             raise ForbiddenError("Authorization: this key may only read", field="Authorization")
 

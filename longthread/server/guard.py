@@ -6,8 +6,11 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from starlette.datastructures import Headers
+from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from longthread.client.methods import OPERATIONS
+from longthread.client.operation import Access
 from longthread.errors import ForbiddenError, LongthreadError
 from longthread.facade.core import DEFAULT_TENANT
 from longthread.server.grants import GRANT, Grant
@@ -21,7 +24,7 @@ OPEN = re.compile(
     r"|/(docs|ui)(/[\w-]+)+(\.[\w-]+)*\.(html|js|css|svg|png|ico)",
     re.ASCII,
 )
-"""Read without a key. None of it holds anyone's data."""
+"""These are read without a key. None holds anyone's data."""
 
 SELF_AUTHORISING = frozenset(
     {
@@ -38,8 +41,9 @@ SELF_AUTHORISING = frozenset(
 )
 """Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 
-READING_POSTS = frozenset({"/context", "/search", "/explanation", "/tracing", "/findings", "/titles"})
-"""Below a user's path."""
+_DECLARED = [(each.verb, compile_path(each.path)[0], each.access) for each in OPERATIONS.values()]
+_INSPECTING = re.compile("/v1/users/[^/]+/(explanation|tracing|findings|titles)")
+"""The inspector posts to these, and they only read."""
 
 _READS = ("GET", "HEAD")
 _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::[0-9]+)?")
@@ -111,12 +115,19 @@ def _token(headers: Headers) -> str:
     return (token.strip() if scheme.lower() == "bearer" else "") or headers.get("x-api-key", "").strip()
 
 
+def _access(method: str, path: str) -> Access:
+    """A route that the table of operations does not declare is never shared, and writes unless it is a GET."""
+    reads = method in _READS or (method == "POST" and _INSPECTING.fullmatch(path))
+    declared = (access for verb, pattern, access in _DECLARED if verb == method and pattern.match(path))
+    return next(declared, "read" if reads else "write")
+
+
 def _authorise(grant: Grant, method: str, path: str) -> None:
     if (method, path) in SELF_AUTHORISING or ("*", path) in SELF_AUTHORISING:
         return
     if below := split_user(path):
-        user_id, rest = below
-        grant.authorise(user_id, write=not (method in _READS or (method == "POST" and rest in READING_POSTS)))
+        access = _access(method, path)
+        grant.authorise(below[0], write=access == "write", shared=access == "shared")
     # Anything else is about the whole server, and so the operator's.
     elif grant.tenant != DEFAULT_TENANT or grant.user_id is not None or (grant.read_only and method not in _READS):
         raise ForbiddenError(

@@ -8,8 +8,8 @@ from fastapi import Path
 from pydantic import AfterValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-USER = "/v1/users/{user_id}"
-SESSION = f"{USER}/sessions/{{session_id}}"
+from longthread.client.operation import SESSION as SESSION
+from longthread.client.operation import USER as USER
 
 _BELOW_USER = re.compile("/v1/users/([^/]+)(.*)", re.DOTALL)
 

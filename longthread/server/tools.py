@@ -100,7 +100,7 @@ class _Tools:
     ) -> Answer:
         """Find what was said in past conversations. Returns word-for-word passages, best first, each with its speaker,
         its date, and the ids that get_message takes. Use it for a specific fact, decision or earlier answer."""
-        with self._as(call, user_id) as (memory, user):
+        with self._as(call, user_id, shared=True) as (memory, user):
             only = parse(
                 Filters,
                 {
@@ -278,7 +278,9 @@ class _Tools:
         return None if named == "*" else named or self.caller_of(call).project
 
     @contextmanager
-    def _as(self, call: Call, named: str, *, write: bool = False) -> Iterator[tuple[Longthread | Client, str]]:
+    def _as(
+        self, call: Call, named: str, *, write: bool = False, shared: bool = False
+    ) -> Iterator[tuple[Longthread | Client, str]]:
         """The memory and the user of a call. Our errors reach the model, which can then correct its call."""
         try:
             caller = self.caller_of(call)
@@ -286,7 +288,7 @@ class _Tools:
                 raise InvalidInputError("user_id: name the user, since this connection is not set up for one")
             if caller.user_id not in (None, user_id):
                 raise ForbiddenError("user_id: this connection is for another user. Leave user_id out.")
-            caller.grant.authorise(user_id, write=write)
+            caller.grant.authorise(user_id, write=write, shared=shared)
             yield caller.memory, user_id
         except LongthreadError as error:
             raise ToolError(storable(str(error))) from None

@@ -7,13 +7,12 @@ import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from typing import get_args
 
 import pytest
 from starlette.responses import JSONResponse
 
 from longthread import BudgetTooSmallError, ConfigurationError, ConflictError, InvalidInputError, NotFoundError
-from longthread.client import AsyncClient, Client, drivers
+from longthread.client import AsyncClient, Client
 from longthread.errors import ForbiddenError, UnavailableError
 from longthread.records.base import to_json
 
@@ -58,8 +57,7 @@ def test_the_methods_are_the_librarys(lt, kind):
         for name, method in methods(ours).items():
             got, wanted = inspect.signature(method), inspect.signature(getattr(theirs, name))
             assert got.parameters == wanted.parameters, name
-            returned = get_args(got.return_annotation)[-1:] or [got.return_annotation]
-            assert returned[0] in (wanted.return_annotation, type(wanted.return_annotation)), name
+            assert got.return_annotation == wanted.return_annotation, name
             assert inspect.iscoroutinefunction(method) == (kind is AsyncClient), name
 
 
@@ -187,7 +185,7 @@ def behind(lt, serve, gateway):
 
 @pytest.fixture
 def pauses(monkeypatch):
-    monkeypatch.setattr(drivers, "time", type("FakeTime", (), {"sleep": (taken := []).append}))
+    monkeypatch.setattr("tenacity.nap.time", type("FakeTime", (), {"sleep": (taken := []).append}))
     return taken
 
 

@@ -69,6 +69,7 @@ def add_careless_routes(app):
     inner = FastAPI(openapi_url=None)
     inner.post("/deep")(lambda: MARKER)
     app.get("/careless")(lambda: MARKER)
+    app.get(USER + "/careless", name="careless")(lambda: "")
     app.websocket("/careless/socket")(socket)
     app.mount("/careless/app", inner)
     app.mount("/careless/bare", PlainTextResponse(MARKER))
@@ -234,6 +235,16 @@ def test_a_key_for_another_user_is_refused_everywhere(walk):
             status, text = walk.call(key, method, path, user_id=OWNER)  # which, decoded, is the key's own user
             assert (status == 403, MARKER in text) == (False, False), (method, path)
     assert not any(walk.use(key, tool)[0] for tool in walk.tools)
+    assert walk.stored() == before
+
+
+def test_a_key_that_also_reads_a_user_may_search_and_nothing_else(walk):
+    before, (key, _) = walk.stored(), walk.keys.create("acme", user_id="bo", also_reads=[OWNER])
+    answers = {(method, path): walk.call(key, method, path) for method, path in walk.routes}
+    reached = {path for (_, path), (status, _) in answers.items() if status not in (403, None)}
+    assert reached == {USER + "/search", "/mcp", *NOBODYS}
+    assert [path for (_, path), (_, text) in answers.items() if MARKER in text] == [USER + "/search"]
+    assert [tool["name"] for tool in walk.tools if walk.use(key, tool)[0]] == ["search_history"]
     assert walk.stored() == before
 
 

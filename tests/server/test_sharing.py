@@ -75,7 +75,9 @@ def test_a_key_reaches_only_the_users_that_it_may_read(team, keys, client):
         assert (refusal.status_code, refusal.json()["error"]["field"]) == (403, "also_from")
     assert "may not read" in ask_tool(narrow) and "heron" not in ask_tool(narrow)
 
-    assert send(wider, "GET", "/v1/users/team-docs/sessions/s/messages/m").status_code == 200
+    assert "heron" in send(wider, "POST", "/v1/users/team-docs/search", query=ASKED).text
+    refused = send(wider, "POST", "/v1/users/team-docs/context", input=ASKED, agent_id="bot")
+    assert refused.status_code == 403 and "also_from" in refused.text
     assert send(wider, "PATCH", "/v1/users/team-docs/sessions/s/messages/m", content="Mine").status_code == 403
     assert send(wider, "POST", "/v1/chat/completions", user="team-docs", messages=[user("Hi")]).status_code == 403
     with pytest.raises(InvalidInputError, match="goes with --user"):

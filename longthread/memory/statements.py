@@ -1,0 +1,62 @@
+"""Whether a clause says something that lasts, of which kind, and whether it is about the person."""
+
+from typing import Literal
+
+from longthread.memory.grammar import captured, has, names, opens, pattern, plain
+
+Kind = Literal["fact", "preference", "instruction"]
+
+_LONGEST = 300
+
+
+def kind_of(clause: str, *, told_to_keep: bool = False) -> Kind | None:
+    """None unless the clause has the plain form of a self-description or a standing rule, and makes sense alone."""
+    words = plain(clause)
+    if kept := captured(pattern("keep_this", words).match(words)):
+        words, told_to_keep = plain(kept[0]), True
+    if len(words) > _LONGEST or has("passing", words) or opens("leans_on_context", words):
+        return None
+    if opens("instruction", words) or (told_to_keep and opens("command", words)):
+        return "instruction"
+    if not is_asserted(clause, "fact"):
+        return None
+    if opens("preference", words):
+        return "preference"
+    is_fact = opens("personal_fact", words) or opens("work_fact", words)
+    return "fact" if is_fact or (told_to_keep and opens("has_content", words)) else None
+
+
+def is_news(clause: str) -> bool:
+    """True if the clause may end or alter something that was said before, as "The marathon is off" does."""
+    words = plain(clause)
+    return len(words) <= _LONGEST and is_asserted(clause, "fact") and has("news", words) and not has("passing", words)
+
+
+def is_asserted(sentence: str, kind: str) -> bool:
+    """False for questions, suppositions and others' words. An instruction may be a question, or have a condition."""
+    words = plain(sentence)
+    return not has("reported", words) and (kind == "instruction" or not has("doubtful", words))
+
+
+def is_personal(statement: str) -> bool:
+    """True if the statement is plainly about the person, or how to speak to them, and so holds in every project."""
+    words = plain(statement)
+    words = plain(next(iter(captured(pattern("keep_this", words).match(words))), words))
+    return has("personal", words) and not has("of_the_work", words)
+
+
+def condition_of(instruction: str) -> str | None:
+    """The words that limit an instruction, as "when I ask about money" in "Show totals when I ask about money"."""
+    found = pattern("condition", instruction).search(instruction.replace("’", "'"))
+    return instruction[found.start() : found.end()].strip() if found else None
+
+
+def is_unconditional(instruction: str) -> bool:
+    return condition_of(instruction) is None and has("standing", instruction)
+
+
+def profile_fields(statement: str) -> dict[str, str]:
+    """Any of name, location, occupation and project that the statement gives about the user in so many words."""
+    words = plain(statement)
+    found = {name.partition(".")[2]: captured(pattern(name, words).search(words)) for name in names("field")}
+    return {name: values[0] for name, values in found.items() if values and values[0] in statement.replace("’", "'")}

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from longthread.language.facts.asserting import is_asserted
-from longthread.language.facts.conditions import condition_of
-from longthread.language.facts.reading import Reading
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
 from longthread.memory.quotations import key_of, quoted
+from longthread.memory.reading import Reading
+from longthread.memory.statements import condition_of, is_asserted
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import StoredMessage

@@ -9,9 +9,8 @@ from longthread.index.vectors import Scope, Search, VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.language.facts.pairs import Said, chances, least_chances
-from longthread.language.facts.weights import fitted_for
 from longthread.language.terms import query_vector, terms
+from longthread.memory.changes import change
 from longthread.memory.hiding import Finder, hide
 from longthread.models.embedding import Embedder
 from longthread.store import hidden, memories, revisions
@@ -22,7 +21,6 @@ from longthread.store.revisions import Revision
 
 _BY_MEANING, _BY_WORDS = 24, 8
 _LONGEST = 700
-_STRICTER_IF_UNSURE, _STRICTER_IF_APART = 0.15, 0.3  # the second, if they have no word of their subjects in common
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Reviewer:
             waiting = memories.unreviewed(connection, user_pk)
             requests = [each for each in hidden.requests(connection, user_pk) if each.settled < each.changes]
         pairs = self._pairs(user_pk, [each for each in waiting if _is_compared(each)])
-        found = list(self._revisions(pairs))
+        found = list(_revisions(pairs))
         finder = Finder(self.database, self.index, self.embedder, user_pk)
         subjects = [(request, finder.find(request)) for request in requests]
 
@@ -73,18 +71,12 @@ class Reviewer:
         pairs = (sorted((each, others[point]), key=_when) for each in new for point in near[each.pk] & others.keys())
         return list({(one.pk, two.pk): (one, two) for one, two in pairs if _may_revise(one, two)}.values())
 
-    def _revisions(self, pairs: Sequence[tuple[Stored, Stored]]) -> Iterator[Revision]:
-        texts = {each.point: each.searched for pair in pairs for each in pair}
-        vectors = self.index.get_dense(list(texts)) if texts and fitted_for(self.embedder.name) else {}
-        said = {point: Said(text, vectors.get(point)) for point, text in texts.items()}
-        found = chances("revises", [(said[earlier.point], said[later.point]) for earlier, later in pairs])
-        for (earlier, later), (related, replaces) in zip(pairs, found.tolist(), strict=True):
-            one, two = said[earlier.point], said[later.point]
-            doubts, retires = least_chances(one, two)
-            weaknesses = earlier.is_unsure + later.is_unsure + (one.is_chinese != two.is_chinese)
-            if related >= doubts + weaknesses * (_STRICTER_IF_UNSURE if one.topic & two.topic else _STRICTER_IF_APART):
-                sure = replaces >= retires + _STRICTER_IF_UNSURE * later.is_unsure
-                yield Revision(earlier.pk, later.pk, sure and earlier.is_distillers)
+
+def _revisions(pairs: Sequence[tuple[Stored, Stored]]) -> Iterator[Revision]:
+    """A memory that the caller wrote or pinned, or of which a part still holds, stays and shows the later words."""
+    for earlier, later in pairs:
+        if extent := change(earlier.searched, later.searched):
+            yield Revision(earlier.pk, later.pk, extent == "whole" and earlier.is_distillers)
 
 
 def _is_compared(stored: Stored) -> bool:

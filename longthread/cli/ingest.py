@@ -9,6 +9,7 @@ from longthread.cli.terminal import printable, show, show_json, show_notices
 from longthread.errors import InvalidInputError
 from longthread.importer.run import STANDARD_INPUT, Input, import_files
 from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
+from longthread.settings import load_settings
 
 _SHOWN = 20
 
@@ -44,6 +45,7 @@ def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> Im
             bars.update(task, completed=now.done_bytes, total=now.total_bytes, description=label)
 
         options = {name: getattr(args, name) for name in ImportOptions.model_fields}
+        options["mask_secrets"] = load_settings().mask_secrets
         report = import_files(target, args.user, inputs, progress=show_progress, **options)
         # A full bar would misstate a run that read nothing.
         bars.live.transient = not report.sessions

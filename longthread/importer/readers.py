@@ -11,6 +11,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import TOO_DEEP, Entry, Json, id_text, object_in
 from longthread.importer.limits import MAX_LISTED, UnreadableError
+from longthread.importer.redaction import Redactor
 from longthread.importer.scratch import Scratch
 from longthread.importer.sources import InputFile
 from longthread.importer.tally import Tally
@@ -61,6 +62,8 @@ class Conversation:
     """Where a coding agent worked, which gives the session its project."""
     memo: Any = None
     """Working notes that become the session's task state."""
+    redactor: Redactor | None = None
+    """A coding agent's transcript has one, through which each message passes before it is stored."""
 
 
 @dataclass
@@ -74,6 +77,7 @@ class FileImport:
     times: TimeParser
     tally: Tally
     scratch: Scratch
+    mask_secrets: bool = True
     puzzled: bool = False
     """The reader met something that it does not know, and that may hold text."""
     speakers: dict[str, None] = field(default_factory=dict)

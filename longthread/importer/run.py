@@ -38,6 +38,7 @@ def import_files(
     inputs: Input | Iterable[Input],
     *,
     progress: Listener | None = None,
+    mask_secrets: bool = True,
     **options: object,
 ) -> ImportReport:
     """Import chats. `options` are the fields of ImportOptions.
@@ -56,7 +57,7 @@ def import_files(
         with closing((scratch := Scratch()).db), ExitStack() as copies:
             if chosen.human:
                 listed = _check_speakers(target, user_id, chosen, listed, copies)
-            return _Import(target, user_id, chosen, scratch, progress).run(listed)
+            return _Import(target, user_id, chosen, scratch, progress, mask_secrets).run(listed)
     except sqlite3.Error as error:
         raise UnavailableError(
             f"the temporary folder cannot be used ({error}); free some space or set TMPDIR, then import again"
@@ -85,8 +86,15 @@ def _check_speakers(
 
 class _Import:
     def __init__(
-        self, target: Target, user_id: str, options: ImportOptions, scratch: Scratch, progress: Listener | None
+        self,
+        target: Target,
+        user_id: str,
+        options: ImportOptions,
+        scratch: Scratch,
+        progress: Listener | None,
+        mask_secrets: bool = True,
     ) -> None:
+        self._mask_secrets = mask_secrets
         self._target = target
         self._user_id = user_id
         self._options = options
@@ -135,6 +143,7 @@ class _Import:
     def _read(self, source: InputFile, stream: IO[bytes]) -> None:
         times = TimeParser(self._options.date_order, self._zone)
         file = FileImport(source, self._target, self._user_id, self._options, times, self._tally, self._scratch)
+        file.mask_secrets = self._mask_secrets
         before, passed_over = self._tally.outcomes, self._tally.passed_over
         try:
             with open_conversations(stream, self._encoding, file) as opened:

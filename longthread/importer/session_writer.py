@@ -17,6 +17,7 @@ from itertools import chain
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.cleaning import answer_of, clean_body
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, fingerprint
+from longthread.importer.redaction import redacted
 from longthread.importer.scratch import Spool
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Added, Message, digest_of
@@ -159,7 +160,10 @@ class SessionWriter:
                 except ConflictError:
                     continue
                 return [rest]
-        self._conflict(ready)
+        if self._conversation.redactor and self._conversation.unique:
+            self._duplicates += 1  # An agent never reuses an id, so this message was stored under other masking.
+        else:
+            self._conflict(ready)
         return []
 
     def _conflict(self, ready: _Prepared) -> None:
@@ -196,6 +200,8 @@ class SessionWriter:
         title = self._conversation.title
         if not isinstance(title, str) or self._file.options.session_id:
             return None
+        if self._conversation.redactor:
+            title = redacted(title, mask_secrets=self._file.mask_secrets, typed=True)
         return " ".join(storable(title[:MAX_TITLE_CHARS]).split()) or None
 
     def _count_without_writing(self, batch: list[_Prepared]) -> Added:
@@ -239,6 +245,11 @@ class SessionWriter:
             said_at = int(draft.time.timestamp()) if draft.time and not draft.time_inferred else None
             history = fingerprint(history, digest, draft.id, said_at)
             message_id = _fitted(draft.id, _NOT_IN_IDS) if draft.id else self._id_by_position(draft, digest, history)
+            if redactor := self._conversation.redactor:  # This follows the id, which must not depend on masking.
+                if (kept := redactor.message(body, mask_secrets=self._file.mask_secrets)) is None:
+                    self._file.skip("private text, or text that a hook added")
+                    return None
+                body, digest = kept, digest_of(kept)
             fields = {"id": message_id, "created_at": draft.time}
             flags = {"time_inferred": draft.time_inferred, "machine_written": draft.machine_written}
             message = parse(Message, {**body, **fields, **{flag: True for flag in flags if flags[flag]}})

@@ -97,9 +97,10 @@ _COOKIE = re.compile(r"=([^\s;]{12,}+)")
 
 # A name with such an ending says something about a secret, and does not hold one.
 _ABOUT = re.compile(r"(?i)[_-](?:file|path|dir|ur[li]|name|ids?|type|len|length|m[ia][nx]|field|env|ref|stdin|policy)")
-_STAND_IN = re.compile(
-    r"""(?ix)\$[{(].*|\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)|[<\[{].*|%[\w(].*[%s]|%[sv]|(?:/|~/|\./)[\w.-]+/[\w./-]*|\W+|x+
-      | .*(?:\.\.\.|[_-])|https?://.*|(?:your|my)[_ -].*|str|string|text|bytes|int|bool(?:ean)?|any|none|null|nil|undefined|true|false|yes|no
+_PLACEHOLDER = re.compile(
+    r"""(?ix)\$[{(].*|\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)|[<\[{].*|%[a-z_]+%|%\(.*|%[sv]|\W+|x+|.*\.\.\.
+      | [a-z_-]{1,9}[_-]|your[_ -].*|https?://.*|(?:/|~/|\./)(?-i:[a-z.][a-z0-9_.-]*|Users)/[\w./-]*
+      | str|string|text|bytes|int|bool(?:ean)?|any|none|null|nil|undefined|true|false|yes|no
       | required|optional|empty|redacted|hidden|disabled|value|pass(?:word|wd)?|pwd|secret|token"""
 )
 _CODE = re.compile(r"[A-Za-z_][\w.:]*[(\[].*|[&*!]?[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+!?")
@@ -164,7 +165,7 @@ def _known(text: str) -> Iterator[Span]:
         keys = _KNOWN.finditer(text, *run.span())
         yield from (key.span() for key in keys if not key["random"] or _is_key(key["random"]))
     yield from (key.span() for key in _PRIVATE_KEY.finditer(text))
-    yield from (url.span(1) for url in _URL_PASSWORD.finditer(text) if not _STAND_IN.fullmatch(url[1]))
+    yield from (url.span(1) for url in _URL_PASSWORD.finditer(text) if not _PLACEHOLDER.fullmatch(url[1]))
     if "earer " in text or "Basic " in text or "Key=" in text:
         yield from (token.span(1) for token in _RANDOM_AFTER.finditer(text) if _is_random(token[1]))
 
@@ -183,7 +184,8 @@ def _credentials(text: str) -> Iterator[Span]:
             yield span
     for hints, pattern in _PLACED:
         if any(hint in lowered for hint in hints):
-            yield from (span for value, span in map(_value, pattern.finditer(text)) if not _STAND_IN.fullmatch(value))
+            values = map(_value, pattern.finditer(text))
+            yield from (span for value, span in values if not _PLACEHOLDER.fullmatch(value))
     for header in _COOKIES.finditer(text):
         yield from (each.span(1) for each in _COOKIE.finditer(text, *header.span(1)) if _is_random(each[1]))
 
@@ -210,7 +212,7 @@ def _is_secret(found: re.Match[str], value: str, span: Span) -> bool:
     before, name = text[max(0, found.start() - 40) : found.start()], text[found.start() : found.start("sign")]
     is_variable = sign == "=" and name.isupper()
     is_literal = quoted or (is_variable and not re.search(r"[(\[]", value))
-    if len(value) < 4 or (_STAND_IN.fullmatch(value) if is_literal else _is_reference(value)):
+    if len(value) < 4 or (_PLACEHOLDER.fullmatch(value) if is_literal else _is_reference(value)):
         return False
     is_flag = re.search(r"(?:\s--?|ENV )[\w-]*$", before) is not None
     if not is_flag and sign.strip() in ("", "|"):
@@ -245,7 +247,7 @@ def _value(found: re.Match[str]) -> tuple[str, Span]:
 
 def _is_reference(value: str) -> bool:
     """True for code or a placeholder that stands where a secret would."""
-    return bool(_STAND_IN.fullmatch(value) or (_CODE.fullmatch(value) and not re.search(r"\d[A-Za-z]", value)))
+    return bool(_PLACEHOLDER.fullmatch(value) or (_CODE.fullmatch(value) and not re.search(r"\d[A-Za-z]", value)))
 
 
 def _is_random(value: str) -> bool:

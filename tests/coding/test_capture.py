@@ -129,7 +129,7 @@ def test_an_imported_session_is_carried_on_and_stays_in_its_project(lt, hooks, b
     session.flush()
     lt.ingest("ana", session.file)
     hooks.turn(session, "Next")
-    assert (hooks.errors, stored(lt)) == ("", [[key, "Next", "Done."]])
+    assert (hooks.errors, stored(lt)) == ("", [["[secret]", "Next", "Done."]])
     session.user("Said while the hooks were off")
     session.flush()
     assert lt.ingest("ana", session.file).added == 1

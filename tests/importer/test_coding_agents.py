@@ -197,3 +197,32 @@ def test_a_project_that_only_the_folder_names(store, tmp_path):
     import_files(store, "u", path)
     store.take(path.read_text().replace("g1", "uploaded"), str(path))
     assert list(store.projects.values()) == ["srv-my-garden", "/srv/my-garden", None]
+
+
+@pytest.mark.parametrize("lines", [CURSOR, GEMINI, [OPENCODE], [CLAUDE_CODE], CODEX])
+def test_secrets_and_private_text_are_not_stored(store, lines):
+    said = "<private>I am ill.</private> Count them. DB_PASS=opensesame"
+    lines = json.loads(json.dumps(lines).replace('"hi"', '"Count them."').replace("Count them.", said))
+    assert store.take_lines(lines).failed == 0
+    assert store.said[0] == ("user", "Count them. DB_PASS=[secret]")
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("a<private>b<private>c</private>d</private>e<PRIVATE>\nf</PRIVATE>", ["ae"]),
+        ("a</private> <private>never closed", ["a</private>"]),
+        ("<private>all of it</private>", []),
+    ],
+)
+def test_private_tags(store, said, kept):
+    store.take_lines([CLAUDE_CODE | {"message": {"content": said}}])
+    assert [text for _, text in store.said] == kept
+
+
+@pytest.mark.parametrize("lines", [[CLAUDE_CODE], CODEX])
+def test_a_transcript_that_was_stored_unmasked_is_not_stored_again(store, lines):
+    lines = json.loads(json.dumps(lines).replace('"hi"', '"DB_PASS=opensesame"'))
+    store.take_lines(lines, mask_secrets=False)
+    report = store.take_lines(lines)
+    assert (report.added, report.failed, store.said) == (0, 0, [("user", "DB_PASS=opensesame")])

@@ -23,6 +23,7 @@ from longthread.importer.readers import (
     fingerprint,
     with_origin,
 )
+from longthread.importer.redaction import Redactor
 from longthread.importer.scratch import Spool
 
 _TAGS = re.compile(
@@ -73,7 +74,9 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
         if len(root) < UNIQUE_ID_CHARS:
             root = fingerprint(root, first[1]["timestamp"], first[1]["message"])
         drafts = _drafts(chain([first], lines), file)
-        yield Conversation(drafts, f"claude-code-{root}", unique=True, title=title, directory=first[1]["cwd"])
+        yield Conversation(
+            drafts, f"claude-code-{root}", unique=True, title=title, directory=first[1]["cwd"], redactor=Redactor()
+        )
 
 
 def _as_message(line: Json) -> Json:

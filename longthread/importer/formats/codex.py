@@ -12,6 +12,7 @@ from longthread.importer.formats.blocks import blocks_of, holds_text, keys_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, with_origin
+from longthread.importer.redaction import OWN_TOOLS, Redactor
 from longthread.importer.scratch import Spool
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
@@ -47,11 +48,12 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     header = header if isinstance(header, dict) else {}
     own = id_text(header.get("id"))
     started = file.times.parse_if_valid(header.get("timestamp"))
-    drafts = _drafts(chain(head, entries), header, file)
-    yield Conversation(drafts, own and f"codex-{own}", bool(own), time=started, directory=header.get("cwd"))
+    name, redactor = own and f"codex-{own}", Redactor()
+    drafts = _drafts(chain(head, entries), header, file, redactor)
+    yield Conversation(drafts, name, bool(own), time=started, directory=header.get("cwd"), redactor=redactor)
 
 
-def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterator[ParsedMessage]:
+def _drafts(entries: Iterator[Entry], header: Json, file: FileImport, redactor: Redactor) -> Iterator[ParsedMessage]:
     """Events repeat the items, so they are used only if the file turns out to have no items."""
     events: Spool[Entry] = Spool(file.scratch)
     position = 0
@@ -63,6 +65,8 @@ def _drafts(entries: Iterator[Entry], header: Json, file: FileImport) -> Iterato
                 events.append(entry)
                 continue
             time, drafts = file.times.parse(line.get("timestamp"), entry.line), _from_line(line, file)
+            if drafts and OWN_TOOLS in f"{line.get('payload', line).get('namespace')}__":
+                redactor.own_calls.add(line.get("payload", line).get("call_id"))
             position += bool(drafts)  # ids depend on it, so the summary that is left out below keeps its number
             if drafts and isinstance(notes := line.get("metadata"), dict) and notes.get("compaction_output"):
                 file.skip("summary that a later line repeats")

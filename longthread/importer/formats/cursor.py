@@ -10,6 +10,7 @@ from longthread.importer.formats import content, lists
 from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, kind_of, text_in
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
+from longthread.importer.redaction import Redactor
 from longthread.importer.scratch import Spool
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -42,7 +43,7 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
             lines.append(entry)
             directory = directory or _directory_in(entry.value, slug)
     drafts = lists.drafts_of(lines.values(), file, _Converter(file, delegated=path.parent.name == "subagents"))
-    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own), directory=directory or slug)
+    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own), directory=directory or slug, redactor=Redactor())
 
 
 def _directory_in(line: Any, slug: str) -> str | None:

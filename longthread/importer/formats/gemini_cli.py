@@ -16,6 +16,7 @@ from longthread.importer.entries import Entry, Json, entries_of, id_text, object
 from longthread.importer.formats import content
 from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, is_result, keys_of, text_in, typed
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, with_origin
+from longthread.importer.redaction import Redactor
 from longthread.importer.scratch import Spool
 
 _NOTES = (
@@ -84,7 +85,9 @@ class _Chat:
         )
         self._file.puzzled |= holds_text(self.about)
         name, title = own and f"gemini-cli-{own}", self.about.get("summary")
-        return Conversation(self._drafts(), name, bool(own), title=title, time=started, directory=self._directory())
+        return Conversation(
+            self._drafts(), name, bool(own), title=title, time=started, directory=self._directory(), redactor=Redactor()
+        )
 
     def _directory(self) -> object:
         """A chat names it in its opening note, if it has one. Newer versions also write it beside the chats."""

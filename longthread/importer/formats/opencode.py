@@ -9,6 +9,7 @@ from longthread.importer.entries import Entry, Json, entries_of, id_text, is_lis
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.blocks import kind_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
+from longthread.importer.redaction import Redactor
 
 _BOOKKEEPING = {"step-start", "step-finish", "snapshot", "patch", "agent", "subtask", "retry", "compaction"}
 
@@ -31,7 +32,9 @@ def conversation_of(info: Json, messages: Iterable[Entry], file: FileImport) -> 
     own, started = id_text(info.get("id")), file.times.parse_if_valid((info.get("time") or {}).get("created"))
     drafts = _drafts(info, messages, file)
     name, directory = own and f"opencode-{own}", info.get("directory")
-    return Conversation(drafts, name, bool(own), title=info.get("title"), time=started, directory=directory)
+    return Conversation(
+        drafts, name, bool(own), title=info.get("title"), time=started, directory=directory, redactor=Redactor()
+    )
 
 
 def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[ParsedMessage]:

@@ -4,7 +4,7 @@ import re
 
 
 def without_tagged(text: str, opening: re.Pattern[str]) -> str:
-    """The text without each <tag>...</tag> that `opening` finds. Its first group is the tag's name."""
+    """Return the text without each <tag>...</tag> that `opening` finds. Its first group is the tag's name."""
     kept, at = [], 0
     unclosed: set[str] = set()
     for match in opening.finditer(text):

@@ -42,13 +42,14 @@ class FakeLlm:
     """An OpenAI-compatible endpoint on loopback.
 
     `reply(request)` returns the answer's text, or an HTTP status, or bytes to send as the whole body, or a status
-    and a body.
+    and a body. `headers` go with every answer.
     """
 
     def __init__(self, reply=lambda request: "", delay=0):
         self.reply = reply
         self.delay = delay
         self.requests = []
+        self.headers = {}
         fake = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -62,7 +63,8 @@ class FakeLlm:
                 if isinstance(answer, str):
                     body = json.dumps({"choices": [{"message": {"role": "assistant", "content": answer}}]}).encode()
                 self.send_response(answer if isinstance(answer, int) else status)
-                self.send_header("Content-Length", str(len(body)))
+                for name, value in {"Content-Length": str(len(body)), **fake.headers}.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)
 

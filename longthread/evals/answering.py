@@ -23,5 +23,6 @@ def answer_and_judge(llm: Llm, question: Question, context: Sequence[dict[str, A
     """The model reads the very context whose recall was measured. The verdict is None if it cannot be read."""
     answer = storable(llm.chat(list(context), max_tokens=_ANSWER_TOKENS))
     sheet = to_json({"question": question.text, "reference": question.answer, "answer": answer})
-    verdict = _VERDICT.match(llm.complete(_GRADING, sheet, max_tokens=_VERDICT_TOKENS))
+    grading = [{"role": "system", "content": _GRADING}, {"role": "user", "content": sheet}]
+    verdict = _VERDICT.match(llm.chat(grading, max_tokens=_VERDICT_TOKENS))
     return answer, verdict[1].lower() == "correct" if verdict else None

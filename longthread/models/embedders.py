@@ -1,11 +1,13 @@
 """The built-in embedders: an OpenAI-compatible endpoint, or a model in this process."""
 
+import math
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 import httpx
 import numpy as np
+from tenacity import RetryError, Retrying, retry_if_result, stop_after_attempt
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Embedder, RejectedTextError, Vectors, unit
@@ -18,7 +20,7 @@ _MAY_BE_THE_TEXT = (400, 413, 422, 500)  # some servers answer a text that is to
 
 
 class RemoteEmbedder:
-    """It does not wait out an outage: a job is run again, and a request goes on with keywords."""
+    """An endpoint. An outage is not waited out: a job is run again, and a request goes on with keywords."""
 
     def __init__(self, settings: Settings) -> None:
         key = settings.embedding_api_key
@@ -27,19 +29,26 @@ class RemoteEmbedder:
         self.name = f"{self._model} with the prefixes {self._prefixes}" if any(self._prefixes) else self._model
         self._url = below(settings.embedding_base_url or "", "embeddings")
         self._http = httpx.Client(headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {})
+        self._most_texts = math.inf
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        body = self._body(texts, query)
+        """A refused batch is halved. If both halves pass, its size was the cause, and later batches are smaller."""
+        half = -(-len(texts) // 2)
+        if len(texts) <= self._most_texts:
+            try:
+                return self._embed_together(texts, query)
+            except RejectedTextError:
+                if len(texts) < 2:
+                    raise
+        vectors = np.concatenate([self.embed(texts[:half], query=query), self.embed(texts[half:], query=query)])
+        self._most_texts = min(self._most_texts, len(texts) - 1)
+        return vectors
+
+    def _embed_together(self, texts: Sequence[str], query: bool) -> Vectors:
+        # The second try is for an endpoint that came back between the refusal and the check.
+        retrying = Retrying(retry=retry_if_result(self._refuses_these_texts), stop=stop_after_attempt(2))
         try:
-            response = self._http.post(self._url, json=body, timeout=_QUERY_SECONDS if query else _BATCH_SECONDS)
-            if not query and response.status_code in _MAY_BE_THE_TEXT and self._works():
-                response = self._http.post(self._url, json=body, timeout=_BATCH_SECONDS)  # it may just have come back
-                if response.status_code in _MAY_BE_THE_TEXT:
-                    raise RejectedTextError(
-                        f"The embeddings endpoint rejects a text (status {response.status_code}), "
-                        "which is therefore found by keywords only."
-                    )
-            items = response.raise_for_status().json()["data"]
+            items = retrying(self._post, texts, query).raise_for_status().json()["data"]
             # Gemini leaves out an index of 0, or all of them.
             by_index = {item.get("index") or 0: item["embedding"] for item in items}
             if all(item.get("index") is None for item in items):
@@ -48,6 +57,11 @@ class RemoteEmbedder:
             if vectors.ndim != 2 or not vectors.size:
                 raise ValueError("not a list of vectors")
             return unit(vectors)
+        except RetryError as error:
+            raise RejectedTextError(
+                f"The embeddings endpoint rejects a text (status {error.last_attempt.result().status_code}), "
+                "which is therefore found by keywords only."
+            ) from None
         except httpx.HTTPStatusError as error:
             cause = f"answered with status {error.response.status_code}"
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -56,13 +70,14 @@ class RemoteEmbedder:
             cause = "answered with something other than one vector for each text"
         raise UnavailableError(f"The embeddings endpoint {cause}. Check the LONGTHREAD_EMBEDDING_* settings.")
 
-    def _body(self, texts: Sequence[str], query: bool) -> dict[str, object]:
+    def _post(self, texts: Sequence[str], query: bool) -> httpx.Response:
         prefixed = [self._prefixes[query] + text for text in texts]
-        return {"model": self._model, "input": prefixed, "encoding_format": "float"}
+        body = {"model": self._model, "input": prefixed, "encoding_format": "float"}
+        return self._http.post(self._url, json=body, timeout=_QUERY_SECONDS if query else _BATCH_SECONDS)
 
-    def _works(self) -> bool:
+    def _refuses_these_texts(self, response: httpx.Response) -> bool:
         """A wrong setting gets the same statuses as a bad text does, but for any text."""
-        return self._http.post(self._url, json=self._body(["ready"], False), timeout=_QUERY_SECONDS).is_success
+        return response.status_code in _MAY_BE_THE_TEXT and self._post(["ready"], True).is_success
 
 
 class LocalEmbedder:

@@ -6,9 +6,11 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from longthread.errors import UnavailableError
 from longthread.models.replies import UnfinishedError, answer_in
@@ -18,6 +20,8 @@ from longthread.settings import LlmTask, Settings, below
 _ATTEMPTS = 3
 _REST_SECONDS = 30
 """After an outage, calls fail at once for this long, so that a backlog does not wait out one timeout per job."""
+_LONGEST_PAUSE, _LONGEST_REST = 60, 3600
+"""A `Retry-After` up to the first is waited out. After a longer one, calls fail at once until it has passed."""
 _MOST_BYTES = 4_000_000
 _ROOM_TO_THINK = (8192, 2048, 0)
 """Added to an answer's limit, as reasoning counts against it. The next is tried if the endpoint finds one too large."""
@@ -79,10 +83,6 @@ class Llm:
         self._failures.pop(task, None)
         return result
 
-    def complete(self, system: str, user: str, *, max_tokens: int) -> str:
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        return self.chat(messages, max_tokens=max_tokens)
-
     def chat(self, messages: Sequence[Mapping[str, Any]], *, max_tokens: int) -> str:
         """An unfinished answer counts as an empty one."""
         try:
@@ -98,19 +98,24 @@ class Llm:
         until, cause = max(self._resting[False], self._resting[hurry])
         if time.monotonic() < until:
             raise UnavailableError(cause)
-        for attempt in range(1 if hurry else _ATTEMPTS):
-            time.sleep(0.25 * attempt**2)
-            try:
-                return self._ask(messages, max_tokens, min(self._timeout, 5) if hurry else self._timeout)
-            except _RefusedError as error:
-                raise UnavailableError(f"The LLM {error}. Check the LONGTHREAD_LLM_* settings.") from None
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-                setting = "TIMEOUT_SECONDS" if isinstance(error, httpx.ReadTimeout) and not hurry else "BASE_URL"
-                cause = f"The LLM did not answer ({why}). Check LONGTHREAD_LLM_{setting}."
-        # Kept apart, because a model too slow for a waiting request may still do for the background.
-        self._resting[hurry] = (time.monotonic() + _REST_SECONDS, cause)
-        raise UnavailableError(cause)
+        retrying = Retrying(
+            retry=retry_if_exception(_may_pass),
+            stop=stop_after_attempt(1 if hurry else _ATTEMPTS),
+            wait=_pause,
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask, messages, max_tokens, min(self._timeout, 5) if hurry else self._timeout)
+        except _RefusedError as error:
+            raise UnavailableError(f"The LLM {error}. Check the LONGTHREAD_LLM_* settings.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+            setting = "TIMEOUT_SECONDS" if isinstance(error, httpx.ReadTimeout) and not hurry else "BASE_URL"
+            cause = f"The LLM did not answer ({why}). Check LONGTHREAD_LLM_{setting}."
+            # Kept apart, because a model too slow for a waiting request may still do for the background.
+            rest = min(max(_REST_SECONDS, _retry_after(error)), _LONGEST_REST)
+            self._resting[hurry] = (time.monotonic() + rest, cause)
+            raise UnavailableError(cause) from None
 
     def _ask(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:
         for room in _ROOM_TO_THINK[:-1]:
@@ -139,6 +144,23 @@ class Llm:
             return answer_in(bytes(received))
         except ValueError:
             raise _RefusedError("answered with something other than a chat completion") from None
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, httpx.HTTPError) and _retry_after(error) <= _LONGEST_PAUSE
+
+
+def _pause(state: RetryCallState) -> float:
+    return max(0.25 * state.attempt_number**2, _retry_after(state.outcome and state.outcome.exception()))
+
+
+def _retry_after(error: object) -> float:
+    """The seconds for which the endpoint asks to be left alone, which it gives as a number or as a date."""
+    asked = error.response.headers.get("Retry-After", "") if isinstance(error, httpx.HTTPStatusError) else ""
+    try:
+        return float(asked) if asked[:1].isdigit() else parsedate_to_datetime(asked).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
 
 
 def json_object(answer: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from longthread.models.embedding import unit
 from longthread.models.int8_embedder import ModelTokenizer, int8_copy
 from longthread.models.torch_models import TorchEmbedder
 from longthread.settings import DEFAULT_MODEL
-from tests.fakes import FakeLlm
+from tests.fakes import FakeEmbedder, FakeLlm
 
 SAMPLE = [
     "Thanks!",
@@ -168,6 +168,32 @@ def test_an_endpoint_gets_the_prefixes_and_they_make_another_vector_space():
 def test_a_failing_embeddings_endpoint_is_named(answer):
     with FakeLlm(lambda request: answer) as fake, pytest.raises(UnavailableError, match="LONGTHREAD_EMBEDDING_"):
         open_embedder(Settings(embedding_base_url=fake.url)).embed(["a"])
+
+
+def ten_at_most(request):
+    vectors = FakeEmbedder().embed(request["input"]).tolist()
+    return 400 if len(vectors) > 10 else json.dumps({"data": [{"embedding": each} for each in vectors]}).encode()
+
+
+@pytest.mark.parametrize("query", [False, True])
+def test_an_endpoint_that_takes_ten_texts_a_call_is_soon_sent_no_more(query):
+    texts = [f"note {number}" for number in range(64)]
+    with FakeLlm(ten_at_most) as fake:
+        embedder = open_embedder(Settings(embedding_base_url=fake.url))
+        assert np.allclose(embedder.embed(texts, query=query), FakeEmbedder().embed(texts))
+        fake.requests.clear()
+        embedder.embed(texts, query=query)
+    assert max(len(each["input"]) for each in fake.requests) <= 10 and len(fake.requests) <= 8
+
+
+def test_such_an_endpoint_serves_the_whole_job_with_no_setting(open_lt, tmp_path):
+    with FakeLlm(ten_at_most) as fake:
+        lt = open_lt(embedder=None, embedding_base_url=fake.url, embedding_model="m", cache_dir=tmp_path / "cache")
+        lt.add("u", "s", [{"role": "user", "content": f"I keep parcel {number} in the shed."} for number in range(40)])
+        status = lt.wait("u")
+        context = lt.context("u", "Where is parcel 7?", trace=True)
+    assert (status.failed, status.notices, context.notices) == (0, [], [])
+    assert any("dense" in each.signals for each in context.trace.candidates)
 
 
 def test_text_seen_before_is_not_embedded_twice(lt, embedder):

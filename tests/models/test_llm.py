@@ -3,7 +3,9 @@
 import json
 import socket
 import threading
+import time
 from contextlib import ExitStack
+from email.utils import formatdate
 
 import pytest
 
@@ -128,6 +130,30 @@ def test_a_passing_failure_is_retried():
     answers = iter([503, "fine"])
     with FakeLlm(lambda _: next(answers)) as fake:
         assert attempt(Llm(Settings(llm_base_url=fake.url, llm_model="fake"))) == "fine"
+
+
+@pytest.mark.parametrize(
+    ("asked", "least", "most"), [("7", 7, 7), ("1.5", 1.5, 1.5), ("a date", 10, 20), ("soon", 0, 1), ("-3", 0, 1)]
+)
+def test_a_retry_comes_when_the_endpoint_asks_for_it(monkeypatch, asked, least, most):
+    answers, pauses = iter([429, "fine"]), []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    with FakeLlm(lambda _: next(answers)) as fake:
+        fake.headers["Retry-After"] = formatdate(time.time() + 20, usegmt=True) if asked == "a date" else asked
+        assert attempt(Llm(Settings(llm_base_url=fake.url, llm_model="fake"))) == "fine"
+    assert least <= max(pauses) <= most
+
+
+def test_a_long_retry_after_holds_up_no_job_and_is_still_honoured(monkeypatch):
+    with FakeLlm(lambda _: 429) as fake:
+        fake.headers["Retry-After"] = "600"
+        llm, clock = Llm(Settings(llm_base_url=fake.url, llm_model="fake")), time.monotonic
+        assert attempt(llm) is None
+        fake.reply = lambda _: "fine"
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 500)
+        assert (attempt(llm), len(fake.requests)) == (None, 1)
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 601)
+        assert attempt(llm) == "fine"
 
 
 def test_waiting_requests_do_not_each_wait_for_a_model_that_is_down():

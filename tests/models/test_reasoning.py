@@ -77,5 +77,6 @@ def test_a_model_that_knows_the_limit_by_its_newer_name_has_room_to_think(summar
 def test_a_model_with_a_small_window_is_asked_for_less_under_the_same_name():
     refusal = (400, b"'max_tokens' or 'max_completion_tokens' is too large for the maximum context length")
     with FakeLlm(lambda request: refusal if request["max_tokens"] > 1000 else "fine") as fake:
-        assert Llm(Settings(llm_base_url=fake.url, llm_model="fake")).complete("a", "b", max_tokens=200) == "fine"
+        llm = Llm(Settings(llm_base_url=fake.url, llm_model="fake"))
+        assert llm.chat([{"role": "user", "content": "a"}], max_tokens=200) == "fine"
     assert [each["max_tokens"] for each in fake.requests] == [8392, 2248, 200]

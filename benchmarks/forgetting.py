@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 
 from longthread import Longthread
-from longthread.cli.demo_history import history
+from longthread.cli.demo import history
 
 PARTS = tomllib.loads((Path(__file__).parent / "labels" / "forgetting.toml").read_text(encoding="utf-8"))
 

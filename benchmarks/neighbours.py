@@ -27,7 +27,7 @@ import httpx
 import numpy as np
 
 from benchmarks.speed.servers import Server, serving
-from longthread.cli.demo_history import history
+from longthread.cli.demo import history
 from longthread.records.base import to_json
 from tests.fakes import FakeLlm
 

@@ -1,9 +1,12 @@
 """`longthread demo`"""
 
 import argparse
+import json
 import tempfile
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
 
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
 from longthread.cli.progress import wait_for_indexing
 from longthread.cli.terminal import budget_line, show
 from longthread.facade.longthread import Longthread
@@ -12,9 +15,21 @@ from longthread.records.context import Context
 from longthread.records.messages import text_of
 from longthread.settings import load_settings
 
+QUESTION = "Which medicine am I allergic to?"
+LAST_SESSION = "year-end"
+NOW = datetime(2025, 12, 14, 16, 30, tzinfo=UTC)
+
 _USER = "demo"
 _BUDGET = 32_000
 _GENERAL_KNOWLEDGE = "How many moons does Jupiter have?"
+
+
+def history() -> dict[str, list[dict[str, Any]]]:
+    """An invented year of chat in English and Chinese: each session's OpenAI messages, oldest session first."""
+    sessions: dict[str, list[dict[str, Any]]] = {}
+    for message in map(json.loads, (files(__package__) / "demo_history.jsonl").read_bytes().splitlines()):
+        sessions.setdefault(message.pop("session"), []).append(message)
+    return sessions
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,20 +1,15 @@
-import re
 from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
+from longthread.cli.demo import LAST_SESSION, NOW, QUESTION, history
 from longthread.language.terms import terms
 from longthread.language.tokens import token_counter
 from longthread.records.messages import Message, text_of
 
 SESSIONS = history()
 MESSAGES = [message for session in SESSIONS.values() for message in session]
-
-
-def test_is_the_same_every_time():
-    assert history() == SESSIONS
 
 
 def test_its_text_alone_overflows_the_default_budget():
@@ -36,10 +31,9 @@ def test_each_tool_call_has_its_result():
     assert all(call["tool_calls"][0]["id"] == result["tool_call_id"] for call, result in pairs)
 
 
-def test_nothing_is_said_twice_and_no_notation_is_left():
+def test_nothing_is_said_twice():
     texts = [message["content"] for message in MESSAGES if message["content"]]
     assert len(set(texts)) == len(texts)
-    assert [text for text in texts if re.search(r"[{}|$*]", text)] == []
 
 
 @pytest.mark.parametrize(

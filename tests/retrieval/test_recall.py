@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from longthread import ConfigurationError, Longthread
-from longthread.cli.demo_history import LAST_SESSION, NOW, QUESTION, history
+from longthread.cli.demo import LAST_SESSION, NOW, QUESTION, history
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.records.context import Stage
 from longthread.retrieval.pipeline import NOTHING_RECALLED

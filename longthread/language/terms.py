@@ -5,9 +5,7 @@ any name; an identifier gives itself whole and then its parts.
 """
 
 import functools
-import os
 import re
-import threading
 import unicodedata
 import zlib
 from collections import Counter
@@ -30,11 +28,6 @@ _LONGEST_TERM = 128
 
 # BM25's saturation and length normalisation. Qdrant supplies the inverse document frequency.
 _K1, _B, _TYPICAL_TERMS = 1.2, 0.6, 60
-
-_stemmer = Stemmer.Stemmer("english")
-_stemming = threading.Lock()
-if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread that it does not have
-    os.register_at_fork(before=_stemming.acquire, after_in_parent=_stemming.release, after_in_child=_stemming.release)
 
 
 def terms(text: str) -> list[str]:
@@ -82,10 +75,8 @@ def _fold(word: str) -> str:
 
 
 def _stem(word: str) -> str:
-    if not word.isalpha():
-        return word
-    with _stemming:
-        return str(_stemmer.stemWord(IRREGULAR_FORMS.get(word, word)))
+    """Threads cannot share a stemmer, and one with no cache costs little to make."""
+    return str(Stemmer.Stemmer("english", 0).stemWord(IRREGULAR_FORMS.get(word, word))) if word.isalpha() else word
 
 
 def term_id(term: str) -> int:

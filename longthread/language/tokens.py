@@ -49,28 +49,35 @@ _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its pa
 # Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
 _CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
 _PARALLEL_CHARS = 30_000
-_MOST_REMEMBERED = 20_000
 
 
 @functools.cache
 def _helpers(pid: int) -> ThreadPoolExecutor:
-    """By process, since a forked child would wait for threads that it does not have."""
+    """Each process has its own pool, since a forked child would wait for threads that it does not have."""
     return ThreadPoolExecutor(4, "longthread-count")
+
+
+@functools.lru_cache(maxsize=20_000)
+def _counts_of(digest: bytes) -> dict[Encoding, int]:
+    """The place for the counts of the text that has this hash."""
+    return {}
+
+
+def vocabulary(name: Encoding) -> dict[bytes, int]:
+    """The rank of each token. Common ones come first."""
+    table = gzip.decompress((files(__package__) / "vocabularies" / f"{name}.tiktoken.gz").read_bytes())
+    if hashlib.sha256(table).hexdigest() != _VOCABULARIES[name][0]:
+        raise ConfigurationError(f"The bundled {name} vocabulary is damaged. Reinstall Longthread.")
+    fields = table.split()
+    return dict(zip(map(binascii.a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
 
 
 class TokenCounter:
     """Counts text, and chat messages with their framing. Control strings such as <|endoftext|> are plain text."""
 
     def __init__(self, name: Encoding) -> None:
-        digest, pattern = _VOCABULARIES[name]
-        table = gzip.decompress((files(__package__) / "vocabularies" / f"{name}.tiktoken.gz").read_bytes())
-        if hashlib.sha256(table).hexdigest() != digest:
-            raise ConfigurationError(f"The bundled {name} vocabulary is damaged. Reinstall Longthread.")
-        fields = table.split()
-        ranks = dict(zip(map(binascii.a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
-        self.name = name
-        self._encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
-        self._counts: dict[bytes, int] = {}
+        self.name, pattern = name, _VOCABULARIES[name][1]
+        self._encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=vocabulary(name), special_tokens={})
 
     def count(self, text: str) -> int:
         if len(text) <= _SLICE_CHARS:
@@ -83,12 +90,10 @@ class TokenCounter:
 
     def count_recurring(self, text: str) -> int:
         """For a text that request after request holds, such as a recent turn. Only its hash is remembered."""
-        key = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-        if (count := self._counts.get(key)) is None:
-            if len(self._counts) >= _MOST_REMEMBERED:
-                self._counts.clear()
-            count = self._counts[key] = self.count(text)
-        return count
+        known = _counts_of(hashlib.sha256(text.encode(errors="surrogatepass")).digest())
+        if self.name not in known:
+            known[self.name] = self.count(text)
+        return known[self.name]
 
     def head(self, text: str, tokens: int) -> str:
         """A beginning of `text` that takes at most `tokens`."""

@@ -10,12 +10,10 @@ from typing import get_args
 from longthread.cli.arguments import CHECK_FAILED
 from longthread.cli.terminal import printable, show_json, show_notices
 from longthread.errors import InvalidInputError
-from longthread.evals.baselines import Baseline
 from longthread.evals.comparison import Comparison, compare, is_saved_run, load_report
-from longthread.evals.page import html_page
+from longthread.evals.display import html_page, print_report
 from longthread.evals.plots import recall_by_budget
-from longthread.evals.results import PRODUCT, Report, Setup
-from longthread.evals.terminal import print_report
+from longthread.evals.results import PRODUCT, Baseline, Report, Setup
 from longthread.records.base import to_json
 from longthread.records.context import MAX_BUDGET, Stage
 
@@ -126,7 +124,7 @@ def _failures(report: Report, comparison: Comparison | None, floor: float, ceili
 
 
 def _check_writable(file: Path, inputs: Sequence[Path]) -> None:
-    """Before the run, which may be long."""
+    """This is checked before the run, which may be long."""
     if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
         raise InvalidInputError(f"{file}: cannot be written. Name a file in a folder that exists and is writable.")
     if file.exists() and any(path.exists() and file.samefile(path) for path in inputs):

@@ -6,19 +6,19 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from longthread.evals.cases import Case
+from longthread.evals.results import Baseline
 from longthread.language.chunking import chunk_spans
 from longthread.language.terms import terms
 from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter
 from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import storable
 
-Baseline = Literal["recent", "bm25", "dense", "hybrid"]
 Ranking = NDArray[np.intp]
 
 # The textbook constants of BM25 and of reciprocal rank fusion.

@@ -75,7 +75,7 @@ def read_beam(name: str, batches: list[dict[str, Any]], probes: Mapping[str, lis
 
 
 def _unmarked(text: str) -> str:
-    """Without the reference to its plan, such as "->-> 3,7", that BEAM's generator left after a message."""
+    """Remove the reference to its plan, such as "->-> 3,7", that BEAM's generator left after a message."""
     before, marker, after = text.rpartition(_BEAM_MARKER)
     return before.rstrip() if marker and len(after.split()) <= 1 else text
 
@@ -121,7 +121,7 @@ def read_longmemeval(instance: Mapping[str, Any]) -> Case:
 
 
 def _longmemeval_time(text: str) -> datetime:
-    """Such as "2023/05/20 (Sat) 02:21"."""
+    """Read a time such as "2023/05/20 (Sat) 02:21"."""
     return _utc(" ".join(part for part in text.split() if not part.startswith("(")), "%Y/%m/%d %H:%M")
 
 

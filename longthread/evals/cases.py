@@ -20,7 +20,7 @@ class Line:
     """The message as it was read, where it is more than text: tool calls, content parts, flags."""
 
     def message(self) -> dict[str, Any]:
-        """As `Longthread.add` takes it."""
+        """The message as `Longthread.add` takes it."""
         body = self.body or {"role": self.role, "content": self.text, **({"name": self.name} if self.name else {})}
         return {**body, "id": self.id, "created_at": self.created_at.isoformat()}
 

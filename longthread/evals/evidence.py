@@ -1,4 +1,4 @@
-"""Judge from a context's text alone how much of each labelled message it holds.
+"""Judge from a context's text alone how much of each labelled message it holds, and name the stage that lost the rest.
 
 A message is known by its phrases of six words (or Chinese and Japanese characters) that no other message has, so a
 citation, a paraphrase or shared boilerplate earns nothing, and half a message earns about half. A message without a
@@ -12,13 +12,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from longthread.evals.cases import Case, Question
+import numpy as np
+
+from longthread.evals.cases import Case, Line, Question
+from longthread.evals.results import Cause
+from longthread.records.context import Candidate, Outcome
 from longthread.records.messages import text_of
 
 PHRASE_WORDS = 6
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORDS = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+
+# In the order of the pipeline: where candidates overlap, the one that came furthest counts.
+_CAUSES: list[Cause] = ["never_a_candidate", "ranked_too_low", "deduplicated", "out_of_budget"]
+_REACHED: dict[Outcome, int] = {"ranked_too_low": 1, "duplicate": 2, "out_of_budget": 3, "kept": 4, "in_window": 4}
 
 Phrase = tuple[str, ...]
 
@@ -35,7 +43,7 @@ def forbidden_shown(question: Question, messages: Sequence[Mapping[str, Any]]) -
 
 
 def _squeezed(text: str) -> str:
-    """Without case, white space, or the difference between full-width and ordinary letters and digits."""
+    """Drop case, white space, and the difference between full-width and ordinary letters and digits."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -73,3 +81,17 @@ class EvidenceJudge:
     def recall(self, question: Question, text: str) -> float:
         """The mean share of the question's evidence that `text` holds."""
         return fmean(self.shares(question.evidence, text).values())
+
+
+def cause_of_miss(line: Line, candidates: Iterable[Candidate]) -> Cause:
+    """The stage at which most of the message's missing text stopped."""
+    reached = np.zeros(len(line.text), dtype=np.int8)
+    for candidate in candidates:
+        if (candidate.session_id, candidate.message_id) == (line.session, line.id):
+            span = reached[candidate.start : candidate.end]
+            np.maximum(span, _REACHED[candidate.outcome], out=span)
+    worded = np.fromiter(map(str.isalnum, line.text), dtype=bool, count=len(line.text))
+    stopped = np.bincount(reached[worded], minlength=len(_CAUSES))[: len(_CAUSES)]
+    if stopped.any():
+        return _CAUSES[int(stopped.argmax())]
+    return "cut_in_rendering" if reached.any() else "never_a_candidate"

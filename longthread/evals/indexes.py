@@ -24,7 +24,7 @@ USER = "eval"
 """The one user of each cached index."""
 
 Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and how much there is."""
+"""It is told what is being done, how much of it is done, and how much there is."""
 
 _BATCH = 1000
 _INDEX_SETTINGS = {"encoding", "compact_tokens", "compact_messages", "llm_model", "llm_tasks"}

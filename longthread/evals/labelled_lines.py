@@ -27,7 +27,7 @@ class _QuestionLine(Record):
     session: Identifier | None = None
     question: str = Field("", min_length=1)
     input: str = Field("", min_length=1)
-    """In place of `question`, for one that is asked where it stands."""
+    """This replaces `question` for one that is asked where it stands."""
     evidence: list[Identifier]
     outdated: tuple[Identifier, ...] = ()
     forbidden: list[str] = []
@@ -37,10 +37,10 @@ class _QuestionLine(Record):
 
 
 @dataclass
-class _Draft:
+class _PartialCase:
     lines: dict[str, Line] = field(default_factory=dict)
     questions: dict[int, Question] = field(default_factory=dict)
-    """By line number."""
+    """The keys are line numbers."""
 
 
 def line_of(message: Message, line_id: str, session: str, previous: Line | None) -> Line:
@@ -55,29 +55,29 @@ def line_of(message: Message, line_id: str, session: str, previous: Line | None)
 
 def read_labelled_lines(default_name: str, rows: Iterable[tuple[int, Any]]) -> list[Case]:
     """`rows` pairs each parsed line with its number, which any error names."""
-    drafts: dict[str, _Draft] = defaultdict(_Draft)
+    cases: dict[str, _PartialCase] = defaultdict(_PartialCase)
     for number, row in rows:
         try:
             if not isinstance(row, dict) or not row.keys() & {"role", "question", "input"}:
                 raise InvalidInputError('expected an object with "role" (a message), "question" or "input"')
             if "role" in row:
                 place = parse(_CaseAndSession, {key: row[key] for key in ("case", "session") if key in row})
-                _add_message(drafts[place.case or default_name], place.session, row)
+                _add_message(cases[place.case or default_name], place.session, row)
             else:
                 asked = parse(_QuestionLine, row)
-                draft = drafts[asked.case or default_name]
-                draft.questions[number] = _question(asked, len(draft.lines))
+                partial = cases[asked.case or default_name]
+                partial.questions[number] = _question(asked, len(partial.lines))
         except InvalidInputError as error:
             raise InvalidInputError(f"line {number}: {error}") from None
-    return [_finish(name, draft) for name, draft in drafts.items()]
+    return [_finish(name, partial) for name, partial in cases.items()]
 
 
-def _add_message(draft: _Draft, session: str, row: dict[str, Any]) -> None:
+def _add_message(partial: _PartialCase, session: str, row: dict[str, Any]) -> None:
     message = parse(Message, {key: value for key, value in row.items() if key not in ("case", "session")})
-    line_id = message.id or f"#{len(draft.lines) + 1}"
-    if line_id in draft.lines:
+    line_id = message.id or f"#{len(partial.lines) + 1}"
+    if line_id in partial.lines:
         raise InvalidInputError(f"id: {line_id!r} is used twice. Give each message of a case its own id.")
-    draft.lines[line_id] = line_of(message, line_id, session, next(reversed(draft.lines.values()), None))
+    partial.lines[line_id] = line_of(message, line_id, session, next(reversed(partial.lines.values()), None))
 
 
 def _question(row: _QuestionLine, messages_before: int) -> Question:
@@ -100,13 +100,13 @@ def _question(row: _QuestionLine, messages_before: int) -> Question:
     )
 
 
-def _finish(name: str, draft: _Draft) -> Case:
-    lines, positions = tuple(draft.lines.values()), {label: at for at, label in enumerate(draft.lines)}
-    for number, question in draft.questions.items():
+def _finish(name: str, partial: _PartialCase) -> Case:
+    lines, positions = tuple(partial.lines.values()), {label: at for at, label in enumerate(partial.lines)}
+    for number, question in partial.questions.items():
         for label in (*question.evidence, *question.outdated):
-            if label not in draft.lines:
+            if label not in partial.lines:
                 raise InvalidInputError(f"line {number}: case {name!r} has no message with the id {label!r}")
-            if not draft.lines[label].text.strip():
+            if not partial.lines[label].text.strip():
                 raise InvalidInputError(f"line {number}: message {label!r} has no text, so it cannot be evidence")
             if question.after is not None and positions[label] >= question.after:
                 raise InvalidInputError(
@@ -115,7 +115,7 @@ def _finish(name: str, draft: _Draft) -> Case:
                 )
         if not lines:
             raise InvalidInputError(f"line {number}: case {name!r} has no messages. Put them in the same file.")
-    return Case(name, lines, tuple(_timed(question, lines) for question in draft.questions.values()))
+    return Case(name, lines, tuple(_timed(question, lines) for question in partial.questions.values()))
 
 
 def _timed(question: Question, lines: tuple[Line, ...]) -> Question:

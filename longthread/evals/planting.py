@@ -133,7 +133,7 @@ class _Planter:
         self._ask("two-hop", topic, voice, value, [link, told])
 
     def dated_fact(self, topic: Topic, voice: _Voice) -> None:
-        """Left out where the history has fewer than two days, since a date would then tell nothing apart."""
+        """This is left out where the history has fewer than two days, since a date would then tell nothing apart."""
         days: dict[date, list[Line]] = defaultdict(list)
         for place in self._places:
             days[place.created_at.date()].append(place)

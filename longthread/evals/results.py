@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from longthread.evals.baselines import Baseline
-from longthread.evals.misses import Cause
 from longthread.records.base import Record
 from longthread.records.context import Effort
+
+Baseline = Literal["recent", "bm25", "dense", "hybrid"]
+Cause = Literal["never_a_candidate", "ranked_too_low", "deduplicated", "out_of_budget", "cut_in_rendering"]
 
 PRODUCT = "longthread"
 """The name of the method under test. The others are its ablations, and the baselines."""
@@ -32,12 +33,12 @@ class Asked(Record):
     """A question of the run."""
 
     key: str
-    """The same in two runs if the name of the case, the question and its labels are."""
+    """It is the same in two runs if the name of the case, the question and its labels are."""
     case: str
     text: str
     category: str
     age_days: float | None
-    """From its oldest evidence to the moment of asking. None if it has no evidence."""
+    """The time from its oldest evidence to the moment of asking, or None if it has no evidence."""
     depth_tokens: int | None
     """The history from its oldest evidence to the question."""
     session: str | None = None
@@ -89,9 +90,9 @@ class Estimate(Record):
 class Slice(Record):
     questions: int = 0
     mean_tokens: float = 0
-    """Of all the questions, with evidence or without."""
+    """The mean is over all the questions, with evidence or without."""
     recall: Estimate | None
-    """Of the questions with evidence. None if there are none."""
+    """The mean is over the questions with evidence, and None if there are none."""
     complete: Estimate | None
     """The share of those with all their evidence."""
 
@@ -148,9 +149,9 @@ class Report(Record):
         return self.summaries[0].recall is not None
 
     def under(self, budget: int) -> list[Summary]:
-        """Longthread first."""
+        """Each method's summary under one budget, with Longthread's first."""
         return [summary for summary in self.summaries if summary.budget == budget]
 
     def of(self, method: str) -> list[Summary]:
-        """Smallest budget first."""
+        """One method's summaries, with the smallest budget first."""
         return [summary for summary in self.summaries if summary.method == method]

@@ -1,4 +1,4 @@
-"""From the paths of a run to its cases. Everything is read first, so that a bad file is found before a long wait."""
+"""Choose the cases of a run. Everything is read first, so that a bad file is found before a long wait."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ def labelled_cases(paths: Sequence[Path], limit: int | None) -> list[Case]:
 
 
 def histories(paths: Sequence[Path], limit: int | None, settings: Settings, warn: Callable[[str], None]) -> list[Case]:
-    """To plant in: each labelled case, and then all other chat files as one history."""
+    """The histories to plant in are each labelled case, and then all other chat files as one history."""
     cases, chats = [], []
     for path in paths:
         found = []
@@ -38,14 +38,14 @@ def histories(paths: Sequence[Path], limit: int | None, settings: Settings, warn
 
 
 def sample(case: Case, count: int, seed: int) -> Case:
-    """At random, since data sets list their questions by type."""
+    """Keep `count` questions. They are drawn at random, since data sets list their questions by type."""
     numbers = range(len(case.questions))
     chosen = random.Random(f"{seed} {case.name}").sample(numbers, min(count, len(numbers)))
     return replace(case, questions=tuple(case.questions[number] for number in sorted(chosen)))
 
 
 def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], None]) -> Case:
-    """By way of a temporary store, so that the history is exactly what `longthread ingest` would keep."""
+    """Read chat files through a temporary store, so that the history is exactly what `longthread ingest` would keep."""
     with (
         tempfile.TemporaryDirectory(prefix="longthread-eval-") as folder,
         Longthread(settings=apart(settings, Path(folder)), worker=False) as store,

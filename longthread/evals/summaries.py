@@ -8,8 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from longthread.evals.misses import Cause
-from longthread.evals.results import PRODUCT, Asked, Estimate, NoEvidence, Slice, Summary, Trial
+from longthread.evals.results import PRODUCT, Asked, Cause, Estimate, NoEvidence, Slice, Summary, Trial
 
 # Each band's label, and the value that it stays below.
 AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
@@ -30,7 +29,7 @@ def bootstrap(values: Sequence[float]) -> Estimate:
 
 
 def proportion(values: Sequence[float]) -> Estimate:
-    """For values from 0 to 1. Where they are few or all alike, resampling claims too much; Wilson's does not."""
+    """The mean of values from 0 to 1. Where they are few or all alike, resampling claims too much; Wilson's does not."""
     if len(values) >= _FEWEST_TO_RESAMPLE and len(set(values)) > 1 and not set(values) <= {0, 1}:
         return bootstrap(values)
     n, mean = len(values), math.fsum(values) / len(values)

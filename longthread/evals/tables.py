@@ -40,7 +40,7 @@ def headline(report: Report) -> str:
     return "; ".join(facts) + "."
 
 
-def overview(report: Report) -> Iterator[Table]:
+def overview(report: Report, comparison: Comparison | None) -> Iterator[Table]:
     """The results that need no breakdown."""
     for budget in report.setup.budgets:
         yield _methods(report, budget)
@@ -56,6 +56,8 @@ def overview(report: Report) -> Iterator[Table]:
         yield Table("Answer accuracy", ["Budget", "Graded", "Correct (95% CI)"], rows, note)
     if (offenders := _offenders(report)).rows:
         yield offenders
+    if comparison:
+        yield _changes(comparison)
 
 
 def breakdowns(report: Report, *, full: bool = False) -> Iterator[Table]:
@@ -69,7 +71,7 @@ def breakdowns(report: Report, *, full: bool = False) -> Iterator[Table]:
             yield _ablation_by_type(report, budget)
 
 
-def changes(comparison: Comparison) -> Table:
+def _changes(comparison: Comparison) -> Table:
     rows = [
         [
             f"{one.budget:,}",

@@ -4,11 +4,10 @@ The bundled tokenizer vocabulary serves as the dictionary. Its tokens are ranked
 ordinary when it ranks better in lower case than capitalised: " moving" before " Moving", but " John" before " john".
 """
 
-import base64
 import functools
-import gzip
 import re
-from importlib.resources import files
+
+from longthread.language.tokens import vocabulary
 
 _ENDINGS = {
     "s": ("",), "es": ("",), "ies": ("y",), "ed": ("", "e"), "ied": ("y",), "ing": ("", "e"), "ly": ("", "le"),
@@ -26,12 +25,8 @@ _PLAINLY_COMMON = 12_000  # " however" is ordinary, although " However" is commo
 @functools.cache
 def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
     """The words that are usually lower-case, and those that are usually capitalised."""
-    table = gzip.decompress((files(__package__) / "vocabularies" / "cl100k_base.tiktoken.gz").read_bytes())
-    ranks = {}
-    for rank, line in enumerate(table.splitlines()):
-        token = base64.b64decode(line.split()[0])
-        if token.startswith(b" ") and token[1:].isalpha():
-            ranks[token[1:].decode()] = rank
+    tokens = vocabulary("cl100k_base").items()
+    ranks = {token[1:].decode(): rank for token, rank in tokens if token.startswith(b" ") and token[1:].isalpha()}
     lower = (
         word
         for word, rank in ranks.items()

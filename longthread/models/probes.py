@@ -25,7 +25,7 @@ class Probes:
     kinds: Vectors
     """A row for each kind of input: its weights, and then its bias."""
     lasting: Vectors
-    """The same for the log-odds that a text says something about its speaker that will matter later."""
+    """Weights and a bias for the log-odds that a text says something about its speaker that will matter later."""
     unrelated: Vectors
     """Every model has its own idea of a high cosine. These sentences show what chance looks like."""
 

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from longthread.evals.cases import Case, Line, Question
-from longthread.evals.evidence import EvidenceJudge, context_text, forbidden_shown
-from longthread.evals.misses import cause_of_miss
+from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
 from longthread.evals.summaries import bootstrap, proportion
 from longthread.records.context import Candidate
 

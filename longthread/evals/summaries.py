@@ -29,7 +29,7 @@ def bootstrap(values: Sequence[float]) -> Estimate:
 
 
 def proportion(values: Sequence[float]) -> Estimate:
-    """The mean of values from 0 to 1. Where they are few or all alike, resampling claims too much; Wilson's does not."""
+    """The mean of values from 0 to 1. If they are few or all alike, resampling claims too much, so Wilson's serves."""
     if len(values) >= _FEWEST_TO_RESAMPLE and len(set(values)) > 1 and not set(values) <= {0, 1}:
         return bootstrap(values)
     n, mean = len(values), math.fsum(values) / len(values)

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade import archiving, forgetting
+from longthread.facade import forgetting
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
 from longthread.ingest import editing, erasing, projects, writing
-from longthread.ingest.batches import Batch
 from longthread.language.tokens import token_counter
+from longthread.memory import archives
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse
@@ -130,15 +130,15 @@ class Longthread:
             raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
         given = parse(NewSession, {"project": project, "metadata": metadata})
         numbered = enumerate(messages)
-        batch = Batch([parse(Message, each, f"messages[{at}]") for at, each in numbered], given.metadata)
+        batch = writing.Batch([parse(Message, each, f"messages[{at}]") for at, each in numbered], given.metadata)
         if dry_run or not batch.ids:
             with self._core.database.read() as connection:
                 found = self._core.find_session(connection, user_id, session_id)
-                fresh = batch.unseen(connection, found.pk if found else None)
+                fresh = history.unseen(connection, found.pk if found else None, batch.messages)
         else:
             with self._core.write() as connection:
                 session = self._core.ensure_session(connection, user_id, session_id)
-                fresh = batch.unseen(connection, session.pk)
+                fresh = history.unseen(connection, session.pk, batch.messages)
                 # Messages that are sent again do not undo a move.
                 if given.project is not None and (fresh or not session.project):
                     projects.move(connection, session, given.project)
@@ -179,11 +179,16 @@ class Longthread:
 
     def export_user(self, user_id: str) -> Archive:
         """A user's whole memory, as it was at one moment."""
-        return archiving.export_user(self._core, user_id)
+        with self._core.database.snapshot() as connection:
+            if (user_pk := self._core.find_user(connection, user_id)) is None:
+                raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
+            return archives.export_user(connection, user_pk)
 
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
         """Store an archive as this user's. Importing it again adds only what is missing."""
-        return archiving.import_user(self._core, user_id, archiving.parse_archive(archive))
+        restored = archives.import_user(self._core.database, self._core.tenant, user_id, parse(Archive, archive))
+        self._core.worker.wake()
+        return restored
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
         """A session's messages as they were sent, oldest first."""

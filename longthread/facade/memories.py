@@ -5,11 +5,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade import hidden
 from longthread.facade.core import Core
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import correcting, profiles
+from longthread.memory import correcting, hidden, profiles
 from longthread.memory.distilling import memories_changed
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.hidden import Hidden

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from longthread.errors import ConflictError
-from longthread.facade import archiving
 from longthread.facade.core import Core
-from longthread.facade.loading import SessionLoad
-from longthread.ingest.long_writes import long_write
 from longthread.ingest.projects import move
+from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
+from longthread.memory.archives import import_user
+from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
@@ -63,7 +63,7 @@ class Sessions:
     def list(
         self, user_id: str, *, project: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[Session]:
-        """In the order in which they were first stored. With a `project`, only its own."""
+        """List the sessions, or those of one `project`, in the order in which they were first stored."""
         place = parse(Placement, {"project": project})
         with self._core.read_user(user_id) as (connection, user_pk):
             return sessions.list_sessions(connection, user_pk, limit, cursor, place.project)
@@ -93,23 +93,13 @@ class Sessions:
     def export(self, user_id: str, session_id: str) -> Snapshot:
         """The session's messages, summaries and state."""
         with self._core.database.snapshot() as connection:
-            session = self._core.require_session(connection, user_id, session_id)
-            return archiving.export_session(connection, session.pk)[0]
+            return export_session(connection, self._core.require_session(connection, user_id, session_id))
 
     def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
         """Store a snapshot, under its own id unless `session_id` gives another. Loading again adds only what is new."""
-        snapshot = parse(Snapshot, snapshot)
-        load = SessionLoad(snapshot, check_id(session_id or snapshot.session.id, "session_id"))
-        with self._core.read_user(user_id) as (connection, found):
-            load.check(connection, found)
-        with long_write(self._core.database, self._core.tenant, user_id) as (step, user_pk):
-            session, added = load.write(step, user_pk)
-            connection = step()
-            if added and snapshot.summaries:
-                queue.enqueue_once(connection, "summarise_user", Work(session.user_pk))
-            # As when a first message starts a session, the one before it is taken to be over.
-            if added and not session.last_seq and (previous := sessions.session_before(connection, session)):
-                queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, previous.pk))
+        archive = Archive.of_session(parse(Snapshot, snapshot))
+        renamed = check_id(session_id, "session_id") if session_id else None
+        restored = import_user(self._core.database, self._core.tenant, user_id, archive, renamed)
         self._core.worker.wake()
-        ids = [each.id for each in load.drafts]
-        return Added(added=added, duplicates=len(ids) - added, ids=ids)
+        ids = [each.message_id for each in archive.undistilled]
+        return Added(added=restored.messages, duplicates=len(ids) - restored.messages, ids=ids)

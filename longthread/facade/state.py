@@ -8,8 +8,7 @@ from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id, parse
-from longthread.records.state import Change, State, StatePatch, StateVersion
-from longthread.records.state_changes import differences, fields_of, patched
+from longthread.records.state import Change, State, StatePatch, StateVersion, differences, fields_of, patched
 from longthread.store import history, states
 
 
@@ -36,7 +35,7 @@ class TaskState:
     def versions(
         self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[StateVersion]:
-        """Oldest first."""
+        """List the versions, oldest first."""
         with self._core.read_session(user_id, session_id) as (connection, session):
             return states.versions(connection, session.pk, _agent(agent_id), limit, cursor)
 

@@ -22,7 +22,7 @@ Step = Callable[[], Connection]
 
 @contextmanager
 def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool = False) -> Iterator[tuple[Step, int]]:
-    """With the user's key. Each transaction holds the user, as `users.lock_user` does."""
+    """Yields the step and the user's key. Each transaction locks the user."""
     check_id(user_id, "user_id")
     with ExitStack() as transaction:
 
@@ -33,13 +33,13 @@ def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool
         while not users.lock_user(
             connection, user_pk := sessions.ensure_user(connection, tenant, user_id), exclusive=exclusive
         ):
-            pass  # deleted just now
+            pass  # The user was deleted just now.
 
         def step() -> Connection:
             nonlocal connection, ends
             if time.monotonic() >= ends:
                 transaction.close()
-                time.sleep(TRANSACTION_SECONDS / 2)  # another process only polls for the lock, and needs a gap
+                time.sleep(TRANSACTION_SECONDS / 2)  # Another process only polls for the lock, and needs a gap.
                 connection, ends = begin()
                 held = users.lock_user(connection, user_pk, exclusive=exclusive)
                 if not held or sessions.find_user(connection, tenant, user_id) != user_pk:
@@ -50,7 +50,7 @@ def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool
 
 
 def portions(items: Iterable[T], chars: Callable[[T], int]) -> list[list[T]]:
-    """Runs of items that one step can write. There is always at least one run."""
+    """Divide items into runs that one step can write. There is always at least one run."""
     runs: list[list[T]] = [[]]
     total = 0
     for item in items:

@@ -1,15 +1,46 @@
 """Commit messages together with the jobs that they cause."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import ConflictError
+from longthread.errors import ConflictError, InvalidInputError
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
+from longthread.records.anthropic_blocks import in_chat_shape
+from longthread.records.messages import Message
+from longthread.records.metadata import Flat, of_body
 from longthread.store import archives, history, sessions
 from longthread.store.history import NewMessage
+
+_NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
+
+
+class Batch:
+    """The messages of one call of `add`. One that is in a provider's blocks may be stored as several."""
+
+    def __init__(self, sent: Sequence[Message], metadata: Flat | None = None) -> None:
+        """`metadata` goes to each message, under what that has of its own."""
+        sent = [_with(metadata, each, f"messages[{at}].metadata") for at, each in enumerate(sent)] if metadata else sent
+        faults = ((at, of_body(each.model_extra or {})[1]) for at, each in enumerate(sent))
+        self.notices = list(islice((_NOT_FILTERABLE.format(at, fault) for at, fault in faults if fault), 3))
+        whole = history.draft(sent)
+        self.ids = [each.id for each in whole]
+        self.messages: list[NewMessage] = []
+        for at, each in enumerate(whole):
+            self.messages += history.draft(in_chat_shape(sent[at], each.id, f"messages[{at}]")) or [each]
+
+    def count(self, stored: Sequence[NewMessage]) -> int:
+        """Count how many of the messages as they were sent are among these."""
+        return len({each.id for each in stored}.intersection(self.ids))
+
+
+def _with(metadata: Flat, message: Message, field: str) -> Message:
+    if not isinstance(own := (message.model_extra or {}).get("metadata") or {}, dict):
+        raise InvalidInputError(f"{field}: must be an object, to be joined with the call's metadata", field=field)
+    return message.model_copy(update={"metadata": metadata | own})
 
 
 def require_open(session: Row[Any]) -> None:

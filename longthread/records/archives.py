@@ -1,6 +1,7 @@
 """The archive that carries one user's whole memory elsewhere."""
 
-from typing import Annotated, Any, Literal
+import uuid
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator
 
@@ -37,14 +38,21 @@ class Archive(Record):
     sessions: list[Snapshot]
     memories: list[ArchivedMemory] = []
     summary: Summary | None = None
-    """The one across sessions."""
+    """The summary across sessions."""
     profile_schema: dict[str, Any] | None = None
     profile: Annotated[dict[str, Any], AfterValidator(require_json)] | None = None
-    """Only if an LLM wrote it. The built-in one follows from the memories."""
+    """It is present only if an LLM wrote it. The built-in one follows from the memories."""
     undistilled: list[Source] = []
     """Messages that had yet to be read for memories. No others are read again, so a forgotten memory stays so."""
     hidden: list[ArchivedRequest] | None = None
     """The user's requests to forget. An archive from a release that had none has its memories judged again."""
+
+    @classmethod
+    def of_session(cls, snapshot: Snapshot) -> Self:
+        """A snapshot has no memories, so all its messages are still to be read for them."""
+        messages = [each if each.id else each.model_copy(update={"id": uuid.uuid4().hex}) for each in snapshot.messages]
+        unread = [Source(session_id=snapshot.session.id, message_id=str(each.id)) for each in messages]
+        return cls(sessions=[snapshot.model_copy(update={"messages": messages})], undistilled=unread, hidden=[])
 
 
 class Restored(Record):

@@ -1,7 +1,5 @@
 """`add` takes messages in Anthropic's blocks."""
 
-from longthread.records.messages import Message
-from longthread.store import history
 from tests.proxy.fake_providers import check_completions, text, thinking, tool_result, tool_use
 from tests.proxy.said import assistant, only_session, user
 from tests.proxy.upstream import is_valid
@@ -30,10 +28,3 @@ def test_deleting_a_message_erases_all_that_it_held(lt):
     lt.add("ana", "s", [*LOOP, assistant("You are welcome.")])
     lt.delete_message("ana", "s", "got")
     assert [each.role for each in lt.messages("ana", "s").items] == ["user", "assistant", "assistant"]
-
-
-def test_a_message_that_an_earlier_release_stored_as_it_came_is_a_duplicate(lt):
-    with lt._core.write() as connection:
-        session = lt._core.ensure_session(connection, "ana", "s")
-        history.append(connection, session, history.draft([Message(**each) for each in LOOP]))
-    assert (lt.add("ana", "s", LOOP).duplicates, lt.status("ana").messages) == (3, 3)

@@ -58,9 +58,7 @@ def test_a_loaded_snapshot_gives_the_same_context(source, open_lt):
         for budget in (1500, 32_000):
             options = {"session_id": "s", "budget": budget, "agent_id": "coder", "window_messages": 6}
             assert target.context("ana", text, **options).messages == source.context("ana", text, **options).messages
-    copy, original = exported(target), exported(source)
-    copy["session"]["created_at"] = original["session"]["created_at"]
-    assert copy == original
+    assert exported(target) == exported(source)
 
 
 def test_loading_again_adds_only_what_is_new(source, lt):

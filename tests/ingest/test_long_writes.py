@@ -19,12 +19,17 @@ class BrokenOffError(Exception):
 
 
 @pytest.fixture
-def between(monkeypatch):
-    """Makes each step a transaction. What is put under a number runs in that gap between two of them."""
-    actions, gaps = {}, iter(range(10**6))
+def between(lt, monkeypatch):
+    """Makes each step a transaction. What is put under (user, n) runs in the first gap at which they have n messages."""
+    actions = {}
+
+    def gap(_):
+        for user, count in list(actions):
+            if lt.status(user).messages >= count:
+                actions.pop((user, count), lambda: None)()
+
     monkeypatch.setattr(long_writes, "TRANSACTION_SECONDS", 0)
-    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: actions.pop(next(gaps), lambda: None)())
-    monkeypatch.setattr(long_writes, "time", clock)
+    monkeypatch.setattr(long_writes, "time", SimpleNamespace(monotonic=time.monotonic, sleep=gap))
     return actions
 
 
@@ -53,9 +58,9 @@ def stored(lt):
     return [each.body() for each in lt.messages("ana", session.id, limit=1000).items]
 
 
-@pytest.mark.parametrize("gap", [2, 4, 6, 7])
-def test_an_import_that_breaks_off_is_finished_by_the_next(lt, archive, between, gap):
-    between[gap] = break_off
+@pytest.mark.parametrize("count", [1, 30, 100, 121])
+def test_an_import_that_breaks_off_is_finished_by_the_next(lt, archive, between, count):
+    between["copy", count] = break_off
     with pytest.raises(BrokenOffError):
         lt.import_user("copy", archive)
     assert lt.status("copy").messages > 0
@@ -65,8 +70,8 @@ def test_an_import_that_breaks_off_is_finished_by_the_next(lt, archive, between,
 
 
 def test_two_imports_of_one_archive_store_it_once_and_others_write_meanwhile(lt, archive, between):
-    between[3] = lambda: lt.add("ben", "s", [said("m1", "Hello")])
-    between[4] = lambda: lt.import_user("copy", archive)
+    between["copy", 1] = lambda: lt.add("ben", "s", [said("m1", "Hello")])
+    between["copy", 30] = lambda: lt.import_user("copy", archive)
     lt.import_user("copy", archive)
     copy = lt.export_user("copy")
     assert (copy.sessions, copy.memories, lt.status("ben").messages) == (archive.sessions, archive.memories, 1)
@@ -77,7 +82,7 @@ def test_nothing_is_distilled_before_the_archives_memories_are_in(lt, archive, b
         drain(lt, ["distil"])
         assert lt.status("copy").backlog["distil"]
 
-    between[5] = try_distilling
+    between["copy", 30] = try_distilling
     lt.import_user("copy", archive)
     drain(lt, ["distil"])
     assert not between and "distil" not in lt.status("copy").backlog
@@ -94,7 +99,7 @@ def test_nothing_is_distilled_before_the_archives_memories_are_in(lt, archive, b
     ids=["user", "session", "message", "write"],
 )
 def test_a_load_stops_if_its_session_is_changed_meanwhile(lt, archive, between, meanwhile):
-    between[1] = lambda: meanwhile(lt)
+    between["copy", 1] = lambda: meanwhile(lt)
     with pytest.raises(ConflictError, match="meanwhile"):
         lt.sessions.load("copy", archive.sessions[-1])
     assert lt.status("copy").messages <= 51
@@ -109,7 +114,7 @@ def test_an_archive_with_a_session_twice_is_refused(lt, archive):
 
 @pytest.mark.parametrize("session", ["s", None])
 def test_a_proxied_history_that_breaks_off_is_finished_by_the_next_request(lt, between, session):
-    between[1] = break_off
+    between["ana", 100] = break_off
     with pytest.raises(BrokenOffError):
         send(lt, session)
     assert stored(lt) == HISTORY[:100]
@@ -118,6 +123,6 @@ def test_a_proxied_history_that_breaks_off_is_finished_by_the_next_request(lt, b
 
 
 def test_a_retry_that_overtakes_a_proxied_history_stores_nothing_twice(lt, between):
-    between[1] = lambda: send(lt)
+    between["ana", 100] = lambda: send(lt)
     assert send(lt).messages[-1]["content"].endswith(HISTORY[-1]["content"])
     assert not between and stored(lt) == HISTORY

@@ -1,10 +1,10 @@
-"""Loads a session's snapshot. All of it is checked first, and then written in short transactions."""
+"""One session of an archive: its export, and its loading in short transactions after all of it was checked."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, timedelta
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -15,33 +15,42 @@ from longthread.ingest.long_writes import Step, portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.tokens import token_counter
-from longthread.records.base import storable, to_json
+from longthread.records.base import storable
 from longthread.records.proxied import facts_in_old_ids
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
-from longthread.records.state_changes import check_size, fields_of
+from longthread.records.state import check_size, fields_of
 from longthread.records.summaries import Summary
 from longthread.store import archives, history, proxied, sessions, states, summaries
 from longthread.store.history import NewMessage
 from longthread.store.summaries import Node
 
 _REMEDY = "Delete that session, or load this under a new id or as another user. Nothing was stored."
-_MEMORIES_FIRST = timedelta(minutes=1)  # distilling waits for an archive's memories, or this long if they never come
+_CHANGED = "was changed by another request meanwhile. Delete that session, and send this again."
+_MEMORIES_FIRST = timedelta(minutes=1)  # Distilling waits for an archive's memories, or this long if they never come.
+
+
+def export_session(connection: Connection, session: Row[Any]) -> Snapshot:
+    return Snapshot(
+        session=sessions.session_record(session),
+        messages=[each.message() for each in history.turns_between(connection, session.pk, 1, session.last_seq)],
+        summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
+        states=states.of_all_agents(connection, session.pk),
+        proxy=proxied.export_facts(connection, session),
+    )
 
 
 class SessionLoad:
     """What is stored is always a beginning of the snapshot, so a load that broke off is finished by the next."""
 
-    def __init__(self, snapshot: Snapshot, session_id: str, undistilled: Collection[str] | None = None) -> None:
-        """Part of an archive has `undistilled`, the ids of the only messages to distil."""
+    def __init__(self, snapshot: Snapshot, session_id: str, undistilled: Collection[str], *, background: bool) -> None:
         self.session_id = session_id
-        self.drafts = history.draft(snapshot.messages)
         self._snapshot = snapshot
         self._undistilled = undistilled
-        self._in_archive = undistilled is not None
-        self._field = "sessions" if self._in_archive else "session_id"
+        self._background = background
+        self._messages = history.draft(snapshot.messages)
         self._states = sorted(snapshot.states, key=lambda each: each.version)
         self._nodes = [node_of(each) for each in snapshot.summaries if each.scope != "user"]
-        about, ids = snapshot.session, [message.id or "" for message in snapshot.messages]
+        about, ids = snapshot.session, [each.id for each in self._messages]
         self._facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
         self._outgrown = self._is_news = False
 
@@ -49,10 +58,10 @@ class SessionLoad:
         """Refuse what could not be written. Returns the ids of the messages that the session will hold."""
         session = None if user_pk is None else sessions.find_session(connection, user_pk, self.session_id)
         stored = list(history.positions(connection, session.pk)) if session else []
-        ids = list(dict.fromkeys(each.id for each in self.drafts))
+        ids = list(dict.fromkeys(each.id for each in self._messages))
         if any(had != new for had, new in zip(stored, ids, strict=False)):
             raise self._conflict(f"holds another conversation. {_REMEDY}")
-        fresh = history.unseen(connection, session.pk if session else None, self.drafts)
+        fresh = history.unseen(connection, session.pk if session else None, self._messages)
         self._outgrown, self._is_news = len(ids) < len(stored), bool(fresh or not stored)
         if self._outgrown:
             return stored
@@ -61,29 +70,27 @@ class SessionLoad:
             self._placed_nodes({message_id: at for at, message_id in enumerate(ids)}, 0)
         return ids
 
-    def write(self, step: Step, user_pk: int) -> tuple[Row[Any], int]:
-        """The session as it was before, and the number of new messages."""
-        connection = step()
-        before = session = sessions.ensure_session(connection, user_pk, self.session_id)
+    def write(self, step: Step, user_pk: int) -> int:
+        """Returns the number of new messages."""
         if self._outgrown:
-            return before, 0
-        self._describe(connection, session)
+            return 0
+        session = sessions.ensure_session(connection := step(), user_pk, self.session_id)
+        if self._is_news:  # Loading again must not close, rename or move a session that has been in use since.
+            self._describe(connection, session)
         abandoned = proxied.load_facts(connection, session, self._snapshot.session.id, self._facts)
-        for at, versions in enumerate(portions(self._states, lambda each: len(to_json(each)))):
-            connection, session = self._next(step, before) if at else (connection, session)
-            for state in versions:
-                states.add(connection, session.pk, state)
-                stored = states.at_version(connection, session.pk, state.agent_id, state.version)
-                if fields_of(stored) != fields_of(state):
-                    raise self._changed()
+        for state in self._states:
+            session = self._locked(connection := step(), session.pk)
+            states.add(connection, session.pk, state)
+            if fields_of(states.at_version(connection, session.pk, state.agent_id, state.version)) != fields_of(state):
+                raise self._conflict(_CHANGED)
         reached = added = 0
-        for drafts in portions({each.id: each for each in self.drafts}.values(), NewMessage.chars):
-            connection, session = self._next(step, before) if reached else (connection, session)
-            reached += len(drafts)
-            added += self._add(connection, session, drafts, reached, derive=not abandoned)
+        for portion in portions({each.id: each for each in self._messages}.values(), NewMessage.chars):
+            session = self._locked(connection := step(), session.pk)
+            reached += len(portion)
+            added += self._add(connection, session, portion, reached, derive=not abandoned)
         if added and not abandoned:
             self._summarise(connection, session)
-        return before, added
+        return added
 
     def _check_states(self, connection: Connection, session: Row[Any] | None) -> None:
         """Each owner's versions must continue those stored, so that no state is mixed with another or silently lost."""
@@ -96,54 +103,49 @@ class SessionLoad:
             if stored.setdefault((state.agent_id, state.version), fields) != fields:
                 raise self._conflict(f"holds another task state. {_REMEDY}")
 
-    def _next(self, step: Step, before: Row[Any]) -> tuple[Connection, Row[Any]]:
-        if (session := sessions.session_by_pk(connection := step(), before.pk, lock=True)) is None:
-            raise self._changed()
-        return connection, session
+    def _locked(self, connection: Connection, session_pk: int) -> Row[Any]:
+        if (session := sessions.session_by_pk(connection, session_pk, lock=True)) is None:
+            raise self._conflict(_CHANGED)
+        return session
 
     def _add(
-        self, connection: Connection, session: Row[Any], drafts: Sequence[NewMessage], total: int, *, derive: bool
+        self, connection: Connection, session: Row[Any], portion: Sequence[NewMessage], total: int, *, derive: bool
     ) -> int:
         """Store the new ones. With them the session holds `total` messages, unless another writer came between."""
-        if fresh := history.unseen(connection, session.pk, drafts) if session.messages else drafts:
+        if fresh := history.unseen(connection, session.pk, portion) if session.messages else portion:
             if session.messages + len(fresh) != total:
-                raise self._changed()
+                raise self._conflict(_CHANGED)
             sizes = history.append(connection, session, fresh)
             if derive:
                 self._enqueue(connection, session, dict(zip((each.id for each in fresh), sizes, strict=True)))
         marks = self._facts.messages
-        proxied.mark_messages(connection, session.pk, {each.id: marks[each.id] for each in drafts if each.id in marks})
+        proxied.mark_messages(connection, session.pk, {each.id: marks[each.id] for each in portion if each.id in marks})
         return len(fresh)
 
     def _enqueue(self, connection: Connection, session: Row[Any], sizes: dict[str, tuple[int, int]]) -> None:
-        works = partial(queue.portions, session.user_pk, session.pk, background=self._in_archive)
+        works = partial(queue.portions, session.user_pk, session.pk, background=self._background)
         queue.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
-        unread = [size for name, size in sizes.items() if self._undistilled is None or name in self._undistilled]
-        delay = _MEMORIES_FIRST if self._in_archive else timedelta()
-        queue.enqueue(connection, [("distil", work) for run in _runs(unread) for work in works(run)], delay=delay)
+        runs = ([sizes[name] for name in run] for due, run in groupby(sizes, self._undistilled.__contains__) if due)
+        queue.enqueue(connection, [("distil", work) for run in runs for work in works(run)], delay=_MEMORIES_FIRST)
 
     def _describe(self, connection: Connection, session: Row[Any]) -> None:
         about = self._snapshot.session
-        if self._in_archive and self._is_news:
-            created_at = about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC)
-            archives.set_created(connection, session.pk, created_at)
-        # Importing an archive again must not close, rename or move the sessions that have been in use since.
-        if self._is_news or not self._in_archive:
-            sessions.set_closed(connection, session.pk, about.closed_at)
-            if about.title is not None:
-                sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
-            if about.project is not None:
-                projects.move(connection, session, about.project)
-            if about.metadata:
-                sessions.set_metadata(connection, session.pk, about.metadata)
+        archives.set_created(connection, session.pk, about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC))
+        sessions.set_closed(connection, session.pk, about.closed_at)
+        if about.title is not None:
+            sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
+        if about.project is not None:
+            projects.move(connection, session, about.project)
+        if about.metadata:
+            sessions.set_metadata(connection, session.pk, about.metadata)
 
     def _summarise(self, connection: Connection, session: Row[Any]) -> None:
-        work = Work(session.user_pk, session.pk, background=self._in_archive)
+        work = Work(session.user_pk, session.pk, background=self._background)
         if self._nodes:
             nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
             summaries.forget(connection, session.user_pk, session.pk)
             summaries.add(connection, session.user_pk, nodes)
-            if all(node.scope != "session" for node in nodes):  # exported between a deletion and its mending
+            if all(node.scope != "session" for node in nodes):  # It was exported just after a deletion.
                 queue.enqueue(connection, [("resummarise", work)])
         queue.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
 
@@ -158,22 +160,11 @@ class SessionLoad:
         return list(placed.values())
 
     def _conflict(self, cause: str) -> ConflictError:
-        return ConflictError(f"{self._field}: {self.session_id!r} {cause}", field=self._field)
-
-    def _changed(self) -> ConflictError:
-        return self._conflict("was changed by another request meanwhile. Delete that session, and send this again.")
+        return ConflictError(f"session_id: {self.session_id!r} {cause}", field="session_id")
 
 
 def node_of(summary: Summary) -> Node:
-    """Not yet placed in a session."""
+    """The node is not yet placed in a session."""
     text = storable(summary.text)
     fields: dict[str, Any] = dict(summary) | {"text": text, "tokens": token_counter().count(text)}
     return Node(**fields, first_seq=0, last_seq=0, session_pk=None)
-
-
-def _runs(sizes: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
-    """Groups of neighbouring messages."""
-    runs = defaultdict(list)
-    for at, size in enumerate(sizes):
-        runs[size[0] - at].append(size)
-    return list(runs.values())

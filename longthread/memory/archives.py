@@ -1,4 +1,4 @@
-"""Export and import of a user's whole memory."""
+"""Export and import of an archive. A snapshot is imported as an archive of one session."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,83 +6,70 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade import hidden
-from longthread.facade.core import Core
-from longthread.facade.loading import SessionLoad, node_of
+from longthread.errors import InvalidInputError
 from longthread.ingest.long_writes import Step, long_write, portions
+from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import profiles
+from longthread.memory import hidden, profiles
 from longthread.records.archives import Archive, ArchivedMemory, Restored
-from longthread.records.base import parse, to_json
+from longthread.records.base import check_id, to_json
 from longthread.records.memories import Source
-from longthread.records.sessions import Snapshot
-from longthread.store import archives, erasure, history, memories, proxied, sessions, states, summaries
+from longthread.store import archives, erasure, history, memories, sessions, summaries
+from longthread.store.database import Database
 from longthread.store.memories import Entry
 from longthread.store.profiles import get_profile, set_profile
 
 
-def export_user(core: Core, user_id: str) -> Archive:
-    with core.database.snapshot() as connection:
-        user_pk = core.find_user(connection, user_id)
-        if user_pk is None:
-            raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
-        exported = [export_session(connection, pk) for pk in archives.session_pks(connection, user_pk)]
-        summary, profile = summaries.of_user(connection, user_pk), get_profile(connection, user_pk)
-        return Archive(
-            sessions=[snapshot for snapshot, _ in exported],
-            memories=archives.all_memories(connection, user_pk),
-            summary=summary.summary() if summary else None,
-            profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
-            profile=json.loads(profile.value) if profile and profile.value and profile.method == "llm" else None,
-            undistilled=[source for _, sources in exported for source in sources],
-            hidden=hidden.archived(connection, user_pk),
-        )
-
-
-def export_session(connection: Connection, session_pk: int) -> tuple[Snapshot, list[Source]]:
-    session = sessions.session_by_pk(connection, session_pk)
-    assert session is not None
-    turns = history.turns_between(connection, session.pk, 1, session.last_seq)
-    snapshot = Snapshot(
-        session=sessions.session_record(session),
-        messages=[turn.message() for turn in turns],
-        summaries=[node.summary() for node in summaries.of_session(connection, session.pk)],
-        states=states.of_all_agents(connection, session.pk),
-        proxy=proxied.export_facts(connection, session),
+def export_user(connection: Connection, user_pk: int) -> Archive:
+    snapshots, undistilled = [], []
+    for pk in archives.session_pks(connection, user_pk):
+        session = sessions.session_by_pk(connection, pk)
+        assert session is not None
+        snapshots.append(export_session(connection, session))
+        unread = {seq for first, last in queue.waiting(connection, pk, "distil") for seq in range(first, last + 1)}
+        positions = history.positions(connection, pk) if unread else {}
+        undistilled += [Source(session_id=session.id, message_id=id_) for id_, at in positions.items() if at in unread]
+    summary, profile = summaries.of_user(connection, user_pk), get_profile(connection, user_pk)
+    return Archive(
+        sessions=snapshots,
+        memories=archives.all_memories(connection, user_pk),
+        summary=summary.summary() if summary else None,
+        profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
+        profile=json.loads(profile.value) if profile and profile.value and profile.method == "llm" else None,
+        undistilled=undistilled,
+        hidden=hidden.archived(connection, user_pk),
     )
-    unread = {seq for first, last in queue.waiting(connection, session.pk, "distil") for seq in range(first, last + 1)}
-    return snapshot, [Source(session_id=session.id, message_id=turn.id) for turn in turns if turn.seq in unread]
 
 
-def parse_archive(given: object) -> Archive:
-    """A session at a time, giving way to other requests in between."""
-    if isinstance(given, Mapping) and isinstance(listed := given.get("sessions"), list):
-        parsed = [parse(Snapshot, each, f"sessions[{at}]") for at, each in enumerate(listed)]
-        given = {**given, "sessions": parsed}
-    return parse(Archive, given)
+def import_user(
+    database: Database, tenant: str, user_id: str, archive: Archive, session_id: str | None = None
+) -> Restored:
+    """An archive that is refused leaves nothing. One that breaks off is finished by importing it again.
 
-
-def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
-    """An archive that is refused leaves nothing. One that breaks off is finished by importing it again."""
+    `session_id` renames the session of an archive that has only one.
+    """
     if archive.profile_schema is not None:
         profiles.check_schema(archive.profile_schema)
     unread = defaultdict(set)
     for source in archive.undistilled:
         unread[source.session_id].add(source.message_id)
-    snapshots = archive.sessions
-    loads = [SessionLoad(each, each.session.id, unread.get(each.session.id, ())) for each in snapshots]
+    many = len(archive.sessions) > 1  # A single session is searchable at once, like a live write.
+    loads = [
+        SessionLoad(each, session_id or each.session.id, unread[each.session.id], background=many)
+        for each in archive.sessions
+    ]
     if twice := [name for name, count in Counter(load.session_id for load in loads).items() if count > 1]:
         raise InvalidInputError(f"sessions: {twice[0]!r} is in the archive twice", field="sessions")
-    with core.read_user(user_id) as (connection, found):
+    with database.read() as connection:
+        found = sessions.find_user(connection, tenant, check_id(user_id, "user_id"))
         _check_sources(archive.memories, {load.session_id: set(load.check(connection, found)) for load in loads})
 
-    with long_write(core.database, core.tenant, user_id, exclusive=True) as (step, user_pk):
+    with long_write(database, tenant, user_id, exclusive=True) as (step, user_pk):
         connection = step()
         known = len(archives.session_pks(connection, user_pk))
         untouched = not known and not archives.has_memories(connection, user_pk)
-        added = sum(load.write(step, user_pk)[1] for load in loads)
+        added = sum(load.write(step, user_pk) for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
         hidden.restore(connection, user_pk, archive.hidden or ())
@@ -93,7 +80,6 @@ def import_user(core: Core, user_id: str, archive: Archive) -> Restored:
         untouched = untouched and sessions.count_messages(connection, user_pk) == added
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
         started = len(archives.session_pks(connection, user_pk)) - known
-    core.worker.wake()
     return Restored(sessions=started, messages=added, memories=remembered)
 
 
@@ -144,7 +130,7 @@ def _import_overviews(
     elif changed:
         queue.enqueue_once(connection, "profile", work)
     if untouched and archive.summary is not None and archive.summary.scope == "user":
-        erasure.delete_user_summary(connection, user_pk)  # one made of the sessions that came first
+        erasure.delete_user_summary(connection, user_pk)  # It was made of the sessions that came first.
         summaries.add(connection, user_pk, [node_of(archive.summary)])
     elif changed:
         queue.enqueue_once(connection, "summarise_user", work)

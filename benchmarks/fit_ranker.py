@@ -28,7 +28,7 @@ from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, indexed, played
 from longthread.models.embedders import open_embedder
-from longthread.retrieval import need, rank, search
+from longthread.retrieval import rank, search
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.features import LONG_MESSAGE, describe
 from longthread.retrieval.rewrite import Query
@@ -115,13 +115,13 @@ def fit(data: Sequence[Example]) -> dict[str, Any]:
         "features": dict(zip((name for _, name in data[0].features), rows, strict=True)),
         "bias": rounded(torch.cat(biases)),
         "output": rounded(torch.cat(outputs) / MEMBERS),
-        "need": dict.fromkeys(need.Signals._fields, 0.0),
+        "need": dict.fromkeys(rank.Signals._fields, 0.0),
     }
     return weights | {"need": fit_need(data, rank.Model.from_weights(weights))}
 
 
 def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
-    found = [need.signals(each.pool, each.query, model.score(each.matrix)) for each in data]
+    found = [rank.need_signals(each.pool, each.query, model.score(each.matrix)) for each in data]
     rows = [(*row, each.has_evidence, each.weight) for row, each in zip(found, data, strict=True) if row]
     inputs, labels, counts = (table := torch.tensor(rows, dtype=torch.float64))[:, :-2], table[:, -2], table[:, -1]
     weights = torch.zeros(inputs.shape[1], dtype=torch.float64, requires_grad=True)
@@ -134,7 +134,7 @@ def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
         return total
 
     optimiser.step(loss)
-    return dict(zip(need.Signals._fields, rounded(weights), strict=True))
+    return dict(zip(rank.Signals._fields, rounded(weights), strict=True))
 
 
 def fit_ranking(data: Sequence[Example], seed: int) -> tuple[torch.Tensor, ...]:

@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import fmean, median, quantiles
 from typing import Any
 
-from benchmarks.speed import large, references
+from benchmarks.speed import large, references, scaling
 from benchmarks.speed.approximate import approximations
 from benchmarks.speed.servers import Server, serving
 from benchmarks.speed.throughput import throughput
@@ -111,6 +111,8 @@ def against_mem0(folder: Path, talk: Case, python: Path) -> None:
         report("mem0 takes in", f"{mem0.tokens_per_second:,.0f} tokens/s")
         searches = partial(mem0.searches, [question.text for question in talk.questions])
         with serving(folder / "base") as server:
+            server.store("talk", talk.lines)
+            server.wait("talk")
             ask = partial(server.context, "talk", talk, in_session=False)
             in_rounds("LoCoMo: a context over HTTP, mem0's search", partial(times_of, ask, talk), searches)
         with Longthread(folder / "base") as memory:
@@ -198,8 +200,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--mem0", type=Path, metavar="PYTHON", help="the Python of an environment that has mem0")
+    parser.add_argument("--only", choices=["mem0", "scaling"], help="measure just this, in a few minutes")
     args = parser.parse_args()
-    talk = next(load_cases(args.data / "locomo"))
+    if args.only == "mem0" and not args.mem0:
+        parser.error("--only mem0 needs --mem0")
+    talk, *more_talks = load_cases(args.data / "locomo")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if args.mem0 and args.only != "scaling":
+            against_mem0(folder, talk, args.mem0)
+        if args.only != "mem0":
+            memories = scaling.many_memories(folder, [talk, *more_talks], EMBEDDER)
+            for line in itertools.chain(memories, scaling.huge_message(folder / "huge", talk)):
+                report(*line)
+    if args.only:
+        return
     case, *others = (each for tier in ("1M", "500K", "100K") for each in load_cases(args.data / "beam" / tier))
 
     plain = references.PlainStack(SETTINGS.embedding_model)
@@ -209,8 +224,6 @@ def main() -> None:
             server.store("talk", talk.lines)
             server.wait("talk")
             import_a_million(server, case, plain, talk)
-        if args.mem0:
-            against_mem0(folder, talk, args.mem0)
         against_the_floor(folder, case, plain)
         starts(folder, case)
         ten_million(folder, case, others)

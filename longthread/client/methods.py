@@ -24,6 +24,7 @@ from longthread.records.context import (
     Encoding,
     Filters,
     Format,
+    Held,
     SearchRequest,
     SearchResults,
     Stage,
@@ -359,6 +360,8 @@ class Methods(Part[Driver]):
         format: Format = "default",
         filters: Filters | Mapping[str, Any] | None = None,
         without: Sequence[Stage] | frozenset[Stage] = (),
+        held: Held | Mapping[str, Any] | None = None,
+        masked: bool = False,
         trace: bool = False,
     ) -> Context:
         """Build the messages to send to a model for a new input. Nothing is stored."""

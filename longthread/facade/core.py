@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,7 @@ from longthread.models.probes import ProbeCache
 from longthread.records.base import check_id
 from longthread.records.messages import Status
 from longthread.records.summaries import Summariser, SummaryTrigger
-from longthread.retrieval.search import UserAccess
+from longthread.retrieval.view import View
 from longthread.settings import Settings
 from longthread.store import sessions, users
 from longthread.store.catalogue import Catalogue
@@ -98,38 +98,35 @@ class Core:
             yield connection, self.require_session(connection, user_id, session_id)
 
     @contextmanager
-    def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[UserAccess]:
-        """For one search or context, which sees all that the user has written before it."""
+    def view(self, user_id: str) -> Iterator[View]:
+        """What may be seen of a user's data, for a read that searches nothing."""
+        with self.database.read() as connection:
+            yield self._view(connection, user_id, self.find_user(connection, user_id))
+
+    @contextmanager
+    def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[View]:
+        """The view for one search or context, which finds all that the user has written before it."""
         with ExitStack() as reading:
             connection = reading.enter_context(self.database.read())
             user_pk, notices = self.find_user(connection, user_id), self._index_notices(connection)
             others = {name: self.find_user(connection, name) for name in also_from if name != user_id}
             notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
-            lenders = {name: pk for name, pk in others.items() if pk is not None}
-            read = [pk for pk in (user_pk, *lenders.values()) if pk is not None]
+            shared = {name: pk for name, pk in others.items() if pk is not None}
+            read = [pk for pk in (user_pk, *shared.values()) if pk is not None]
             if behind := [pk for pk in read if any(queue.unindexed(connection, pk))]:
                 reading.close()  # catching up takes connections of its own, and may wait
                 if [pk for pk in behind if not self.worker.catch_up(pk)]:
                     notices.append("Some messages are not searchable yet. The status shows the backlog.")
                 connection = reading.enter_context(self.database.read())
-            model = self.embedder.name
-            embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
-            access = UserAccess(
-                connection,
-                self.index,
-                self.catalogue,
-                embedder,
-                self.probes,
-                self.llm,
-                user_pk,
-                notices,
-                doubt_index=self._doubt_index,
-                user_id=user_id,
-                lenders=lenders,
-            )
-            yield access
+            yield (view := replace(self._view(connection, user_id, user_pk), shared_users=shared, notices=notices))
         for observe in self.stage_observers:
-            observe(access.milliseconds)
+            observe(view.milliseconds)
+
+    def _view(self, connection: Connection, user_id: str, user_pk: int | None) -> View:
+        model = self.embedder.name
+        embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
+        parts = self.index, self.catalogue, embedder, self.probes, self.llm
+        return View(connection, *parts, user_id, user_pk, self.settings.mask_secrets)
 
     def status(self, user_pk: int | None = None) -> Status:
         """Of one user, or of all users of all tenants."""
@@ -150,11 +147,6 @@ class Core:
 
     def _index_notices(self, connection: Connection) -> list[str]:
         return [self.claim.refusal] if self.claim and self.claim.refusal else repair_notices(connection)
-
-    def _doubt_index(self) -> list[str]:
-        self.auditor.suspect()
-        with self.database.read() as connection:
-            return self._index_notices(connection)
 
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""

@@ -33,6 +33,7 @@ from longthread.records.context import (
     Encoding,
     Filters,
     Format,
+    Held,
     SearchRequest,
     SearchResults,
     Stage,
@@ -43,7 +44,7 @@ from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, Mess
 from longthread.records.metadata import Choices, Flat
 from longthread.records.sessions import MAX_TITLE_CHARS, NewSession
 from longthread.records.summaries import Summariser, SummaryTrigger
-from longthread.retrieval.pipeline import build_context
+from longthread.retrieval.builder import build_context
 from longthread.retrieval.search import search
 from longthread.settings import Settings, load_settings
 from longthread.store import history, sessions, users
@@ -274,6 +275,8 @@ class Longthread:
         format: Format = "default",
         filters: Filters | Mapping[str, Any] | None = None,
         without: Sequence[Stage] | frozenset[Stage] = (),
+        held: Held | Mapping[str, Any] | None = None,
+        masked: bool = False,
         trace: bool = False,
     ) -> Context:
         """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""

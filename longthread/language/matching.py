@@ -1,12 +1,13 @@
 """Where a text has the words of a query, as keyword search sees them."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 
 from longthread.language.terms import content_words, term_spans
 from longthread.language.word_lists import STOP_CHARACTERS
 
 Span = tuple[int, int]
+LEFT_OUT = "[…]"
 
 _ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
@@ -38,6 +39,17 @@ class Wording:
         covered = {at for span, term in self._terms.items() if term in present for at in range(*span)}
         rest = {at for span in self._terms for at in range(*span)} - covered
         return [self._text[start:end] for start, end in _joined((at, at + 1) for at in rest)]
+
+
+def replaced(text: str, marks: Mapping[Span, str]) -> str:
+    """Put each mark in the place of its span. Spans that overlap or touch get the first one's mark, once."""
+    pieces: list[str] = []
+    position = -1
+    for (start, end), mark in sorted(marks.items()):
+        if start > position:
+            pieces += text[max(position, 0) : start], mark
+        position = max(position, end)
+    return "".join(pieces) + text[max(position, 0) :]
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:

@@ -11,17 +11,19 @@ from longthread.records.metadata import Flat, MetadataFilter
 
 DEFAULT_BUDGET = 32_000
 MAX_BUDGET = 2_000_000
-MAX_LENDERS = 8
+MAX_SHARED_USERS = 8
 
 Encoding = Literal["o200k_base", "cl100k_base"]
 Effort = Literal["sparing", "fast", "thorough"]
 Format = Literal["default", "alternating"]
 Stage = Literal[
     "keyword", "dense", "topic", "updates", "graph", "neighbours", "time", "speaker", "priors", "coverage", "follow_up",
-    "summaries", "memories",
+    "summaries", "memories", "state",
 ]  # fmt: skip
 """The parts of the read path that can be switched off, to measure what each is worth."""
 Plan = Literal["acknowledge", "carry_on", "pick_up", "reach_back", "sum_up"]
+SectionName = Literal["system", "pinned", "summaries", "window", "state", "memories", "recall", "input"]
+EntryKind = Literal["memory", "profile", "summary", "state", "message", "passage", "note"]
 Outcome = Literal["kept", "in_window", "duplicate", "ranked_too_low", "out_of_budget"]
 
 
@@ -56,6 +58,15 @@ class SearchRequest(Filters):
     """Only this project's history, and that of no project. Default: everything."""
 
 
+class Held(Record):
+    """What the caller's own prompt holds already, so that a context brings only what is new."""
+
+    entries: list[str] = Field([], max_length=100_000)
+    """The ids of entries from earlier contexts."""
+    since: Moment | None = None
+    """The prompt has the session's messages that were said after this time. Default: all of them."""
+
+
 class ContextRequest(Record):
     input: str
     """The new input. It becomes the last message, word for word, and is not stored."""
@@ -63,7 +74,7 @@ class ContextRequest(Record):
     """The session whose recent turns, summaries and task state belong in the context."""
     project: ProjectName | None = None
     """Only this project's things, and those of no project. Default: the session's project, or else everything."""
-    also_from: list[Identifier] = Field([], max_length=MAX_LENDERS)
+    also_from: list[Identifier] = Field([], max_length=MAX_SHARED_USERS)
     """Other users whose history and written memories may be drawn on, such as a team's. The key must reach them."""
     system: str | None = None
     """The caller's system text. It becomes the first message, word for word."""
@@ -88,6 +99,10 @@ class ContextRequest(Record):
     """Limits on the recalled history."""
     without: frozenset[Stage] = frozenset()
     """Stages to switch off, for an ablation."""
+    held: Held | None = None
+    """For a caller that keeps the conversation itself. The context then has no window."""
+    masked: bool = False
+    """Mask secrets in the window too, for a reader from outside that conversation."""
     trace: bool = False
     """Explain the result: rewrites, route, and the fate of each candidate."""
 
@@ -182,6 +197,22 @@ class Trace(Record):
     milliseconds: dict[str, float]
 
 
+class Entry(Record):
+    """One piece of stored text in a context, with its source."""
+
+    id: str
+    """Names it in a later request's `held`."""
+    section: SectionName
+    kind: EntryKind
+    text: str
+    user_id: str
+    session_id: str | None = None
+    message_id: str | None = None
+    key: str | None = None
+    """A memory's key."""
+    project: str | None = None
+
+
 class Context(Record):
     """What to send to the model."""
 
@@ -192,10 +223,12 @@ class Context(Record):
     budget: int
     sections: dict[str, int]
     """The tokens each section took. They add up to `tokens`."""
+    entries: list[Entry] = []
+    """All that `messages` holds besides the caller's own text, in the order shown."""
     passages: list[Passage] = []
     """The recalled history with its sources, in the order shown."""
     notices: list[str] = []
     """Anything that made this context less than complete: fallbacks, cuts, work still pending."""
     project: str | None = None
-    """The one that it kept to."""
+    """The project that the context kept to."""
     trace: Trace | None = None

@@ -33,7 +33,7 @@ class Recollection:
 
     seq: int
     frames: list[str] = field(default_factory=list)
-    memories: list[int] = field(default_factory=list)
-    """The keys of the memories in `frames`."""
+    entries: list[str] = field(default_factory=list)
+    """The ids of the entries in `frames`."""
     expires_at: datetime | None = None
-    """When the first of those does."""
+    """When the first memory among them expires."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
-from longthread.retrieval import later_words, quoting
+from longthread.retrieval import quoting
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.table import Table
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
@@ -103,7 +103,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         notes: dict[str, int] = {}
         if chunk.later:
             chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
-            notes = {each.text: counter.count(later_words.note([each], "".join(said))) for each in later}
+            notes = {each.text: counter.count(quoting.note([each], "".join(said), chunk.shared_by)) for each in later}
         saved = {text: noted[text] for text in noted if text in chunk.text} if noted and chunk.from_user else {}
         cost += sum(notes.values()) - sum(saved.values())
         if cost > left:

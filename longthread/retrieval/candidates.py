@@ -1,20 +1,21 @@
 """Gather the chunks worth ranking: from keyword, dense and graph search, and from around their best hits."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, repeat
 from typing import Literal
 
 import numpy as np
+from sqlalchemy import Connection
 
 from longthread.index.vectors import Hits, Scope, Search, Sparse, VectorIndex
 from longthread.models.embedding import Vectors, unit
 from longthread.models.probes import Probes
 from longthread.records.context import Stage
-from longthread.retrieval.graph import Links, follow_links
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, Mask, Table
-from longthread.store import chunks
+from longthread.store import chunks, graph
 from longthread.store.catalogue import ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 
@@ -28,6 +29,16 @@ _BY_RANK = [1 / (10 + rank) for rank in range(600)]
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
 _MESSAGE_CHUNKS = 6  # how much of a user's long message comes along with its matching chunk
+_SEED_CHUNKS, _MOST_ENTITIES = 6, 12
+_MOST_MENTIONS = 16  # A name in more chunks than this links everything to everything, and is left to keyword search.
+
+
+@dataclass(frozen=True)
+class Links:
+    """Chunks by how strongly shared names tie them to the question, and to its best hits."""
+
+    from_question: Hits = field(default_factory=dict)
+    from_hits: Hits = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,10 @@ class Pool:
         if (column := self.columns.get(signal)) is None:
             return np.full(len(self.table), missing)
         return np.where(np.isnan(column), missing, column)
+
+    def known_scores(self, signal: Signal) -> Hits:
+        known = ~np.isnan(scores := self.scores(signal))
+        return dict(zip(self.table["pk"][known].tolist(), scores[known].tolist(), strict=True))
 
     def only(self, kept: Mask) -> "Pool":
         columns = {signal: column[kept] for signal, column in self.columns.items()}
@@ -105,7 +120,7 @@ class Finder:
             found[signal] = hits[signal] = _best(answers[signal])
         links = Links()
         if "graph" not in self.without:
-            links = follow_links(self.reader.connection, self.scope, query, leaders)
+            links = _follow_links(self.reader.connection, self.scope, query, leaders)
             found["graph"] = links.from_question.keys() | links.from_hits.keys()
         if "neighbours" not in self.without:
             found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
@@ -171,6 +186,30 @@ class Finder:
         if rest := set(((long << ORDINAL_BITS)[:, None] + np.arange(_MESSAGE_CHUNKS)).ravel().tolist()) - pks:
             table = table.joined(Table.of(self.reader, rest)).in_order()
         return table if self.scope == Scope(self.scope.user_pk) else table.only(table.within(self.scope))
+
+
+def _follow_links(connection: Connection, scope: Scope, query: Query, leaders: Sequence[int]) -> Links:
+    """Search the graph: from the names in the question and in its best hits, to the other chunks that mention them."""
+    seeds = {pk: 1 / (1 + rank) ** 0.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
+    named = sorted(graph.entities_in(connection, seeds), key=lambda edge: -seeds[edge[0]])
+    names = list(dict.fromkeys([*query.entities, *(name for _, name in named)]))[:_MOST_ENTITIES]
+    others = graph.other_names(connection, scope.user_pk, names, scope.sessions) if names else []
+    mentions: dict[str, set[int]] = defaultdict(set)
+    for name, spelling in [(name, name) for name in names] + others[:_MOST_ENTITIES]:
+        found = graph.chunks_with(connection, scope.user_pk, spelling, _MOST_MENTIONS + 1, scope.sessions)
+        if len(found) <= _MOST_MENTIONS or (name != spelling and name in query.entities):
+            mentions[name].update(found)
+    # Each shared name counts in inverse proportion to its mentions. A seed with many names spreads itself thin.
+    from_question: dict[int, float] = defaultdict(float)
+    for pks in (asked := [mentions.pop(name, set()) for name in query.entities]):
+        for pk in pks:
+            from_question[pk] += 2 / (len(pks) + 1) / len(asked) ** 0.5
+    from_hits: dict[int, float] = defaultdict(float)  # A second hop goes by a name that the question does not have.
+    for seed, weight in seeds.items():
+        for pks in (shared := [pks for pks in mentions.values() if seed in pks]):
+            for pk in pks - {seed}:
+                from_hits[pk] += 2 * weight / len(pks) / len(shared) ** 0.5
+    return Links(dict(from_question), dict(from_hits))
 
 
 def _best(answers: Iterable[Hits]) -> Hits:

@@ -11,8 +11,8 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
 from longthread.records.context import Passage, Quotation
 from longthread.records.metadata import Flat
-from longthread.retrieval import later_words
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
+from longthread.store.revisions import Later
 
 EMPTY = frame("recalled_history", "")
 
@@ -32,17 +32,17 @@ def day_of(chunk: Chunk) -> int:
 
 
 def heading(chunk: Chunk) -> str:
-    return _heading(day_of(chunk), chunk.session_title, chunk.session_id, chunk.lender)
+    return _heading(day_of(chunk), chunk.session_title, chunk.session_id, chunk.shared_by)
 
 
 @functools.lru_cache(maxsize=4096)
-def _heading(day: int, title: str | None, session_id: str, lender: str | None) -> str:
+def _heading(day: int, title: str | None, session_id: str, shared_by: str | None) -> str:
     when = date(1970, 1, 1) + timedelta(days=day)
-    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}{whose(lender)}]"
+    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}{whose(shared_by)}]"
 
 
-def whose(lender: str | None) -> str:
-    return "" if lender is None else f", shared by {to_json(' '.join(lender.split()))}"
+def whose(shared_by: str | None) -> str:
+    return "" if shared_by is None else f", shared by {to_json(' '.join(shared_by.split()))}"
 
 
 def conversation_name(title: str | None, session_id: str) -> str:
@@ -61,6 +61,13 @@ def label(chunk: Chunk) -> str:
     if chunk.role in ("user", "assistant") or chunk.speaker == chunk.role:
         return f"{chunk.speaker}:"
     return f"{chunk.role} {chunk.speaker}:"
+
+
+def note(later: Iterable[Later], beside: str, shared_by: str | None = None) -> str:
+    """A line for each later statement, to follow the one that it changes, unless it stands `beside` that already."""
+    who = "the user" if shared_by is None else to_json(" ".join(shared_by.split()))
+    new = (each for each in sorted(set(later)) if each.text not in beside)
+    return "".join(f'\n  (Later, on {each.said:%Y-%m-%d}, {who} said: "{" ".join(each.text.split())}")' for each in new)
 
 
 def merged(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
@@ -91,7 +98,7 @@ def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, st
             uncounted.append(lines[-1])
         text = "".join([chunk.text for chunk in run]).strip()
         shown = ("…" if first.start else "") + quoted(text)
-        shown += later_words.note((each for chunk in run for each in chunk.later or ()), said) if noted else ""
+        shown += note((each for chunk in run for each in chunk.later or ()), said, first.shared_by) if noted else ""
         lines.append(f"{speaker} {shown}")
         stored = len(run) == 1 and len(shown) == len(text)
         labels[speaker] += stored
@@ -110,19 +117,18 @@ def passage(
     run: list[Chunk], scores: Mapping[int, float], user_id: str, project: str | None, metadata: Flat
 ) -> Passage:
     first = run[0]
-    whole = "".join([chunk.text for chunk in run]).lstrip()
-    start, text = run[-1].end - len(whole), whole.rstrip()
+    whole = "".join([chunk.text for chunk in run])
     later = sorted({each for chunk in run if chunk.later for each in chunk.later})
     return Passage(
-        text=text,
-        user_id=first.lender or user_id,
+        text=whole.strip(),
+        user_id=first.shared_by or user_id,
         session_id=first.session_id,
         message_id=first.message_id,
         role=first.role,
         speaker=first.speaker,
         created_at=time_of(first),
-        start=start,
-        end=start + len(text),
+        start=first.start + len(whole) - len(whole.lstrip()),
+        end=run[-1].end - len(whole) + len(whole.rstrip()),
         score=round(max(scores[chunk.pk] for chunk in run), 4),
         project=project,
         metadata=metadata,

@@ -5,16 +5,17 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from longthread.errors import ConfigurationError
+from longthread.language.terms import term_id, terms
 from longthread.records.context import Stage
-from longthread.retrieval import need
+from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, feature_names
+from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, feature_names, likeness
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, Table, best_few
 from longthread.store.chunks import Chunk
@@ -23,6 +24,27 @@ WEIGHTS_FILE = "ranker.json"
 _BLOCK = 24  # candidates in one product. BLAS shares a larger one among threads, which are slow to wake
 _CLOSE_LINK = 0.8  # about what a name gives that only one of the two best hits and one other chunk have
 _LEAST_NEED = 0.06  # low, because to recall nothing in error costs far more than a few passages do
+_LEADERS = 5
+
+
+class Signals(NamedTuple):
+    """Absolute signs of whether anything in the history bears on an input. The ranker only says what bears most."""
+
+    best_likeness: float
+    leaders_likeness: float
+    best_topic: float
+    shared_keywords: float
+    candidates: float
+    """Among more candidates, the best is better by chance alone."""
+    names_a_speaker: bool
+    names_a_period: bool
+    leans_on_last_exchange: float
+    input_general: float
+    input_advice: float
+    input_edit: float
+    """A follow-up that asks nothing, such as "make it shorter", works on the last reply alone."""
+    input_asks_back: float
+    constant: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +60,7 @@ class Model:
     @classmethod
     def from_weights(cls, weights: Mapping[str, Any]) -> Self:
         """Each feature has its direct weight, and then one for each hidden unit."""
-        for part, names in (("features", feature_names()), ("need", list(need.Signals._fields))):
+        for part, names in (("features", feature_names()), ("need", list(Signals._fields))):
             if list(weights[part]) != names:
                 differing = ", ".join(sorted(set(names) ^ set(weights[part]))) or "their order"
                 raise ConfigurationError(
@@ -59,7 +81,7 @@ class Model:
         scores = blocks @ self.direct + np.maximum(hidden, 0, out=hidden) @ self.output
         return np.asarray(scores.ravel()[:size], float)
 
-    def need(self, signals: need.Signals | None) -> float:
+    def need(self, signals: Signals | None) -> float:
         return 1.0 if signals is None else float(1 / (1 + np.exp(-self.need_weights @ np.array(signals))))
 
 
@@ -128,9 +150,38 @@ def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
     relevance = fitted_model().score(matrix)
-    if signals := need.signals(pool, query, relevance):
+    if signals := need_signals(pool, query, relevance):
         closeness = signals.leaders_likeness
     else:
-        closeness = sum(need.share_of_keywords(query, best.text) for best in pool.table.chunks(best_few(relevance, 1)))
+        closeness = sum(_share_of_keywords(query, best.text) for best in pool.table.chunks(best_few(relevance, 1)))
     match = rows["match"].astype(float)
     return Ranking(pool.table, relevance, match, list(assured), fitted_model().need(signals), closeness)
+
+
+def need_signals(pool: Pool, query: Query, relevance: Column) -> Signals | None:
+    """None while the best candidates lack dense vectors, since their words alone cannot rule them out."""
+    leaders, by_words = best_few(relevance, _LEADERS), best_few(pool.scores("keyword", 0.0), 2)
+    alike = likeness(pool)
+    if np.isnan(alike[[leaders[0], by_words[0]]]).any():
+        return None
+    follow_up, asks = query.chance_of("follow_up", "resume"), bool(cues.ASKS.search(query.gist))
+    telling = pool.table.chunks({*leaders[:2], *by_words})
+    return Signals(
+        best_likeness=float(np.fmax.reduce(alike)),
+        leaders_likeness=float(np.fmax.reduce(alike[leaders])),
+        best_topic=float(pool.scores("topic", 0.0).max()),
+        shared_keywords=max((_share_of_keywords(query, chunk.text) for chunk in telling), default=0.0),
+        candidates=float(np.log(len(pool.table) / 100) / 4),
+        names_a_speaker=bool(query.speakers),
+        names_a_period=bool(query.periods),
+        leans_on_last_exchange=float(pool.scores("recent", 0.0)[leaders].max()),
+        input_general=query.chance_of("general"),
+        input_advice=query.chance_of("advice"),
+        input_edit=follow_up * (not asks),
+        input_asks_back=query.chance_of("fact", "many", "overview") + follow_up * asks,
+    )
+
+
+def _share_of_keywords(query: Query, text: str) -> float:
+    found = set(map(term_id, terms(text)))
+    return sum(weight for term, weight in query.keywords.items() if term in found) / (sum(query.keywords.values()) + 1)

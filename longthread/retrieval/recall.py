@@ -1,23 +1,41 @@
-"""What a context may recall: ranked search results with their later corrections, or the end of the last session."""
+"""What a context may recall: ranked search results, shared users' too, or the end of the last session."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
 from typing import Any
 
 from sqlalchemy import Row
 
-from longthread.index.vectors import Scope
-from longthread.retrieval import later_words
+from longthread.records.context import Candidate, Outcome
+from longthread.retrieval import cues
 from longthread.retrieval.allocate import Offer, appraise, appraise_sparingly
-from longthread.retrieval.candidates import Pool, QueryVectors
-from longthread.retrieval.last_session import Ending, last_ending
+from longthread.retrieval.candidates import Pool, QueryVectors, Signal
+from longthread.retrieval.quoting import time_of
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.search import UserAccess, Wanted, find, scope_of
+from longthread.retrieval.search import Wanted, find
+from longthread.retrieval.table import Table
 from longthread.retrieval.updates import with_updates
-from longthread.store import history
+from longthread.retrieval.view import View
+from longthread.store import chunks, history, sessions
 from longthread.store.chunks import Chunk
 
-_CALL_CHARS = 200
+_SESSIONS_TRIED, _MESSAGES, _MOST_TOKENS = 8, 12, 3000
+_MIDDLE_DELAY = 4
+_ON_SUBJECT = 0.2
+_PREVIEW_CHARS = 200
+_SIGNALS: tuple[Signal, ...] = ("keyword", "dense")
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How an earlier conversation ended."""
+
+    session: Row[Any]
+    chunks: list[Chunk]
+    """The most needed first."""
 
 
 @dataclass(frozen=True)
@@ -28,73 +46,150 @@ class Recall:
     ending: Ending | None
     in_vain: bool
     """History was searched, and nothing in it beyond the window bears on the input."""
-    scope: Scope | None
-    """What was in sight."""
-    borrowed: dict[str, "Recall"] = field(default_factory=dict)
+    shared: dict[str, "Recall"] = field(default_factory=dict)
     """What was found in other users' histories, by their ids."""
 
     def scores(self) -> dict[int, float]:
         """The end of the last session counts as the best. What the window holds has none."""
         ranked = self.ranking.scores()
-        for each in self.borrowed.values():
+        for each in self.shared.values():
             ranked |= each.scores()
         if self.ending:
             ranked |= dict.fromkeys((chunk.pk for chunk in self.ending.chunks), max(ranked.values(), default=0.0))
         return ranked
 
+    def explained(self, user_id: str, selected: Mapping[int, Outcome], shown: Mapping[int, int]) -> list[Candidate]:
+        """`selected` holds the outcomes of the wanted chunks, and `shown` how much of each message the window has."""
+        scores, described = self.scores(), dict[int, Candidate]()
+        for owner, each in ((user_id, self), *self.shared.items()):
+            described |= dict(each._candidates(owner, scores, selected, shown))
+        return [described[pk] for pk in dict.fromkeys([*selected, *described]) if pk in described]
+
+    def _candidates(
+        self, owner: str, scores: Mapping[int, float], selected: Mapping[int, Outcome], shown: Mapping[int, int]
+    ) -> Iterator[tuple[int, Candidate]]:
+        pool, ending = self.pool, self.ending.chunks if self.ending else []
+        read = (chunk for table in (pool.table, self.ranking.table) for chunk in table.chunks(range(len(table))))
+        by_pk = {chunk.pk: chunk for chunk in (*read, *ending)}
+        # Tool results beyond the room never reach the selection.
+        crowded_out = set() if self.ending else set(self.ranking.table.pks).difference(self.offer.rest)
+        sources = pool.found_by | {"last_session": {chunk.pk for chunk in ending}}
+        signals = {str(name): pool.known_scores(name) for name in _SIGNALS}
+        signals["graph"] = pool.graph.from_question | pool.graph.from_hits
+        least = min(scores.values(), default=0.0)
+        for chunk in filter(None, map(by_pk.get, dict.fromkeys([*self.offer.rest, *by_pk]))):
+            dropped: Outcome = "out_of_budget" if chunk.pk in crowded_out else "ranked_too_low"
+            candidate = Candidate(
+                user_id=owner,
+                session_id=chunk.session_id,
+                message_id=chunk.message_id,
+                start=chunk.start,
+                end=chunk.end,
+                speaker=chunk.speaker,
+                created_at=time_of(chunk),
+                text=chunk.text.strip()[:_PREVIEW_CHARS],
+                tokens=chunk.tokens,
+                score=round(scores.get(chunk.pk, least), 4),
+                signals={name: round(hits[chunk.pk], 4) for name, hits in signals.items() if chunk.pk in hits},
+                found_by=[source for source, hits in sources.items() if chunk.pk in hits] or ["same_message"],
+                outcome=selected.get(chunk.pk, "in_window" if shown.get(chunk.message_pk, 0) >= chunk.end else dropped),
+            )
+            yield chunk.pk, candidate
+
 
 def recall(
-    access: UserAccess,
-    query: Query,
-    vectors: QueryVectors | None,
-    wanted: Wanted,
-    session: Row[Any] | None,
-    *,
-    pick_up: bool,
+    view: View, query: Query, vectors: QueryVectors | None, wanted: Wanted, session: Row[Any] | None, *, pick_up: bool
 ) -> Recall:
-    pool, ranking, ending, scope = Pool(), Ranking(), None, scope_of(access, wanted.filters)
+    pool, ranking = Pool(), Ranking()
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
     has_subject = query.chance_of("resume_subject") > query.chance_of("resume")
     if not pick_up or has_subject or wanted.effort == "thorough":
-        pool, ranking = find(access, query, vectors, wanted)
+        pool, ranking = find(view, query, vectors, wanted)
     if "updates" not in wanted.without and (ranking.needed or wanted.effort == "thorough"):
-        pool, ranking = with_updates(access, scope, pool, ranking)
+        pool, ranking = with_updates(view, pool, ranking)
     if wanted.effort == "sparing":
         offer = appraise_sparingly(ranking, pool.found_by.get("updates", ()))
     else:
         offer = appraise(ranking, wanted.tokens, wanted.effort)
-    if pick_up and scope is not None:
-        subject = ranking if has_subject else Ranking()
-        ending = last_ending(
-            access.reader, scope, session and session.pk, subject, wanted.tokens * 2 // 3, access.project
-        )
-    if ending:
+    subject = ranking if has_subject else Ranking()
+    if ending := _last_ending(view, session and session.pk, subject, wanted.tokens * 2 // 3) if pick_up else None:
         last = {chunk.pk for chunk in ending.chunks}
         twins = ranking.table.twins_of({chunk.fingerprint for chunk in ending.chunks})
         others = [chunk for chunk in offer.wanted if chunk.pk not in last]
         offer = Offer([*ending.chunks, *others], offer.rest, offer.repeats + ranking.table.chunks(twins))
     in_vain = not offer.wanted and pool.searched and bool(ranking.table or not pool.table)
-    return Recall(pool, ranking, _ready_to_quote(access, offer, wanted.tokens), ending, in_vain, scope)
+    offer = Offer(view.quotable(offer.wanted, wanted.tokens), offer.rest, view.quotable(offer.repeats, -1))
+    own = Recall(pool, ranking, offer, ending, in_vain)
+    # Each history is searched and appraised alone, because term rarity, and so every score, is relative to one user.
+    shared = {
+        each.user_id: recall(each, query, vectors, wanted, None, pick_up=False) for each in view.shared if not ending
+    }
+    return _with_shared(own, shared) if shared else own
 
 
-def _ready_to_quote(access: UserAccess, offer: Offer, room: int) -> Offer:
-    wanted = _with_calls(access, offer.wanted, room)
-    noted = later_words.on_chunks(access.connection, wanted + offer.repeats)
-    return replace(offer, wanted=noted[: len(wanted)], repeats=noted[len(wanted) :])
+def _with_shared(own: Recall, shared: dict[str, Recall]) -> Recall:
+    """Each user gets about as many tokens, if there is not room for all. The ranking stays the user's own."""
+    lists = [[chunk._replace(shared_by=name) for chunk in each.offer.wanted] for name, each in shared.items()]
+    placed = (
+        zip(accumulate((c.tokens for c in found), initial=0), found, strict=False)
+        for found in (own.offer.wanted, *lists)
+    )
+    wanted = [chunk for _, chunk in sorted((pair for pairs in placed for pair in pairs), key=lambda pair: pair[0])]
+    repeats = [chunk._replace(shared_by=name) for name, each in shared.items() for chunk in each.offer.repeats]
+    in_vain = not wanted and any(each.in_vain for each in (own, *shared.values()))
+    return replace(
+        own, offer=Offer(wanted, own.offer.rest, own.offer.repeats + repeats), in_vain=in_vain, shared=shared
+    )
 
 
-def _with_calls(access: UserAccess, chunks: list[Chunk], room: int) -> list[Chunk]:
-    """A tool's result says little without the call that made it. Calls are read for as many as could fit."""
-    calls: dict[int, str | None] = {}
-    labelled = []
-    for chunk in chunks:
-        if chunk.role in ("tool", "function"):
-            if chunk.message_pk not in calls:
-                if room < 0:
-                    continue
-                calls[chunk.message_pk] = history.call_before(access.connection, chunk.session_pk, chunk.seq)
-                room -= chunk.tokens
-            call = " ".join((calls[chunk.message_pk] or "")[: 2 * _CALL_CHARS].split())
-            chunk = chunk._replace(call=call if len(call) <= _CALL_CHARS else f"{call[:_CALL_CHARS]}…)")
-        labelled.append(chunk)
-    return labelled
+def _last_ending(view: View, new_pk: int | None, about: Ranking, room: int) -> Ending | None:
+    """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found.
+
+    A project's own sessions go before those of none.
+    """
+    if (scope := view.scope) is None:
+        return None
+
+    def visible(session_pk: int, first_seq: int, last_seq: int) -> list[Chunk]:
+        table = Table.of(
+            view.reader, {each.pk for each in chunks.between(view.connection, session_pk, first_seq, last_seq)}
+        )
+        return view.reader.chunks(table.only(table.within(scope)).pks)
+
+    among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
+    room = min(room, _MOST_TOKENS)
+    for session in sessions.latest(
+        view.connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, view.project
+    ):
+        found = visible(session.pk, first := session.last_seq - _MESSAGES + 1, session.last_seq)
+        said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
+        if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
+            # A run of tool calls makes no sense without the request that set it off.
+            asked = history.last_user_seq(view.connection, session.pk) or first
+            request = visible(session.pk, asked, asked) if asked < first else []
+            return Ending(session, _within(request, room // 4) + _within(found, room))
+    return None
+
+
+def _on_subject(ranking: Ranking) -> set[int]:
+    by_session: Counter[int] = Counter()
+    for pk, chance in zip(
+        ranking.table["session_pk"].tolist(), ranking.shares() if ranking.needed else (), strict=False
+    ):
+        by_session[pk] += chance
+    most = max(by_session.values(), default=0)
+    return {pk for pk, chance in by_session.items() if chance >= _ON_SUBJECT * most}
+
+
+def _within(found: list[Chunk], room: int) -> list[Chunk]:
+    """Newest first. The middle of a long message waits, so that one reply does not push out the request before it."""
+    ranked = []
+    for age, (_, group) in enumerate(groupby(reversed(found), lambda chunk: chunk.message_pk)):
+        parts = list(group)
+        ranked += [(age + _MIDDLE_DELAY * (0 < at < len(parts) - 1), chunk) for at, chunk in enumerate(parts)]
+    taken: list[Chunk] = []
+    for _, chunk in sorted(ranked, key=lambda pair: pair[0]):
+        if (room := room - chunk.tokens) < 0 and taken:
+            break
+        taken.append(chunk)
+    return taken

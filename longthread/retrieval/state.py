@@ -1,7 +1,6 @@
 """Task state in a context."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Row
@@ -9,67 +8,45 @@ from sqlalchemy import Row
 from longthread.language.frames import indented
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
-from longthread.records.state import Item, StateVersion
 from longthread.retrieval.quoting import conversation_name
-from longthread.retrieval.search import UserAccess
-from longthread.retrieval.section import Section, framed
-from longthread.store import history, states
+from longthread.retrieval.section import Known, Line, Section, digest, framed
+from longthread.retrieval.view import View
+from longthread.store import states
 
-# In the order in which they are kept when there is not room for all.
+# When there is not room for all, they are kept in this order.
 _FIELDS = (
-    "goal",
-    "next_action",
-    "constraints",
-    "errors",
-    "plan",
-    "facts",
-    "important_files",
-    "hypotheses",
-    "completed",
-)
-_ARGUMENT_CHARS = 200
-
-_Line = tuple[str, str]
-"""A heading and one item under it."""
+    "goal", "next_action", "constraints", "errors", "plan", "facts", "important_files", "hypotheses", "completed",
+)  # fmt: skip
 
 
 def state_section(
-    access: UserAccess,
-    session: Row[Any] | None,
-    agent_id: str | None,
-    room: int,
-    counter: TokenCounter,
-    *,
-    earlier: bool = False,
+    view: View, session: Row[Any], known: Known, room: int, counter: TokenCounter, *, earlier: bool = False
 ) -> Section:
     """`earlier` marks the state of another session than the one that the context is for."""
-    if session is None:
+    items = list(_items(view, session))
+    if items and earlier:
+        name = conversation_name(session.title and view.scrubbed(session.title), session.id)
+        items.insert(0, ("as it was left in the conversation", name))
+    # Only the latest state in the prompt counts: one that has changed back is news.
+    if [key := digest(str(items))] == known.keys("state")[-1:]:
         return Section()
-    owners = [None] if agent_id is None else [None, agent_id]
-    versions = [states.latest(access.connection, session.pk, owner) for owner in owners]
-    lines = [line for name in _FIELDS for state in versions for line in _lines(state, name)]
-    for call in history.pending_calls(access.connection, session):
-        lines.append(("tool calls awaiting results", to_json(f"{call.name}({call.arguments[:_ARGUMENT_CHARS]})")))
-    if lines and earlier:
-        lines.insert(0, ("as it was left in the conversation", conversation_name(session.title, session.id)))
-    section, taken = framed("task_state", lines, _show, room, counter)
-    if len(taken) < len(lines):
-        access.notices.append(f"{len(lines) - len(taken)} of {len(lines)} task state items did not fit in the budget.")
+    lines = [Line("state", key, "- ", text, heading=f"{heading}:", session_id=session.id) for heading, text in items]
+    section = framed("task_state", lines, room, counter)
+    if missing := len(lines) - len(section.lines):
+        view.notices.append(f"{missing} of {len(lines)} task state items did not fit in the budget.")
     return section
 
 
-def _lines(state: StateVersion, name: str) -> Iterator[_Line]:
-    value = getattr(state, name)
-    heading = name.replace("_", " ") + (" (this agent's own)" if state.agent_id else "")
-    return ((heading, _item(item)) for item in (value if isinstance(value, list) else [value]) if item)
-
-
-def _item(item: Item) -> str:
-    if isinstance(item, str):
-        return indented(storable(item))
-    return indented(f"[source: {item.source}] {to_json(item.text)}")  # quoted, whatever the tool put in it
-
-
-def _show(lines: list[_Line]) -> str:
-    groups = groupby(lines, lambda line: line[0])
-    return "\n".join(f"{heading}:" + "".join(f"\n- {item}" for _, item in items) for heading, items in groups)
+def _items(view: View, session: Row[Any]) -> Iterator[tuple[str, str]]:
+    """Each item with its heading. What came from a tool is in quotation marks, whatever the tool put in it."""
+    versions = [states.latest(view.connection, session.pk, owner) for owner in dict.fromkeys([None, view.agent_id])]
+    for name, state in ((name, state) for name in _FIELDS for state in versions):
+        heading = name.replace("_", " ") + (" (this agent's own)" if state.agent_id else "")
+        for item in filter(None, value if isinstance(value := getattr(state, name), list) else [value]):
+            if isinstance(item, str):
+                yield heading, indented(view.scrubbed(storable(item)))
+            else:
+                source, text = (view.scrubbed(each, credentials=True) for each in (item.source, item.text))
+                yield heading, indented(f"[source: {source}] {to_json(text)}")
+    for call in view.pending_calls(session):
+        yield "tool calls awaiting results", to_json(view.call(f"{call.name}({call.arguments})"))

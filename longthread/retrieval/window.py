@@ -1,7 +1,7 @@
 """The recent window: the latest turns as chat messages, with each tool exchange whole or absent."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -46,12 +46,7 @@ class Window:
     """Reads a session backwards, no further than it is asked to."""
 
     def __init__(
-        self,
-        newest_first: Iterator[StoredMessage],
-        text: str,
-        system: str | None,
-        counter: TokenCounter,
-        mask: Callable[[StoredMessage], StoredMessage],
+        self, newest_first: Iterator[StoredMessage], text: str, system: str | None, counter: TokenCounter
     ) -> None:
         self.recent = list(islice(newest_first, _RECENT_TURNS))
         """The last few turns, newest first."""
@@ -59,9 +54,8 @@ class Window:
         # A caller may store the input before asking for its context. It is shown once, as the input.
         stored_input = bool(self.recent) and self.recent[0].role == "user" and self.recent[0].text == said
         self._as_input = {self.recent.pop(0).pk: len(text)} if stored_input else {}
-        self.recent = list(map(mask, self.recent))
         self._counter = counter
-        self._exchanges = _exchanges(chain(self.recent, map(mask, newest_first)), system)
+        self._exchanges = _exchanges(chain(self.recent, newest_first), system)
         self._read: list[tuple[StoredMessage, ...]] = []
         self._blocks: dict[int, Block] = {}
 
@@ -79,6 +73,8 @@ class Window:
         taken: list[Block] = []
         uncut = True
         for turns in self._newest_first():
+            if tokens <= 0:
+                return taken[::-1], False
             if last_only and _are_several_exchanges(taken):
                 break
             if messages is not None and (messages := messages - len(turns)) < 0:

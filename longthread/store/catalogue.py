@@ -1,23 +1,28 @@
 """What ranking needs to know of each chunk, kept in memory as numbers. A context ranks twenty times what it quotes.
 
 A chunk never changes, and its key is never used again. So a user's entries hold until something of theirs is erased,
-by whatever process. What is hidden, and all text, is read afresh for each request.
+by whatever process, and so do the places of its secrets. What is hidden, and all text, is read afresh for each request.
 """
 
+import re
 import threading
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
+from cachetools import FIFOCache
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Connection, bindparam, func, select, type_coerce
 
+from longthread.language import secrets
+from longthread.language.matching import LEFT_OUT, Span, replaced
+from longthread.language.tokens import token_counter
 from longthread.records.messages import Role
 from longthread.store import chunks
-from longthread.store.chunks import ORDINAL_BITS, Chunk
+from longthread.store.chunks import CHUNK_ENCODING, ORDINAL_BITS, Chunk
 from longthread.store.key_lists import among
 from longthread.store.paging import streamed
 from longthread.store.prepared import Prepared
@@ -44,6 +49,10 @@ ENTRY = np.dtype(
 _MOST_ENTRIES = 400_000  # 29 MB, for some 70 million tokens
 _ENTRIES_PER_USER = 10  # what it costs to know a user at all
 _MANY_MESSAGES = 100
+_MOST_SCANNED = 50_000
+# A private key runs over several chunks, and only its first line says what it is. Other secrets cross one edge at most.
+_PART_OF_KEY, _KEY_CHUNKS = re.compile(r"-----|[A-Za-z0-9+/]{60}"), 12
+_WORD = re.compile(r"\w")
 
 _ENTRIES = select(
     chunk_rows.c.pk,
@@ -94,6 +103,7 @@ class Catalogue:
         self._lock = threading.Lock()
         self._by_user: OrderedDict[int, _Known] = OrderedDict()
         self._room = most_entries
+        self._secrets: FIFOCache[int, Sequence[Span]] = FIFOCache(_MOST_SCANNED)
 
     def known(self, connection: Connection, user_pk: int) -> _Known:
         erasures = _ERASURES.scalar(connection, user=user_pk)  # read before any entry, which is then no older
@@ -113,6 +123,25 @@ class Catalogue:
         found = _OF_MESSAGES.tuples(connection, user=user_pk, pks=message_pks)
         return self._keep(user_pk, known.having(_entries(found))) if found else known
 
+    def secrets_in(self, connection: Connection, found: Sequence[Chunk]) -> dict[int, Sequence[Span]]:
+        """By chunk key. Each chunk is scanned once, between its neighbours, since its edge may cut a secret."""
+        with self._lock:
+            spans = {chunk.pk: self._secrets[chunk.pk] for chunk in found if chunk.pk in self._secrets}
+        reach = {
+            chunk: _KEY_CHUNKS if _PART_OF_KEY.search(chunk.text) else 1 for chunk in found if chunk.pk not in spans
+        }
+        near = {chunk.pk + step for chunk, far in reach.items() for step in range(-far, far + 1) if step}
+        texts = chunks.texts(connection, near) if near else {}
+        for chunk, far in reach.items():
+            before = "".join(texts.get(chunk.pk + step, "") for step in range(-far, 0))
+            after = "".join(texts.get(chunk.pk + step, "") for step in range(1, far + 1))
+            hits = secrets.secret_spans(before + chunk.text + after, credentials=chunk.near_tool)
+            moved = ((max(start - len(before), 0), end - len(before)) for start, end in hits)
+            spans[chunk.pk] = tuple((start, end) for start, end in moved if end > 0 and start < len(chunk.text))
+            with self._lock:
+                self._secrets[chunk.pk] = spans[chunk.pk]
+        return spans
+
     def _keep(self, user_pk: int, known: _Known) -> _Known:
         with self._lock:
             if (before := self._by_user.pop(user_pk, None)) is not None:
@@ -125,17 +154,21 @@ class Catalogue:
 
 
 class ChunkReader:
-    """One request's view of one user's chunks. Those that are hidden, gone or another's are left out of each answer."""
+    """Reads one user's chunks for one request, with hidden spans blanked and secrets masked.
 
-    def __init__(self, connection: Connection, catalogue: Catalogue, user_pk: int) -> None:
+    A chunk that is wholly hidden, gone or another user's is left out of every answer.
+    """
+
+    def __init__(self, connection: Connection, catalogue: Catalogue, user_pk: int, *, mask_secrets: bool) -> None:
         self.connection = connection
         self._catalogue = catalogue
         self._user_pk = user_pk
+        self._mask_secrets = mask_secrets
         self._read: dict[int, Chunk] = {}
 
     def entries(self, pks: Set[int]) -> Entries:
         """In the order of their keys."""
-        shown = pks - self._hidden if self._hidden else pks
+        shown = pks - self._wholly_hidden if self.hidden else pks
         wanted, known = np.sort(np.fromiter(shown, np.int64, len(shown))), self._known
         if unknown := known.unknown_messages(wanted):
             self._known = known = self._catalogue.learn(self.connection, self._user_pk, known, unknown)
@@ -146,18 +179,35 @@ class ChunkReader:
         return found
 
     def chunks(self, pks: Sequence[int]) -> list[Chunk]:
-        """With their text, in the order given."""
-        if unread := [pk for pk in pks if pk not in self._read]:
-            self._read.update((chunk.pk, chunk) for chunk in chunks.load(self.connection, self._user_pk, unread))
+        """The chunks with their text, in the order given."""
+        if unread := [pk for pk in pks if pk not in self._read and pk not in self._wholly_hidden]:
+            self._read.update((chunk.pk, chunk) for chunk in self.load(unread))
         return [self._read[pk] for pk in pks if pk in self._read]
+
+    def load(self, pks: Collection[int]) -> Iterator[Chunk]:
+        """Wholly hidden chunks too, as blanks."""
+        found = chunks.load(self.connection, self._user_pk, pks)
+        masked = self._catalogue.secrets_in(self.connection, found) if self._mask_secrets else {}
+        for chunk in found:
+            marks = dict.fromkeys(masked.get(chunk.pk, ()), secrets.MASK)
+            marks |= dict.fromkeys(self.hidden[chunk.pk][1], LEFT_OUT) if chunk.pk in self.hidden else {}
+            if marks:
+                text = replaced(chunk.text, marks)
+                chunk = chunk._replace(text=text, tokens=token_counter(CHUNK_ENCODING).count(f" {text.strip()}\n"))
+            yield chunk
+
+    @cached_property
+    def hidden(self) -> dict[int, tuple[str, list[Span]]]:
+        return chunks.hidden_parts(self.connection, self._user_pk)
 
     @cached_property
     def _known(self) -> _Known:
         return self._catalogue.known(self.connection, self._user_pk)
 
     @cached_property
-    def _hidden(self) -> set[int]:
-        return chunks.hidden_keys(self.connection, self._user_pk)
+    def _wholly_hidden(self) -> set[int]:
+        rest = {pk: replaced(text, dict.fromkeys(spans, "")) for pk, (text, spans) in self.hidden.items()}
+        return {pk for pk, text in rest.items() if not _WORD.search(text)}
 
 
 def _entries(rows: Iterable[Sequence[Any]]) -> Entries:

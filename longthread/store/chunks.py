@@ -4,8 +4,9 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, null, select, type_coerce
+from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, null, select, type_coerce
 
+from longthread.language.matching import Span
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
@@ -45,9 +46,11 @@ class Chunk(NamedTuple):
     session_pk: int
     session_id: str
     session_title: str | None
+    near_tool: bool
+    """True for a tool's call or result, the reply that follows a result, and a program's message."""
     call: str | None
     """For a tool's result that is about to be quoted, the call that made it."""
-    lender: str | None
+    shared_by: str | None
     """The user whose it is, if that is not the one whom the context is for."""
     later: tuple[Later, ...] | None
     """For a statement that is about to be quoted, what the user has said since that may change it."""
@@ -66,6 +69,10 @@ class Chunk(NamedTuple):
         return self.role == "user" and not self.machine_written
 
 
+_before = messages.alias("before")
+_FOLLOWS_RESULT = exists().where(
+    _before.c.session_pk == messages.c.session_pk, _before.c.seq == messages.c.seq - 1, _before.c.role == "tool"
+)
 _CHUNKS = select(
     *(chunks.c[name] for name in Chunk._fields[:6]),
     messages.c.id,
@@ -78,6 +85,10 @@ _CHUNKS = select(
     messages.c.session_pk,
     sessions.c.id,
     sessions.c.title,
+    messages.c.tool_exchange
+    | messages.c.machine_written
+    | messages.c.role.in_([literal("tool"), literal("function")])
+    | ((messages.c.role == "assistant") & _FOLLOWS_RESULT),
     null(),
     null(),
     null(),
@@ -87,9 +98,8 @@ _OVERLAP = (
     & (hidden_spans.c.start < chunks.c.end)
     & (hidden_spans.c.end > chunks.c.start)
 )
-_SHOWN = ~exists().where(_OVERLAP)
 _HIDDEN = Prepared(
-    select(chunks.c.pk)
+    select(chunks.c.pk, chunks.c.text, hidden_spans.c.start - chunks.c.start, hidden_spans.c.end - chunks.c.start)
     .join_from(hidden_spans, chunks, _OVERLAP)
     .where(
         hidden_spans.c.request_pk.in_(
@@ -98,8 +108,8 @@ _HIDDEN = Prepared(
     )
 )
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
-_OF_USER = _CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"), among(chunks.c.pk, "pks"))
-_BY_PK, _SHOWN_BY_PK = Prepared(_OF_USER), Prepared(_OF_USER.where(_SHOWN))
+_BY_PK = Prepared(_CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"), among(chunks.c.pk, "pks")))
+_TEXTS = Prepared(select(chunks.c.pk, chunks.c.text).where(among(chunks.c.pk, "pks")))
 _PERIODS = Prepared(select(chunks.c.pk, chunks.c.periods).where(among(chunks.c.pk, "pks")))
 
 _centre, _near = messages.alias("centre"), messages.alias("near")
@@ -116,14 +126,21 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
     insert_new(connection, chunks, rows)
 
 
-def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = False) -> list[Chunk]:
-    """Those of the chunks that exist and are this user's, whatever the index claimed."""
-    return list(map(Chunk._make, (_BY_PK if hidden_too else _SHOWN_BY_PK).tuples(connection, user=user_pk, pks=pks)))
+def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = True) -> list[Chunk]:
+    """Those of the chunks that exist and are this user's, as they are stored. `ChunkReader` gives them as shown."""
+    return list(map(Chunk._make, _BY_PK.tuples(connection, user=user_pk, pks=pks)))
 
 
-def hidden_keys(connection: Connection, user_pk: int) -> set[int]:
-    """Of the chunks that the user has asked to be forgotten."""
-    return set(_HIDDEN.scalars(connection, user=user_pk))
+def texts(connection: Connection, pks: Collection[int]) -> dict[int, str]:
+    return dict(_TEXTS.tuples(connection, pks=pks))
+
+
+def hidden_parts(connection: Connection, user_pk: int) -> dict[int, tuple[str, list[Span]]]:
+    """For each chunk that a request to forget touches: its text, and the hidden spans within that."""
+    found: dict[int, tuple[str, list[Span]]] = {}
+    for pk, text, start, end in _HIDDEN.tuples(connection, user=user_pk):
+        found.setdefault(pk, (text, []))[1].append((max(start, 0), end))
+    return found
 
 
 def periods(connection: Connection, pks: Collection[int]) -> dict[int, list[list[float]]]:
@@ -139,12 +156,6 @@ def messages_around(connection: Connection, message_pks: Collection[int], reach:
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
     span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
     return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
-
-
-def shown_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[Chunk]:
-    """Without those that the user has asked to be forgotten."""
-    span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
-    return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span, _SHOWN).order_by(chunks.c.pk))]
 
 
 def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:

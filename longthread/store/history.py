@@ -233,6 +233,12 @@ def seqs_of(connection: Connection, pks: Collection[int]) -> list[int]:
     ]
 
 
+def keys_after(connection: Connection, session_pk: int, moment: datetime | None) -> Sequence[int]:
+    """The keys of the session's messages that were said after a moment, or of all."""
+    query = select(messages.c.pk).where(messages.c.session_pk == session_pk)
+    return connection.scalars(query.where(messages.c.created_at > moment) if moment else query).all()
+
+
 def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
     """The latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
     by_user = (messages.c.session_pk == session_pk, *_BY_USER)
@@ -277,29 +283,31 @@ def positions(connection: Connection, session_pk: int) -> dict[str, int]:
     return {row.id: row.seq for row in connection.execute(query.order_by(messages.c.seq))}
 
 
-def pending_calls(connection: Connection, session: Row[Any]) -> list[PendingCall]:
-    """The tool calls among the latest messages that have no result yet, oldest first."""
+def pending_calls(connection: Connection, session: Row[Any], hidden: Collection[int] = ()) -> list[PendingCall]:
+    """The latest tool calls that have no result yet, oldest first. Those in `hidden` messages lack their arguments."""
     pending: dict[str, PendingCall] = {}
     for turn in _texts(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
         for call in turn.body.get("tool_calls") or ():
             target = call.get("function") or call["custom"]
+            arguments = "…" if turn.pk in hidden else call_arguments(target)
             pending[call["id"]] = PendingCall(
-                id=call["id"], name=target["name"], arguments=call_arguments(target), message_id=turn.id
+                id=call["id"], name=target["name"], arguments=arguments, message_id=turn.id
             )
     return list(pending.values())
 
 
-def call_before(connection: Connection, session_pk: int, seq: int) -> str | None:
-    """The call that the tool result at `seq` answers, as `name(arguments)`."""
+def call_before(connection: Connection, session_pk: int, seq: int, hidden: Collection[int] = ()) -> str | None:
+    """The call that the result at `seq` answers, as `name(arguments)`, or `name(…)` if its message is `hidden`."""
     place = {"session": session_pk, "first": seq - PENDING_REACH, "last": seq}
     with streamed(connection, _CALLS_BACKWARDS, place) as rows:
         result, *_ = [json.loads(row.body) for row in islice(rows, 1)] or [{}]
-        for body in (json.loads(row.body) for row in rows):
+        for pk, body in ((row.pk, json.loads(row.body)) for row in rows):
             calls = [call for call in body.get("tool_calls") or () if call["id"] == result.get("tool_call_id")]
             legacy = body.get("function_call") if result.get("role") == "function" else None
             if calls or legacy:
-                return text_of({"tool_calls": calls[:1], "function_call": legacy})
+                text = text_of({"tool_calls": calls[:1], "function_call": legacy})
+                return text.partition("(")[0] + "(…)" if pk in hidden else text
     return None
 
 

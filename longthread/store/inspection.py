@@ -1,30 +1,25 @@
 """The inspector's queries. They only read, and each returns a bounded number of rows."""
 
 import json
-import re
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Connection, func, or_, select, union
+from sqlalchemy import Connection, Row, func, or_, select, union
 
 from longthread.records.context import Candidate
-from longthread.records.inspection import Entity, Preview, Previews, Task
-from longthread.store.chunks import Chunk, load
+from longthread.records.inspection import Entity, Task
 from longthread.store.schema import chunks, memories, mentions, messages, sessions, states, summaries
-from longthread.store.sessions import session_record
 
-_PREVIEW_CHARS = 300
 _OPENING_TURNS = 8
-_GENERATED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}|(?=[a-zA-Z]*\d)[0-9a-zA-Z]{20}")
-_NAME_CHARS = 60
 
 _SUMMARY = (
-    select(func.substr(summaries.c.text, 1, _PREVIEW_CHARS))
+    select(summaries.c.text)
     .where(summaries.c.session_pk == sessions.c.pk, summaries.c.scope == "session")
     .limit(1)
     .scalar_subquery()
 )
 _OPENING = (
-    select(func.substr(chunks.c.text, 1, _PREVIEW_CHARS))
+    select(chunks.c.pk)
     .select_from(chunks.join(messages))
     .where(messages.c.session_pk == sessions.c.pk, messages.c.seq <= _OPENING_TURNS)
     .where(messages.c.role == "user", ~messages.c.machine_written)
@@ -36,39 +31,34 @@ _OPENING = (
 
 def previews(
     connection: Connection, user_pk: int | None, containing: str, project: str | None, offset: int, limit: int
-) -> Previews:
-    """The most recently active first."""
+) -> tuple[Sequence[Row[Any]], int]:
+    """A page of sessions, the most recently active first, and how many there are.
+
+    Each row also has the session's `summary`, and the key of its `opening` chunk.
+    """
     chosen = [sessions.c.user_pk == user_pk, *([] if project is None else [sessions.c.project == project])]
     if containing:
         chosen.append(or_(*(name.icontains(containing, autoescape=True) for name in (sessions.c.id, sessions.c.title))))
     order = func.coalesce(sessions.c.last_message_at, sessions.c.created_at).desc(), sessions.c.pk.desc()
     pks = list(connection.scalars(select(sessions.c.pk).where(*chosen).order_by(*order).offset(offset).limit(limit)))
     query = select(sessions, _SUMMARY.label("summary"), _OPENING.label("opening")).where(sessions.c.pk.in_(pks))
-    rows = connection.execute(query.order_by(*order))
-    return Previews(
-        sessions=[Preview(**dict(session_record(row)), summary=row.summary, opening=row.opening) for row in rows],
-        total=connection.scalar(select(func.count()).where(*chosen)) or 0,
-    )
+    return connection.execute(query.order_by(*order)).all(), connection.scalar(select(func.count()).where(*chosen)) or 0
 
 
-def titles(connection: Connection, user_pk: int | None, ids: Sequence[str]) -> list[str | None]:
-    query = select(sessions.c.id, sessions.c.title, _OPENING).where(sessions.c.user_pk == user_pk)
-    found = {}
-    for own, title, opening in connection.execute(query.where(sessions.c.id.in_(ids))):
-        words = " ".join(opening.split()) if opening and _GENERATED_ID.search(own) else ""
-        found[own] = title or (f"{words[:_NAME_CHARS]}…" if len(words) > _NAME_CHARS else words) or None
-    return list(map(found.get, ids))
+def titles(connection: Connection, user_pk: int | None, ids: Sequence[str]) -> Sequence[Row[Any, Any, Any]]:
+    """The `id`, the `title` and the key of the `opening` chunk of each session."""
+    query = select(sessions.c.id, sessions.c.title, _OPENING.label("opening")).where(sessions.c.user_pk == user_pk)
+    return connection.execute(query.where(sessions.c.id.in_(ids))).all()
 
 
 def history_tokens(connection: Connection, user_pk: int | None) -> int:
     return int(connection.scalar(select(func.sum(chunks.c.tokens)).where(chunks.c.user_pk == user_pk)) or 0)
 
 
-def chunk_at(connection: Connection, user_pk: int | None, place: Candidate) -> Chunk | None:
+def chunk_keys_at(connection: Connection, user_pk: int | None, place: Candidate) -> Sequence[int]:
     query = select(chunks.c.pk).select_from(chunks.join(messages)).where(messages.c.session_pk == sessions.c.pk)
     query = query.where(sessions.c.user_pk == user_pk, sessions.c.id == place.session_id)
-    pks = connection.scalars(query.where(messages.c.id == place.message_id, chunks.c.start == place.start)).all()
-    return next(iter(load(connection, user_pk or 0, pks)), None)
+    return connection.scalars(query.where(messages.c.id == place.message_id, chunks.c.start == place.start)).all()
 
 
 def seqs_before(connection: Connection, session_pk: int, seq: int, limit: int) -> list[int]:
@@ -110,14 +100,18 @@ def latest_mentions(connection: Connection, user_pk: int | None, entity: str, li
     return list(connection.scalars(query.order_by(*order).limit(limit)))
 
 
-def texts_mentioning(connection: Connection, user_pk: int | None, entities: Sequence[str]) -> list[tuple[str, str]]:
-    """Each entity with the text of the first chunk that mentions it, and of the last."""
+def texts_mentioning(
+    connection: Connection, user_pk: int | None, entities: Sequence[str]
+) -> list[tuple[str, int, str]]:
+    """Each entity with the key and the text of the first chunk that mentions it, and of the last."""
     pk = mentions.c.chunk_pk
     query = select(mentions.c.entity, func.min(pk).label("first"), func.max(pk).label("last"))
     ends = query.where(mentions.c.user_pk == user_pk, mentions.c.entity.in_(entities)).group_by(mentions.c.entity)
     found = ends.subquery()
-    texts = select(found.c.entity, chunks.c.text).join(chunks, chunks.c.pk.in_([found.c.first, found.c.last]))
-    return [(entity, text) for entity, text in connection.execute(texts)]
+    texts = select(found.c.entity, chunks.c.pk, chunks.c.text).join(
+        chunks, chunks.c.pk.in_([found.c.first, found.c.last])
+    )
+    return [(entity, pk, text) for entity, pk, text in connection.execute(texts)]
 
 
 def entities_beside(connection: Connection, entity: str, chunk_pks: Sequence[int], limit: int) -> list[Entity]:

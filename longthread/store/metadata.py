@@ -13,7 +13,7 @@ from longthread.records.metadata import Choices, Flat, matching_keys, spelling, 
 from longthread.store.database import in_batches
 from longthread.store.key_lists import among
 from longthread.store.prepared import Prepared
-from longthread.store.schema import chunks, message_metadata, messages, sessions
+from longthread.store.schema import chunks, memories, message_metadata, messages, sessions
 
 _entries = message_metadata.c
 _OF_SESSIONS = select(sessions.c.pk, sessions.c.metadata).where(sessions.c.user_pk == bindparam("user"))
@@ -21,6 +21,11 @@ _INHERITED = Prepared(
     select(messages.c.pk, sessions.c.project, sessions.c.metadata).join(sessions).where(among(messages.c.pk, "pks"))
 )
 _OWN = Prepared(select(_entries.message_pk, _entries.key, _entries.value).where(among(_entries.message_pk, "pks")))
+_OF_MEMORIES = Prepared(
+    select(memories.c.pk, memories.c.project, memories.c.metadata, memories.c.message_pk).where(
+        among(memories.c.pk, "pks")
+    )
+)
 
 
 def put(connection: Connection, session: Row[Any], by_seq: Mapping[int, Flat]) -> None:
@@ -49,6 +54,13 @@ def of_messages(connection: Connection, pks: Collection[int]) -> dict[int, tuple
     for pk, key, value in _OWN.rows(connection, pks=found):
         found[pk][1][key] = json.loads(value)
     return found
+
+
+def of_memories(connection: Connection, pks: Collection[int]) -> dict[int, tuple[str | None, Flat]]:
+    """The project and the metadata of each memory. A distilled one has the metadata of its message too."""
+    rows = _OF_MEMORIES.tuples(connection, pks=pks)
+    sources = of_messages(connection, {row[3] for row in rows if row[3]})
+    return {pk: (project or None, sources.get(said_in, (None, {}))[1] | own) for pk, project, own, said_in in rows}
 
 
 def matching(

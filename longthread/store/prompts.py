@@ -64,7 +64,7 @@ def read(connection: Connection, session: Row[Any], last_seq: int, room: int) ->
     for each in connection.execute(query).all():
         if each.expires_at is not None and each.expires_at <= now:
             break  # the later ones left out what this one showed
-        recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.memories), each.expires_at))
+        recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.entries), each.expires_at))
     if row is None:
         return StoredPrompt(version, None, None, recalled)
     kept = json.loads(row.kept)
@@ -90,7 +90,7 @@ def write(connection: Connection, session: Row[Any], change: Change) -> bool:
         if (first := connection.scalar(expired)) is not None:
             since = (recollections.c.pk >= first, recollections.c.compaction_pk == compaction_pk)
             connection.execute(recollections.delete().where(own, *since))
-        row = {**owners, **vars(found), "frames": to_json(found.frames), "memories": to_json(found.memories)}
+        row = {**owners, **vars(found), "frames": to_json(found.frames), "entries": to_json(found.entries)}
         pk = connection.scalar(
             recollections.insert().returning(recollections.c.pk), row | {"compaction_pk": compaction_pk}
         )

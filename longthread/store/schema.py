@@ -181,7 +181,7 @@ recollections = keyed_table(
     owner("compaction_pk", "compactions.pk", nullable=True, index=True),  # it is shown until the next one
     required("seq", Integer),  # of the turn
     Column("expires_at", Instant),
-    required("memories", Text),  # JSON: their keys
+    required("entries", Text),  # JSON: their ids
     required("frames", Text),  # JSON
 )
 

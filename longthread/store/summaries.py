@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
@@ -29,12 +29,14 @@ class Node:
     tokens: int
     text: str
     session_pk: int | None = None
+    session_id: str | None = field(default=None, compare=False)
 
     def summary(self) -> Summary:
-        return Summary(**{field: getattr(self, field) for field in Summary.model_fields})
+        return Summary(**{name: getattr(self, name) for name in Summary.model_fields})
 
 
-_NODES = select(*(summaries.c[field.name] for field in fields(Node)))
+_SESSION_ID = select(sessions.c.id).where(sessions.c.pk == summaries.c.session_pk).scalar_subquery()
+_NODES = select(*(summaries.c[each.name] for each in fields(Node)[:-1]), _SESSION_ID.label("session_id"))
 _OF_USER = Prepared(_NODES.where(summaries.c.user_pk == bindparam("user"), summaries.c.scope == "user"))
 _STRETCHES = (summaries.c.session_pk == bindparam("session"), summaries.c.scope == "stretch")
 _TOP_LEVEL = select(func.max(summaries.c.level)).where(*_STRETCHES)
@@ -59,7 +61,8 @@ def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
         if node.scope != "stretch":
             same = (summaries.c.scope == node.scope, summaries.c.session_pk == node.session_pk)
             connection.execute(summaries.delete().where(summaries.c.user_pk == user_pk, *same))
-        connection.execute(summaries.insert(), {**vars(node), "user_pk": user_pk, "sources": to_json(node.sources)})
+        row = {name: value for name, value in vars(node).items() if name != "session_id"}
+        connection.execute(summaries.insert(), row | {"user_pk": user_pk, "sources": to_json(node.sources)})
 
 
 def frontier(connection: Connection, session_pk: int) -> list[Node]:

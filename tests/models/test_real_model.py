@@ -5,7 +5,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from longthread.retrieval.pipeline import NOTHING_RECALLED
+from longthread.retrieval.builder import NOTHING_RECALLED
 from longthread.server.app import create_app
 from tests.making import assistant, day, settle, user
 from tests.serving import serving

@@ -11,7 +11,7 @@ from longthread import ConfigurationError, Longthread
 from longthread.cli.demo import LAST_SESSION, NOW, QUESTION, history
 from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.records.context import Stage
-from longthread.retrieval.pipeline import NOTHING_RECALLED
+from longthread.retrieval.builder import NOTHING_RECALLED
 from longthread.retrieval.rank import WEIGHTS_FILE, Model
 from longthread.settings import Settings
 

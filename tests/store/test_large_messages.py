@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from longthread.proxy.chat import Chat, ChatRequest
 from longthread.records.messages import text_of, without_media
-from longthread.retrieval import pipeline
+from longthread.retrieval import builder
 from longthread.store import paging
 from tests.looking import drain, said
 
@@ -52,7 +52,7 @@ def test_jobs_and_searches_for_a_subject_do_not_hold_the_photos(album, open_quic
 
 
 def test_a_window_shows_only_the_latest_photos(album, monkeypatch):
-    monkeypatch.setattr(pipeline, "MEDIA_CHARS", 3 * PHOTO_CHARS)
+    monkeypatch.setattr(builder, "MEDIA_CHARS", 3 * PHOTO_CHARS)
     shown = [each["content"] for each in album.context("ana", "Go on.", session_id="s").messages[-6:-1]]
     assert shown[:2] == ["Photo 145\n[image]", "Photo 146\n[image]"]
     assert [parts[1] for parts in shown[2:]] == [PHOTO] * 3

@@ -10,14 +10,14 @@ from longthread.language.tokens import TokenCounter
 from longthread.proxy.chat_history import HistoryPosition
 from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill, shortened, size
 from longthread.proxy.prompt.exchanges import Exchange, as_stored, exchanges, paired
+from longthread.proxy.prompt.recalling import Shown, recollect
 from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import Body
 from longthread.records.prompts import Compaction, Recollection
-from longthread.retrieval.additions import Shown, Space, additions
 from longthread.retrieval.alternating import alternating
-from longthread.retrieval.search import UserAccess
+from longthread.retrieval.view import View
 from longthread.store import hidden, history, prompts
 from longthread.store.prompts import Change
 
@@ -63,7 +63,7 @@ class Grown:
 
 @dataclass(frozen=True)
 class Builder:
-    access: UserAccess
+    access: View
     session: Row[Any]
     position: HistoryPosition
     request: RequestParts
@@ -104,11 +104,11 @@ class Builder:
         if not recall or asked is None or free < 0 or any(each.seq == asked.seq for each in draft.recalled):
             return bare
         turns = [turn for each in draft.whole for turn in each.turns]
-        shown = Shown(turns, "\n".join(map(text_of, bare.messages)), draft.recalled, draft.kept.tail)
+        text, whole = "\n".join(map(text_of, bare.messages)), room if asked is draft.tail[-1] else 0
+        shown = Shown(turns, text, draft.recalled, draft.kept.tail, free, whole)
         # A nearly full prompt is compacted for what a new turn needs, rather than the turn going without.
         limit = max(free, room // 3) if may_overflow else free
-        space = Space(free, limit, room if asked is draft.tail[-1] else 0)
-        found, sources = additions(self.access, self.session, asked.turns[0], shown, space, self.counter)
+        found, sources = recollect(self.access, self.session, asked.turns[0], shown, limit, self.counter)
         # With either of these it would leave the prompt, and so must the later ones that rely on it.
         sources += [("message", pk, pk) for pk in (asked.turns[0].pk, change.message_pk) if pk]
         for recollection in (found, Recollection(asked.seq)):

@@ -1,7 +1,6 @@
 """The page's routes for a context with its reasons, and for a search."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from fastapi import APIRouter, Request
 
@@ -42,7 +41,7 @@ def explain_context(memory: Library, core: TenantCore, request: Request, user_id
         Explanation(
             context=context,
             passages=_with_telling_turns(found[: len(recent)], found[len(recent) :], query),
-            memories=excerpts(fates.prompt.memory_entries(), query),
+            memories=excerpts([each.text for each in context.entries if each.kind in ("memory", "profile")], query),
             fates=list(map(fates.of_candidate, fates.trace.candidates)),
             history_tokens=size,
         )
@@ -55,20 +54,14 @@ def trace_words(memory: Library, core: TenantCore, request: Request, user_id: Pa
     fates = _fates(memory, request, user_id, body.request)
     with core.access(user_id) as access:
         wanted = SearchRequest(query=body.expected, limit=_TRACED, now=body.request.now)
-        found = find(access, wanted, with_memories=True)
-    judged = {
-        "passages": [each.model_copy(update={"fate": fates.of_passage(each)}) for each in found.passages],
-        "memories": [each.model_copy(update={"fate": fates.of_memory(each)}) for each in found.memories],
-    }
-    return Json(found.model_copy(update=judged))
+        return Json(find(access, wanted, with_memories=True, fates=fates))
 
 
 @router.post(f"{USER}/findings", response_model=Findings)
 def find_words(core: TenantCore, user_id: PathId, body: SearchRequest) -> Json:
     """A search that says which words each passage lacks, and which are nowhere."""
     with core.access(user_id) as access:
-        is_whole = body.session_id is None and body.project is None
-        return Json(find(replace(access, project=body.project), body, with_memories=is_whole))
+        return Json(find(access, body, with_memories=body.session_id is None and body.project is None))
 
 
 def _fates(memory: Library, request: Request, user_id: str, asked: ContextRequest) -> Fates:
@@ -83,8 +76,8 @@ def _in_window(core: Core, user_id: str, candidates: Sequence[Candidate]) -> lis
     if not (best := sorted(matches, key=lambda each: -each.signals["keyword"])[:_FROM_WINDOW]):
         return []
     with core.access(user_id) as access:
-        found = [inspection.chunk_at(access.connection, access.user_pk, each) for each in best]
-        runs = [[chunk] for chunk in found if chunk]
+        pks = [pk for each in best for pk in inspection.chunk_keys_at(access.connection, access.user_pk, each)]
+        runs = [[chunk] for chunk in access.reader.chunks(pks)]
         return passages(access, runs, {run[0].pk: 0.0 for run in runs})
 
 

@@ -4,41 +4,30 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from longthread.language.frames import escaped
 from longthread.language.matching import unescaped
 from longthread.records.context import MAX_BUDGET, Candidate, Context, ContextRequest, Passage
 from longthread.records.inspection import Fate, FoundMemory, FoundPassage
 from longthread.records.memories import Memory
-from longthread.records.messages import text_of
 from longthread.records.metadata import Flat, matching_keys, spellings
-from longthread.retrieval.pipeline import NOTHING_RECALLED
+from longthread.retrieval.builder import NOTHING_RECALLED
 
 _ROOMY_BUDGET = 128_000
-_ENTRY = re.compile(r"\n(?!  )")
-_FRAME = re.compile(r"<(\w+)>\n.*\n((?s:.*))\n</\1>")
 
 
 class Prompt:
     """What a context shows the model, apart from the caller's own text."""
 
-    def __init__(self, context: Context, request: ContextRequest) -> None:
+    def __init__(self, context: Context) -> None:
         self.context = context
-        self._bodies: dict[str, list[str]] = {}
-        for text in map(text_of, context.messages[bool(request.system) : -1]):
-            name, body = frame.groups() if (frame := _FRAME.fullmatch(text)) else ("window", text)
-            self._bodies.setdefault("window" if name == "earlier_message" else name, []).append(body)
-        self._letters = {name: _letters("\n".join(bodies)) for name, bodies in self._bodies.items()}
-
-    def memory_entries(self) -> list[str]:
-        return [entry for body in self._bodies.get("memories", ()) for entry in _ENTRY.split(body)]
+        self._letters = [(entry.section, _letters(entry.text)) for entry in context.entries]
 
     def sections_with(self, text: str) -> set[str]:
-        wanted = _letters(escaped(text)), _letters(text)
-        return {name for name, held in self._letters.items() if any(each and each in held for each in wanted)}
+        wanted = _letters(text)
+        return {section for section, held in self._letters if wanted and wanted in held}
 
     def has_memory(self, memory: Memory) -> bool:
-        label = memory.key if memory.origin == "written" else ""
-        return "memories" in self.sections_with(f"{label} {memory.value}")
+        own = (entry for entry in self.context.entries if (entry.key, entry.project) == (memory.key, memory.project))
+        return any(_letters(memory.value) in _letters(entry.text) for entry in own)
 
     def quotes(self, hit: Passage) -> bool:
         return any(_overlap(each, hit) for each in self.context.passages)
@@ -57,7 +46,7 @@ def _overlap(one: Passage | Candidate, other: Passage) -> bool:
 class Fates:
     def __init__(self, request: ContextRequest, build: Callable[[ContextRequest], Context]) -> None:
         self._request, self._build = request, build
-        self.prompt = Prompt(build(request), request)
+        self.prompt = Prompt(build(request))
         self.context = self.prompt.context
         assert self.context.trace is not None
         self.trace = self.context.trace
@@ -65,7 +54,7 @@ class Fates:
     @cached_property
     def _roomy(self) -> Prompt:
         budget = min(max(4 * self._request.budget, _ROOMY_BUDGET), MAX_BUDGET)
-        return Prompt(self._build(self._request.model_copy(update={"budget": budget, "trace": False})), self._request)
+        return Prompt(self._build(self._request.model_copy(update={"budget": budget, "trace": False})))
 
     def of_candidate(self, candidate: Candidate) -> Fate:
         if candidate.outcome == "ranked_too_low" and NOTHING_RECALLED in self.context.notices:

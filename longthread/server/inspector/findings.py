@@ -1,91 +1,109 @@
 """A search of history and memories that tells what has the words from what is merely nearest."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from longthread.index.vectors import Search
-from longthread.language.matching import Wording
+from longthread.language.matching import LEFT_OUT, Wording
 from longthread.language.terms import query_vector, terms
 from longthread.records.context import Passage, SearchRequest
-from longthread.records.inspection import Findings, FoundMemory, FoundPassage
-from longthread.records.memories import Memory, value_text
-from longthread.retrieval.search import UserAccess, passages, scope_of, search
+from longthread.records.inspection import Excerpt, Findings, FoundMemory, FoundPassage
+from longthread.records.memories import value_text
+from longthread.retrieval.search import passages, search
+from longthread.retrieval.view import View
 from longthread.server.inspector.excerpts import excerpts, readable
+from longthread.server.inspector.fates import Fates
 from longthread.server.inspector.past import are_memories, standing_of
-from longthread.store import chunks, memories
+from longthread.store import memories
 from longthread.store.memories import Stored
 
 _BY_KEYWORD = 20
 _MOST_MEMORIES = 20
 _MEMORY_CHARS = 4000
+_OUT_OF_SCOPE = ("other_project", "other_agent", "filtered")
+_BLANK = Excerpt(text=LEFT_OUT, marks=[], focus=None, lacks=[])
 
 
-def find(access: UserAccess, request: SearchRequest, *, with_memories: bool) -> Findings:
-    """`access` must have the request's project."""
+def find(view: View, request: SearchRequest, *, with_memories: bool, fates: Fates | None = None) -> Findings:
+    """What may not be shown is listed with its place and the reason, and without its words."""
+    view = replace(view, project=request.project, filters=request)
     wording = Wording(request.query)
-    ranked = search(access, request).results
+    ranked = search(view, request).results
     literal: list[Passage] = []
     hidden: list[Passage] = []
     present = set(wording.terms)
-    with access.optional("Whether each word occurs could not be checked."):
-        literal, hidden, present = _by_keyword(access, request, wording)
+    with view.optional("Whether each word occurs could not be checked."):
+        literal, hidden, present = _by_keyword(view, request, wording)
     hits = list(
         {(each.session_id, each.message_id, each.start): each for each in (*ranked, *literal, *hidden)}.values()
     )
     shown = excerpts(list(map(readable, hits)), request.query)
     found = [
-        FoundPassage(passage=hit, excerpt=excerpt, fate="forgotten" if hit in hidden else None)
+        FoundPassage(passage=hit, excerpt=_BLANK, fate="forgotten")
+        if hit in hidden
+        else FoundPassage(passage=hit, excerpt=excerpt)
         for hit, excerpt in zip(hits, shown, strict=True)
     ]
     found.sort(key=lambda each: bool(each.excerpt.lacks))
-    stored = memories.every_value(access.connection, access.user_pk) if with_memories and access.user_pk else []
+    found = [
+        each.model_copy(update={"fate": fates.of_passage(each)}) if fates else each for each in found[: request.limit]
+    ]
+    stored = memories.every_value(view.connection, view.user_pk) if with_memories and view.user_pk else []
     held = [(wording.terms_in(_text_of(each)), each) for each in are_memories(stored)]
     present = present.union(*(wording.terms_in(each.text) for each in shown), *(has for has, _ in held))
     return Findings(
         words=wording.lacking(set()),
         absent=wording.lacking(present),
-        passages=found[: request.limit],
-        memories=_best_memories(held, request.query),
-        notices=list(dict.fromkeys(access.notices)),
+        passages=[_passage_withheld(each) if each.fate in _OUT_OF_SCOPE else each for each in found],
+        memories=list(_best_memories(view, held, request.query, fates)),
+        notices=list(dict.fromkeys(view.notices)),
     )
 
 
-def _by_keyword(
-    access: UserAccess, request: SearchRequest, wording: Wording
-) -> tuple[list[Passage], list[Passage], set[str]]:
+def _by_keyword(view: View, request: SearchRequest, wording: Wording) -> tuple[list[Passage], list[Passage], set[str]]:
     """The best matches by words alone, those that a request to forget hides, and which of the terms occur at all."""
-    if (scope := scope_of(access, request)) is None or not (asked := sorted(wording.terms)):
+    if (scope := view.scope) is None or not (asked := sorted(wording.terms)):
         return [], [], set()
     spellings = {request.query, json.dumps(request.query)}  # the second, for JSON that a program has escaped
     searches = [Search(query_vector(terms(text)), scope, _BY_KEYWORD) for text in sorted(spellings)]
-    answers = access.index.search([*(Search(query_vector([term]), scope, 5) for term in asked), *searches])
+    answers = view.index.search([*(Search(query_vector([term]), scope, 5) for term in asked), *searches])
     pks = {pk for hits in answers for pk in hits}
-    loaded = {chunk.pk: chunk for chunk in chunks.load(access.connection, scope.user_pk, pks, hidden_too=True)}
-    shown = {chunk.pk for chunk in chunks.load(access.connection, scope.user_pk, pks)}
+    loaded = {chunk.pk: chunk for chunk in view.reader.load(pks)}
     present = {term for term, hits in zip(asked, answers, strict=False) if not loaded.keys().isdisjoint(hits)}
     scores = {pk: score for hits in answers[len(asked) :] for pk, score in hits.items() if pk in loaded}
+    literal, hidden = [], []
+    for pk, each in zip(scores, passages(view, [[loaded[pk]] for pk in scores], scores), strict=True):
+        stored, spans = view.reader.hidden.get(pk, ("", []))
+        if wording.terms_in(readable(each)):
+            literal.append(each)
+        elif any(wording.terms_in(stored[start:end]) for start, end in spans):
+            hidden.append(each)
+    return literal, hidden, present
 
-    def matches(those: Iterable[int]) -> list[Passage]:
-        found = passages(access, [[loaded[pk]] for pk in those], scores)
-        return [each for each in found if wording.terms_in(readable(each))]
 
-    return matches(pk for pk in scores if pk in shown), matches(pk for pk in scores if pk not in shown), present
+def _passage_withheld(found: FoundPassage) -> FoundPassage:
+    passage = found.passage.model_copy(update={"text": LEFT_OUT, "later": []})
+    return FoundPassage(passage=passage, excerpt=_BLANK, fate=found.fate)
 
 
 def _text_of(stored: Stored) -> str:
     return stored.searched[:_MEMORY_CHARS]
 
 
-def _best_memories(held: Sequence[tuple[set[str], Stored]], query: str) -> list[FoundMemory]:
+def _best_memories(
+    view: View, held: Sequence[tuple[set[str], Stored]], query: str, fates: Fates | None
+) -> Iterator[FoundMemory]:
     """A pin stores the same value again, which is listed once."""
     latest = {(e.memory.key, e.memory.agent_id, e.memory.project, _text_of(e)): (has, e) for has, e in held if has}
     order = sorted(latest.values(), key=lambda pair: (-len(pair[0]), standing_of(pair[1]) != "current"))
     best = [each for _, each in order[:_MOST_MEMORIES]]
-    return [
-        FoundMemory(memory=_light(each.memory), excerpt=excerpt, standing=standing_of(each))
-        for each, excerpt in zip(best, excerpts(list(map(_text_of, best)), query), strict=True)
-    ]
-
-
-def _light(memory: Memory) -> Memory:
-    return memory.model_copy(update={"value": value_text(memory.value)[:_MEMORY_CHARS]})
+    admitted = view.memory_keys([each.pk for each in best])
+    for each, excerpt in zip(best, excerpts([view.masked(_text_of(each)) for each in best], query), strict=True):
+        memory = each.memory.model_copy(update={"value": view.masked(value_text(each.memory.value))[:_MEMORY_CHARS]})
+        found = FoundMemory(memory=memory, excerpt=excerpt, standing=standing_of(each))
+        fate = fates.of_memory(found) if fates else None
+        is_barred = fate in _OUT_OF_SCOPE or (memory.agent_id and not fates) or each.pk not in admitted
+        if is_barred or found.standing in ("forgotten", "expired"):
+            memory, excerpt = memory.model_copy(update={"value": LEFT_OUT}), _BLANK
+        yield FoundMemory(memory=memory, excerpt=excerpt, standing=found.standing, fate=fate)

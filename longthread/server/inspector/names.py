@@ -2,22 +2,25 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from longthread.records.inspection import Entity
+from longthread.retrieval.view import View
 from longthread.store import inspection
 
 
-def spelt(connection: Connection, user_pk: int | None, keys: Sequence[str]) -> dict[str, str]:
-    """Each key's commonest spelling in its first and its latest mention."""
-    spellings: dict[str, Counter[str]] = {key: Counter() for key in keys}
-    for key, text in inspection.texts_mentioning(connection, user_pk, keys):
-        pattern = rf"(?<![A-Za-z]){re.escape(key)}(?![a-z])"
-        spellings[key].update(re.findall(pattern, unicodedata.normalize("NFKC", text), re.I))
-    return {key: max(sorted(found), key=found.__getitem__, default=key) for key, found in spellings.items()}
+def labelled(view: View, entities: Sequence[Entity]) -> list[Entity]:
+    """Give each its commonest spelling in its first and latest mention, and drop any that is hidden or masked there."""
+    found = inspection.texts_mentioning(view.connection, view.user_pk, [each.name for each in entities])
+    visible = {chunk.pk: chunk.text for chunk in view.reader.chunks([pk for _, pk, _ in found])}
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for key, pk, stored in found:
+        text = unicodedata.normalize("NFKC", visible.get(pk, ""))
+        if (spelt := re.findall(rf"(?<![A-Za-z]){re.escape(key)}(?![a-z])", text, re.I)) or visible.get(pk) == stored:
+            spellings[key] += spelt
+    labels = {key: max(sorted(spelt), key=spelt.count, default=key) for key, spelt in spellings.items()}
+    return [each.model_copy(update={"label": labels[each.name]}) for each in entities if each.name in labels]
 
 
 def is_part(short: str, long: str) -> bool:

@@ -1,5 +1,6 @@
 """Routes that only the page reads. They may change with it."""
 
+import re
 import unicodedata
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from longthread.records.inspection import (
     Neighbourhood,
     Past,
     PastView,
+    Preview,
     Previews,
     SessionIds,
     Task,
@@ -29,12 +31,14 @@ from longthread.records.memories import value_text
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.search import passages
+from longthread.retrieval.view import View
 from longthread.server.grants import grant_of
 from longthread.server.inspector import names, past
 from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.paths import SESSION, USER, PathId
 from longthread.server.replies import Json, TenantCore
-from longthread.store import chunks, graph, history, inspection, memories
+from longthread.store import graph, history, inspection, memories
+from longthread.store.sessions import session_record
 
 router = APIRouter(tags=["inspector"])
 
@@ -43,7 +47,9 @@ _MOST_LISTED = 200
 _MOST_NEIGHBOURS = 16
 _SAMPLED_MENTIONS = 200
 _QUOTED_MENTIONS = 30
-_CALL_CHARS = 300
+_CALL_CHARS = _PREVIEW_CHARS = 300
+_GENERATED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}|(?=[a-zA-Z]*\d)[0-9a-zA-Z]{20}")
+_NAME_CHARS = 60
 
 
 class Allowed(Record):
@@ -74,12 +80,18 @@ async def get_grant(request: Request) -> Json:
 @router.get(f"{USER}/previews", response_model=Previews)
 def list_previews(core: TenantCore, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
     """50 sessions with the start of their summaries, the most recently active first."""
-    with core.read_user(user_id) as (connection, user_pk):
-        return Json(
-            inspection.previews(
-                connection, user_pk, storable(browse.containing), browse.project, browse.offset, _PREVIEWS
-            )
-        )
+    previews = []
+    with core.view(user_id) as view:
+        wanted = storable(browse.containing), browse.project, browse.offset, _PREVIEWS
+        rows, total = inspection.previews(view.connection, view.user_pk, *wanted)
+        for row in rows:
+            texts = {
+                "summary": view.masked(row.summary or "", credentials=True),
+                "opening": _opening(view, row.opening),
+            }
+            starts = {name: text[:_PREVIEW_CHARS] or None for name, text in texts.items()}
+            previews.append(Preview(**dict(view.titled(session_record(row))), **starts))
+    return Json(Previews(sessions=previews, total=total))
 
 
 @router.get(f"{SESSION}/transcript", response_model=Transcript)
@@ -101,25 +113,33 @@ def get_transcript(
 @router.post(f"{USER}/titles", response_model=Titles)
 def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
     """What to call these sessions."""
-    with core.read_user(user_id) as (connection, user_pk):
-        return Json(Titles(titles=inspection.titles(connection, user_pk, body.ids)))
+    titles = {}
+    with core.view(user_id) as view:
+        for row in inspection.titles(view.connection, view.user_pk, body.ids):
+            words = " ".join(_opening(view, row.opening).split()) if _GENERATED_ID.search(row.id) else ""
+            words = f"{words[:_NAME_CHARS]}…" if len(words) > _NAME_CHARS else words
+            titles[row.id] = view.scrubbed(row.title or "") or words or None
+    return Json(Titles(titles=list(map(titles.get, body.ids))))
 
 
 @router.get(f"{USER}/entities", response_model=EntityList)
 def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = "") -> Json:
     """The 200 most mentioned names."""
-    with core.read_user(user_id) as (connection, user_pk):
-        found = inspection.commonest_entities(connection, user_pk, _key(storable(containing)), 3 * _MOST_LISTED)
-        return Json(EntityList(entities=_labelled(connection, user_pk, names.distinct(found)[:_MOST_LISTED])))
+    with core.view(user_id) as view:
+        found = inspection.commonest_entities(
+            view.connection, view.user_pk, _key(storable(containing)), 3 * _MOST_LISTED
+        )
+        return Json(EntityList(entities=names.labelled(view, names.distinct(found)[:_MOST_LISTED])))
 
 
 @router.get(f"{USER}/entities/{{name}}", response_model=Neighbourhood)
 def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
     """The names that are mentioned together with this one, and its latest mentions."""
     entity = _key(check_id(name, "name"))
-    with core.access(user_id) as access:
-        connection, user_pk = access.connection, access.user_pk
-        if user_pk is None or not (pks := inspection.latest_mentions(connection, user_pk, entity, _SAMPLED_MENTIONS)):
+    with core.view(user_id) as view:
+        connection, user_pk = view.connection, view.user_pk or 0
+        pks = inspection.latest_mentions(connection, user_pk, entity, _SAMPLED_MENTIONS)
+        if not names.labelled(view, [Entity(name=entity, mentions=0)]):
             raise NotFoundError(f"name: this user's history does not mention {name!r}", field="name")
         beside = inspection.entities_beside(connection, entity, pks, 4 * _MOST_NEIGHBOURS)
         longer = [each.name for each in beside if names.is_part(entity, each.name)]
@@ -129,14 +149,14 @@ def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
             Entity(name=key, mentions=inspection.count_mentions(connection, user_pk, key))
             for key in [entity, *called][: 1 + _MOST_NEIGHBOURS]
         ]
-        (own,) = _labelled(connection, user_pk, [own])
-        quoted = sorted(chunks.load(connection, user_pk, pks[:_QUOTED_MENTIONS]), key=lambda chunk: pks.index(chunk.pk))
-        latest = passages(access, [[chunk] for chunk in quoted], dict.fromkeys(pks, 0.0))
+        (own,) = names.labelled(view, [own])
+        quoted = view.reader.chunks(pks[:_QUOTED_MENTIONS])
+        latest = passages(view, [[chunk] for chunk in quoted], dict.fromkeys(pks, 0.0))
         shown = excerpts(list(map(readable, latest)), own.label)
         found = Neighbourhood(
             **dict(own),
-            aliases=_labelled(connection, user_pk, aliases),
-            neighbours=_labelled(connection, user_pk, others[:_MOST_NEIGHBOURS]),
+            aliases=names.labelled(view, aliases),
+            neighbours=names.labelled(view, others[:_MOST_NEIGHBOURS]),
             sampled=len(pks),
             latest=[FoundPassage(passage=each, excerpt=excerpt) for each, excerpt in zip(latest, shown, strict=True)],
         )
@@ -207,6 +227,5 @@ def _line(connection: Connection, turn: StoredMessage, offset: int) -> Line:
     )
 
 
-def _labelled(connection: Connection, user_pk: int | None, entities: list[Entity]) -> list[Entity]:
-    labels = names.spelt(connection, user_pk, [each.name for each in entities])
-    return [each.model_copy(update={"label": labels[each.name]}) for each in entities]
+def _opening(view: View, chunk_pk: int | None) -> str:
+    return "".join(chunk.text for chunk in view.reader.chunks([chunk_pk] if chunk_pk else []))

@@ -1,0 +1,294 @@
+"""The one builder of contexts: understand the input, route it, read what each section may hold, and lay that out."""
+
+import sys
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.errors import BudgetTooSmallError
+from longthread.language.tokens import REPLY_TOKENS, TokenCounter
+from longthread.records.context import Context, ContextRequest, Entry, Route, SectionName, Trace
+from longthread.records.messages import StoredMessage, text_of
+from longthread.retrieval import allocate, quoting
+from longthread.retrieval.allocate import Selection
+from longthread.retrieval.alternating import OPENER, alternating
+from longthread.retrieval.memories import MemoryReader, without_quoted
+from longthread.retrieval.recall import Recall, recall
+from longthread.retrieval.rewrite import Query
+from longthread.retrieval.route import is_live, route
+from longthread.retrieval.search import Wanted, passages, understand
+from longthread.retrieval.section import Known, Line, Section, in_order
+from longthread.retrieval.state import state_section
+from longthread.retrieval.summaries import SummaryReader, summaries_section
+from longthread.retrieval.view import View
+from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
+from longthread.store import hidden, history, summaries
+from longthread.store.chunks import Chunk
+
+NOTHING_RECALLED = "Nothing was recalled: no earlier message bears on this input."
+FORGOTTEN = "The user's request to forget something was carried out. What it covered is left out from now on."
+
+# The most of the room that the window is assured of, unless the last exchanges need more and can have it.
+_SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
+_FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING, _MOST_FOR_MEMORIES = 0.16, 0.5, 0.25
+_LEAST_AFTER_STEP = 0.6
+_NO_WINDOW = 2**31 - 1
+
+
+def build_context(view: View, request: ContextRequest, counter: TokenCounter) -> Context:
+    session, held, known = view.session(request.session_id), request.held, Known()
+    project = request.project if request.project is not None or not session else session.project or None
+    view = replace(view, project=project, agent_id=request.agent_id, filters=request.filters)
+    turns: Iterator[StoredMessage] = iter(())
+    if session:
+        stored = history.turns_backwards(view.connection, session.pk, session.last_seq, MEDIA_CHARS)
+        turns = view.turns(session.pk, stored, live=not request.masked)
+    if held:
+        whole = history.keys_after(view.connection, session.pk, held.since) if session else []
+        known = Known(held.entries, dict.fromkeys(whole, sys.maxsize))
+    builder = Builder(view, request, counter, session, Window(turns, request.input, request.system, counter), known)
+    if request.format == "default":
+        return builder.context(0)
+    held_back, notices = counter.message(OPENER) if session else 0, list(view.notices)
+    while (context := _in_turns(builder.context(held_back), counter)).tokens > request.budget:
+        held_back += max(context.tokens - request.budget, held_back)  # rare: joined texts cost more than their parts
+        view.notices[:] = notices
+    return context
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The three sections that share what room the others leave."""
+
+    summaries: Section
+    blocks: list[Block]
+    recall: Selection
+
+    def texts(self) -> dict[int, str]:
+        """By message key, what the window and the recalled history show of it."""
+        shown = {turn.pk: turn.text[: block.shown[turn.pk]] for block in self.blocks for turn in block.turns}
+        for chunk in sorted(self.recall.chunks):
+            shown[chunk.message_pk] = shown.get(chunk.message_pk, "") + chunk.text
+        return shown
+
+
+@dataclass(frozen=True)
+class Built:
+    sections: dict[SectionName, Section]
+    query: Query
+    plan: Route
+    found: Recall
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Builder:
+    view: View
+    request: ContextRequest
+    counter: TokenCounter
+    session: Row[Any] | None
+    window: Window
+    known: Known
+
+    def build(self, room: int) -> Built:
+        """Fill at most `room` tokens with the sections that stand between the system text and the input."""
+        view, request, recent = self.view, self.request, self.window.recent
+        followed = [] if "follow_up" in request.without else recent
+        query, vectors = understand(view, request.input, followed, request.now)
+
+        memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
+        room -= (pinned := memories.pinned(room) if memories else Section()).tokens
+        room -= (state := self._state(self.session, room * 2 // 3)).tokens
+        plan = route(query, recent, room)
+        room -= tokens_of(assured := self._assured_window(plan, room))
+
+        last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
+        wanted = Wanted(
+            self.recall_share(plan, room), request.effort, request.without, last_exchange, self._shown(assured)
+        )
+        found = recall(view, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
+        if found.ending and not state.tokens and view.scope and view.scope.pks is None:
+            room -= (state := self._state(found.ending.session, room // 2)).tokens
+
+        with view.stage("allocate"):
+            notes, shares = self._forgetting_notes(), self._memory_shares(plan, room)
+            relevant = memories.relevant(query, vectors, notes, *shares) if memories else Section()
+            layout = self._lay_out(plan, assured, found, room + tokens_of(assured) - relevant.tokens)
+        # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
+        sections: dict[SectionName, Section] = {
+            "pinned": pinned,
+            "summaries": layout.summaries,
+            "window": Section([each for block in layout.blocks for each in block.messages], tokens_of(layout.blocks)),
+            "state": state,
+            "memories": without_quoted(relevant, layout.texts(), self.counter),
+            "recall": Section([layout.recall.message] if layout.recall.message else [], layout.recall.tokens),
+        }
+        return Built(sections, query, plan, found, layout)
+
+    def recall_share(self, plan: Route, room: int) -> int:
+        """The most tokens for passages. The proxy overrides this and the next two, since its prompt keeps them."""
+        return room
+
+    def worth_adding(self, plan: Route, found: Recall) -> list[Chunk]:
+        return [chunk for chunk in found.offer.wanted if not self.known.has("passage", chunk.pk)]
+
+    def summarised_to(self, plan: Route, window: list[Block]) -> int:
+        """The first turn of the session that the model sees word for word."""
+        return window[0].seq if window else _NO_WINDOW
+
+    def _state(self, session: Row[Any] | None, room: int) -> Section:
+        if session is None or "state" in self.request.without:
+            return Section()
+        return state_section(self.view, session, self.known, room, self.counter, earlier=session is not self.session)
+
+    def _memory_shares(self, plan: Route, room: int) -> tuple[int, int]:
+        if self.request.effort == "sparing":
+            return int(room * _FIRM_SHARE_WHEN_SPARING), 0
+        return int(room * _FIRM_SHARE), min(plan.shares["memories"], int(room * _MOST_FOR_MEMORIES))
+
+    def _forgetting_notes(self) -> list[Line]:
+        """Tell the caller and the model of a request to forget among the last turns, without its subject."""
+        recent = {*self.window.shown([]), *(turn.pk for turn in self.window.recent)}
+        asked = hidden.requests(self.view.connection, self.view.user_pk) if recent and self.view.reader.hidden else []
+        new = [each.id for each in asked if each.message_pk in recent and not self.known.has("note", each.id)]
+        self.view.notices.extend([FORGOTTEN] if new else [])
+        return [Line("note", "+".join(new), "", FORGOTTEN, (2,), session_id=self.request.session_id)] if new else []
+
+    def _assured_window(self, plan: Route, room: int) -> list[Block]:
+        """The last several exchanges, whatever the input says, and as many more as the plan offers within its share."""
+        share = int(room * (_SHARE_WHEN_ASKED if plan.plan in ("reach_back", "sum_up") else _SHARE_WHEN_CARRYING_ON))
+        held = self.window.fit(room, self.request.window_messages, last_only=True)[1]
+        last = self._fit(room if held else share, last_only=True)[0]
+        offered, whole = self._fit(min(plan.shares["window"], share))
+        if self.session and not whole and len(offered) > len(last):
+            # A window that starts where a summarised stretch does changes in steps, so prompt caches keep hitting.
+            step = summaries.next_stretch_start(self.view.connection, self.session.pk, offered[0].seq)
+            stepped = [block for block in offered if step is not None and block.seq >= step]
+            offered = stepped if tokens_of(stepped) > _LEAST_AFTER_STEP * tokens_of(offered) else offered
+        return offered if len(offered) > len(last) else last
+
+    def _fit(self, tokens: int, *, last_only: bool = False) -> tuple[list[Block], bool]:
+        cap, messages = 0 if self.request.held else self.request.window_tokens, self.request.window_messages
+        return self.window.fit(tokens if cap is None else min(tokens, cap), messages, last_only=last_only)
+
+    def _shown(self, blocks: list[Block]) -> dict[int, int]:
+        return {**self.known.messages, **self.window.shown(blocks)}
+
+    def _lay_out(self, plan: Route, assured: list[Block], found: Recall, room: int) -> Layout:
+        """First the assured window, then summaries, then what is worth recalling. The window widens into the rest."""
+        thorough = self.request.effort == "thorough"
+        widest, whole = self._fit(room if thorough else min(plan.shares["window"], room))
+        if not (whole or thorough) or len(widest) <= len(assured):
+            widest = self._fit(room, last_only=True)[0]
+        session, start = self.session, self.summarised_to(plan, assured)
+        if found.ending:
+            session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
+        share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
+        lines = SummaryReader(self.view, session, self.counter).lines(plan.plan, start, share, found.ranking)
+        lines = [line for line in lines if not self.known.has("summary", line.key) and line.text not in self.known.text]
+        offer = replace(found.offer, wanted=self.worth_adding(plan, found))
+
+        def beside(blocks: list[Block]) -> Layout:
+            left = room - tokens_of(blocks)
+            section = summaries_section(lines, blocks, min(share, left), self.counter)
+            most = self.recall_share(plan, left - section.tokens)
+            return Layout(section, blocks, allocate.select(offer, self._shown(blocks), most, self.counter))
+
+        narrow, starts = beside(assured), range(len(widest) - len(assured) + 1)
+        at = bisect_left(
+            starts, True, key=lambda at: tokens_of(widest[at:]) + _needed_beside(widest[at:], narrow) <= room
+        )
+        wider = widest[at:] if at in starts else []
+        return beside(wider) if tokens_of(wider) > tokens_of(narrow.blocks) else narrow
+
+    def context(self, held_back: int) -> Context:
+        view, request = self.view, self.request
+        system, asked = _callers_text(request, self.counter)
+        built = self.build(max(request.budget - system.tokens - asked.tokens - held_back, 0))
+        sections, trace = {"system": system, **built.sections, "input": asked}, None
+        if request.trace:
+            candidates = built.found.explained(
+                view.user_id, built.layout.recall.outcomes, self._shown(built.layout.blocks)
+            )
+            trace = Trace(
+                rewrite=built.query.described(), route=built.plan, candidates=candidates, milliseconds=view.milliseconds
+            )
+        runs = quoting.merged(built.layout.recall.chunks)
+        quoted = passages(view, runs, built.found.scores())
+        entries = list(self._entries(built))
+        for run, each in zip(runs, quoted, strict=True):
+            source = {name: getattr(each, name) for name in ("text", "user_id", "session_id", "message_id", "project")}
+            entries.append(Entry(id=passage_id(run), section="recall", kind="passage", **source))
+        return Context(
+            messages=[message for section in sections.values() for message in section.messages],
+            tokens=sum(section.tokens for section in sections.values()),
+            budget=request.budget,
+            sections={name: section.tokens for name, section in sections.items()},
+            entries=entries,
+            passages=quoted,
+            notices=list(dict.fromkeys([*view.notices, *([NOTHING_RECALLED] if built.found.in_vain else [])])),
+            project=view.project,
+            trace=trace,
+        )
+
+    def _entries(self, built: Built) -> Iterator[Entry]:
+        """The entries of the sections before the recalled history."""
+        own = {"user_id": self.view.user_id, "session_id": self.request.session_id}
+        for name, section in built.sections.items():
+            for block in built.layout.blocks if name == "window" else ():
+                for turn, body in zip(block.turns, block.messages, strict=True):
+                    yield Entry(
+                        id=f"message:{turn.pk}",
+                        section=name,
+                        kind="message",
+                        text=text_of(body),
+                        message_id=turn.id,
+                        **own,
+                    )
+            for line in in_order(section.lines):
+                source = {"user_id": line.shared_by or self.view.user_id, "session_id": line.session_id}
+                if memory := line.stored and line.stored.memory:
+                    source |= {
+                        "key": self.view.masked(memory.key),
+                        "project": memory.project,
+                        **dict(memory.source or {}),
+                    }
+                yield Entry(id=line.id, section=name, kind=line.kind, text=line.label + line.text, **source)
+
+
+def passage_id(run: Sequence[Chunk]) -> str:
+    return "passage:" + "+".join([str(chunk.pk) for chunk in run])
+
+
+def _needed_beside(blocks: list[Block], narrow: Layout) -> int:
+    """About what the summaries and recall would take beside a wider window, which holds some of the same text."""
+    shown = {pk: length for block in blocks for pk, length in block.shown.items()}
+    chunks = narrow.recall.chunks
+    rest = sum(chunk.tokens for chunk in chunks if shown.get(chunk.message_pk, 0) < chunk.end)
+    return narrow.summaries.tokens + narrow.recall.tokens * rest // max(sum(chunk.tokens for chunk in chunks), 1)
+
+
+def _in_turns(context: Context, counter: TokenCounter) -> Context:
+    """In the alternating format. What joining messages saves or costs is put down to the largest section."""
+    messages = alternating(context.messages)
+    tokens = counter.messages(messages)
+    largest = max(context.sections, key=context.sections.__getitem__)
+    sections = context.sections | {largest: context.sections[largest] + tokens - context.tokens}
+    return context.model_copy(update={"messages": messages, "tokens": tokens, "sections": sections})
+
+
+def _callers_text(request: ContextRequest, counter: TokenCounter) -> tuple[Section, Section]:
+    """The system text and the input, which are never cut."""
+    first = [{"role": "system", "content": request.system}] if request.system else []
+    last = [{"role": "user", "content": request.input}]
+    system, asked = Section(first, counter.messages(first) - REPLY_TOKENS), Section(last, counter.messages(last))
+    if (needed := system.tokens + asked.tokens) > request.budget:
+        raise BudgetTooSmallError(
+            f"budget: the system text ({system.tokens:,} tokens) and the input ({asked.tokens:,}) do not fit in "
+            f"{request.budget:,}. Raise the budget to at least {needed:,}, or shorten them.",
+            field="budget",
+        )
+    return system, asked

@@ -233,8 +233,8 @@ class TaskState(Part[Driver]):
     """A session has one shared state, and one more for each `agent_id` that keeps its own."""
 
     @route(f"GET {_STATE}", "get_state")
-    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None) -> State:
-        """Read the latest version, which is an empty version 0 if none was written."""
+    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None, masked: bool = False) -> State:
+        """Read the latest version, or an empty version 0. `masked` leaves out secrets and what is to be forgotten."""
 
     @route(f"PATCH {_STATE}", "update_state", body=StatePatch, idempotent=False, example={"goal": "Move to PostgreSQL"})
     def update(self, /, user_id: str, session_id: str, **changes: Any) -> State:
@@ -303,8 +303,8 @@ class Methods(Part[Driver]):
         """List a session's messages as they were sent, oldest first."""
 
     @route(f"GET {_MESSAGE}", "get_message")
-    def message(self, user_id: str, session_id: str, message_id: str) -> Message:
-        """Read one whole message, such as a tool result of which a context showed an excerpt."""
+    def message(self, user_id: str, session_id: str, message_id: str, *, masked: bool = False) -> Message:
+        """Read one whole message. `masked` gives only its text, without secrets and what is to be forgotten."""
 
     @route(f"PATCH {_MESSAGE}", "edit_message", body=MessageEdit, example={"content": "It is under the red pot."})
     def edit_message(

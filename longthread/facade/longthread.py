@@ -196,10 +196,17 @@ class Longthread:
         with self._core.read_session(user_id, session_id) as (connection, session):
             return history.list_messages(connection, session.pk, limit, cursor)
 
-    def message(self, user_id: str, session_id: str, message_id: str) -> Message:
-        """One whole message, such as a tool result of which a context showed an excerpt."""
-        with self._core.read_session(user_id, session_id) as (connection, session):
-            return _require_turn(connection, session.pk, message_id).message()
+    def message(self, user_id: str, session_id: str, message_id: str, *, masked: bool = False) -> Message:
+        """Read one whole message. `masked` gives only its text, without secrets and what is to be forgotten."""
+        with self._core.view(user_id) as view:
+            session = self._core.require_session(view.connection, user_id, session_id)
+            turn = _require_turn(view.connection, session.pk, message_id)
+            if masked:
+                labels = {
+                    key: turn.body[key] for key in ("role", "name", "tool_call_id", "metadata") if key in turn.body
+                }
+                turn = replace(turn, body=labels | {"content": next(view.turns(session.pk, [turn])).text})
+            return turn.message()
 
     def edit_message(
         self,

@@ -18,14 +18,15 @@ class TaskState:
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None) -> State:
-        """The latest version; an empty version 0 if none was written."""
-        with self._core.database.read() as connection:
-            session = self._core.find_session(connection, user_id, session_id)
-            state = states.latest(connection, session.pk if session else None, _agent(agent_id))
-            return State(
-                **dict(state), pending_tool_calls=history.pending_calls(connection, session) if session else []
-            )
+    def get(self, user_id: str, session_id: str, *, agent_id: str | None = None, masked: bool = False) -> State:
+        """Read the latest version, or an empty version 0. `masked` leaves out secrets and what is to be forgotten."""
+        with self._core.view(user_id) as view:
+            session = view.session(check_id(session_id, "session_id"))
+            place = session.pk if session else None, _agent(agent_id)
+            if session and masked:
+                return State.model_construct(**dict(view.state(*place)), pending_tool_calls=view.pending_calls(session))
+            pending = history.pending_calls(view.connection, session) if session else []
+            return State(**dict(states.latest(view.connection, *place)), pending_tool_calls=pending)
 
     def update(self, user_id: str, session_id: str, **changes: Any) -> State:
         """Apply a `StatePatch`: a field given replaces that field. With `version`, a change since is a conflict."""

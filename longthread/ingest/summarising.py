@@ -13,7 +13,7 @@ from longthread.ingest.fallbacks import note_fallback
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.language import summarising
+from longthread.language import secrets, summarising
 from longthread.language.frames import without_frames
 from longthread.language.prose import holds_json
 from longthread.language.sentences import sentence_spans
@@ -50,6 +50,7 @@ class SummaryJobs:
     is_due: SummaryTrigger
     summariser: Summariser | None
     llm: Llm | None
+    mask_secrets: bool
 
     def summarise(self, work: Work, *, to_the_end: bool) -> Commit:
         """Summarise the next stretch, if one is due. `to_the_end` also takes a last one that is under the threshold."""
@@ -166,6 +167,8 @@ class SummaryJobs:
             yield stretch
 
     def _of_turns(self, turns: Sequence[StoredMessage]) -> Node:
+        if self.mask_secrets:  # A summary may cut a secret short or put it in other words, where no rule finds it.
+            turns = [replace(e, body=secrets.masked_message(e.body, credentials=not e.from_user)) for e in turns]
         excerpts = [
             Excerpt("tool" if turn.machine_written else turn.role, turn.speaker, turn.created_at, text)
             for turn in turns

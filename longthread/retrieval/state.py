@@ -11,7 +11,6 @@ from longthread.records.base import storable, to_json
 from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.section import Known, Line, Section, digest, framed
 from longthread.retrieval.view import View
-from longthread.store import states
 
 # When there is not room for all, they are kept in this order.
 _FIELDS = (
@@ -39,14 +38,11 @@ def state_section(
 
 def _items(view: View, session: Row[Any]) -> Iterator[tuple[str, str]]:
     """Each item with its heading. What came from a tool is in quotation marks, whatever the tool put in it."""
-    versions = [states.latest(view.connection, session.pk, owner) for owner in dict.fromkeys([None, view.agent_id])]
+    versions = [view.state(session.pk, owner) for owner in dict.fromkeys([None, view.agent_id])]
     for name, state in ((name, state) for name in _FIELDS for state in versions):
         heading = name.replace("_", " ") + (" (this agent's own)" if state.agent_id else "")
         for item in filter(None, value if isinstance(value := getattr(state, name), list) else [value]):
-            if isinstance(item, str):
-                yield heading, indented(view.scrubbed(storable(item)))
-            else:
-                source, text = (view.scrubbed(each, credentials=True) for each in (item.source, item.text))
-                yield heading, indented(f"[source: {source}] {to_json(text)}")
+            text = storable(item) if isinstance(item, str) else f"[source: {item.source}] {to_json(item.text)}"
+            yield heading, indented(text)
     for call in view.pending_calls(session):
-        yield "tool calls awaiting results", to_json(view.call(f"{call.name}({call.arguments})"))
+        yield "tool calls awaiting results", to_json(f"{call.name}({call.arguments})")

@@ -26,8 +26,8 @@ from longthread.records.context import Filters
 from longthread.records.messages import StoredMessage
 from longthread.records.metadata import matching_keys, spellings
 from longthread.records.sessions import Session
-from longthread.records.state import PendingCall
-from longthread.store import hidden, history, memories, metadata, projects, revisions, sessions
+from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
+from longthread.store import hidden, history, memories, metadata, projects, revisions, sessions, states
 from longthread.store.catalogue import Catalogue, ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.memories import Stored
@@ -192,18 +192,32 @@ class View:
     def call(self, text: str) -> str:
         """A tool call, on one short line."""
         line = " ".join(self.scrubbed(text[:_SCANNED_CHARS], credentials=True).split())
-        return line if len(line) <= _CALL_CHARS else f"{line[:_CALL_CHARS]}…)"
+        return line if len(line) <= _CALL_CHARS else f"{line[:_CALL_CHARS]}…"
+
+    def state(self, session_pk: int | None, agent_id: str | None) -> StateVersion:
+        """The latest version of a task state. What came from a tool is masked as a tool's result is."""
+
+        def shown(item: Any) -> Any:
+            if isinstance(item, Observation):
+                return item.model_copy(update={name: self.scrubbed(text, credentials=True) for name, text in item})
+            return list(map(shown, item)) if isinstance(item, list) else item and self.scrubbed(item)
+
+        state = states.latest(self.connection, session_pk, agent_id)
+        return state.model_copy(update={name: shown(getattr(state, name)) for name in StateFields.model_fields})
 
     def pending_calls(self, session: Row[Any]) -> list[PendingCall]:
-        return history.pending_calls(self.connection, session, self._hidden_messages)
+        found = history.pending_calls(self.connection, session, self._hidden_messages)
+        return [each.model_copy(update={"arguments": self.call(each.arguments)}) for each in found]
 
     def turns(self, session_pk: int, found: Iterable[StoredMessage], *, live: bool = False) -> Iterator[StoredMessage]:
         """Whole messages of one session, without their hidden spans. Only a `live` conversation keeps its secrets."""
         for turn in map(hidden.mask(self.connection, session_pk).turn, found):
-            if self.mask_secrets and not live:
-                said = {key: turn.body[key] for key in ("content", "tool_calls", "function_call") if key in turn.body}
-                turn = replace(turn, body=turn.body | secrets.masked_json(said, credentials=not turn.from_user))
-            yield turn
+            is_kept = live or not self.mask_secrets
+            yield (
+                turn
+                if is_kept
+                else replace(turn, body=secrets.masked_message(turn.body, credentials=not turn.from_user))
+            )
 
     def masked(self, text: str, *, credentials: bool = False) -> str:
         """Mask keys and tokens of known formats, or with `credentials` whatever looks like a credential."""

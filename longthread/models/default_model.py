@@ -27,11 +27,13 @@ encoder (int64[1, tokens] ids) => (float[1, width] vector)
 {{
     length = Shape <start = 1> (ids)
     end = Add (length, two)
-    positions = Slice (embeddings_position_embeddings_weight, two, end)
-    quantised = Gather (embeddings_word_embeddings_weight, ids)
-    words = DequantizeLinear (quantised, embeddings_word_embeddings_scale, embeddings_word_embeddings_zero)
-    kind = Gather (embeddings_token_type_embeddings_weight, zero)
-    typed = Add (words, kind)
+    position_rows = Slice (position_weight, two, end)
+    positions = DequantizeLinear (position_rows, position_scale, position_zero)
+    word_rows = Gather (word_weight, ids)
+    words = DequantizeLinear (word_rows, word_scale, word_zero)
+    type_row = Gather (token_type_weight, zero)
+    token_type = DequantizeLinear (type_row, token_type_scale, token_type_zero)
+    typed = Add (words, token_type)
     placed = Add (typed, positions)
     x0 = LayerNormalization <epsilon = 1e-12> (placed, embeddings_LayerNorm_weight, embeddings_LayerNorm_bias)
     {layers}
@@ -93,16 +95,15 @@ def _layer(number: int) -> str:
 
 
 def _quantise(published: Tensors) -> Tensors:
-    """The table of words gets one scale, and each matrix a scale for each output. The rest is kept in float32."""
-    words = published.pop("embeddings.word_embeddings.weight")
-    step = np.float32((float(words.max()) - float(words.min())) / 255)
-    zero = round(-float(words.min()) / step)
-    parts = (np.rint(part.astype(np.float32) / step) + zero for part in np.array_split(words, 64))
-    tensors: Tensors = {
-        "embeddings.word_embeddings.weight": np.concatenate([part.clip(0, 255).astype(np.uint8) for part in parts]),
-        "embeddings.word_embeddings.scale": np.array(step),
-        "embeddings.word_embeddings.zero": np.array(zero, np.uint8),
-    }
+    """Round as ONNX Runtime's dynamic quantisation does, since existing indexes hold the vectors of such a copy."""
+    tensors: Tensors = {}
+    for table in ("word", "position", "token_type"):
+        rows = published.pop(f"embeddings.{table}_embeddings.weight")
+        step = np.float32((float(rows.max()) - float(rows.min())) / 255)
+        zero = round(-float(rows.min()) / step)
+        parts = (np.rint(part.astype(np.float32) / step) + zero for part in np.array_split(rows, 64))  # saves memory
+        tensors[f"{table}_weight"] = np.concatenate([part.clip(0, 255).astype(np.uint8) for part in parts])
+        tensors[f"{table}_scale"], tensors[f"{table}_zero"] = np.array(step), np.array(zero, np.uint8)
     for name, tensor in published.items():
         exact = tensor.astype(np.float32)
         if name.startswith("encoder") and exact.ndim == 2:

@@ -7,7 +7,8 @@ from longthread.cli.target import open_target
 from longthread.coding.project import is_left_out, name_of, root_of
 from longthread.records.base import check_id
 from longthread.server.grants import Grant
-from longthread.server.tools import Caller, create_server
+from longthread.server.mcp_server import ToolServer
+from longthread.server.tools import Caller
 
 
 def run(args: argparse.Namespace) -> int:
@@ -18,5 +19,5 @@ def run(args: argparse.Namespace) -> int:
         project, read_only = name_of(root), read_only or is_left_out(Path.cwd(), root)
     with open_target(args) as memory:
         caller = Caller(memory, Grant(read_only=read_only), user_id, project, args.also_from)
-        create_server(lambda _: caller).run()
+        ToolServer(lambda _: caller).run()
     return 0

@@ -1,33 +1,35 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
+from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
+from starlette.routing import Route
 
 from longthread.admin.keys import Keys
 from longthread.facade.longthread import Longthread
-from longthread.server import mcp, operations, proxy, routes
-from longthread.server.common import CommonFolder
+from longthread.server import operations, proxy, routes
 from longthread.server.description import describe
-from longthread.server.guard import Guard
+from longthread.server.guard import Guard, Keyring
 from longthread.server.inspector import explaining, imports, page, reading
-from longthread.server.keyring import Keyring
-from longthread.server.limits import RateLimit
+from longthread.server.limits import Limits, RateLimit, UserLimiter
+from longthread.server.mcp import McpEndpoint
 from longthread.server.metrics import Metrics
 from longthread.server.observing import Observe
 from longthread.server.paths import RouteOnRawPath
 from longthread.server.replies import ERRORS, explain_errors
-from longthread.server.user_limiter import LimitUsers, UserLimiter
 
 
-def create_app(memory: Longthread, common: CommonFolder | None = None) -> FastAPI:
-    """The API over an open store, which stays the caller's to close. With `common`, as one of several processes."""
-    core = memory._core
-    settings = core.settings
-    metrics, keyring = Metrics(core, common), Keyring(Keys(core.database), settings.api_key)
-    rate = RateLimit(settings.requests_per_minute, shared=common.buckets if common else None)
+def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
+    """Build the API over a store that stays the caller's to close.
+
+    The processes of one server keep their metrics and rate limits in the folder `shared`.
+    """
+    core, settings = memory._core, memory.settings
+    metrics, keyring = Metrics(core, shared), Keyring(Keys.of(memory), settings.api_key)
+    rate = RateLimit(settings.requests_per_minute, shared and shared / "buckets.sqlite")
     turns = UserLimiter(settings.concurrent_requests_per_user)
     # The docs page brings its own scripts: one from a CDN would run with this server's origin.
     app = FastAPIOffline(
@@ -43,13 +45,15 @@ def create_app(memory: Longthread, common: CommonFolder | None = None) -> FastAP
             Middleware(RouteOnRawPath),
             Middleware(Observe, metrics),
             Middleware(Guard, keyring, rate, settings.allowed_hosts),
-            Middleware(LimitUsers, turns, settings),
+            Middleware(Limits, turns, settings),
         ],
     )
-    app.state.core, app.state.metrics, app.state.turns = core, metrics, turns
+    app.state.memory, app.state.core, app.state.metrics, app.state.turns = memory, core, metrics, turns
     explain_errors(app)
     for module in (routes, proxy, page, reading, explaining, imports, operations):
         app.include_router(module.router)
-    mcp.attach(app, core, turns)
+    mcp = McpEndpoint(memory, turns)
+    app.include_router(APIRouter(lifespan=mcp.running))
+    app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))  # nothing is pushed, so there is no stream to GET
     describe(app)
     return app

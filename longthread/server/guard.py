@@ -1,23 +1,28 @@
 """The one gate before every route and mounted app. What is not listed here needs a key, if the server has any."""
 
+import asyncio
+import hmac
 import ipaddress
 import re
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from cachetools import TTLCache
+from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from longthread.admin.keys import KEY_SHAPE, ApiKey, Keys
 from longthread.client.methods import OPERATIONS
 from longthread.client.operation import Access
-from longthread.errors import ForbiddenError, LongthreadError
+from longthread.errors import ForbiddenError, LongthreadError, UnavailableError
 from longthread.facade.core import DEFAULT_TENANT
 from longthread.server.grants import GRANT, Grant
-from longthread.server.keyring import Keyring
 from longthread.server.limits import RateLimit
 from longthread.server.paths import split_user
-from longthread.server.replies import error_reply
+from longthread.server.replies import RefusalError, error_reply
 
 OPEN = re.compile(
     r"/healthz|/readyz|/openapi\.json|/docs|/ui/?"
@@ -45,8 +50,55 @@ _DECLARED = [(each.verb, compile_path(each.path)[0], each.access) for each in OP
 _INSPECTING = re.compile("/v1/users/[^/]+/(explanation|tracing|findings|titles)")
 """The inspector posts to these, and they only read."""
 
+FRESH_SECONDS = 1.0
+"""An answer of the database is trusted for this long, so a revoked key works no longer than this."""
+
 _READS = ("GET", "HEAD")
 _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::[0-9]+)?")
+
+
+class Keyring:
+    """Finds a token's grant, mostly without asking the database. It is used from the event loop only."""
+
+    def __init__(self, keys: Keys, configured: SecretStr | None) -> None:
+        self._keys = keys
+        self._configured = configured.get_secret_value().encode() if configured else None
+        self._locked = configured is not None or keys.any_made()
+        self._asked_at = time.monotonic()
+        self._known = TTLCache[str, ApiKey](10_000, FRESH_SECONDS)
+
+    async def locked(self) -> bool:
+        """True if requests need a key. Once they do, they always will."""
+        if not self._locked and (now := time.monotonic()) - self._asked_at >= FRESH_SECONDS:
+            with suppress(UnavailableError):  # nobody makes a key while the database is down
+                if await asyncio.to_thread(self._keys.any_made):
+                    self._locked = True
+            self._asked_at = now
+        return self._locked
+
+    async def grant(self, token: str) -> Grant:
+        """Raises a 401 unless the token is a valid key, or the server has none."""
+        ours = KEY_SHAPE.fullmatch(token)
+        # Stored keys first: one left in the server's environment must not gain rights or outlive its revocation.
+        if ours and (key := await self._find(token)):
+            if key.revoked_at:
+                raise _unauthorised("this key has been revoked")
+            return Grant(key.tenant, key.user_id, key.read_only, key.id, frozenset(key.also_reads))
+        if self._configured and hmac.compare_digest(token.encode(), self._configured):
+            return Grant(key_id="environment")
+        # OpenAI's client always sends some token. But another server's key must not land in the default tenant.
+        if not ours and not await self.locked():
+            return Grant()
+        raise _unauthorised("this key is not known here" if token else "send the API key as a bearer token")
+
+    async def _find(self, token: str) -> ApiKey | None:
+        if (key := self._known.get(token)) is None and (key := await asyncio.to_thread(self._keys.find, token)):
+            self._locked, self._known[token] = True, key
+        return key
+
+
+def _unauthorised(cause: str) -> RefusalError:
+    return RefusalError(401, "Authorization", cause, {"WWW-Authenticate": "Bearer"})
 
 
 class Guard:
@@ -83,7 +135,7 @@ class Guard:
         _authorise(grant, method, path)
 
     def _foreign(self, headers: Headers, *, linkable: bool) -> ForbiddenError | None:
-        """Why this request looks like the doing of another site's web page, if it does."""
+        """Return a refusal if the request looks like the doing of another site's web page."""
         host, origin = headers.get("host", "localhost").lower(), headers.get("origin")
         if not self._is_ours(host):
             return ForbiddenError(

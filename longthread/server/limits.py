@@ -1,9 +1,12 @@
-"""Limits on the rate of requests, and on a body's size and shape, applied before any of it is parsed."""
+"""Limits on a key's rate, on a user's requests at once, and on a body, applied before any of it is parsed."""
 
 import asyncio
 import math
+import sqlite3
 import time
+import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +15,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from longthread.server.buckets import Bucket, Buckets, SharedBuckets
+from longthread.records.base import MAX_ID_CHARS
+from longthread.server.grants import grant_of
 from longthread.server.paths import split_user
 from longthread.server.replies import RefusalError, error_reply
 from longthread.settings import Settings
@@ -22,6 +26,9 @@ MAX_BODY_NESTING = 100
 MAX_BODY_VALUES = 2**21
 """Parsed, two bytes of JSON can take sixty of memory, so size alone is no bound. It grows with a raised limit."""
 
+_MINUTE = 60 * 10**9
+_SPEND = """INSERT INTO buckets VALUES (:key, :now + :cost) ON CONFLICT (key)
+    DO UPDATE SET full_at = max(full_at, :now) + :cost WHERE full_at + :cost <= :now + :minute"""
 _CURL_DEFAULT = "application/x-www-form-urlencoded"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _BYTES_PER_VALUE = 32
@@ -30,58 +37,75 @@ _SILENT_SECONDS = 60  # or a caller who vanished would keep one of the user's tu
 
 
 class RateLimit:
-    """A token bucket for each key, which holds a minute's requests. Used from the event loop only."""
+    """A token bucket for each key, which holds a minute's requests. It is used from the event loop only.
+
+    A bucket is stored as the time at which it is full again, in SQLite, so that processes can share a `file` of them.
+    """
 
     def __init__(
-        self, per_minute: int | None, clock: Callable[[], float] = time.monotonic, *, shared: Path | None = None
+        self, per_minute: int | None, file: Path | None = None, clock: Callable[[], int] = time.monotonic_ns
     ) -> None:
-        """Those that are given the same `shared` file count together."""
-        self._per_minute = per_minute
-        self._clock = clock
-        self._buckets = SharedBuckets(shared) if shared else Buckets()
+        self._per_minute, self._clock = per_minute, clock
+        self._buckets = sqlite3.connect(file or ":memory:", isolation_level=None, check_same_thread=False)
+        self._buckets.execute("PRAGMA synchronous = OFF")
+        self._buckets.execute("CREATE TABLE IF NOT EXISTS buckets (key TEXT PRIMARY KEY, full_at INTEGER)")
+        weakref.finalize(self, self._buckets.close)
 
     def spend(self, key_id: str | None) -> None:
         default = 0 if key_id is None else KEY_REQUESTS_PER_MINUTE
-        if limit := default if self._per_minute is None else self._per_minute:
-            self._buckets.update(key_id, partial(self._less_one, limit))
-
-    def _less_one(self, limit: int, bucket: Bucket | None) -> Bucket:
-        now = self._clock()
-        left, then = bucket or (limit, now)
-        left = min(limit, left + (now - then) * limit / 60)
-        if left < 1:
-            seconds = math.ceil((1 - left) * 60 / limit)
-            cause = (
-                f"is over {limit:,} requests a minute. Retry in {seconds} s, or raise LONGTHREAD_REQUESTS_PER_MINUTE."
-            )
-            raise RefusalError(429, "rate", cause, {"Retry-After": str(seconds)})
-        return left - 1, now
+        if not (limit := default if self._per_minute is None else self._per_minute):
+            return
+        now, cost, key = self._clock(), _MINUTE // limit, key_id or ""
+        if not self._buckets.execute(_SPEND, {"key": key, "now": now, "cost": cost, "minute": _MINUTE}).rowcount:
+            [(full_at,)] = self._buckets.execute("SELECT full_at FROM buckets WHERE key = ?", [key])
+            wait = math.ceil((full_at + cost - _MINUTE - now) / 1e9)
+            cause = f"is over {limit:,} requests a minute. Retry in {wait} s, or raise LONGTHREAD_REQUESTS_PER_MINUTE."
+            raise RefusalError(429, "rate", cause, {"Retry-After": str(wait)})
 
 
-class LimitBody:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._settings = settings
+class UserLimiter:
+    """Lets only a few of one user's requests run at once, so that there are always threads for the others."""
+
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
+        self._in_use = weakref.WeakValueDictionary[tuple[str, str], asyncio.Semaphore]()
+
+    def turn(self, tenant: str, user_id: str) -> asyncio.Semaphore:
+        return self._in_use.setdefault((tenant, user_id[:MAX_ID_CHARS]), asyncio.Semaphore(self._at_once))
+
+
+class Limits:
+    """Serves a user's paths in turn, and checks each body. A request that waits is unread, so it takes no memory.
+
+    The proxy and MCP learn the user from the body, and take the turn themselves.
+    """
+
+    def __init__(self, app: ASGIApp, turns: UserLimiter, settings: Settings) -> None:
+        self._app, self._turns, self._settings = app, turns, settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # No route reads the body of these, and they are all that a caller without a key can send.
-        if scope["type"] == "http" and scope["method"] not in ("GET", "HEAD"):
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        user_id, rest = split_user(scope["path"]) or (None, None)
+        async with self._turns.turn(grant_of(scope).tenant, user_id) if user_id else nullcontext():
+            # No route reads the body of these, and they are all that a caller without a key can send.
+            if scope["method"] in ("GET", "HEAD"):
+                return await self._app(scope, receive, partial(_hanging_up, send) if _has_body(scope) else send)
             try:
-                receive = await self._checked(scope, receive)
+                receive = await self._checked(scope, receive, rest)
             except RefusalError as error:
                 await error_reply(scope, error)(scope, receive, send)
-                return
             except ClientDisconnect:
-                return
-        elif scope["type"] == "http" and _has_body(scope):
-            send = partial(_hanging_up, send)
-        await self._app(scope, receive, send)
+                pass
+            else:
+                await self._app(scope, receive, send)
+        return None
 
-    async def _checked(self, scope: Scope, receive: Receive) -> Receive:
-        if is_upload(scope):
+    async def _checked(self, scope: Scope, receive: Receive, below_user: str | None) -> Receive:
+        if below_user == "/imports":  # any kind of file, which the route streams to disk
             return _capped(scope, receive, self._settings.max_upload_bytes, "LONGTHREAD_MAX_UPLOAD_BYTES")
         limit, setting = self._settings.max_body_bytes, "LONGTHREAD_MAX_BODY_BYTES"
-        if _posted_to(scope) == "/archive":
+        if below_user == "/archive":
             limit, setting = self._settings.max_archive_bytes, "LONGTHREAD_MAX_ARCHIVE_BYTES"
         body = await Request(scope, _capped(scope, receive, limit, setting)).body()
         if len(body) > _SMALL_BYTES:
@@ -97,16 +121,6 @@ class LimitBody:
             return unread.pop() if unread else await receive()
 
         return replay
-
-
-def is_upload(scope: Scope) -> bool:
-    """Of any kind of file, which the route streams to disk."""
-    return _posted_to(scope) == "/imports"
-
-
-def _posted_to(scope: Scope) -> str | None:
-    below = split_user(scope["path"])
-    return below[1] if below and scope["method"] == "POST" else None
 
 
 def _has_body(scope: Scope) -> bool:

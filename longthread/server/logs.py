@@ -1,16 +1,17 @@
 """Log lines for a long-running process: structured, tied to their request, and free of what people wrote."""
 
-import atexit
 import json
 import logging
 import os
 import queue
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ _DRAIN_SECONDS = 2
 
 def configure_logging(settings: Settings) -> None:
     """Take over the process's logging, warnings and uncaught errors in threads included."""
-    handler = _Unblocking(sys.stderr.fileno())
+    lines: queue.Queue[logging.LogRecord] = queue.Queue(_MOST_WAITING)
+    _Writer(lines).start()
+    handler = _Queued(lines)
+    logging.raiseExceptions = False  # a line that finds the queue full is dropped, and its arguments are not printed
     handler.setFormatter(
         Lines(as_json=settings.log_format == "json" or not (settings.log_format or sys.stderr.isatty()))
     )
@@ -34,11 +38,10 @@ def configure_logging(settings: Settings) -> None:
     logging.getLogger("longthread").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)
     threading.excepthook = lambda crash: logging.getLogger(__name__).error("A thread ended.", exc_info=crash.exc_value)
-    atexit.register(handler.drain)
 
 
 class Lines(logging.Formatter):
-    """One line for each record, with whatever it carries in `extra={"fields": {...}}`.
+    """Makes one line of each record, with whatever it carries in `extra={"fields": {...}}`.
 
     Exceptions and other libraries' messages may quote their input, so only their types and places are shown.
     """
@@ -48,7 +51,7 @@ class Lines(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         level, message = record.levelname.lower(), _message(record)
         given: dict[str, Any] = {"request_id": request_id.get(), **getattr(record, "fields", {})}
         if record.exc_info and (error := record.exc_info[1]):
@@ -59,9 +62,9 @@ class Lines(logging.Formatter):
             ]
         fields = {name: value for name, value in given.items() if value is not None}
         if self._as_json:
-            return json.dumps({"time": time, "level": level, "logger": record.name, "message": message, **fields})
+            return json.dumps({"time": when, "level": level, "logger": record.name, "message": message, **fields})
         pairs = (f"{name}={json.dumps(value)}" for name, value in fields.items())
-        return " ".join([time, level, message if message.isprintable() else json.dumps(message), *pairs])
+        return " ".join([when, level, message if message.isprintable() else json.dumps(message), *pairs])
 
 
 def _message(record: logging.LogRecord) -> str:
@@ -81,34 +84,19 @@ def _place(file: str, line: int) -> str:
     return f"{'/'.join(Path(file).parts[-2:])}:{line}"
 
 
-class _Unblocking(logging.Handler):
-    """Writes from a thread of its own: a pipe that nobody reads must cost log lines, not stop the server."""
+class _Queued(QueueHandler):
+    """A pipe that nobody reads must cost log lines, and neither stop the server nor keep it from exiting."""
 
-    def __init__(self, descriptor: int) -> None:
-        super().__init__()
-        self._descriptor = descriptor
-        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._dropped = 0
-        self._writer = threading.Thread(target=self._write, name="longthread-log", daemon=True)
-        self._writer.start()
+    queue: queue.Queue[logging.LogRecord]
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if self._lines.qsize() >= _MOST_WAITING:
-            self._dropped += 1
-            return
-        if dropped := self._dropped:
-            self._dropped = 0
-            self.emit(logging.LogRecord(__name__, logging.WARNING, "", 0, "%d lines were dropped.", (dropped,), None))
-        with suppress(TypeError, ValueError):  # the default would print the record's arguments
-            self._lines.put(self.format(record))
+    def flush(self) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self.queue.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.01)
 
-    def drain(self) -> None:
-        self._lines.put(None)
-        self._writer.join(_DRAIN_SECONDS)
 
-    def _write(self) -> None:
-        while (line := self._lines.get()) is not None:
-            data = f"{line}\n".encode(errors="backslashreplace")
-            with suppress(OSError):
-                while data:
-                    data = data[os.write(self._descriptor, data) :]
+class _Writer(QueueListener):
+    def handle(self, record: logging.LogRecord) -> None:
+        """It holds no stream's lock while it waits, since the interpreter needs those to exit."""
+        with suppress(OSError):
+            os.write(2, f"{record.msg}\n".encode(errors="backslashreplace"))

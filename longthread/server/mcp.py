@@ -1,41 +1,31 @@
 """MCP over streamable HTTP."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskStatus
-from fastapi import APIRouter, FastAPI, Request
-from starlette.routing import Route
+from fastapi import FastAPI, Request
 from starlette.types import Receive, Scope, Send
 
-from longthread.facade.core import Core
-from longthread.facade.longthread import LongthreadOver
+from longthread.facade.longthread import Longthread
 from longthread.server.grants import grant_of
-from longthread.server.user_limiter import UserLimiter
+from longthread.server.limits import UserLimiter
+from longthread.server.tools import Caller
 
 if TYPE_CHECKING:
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-    from longthread.server.tools import Call, Caller
 
-
-def attach(app: FastAPI, core: Core, turns: UserLimiter) -> None:
-    endpoint = _Endpoint(core, turns)
-    app.include_router(APIRouter(lifespan=endpoint.running))
-    # Nothing is ever pushed to a client, so there is no stream to GET.
-    app.router.routes.append(Route("/mcp", endpoint, methods=["POST"]))
-
-
-class _Endpoint:
-    """Stateless: each request is judged by its own key, and any server behind a load balancer can answer it.
+class McpEndpoint:
+    """It keeps no state: each request is judged by its own key, and any server behind a load balancer can answer it.
 
     The SDK is loaded at the first request, since it would take a quarter of the server's start.
     """
 
-    def __init__(self, core: Core, turns: UserLimiter) -> None:
-        self._memory = LongthreadOver(core)
+    def __init__(self, memory: Longthread, turns: UserLimiter) -> None:
+        self._memory = memory
         self._turns = turns
 
     @asynccontextmanager
@@ -60,31 +50,19 @@ class _Endpoint:
     def _load(self) -> "StreamableHTTPSessionManager":
         from mcp.server.transport_security import TransportSecuritySettings
 
-        from longthread.server.tools import create_server
+        from longthread.server.mcp_server import ToolServer
 
-        server = create_server(self._caller)
-        server.turn = self._turn
-        # The guard has checked the host, the origin and the size by now.
-        unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        server = ToolServer(lambda call: self._caller(call.request_context.request), self._turns.turn)
         server.streamable_http_app(
             stateless_http=True,
             json_response=True,
-            transport_security=unchecked,
+            # The guard has checked the host, the origin and the size by now.
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
             max_request_body_size=self._memory.settings.max_body_bytes,
         )
         return server.session_manager
 
-    def _turn(self, call: "Call", named: object) -> AbstractAsyncContextManager[None]:
-        caller = self._caller(call)
-        return self._turns.turn(caller.grant.tenant, caller.grant.user_id or caller.user_id or str(named))
-
-    def _caller(self, call: "Call") -> "Caller":
-        from longthread.server.tools import Caller
-
-        request = call.request_context.request
-        assert isinstance(request, Request)
-        grant = grant_of(request.scope)
-        user_id, project = (request.query_params.get(name) or None for name in ("user", "project"))
-        return Caller(
-            self._memory.for_tenant(grant.tenant), grant, user_id, project, request.query_params.getlist("also_from")
-        )
+    def _caller(self, request: Request | Any) -> Caller:
+        grant, query = grant_of(request.scope), request.query_params
+        user_id, project = query.get("user") or None, query.get("project") or None
+        return Caller(self._memory.for_tenant(grant.tenant), grant, user_id, project, query.getlist("also_from"))

@@ -1,30 +1,32 @@
 """Prometheus metrics. No label holds a user, a tenant or anything else that grows with use."""
 
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from longthread.admin.health import Health
 from longthread.errors import ConfigurationError
 from longthread.facade.core import Core
 from longthread.jobs.queue import Kind
-from longthread.server.common import CommonFolder
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _STATES = ("ready", "running", "stalled", "failed")
 
 
 class Metrics:
-    """What this process did, or all that have joined `common`, and the state of the stores that all share."""
+    """Measures what this process did, or all that count in the folder `shared`, and the state of the stores."""
 
-    def __init__(self, core: Core, common: CommonFolder | None = None) -> None:
+    def __init__(self, core: Core, shared: Path | None = None) -> None:
         self.health = Health(core)
         self.registry = CollectorRegistry()
-        self._own = None if common else self.registry
+        self._own = None if shared else self.registry
         self.in_flight = Gauge(
             "longthread_requests_in_flight", "Requests being served.", registry=self._own, multiprocess_mode="livesum"
         )
@@ -33,7 +35,7 @@ class Metrics:
         self._stage_seconds = self._histogram("stage", "Time in a stage of the read path.", "stage")
         self._job_runs = self._counter("job_runs", "Background jobs that ended.", "kind", "outcome")
         self._job_seconds = self._histogram("job", "Time in a stage of the write path.", "kind")
-        self.registry.register(_AllProcesses(common) if common else ProcessCollector(registry=None))
+        self.registry.register(_AllProcesses(shared) if shared else ProcessCollector(registry=None))
         self.registry.register(self)
         core.stage_observers.append(self._stages)
         core.worker.job_observers.append(self._job)
@@ -85,17 +87,24 @@ class Metrics:
 
 
 class _AllProcesses:
-    """The sums of what they counted, and the memory and processor time of each."""
+    """Collects the sums of what the processes counted, and the memory and processor time of each."""
 
-    def __init__(self, common: CommonFolder) -> None:
-        self._common = common
-        self._sums = MultiProcessCollector(None, str(common.path))  # type: ignore[no-untyped-call]
+    def __init__(self, shared: Path) -> None:
+        self._shared = shared
+        self._sums = MultiProcessCollector(None, str(shared))  # type: ignore[no-untyped-call]
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._sums.collect()  # type: ignore[no-untyped-call]
         families: dict[str, Metric] = {}
-        for name, pid in sorted(self._common.processes().items()):
+        for file in sorted(self._shared.glob("gauge_livesum_*.db")):
+            pid = file.stem.rpartition("_")[2]
+            try:
+                os.kill(int(pid), 0)
+            except OSError:  # what it counted stays, but its requests are no longer in flight
+                with suppress(FileNotFoundError):
+                    mark_process_dead(pid, str(self._shared))  # type: ignore[no-untyped-call]
             for own in ProcessCollector(pid=partial(str, pid), registry=None).collect():
                 family = families.setdefault(own.name, Metric(own.name, own.documentation, own.type))
+                name = "main" if int(pid) == os.getppid() else pid
                 family.samples += [sample._replace(labels={"process": name}) for sample in own.samples]
         yield from families.values()
+        yield from self._sums.collect()  # type: ignore[no-untyped-call]

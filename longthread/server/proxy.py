@@ -22,7 +22,6 @@ from longthread.proxy.upstream import Upstream, connect
 from longthread.records.base import check_id
 from longthread.records.context import MAX_BUDGET
 from longthread.server.grants import grant_of
-from longthread.server.parsing import ThreadedJson
 from longthread.server.replies import TenantCore, protocol_spoken
 
 _ASKED = [{"role": "user", "content": "Where is the spare key?"}]
@@ -39,7 +38,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-router = APIRouter(tags=["proxy"], lifespan=_lifespan, route_class=ThreadedJson)
+router = APIRouter(tags=["proxy"], lifespan=_lifespan)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -14,7 +13,7 @@ from starlette.types import Scope
 
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.core import Core
-from longthread.facade.longthread import Longthread, LongthreadOver
+from longthread.facade.longthread import Longthread
 from longthread.proxy.protocols.errors import COMPLETIONS, error_body, protocol_of
 from longthread.records.base import Record, invalid, to_json
 from longthread.records.context import Context
@@ -60,13 +59,13 @@ class Json(Response):
         return to_json(content).encode()
 
 
-async def _core(request: Request) -> Core:
-    core: Core = request.app.state.core
-    return replace(core, tenant=grant_of(request.scope).tenant)
-
-
 async def _memory(request: Request) -> Longthread:
-    return LongthreadOver(await _core(request))
+    memory: Longthread = request.app.state.memory
+    return memory.for_tenant(grant_of(request.scope).tenant)
+
+
+async def _core(request: Request) -> Core:
+    return (await _memory(request))._core
 
 
 TenantCore = Annotated[Core, Depends(_core)]
@@ -74,12 +73,12 @@ Library = Annotated[Longthread, Depends(_memory)]
 
 
 def protocol_spoken(scope: Scope) -> str | None:
-    """None outside the proxy."""
+    """Return None outside the proxy."""
     return protocol_of(scope["path"], anthropic="anthropic-version" in Headers(scope=scope))
 
 
 def problem_reply(scope: Scope, status: int, problem: Problem, headers: Mapping[str, str] | None = None) -> Json:
-    """In the shape that the route's clients read."""
+    """Put an error into the shape that the route's clients read."""
     if (protocol := protocol_spoken(scope)) is None:
         return Json(ErrorBody(error=problem), status, headers)
     status = 400 if status == 422 and protocol != COMPLETIONS else status

@@ -13,7 +13,7 @@ import pytest
 
 from longthread import ConfigurationError
 from longthread.cli.main import main
-from longthread.cli.serve import check_exposure
+from longthread.server.serving import check_exposure
 from longthread.settings import load_settings
 from tests.cli.served import WRITE, embeddings, server
 from tests.fakes import FakeLlm
@@ -128,13 +128,13 @@ def test_with_no_key_another_address_is_refused_before_any_socket_is_made(refusa
     assert re.search("Refusing to listen.*keys create.*--allow-keyless", refusal("--host", host))
 
 
-def test_a_key_or_the_flag_allows_another_address(lt, keys, capsys):
+def test_a_key_or_the_flag_allows_another_address(lt, keys, caplog):
     for host in ("localhost", "127.0.0.1", "::1"):
         check_exposure(host, lt.settings, allow_keyless=False)
     with pytest.raises(ConfigurationError):
         check_exposure("0.0.0.0", lt.settings, allow_keyless=False)
     check_exposure("0.0.0.0", load_settings(data_dir=Path("unused"), api_key="k"), allow_keyless=False)
     check_exposure("0.0.0.0", lt.settings, allow_keyless=True)
-    assert "There is no API key" in capsys.readouterr().err
+    assert "There is no API key" in caplog.text
     keys.create()
     check_exposure("0.0.0.0", lt.settings, allow_keyless=False)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -33,18 +35,9 @@ def metric(http, name, **labels):
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
 
-def common_folder_of(process):
-    opened = (each.resolve() for each in Path(f"/proc/{process.pid}/fd").iterdir())
-    return next(each.parent for each in opened if each.parent.name.startswith(".longthread-draft-"))
-
-
-def pid_of(name, common):
-    return next((int(file.suffixes[0][1:]) for file in common.glob(f"{name}.*.pid")), None)
-
-
-def kill(name, common):
-    os.kill(pid := pid_of(name, common), signal.SIGKILL)
-    until(lambda: pid_of(name, common) not in (None, pid))
+def workers(http):
+    """The process ids of the workers that have started, as the metrics label them."""
+    return set(map(int, re.findall(r'process_resident_memory_bytes\{process="(\d+)"', http.get("/metrics").text)))
 
 
 def begin_write(url, key, text):
@@ -79,15 +72,14 @@ def test_two_processes_count_as_one_server_through_deaths_and_sigterm(tmp_path):
     with (
         FakeLlm(embeddings) as endpoint,
         server(tmp_path, endpoint, "--workers", "2", api_key="k", log_level="warning") as (process, url),
-        # A connection for each request, so that the processes take turns.
         httpx.Client(base_url=url, timeout=120, headers={"Authorization": "Bearer k", "Connection": "close"}) as http,
     ):
-        common = common_folder_of(process)
+        until(lambda: len(workers(http)) == 2)
         for number in range(4):
             write(f"Quokka {number} is under the blue pot.")
         until(embedded)
         until(lambda: metric(http, "longthread_job_runs_total", kind="embed_user", outcome="done"))
-        assert metric(http, "process_resident_memory_bytes", process="worker")
+        assert metric(http, "process_resident_memory_bytes", process="main")
 
         with open_database(load_settings(data_dir=tmp_path)) as database:
             token, made = Keys(database).create()
@@ -95,43 +87,47 @@ def test_two_processes_count_as_one_server_through_deaths_and_sigterm(tmp_path):
             Keys(database).revoke(made.id)
         until(lambda: statuses(token) == [401, 401])
 
-        unfinished = [begin_write(url, "k", "Another quokka.") for _ in range(2)]
-        assert metric(http, "longthread_requests_in_flight") >= 3
-        kill("requests-1", common)
-        kill("worker", common)
-        assert sorted(b" 200 " in finish() for finish in unfinished) == [False, True]
+        unfinished, first = begin_write(url, "k", "Another quokka."), workers(http)
+        assert metric(http, "longthread_requests_in_flight") >= 2
+        for pid in first:
+            os.kill(pid, signal.SIGKILL)
+        assert b" 200 " not in unfinished()
+        until(lambda: len(workers(http) - first) == 2)
         until(lambda: metric(http, "longthread_requests_in_flight") == 1)
-        assert metric(http, "longthread_requests_total", method="POST", status="200") == 5
+        assert metric(http, "longthread_requests_total", method="POST", status="200") == 4
 
-        kill("requests-2", common)  # from here on, only replacements can answer
         write("The last quokka.")
         until(embedded)
-        assert len(http.get(WRITE).json()["messages"]) == 6
+        assert len(http.get(WRITE).json()["messages"]) == 5
         assert "The last quokka." in http.post("/v1/users/walrus/search", json={"query": "last"}).text
 
         finish = begin_write(url, "k", "Goodbye.")
         process.send_signal(signal.SIGTERM)
         time.sleep(0.3)
         assert b" 200 " in finish()
-        log = [json.loads(line)["message"] for line in process.stderr]
         assert process.wait(60) == 0
 
-    assert sorted(log) == [
-        f"The process {name} is being replaced. It ended with signal 9."
-        for name in ("requests-1", "requests-2", "worker")
-    ]
-    assert not common.exists()
     assert not {file.name for file in tmp_path.iterdir()} & {"longthread.db-wal", "index.owner"}
 
 
 def test_the_rate_is_for_all_processes_and_none_outlives_a_killed_parent(tmp_path):
+    with open_database(load_settings(data_dir=tmp_path)) as database:
+        tokens = [Keys(database).create()[0] for _ in range(20)]
+
+    def status(token):
+        return httpx.get(url.join("/v1/users"), headers={"Authorization": f"Bearer {token}"}, timeout=120).status_code
+
     with (
         FakeLlm(embeddings) as endpoint,
         server(tmp_path, endpoint, "--workers", "2", "--no-worker", requests_per_minute="2") as (process, url),
+        ThreadPoolExecutor(8) as pool,
     ):
-        assert pid_of("worker", common_folder_of(process)) is None
-        finish = begin_write(url, "any", "Hello.")
-        assert [httpx.get(url.join("/v1/users"), timeout=60).status_code for _ in range(3)] == [200, 429, 429]
+        assert status(tokens.pop()) == 200
+        for token in tokens[1:]:
+            assert sorted(pool.map(status, [token] * 4)) == [200, 200, 429, 429]
+        finish = begin_write(url, tokens[0], "Hello.")
         process.kill()
         assert b" 200 " in finish()
-        assert all(json.loads(line)["level"] == "info" for line in process.stderr)  # ends when all of them have
+        process.stderr.read()  # it ends when all of them have
+    with pytest.raises(httpx.ConnectError):
+        status(tokens[0])

@@ -1,9 +1,9 @@
+import time
 from contextlib import ExitStack
 
 import pytest
 from fastapi.testclient import TestClient
 
-from longthread.server import keyring
 from longthread.server.app import create_app
 
 
@@ -20,6 +20,6 @@ def open_client(open_lt):
 
 
 @pytest.fixture
-def a_second_later(monkeypatch):
+def a_second_later():
     """Call it, and whatever a server remembers about keys has expired."""
-    return lambda: monkeypatch.setattr(keyring, "FRESH_SECONDS", 0)
+    return lambda: time.sleep(1.01)

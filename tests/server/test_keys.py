@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from longthread import ConfigurationError, UnavailableError
 from longthread.admin.keys import Keys
 from longthread.cli.main import main
-from longthread.server import keyring
 from longthread.server.app import create_app
 from longthread.settings import load_settings
 from tests.serving import serving
@@ -49,6 +48,7 @@ def test_a_key_made_and_revoked_from_the_command_line_takes_effect_on_a_running_
 
     (listed,) = json.loads(command("list", "--json").out)["keys"]
     assert "stays locked" in command("revoke", listed["id"]).err
+    a_second_later()
     assert "revoked" in client.get(STATUS, headers=bearer(key)).json()["error"]["message"]
 
 
@@ -57,8 +57,7 @@ def test_revoking_the_last_key_leaves_the_server_locked_even_after_a_restart(key
     assert open_client().get(STATUS).status_code == 401
 
 
-def test_the_first_key_lands_in_its_own_tenant_at_once(lt, client, keys, monkeypatch):
-    monkeypatch.setattr(keyring, "FRESH_SECONDS", 3600)
+def test_the_first_key_lands_in_its_own_tenant_at_once(lt, client, keys):
     key, _ = keys.create("acme")
     assert client.post(WRITE, json=HELLO, headers=bearer(key)).status_code == 200
     assert (lt.for_tenant("acme").status("ana").messages, lt.status("ana").messages) == (1, 0)
@@ -136,11 +135,10 @@ def test_a_key_that_cannot_be_checked_is_not_let_in(client, keys, monkeypatch):
 
 
 def test_a_key_is_not_looked_up_for_each_request(client, keys, monkeypatch):
-    key, _ = keys.create()
-    monkeypatch.setattr(keyring, "FRESH_SECONDS", 3600)
-    client.get(STATUS, headers=bearer(key))
-    monkeypatch.delattr(Keys, "find")
-    assert client.get(STATUS, headers=bearer(key)).status_code == 200
+    (key, _), asked, find = keys.create(), [], Keys.find
+    monkeypatch.setattr(Keys, "find", lambda *arguments: asked.append(1) or find(*arguments))
+    assert {client.get("/v1/grant", headers=bearer(key)).status_code for _ in range(20)} == {200}
+    assert 0 < len(asked) < 20
 
 
 def test_a_narrowed_key_reaches_its_user_and_no_other_however_the_id_is_spelt(lt, open_client, keys):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from longthread.records.base import MAX_ID_CHARS, MAX_NESTING
 from longthread.records.context import MAX_BUDGET
 from longthread.records.messages import MAX_BATCH_MESSAGES, MAX_MESSAGE_CHARS
-from longthread.server import limits
 from longthread.server.app import create_app
 from longthread.server.limits import MAX_BODY_NESTING, MAX_BODY_VALUES, RateLimit, check_shape
 from longthread.server.replies import RefusalError
@@ -159,8 +158,8 @@ def allowed(rate, key_id, tries):
 
 
 def test_limits_that_share_a_file_count_together_and_keep_keys_apart(tmp_path):
-    one, other = (RateLimit(3, lambda: 1, shared=tmp_path / "buckets") for _ in range(2))
-    keys = [None, "None", *map(str, range(2000))]  # many share a row
+    one, other = (RateLimit(3, tmp_path / "buckets", lambda: 1) for _ in range(2))
+    keys = [None, "None", *map(str, range(20))]
     assert {allowed(one, key, 2) for key in keys} == {2}
     assert {allowed(other, key, 2) for key in keys} == {1}
 
@@ -168,7 +167,7 @@ def test_limits_that_share_a_file_count_together_and_keep_keys_apart(tmp_path):
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_allowance_comes_back_with_time_and_does_not_pile_up(tmp_path, shared):
     now = 0
-    rate = RateLimit(60, lambda: now, shared=tmp_path / "buckets" if shared else None)
+    rate = RateLimit(60, tmp_path / "buckets" if shared else None, lambda: now * 10**9)
     assert allowed(rate, "k", 100) == 60
     now += 5
     assert allowed(rate, "k", 100) == 5
@@ -177,8 +176,8 @@ def test_the_allowance_comes_back_with_time_and_does_not_pile_up(tmp_path, share
 
 
 def test_by_default_only_keys_have_a_rate():
-    many = limits.KEY_REQUESTS_PER_MINUTE + 1
-    assert allowed(RateLimit(None, lambda: 0), None, many) == many
-    assert allowed(RateLimit(None, lambda: 0), "k", many) == many - 1
-    assert allowed(RateLimit(0, lambda: 0), "k", many) == many
-    assert allowed(RateLimit(3, lambda: 0), None, many) == 3
+    many = 30_001
+    assert allowed(RateLimit(None, clock=lambda: 0), None, many) == many
+    assert allowed(RateLimit(None, clock=lambda: 0), "k", many) == many - 1
+    assert allowed(RateLimit(0, clock=lambda: 0), "k", many) == many
+    assert allowed(RateLimit(3, clock=lambda: 0), None, many) == 3

@@ -14,7 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from longthread.admin.keys import Keys
 from longthread.server.grants import Grant
-from longthread.server.tools import Caller, create_server
+from longthread.server.mcp_server import ToolServer
+from longthread.server.tools import Caller
 from tests.making import user
 
 TOOLS = {"search_history", "get_context", "list_sessions", "list_projects", "get_message", "recall", "get_task_state"}
@@ -81,7 +82,7 @@ def test_every_tool(lt, serve, mode):
 @pytest.fixture
 def ask(lt):
     """Makes one call as the user "ana", with no transport between."""
-    server = create_server(lambda _: Caller(lt, Grant(), "ana"))
+    server = ToolServer(lambda _: Caller(lt, Grant(), "ana"))
 
     async def use(tool, arguments):
         async with Client(server) as client:
@@ -106,7 +107,7 @@ def test_null_is_as_if_absent(lt, ask):
     lt.state.update("ana", "a", goal="Mend it", plan=["Call"])
     needed = {"query": "boiler", "input": "boiler", "session_id": "a", "message_id": "m", "about": "boiler"}
     needed |= {"key": "k", "value": "v"}
-    for tool in asyncio.run(create_server(None).list_tools()):
+    for tool in asyncio.run(ToolServer(None).list_tools()):
         arguments = dict.fromkeys(tool.input_schema["properties"])
         answer = ask(tool.name, **arguments | {name: needed[name] for name in tool.input_schema.get("required", ())})
         assert isinstance(answer, dict), answer

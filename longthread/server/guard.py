@@ -65,7 +65,7 @@ class Keyring:
         self._configured = configured.get_secret_value().encode() if configured else None
         self._locked = configured is not None or keys.any_made()
         self._asked_at = time.monotonic()
-        self._known = TTLCache[str, ApiKey](10_000, FRESH_SECONDS)
+        self._known: TTLCache[str, ApiKey] = TTLCache(10_000, FRESH_SECONDS)
 
     async def locked(self) -> bool:
         """True if requests need a key. Once they do, they always will."""

@@ -61,7 +61,7 @@ def _parameters(operation: Operation[..., Any]) -> list[inspect.Parameter]:
     wanted |= {name: int if own[name].annotation is int else PathId for name in operation.in_path}
     query = [each.replace(kind=each.KEYWORD_ONLY) for each in own.values() if each.name not in wanted]
     if declared.body:
-        body = Body(examples=declared.example and [declared.example])
+        body = Body(examples=[declared.example] if declared.example else None)
         wanted["body"], query = Annotated[declared.body, _CHECKED_LATER, body], []
     return [*(inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, annotation=a) for n, a in wanted.items()), *query]
 

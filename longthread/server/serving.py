@@ -73,7 +73,7 @@ def serve(settings: Settings, listener: socket.socket, workers: int, *, jobs: bo
             server = uvicorn.Server(uvicorn.Config(_app(memory), **_UVICORN))
             # uvicorn raises the signal again once it has stopped, which would end the process with the stores open.
             signal.signal(signal.SIGTERM, server.handle_exit)
-            run = partial(server.run, [listener])
+            run: Callable[[], None] = partial(server.run, [listener])
         else:
             _app(memory, shared)  # it serves nothing here, but its metrics count the jobs
             app = partial(_worker_app, settings, shared)

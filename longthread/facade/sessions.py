@@ -65,12 +65,15 @@ class Sessions:
     ) -> Page[Session]:
         """List the sessions, or those of one `project`, in the order in which they were first stored."""
         place = parse(Placement, {"project": project})
-        with self._core.read_user(user_id) as (connection, user_pk):
-            return sessions.list_sessions(connection, user_pk, limit, cursor, place.project)
+        with self._core.view(user_id) as view:
+            page = sessions.list_sessions(view.connection, view.user_pk, limit, cursor, place.project)
+            return page.model_copy(update={"items": [view.titled(each) for each in page.items]})
 
     def get(self, user_id: str, session_id: str) -> Session:
-        with self._core.database.read() as connection:
-            return sessions.session_record(self._core.require_session(connection, user_id, session_id))
+        with self._core.view(user_id) as view:
+            return view.titled(
+                sessions.session_record(self._core.require_session(view.connection, user_id, session_id))
+            )
 
     def close(self, user_id: str, session_id: str) -> Session:
         """Summarise the session to its end, and refuse new messages and state until it is resumed."""

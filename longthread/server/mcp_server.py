@@ -13,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field, ValidationError
 
 from longthread.errors import ForbiddenError, InvalidInputError, LongthreadError
+from longthread.language.secrets import masked_json
 from longthread.records.base import MAX_ID_CHARS, invalid, storable, to_json
 from longthread.server.tools import TOOLS, Answer, Caller, Tool
 
@@ -68,7 +69,8 @@ class ToolServer(MCPServer[Any]):
             """Our errors reach the model, which can then correct its call."""
             caller = self._caller_of(call)
             try:
-                return _sendable(tool.run(caller, _authorised_user(caller, user_id, tool), **arguments))
+                answer = _sendable(tool.run(caller, _authorised_user(caller, user_id, tool), **arguments))
+                return dict(masked_json(answer)) if caller.mask_secrets else answer
             except LongthreadError as error:
                 raise ToolError(storable(str(error))) from None
 

@@ -15,6 +15,7 @@ from longthread.records.context import Filters
 from longthread.records.messages import speaker_of, text_of
 from longthread.records.state import ListField
 from longthread.server.grants import Grant
+from longthread.settings import load_settings
 from longthread.store.paging import check_page
 
 _PAGE_CHARS = 20_000
@@ -46,6 +47,10 @@ class Caller:
     """The project of the calls that name none."""
     also_from: Sequence[str] = ()
     """The other users whom its contexts draw on."""
+
+    @property
+    def mask_secrets(self) -> bool:
+        return (self.memory.settings if isinstance(self.memory, Longthread) else load_settings()).mask_secrets
 
     def project_of(self, named: str) -> str | None:
         return None if named == "*" else named or self.project
@@ -111,6 +116,7 @@ def get_context(
         project=caller.project_of(project),
         filters={"metadata": metadata},
         also_from=caller.also_from,
+        masked=True,
     )
     parts = [{"speaker": speaker_of(each), "text": text_of(each)} for each in context.messages[:-1]]
     return {"context": parts, "tokens": context.tokens, "notices": context.notices}
@@ -150,7 +156,7 @@ def get_message(
 ) -> Answer:
     """Read a whole stored message of which you have seen only a passage or an excerpt. A long one comes in parts:
     while next_offset is not null, call again with it as the offset."""
-    message = caller.memory.message(user, session_id, message_id)
+    message = caller.memory.message(user, session_id, message_id, masked=True)
     text, end = text_of(body := message.body()), offset + _PAGE_CHARS
     about = {"speaker": speaker_of(body), "created_at": message.created_at, "characters": len(text)}
     about |= {"metadata": body["metadata"]} if body.get("metadata") else {}
@@ -224,7 +230,7 @@ def forget_subject(
 def get_task_state(caller: Caller, user: str, session_id: Task) -> Answer:
     """Read where a task stands: its goal, plan, completed steps, errors, important files and next action. Use it
     when you resume work. Version 0 means that nothing was noted yet."""
-    return _brief(caller.memory.state.get(user, session_id))
+    return _brief(caller.memory.state.get(user, session_id, masked=True))
 
 
 @_tool("write")
@@ -243,10 +249,8 @@ def update_task_state(
     is. Notes are one or two lines each, never logs or tracebacks."""
     texts = {name: text for name, text in {"goal": goal, "next_action": next_action}.items() if text}
     changes: dict[str, Any] = {**texts, **_lists(replace)}
-    state = caller.memory.state.update(
-        user, session_id, add=_lists(add), remove=_lists(remove), version=version, **changes
-    )
-    return _brief(state)
+    caller.memory.state.update(user, session_id, add=_lists(add), remove=_lists(remove), version=version, **changes)
+    return _brief(caller.memory.state.get(user, session_id, masked=True))
 
 
 def _lists(notes: Notes) -> dict[str, Any]:

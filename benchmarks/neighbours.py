@@ -1,8 +1,8 @@
-"""How much one user's heavy use slows another's requests. docs/operations.md explains the figures.
+"""How much one user's heavy use slows another's requests. docs/performance.md explains the figures.
 
     python -m benchmarks.neighbours [CASE ...]
 
-Each case gets a fresh server on loopback, with the real model. Linux only.
+Each case gets a fresh server on loopback, with the real model. It takes under four minutes, on Linux only.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from longthread.cli.demo import history
 from longthread.records.base import to_json
 from tests.fakes import FakeLlm
 
-_IDLE_SECONDS, _GAP_SECONDS = 6, 0.1
+_IDLE_SECONDS, _GAP_SECONDS = 3, 0.1
 _USER = "/v1/users/noisy"
 _SAID = [message for messages in history().values() for message in messages if not message.get("tool_calls")]
 _LINES = [each["content"][:400] for each in _SAID if each["role"] in ("user", "assistant")]
@@ -218,7 +218,7 @@ def p95(milliseconds: list[float]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--seconds", type=float, default=40, help="for each case (default: 40)")
+    parser.add_argument("--seconds", type=float, default=16, help="for each case (default: 16)")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")

@@ -1,4 +1,4 @@
-"""Contexts a second with 8 clients against 1, from one process and from two. It takes under two minutes.
+"""Contexts a second with 8 clients against 1, from one process and from two. It takes about a minute.
 
     python -m benchmarks.speed.throughput DATA_DIR
 
@@ -22,7 +22,7 @@ from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
 from longthread.records.base import to_json
 
-_CLIENTS, _ROUNDS, _ROUND_SECONDS = 8, 5, 2.5
+_CLIENTS, _ROUNDS, _ROUND_SECONDS = 8, 5, 2
 
 
 def rate(server: Server, bodies: Sequence[bytes], clients: int) -> float:
@@ -47,6 +47,7 @@ def rate(server: Server, bodies: Sequence[bytes], clients: int) -> float:
 def throughput(folder: Path, talk: Case) -> Iterator[tuple[str, str]]:
     """Lines of the report. `folder` is a new data folder."""
     bodies = [to_json({"input": question.text, "now": talk.now}).encode() for question in talk.questions]
+    busy = []
     for workers in (1, 2):
         with serving(folder, "--workers", str(workers)) as server:
             if workers == 1:
@@ -58,6 +59,8 @@ def throughput(folder: Path, talk: Case) -> Iterator[tuple[str, str]]:
         ratios = sorted(together / alone for alone, together in rounds)
         figure = f"{one:.1f}, {many:.1f}, {median(ratios):.2f}x (rounds {ratios[0]:.2f} to {ratios[-1]:.2f})"
         yield f"Contexts a second, --workers {workers}: 1 client, {_CLIENTS} clients", figure
+        busy.append(many)
+    yield f"--workers 2 against --workers 1, {_CLIENTS} clients", f"{busy[1] / busy[0]:.2f}x"
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ CHECK_FAILED = 3
 """The exit status of a run that worked but fell short. 1 is an error, and 2 a wrong command line."""
 
 _Command = Callable[[str, str, str], argparse.ArgumentParser]
-"""Adds one, given its name, the "module:function" in `cli` that runs it, and its summary."""
+"""It adds a command, given its name, the "module:function" in `cli` that runs it, and its summary."""
 
 _DATA_DIR_HELP = "the data folder (default: LONGTHREAD_DATA_DIR, or one in your home folder)"
 _METADATA_FILTER = {
@@ -43,13 +43,12 @@ def build_parser() -> argparse.ArgumentParser:
     command("demo", "demo:run", "run the main job on a bundled history, in a temporary folder")
     _serve(command("serve", "serve:run", "serve the HTTP API"))
     _ingest(command("ingest", "ingest:run", "import chat files"))
-    _reading(command)
+    _user_data(command)
     _eval(command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history"))
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
     _hooks(command)
     command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
     _keys(command("keys", "keys:run", "create, list and revoke API keys"))
-    _forget(command("forget", "forget:run", "erase what is held on a subject"))
     _operations(command)
     return parser
 
@@ -93,15 +92,15 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
     add("--include-do-not-remember", action="store_true", help='take ChatGPT chats marked "do not remember" too')
 
 
-def _reading(command: _Command) -> None:
-    def reader(name: str, summary: str, run: str | None = None) -> Callable[..., object]:
-        parser = command(name, run or f"reading:{name}", summary)
-        parser.add_argument("--user", required=True, metavar="U", help="whose data to read")
+def _user_data(command: _Command) -> None:
+    def of_user(name: str, summary: str) -> Callable[..., object]:
+        parser = command(name, f"user_data:{name}", summary)
+        parser.add_argument("--user", required=True, metavar="U", help="whose data it is")
         _target(parser)
         parser.add_argument("--json", action="store_true", help="print JSON, as the HTTP API would answer")
         return parser.add_argument
 
-    add = reader("context", "build the context for an input")
+    add = of_user("context", "build the context for an input")
     add("input", metavar="TEXT", help="the new input; - for standard input")
     add("--session", dest="session_id", metavar="S", help="the session that the input continues")
     add("--project", metavar="P", help="only this project's things and those of none (default: the session's project)")
@@ -116,7 +115,7 @@ def _reading(command: _Command) -> None:
     add("--format", choices=["default", "alternating"], help="alternating never repeats a role")
     add("--trace", action="store_true", help="explain the rewrite, the route and each candidate")
 
-    add = reader("search", "search a user's history")
+    add = of_user("search", "search a user's history")
     add("query", metavar="TEXT", help="what to look for; - for standard input")
     add("--limit", type=int, metavar="N", help="the most results (10)")
     add("--session", dest="session_id", metavar="S", help="only this session")
@@ -127,15 +126,18 @@ def _reading(command: _Command) -> None:
     add("--until", metavar="TIME", help="only what was said up to the end of this day, or before this time")
     add("--effort", choices=["fast", "thorough"], help="thorough searches more deeply")
 
-    add = reader("sessions", "list a user's sessions")
+    add = of_user("sessions", "list a user's sessions")
     add("--project", metavar="P", help="only those of this project")
-    add = reader("projects", "list a user's projects, or move a session to one", "projects:run")
+    add = of_user("projects", "list a user's projects, or move a session to one")
     add("--move", metavar="S", help="the session to move first")
     add("--to", metavar="P", help='its new project; "" for none')
-    add = reader("messages", "list a session's messages")
+    add = of_user("messages", "list a session's messages")
     add("--session", required=True, metavar="S", help="the session to list")
-    add = reader("status", "show how far a user's background work has come")
+    add = of_user("status", "show how far a user's background work has come")
     add("--wait", action="store_true", help="finish the pending work first, retrying what failed")
+    add = of_user("forget", "erase what is held on a subject")
+    add("about", metavar="TEXT", help='the subject, such as "my address"')
+    add("--dry-run", action="store_true", help="list what would go, and erase nothing")
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
@@ -212,15 +214,6 @@ def _hooks(command: _Command) -> None:
     hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
     for parser in (setup, hook):
         _target(parser)
-
-
-def _forget(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("about", metavar="TEXT", help='the subject, such as "my address"')
-    add("--user", required=True, metavar="U", help="whose data to erase")
-    add("--dry-run", action="store_true", help="list what would go, and erase nothing")
-    _target(parser)
-    add("--json", action="store_true", help="print JSON, as the HTTP API would answer")
 
 
 def _keys(parser: argparse.ArgumentParser) -> None:

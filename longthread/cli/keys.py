@@ -1,10 +1,9 @@
 """`longthread keys`"""
 
 import argparse
-import sys
 
 from longthread.admin.keys import ApiKey, Keys
-from longthread.cli.terminal import printable, show, show_json
+from longthread.cli.terminal import show, show_json, show_notices
 from longthread.errors import ConfigurationError
 from longthread.facade.core import open_database
 from longthread.settings import load_settings
@@ -16,39 +15,26 @@ def run(args: argparse.Namespace) -> int:
     if args.action != "create" and not has_data(settings):
         raise ConfigurationError(f"{settings.data_dir} holds no data and no keys. Check --data-dir.")
     with open_database(settings) as database:
-        {"create": _create, "list": _list, "revoke": _revoke}[args.action](Keys(database), args)
-    if args.action == "create":
-        where = "this database" if settings.database_url else printable(str(settings.data_dir))
-        print(f"Keep the key: it is not shown again. A server on {where} now asks for keys.", file=sys.stderr)
+        keys = Keys(database)
+        answer: object
+        if args.action == "create":
+            scope = {"user_id": args.user, "also_reads": args.also_reads, "read_only": args.read_only}
+            secret, key = keys.create(args.tenant, label=args.label, **scope)
+            answer, lines = {"key": secret, **dict(key)}, [secret]
+            where = "this database" if settings.database_url else settings.data_dir
+            show_notices([f"Keep the key: it is not shown again. A server on {where} now asks for keys."])
+        elif args.action == "revoke":
+            key = keys.revoke(args.id)
+            answer, lines = key, [_line(key)]
+            if all(each.revoked_at for each in keys.list()):
+                show_notices(["No stored key is left. The server stays locked; `longthread keys create` makes one."])
+        else:
+            answer, lines = {"keys": keys.list()}, list(map(_line, keys.list()))
+    if args.json:
+        show_json(answer)
+    elif lines:
+        show("\n".join(lines))
     return 0
-
-
-def _create(keys: Keys, args: argparse.Namespace) -> None:
-    secret, key = keys.create(
-        args.tenant, user_id=args.user, also_reads=args.also_reads, read_only=args.read_only, label=args.label
-    )
-    if args.json:
-        show_json({"key": secret, **dict(key)})
-    else:
-        show(secret)
-
-
-def _list(keys: Keys, args: argparse.Namespace) -> None:
-    if args.json:
-        show_json({"keys": keys.list()})
-    else:
-        for key in keys.list():
-            show(_line(key))
-
-
-def _revoke(keys: Keys, args: argparse.Namespace) -> None:
-    key = keys.revoke(args.id)
-    if args.json:
-        show_json(key)
-    else:
-        show(_line(key))
-    if all(each.revoked_at for each in keys.list()):
-        print("No stored key is left. The server stays locked; `longthread keys create` makes one.", file=sys.stderr)
 
 
 def _line(key: ApiKey) -> str:

@@ -30,7 +30,7 @@ def wait_for_indexing(target: Target, user_id: str) -> Status:
 
 
 def wait_with_bars(ask: Callable[[], Status]) -> Status:
-    """Until the background work is done. Interrupting it loses nothing."""
+    """Wait until the background work is done. Interrupting it loses nothing."""
     if not (status := ask()).pending:
         return status
     total = max(1, *(_left(status, kinds) for kinds in _BARS.values()))

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from longthread.admin.keys import Keys
 from longthread.facade.longthread import Longthread
-from longthread.server import operations, proxy, routes
+from longthread.server import monitoring, proxy, routes
 from longthread.server.description import describe
 from longthread.server.guard import Guard, Keyring
 from longthread.server.inspector import explaining, imports, page, reading
@@ -50,7 +50,7 @@ def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
     )
     app.state.memory, app.state.core, app.state.metrics, app.state.turns = memory, core, metrics, turns
     explain_errors(app)
-    for module in (routes, proxy, page, reading, explaining, imports, operations):
+    for module in (routes, proxy, page, reading, explaining, imports, monitoring):
         app.include_router(module.router)
     mcp = McpEndpoint(memory, turns)
     app.include_router(APIRouter(lifespan=mcp.running))

@@ -62,7 +62,7 @@ class Observe:
             self._record(scope, status, time.perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        """By the route's template, never its path: ids and memory keys are the users' text, and without number."""
+        """Record the route's template, never its path: ids and memory keys are the users' text, and without number."""
         route = getattr(scope.get("route"), "path", "none")
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._metrics.request(method, route, status, seconds)

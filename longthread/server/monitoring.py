@@ -26,13 +26,13 @@ async def health() -> Alive:
 
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness, "description": "Not ready."}})
 async def readiness(request: Request, strict: bool = False) -> Json:
-    """503 when the database is down; with `strict`, also when the server is degraded."""
+    """The status is 503 when the database is down, and with `strict` also when the server is degraded."""
     found, _ = await asyncio.to_thread(request.app.state.metrics.health.check)
     return Json(found, 200 if found.status == "ready" or (found.status == "degraded" and not strict) else 503)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
-    """In Prometheus's text format. Needs a key of the default tenant that is not narrowed to a user."""
+    """The format is Prometheus's. It needs a key of the default tenant that is not narrowed to a user."""
     text = await asyncio.to_thread(generate_latest, request.app.state.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,4 +1,4 @@
-"""The commands that read one user's data."""
+"""The commands on one user's data, in a data folder or on a server."""
 
 import argparse
 import json
@@ -86,6 +86,39 @@ def status(args: argparse.Namespace) -> int:
     else:
         show(f"{found.messages:,} messages; {found.pending:,} jobs pending, {found.failed:,} failed")
         show_notices([*found.errors, *found.notices])
+    return 0
+
+
+def projects(args: argparse.Namespace) -> int:
+    if (args.move is None) != (args.to is None):
+        raise InvalidInputError('--move and --to go together. For no project, write --to "".')
+    with open_target(args, worker=False) as target:
+        if args.move is not None:
+            target.sessions.move(args.user, args.move, args.to)
+        found = target.sessions.projects(args.user)
+    if args.json:
+        show_json({"projects": found})
+        return 0
+    show_notices([] if found else [f"The user {args.user!r} has no projects."])
+    for each in found:
+        latest = f"{each.last_message_at:%Y-%m-%d}" if each.last_message_at else ""
+        show(f"{latest:<10}  {each.sessions:>5,} sessions  {each.memories:>5,} memories  {each.id}")
+    return 0
+
+
+def forget(args: argparse.Namespace) -> int:
+    with open_target(args, worker=False) as target:
+        gone = target.forget(args.user, args.about, dry_run=args.dry_run)
+    show_notices(gone.notices)
+    if args.json:
+        show_json(gone)
+        return 0
+    for each in gone.messages:
+        show(f"{each.created_at:%Y-%m-%d} {each.speaker} ({each.session_id}/{each.message_id}): {each.text}")
+    for memory in gone.memories:
+        show(f"{memory.valid_from:%Y-%m-%d} memory {memory.key}: {str(memory.value)[:300]}")
+    done = "Would erase" if gone.dry_run else "Erased"
+    show(f"{done} messages: {len(gone.messages):,}; memories: {len(gone.memories):,}.")
     return 0
 
 

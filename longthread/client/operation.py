@@ -90,15 +90,31 @@ class Operation(Generic[P, T]):
             body, rest = checked.model_dump(exclude_unset=not declared.whole), {}
         return Call(self.verb, path, self._read, body, rest, declared.idempotent)
 
+    def implementation(self, handle: Callable[..., T]) -> Callable[Concatenate[Any, P], T]:
+        """Give a method of the library this signature. It is called with the path's ids, and then the checked body."""
+        body = self.route.body
+        assert body is not None
+
+        @functools.wraps(self.__wrapped__)
+        def method(library: Any, /, *args: Any, **kwargs: Any) -> T:
+            given = self._given(args, kwargs)
+            ids = [given.pop(name) for name in self.in_path]
+            return handle(library, *ids, parse(body, given))
+
+        return method
+
     def _prepare(self, /, *args: Any, **kwargs: Any) -> Call:
-        """An argument that is left out, or is None as by default, is not sent."""
+        return (self.route.call or Operation.call)(self, self._given(args, kwargs))
+
+    def _given(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        """An argument that is None, as it is by default, counts as left out."""
         arguments: Arguments = {}
         for name, value in self.signature.bind(*args, **kwargs).arguments.items():
             if (parameter := self.signature.parameters[name]).kind is parameter.VAR_KEYWORD:
                 arguments |= value
             elif value is not None or parameter.default is not None:
                 arguments[name] = value
-        return self.route.call(self, arguments) if self.route.call else self.call(arguments)
+        return arguments
 
     def _segment(self, name: str, value: Any) -> str:
         """Dots are encoded too, or the id ".." would climb the path."""

@@ -8,9 +8,6 @@ from fastapi import Path
 from pydantic import AfterValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from longthread.client.operation import SESSION as SESSION
-from longthread.client.operation import USER as USER
-
 _BELOW_USER = re.compile("/v1/users/([^/]+)(.*)", re.DOTALL)
 
 

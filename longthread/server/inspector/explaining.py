@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fastapi import APIRouter, Request
 
+from longthread.client.operation import USER
 from longthread.facade.core import Core
 from longthread.language.matching import Wording
 from longthread.records.context import Candidate, ContextRequest, Passage, SearchRequest
@@ -13,7 +14,7 @@ from longthread.server.grants import grant_of
 from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.inspector.fates import Fates
 from longthread.server.inspector.findings import find
-from longthread.server.paths import USER, PathId
+from longthread.server.paths import PathId
 from longthread.server.replies import Json, Library, TenantCore
 from longthread.store import inspection
 

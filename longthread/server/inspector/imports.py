@@ -7,10 +7,11 @@ from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from longthread.client.operation import USER
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.records.base import Identifier, check_id
 from longthread.records.imports import ImportOptions, ImportReport
-from longthread.server.paths import USER, PathId
+from longthread.server.paths import PathId
 from longthread.server.replies import Json, Library
 
 router = APIRouter(tags=["inspector"])

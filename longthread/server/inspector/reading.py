@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from sqlalchemy import Connection
 
+from longthread.client.operation import SESSION, USER
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.language.matching import unescaped
 from longthread.records.base import Record, check_id, storable
@@ -35,7 +36,7 @@ from longthread.retrieval.view import View
 from longthread.server.grants import grant_of
 from longthread.server.inspector import names, past
 from longthread.server.inspector.excerpts import excerpts, readable
-from longthread.server.paths import SESSION, USER, PathId
+from longthread.server.paths import PathId
 from longthread.server.replies import Json, TenantCore
 from longthread.store import graph, history, inspection, memories
 from longthread.store.sessions import session_record
@@ -72,14 +73,14 @@ class AgentList(Record):
 
 @router.get("/v1/grant", response_model=Allowed)
 async def get_grant(request: Request) -> Json:
-    """What the key of this request allows."""
+    """Show what the key of this request allows."""
     grant = grant_of(request.scope)
     return Json(Allowed(user_id=grant.user_id, read_only=grant.read_only))
 
 
 @router.get(f"{USER}/previews", response_model=Previews)
 def list_previews(core: TenantCore, user_id: PathId, browse: Annotated[Browse, Query()]) -> Json:
-    """50 sessions with the start of their summaries, the most recently active first."""
+    """List 50 sessions with the start of their summaries, the most recently active first."""
     previews = []
     with core.view(user_id) as view:
         wanted = storable(browse.containing), browse.project, browse.offset, _PREVIEWS
@@ -98,7 +99,7 @@ def list_previews(core: TenantCore, user_id: PathId, browse: Annotated[Browse, Q
 def get_transcript(
     core: TenantCore, user_id: PathId, session_id: PathId, wanted: Annotated[LineRange, Query()]
 ) -> Json:
-    """The text of the messages around, before or after one message."""
+    """Read the text of the messages around, before or after one message."""
     if sum(anchor is not None for anchor in (wanted.around, wanted.before, wanted.after)) > 1:
         raise InvalidInputError("around: give only one of around, before and after", field="around")
     with core.read_session(user_id, session_id) as (connection, session):
@@ -112,7 +113,7 @@ def get_transcript(
 
 @router.post(f"{USER}/titles", response_model=Titles)
 def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
-    """What to call these sessions."""
+    """Say what to call these sessions."""
     titles = {}
     with core.view(user_id) as view:
         for row in inspection.titles(view.connection, view.user_pk, body.ids):
@@ -124,7 +125,7 @@ def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
 
 @router.get(f"{USER}/entities", response_model=EntityList)
 def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = "") -> Json:
-    """The 200 most mentioned names."""
+    """List the 200 most mentioned names."""
     with core.view(user_id) as view:
         found = inspection.commonest_entities(
             view.connection, view.user_pk, _key(storable(containing)), 3 * _MOST_LISTED
@@ -134,7 +135,7 @@ def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, 
 
 @router.get(f"{USER}/entities/{{name}}", response_model=Neighbourhood)
 def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
-    """The names that are mentioned together with this one, and its latest mentions."""
+    """List the names that are mentioned together with this one, and its latest mentions."""
     entity = _key(check_id(name, "name"))
     with core.view(user_id) as view:
         connection, user_pk = view.connection, view.user_pk or 0
@@ -165,7 +166,7 @@ def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId) -> Json:
 
 @router.get(f"{USER}/past", response_model=Past)
 def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query()]) -> Json:
-    """The 200 memories that were last replaced, retired or have expired."""
+    """List the 200 memories that were last replaced, retired or have expired."""
     with core.read_user(user_id) as (connection, user_pk):
         values = memories.every_value(connection, user_pk) if user_pk else []
     found = [
@@ -180,20 +181,20 @@ def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query
 
 @router.get(f"{USER}/tasks", response_model=TaskList)
 def list_tasks(core: TenantCore, user_id: PathId) -> Json:
-    """The 200 most recently changed task states."""
+    """List the 200 most recently changed task states."""
     with core.read_user(user_id) as (connection, user_pk):
         return Json(TaskList(tasks=inspection.latest_tasks(connection, user_pk, _MOST_LISTED)))
 
 
 @router.get(f"{USER}/agents", response_model=AgentList)
 def list_agents(core: TenantCore, user_id: PathId) -> Json:
-    """The agents that have a private memory or state."""
+    """List the agents that have a private memory or state."""
     with core.read_user(user_id) as (connection, user_pk):
         return Json(AgentList(agents=inspection.agent_ids(connection, user_pk, _MOST_LISTED)))
 
 
 def _key(name: str) -> str:
-    """A typed name in the form that the graph stores."""
+    """Put a typed name into the form that the graph stores."""
     return unicodedata.normalize("NFKC", name.casefold()).strip()
 
 

@@ -1,6 +1,6 @@
 """The named patterns of english.toml and chinese.toml, by which a user's words are read.
 
-Both files define the same names. Each line of a pattern is one alternative, or a comment if it starts with "#". A line
+Each line of a pattern is one alternative, or a comment if it starts with "#". A line
 is a regular expression in which `{name}` stands for another pattern, brackets only group, and «» capture a value.
 """
 
@@ -21,7 +21,7 @@ def is_chinese(text: str) -> bool:
 
 def pattern(name: str, text: str) -> re.Pattern[str]:
     """The pattern of that name for the language of the text."""
-    return _compiled("chinese" if is_chinese(text) else "english", name)
+    return _compiled(_language(text), name)
 
 
 def opens(name: str, text: str) -> bool:
@@ -36,9 +36,11 @@ def captured(found: re.Match[str] | None) -> list[str]:
     return [each.strip() for each in found.groups() if each] if found else []
 
 
-def names(table: str) -> list[str]:
-    """The full names of the patterns in a table, such as "topic.pay"."""
-    return [f"{table}.{name}" for name in _grammar("english")[table]]
+def matches(table: str, text: str) -> dict[str, re.Match[str]]:
+    """The first match of each pattern in a table that the text has, by the pattern's name."""
+    language = _language(text)
+    found = {name: _compiled(language, f"{table}.{name}").search(text) for name in _grammar(language)[table]}
+    return {name: match for name, match in found.items() if match}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -50,6 +52,10 @@ def plain(clause: str) -> str:
     text = " ".join(pattern("filler", text).sub("", text).split())
     opening = pattern("opening", text).match(text)
     return text[opening.end() if opening else 0 :].rstrip(" .!~…,;:。！，；：～")
+
+
+def _language(text: str) -> str:
+    return "chinese" if is_chinese(text) else "english"
 
 
 @functools.cache

@@ -67,7 +67,9 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
         words, is_last = plain(clause.plain), not text[clause.end :].strip()
         if acting and has("ends_roleplay", words):
             acting = 0
-        elif has("starts_roleplay", words) and not forget_request(clause.plain):
+        elif not acting and forget_request(clause.plain):
+            own.append(clause)
+        elif has("starts_roleplay", words):
             own, acting = [], SCENE_TURNS + 1
         elif opens("disowns", words) or (is_last and has("points_at_text", words)):
             own = []

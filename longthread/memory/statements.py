@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from longthread.memory.grammar import captured, has, names, opens, pattern, plain
+from longthread.memory.grammar import captured, has, matches, opens, pattern, plain
 
 Kind = Literal["fact", "preference", "instruction"]
 
@@ -57,6 +57,5 @@ def is_unconditional(instruction: str) -> bool:
 
 def profile_fields(statement: str) -> dict[str, str]:
     """Any of name, location, occupation and project that the statement gives about the user in so many words."""
-    words = plain(statement)
-    found = {name.partition(".")[2]: captured(pattern(name, words).search(words)) for name in names("field")}
-    return {name: values[0] for name, values in found.items() if values and values[0] in statement.replace("’", "'")}
+    found = {name: captured(match)[0] for name, match in matches("field", plain(statement)).items()}
+    return {name: value for name, value in found.items() if value in statement.replace("’", "'")}

@@ -18,7 +18,7 @@ def kind_of(clause: str, *, told_to_keep: bool = False) -> Kind | None:
         return None
     if opens("instruction", words) or (told_to_keep and opens("command", words)):
         return "instruction"
-    if not is_asserted(clause, "fact"):
+    if not is_asserted(words, "fact"):
         return None
     if opens("preference", words):
         return "preference"

@@ -10,6 +10,7 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tqdm import tqdm
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import REVISIONS
@@ -56,7 +57,8 @@ def write_files(folder: Path) -> None:
 
 def _download(file: str) -> Path:
     try:
-        return Path(hf_hub_download(DEFAULT_MODEL, file, revision=REVISIONS[DEFAULT_MODEL]))
+        # The hub's own bar is shown on a terminal only, and a container's log needs it as much.
+        return Path(hf_hub_download(DEFAULT_MODEL, file, revision=REVISIONS[DEFAULT_MODEL], tqdm_class=tqdm))
     except Exception as error:  # the hub's client passes on the errors of several libraries
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
         raise UnavailableError(

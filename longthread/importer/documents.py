@@ -1,12 +1,14 @@
-"""Decides whether a text is JSON, JSON5 or YAML. pyjson5 and PyYAML turn the last two into JSON."""
+"""Turns a file's bytes into text, and a text in JSON, JSON5 or YAML into entries."""
 
 import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TextIO
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, TextIO
 
+import chardet
 import pyjson5
 import yaml
 
@@ -17,10 +19,36 @@ from longthread.importer.limits import UnknownShapeError, UnreadableError
 from longthread.importer.scratch import Scratch
 from longthread.records.base import MAX_NESTING
 
-# A bracket, comment or code fence at the start; or an object within three lines, after a title or a broken line.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp932", "euc-jp"]
+_ENCODINGS += ["cp949", "koi8-r", "cp874", *(f"cp{page}" for page in range(1250, 1257))]
+_ASCII_RUN = re.compile(rb"([\t-~]{8})[\t-~]+([\t-~]{8})")
+# JSON opens with a bracket, a comment or a code fence. JSON Lines may have up to three broken lines first.
 _JSON = re.compile(r'[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|/[/*]|```\w*\s++[\[{]|(?:.*+\n++){1,3}\{")')
 _YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULTILINE)
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def detect_encoding(stream: IO[bytes]) -> str:
+    """Ask chardet about the first text that is not plain ASCII, which may follow megabytes of English."""
+    blocks = iter(partial(stream.read, 1024), b"")
+    window = next((block for block in blocks if not block.isascii() or 0 in block), b"") + stream.read(1 << 18)
+    sample = _ASCII_RUN.sub(rb"\1 \2", window)[:1024]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None)
+    return found["encoding"] or "utf-8"
+
+
+@contextmanager
+def as_text(stream: IO[bytes], encoding: str) -> Iterator[TextIO]:
+    """Decode a stream. Every kind of line end becomes a line feed; U+2028 and its like stay as they are."""
+    stream.seek(0)
+    # A character cut in half, as at the end of a file that is being written, must not cost the rest.
+    text = io.TextIOWrapper(stream, encoding, errors="replace")
+    try:
+        yield text
+    except UnicodeError:
+        raise UnreadableError(f"cannot be read as {encoding}; pass another --encoding, or none") from None
+    finally:
+        text.detach()
 
 
 def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
@@ -39,7 +67,7 @@ def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
 
 
 def _from_json5(text: str) -> str | None:
-    """Strict JSON for a hand-edited file with comments, bare keys or trailing commas; None for any other."""
+    """Return strict JSON for a file with comments, bare keys or trailing commas, and None for any other."""
     with suppress(ValueError, RecursionError):
         json.JSONDecoder(strict=False).raw_decode(text.lstrip())
         return None

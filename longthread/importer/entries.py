@@ -22,10 +22,8 @@ class Entry:
     value: Any
     line: int
     array: int = 0
-    """Which top-level array it is an item of; 0 if of none."""
+    """The number of the top-level array that it is an item of, or 0."""
     fault: str | None = None
-    cut: bool = False
-    """The fault ended the array that it is in."""
 
 
 class LongList:
@@ -41,7 +39,7 @@ class LongList:
         try:
             (self.rest if self.chars > limits.IN_MEMORY_CHARS and self.head else self.head).append(entry)
         except RecursionError:
-            self.rest.append(Entry(None, entry.line, fault=f"this record {TOO_DEEP}"))
+            raise limits.UnreadableError(f"this record {TOO_DEEP}", entry.line) from None
 
     def __bool__(self) -> bool:
         return bool(self.head)
@@ -56,6 +54,10 @@ def entries_of(value: object, line: int) -> Iterator[Entry]:
     if isinstance(value, LongList):
         return chain(value.head, value.rest.values())
     return (Entry(item, line) for item in (value if isinstance(value, list) else ()))
+
+
+def values_of(value: object) -> list[Any]:
+    return [entry.value for entry in entries_of(value, 0)]
 
 
 def sample_of(value: object) -> list[Any]:

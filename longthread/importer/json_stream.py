@@ -1,13 +1,15 @@
 """Reads JSON and JSON Lines one record at a time.
 
-The standard library's decoder does the parsing, over a window that slides along the file. ijson cannot take its
-place: its fast backend garbles or refuses lone surrogates, and every backend stops for good at a bad record, a NaN
-or a raw tab, without naming the line.
+The standard library's decoder does the parsing, over a window that slides along the file. Neither ijson 3.6 nor
+json-stream can take its place: both give up on a file in which a message ends in half an emoji (a lone surrogate),
+and neither names the line of a fault.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TextIO
 
@@ -23,170 +25,121 @@ LIST_KEYS = frozenset(
 """Members of a top-level object that may be longer than a record, since they are read item by item."""
 
 _WINDOW = 1 << 20
-_BLANK = re.compile(r"[ \t\n\r\ufeff\x00\x1a\x1e]*")
-_STRUCTURE = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|["\[\]{}]')
-_DOCUMENT = re.compile(r"\n[\[{]")
+# Comments count as blank, and so does the fence around JSON that was copied from a chat.
+_BLANK = re.compile(r"(?:[ \t\n\r\ufeff\x00\x1a\x1e]++|(?:```|//|#).*+)*+")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def read_json(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
-    """The file's top-level values, with arrays taken apart into their items."""
+    """Yield the file's top-level values, with arrays taken apart into their items.
+
+    In JSON Lines a bad line is an entry with a fault. Any other file ends at its first fault, with UnreadableError.
+    """
     by_line = _is_json_lines(text)
     text.seek(0)
     if not by_line:
-        yield from _Scanner(text, scratch).documents()
+        yield from _Scanner(text, scratch, 1).values()
         return
-    for number, line in enumerate(iter(lambda: text.readline(limits.IN_MEMORY_CHARS), ""), 1):
-        if len(line) < limits.IN_MEMORY_CHARS and line[0] == "{" and (value := _whole(line)) is not None:
+    for number, line in enumerate(_lines(text, limits.MAX_RECORD_CHARS + 1), 1):
+        if len(line) > limits.MAX_RECORD_CHARS:
+            yield Entry(None, number, fault=limits.record_too_large())
+        elif isinstance(value := _whole(line), dict):
             yield Entry(value, number)
         else:
-            yield from _Scanner(text, scratch, number, line).documents()
+            try:
+                yield from list(_Scanner(io.StringIO(line.rstrip("\n")), scratch, number).values())
+            except UnreadableError as error:
+                yield Entry(None, number, fault=str(error))
 
 
 def _whole(line: str) -> Any:
-    try:
+    with suppress(ValueError, RecursionError):
         return _DECODER.decode(line)
-    except (ValueError, RecursionError):
-        return None
+    return None
+
+
+def _lines(text: TextIO, most: int) -> Iterator[str]:
+    """Yield the first `most` characters of each line."""
+    while line := text.readline(most):
+        yield line
+        while line and not line.endswith("\n"):
+            line = text.readline(_WINDOW)
 
 
 def _is_json_lines(text: TextIO) -> bool:
-    chunks = iter(lambda: text.readline(limits.IN_MEMORY_CHARS), "")
-    lines = (line.rstrip() for line in chunks if not line.isspace())
-    first = next(lines, "")
-    if _whole(first) is not None:
+    lines = (line.rstrip() for line in _lines(text, limits.IN_MEMORY_CHARS) if not line.isspace())
+    if _whole(first := next(lines, "")) is not None:
         return next(lines, None) is not None
-    if len(first) > limits.IN_MEMORY_CHARS / 2 or first.lstrip().startswith(("[", "```")) or first.endswith(("{", "[")):
-        return False
-    return any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
+    opens_document = first.lstrip().startswith(("[", "```")) or first.endswith(("{", "["))
+    return not opens_document and any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
 
 
 class _Scanner:
-    """Reads the rest of a file; or, given the start of a line, only the rest of that line."""
-
-    def __init__(self, file: TextIO, scratch: Scratch, line: int = 1, line_start: str = "") -> None:
-        self._one_line = bool(line_start)
-        self._read = file.readline if line_start else file.read
+    def __init__(self, file: TextIO, scratch: Scratch, line: int) -> None:
+        self._file = file
         self._scratch = scratch
-        self._text = line_start.removesuffix("\n")
-        self._at = self._passed = 0
         self._line = line
-        self._line_ended, self._ended = line_start.endswith("\n"), False
+        self._text = ""
+        self._at = self._passed = 0
 
-    def documents(self) -> Iterator[Entry]:
+    def values(self) -> Iterator[Entry]:
         while first := self._peek():
-            line, array = self._line, next(self._scratch.numbers) if first == "[" else 0
-            try:
-                if first == ",":
-                    self._move(self._at + 1)
-                elif first in "`/#":
-                    self._pass_comment()
-                elif first == "[":
-                    yield from self._array(array)
-                elif first == "{":
-                    yield Entry(self._object(), line)
-                else:
-                    raise self._malformed("expected an object or an array")
-            except UnreadableError as error:
-                yield Entry(None, error.line or line, array, str(error), cut=True)
-                if (array and not self._one_line) or not self._next_document():
-                    return
-
-    def _pass_comment(self) -> None:
-        """A comment line, or the fence around JSON that was copied from a chat."""
-        while (end := self._text.find("\n", self._at)) < 0 and self._widen():
-            pass
-        if not self._text.startswith(("```", "//", "#"), self._at):
-            raise self._malformed("expected an object or an array")
-        self._move(len(self._text) if end < 0 else end)
+            if first == "[":
+                yield from self._array(next(self._scratch.numbers))
+            elif first == "{":
+                yield Entry(line=self._line, value=self._object())
+            else:
+                raise self._malformed("expected an object or an array", self._at)
+            self._takes(",")
 
     def _array(self, array: int) -> Iterator[Entry]:
-        self._move(self._at + 1)
-        while self._peek() != "]":
-            line = self._line
-            try:
-                entry = Entry(self._value(), line, array)
-            except UnreadableError as error:
-                if not self._step_over():
-                    raise
-                entry = Entry(None, error.line or line, array, str(error))
-            yield entry
-            if self._peek() != "]":
-                self._expect(",")
-        self._move(self._at + 1)
+        for _ in self._members("]"):
+            yield Entry(line=self._line, value=self._value(), array=array)
 
     def _object(self) -> dict[str, Any]:
         members: dict[str, Any] = {}
-        start = self._passed + self._at
-        self._move(self._at + 1)
-        while self._peek() != "}":
-            if self._peek() != '"':
-                raise self._malformed("expected a key in double quotes")
-            key = self._value()
-            self._expect(":")
+        held = 0
+        for _ in self._members("}"):
+            start = self._passed + self._at
+            if not isinstance(key := self._value(), str) or not self._takes(":"):
+                raise self._malformed("expected a key in double quotes and a colon", self._at)
             if self._peek() == "[" and key in LIST_KEYS:
-                members[key], opening = LongList(self._scratch), self._passed + self._at
+                members[key] = LongList(self._scratch)
                 for entry in self._array(0):
-                    members[key].append(entry, self._passed + self._at - opening)
-                start += max(0, self._passed + self._at - opening - limits.IN_MEMORY_CHARS)
+                    members[key].append(entry, self._passed + self._at - start)
+                held += min(members[key].chars, limits.IN_MEMORY_CHARS)
             else:
                 members[key] = self._value()
-            if self._passed + self._at - start > limits.MAX_RECORD_CHARS:
+                held += self._passed + self._at - start
+            if held > limits.MAX_RECORD_CHARS:
                 raise UnreadableError(limits.record_too_large(), self._line)
-            if self._peek() != "}":
-                self._expect(",")
-        self._move(self._at + 1)
         return members
 
+    def _members(self, closing: str) -> Iterator[None]:
+        """Stop in front of each member of the array or object that opens here."""
+        self._move(self._at + 1)
+        while not self._takes(closing):
+            yield
+            if self._peek() != closing and not self._takes(","):
+                raise self._malformed("expected ','", self._at)
+
     def _value(self) -> Any:
-        self._peek()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                at_edge = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 12
-                if at_edge and self._widen():
+                at = len(self._text) if error.msg.startswith("Unterminated") else error.pos
+                if at > len(self._text) - 12 and self._widen():
                     continue
-                cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-                raise self._malformed(cause, error.pos, early=error.msg.startswith("Unterminated")) from None
+                raise self._malformed(error.msg.removesuffix(" at").removesuffix(" starting").lower(), at) from None
             except RecursionError:
                 raise UnreadableError(f"this record {TOO_DEEP}", self._line) from None
             except ValueError:
-                raise self._malformed("a number has too many digits") from None
+                raise self._malformed("a number has too many digits", self._at) from None
             # A number that touches the window's edge may go on beyond it.
-            if isinstance(value, int | float) and end > len(self._text) - 3 and self._widen():
-                continue
-            self._move(end)
-            return value
-
-    def _step_over(self) -> bool:
-        """Pass a bad item by matching its brackets. False if they do not match, so that its end is unknown."""
-        if self._peek() not in ("{", "["):
-            return False
-        depth = 0
-        while True:
-            for token in _STRUCTURE.finditer(self._text, self._at):
-                if token[0] == '"':
-                    self._move(token.start())
-                    break
-                depth += (token[0] in "[{") - (token[0] in "]}")
-                if not depth:
-                    self._move(token.end())
-                    return self._peek() in (",", "]")
-            else:
-                self._move(len(self._text))
-            full = len(self._text) - self._at >= limits.MAX_RECORD_CHARS
-            if full or self._text.find("\n", self._at) >= 0 or not self._widen():
-                return False
-
-    def _next_document(self) -> bool:
-        """Pass over text up to a line that opens an object or an array. Within one line, that is all the rest."""
-        while not (found := _DOCUMENT.search(self._text, self._at)):
-            self._move(max(self._at, len(self._text) - 1))
-            if not self._widen():
-                return False
-        self._move(found.start() + 1)
-        return True
+            if not (isinstance(value, int | float) and end > len(self._text) - 3 and self._widen()):
+                self._move(end)
+                return value
 
     def _peek(self) -> str:
         while True:
@@ -195,10 +148,10 @@ class _Scanner:
             if self._at < len(self._text) or not self._widen():
                 return self._text[self._at : self._at + 1]
 
-    def _expect(self, mark: str) -> None:
-        if self._peek() != mark:
-            raise self._malformed(f"expected {mark!r}")
-        self._move(self._at + 1)
+    def _takes(self, mark: str) -> bool:
+        if found := self._peek() == mark:
+            self._move(self._at + 1)
+        return found
 
     def _move(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)
@@ -206,25 +159,17 @@ class _Scanner:
 
     def _widen(self) -> bool:
         """Drop what is behind and at least double what is ahead, so that parsing again stays linear."""
-        if self._ended:
-            return False
-        ahead = len(self._text) - self._at
-        if ahead >= limits.MAX_RECORD_CHARS:
+        if (ahead := len(self._text) - self._at) >= limits.MAX_RECORD_CHARS:
             raise UnreadableError(limits.record_too_large(), self._line)
-        more = "" if self._line_ended else self._read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead))
-        if self._one_line and more.endswith("\n"):
-            more, self._line_ended = more[:-1], True
-        self._ended = not more
-        if more:
+        if more := self._file.read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead)):
             self._passed += self._at
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 
-    def _malformed(self, cause: str, at: int | None = None, *, early: bool = False) -> UnreadableError:
-        at = self._at if at is None else at
+    def _malformed(self, cause: str, at: int) -> UnreadableError:
         line = self._line + self._text.count("\n", self._at, at)
-        if early or (self._ended and at > len(self._text) - 12 and not self._text[at:].rstrip().endswith(("}", "]"))):
-            line -= at == len(self._text) and self._text.endswith("\n")
+        if not (near := self._text[at : at + 20].split("\n")[0]) and at >= len(self._text):
+            line -= self._text.endswith("\n")
             return UnreadableError(f"the JSON ends too early ({cause}); import it again once it is complete", line)
-        near = self._text[at : at + 20].split("\n")[0]
-        return UnreadableError(f"malformed JSON: {cause} at {near!r}; correct it and import again", line)
+        place = f"{near!r} (character {self._passed + at + 1:,})"
+        return UnreadableError(f"malformed JSON: {cause} at {place}; correct it and import again", line)

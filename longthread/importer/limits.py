@@ -13,7 +13,7 @@ MAX_ARCHIVE_DEPTH = 3
 MAX_RECORD_CHARS = 64_000_000
 """One ChatGPT conversation, one transcript line, one message or one table row."""
 MAX_SNAPSHOT_CHARS = 16_000_000
-"""A snapshot is restored in one transaction. Of a longer one, the messages are streamed and the rest is left."""
+"""An export of our own is loaded in memory. Of a longer one, the messages are streamed and the rest is left."""
 IN_MEMORY_CHARS = 4_000_000
 """A list that takes more text than this waits on disk."""
 MAX_LISTED = 1_000

@@ -6,15 +6,16 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
-from longthread.importer.formats import speakers
-from longthread.importer.limits import MAX_LISTED, UnknownShapeError
-from longthread.importer.memos import store_memo
-from longthread.importer.opening import KNOWN_FORMATS, open_conversations
+from longthread.importer.documents import as_text, detect_encoding, read_entries
+from longthread.importer.formats import agently, recognise, speakers, tables
+from longthread.importer.formats.opencode_database import open_database
+from longthread.importer.limits import MAX_LISTED, UnknownShapeError, UnreadableError
 from longthread.importer.readers import Conversation, FileImport
 from longthread.importer.scratch import Scratch
 from longthread.importer.session_writer import SessionWriter
@@ -30,6 +31,12 @@ Input = str | os.PathLike[str] | tuple[str, IO[bytes]]
 Listener = Callable[[ImportProgress], None]
 
 STANDARD_INPUT = "standard input"
+_KNOWN_FORMATS = (
+    "Longthread reads ChatGPT, Claude.ai, DeepSeek, Open WebUI, LibreChat, Claude Code, Codex, Cursor, Gemini CLI, "
+    "OpenCode, OpenAI, Anthropic, Gemini, ShareGPT, LangChain, AutoGen, Agently and OpenManus files, "
+    "mem0's memories, its own exports, and tables with a role and a text column"
+)
+_SQLITE = b"SQLite format 3\0"
 
 
 def import_files(
@@ -67,7 +74,7 @@ def import_files(
 def _check_speakers(
     target: Target, user_id: str, options: ImportOptions, inputs: list[Input], copies: ExitStack
 ) -> list[Input]:
-    """Returns the inputs in a form that can be read again, as a pipe cannot."""
+    """Check the names in `human`, and return the inputs in a form that can be read again, as a pipe cannot."""
 
     def kept(item: Input) -> Input:
         if not isinstance(item, tuple) and not Path(item).is_fifo():
@@ -77,32 +84,26 @@ def _check_speakers(
 
     inputs = [kept(item) for item in inputs]
     with closing((scratch := Scratch()).db):
-        _SpeakerSearch(target, user_id, options.model_copy(update={"dry_run": True}), scratch, None).check(inputs)
+        _SpeakerSearch(target, user_id, options.model_copy(update={"dry_run": True}), scratch).check(inputs)
     for item in inputs:
         if isinstance(item, tuple):
             item[1].seek(0)
     return inputs
 
 
+@dataclass
 class _Import:
-    def __init__(
-        self,
-        target: Target,
-        user_id: str,
-        options: ImportOptions,
-        scratch: Scratch,
-        progress: Listener | None,
-        mask_secrets: bool = True,
-    ) -> None:
-        self._mask_secrets = mask_secrets
-        self._target = target
-        self._user_id = user_id
-        self._options = options
-        self._zone = zone_named(options.timezone) if options.timezone else None
-        self._encoding = _text_encoding(options.encoding) if options.encoding else None
-        self._scratch = scratch
+    target: Target
+    user_id: str
+    options: ImportOptions
+    scratch: Scratch
+    progress: Listener | None = None
+    mask_secrets: bool = True
+
+    def __post_init__(self) -> None:
+        self._zone = zone_named(self.options.timezone) if self.options.timezone else None
+        self._encoding = _text_encoding(self.options.encoding) if self.options.encoding else None
         self._tally = Tally()
-        self._progress = progress
         self._done_bytes = self._total_bytes = 0
 
     def run(self, inputs: list[Input]) -> ImportReport:
@@ -114,8 +115,8 @@ class _Import:
                 with sources.reporting(self._tally, file.name), sources.opened(file, given) as stream:
                     self._unpack(file, stream)
             if before == self._tally.outcomes:
-                self._tally.fail(name, None, f"holds no messages to import. {KNOWN_FORMATS}")
-        return self._tally.report(dry_run=self._options.dry_run)
+                self._tally.fail(name, None, f"holds no messages to import. {_KNOWN_FORMATS}")
+        return self._tally.report(dry_run=self.options.dry_run)
 
     def _plan(self, item: Input) -> tuple[str, list[InputFile], IO[bytes] | None]:
         if isinstance(item, tuple):
@@ -127,40 +128,38 @@ class _Import:
         start, size = self._done_bytes, stream.seek(0, io.SEEK_END)
         stream.seek(0)
         self._total_bytes += size - file.size
-        # What waits on disk has been read, but most of the work on it is still to come.
-        self._tally.on_stored = lambda: self._advance(file, start + int(stream.tell() * self._scratch.share_read))
+        self._tally.on_stored = lambda: self._advance(file, start + stream.tell())
         with sources.reporting(self._tally, file.name):
             sources.Unpacker(size, self._tally, self._read).unpack(file, stream)
         self._advance(file, start + size)
 
     def _advance(self, file: InputFile, done_bytes: int) -> None:
         self._done_bytes = max(self._done_bytes, done_bytes)
-        if self._progress:
+        if self.progress:
             sizes = {"done_bytes": self._done_bytes, "total_bytes": self._total_bytes}
             messages = self._tally.added + self._tally.duplicates
-            self._progress(ImportProgress(file=storable(file.name), messages=messages, **sizes))
+            self.progress(ImportProgress(file=storable(file.name), messages=messages, **sizes))
 
     def _read(self, source: InputFile, stream: IO[bytes]) -> None:
-        times = TimeParser(self._options.date_order, self._zone)
-        file = FileImport(source, self._target, self._user_id, self._options, times, self._tally, self._scratch)
-        file.mask_secrets = self._mask_secrets
-        before, passed_over = self._tally.outcomes, self._tally.passed_over
-        try:
-            with open_conversations(stream, self._encoding, file) as opened:
-                self._tally.formats[opened.format] += 1
-                self._take(opened.conversations, file)
-        except UnknownShapeError:
-            self._tally.skip_file(source.name)
-        else:
-            if before < self._tally.outcomes:
+        times, tally = TimeParser(self.options.date_order, self._zone), self._tally
+        file = FileImport(source, self.target, self.user_id, self.options, times, tally, self.scratch)
+        file.mask_secrets = self.mask_secrets
+        before, passed_over = tally.outcomes, tally.passed_over
+        with ExitStack() as opened:
+            opened.callback(self.scratch.clear_spools)
+            if (found := _open(stream, self._encoding, file, opened)) is None:
+                tally.skip_file(source.name)
                 return
-            if file.puzzled or not opened.may_be_silent:
-                found = "; ".join(list(self._tally.passed_over - passed_over)[:5]) or "nothing"
-                file.fail(None, f"holds no messages that can be read. As {opened.format}, it gave only: {found}")
-            elif not source.named:
-                self._tally.skip_file(source.name, "file without messages")
-        finally:
-            self._scratch.clear_spools()
+            name, conversations, may_be_silent = found
+            tally.formats[name] += 1
+            self._take(conversations, file)
+        if before < tally.outcomes:
+            return
+        if file.puzzled or not may_be_silent:
+            gave = "; ".join(list(tally.passed_over - passed_over)[:5]) or "nothing"
+            file.fail(None, f"holds no messages that can be read. As {name}, it gave only: {gave}")
+        elif not source.named:
+            tally.skip_file(source.name, "file without messages")
 
     def _take(self, conversations: Iterator[Conversation], file: FileImport) -> None:
         for conversation in conversations:
@@ -178,7 +177,7 @@ class _SpeakerSearch(_Import):
 
     def check(self, inputs: list[Input]) -> None:
         self._found: dict[str, None] = {}
-        self._missing = {name.strip().casefold(): name for name in self._options.human}
+        self._missing = {name.strip().casefold(): name for name in self.options.human}
         with suppress(_AllFoundError):
             self.run(inputs)
         if self._missing and self._found:
@@ -196,11 +195,39 @@ class _SpeakerSearch(_Import):
                     self._found[name] = None
 
 
+def _open(
+    stream: IO[bytes], encoding: str | None, file: FileImport, opened: ExitStack
+) -> tuple[str, Iterator[Conversation], bool] | None:
+    """Return the file's format, its conversations, and whether it may have none. None is for a file that is no chat."""
+    source, head, is_database = file.source, "", stream.read(len(_SQLITE)) == _SQLITE
+    stream.seek(0)
+    try:
+        if is_database:
+            return "opencode", opened.enter_context(open_database(source.path, file)), True
+        text = opened.enter_context(as_text(stream, guess := encoding or detect_encoding(stream)))
+        if not (head := text.read(1 << 16)).strip() and not text.read(1):
+            return "empty", iter(()), True
+        # A heading row is a weak signature: notes and source code that lie among chats can have one too.
+        may_be_table = source.expected or source.name.lower().endswith((".txt", ".tab"))
+        if may_be_table and (table := tables.open_table(text, file)):
+            found = "table", table, False
+        else:
+            chosen, entries = recognise(read_entries(text, file.scratch))
+            found = chosen.name, chosen.read(entries, file), chosen.may_be_silent
+    except UnknownShapeError as error:
+        if source.expected or (source.may_be_chat and speakers.looks_like_chat(head)):
+            raise UnreadableError(str(error) if error.line else f"{error}. {_KNOWN_FORMATS}", error.line) from None
+        return None
+    if not encoding and not guess.startswith("utf"):
+        file.notice(f"is not UTF-8 and was read as {guess}; if that is wrong, pass --encoding")
+    return found
+
+
 def _write(conversation: Conversation, file: FileImport) -> None:
     if not (conversation.title or conversation.name or file.source.name == STANDARD_INPUT):
         conversation.title = PurePosixPath(file.source.name).name.split(".")[0]
     if session_id := SessionWriter(conversation, file).write():
-        store_memo(conversation.memo, session_id, file)
+        agently.store_memo(conversation.memo, session_id, file)
     elif conversation.memo:
         file.skip("memo of a conversation without messages")
 

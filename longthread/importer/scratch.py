@@ -25,16 +25,9 @@ class Scratch:
             """
         )
         self.numbers = count(1)
-        self.spooled_bytes = self.read_bytes = 0
-
-    @property
-    def share_read(self) -> float:
-        """How much of what waits in spools has been read back."""
-        return min(1, self.read_bytes / self.spooled_bytes) if self.spooled_bytes else 1
 
     def clear_spools(self) -> None:
         self.db.execute("DELETE FROM spooled")
-        self.spooled_bytes = self.read_bytes = 0
 
     def get(self, *key: object) -> Any:
         row = self.db.execute("SELECT value FROM known WHERE key = ?", (ascii(key),)).fetchone()
@@ -55,13 +48,11 @@ class Spool(Generic[T]):
 
     def append(self, value: T, key: str | None = None) -> None:
         packed, self.last_key = pickle.dumps(value), key
-        self._scratch.spooled_bytes += len(packed)
         self._scratch.db.execute("INSERT INTO spooled VALUES (?, ?, ?)", (self._number, json.dumps(key), packed))
 
     def values(self, key: str | None = None) -> Iterator[T]:
         query = "SELECT value FROM spooled WHERE spool = ? AND key = ? ORDER BY rowid"
         for (packed,) in self._scratch.db.execute(query, (self._number, json.dumps(key))):
-            self._scratch.read_bytes += len(packed)
             yield pickle.loads(packed)
 
     def groups(self) -> Iterator[tuple[str | None, Iterator[T]]]:

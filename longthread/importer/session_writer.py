@@ -8,7 +8,6 @@ it meets a conflict, and moves on to a session named after everything up to the 
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
@@ -41,8 +40,6 @@ class _Prepared:
     size: int
     history: str = ""
     """A hash of the conversation up to and including this message."""
-    with_reasoning: Message | None = None
-    """The reply as the file has it, and as Longthread's first release stored it."""
 
 
 class SessionWriter:
@@ -67,7 +64,7 @@ class SessionWriter:
         self._choose_session(first)
         try:
             self._store_all(chain([first], batches))
-        except ConflictError as error:  # One that names no message: the session is closed.
+        except ConflictError as error:  # It names no message, so the session is closed.
             self._file.fail(first[0].draft.line, str(error))
         self._count()
         if self._conversation.name and len(self._tried) > 1:
@@ -118,10 +115,6 @@ class SessionWriter:
                 taken = set(error.ids)
                 if not (first := next((ready for ready in batch if ready.id in taken), None)):
                     raise
-                if present := {ready.id for ready in batch if ready.id in taken and self._has_reasoning_too(ready)}:
-                    self._duplicates += len(present)
-                    batch = [ready for ready in batch if ready.id not in present]
-                    continue
                 if self._departs_at(first):
                     return first
                 batch = [kept for ready in batch for kept in (self._new_part(ready) if ready.id in taken else [ready])]
@@ -136,13 +129,6 @@ class SessionWriter:
                 self._duplicates += outcome.duplicates
                 break
         return None
-
-    def _has_reasoning_too(self, ready: _Prepared) -> bool:
-        """The stored message differs from this one only by the reasoning that is left out here."""
-        with suppress(ConflictError):
-            if ready.with_reasoning:
-                return self._add(self._session_id, [ready.with_reasoning], dry_run=True).duplicates == 1
-        return False
 
     def _departs_at(self, ready: _Prepared) -> bool:
         """This conflict shows another conversation, rather than a changed message of the stored one."""
@@ -250,16 +236,15 @@ class SessionWriter:
                     self._file.skip("private text, or text that a hook added")
                     return None
                 body, digest = kept, digest_of(kept)
-            fields = {"id": message_id, "created_at": draft.time}
-            flags = {"time_inferred": draft.time_inferred, "machine_written": draft.machine_written}
-            message = parse(Message, {**body, **fields, **{flag: True for flag in flags if flags[flag]}})
-            if draft.verbatim or (answer := answer_of(body)) is body:
-                return _Prepared(message, draft, message_id, digest, size, history)
-            if answer["content"] or "tool_calls" in answer or "function_call" in answer:
+            if not draft.verbatim and (answer := answer_of(body)) is not body:
+                if not (answer["content"] or "tool_calls" in answer or "function_call" in answer):
+                    self._file.skip("reasoning")
+                    return None
                 self._file.leave_out("reasoning")
-                bare = message.model_copy(update={"content": answer["content"]})
-                return _Prepared(bare, draft, message_id, digest_of(answer), size, history, message)
-            self._file.skip("reasoning")
+                body, digest = answer, digest_of(answer)
+            flags = {flag: True for flag in ("time_inferred", "machine_written") if getattr(draft, flag)}
+            message = parse(Message, {**body, "id": message_id, "created_at": draft.time, **flags})
+            return _Prepared(message, draft, message_id, digest, size, history)
         return None
 
     def _id_by_position(self, draft: ParsedMessage, digest: str, history: str) -> str:

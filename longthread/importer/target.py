@@ -1,17 +1,13 @@
 """What an import needs of the place that it writes to: the library, or a server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
-from longthread.records.archives import Restored
+from longthread.records.archives import Archive, Restored
 from longthread.records.memories import Memory
 from longthread.records.messages import Added, Message
 from longthread.records.metadata import Flat
-
-
-class SnapshotLoader(Protocol):
-    def load(self, user_id: str, snapshot: Mapping[str, Any]) -> Added: ...
 
 
 class StateWriter(Protocol):
@@ -38,12 +34,9 @@ class Target(Protocol):
     def memories(self) -> MemoryWriter: ...
 
     @property
-    def sessions(self) -> SnapshotLoader: ...
-
-    @property
     def state(self) -> StateWriter: ...
 
-    def import_user(self, user_id: str, archive: Mapping[str, Any]) -> Restored: ...
+    def import_user(self, user_id: str, archive: Archive) -> Restored: ...
 
     def add(
         self,

@@ -7,11 +7,12 @@ from sqlalchemy import Connection
 
 from longthread.errors import NotFoundError
 from longthread.facade.core import Core
-from longthread.proxy.protocols.response_items import kind_of, to_items
+from longthread.proxy.protocols.response_items import to_items
 from longthread.proxy.protocols.responses import Responses
 from longthread.records.base import storable, to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import RESPONSES, Body, kept, without
+from longthread.records.response_items import kind_of
 from longthread.store import history, proxied, sessions
 
 _LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest from the session

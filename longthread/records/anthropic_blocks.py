@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from longthread.errors import InvalidInputError
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message
-from longthread.records.native import ANTHROPIC, PART_OF, Body, native_of, text_content, without
+from longthread.records.native import ANTHROPIC, PART_OF, Body, answer, native_of, refusal, without
 
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
@@ -28,7 +27,7 @@ def from_anthropic(message: Mapping[str, Any], where: str) -> list[Body]:
     """One message for each tool result, and one for the rest. `where` names the message in an error."""
     role, content = message.get("role"), unmarked(message.get("content"))
     if role not in ("user", "assistant", "system"):
-        raise _refusal(f"{where}.role", 'must be "user", "assistant" or "system"')
+        raise refusal(f"{where}.role", 'must be "user", "assistant" or "system"')
     native = {"fields": fields} if (fields := without(message, "role", "content")) else {}
     if isinstance(content, str):
         return [_with({"role": role, "content": content}, native)]
@@ -50,7 +49,7 @@ def in_chat_shape(message: Message, message_id: str, where: str) -> list[Message
     others = without(message.model_dump(), "role", "content", "id")
     first, *rest = from_anthropic({"role": message.role, "content": blocks}, where)
     pieces = [first | {"id": message_id}]
-    for number, piece in enumerate(rest):  # ids that a retry arrives at too
+    for number, piece in enumerate(rest):  # A retry arrives at the same ids.
         derived = hashlib.blake2b(f"{number} {message_id}".encode(), digest_size=16).hexdigest()
         pieces.append(piece | {"id": derived, PART_OF: message_id})
     return [
@@ -69,13 +68,13 @@ def _is_anthropics(block: Body) -> bool:
 
 def _checked(content: Any, where: str) -> list[Body]:
     if not isinstance(content, list):
-        raise _refusal(where, "must be text or a list of content blocks")
+        raise refusal(where, "must be text or a list of content blocks")
     for at, block in enumerate(content):
         if not isinstance(block, dict) or not isinstance(block.get("type"), str):
-            raise _refusal(f"{where}[{at}]", 'must be an object such as {"type": "text", "text": "..."}')
+            raise refusal(f"{where}[{at}]", 'must be an object such as {"type": "text", "text": "..."}')
         for name, kind in _NEEDED.get(block["type"], {}).items():
             if not isinstance(block.get(name), kind):
-                raise _refusal(f"{where}[{at}].{name}", f"a {block['type']} block needs this, as text")
+                raise refusal(f"{where}[{at}].{name}", f"a {block['type']} block needs this, as text")
     return content
 
 
@@ -91,8 +90,7 @@ def _answer(blocks: list[Body], native: Body) -> Body:
             layout.append(without(block, "name", "input"))
         else:
             layout.append(block)
-    message = {"role": "assistant", "content": text_content(texts), **({"tool_calls": calls} if calls else {})}
-    return _with(message, native | {"layout": layout})
+    return _with(answer(texts, calls), native | {"layout": layout})
 
 
 def _result(block: Body, where: str) -> Body:
@@ -113,7 +111,7 @@ def _part(block: Body) -> Body:
 
 
 def _url(source: Any) -> str | None:
-    """None for a source that no URL would give back whole."""
+    """Return None for a source that no URL would give back whole."""
     match source:
         case {"type": "base64", "media_type": str(media_type), "data": str(data)} if len(source) == 3:
             return f"data:{media_type};base64,{data}"
@@ -124,7 +122,3 @@ def _url(source: Any) -> str | None:
 
 def _with(holder: Body, native: Body) -> Body:
     return holder | {ANTHROPIC: native} if native else holder
-
-
-def _refusal(field: str, cause: str) -> InvalidInputError:
-    return InvalidInputError(f"{field}: {cause}", field=field)

@@ -8,6 +8,7 @@ in their order, less the text and the calls, which are in `content` and `tool_ca
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from longthread.errors import InvalidInputError
 from longthread.records.base import to_json
 
 Body = dict[str, Any]
@@ -29,7 +30,7 @@ def native_of(holder: Mapping[str, Any]) -> Body | None:
 
 
 def kept(holder: Mapping[str, Any], protocol: str, name: str) -> Any:
-    """One entry of it. A caller of `add` can have put anything there."""
+    """Return one entry of what is kept. A caller of `add` can have put anything there."""
     return native.get(name) if isinstance(native := holder.get(protocol), dict) else None
 
 
@@ -46,8 +47,13 @@ def without(fields: Mapping[str, Any], *names: str) -> Body:
     return {name: value for name, value in fields.items() if name not in names}
 
 
-def text_content(texts: list[str]) -> str | list[Body] | None:
-    return [{"type": "text", "text": text} for text in texts] if texts[1:] else next(iter(texts), None)
+def answer(texts: list[str], calls: list[Body]) -> Body:
+    content = [{"type": "text", "text": text} for text in texts] if texts[1:] else next(iter(texts), None)
+    return {"role": "assistant", "content": content, **({"tool_calls": calls} if calls else {})}
+
+
+def refusal(field: str, cause: str) -> InvalidInputError:
+    return InvalidInputError(f"{field}: {cause}", field=field)
 
 
 def prose(value: Any) -> Iterator[str | None]:

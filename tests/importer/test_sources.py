@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from longthread.errors import InvalidInputError
-from longthread.importer import json_stream, limits
+from longthread.importer import limits
 from longthread.importer.run import import_files
 
 
@@ -33,6 +33,12 @@ def tarred(name, data):
         info.size = len(data)
         archive.addfile(info, io.BytesIO(data))
     return packed.getvalue()
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    monkeypatch.setattr(limits, "IN_MEMORY_CHARS", 300)
+    monkeypatch.setattr(limits, "MAX_RECORD_CHARS", 1000)
 
 
 PLAIN = json.dumps(chat("hi")).encode()
@@ -90,7 +96,7 @@ def test_a_pipe_is_read(store):
         ('[{"from": "a", "value": 3}]', "unknown shape"),
         ("Dear diary, today I", "neither JSON nor a table"),
         ("name,age\nMaya,3\n", "neither JSON nor a table"),
-        (bytes(range(256)) * 4, "not text"),
+        (bytes(range(256)) * 4, "neither JSON nor a table"),
         ("", "no messages"),
         ("[]", "no messages"),
         ('{"messages": []}', "no messages"),
@@ -123,24 +129,22 @@ def test_a_short_line_of_junk_is_quoted(store):
     assert "at 'junk'" in store.take(f"{good}\njunk\n{good}\n").failures[0].reason
 
 
-def test_a_deep_item_of_a_list_on_disk_costs_only_itself(store, monkeypatch):
-    monkeypatch.setattr(limits, "IN_MEMORY_CHARS", 50)
-    one, two = map(json.dumps, chat("one", "two"))
-    report = store.take(f'{{\n"messages": [{one}, {one}, {"[" * 700}{"]" * 700}, {two}]}}')
-    assert ([text for _, text in store.said], report.failed) == (["one", "one", "two"], 1)
-
-
 def test_a_line_cut_inside_a_character_costs_only_itself(store):
     line = json.dumps(chat("你好")[0], ensure_ascii=False).encode()
     assert store.take(line + b"\n" + line[:-3]).failed == 1
     assert store.said == [("user", "你好")]
 
 
-def test_whole_conversations_survive_a_bad_one_and_a_cut(store):
-    one, two, three = (json.dumps({"messages": chat(text)}) for text in ("one", "two", "three"))
-    report = store.take(f'[\n{one},\n{{"messages": oops}},\n{two},\n{three[:-4]}')
-    assert store.said == [("user", "one"), ("user", "two")]
-    assert [failure.line for failure in report.failures] == [3, 5]
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [('{"messages": oops}', "at 'oops},' (character 70)"), ("[" * 5000 + "]" * 5000, "nested more")],
+    ids=["malformed", "deep"],
+)
+def test_broken_json_gives_the_conversations_before_the_fault_and_names_its_place(store, bad, cause):
+    one, two = (json.dumps({"messages": chat(text)}) for text in ("one", "two"))
+    (failure,) = store.take(f"[\n{one},\n{bad},\n{two}]").failures
+    assert (store.said, failure.line, cause in failure.reason) == ([("user", "one")], 3, True)
+    assert store.take(f"[{one}, {two}]").added == 1
 
 
 def test_awkward_text_is_kept_exactly(store):
@@ -150,14 +154,15 @@ def test_awkward_text_is_kept_exactly(store):
 
 
 @pytest.mark.parametrize("wrap", [lambda items: items, lambda items: {"messages": items, "session_id": "s"}])
-def test_lists_may_be_longer_than_the_record_limit_but_records_may_not(store, monkeypatch, wrap):
-    monkeypatch.setattr(json_stream, "_WINDOW", 64)
-    monkeypatch.setattr(limits, "IN_MEMORY_CHARS", 300)
-    monkeypatch.setattr(limits, "MAX_RECORD_CHARS", 1000)
+def test_a_list_may_be_longer_than_the_record_limit(store, small_limits, wrap):
     texts = [f"message {n}" for n in range(200)]
-    report = store.take_lines([wrap(chat(*texts)), chat("x" * 2000)[0], wrap(chat("last"))])
-    assert [text for _, text in store.said] == [*texts, "last"]
-    assert [(failure.line, "limit of 1,000" in failure.reason) for failure in report.failures] == [(2, True)]
+    assert (store.take(wrap(chat(*texts))).failed, [text for _, text in store.said]) == (0, texts)
+
+
+def test_a_line_over_the_record_limit_costs_only_itself(store, small_limits):
+    report = store.take_lines(chat("x" * 2000, "one", "x" * 2000, "two"))
+    assert [text for _, text in store.said] == ["one", "two"]
+    assert [(each.line, "limit of 1,000" in each.reason) for each in report.failures] == [(1, True), (3, True)]
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"a.json": data})])

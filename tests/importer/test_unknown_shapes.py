@@ -8,7 +8,6 @@ import pytest
 
 from longthread.errors import InvalidInputError
 from longthread.importer.run import import_files
-from longthread.records.messages import Message
 from tests.importer.test_sources import PLAIN, zipped
 
 ASKED = {"role": "user", "content": "hi"}
@@ -162,14 +161,6 @@ def test_reasoning_leaves_replies_but_not_the_users_words(store):
     report = store.take([{"role": role, "content": said} for role, said in [*turns, ("assistant", "<think>so")]])
     assert store.said == [("user", marked), ("assistant", "Yes."), ("assistant", "Yes.")]
     assert (report.left_out, report.skipped_by_reason) == ({"reasoning": 2}, {"reasoning": 1})
-
-
-def test_a_reply_that_was_stored_with_its_reasoning_is_not_added_again(store):
-    reply = {"role": "assistant", "content": "<think>hmm</think>Yes."}
-    (session,) = store.take([ASKED]).session_ids
-    store.add("u", session, [Message(id="at-2", **reply)])
-    report = store.take([ASKED, reply, ASKED])
-    assert (report.session_ids, report.added, report.duplicates, report.failed) == ([session], 1, 2, 0)
 
 
 GROUP = "sender,message\nPia,one\nRune,two\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any
 
 from longthread.importer.entries import Entry, entries_of, is_list, sample_of
@@ -26,9 +26,9 @@ from longthread.importer.formats import (
     own_exports,
     sharegpt,
 )
-from longthread.importer.formats.blocks import holds_text, keys_of
+from longthread.importer.formats.content import holds_text, keys_of
 from longthread.importer.formats.lists import messages_in
-from longthread.importer.limits import UnknownShapeError
+from longthread.importer.limits import UnknownShapeError, UnreadableError
 from longthread.importer.readers import Format
 
 # The more particular signatures come first.
@@ -44,15 +44,14 @@ def recognise(entries: Iterator[Entry]) -> tuple[Format, Iterator[Entry]]:
     """The format of a file, and all its entries again."""
     entries = _unwrapped(entries)
     head: list[Entry] = []
-    empty = True
-    for entry in entries:
-        if claimant := _claimant(entry.value):
-            return claimant, chain(head, [entry], entries)
-        empty &= _is_empty_list(entry)
-        head.append(_outline(entry))
-        if len(head) == _LOOK_AHEAD:
-            break
-    if len(head) < _LOOK_AHEAD and empty:
+    try:
+        for entry in islice(entries, _LOOK_AHEAD):
+            head.append(entry)
+            if claimant := _claimant(entry.value):
+                return claimant, chain(head, entries)
+    except UnreadableError as error:
+        raise UnknownShapeError(str(error), error.line) from None
+    if len(head) < _LOOK_AHEAD and all(map(_is_empty_list, head)):
         return replace(openai.FORMAT, may_be_silent=True), iter(head)
     if head[0].fault:
         raise UnknownShapeError(head[0].fault, head[0].line)
@@ -67,14 +66,6 @@ def _is_empty_list(entry: Entry) -> bool:
 
 def _claimant(value: object) -> Format | None:
     return next((known for known in FORMATS if known.claims(value)), None)
-
-
-def _outline(entry: Entry) -> Entry:
-    """An entry that no format claims, without the bulk that it may have."""
-    if isinstance(entry.value, dict):
-        kept = {key: None if is_list(item) and item else item for key, item in entry.value.items()}
-        return replace(entry, value={key: {} if isinstance(item, dict) else item for key, item in kept.items()})
-    return replace(entry, value=entry.value[:1]) if isinstance(entry.value, list) else entry
 
 
 def _unwrapped(entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -95,6 +86,6 @@ def _unwrapped(entries: Iterator[Entry]) -> Iterator[Entry]:
 
 
 def _is_newest_first(items: list[Any]) -> bool:
-    """As OpenAI's API lists a page of messages, unless it is asked not to."""
+    """OpenAI's API lists a page of messages in that order, unless it is asked not to."""
     times = [each["created_at"] for each in items if isinstance(each, dict) and type(each.get("created_at")) is int]
     return len(set(times)) > 1 and times == sorted(times, reverse=True)

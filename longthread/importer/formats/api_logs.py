@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list
+from longthread.importer.entries import Entry, Json, first_of, id_text, is_list, values_of
 from longthread.importer.formats import lists, openai
-from longthread.importer.formats.blocks import blocks_of, holds_text, is_reasoning, keys_of, kind_of
+from longthread.importer.formats.content import blocks_of, holds_text, is_reasoning, keys_of, kind_of
 from longthread.importer.readers import Conversation, FileImport, Format
 from longthread.importer.scratch import Spool
 
@@ -39,9 +39,9 @@ def _side(record: Json, key: str) -> Json:
     return record
 
 
-def _asked(request: Json, line: int) -> list[Any]:
+def _asked(request: Json) -> list[Any]:
     turns = first_of(request, "contents", "input", "messages")
-    turns = [entry.value for entry in entries_of(turns, line)] if is_list(turns) else blocks_of(turns)
+    turns = values_of(turns) if is_list(turns) else blocks_of(turns)
     return [{"role": "user", "content": turn} if isinstance(turn, str) else _with_role(turn) for turn in turns]
 
 
@@ -100,7 +100,7 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
 def _as_chat(record: Json, line: int, file: FileImport, *, only_new_turns: bool) -> Json:
     request, response = _side(record, "request"), _side(record, "response")
     time = first_of(record, *lists.TIME_KEYS) or first_of(response, *lists.TIME_KEYS)
-    asked, answer = _asked(request, line), _answer(response)
+    asked, answer = _asked(request), _answer(response)
     if not answer and isinstance(reply := record.get("response"), str):
         answer = [{"role": "assistant", "content": reply}]
     if not answer and holds_text(record.get("response")):

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of, is_list, sample_of
+from longthread.importer.entries import Entry, Json, is_list, sample_of, values_of
 from longthread.importer.formats import content, lists, openai, speakers
-from longthread.importer.formats.blocks import blocks_of
+from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
@@ -67,7 +67,7 @@ def _opened(entry: Entry, file: FileImport) -> Iterator[Entry]:
     found = _saved_threads(entry.value)
     for peer, messages in _histories(entry.value):
         with file.record(entry.line):
-            found.append(_named(peer, [item.value for item in entries_of(messages, entry.line)], file))
+            found.append(_named(peer, values_of(messages), file))
     yield from [replace(entry, value={"messages": messages}) for messages in found] or [entry]
 
 

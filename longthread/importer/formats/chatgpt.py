@@ -9,8 +9,8 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
-from longthread.importer.formats.blocks import blocks_of, keys_of
-from longthread.importer.formats.branches import visible_path
+from longthread.importer.formats.content import blocks_of, keys_of
+from longthread.importer.formats.trees import visible_path
 from longthread.importer.readers import (
     Conversation,
     FileImport,

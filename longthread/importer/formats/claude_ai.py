@@ -7,9 +7,9 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, entries_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats import content
-from longthread.importer.formats.blocks import blocks_of, kind_of
-from longthread.importer.formats.branches import visible_path
+from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.lists import unless_empty
+from longthread.importer.formats.trees import visible_path
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 
 _ROOT = "00000000-0000-4000-8000-000000000000"

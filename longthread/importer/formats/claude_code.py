@@ -12,7 +12,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
 from longthread.importer.formats import content
-from longthread.importer.formats.blocks import blocks_of, holds_text, text_in
+from longthread.importer.formats.content import blocks_of, holds_text, text_in
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,

@@ -7,8 +7,8 @@ from typing import Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, id_text, object_in
-from longthread.importer.formats import content, responses
-from longthread.importer.formats.blocks import blocks_of, holds_text, keys_of
+from longthread.importer.formats import content
+from longthread.importer.formats.content import blocks_of, holds_text, keys_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, with_origin
@@ -95,7 +95,7 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
         file.skip_unknown(reason, holds_text=kind not in _LINE_TYPES and holds_text(line))
         return []
     item = line.get("payload", line)
-    return _message(item, file) if item.get("type") == "message" else responses.drafts_of_item(item, file)
+    return _message(item, file) if item.get("type") == "message" else content.drafts_of_item(item, file)
 
 
 def _message(item: Json, file: FileImport) -> list[ParsedMessage]:

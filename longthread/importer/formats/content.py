@@ -1,24 +1,25 @@
-"""Turns the content blocks of any app into messages."""
+"""Turns the content blocks and Responses API items of any app into messages of plain text and calls.
 
+An import knows a message again by its content, so what this makes of a given block must never change.
+"""
+
+import json
+import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, first_of, id_text
-from longthread.importer.formats.blocks import (
-    MEDIA,
-    blocks_of,
-    is_call,
-    is_reasoning,
-    is_result,
-    keys_of,
-    kind_of,
-    typed,
-)
+from longthread.importer.entries import Json, first_of, id_text, is_list, sample_of
 from longthread.importer.readers import FileImport, ParsedMessage
 from longthread.records.base import to_json
 from longthread.records.metadata import Flat, of_body
 
+_MEDIA = ("image", "audio", "video", "file", "document")
+_CALLS = {"tooluse", "servertooluse", "mcptooluse", "toolcall", "functioncall"}
+_REASONING = re.compile("think|thought|reason|^analysis$|^summarytext$")
+_PROSE_KEYS = {"text", "content", "parts", "message", "msg", "body", "value", "markdown"}
+_PROSE_KEYS |= {"prompt", "question", "response", "reply", "answer", "completion", "output"}
 _SPELLINGS = {
     "user": "user human me you customer prompter 用户 用戶 我 人类 客户 提问者 使用者",
     "assistant": "assistant ai bot chatbot model agent gpt chatgpt claude gemini bard bing copilot "
@@ -31,6 +32,88 @@ _SPELLINGS = {
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
 _TEXT = {"text", "input_text", "output_text", "voice_note", "text-plain", "refusal", "audio_transcription"}
+
+
+def blocks_of(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [] if content is None else [content]
+
+
+def kind_of(block: object) -> str:
+    return str(block.get("type") or "") if isinstance(block, dict) else ""
+
+
+def text_in(block: Any) -> str | None:
+    """The text of a block that is plain text, and None for any other."""
+    text = block.get("text") if isinstance(block, dict) and kind_of(block) in ("text", "") else block
+    return text if isinstance(text, str) else None
+
+
+def is_call(block: object) -> bool:
+    return _plain(kind_of(block)) in _CALLS
+
+
+def is_result(block: object) -> bool:
+    return _plain(kind_of(block)).endswith(("toolresult", "toolcallresponse"))
+
+
+def is_reasoning(record: Json) -> bool:
+    """The record is a block or a whole message."""
+    flagged = record.get("thought") is True or record.get("isThought") is True
+    return flagged or names_reasoning(kind_of(record))
+
+
+def names_reasoning(name: str) -> bool:
+    return bool(_REASONING.search(_plain(name)))
+
+
+def _plain(name: str) -> str:
+    return name[:80].replace("_", "").replace("-", "").lower()
+
+
+def typed(part: Any) -> Any:
+    """Gemini, Bedrock and Haystack name a block by the key that holds it. This gives it Anthropic's shape."""
+    if not isinstance(part, dict) or kind_of(part) or is_reasoning(part):
+        return part
+    if isinstance(first_of(part, "blob", "data"), str) and first_of(part, "mimeType", "mime_type"):
+        return _keyed("inlinedata", part)
+    for key, inner in part.items():
+        if isinstance(inner, dict) and (block := _keyed(_plain(key), inner)):
+            return block
+    return part
+
+
+def _keyed(key: str, inner: Json) -> Json | None:
+    call_id = first_of(inner, "id", "toolUseId")
+    if key in ("inlinedata", "filedata") or (key in _MEDIA and isinstance(inner.get("source"), dict)):
+        mime = str(first_of(inner, "mimeType", "mime_type") or key)
+        return {"type": next((media for media in _MEDIA if mime.startswith(media)), "file")}
+    if key in _CALLS:
+        return {**inner, "type": "tool_use", "id": call_id}
+    if key == "executablecode":
+        return {"type": "tool_use", "name": "code_execution", "input": inner.get("code")}
+    if key in ("functionresponse", "toolresult", "toolcallresult", "codeexecutionresult"):
+        result = first_of(inner, "response", "content", "output", "result")
+        return {"type": "tool_result", "tool_use_id": call_id, "name": inner.get("name"), "output": result}
+    return {"type": "reasoning"} if key in ("reasoning", "reasoningcontent") else None
+
+
+def holds_text(value: object, key: str = "") -> bool:
+    """Whether something that no reader knows seems to hold what somebody said, other than reasoning."""
+    pending = [(key, value)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, str) and key.lower() in _PROSE_KEYS and value.strip():
+            return True
+        if is_list(value):
+            pending += [(key, item) for item in sample_of(value)]
+        elif isinstance(value, dict) and not is_reasoning(value):
+            pending += [(name, item) for name, item in value.items() if not names_reasoning(name)]
+    return False
+
+
+def keys_of(record: Json) -> str:
+    """List the keys for a report, which must not quote the values."""
+    return ", ".join(key[:30] for key in list(record)[:8])
 
 
 def known_role(spelling: object) -> str | None:
@@ -110,7 +193,7 @@ def output(content: Any, file: FileImport) -> str:
 def _is_data(block: Any) -> bool:
     if not isinstance(block, dict):
         return True
-    return not kind_of(block) and kind_of(typed(block)) not in MEDIA and not isinstance(block.get("text"), str)
+    return not kind_of(block) and kind_of(typed(block)) not in _MEDIA and not isinstance(block.get("text"), str)
 
 
 def _block_text(block: Any, file: FileImport) -> str:
@@ -132,7 +215,7 @@ def _block_text(block: Any, file: FileImport) -> str:
     keys = ("title", "url", "source", "content", "stdout", "stderr", "error_code")
     if kind.endswith(("_result", "_error")) and not block.keys().isdisjoint(keys):
         return "\n".join(text for key in keys if (text := flatten(block.get(key), file)))
-    if media := next((media for media in MEDIA if media in kind), None):
+    if media := next((media for media in _MEDIA if media in kind), None):
         file.leave_out("image, audio or file data")
         return f"[{media}]"
     if kind not in _TEXT or text is not None:
@@ -212,3 +295,36 @@ def call_with_result(call_id: object, name: object, arguments: object, result: o
     call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
     answer = {"type": "tool_result", "tool_use_id": call_id, "name": name, "output": result}
     return [call] if result is None else [call, answer]
+
+
+def is_call_or_output(item: Json) -> bool:
+    return kind_of(item).endswith(("_call", "_call_output")) and "call_id" in item
+
+
+def drafts_of_item(item: Json, file: FileImport) -> list[ParsedMessage]:
+    kind, call_id = kind_of(item), first_of(item, "call_id", "id")
+    if kind.endswith("_call_output"):
+        return [tool_result(call_id, _item_output(item.get("output"), file))]
+    if kind.endswith("_call"):
+        name = item.get("name") or kind.removesuffix("_call")
+        arguments = first_of(item, "arguments", "input", "action", "operation", "code", "queries")
+        drafts = [call_message([tool_call(call_id, name, arguments)])]
+        # A tool that OpenAI runs itself has its result in the call.
+        if result := first_of(item, "output", "outputs", "results", "error"):
+            drafts.append(tool_result(call_id, _item_output(result, file)))
+        return drafts
+    if is_reasoning(item):
+        file.skip("reasoning")
+    else:
+        file.skip_unknown(f"item of type {kind}", holds_text=holds_text(item))
+    return []
+
+
+def _item_output(given: Any, file: FileImport) -> str:
+    """Shell output comes as an object, or as the JSON text of one, in which line breaks and escape codes hide."""
+    if isinstance(given, str) and given.startswith('{"output":'):
+        with suppress(ValueError):
+            given = json.loads(given)
+    if isinstance(given, dict) and "type" not in given:
+        given = next((given[key] for key in ("output", "content", "body") if key in given), given)
+    return output([part.get("logs") if kind_of(part) == "logs" else part for part in blocks_of(given)], file)

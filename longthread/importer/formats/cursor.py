@@ -7,7 +7,7 @@ from typing import Any
 
 from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.blocks import blocks_of, holds_text, is_call, kind_of, text_in
+from longthread.importer.formats.content import blocks_of, holds_text, is_call, kind_of, text_in
 from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 from longthread.importer.redaction import Redactor

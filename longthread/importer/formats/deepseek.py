@@ -8,7 +8,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content
-from longthread.importer.formats.blocks import kind_of
+from longthread.importer.formats.content import kind_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.trees import Node, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry

@@ -7,7 +7,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, entries_of, first_of, id_text, is_list, object_in
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.blocks import blocks_of, kind_of
+from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 

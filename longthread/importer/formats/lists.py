@@ -10,24 +10,24 @@ from itertools import chain, groupby
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list, object_in, sample_of
-from longthread.importer.formats.blocks import holds_text
-from longthread.importer.formats.content import flatten, text_message
+from longthread.importer.entries import (
+    Entry,
+    Json,
+    entries_of,
+    first_of,
+    id_text,
+    is_list,
+    object_in,
+    sample_of,
+    values_of,
+)
+from longthread.importer.formats.content import flatten, holds_text, text_message
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, with_origin
 from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
-TIME_KEYS: tuple[str, ...] = (
-    "created_at",
-    "timestamp",
-    "time",
-    "create_time",
-    "createdAt",
-    "created",
-    "datetime",
-    "date",
-)
-TIME_KEYS += ("sent_at", "sentAt", "inserted_at", "createTime", "created_time", "ts")
+TIME_KEYS = ["created_at", "timestamp", "time", "create_time", "createdAt", "created", "datetime", "date", "sent_at"]
+TIME_KEYS += ["sentAt", "inserted_at", "createTime", "created_time", "ts"]
 SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id", "chat_id", "session")
 _PLACEHOLDER_ID = "__fake_id__"  # OpenAI's Agents SDK gives it to every item of a model that has no ids.
 _MESSAGE_LISTS = ("messages", "chat_history", "history", "conversation", "conversations")
@@ -58,16 +58,13 @@ def read_lists(entries: Iterator[Entry], file: FileImport, dialect: Dialect) -> 
     for array, run in groupby(entries, lambda entry: entry.array):
         loose = Spool[Entry](file.scratch) if array else lines
         for entry in run:
-            if entry.cut and array:
-                _drop(loose, entry, file)
-                break
-            if messages_in(entry.value) is None or "role" in entry.value:
-                _set_aside(entry, loose, file)
-                continue
             with file.record(entry.line):
-                yield conversation_in(entry.value, entry.line, file, dialect)
-        else:
-            yield from _gathered(loose, file, dialect) if array else ()
+                if messages_in(entry.value) is None or "role" in entry.value:
+                    _set_aside(entry, loose, file)
+                else:
+                    yield conversation_in(entry.value, entry.line, file, dialect)
+        if array:
+            yield from _gathered(loose, file, dialect)
     yield from _gathered(lines, file, dialect)
 
 
@@ -77,25 +74,13 @@ def _gathered(loose: Spool[Entry], file: FileImport, dialect: Dialect) -> Iterat
         yield Conversation(drafts_of(entries, file, dialect(file)), name)
 
 
-def _drop(loose: Spool[Entry], cut: Entry, file: FileImport) -> None:
-    dropped = False
-    for entry in (entry for _, entries in loose.groups() for entry in entries):
-        if entry.fault:
-            file.fail(entry.line, entry.fault)
-        dropped |= not entry.fault
-    file.fail(cut.line, f"{cut.fault}{'. No message of this list was imported' * dropped}")
-
-
 def _set_aside(entry: Entry, loose: Spool[Entry], file: FileImport) -> None:
     value, name = entry.value, None
     if isinstance(value, dict):
         name = id_text(first_of(value, *SESSION_KEYS))
         file.times.observe(first_of(value, *TIME_KEYS), entry.line)
-        value = {
-            key: [item.value for item in entries_of(got, 0)] if is_list(got) else got for key, got in value.items()
-        }
-    with file.record(entry.line):
-        loose.append(replace(entry, value=value), loose.last_key if entry.fault else name)
+        value = {key: values_of(got) if is_list(got) else got for key, got in value.items()}
+    loose.append(replace(entry, value=value), loose.last_key if entry.fault else name)
 
 
 def conversation_in(value: Any, line: int, file: FileImport, dialect: Dialect) -> Conversation:

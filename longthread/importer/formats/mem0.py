@@ -8,8 +8,7 @@ from typing import Any
 from longthread.errors import InvalidInputError, NotFoundError
 from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats import lists
-from longthread.importer.formats.blocks import blocks_of, holds_text, keys_of
-from longthread.importer.formats.content import as_text, metadata_in
+from longthread.importer.formats.content import as_text, blocks_of, holds_text, keys_of, metadata_in
 from longthread.importer.formats.speakers import listed
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, FileImport, Format, fingerprint

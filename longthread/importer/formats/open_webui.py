@@ -9,8 +9,8 @@ from typing import Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, entries_of, first_of, id_text, is_list, object_in
-from longthread.importer.formats import content, lists, openai, responses
-from longthread.importer.formats.blocks import blocks_of, kind_of
+from longthread.importer.formats import content, lists, openai
+from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
@@ -71,7 +71,7 @@ def _from_item(item: Json, file: FileImport) -> list[ParsedMessage]:
         return content.split_blocks("assistant", item["content"], file)
     if kind_of(item) == "open_webui:code_interpreter":
         item = {**item, "type": "code_interpreter_call"}
-    return responses.drafts_of_item(item, file)
+    return content.drafts_of_item(item, file)
 
 
 def _with_calls(reply: str) -> list[Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text
-from longthread.importer.formats import content, lists, responses, speakers
-from longthread.importer.formats.blocks import (
+from longthread.importer.formats import content, lists, speakers
+from longthread.importer.formats.content import (
     blocks_of,
     is_reasoning,
     is_result,
@@ -37,7 +37,7 @@ _OBSERVED = re.compile(r"Observed output of cmd `[^`\n]{0,200}` executed:\n")
 def is_message(item: Json) -> bool:
     keys = {key.strip().lower() for key in item}
     if "role" not in keys:
-        return responses.is_call_or_output(item)
+        return content.is_call_or_output(item)
     return not keys.isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call"))
 
 
@@ -55,7 +55,7 @@ class Converter:
     def __call__(self, message: Json) -> list[ParsedMessage]:
         if "role" not in message:
             if "_" in kind_of(message) or is_reasoning(message):
-                return responses.drafts_of_item(message, self._file)
+                return content.drafts_of_item(message, self._file)
             message = {key.strip().lower(): value for key, value in message.items()}
         if isinstance(inner := message.get("message"), dict) and not kind_of(inner).endswith("text"):
             message = {**message, "message": None, **inner}

@@ -7,7 +7,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, id_text, is_list, object_in
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.blocks import kind_of
+from longthread.importer.formats.content import kind_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 from longthread.importer.redaction import Redactor
 

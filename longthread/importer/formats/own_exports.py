@@ -8,11 +8,13 @@ from typing import Any
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer import limits
-from longthread.importer.entries import Entry, Json, LongList, entries_of, id_text, is_list
+from longthread.importer.entries import Entry, Json, LongList, entries_of, id_text, is_list, values_of
 from longthread.importer.formats.lists import drafts_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
-from longthread.records.base import require_json
+from longthread.records.archives import Archive
+from longthread.records.base import parse, require_json
 from longthread.records.proxied import ABANDONED_SUFFIX, facts_in_old_ids
+from longthread.records.sessions import Snapshot
 
 _LISTS = {"longthread.user": "sessions", "longthread.session": "messages"}
 
@@ -35,7 +37,7 @@ def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conver
             file.notice(loss)
     elif not file.options.dry_run:
         try:
-            _load(require_json({**export, key: [entry.value for entry in entries_of(items, line)]}), key, file)
+            _load(require_json({**export, key: values_of(items)}), key, file)
             return
         except (ValueError, ConflictError) as error:
             file.notice(f"{loss} ({error})")
@@ -59,16 +61,13 @@ def _is_abandoned_branch(snapshot: Json, messages: Iterable[Entry]) -> bool:
 
 
 def _load(export: Json, key: str, file: FileImport) -> None:
-    if key == "messages":
-        snapshots, added = [export], file.target.sessions.load(file.user_id, export).added
-    else:
-        restored = file.target.import_user(file.user_id, export)
-        snapshots, added = export["sessions"], restored.messages
-        if restored.memories:
-            file.notice(f"memories restored: {restored.memories}")
-    file.tally.stored(added, sum(len(snapshot["messages"]) for snapshot in snapshots) - added)
-    for snapshot in snapshots:
-        file.count_session(str(snapshot["session"]["id"]))
+    archive = parse(Archive, export) if key == "sessions" else Archive.of_session(parse(Snapshot, export))
+    restored = file.target.import_user(file.user_id, archive)
+    if restored.memories:
+        file.notice(f"memories restored: {restored.memories}")
+    file.tally.stored(restored.messages, sum(len(each.messages) for each in archive.sessions) - restored.messages)
+    for each in archive.sessions:
+        file.count_session(each.session.id)
 
 
 def _verbatim(message: Json) -> list[ParsedMessage]:

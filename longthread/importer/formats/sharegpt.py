@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of, is_list
+from longthread.importer.entries import Entry, Json, is_list, values_of
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.formats.blocks import blocks_of
+from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _PAGE_MARKUP = re.compile(r'\s*+(?:<div class="[^"<>]{0,200}(?:markdown|prose)|<div><p>)')
@@ -44,16 +44,13 @@ def _with_chosen(entry: Entry, file: FileImport) -> Entry:
         return entry
     file.skip("rejected reply", bool(chat.get("rejected")))
     chosen = {"from": "gpt", "value": chat["chosen"]} if isinstance(chat["chosen"], str) else chat["chosen"]
-    turns = (turn.value for turn in entries_of(lists.messages_in(chat), entry.line))
+    turns = values_of(lists.messages_in(chat))
     about = {key: value for key, value in chat.items() if key not in ("chosen", "rejected") and not is_list(value)}
     return replace(entry, value={**about, "messages": [*turns, *blocks_of(chosen)]})
 
 
 class _Converter(openai.Converter):
-    def __init__(self, file: FileImport) -> None:
-        super().__init__(file)
-        self._calls = 0
-        self._unanswered: list[str] = []
+    _calls = 0
 
     def __call__(self, turn: Json) -> list[ParsedMessage]:
         if "role" in turn and "from" not in turn:
@@ -66,7 +63,7 @@ class _Converter(openai.Converter):
             return [content.call_message(self._calls_in(text))]
         role = content.role_of(turn["from"])
         if role in ("tool", "function"):
-            return [content.tool_result(self._unanswered.pop(0) if self._unanswered else None, text)]
+            return [content.tool_result(self._pairing.answered(None, None), text)]
         text = _plain(text) if _PAGE_MARKUP.match(text) else text
         text = _PAGE_COUNTER.sub("", text) if role == "user" else text
         return lists.unless_empty(content.split_blocks(role, text, self._file), self._file)
@@ -80,7 +77,7 @@ class _Converter(openai.Converter):
         for call in wanted or [{"arguments": text}]:
             self._calls += 1
             calls.append(openai.as_call({**call, "id": f"call-{self._calls}"}))
-        self._unanswered = [call["id"] for call in calls]
+        self._pairing.made(calls)
         return calls
 
 

@@ -15,7 +15,7 @@ from typing import TextIO
 from longthread.errors import InvalidInputError
 from longthread.importer import limits
 from longthread.importer.entries import Entry, Json
-from longthread.importer.formats import content, lists, prose, speakers
+from longthread.importer.formats import content, lists, speakers
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, FileImport, ParsedMessage
 from longthread.importer.scratch import Spool
@@ -71,7 +71,7 @@ def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
 
 def _is_quoted(lines: list[str], heading: int) -> bool:
     """The table stands in a transcript or a Markdown document, and is not what the file is."""
-    if prose.names_a_speaker("\n".join(lines[:heading])) and prose.looks_like_chat("\n".join(lines)):
+    if speakers.names_a_speaker("\n".join(lines[:heading])) and speakers.looks_like_chat("\n".join(lines)):
         return True
     if not _RULE.fullmatch("".join(lines[heading + 1 : heading + 2])):
         return False

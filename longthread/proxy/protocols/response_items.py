@@ -1,145 +1,12 @@
-"""The items of OpenAI's Responses API as messages in the chat shape, and back."""
+"""Writes messages as items of OpenAI's Responses API. What came from that protocol is restored."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
-from typing import Any
 
-from longthread.errors import InvalidInputError
 from longthread.proxy.protocols.base import image_url, parts_of
-from longthread.records.base import to_json
 from longthread.records.messages import call_arguments, text_of
-from longthread.records.native import RESPONSES, Body, fields_of, layout_of, text_content, without
-
-_ITEM = "item"  # the type of a part that holds a whole item
-_TEXT_FIELD = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
-_PLAIN_CALLS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
-_FROM_THE_CLIENT = (
-    "additional_tools",
-    "compaction_trigger",
-    "configuration_update",
-    "current_time_reminder",
-    "mcp_approval_response",
-    "reasoning_deadline",
-)
-"""Any other item that is no message and no result is taken for the model's, so a resent answer stays in one piece."""
-
-
-def kind_of(item: Body) -> str:
-    return str(item.get("type") or ("message" if "role" in item or "id" not in item else "item_reference"))
-
-
-def from_items(items: Sequence[Body]) -> list[Body]:
-    """All that the model made in one go is one message."""
-    for at, item in enumerate(items):
-        _check(item, f"input[{at}]")
-    messages: list[Body] = []
-    for models, run in groupby(items, _is_the_models):
-        together = list(run)
-        messages += [answer_of(together)] if models else map(_said, together)
-    return messages
-
-
-def answer_of(items: list[Body]) -> Body:
-    texts: list[str] = []
-    calls, layout = [], []
-    for item in items:
-        if (kind := kind_of(item)) == "message":
-            layout.append(item | {"content": _take_texts(item["content"], texts)})
-        elif kind in _PLAIN_CALLS:
-            shape, field = _PLAIN_CALLS[kind]
-            calls.append({"id": item["call_id"], "type": shape, shape: {"name": item["name"], field: item[field]}})
-            layout.append(without(item, "name", field))
-        else:
-            if _is_call(item):  # to a built-in tool that the client runs: a shell, a patch, a computer
-                arguments = to_json(item.get("action") or item.get("operation") or item.get("arguments") or {})
-                function = {"name": kind.removesuffix("_call"), "arguments": arguments}
-                calls.append({"id": item["call_id"], "type": "function", "function": function})
-            layout.append(item)
-    message = {"role": "assistant", "content": text_content(texts), **({"tool_calls": calls} if calls else {})}
-    return message | {RESPONSES: {"layout": layout}}
-
-
-def _check(item: Body, where: str) -> None:
-    needed: dict[str, tuple[str, ...]] = {"custom_tool_call_output": ("call_id",)}
-    needed |= {kind: ("call_id", "name", field) for kind, (_, field) in _PLAIN_CALLS.items()}
-    kind = kind_of(item)
-    for name in needed.get(kind, ()):
-        if not isinstance(item.get(name), str):
-            raise _refusal(f"{where}.{name}", f"a {kind} item needs this, as text")
-    if kind == "message" and item.get("role") not in ("user", "assistant", "system", "developer"):
-        raise _refusal(f"{where}.role", 'must be "user", "assistant", "system" or "developer"')
-    if kind == "message" or kind.removesuffix("_output") in _PLAIN_CALLS.keys() - {kind}:
-        name = "content" if kind == "message" else "output"
-        if not (isinstance(content := item.get(name), str) or (isinstance(content, list) and all(map(_fit, content)))):
-            raise _refusal(f"{where}.{name}", 'must be text, or a list such as [{"type": "input_text", "text": "..."}]')
-
-
-def _fit(part: Any) -> bool:
-    if not isinstance(part, dict) or not isinstance(part.get("type"), str):
-        return False
-    return part["type"] not in _TEXT_FIELD or isinstance(part.get(_TEXT_FIELD[part["type"]]), str)
-
-
-def _refusal(field: str, cause: str) -> InvalidInputError:
-    return InvalidInputError(f"{field}: {cause}", field=field)
-
-
-def _is_call(item: Body) -> bool:
-    return kind_of(item).endswith("_call") and isinstance(item.get("call_id"), str) and not _run_upstream(item)
-
-
-def _run_upstream(item: Body) -> bool:
-    return item.get("execution") == "server" or kind_of(item) == "program_output"
-
-
-def _answered(item: Body) -> str | None:
-    """The id of the call that this item is the client's result of."""
-    call_id = item.get("call_id") or (item.get("id") if kind_of(item) == "local_shell_call_output" else None)
-    return (
-        call_id if kind_of(item).endswith("_output") and isinstance(call_id, str) and not _run_upstream(item) else None
-    )
-
-
-def _is_the_models(item: Body) -> bool:
-    if (kind := kind_of(item)) == "message":
-        return bool(item["role"] == "assistant")
-    return not (_answered(item) or kind in _FROM_THE_CLIENT or kind == "function_call_output")
-
-
-def _take_texts(content: str | list[Body], texts: list[str]) -> list[Body] | None:
-    if isinstance(content, str):
-        texts.append(content)
-        return None
-    texts += [part[_TEXT_FIELD[part["type"]]] for part in content if part["type"] in _TEXT_FIELD]
-    return [without(part, _TEXT_FIELD.get(part["type"], "")) for part in content]
-
-
-def _said(item: Body) -> Body:
-    whole, kind = [{"type": _ITEM, RESPONSES: item}], kind_of(item)
-    if call_id := _answered(item):
-        message = {"role": "tool", "tool_call_id": call_id}
-        if not (isinstance(item.get("output"), str) or kind.removesuffix("_output") in _PLAIN_CALLS):
-            return message | {"content": whole}
-        return message | {"content": _parts(item["output"]), RESPONSES: {"fields": without(item, "output")}}
-    if kind != "message":
-        return {"role": "developer" if item.get("role") == "developer" else "user", "content": whole}
-    native = {RESPONSES: {"fields": fields}} if (fields := without(item, "role", "content")) else {}
-    return {"role": item["role"], "content": _parts(item["content"]), **native}
-
-
-def _parts(content: str | list[Body]) -> str | list[Body]:
-    return content if isinstance(content, str) else [_part(part) for part in content]
-
-
-def _part(part: Body) -> Body:
-    if part["type"] in ("input_text", "output_text", "text"):
-        rest = without(part, "text", *(["type"] if part["type"] == "input_text" else []))
-        return {"type": "text", "text": part["text"], **({RESPONSES: rest} if rest else {})}
-    if part["type"] == "input_image" and isinstance(part.get("image_url"), str):
-        detail = {"detail": "low"} if part.get("detail") == "low" else {}  # it is counted for less
-        image = {"url": part["image_url"], **detail}
-        return {"type": "image_url", "image_url": image, RESPONSES: without(part, "type", "image_url")}
-    return {"type": part["type"], RESPONSES: part}
+from longthread.records.native import RESPONSES, Body, fields_of, layout_of, without
+from longthread.records.response_items import ITEM, PLAIN_CALLS, TEXT_FIELD, is_call, kind_of
 
 
 def to_items(messages: Sequence[Body]) -> list[Body]:
@@ -151,7 +18,7 @@ def to_items(messages: Sequence[Body]) -> list[Body]:
                 lambda each: each["role"] == "tool", (messages[n] for n in range(at + 1, len(messages)))
             )
             made = _restored(message, list(results)) or _plain_answer(message)
-            calls |= {item["call_id"]: item for item in made if _is_call(item)}
+            calls |= {item["call_id"]: item for item in made if is_call(item)}
             items += made
         elif message["role"] == "tool":
             items.append(_result(message, calls.get(message.get("tool_call_id") or "")))
@@ -172,9 +39,9 @@ def _restored(message: Body, results: list[Body]) -> list[Body] | None:
         for item in layout:
             if (kind := kind_of(item)) == "message":
                 items.append(item | {"content": _give_texts(item["content"], texts)})
-            elif kind in _PLAIN_CALLS:
+            elif kind in PLAIN_CALLS:
                 items.append(item | _plain_call(next(calls)))
-            elif _is_call(item) and next(calls)["id"] in cut:
+            elif is_call(item) and next(calls)["id"] in cut:
                 return None
             else:
                 items.append(item)
@@ -186,9 +53,7 @@ def _restored(message: Body, results: list[Body]) -> list[Body] | None:
 def _give_texts(content: list[Body] | None, texts: Iterator[str]) -> str | list[Body]:
     if content is None:
         return next(texts)
-    return [
-        part | {_TEXT_FIELD[part["type"]]: next(texts)} if part["type"] in _TEXT_FIELD else part for part in content
-    ]
+    return [part | {TEXT_FIELD[part["type"]]: next(texts)} if part["type"] in TEXT_FIELD else part for part in content]
 
 
 def _plain_answer(message: Body) -> list[Body]:
@@ -201,7 +66,7 @@ def _plain_answer(message: Body) -> list[Body]:
 
 def _plain_call(call: Body) -> Body:
     kind = "function_call" if call.get("function") else "custom_tool_call"
-    shape, field = _PLAIN_CALLS[kind]
+    shape, field = PLAIN_CALLS[kind]
     return {"type": kind, "call_id": call["id"], "name": call[shape]["name"], field: call_arguments(call[shape])}
 
 
@@ -216,7 +81,7 @@ def _as_sent(result: Body) -> Body | None:
 def _result(message: Body, call: Body | None) -> Body:
     """Of the kind that its call has in this prompt."""
     item = _as_sent(message)
-    if item and (call is None or call["type"] not in _PLAIN_CALLS or kind_of(item) == f"{call['type']}_output"):
+    if item and (call is None or call["type"] not in PLAIN_CALLS or kind_of(item) == f"{call['type']}_output"):
         return item
     kind = f"{call['type']}_output" if call else "function_call_output"
     return {"type": kind, "call_id": message.get("tool_call_id"), "output": _content(message.get("content"))}
@@ -237,7 +102,7 @@ def _spoken(message: Body) -> Iterator[Body]:
 
 
 def _is_item(part: Body) -> bool:
-    return part["type"] == _ITEM and isinstance(part.get(RESPONSES), dict)
+    return part["type"] == ITEM and isinstance(part.get(RESPONSES), dict)
 
 
 def _content(content: str | list[Body] | None) -> str | list[Body]:

@@ -8,10 +8,11 @@ from longthread.errors import InvalidInputError
 from longthread.proxy.chat import ChatRequest
 from longthread.proxy.protocols import errors, markers
 from longthread.proxy.protocols.base import Adapter, StreamedAnswer
-from longthread.proxy.protocols.response_items import answer_of, from_items, to_items
+from longthread.proxy.protocols.response_items import to_items
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import Record, check_id, parse, to_json
 from longthread.records.native import RESPONSES, Body, without
+from longthread.records.response_items import answer_of, from_items
 
 
 class ResponsesRequest(Record):

@@ -1,0 +1,134 @@
+"""Reads the items of OpenAI's Responses API into the chat shape, losing nothing."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from longthread.records.base import to_json
+from longthread.records.native import RESPONSES, Body, answer, refusal, without
+
+ITEM = "item"  # A part of this type holds a whole item.
+TEXT_FIELD = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
+PLAIN_CALLS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
+_FROM_THE_CLIENT = (
+    "additional_tools",
+    "compaction_trigger",
+    "configuration_update",
+    "current_time_reminder",
+    "mcp_approval_response",
+    "reasoning_deadline",
+)
+"""Any other item that is no message and no result is taken for the model's, so a resent answer stays in one piece."""
+
+
+def kind_of(item: Body) -> str:
+    return str(item.get("type") or ("message" if "role" in item or "id" not in item else "item_reference"))
+
+
+def from_items(items: Sequence[Body]) -> list[Body]:
+    """All that the model made in one go is one message."""
+    for at, item in enumerate(items):
+        _check(item, f"input[{at}]")
+    messages: list[Body] = []
+    for models, run in groupby(items, _is_the_models):
+        together = list(run)
+        messages += [answer_of(together)] if models else map(_said, together)
+    return messages
+
+
+def answer_of(items: list[Body]) -> Body:
+    texts: list[str] = []
+    calls, layout = [], []
+    for item in items:
+        if (kind := kind_of(item)) == "message":
+            layout.append(item | {"content": _take_texts(item["content"], texts)})
+        elif kind in PLAIN_CALLS:
+            shape, field = PLAIN_CALLS[kind]
+            calls.append({"id": item["call_id"], "type": shape, shape: {"name": item["name"], field: item[field]}})
+            layout.append(without(item, "name", field))
+        else:
+            if is_call(item):  # It calls a built-in tool that the client runs, such as a shell.
+                arguments = to_json(item.get("action") or item.get("operation") or item.get("arguments") or {})
+                function = {"name": kind.removesuffix("_call"), "arguments": arguments}
+                calls.append({"id": item["call_id"], "type": "function", "function": function})
+            layout.append(item)
+    return answer(texts, calls) | {RESPONSES: {"layout": layout}}
+
+
+def _check(item: Body, where: str) -> None:
+    needed: dict[str, tuple[str, ...]] = {"custom_tool_call_output": ("call_id",)}
+    needed |= {kind: ("call_id", "name", field) for kind, (_, field) in PLAIN_CALLS.items()}
+    kind = kind_of(item)
+    for name in needed.get(kind, ()):
+        if not isinstance(item.get(name), str):
+            raise refusal(f"{where}.{name}", f"a {kind} item needs this, as text")
+    if kind == "message" and item.get("role") not in ("user", "assistant", "system", "developer"):
+        raise refusal(f"{where}.role", 'must be "user", "assistant", "system" or "developer"')
+    if kind == "message" or kind.removesuffix("_output") in PLAIN_CALLS.keys() - {kind}:
+        name = "content" if kind == "message" else "output"
+        if not (isinstance(content := item.get(name), str) or (isinstance(content, list) and all(map(_fit, content)))):
+            raise refusal(f"{where}.{name}", 'must be text, or a list such as [{"type": "input_text", "text": "..."}]')
+
+
+def _fit(part: Any) -> bool:
+    if not isinstance(part, dict) or not isinstance(part.get("type"), str):
+        return False
+    return part["type"] not in TEXT_FIELD or isinstance(part.get(TEXT_FIELD[part["type"]]), str)
+
+
+def is_call(item: Body) -> bool:
+    return kind_of(item).endswith("_call") and isinstance(item.get("call_id"), str) and not _run_upstream(item)
+
+
+def _run_upstream(item: Body) -> bool:
+    return item.get("execution") == "server" or kind_of(item) == "program_output"
+
+
+def _answered(item: Body) -> str | None:
+    """The id of the call that this item is the client's result of."""
+    call_id = item.get("call_id") or (item.get("id") if kind_of(item) == "local_shell_call_output" else None)
+    return (
+        call_id if kind_of(item).endswith("_output") and isinstance(call_id, str) and not _run_upstream(item) else None
+    )
+
+
+def _is_the_models(item: Body) -> bool:
+    if (kind := kind_of(item)) == "message":
+        return bool(item["role"] == "assistant")
+    return not (_answered(item) or kind in _FROM_THE_CLIENT or kind == "function_call_output")
+
+
+def _take_texts(content: str | list[Body], texts: list[str]) -> list[Body] | None:
+    if isinstance(content, str):
+        texts.append(content)
+        return None
+    texts += [part[TEXT_FIELD[part["type"]]] for part in content if part["type"] in TEXT_FIELD]
+    return [without(part, TEXT_FIELD.get(part["type"], "")) for part in content]
+
+
+def _said(item: Body) -> Body:
+    whole, kind = [{"type": ITEM, RESPONSES: item}], kind_of(item)
+    if call_id := _answered(item):
+        message = {"role": "tool", "tool_call_id": call_id}
+        if not (isinstance(item.get("output"), str) or kind.removesuffix("_output") in PLAIN_CALLS):
+            return message | {"content": whole}
+        return message | {"content": _parts(item["output"]), RESPONSES: {"fields": without(item, "output")}}
+    if kind != "message":
+        return {"role": "developer" if item.get("role") == "developer" else "user", "content": whole}
+    native = {RESPONSES: {"fields": fields}} if (fields := without(item, "role", "content")) else {}
+    return {"role": item["role"], "content": _parts(item["content"]), **native}
+
+
+def _parts(content: str | list[Body]) -> str | list[Body]:
+    return content if isinstance(content, str) else [_part(part) for part in content]
+
+
+def _part(part: Body) -> Body:
+    if part["type"] in ("input_text", "output_text", "text"):
+        rest = without(part, "text", *(["type"] if part["type"] == "input_text" else []))
+        return {"type": "text", "text": part["text"], **({RESPONSES: rest} if rest else {})}
+    if part["type"] == "input_image" and isinstance(part.get("image_url"), str):
+        detail = {"detail": "low"} if part.get("detail") == "low" else {}  # It is counted for less.
+        image = {"url": part["image_url"], **detail}
+        return {"type": "image_url", "image_url": image, RESPONSES: without(part, "type", "image_url")}
+    return {"type": part["type"], RESPONSES: part}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -90,6 +91,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     left = room - room // 400 - counter.message(quoting.EMPTY, recurring=True)
     misses = 0
     headings: set[str] = set()
+    count_label = cache(counter.count_recurring)
     said: list[str] = []
     noted: Counter[str] = Counter()  # the tokens paid for later words, which are saved if those come to be quoted
     for chunk, mark in _marked(offer, shown):
@@ -97,7 +99,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             outcomes[chunk.pk] = mark or "out_of_budget"
             continue
         label, heading = quoting.label(chunk), quoting.heading(chunk)
-        cost = counter.count_recurring(label)
+        cost = count_label(label)
         cost += chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1
         cost += 0 if heading in headings else counter.count_recurring(heading + "\n")
         notes: dict[str, int] = {}

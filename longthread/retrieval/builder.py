@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import Row
 
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
-from longthread.records.context import Context, ContextRequest, Entry, Route, SectionName, Trace
+from longthread.records.context import Context, ContextRequest, Entry, Passage, Route, SectionName, Trace
 from longthread.records.messages import StoredMessage, text_of
 from longthread.retrieval import allocate, quoting
 from longthread.retrieval.allocate import Selection
@@ -36,6 +37,7 @@ _SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
 _FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING, _MOST_FOR_MEMORIES = 0.16, 0.5, 0.25
 _LEAST_AFTER_STEP = 0.6
 _NO_WINDOW = 2**31 - 1
+_ENTRIES = TypeAdapter(list[Entry])
 
 
 def build_context(view: View, request: ContextRequest, counter: TokenCounter) -> Context:
@@ -218,45 +220,35 @@ class Builder:
             )
         runs = quoting.merged(built.layout.recall.chunks)
         quoted = passages(view, runs, built.found.scores())
-        entries = list(self._entries(built))
-        for run, each in zip(runs, quoted, strict=True):
-            source = {name: getattr(each, name) for name in ("text", "user_id", "session_id", "message_id", "project")}
-            entries.append(Entry(id=passage_id(run), section="recall", kind="passage", **source))
         return Context(
             messages=[message for section in sections.values() for message in section.messages],
             tokens=sum(section.tokens for section in sections.values()),
             budget=request.budget,
             sections={name: section.tokens for name, section in sections.items()},
-            entries=entries,
+            entries=_ENTRIES.validate_python([*self._entries(built), *map(_passage_entry, runs, quoted)]),
             passages=quoted,
             notices=list(dict.fromkeys([*view.notices, *([NOTHING_RECALLED] if built.found.in_vain else [])])),
             project=view.project,
             trace=trace,
         )
 
-    def _entries(self, built: Built) -> Iterator[Entry]:
+    def _entries(self, built: Built) -> Iterator[dict[str, Any]]:
         """The entries of the sections before the recalled history."""
-        own = {"user_id": self.view.user_id, "session_id": self.request.session_id}
         for name, section in built.sections.items():
+            own = {"section": name, "user_id": self.view.user_id, "session_id": self.request.session_id}
             for block in built.layout.blocks if name == "window" else ():
                 for turn, body in zip(block.turns, block.messages, strict=True):
-                    yield Entry(
-                        id=f"message:{turn.pk}",
-                        section=name,
-                        kind="message",
-                        text=text_of(body),
-                        message_id=turn.id,
-                        **own,
-                    )
+                    yield dict(own, id=f"message:{turn.pk}", kind="message", text=text_of(body), message_id=turn.id)
             for line in in_order(section.lines):
-                source = {"user_id": line.shared_by or self.view.user_id, "session_id": line.session_id}
+                entry = dict(own, id=line.id, kind=line.kind, text=line.label + line.text, session_id=line.session_id)
                 if memory := line.stored and line.stored.memory:
-                    source |= {
-                        "key": self.view.masked(memory.key),
-                        "project": memory.project,
-                        **dict(memory.source or {}),
-                    }
-                yield Entry(id=line.id, section=name, kind=line.kind, text=line.label + line.text, **source)
+                    entry.update(memory.source or {}, key=self.view.masked(memory.key), project=memory.project)
+                yield entry | {"user_id": line.shared_by or self.view.user_id}
+
+
+def _passage_entry(run: Sequence[Chunk], passage: Passage) -> dict[str, Any]:
+    source = {name: vars(passage)[name] for name in ("text", "user_id", "session_id", "message_id", "project")}
+    return dict(source, id=passage_id(run), section="recall", kind="passage")
 
 
 def passage_id(run: Sequence[Chunk]) -> str:

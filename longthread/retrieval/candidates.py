@@ -127,20 +127,24 @@ class Finder:
 
         table = self._table(set().union(*found.values()))
         asked: dict[Signal, Sequence[Vectors | Sparse]] = {"keyword": keywords}
+        # If no page of keyword hits is full, the other candidates have none of the words.
+        complete = all(len(page) < limit for page, (_, limit) in zip(answers["keyword"], scopes[:2], strict=False))
         if not vectors:
-            return Pool(table, self._columns(table, hits, asked), graph=links, found_by=found)
+            return Pool(table, self._columns(table, hits, asked, complete), graph=links, found_by=found)
         lasting = vectors.probes.lasting
         asked |= {"dense": embedded, "topic": topics, "recent": subjects, "lasting": [lasting[:-1]]}
-        columns = self._columns(table, hits, asked)
+        columns = self._columns(table, hits, asked, complete)
         columns["lasting"] += lasting[-1]
         return Pool(table, columns, vectors.probes.chance(embedded[0]), links, found)
 
     def _columns(
-        self, table: Table, hits: dict[Signal, Hits], asked: dict[Signal, Sequence[Vectors | Sparse]]
+        self, table: Table, hits: dict[Signal, Hits], asked: dict[Signal, Sequence[Vectors | Sparse]], complete: bool
     ) -> dict[Signal, Column]:
         """A search scores only what it found. This adds its scores for what the others found."""
         columns = {signal: table.scores(hits.get(signal, {}), np.nan) for signal in asked if asked[signal]}
-        lacking = {signal: np.isnan(column) for signal, column in columns.items()}
+        lacking = {
+            signal: np.isnan(column) for signal, column in columns.items() if signal != "keyword" or not complete
+        }
         rest = {signal: table["pk"][mask].tolist() for signal, mask in lacking.items() if mask.any()}
         user_pk = self.scope.user_pk
         answers = self._search(
@@ -176,9 +180,10 @@ class Finder:
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
         close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
-        messages = chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in close}, reach)
-        messages |= chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near[len(close) :]}, 1)
-        return {chunk_pk(pk, 0) for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
+        centres = {pk >> ORDINAL_BITS for pk in close}
+        messages = chunks.messages_around(self.reader.connection, centres, reach)
+        messages |= chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near} - centres, 1)
+        return {pk << ORDINAL_BITS for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
     def _table(self, pks: set[int]) -> Table:
         table = Table.of(self.reader, pks)

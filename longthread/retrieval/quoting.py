@@ -3,14 +3,12 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, timezone
 
 from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
-from longthread.records.context import Passage, Quotation
-from longthread.records.metadata import Flat
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 from longthread.store.revisions import Later
 
@@ -111,26 +109,3 @@ def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, st
         return message, counter.message(message)
     known += sum(counter.count_recurring(speaker) * times for speaker, times in labels.items())
     return message, known + counter.message({"content": message["content"].replace(body, "\n".join(uncounted), 1)})
-
-
-def passage(
-    run: list[Chunk], scores: Mapping[int, float], user_id: str, project: str | None, metadata: Flat
-) -> Passage:
-    first = run[0]
-    whole = "".join([chunk.text for chunk in run])
-    later = sorted({each for chunk in run if chunk.later for each in chunk.later})
-    return Passage(
-        text=whole.strip(),
-        user_id=first.shared_by or user_id,
-        session_id=first.session_id,
-        message_id=first.message_id,
-        role=first.role,
-        speaker=first.speaker,
-        created_at=time_of(first),
-        start=first.start + len(whole) - len(whole.lstrip()),
-        end=run[-1].end - len(whole) + len(whole.rstrip()),
-        score=round(max(scores[chunk.pk] for chunk in run), 4),
-        project=project,
-        metadata=metadata,
-        later=[Quotation(text=each.text, created_at=each.said) for each in later],
-    )

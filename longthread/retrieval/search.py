@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
+from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from longthread.models.embedding import Embedder, Vectors
@@ -23,6 +24,7 @@ _SHALLOWEST, _DEEPEST = 150, 2000
 _MOST_WHEN_FAST = 24_000  # a narrow question seldom gets more, whatever the budget
 _TOKENS_PER_HIT, _TOKENS_PER_BROAD_HIT = 110, 50
 _SEARCH_MATCH_WEIGHT = 2
+_PASSAGES = TypeAdapter(list[Passage])  # One call is quicker than a constructor's for each.
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,30 @@ def search(view: View, request: SearchRequest) -> SearchResults:
 
 
 def passages(view: View, runs: Sequence[list[Chunk]], scores: Mapping[int, float]) -> list[Passage]:
-    about = metadata.of_messages(view.connection, {run[0].message_pk for run in runs})
-    return [quoting.passage(run, scores, view.user_id, *about.get(run[0].message_pk, (None, {}))) for run in runs]
+    """A passage for each run of adjacent chunks."""
+    about = metadata.of_messages(view.connection, {run[0].pk >> ORDINAL_BITS for run in runs})
+    found = []
+    for run in runs:
+        first, whole = run[0], "".join([chunk.text for chunk in run])
+        project, flat = about.get(first.pk >> ORDINAL_BITS, (None, {}))
+        later = sorted({each for chunk in run if chunk.later for each in chunk.later})
+        passage = {
+            "text": whole.strip(),
+            "user_id": first.shared_by or view.user_id,
+            "session_id": first.session_id,
+            "message_id": first.message_id,
+            "role": first.role,
+            "speaker": first.speaker,
+            "created_at": quoting.time_of(first),
+            "start": first.start + len(whole) - len(whole.lstrip()),
+            "end": run[-1].end - len(whole) + len(whole.rstrip()),
+            "score": round(max([scores[chunk.pk] for chunk in run]), 4),
+            "project": project,
+            "metadata": flat,
+            "later": [{"text": each.text, "created_at": each.said} for each in later],
+        }
+        found.append(passage)
+    return _PASSAGES.validate_python(found)
 
 
 def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:

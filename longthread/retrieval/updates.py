@@ -47,9 +47,10 @@ def _update_of(source: Chunk, first_terms: list[str], hits: Hits, view: View) ->
     later = [pk for pk, speaker, *place in found if speaker == own and tuple(place) > source.place]
     if not later:
         return None
-    vectors = view.index.get_dense([source.pk, *later])
-    first = vectors.pop(source.pk, None)
-    likeness = {} if first is None else {pk: float(vector @ first) for pk, vector in vectors.items()}
+    alike = [
+        Search(each, Scope(view.user_pk or 0, pks=later), _HITS) for each in view.index.get_dense([source.pk]).values()
+    ]
+    likeness = view.index.search(alike)[0] if alike else {}
     usual, whole = median(likeness.values() or [0.0]), max(hits.values())
     shares = {pk: hits[pk] / whole for pk in later}
     words = set(first_terms)

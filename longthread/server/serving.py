@@ -159,6 +159,7 @@ def _app(memory: "Longthread", shared: Path | None = None) -> "FastAPI":
     with suppress(UnavailableError):  # `_load_embedder` has said so
         memory.prepare()
     gc.freeze()  # a full collection over all that is loaded by now would stall a request for a tenth of a second
+    gc.set_threshold(20_000)  # A context makes some ten thousand objects, and no cycles worth looking for.
     gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
     return app

@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from longthread import Longthread
-from longthread.memory.distilling import memories_changed
+from longthread.ingest.invalidating import memories_changed
 from longthread.retrieval import memories as reader
 from longthread.store import memories
 from longthread.store.memories import Entry

@@ -7,7 +7,6 @@ from longthread.index.reindexing import reindex
 from longthread.index.vectors import pages
 from longthread.models.embedding import Embedder
 from longthread.settings import Settings
-from longthread.store import graph
 
 
 def reset_index(settings: Settings, embedder: Embedder | None = None) -> None:
@@ -24,8 +23,6 @@ def purge(core: Core) -> int:
     for page in pages(core.index):
         kept += len(page) - drop_orphans(core.database, core.index, [point for point, _ in page])
     core.index.purge_deleted()
-    with core.database.write() as connection:
-        graph.drop_nicknames_of_the_absent(connection)  # which the deletions of release 0.1.0 left
     core.database.vacuum()
     if not core.database.scrub():
         raise UnavailableError(

@@ -166,7 +166,7 @@ class Memories(Part[Driver]):
         *,
         pinned: bool = False,
         ttl_seconds: float | None = None,
-        kind: str = "note",
+        kind: str | None = None,
         agent_id: str | None = None,
         valid_from: datetime | None = None,
         project: str | None = None,
@@ -218,7 +218,7 @@ class Memories(Part[Driver]):
         """Undo a request to forget, and return what it hid."""
 
     @route(f"GET {USER}/profile", "get_profile")
-    def profile(self, user_id: str) -> Profile:
+    def profile(self, user_id: str, *, agent_id: str | None = None, project: str | None = None) -> Profile:
         """Read what is known of the user, in the shape of the profile's schema."""
 
     @route(f"PUT {USER}/profile/schema", "set_profile_schema", call=_set_schema)

@@ -24,6 +24,7 @@ from longthread.jobs import queue
 from longthread.jobs.queue import Kind
 from longthread.jobs.worker import Chore, Handler, Worker
 from longthread.memory.distilling import Distiller
+from longthread.memory.hiding import Hider
 from longthread.memory.profiles import Profiler
 from longthread.memory.reviewing import Reviewer
 from longthread.models.embedders import open_embedder
@@ -222,8 +223,9 @@ def _worker(
     database, index, llm = sweeper.database, sweeper.index, summaries.llm
     stopping = threading.Event()
     indexer = Indexer(database, index, embedder, stopping)
-    distiller = Distiller(database, embedder, llm, settings.memory_ttl_seconds)
+    distiller = Distiller(database, llm, settings.memory_ttl_seconds)
     handlers: dict[Kind, Handler] = {
+        "hide": Hider(database).hide,
         "index": indexer.index_keywords,
         "index_memories": indexer.index_memories,
         "embed_memories": indexer.embed_memories,
@@ -232,7 +234,7 @@ def _worker(
         "link": indexer.link,
         "distil": distiller.distil,
         "reread": distiller.reread,
-        "review": Reviewer(database, index, embedder).review,
+        "review": Reviewer(database, index).review,
         "resummarise": summaries.resummarise,
         "summarise": partial(summaries.summarise, to_the_end=False),
         "wrap_up": partial(summaries.summarise, to_the_end=True),

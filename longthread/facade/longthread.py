@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade import forgetting
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions
 from longthread.facade.state import TaskState
 from longthread.facade.summaries import Summaries
-from longthread.ingest import editing, erasing, projects, writing
+from longthread.ingest import editing, erasing, writing
 from longthread.language.tokens import token_counter
-from longthread.memory import archives
+from longthread.memory import archives, corrections, projects
+from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse
@@ -176,7 +176,10 @@ class Longthread:
         """Erase the messages and memories that name a subject, and all that derives from them. This cannot be undone:
         `dry_run` lists what would go.
         """
-        return forgetting.forget(self._core, user_id, parse(ForgetRequest, {"about": about, "dry_run": dry_run}))
+        request = parse(ForgetRequest, {"about": about, "dry_run": dry_run})
+        with self._core.database.read() as connection:
+            user_pk = self._core.find_user(connection, user_id)
+        return erase_subject(self._core.sweeper, user_pk, request)
 
     def export_user(self, user_id: str) -> Archive:
         """A user's whole memory, as it was at one moment."""
@@ -225,7 +228,9 @@ class Longthread:
             if (user_pk := sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))) is not None:
                 users.lock_user(connection, user_pk, exclusive=True)
             session = self._core.require_session(connection, user_id, session_id)
-            notes = editing.edit(connection, session, _require_turn(connection, session.pk, message_id), change)
+            turn = _require_turn(connection, session.pk, message_id)
+            with corrections.kept(connection, session, turn.pk):
+                notes = editing.edit(connection, session, turn, change)
             edited = _require_turn(connection, session.pk, message_id)
         if notes:
             self._core.sweeper.sweep_now(notes)

@@ -1,21 +1,19 @@
 """Long-term memories by key, and the profile."""
 
 import builtins
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from longthread.errors import InvalidInputError, NotFoundError
+from longthread.errors import NotFoundError
 from longthread.facade.core import Core
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import correcting, hidden, profiles
-from longthread.memory.distilling import memories_changed
+from longthread.memory import corrections, hidden, profiles
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.metadata import Flat
-from longthread.store import erasure, memories, prompts
-from longthread.store.memories import Entry
+from longthread.store import memories
 from longthread.store.profiles import set_profile
 
 
@@ -42,7 +40,7 @@ class Memories:
         *,
         pinned: bool = False,
         ttl_seconds: float | None = None,
-        kind: str = "note",
+        kind: str | None = None,
         agent_id: str | None = None,
         valid_from: datetime | None = None,
         project: str | None = None,
@@ -54,39 +52,9 @@ class Memories:
         """
         given = locals()
         write = parse(MemoryWrite, {name: given[name] for name in MemoryWrite.model_fields})
-        now = datetime.now(UTC)
-        if write.valid_from is not None and write.valid_from > now:
-            raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
         with self._core.write() as connection:
-            user_pk = self._core.ensure_user(connection, user_id)
-            distilled = memories.with_source(connection, user_pk, check_id(key, "key"), write.agent_id, write.project)
-            project = (distilled.memory.project if distilled else write.project) or ""
-            earlier = memories.latest_change(connection, user_pk, key, write.agent_id, project)
-            kind = correcting.kind_after(write, distilled)
-            ttl = write.ttl_seconds or self._core.settings.memory_ttl_seconds.get(kind)
-            expiry = None if ttl is None else now + timedelta(seconds=ttl)
-            # A distilled value has its message's date, which a client's clock may have put ahead of ours.
-            since = write.valid_from or max(now, earlier or now)
-            entry = Entry(
-                key,
-                write.value,
-                kind,
-                "written",
-                since,
-                expiry,
-                write.pinned,
-                write.agent_id,
-                project=project,
-                metadata=write.metadata or {},
-            )
-            if distilled:
-                said = distilled.memory.valid_from
-                entry = correcting.amending(distilled, entry, write.valid_from or max(said, earlier or said))
-            memory = memories.add(connection, user_pk, entry)
-            if earlier and write.agent_id is None:
-                set_profile(connection, user_pk, value=None)
-            memories_changed(connection, user_pk)
-        return memory
+            user_pk, ttls = self._core.ensure_user(connection, user_id), self._core.settings.memory_ttl_seconds
+            return corrections.write(connection, user_pk, check_id(key, "key"), write, ttls)
 
     def recall(
         self,
@@ -141,12 +109,8 @@ class Memories:
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
             if user_pk is None or not found:
                 raise _absent(key)
-            prompts.forget(connection, user_pk, "memory", [each.pk for each in found])
-            memories.delete(connection, [each.pk for each in found])
-            set_profile(connection, user_pk, value=None)
-            memories_changed(connection, user_pk)
-            note = erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[each.point for each in found]))
-        self._core.sweeper.sweep_now([note])
+            notes = corrections.delete(connection, user_pk, found)
+        self._core.sweeper.sweep_now(notes)
         return found[-1].memory
 
     def hidden(self, user_id: str) -> builtins.list[Hidden]:
@@ -161,9 +125,11 @@ class Memories:
                 connection, self._core.find_user(connection, user_id), check_id(request_id, "request_id")
             )
 
-    def profile(self, user_id: str) -> Profile:
+    def profile(self, user_id: str, *, agent_id: str | None = None, project: str | None = None) -> Profile:
+        """What is known of the user in a project, or else what holds in all of them."""
+        view = parse(_View, {"agent_id": agent_id, "project": project})
         with self._core.read_user(user_id) as (connection, user_pk):
-            return profiles.current_profile(connection, user_pk)
+            return profiles.current_profile(connection, user_pk, view.project or "", view.agent_id)
 
     def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
         """Give the profile the shape of a JSON Schema. None restores the default."""

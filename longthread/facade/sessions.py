@@ -8,11 +8,11 @@ from typing import Any
 
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
-from longthread.ingest.projects import move
 from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.memory.archives import import_user
+from longthread.memory.projects import move
 from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added

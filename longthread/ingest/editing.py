@@ -22,7 +22,7 @@ _OF_THE_OLD_TEXT = ("refusal", "annotations", "audio", "reasoning", "reasoning_c
 
 
 def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change: MessageEdit) -> list[str]:
-    """Needs the user held alone. Returns the keys of the notes to sweep."""
+    """The user must be locked exclusively. Returns the keys of the notes to sweep."""
     if change.content is None and change.metadata is None:
         raise InvalidInputError("content: give the new content, or new metadata", field="content")
     fields = turn.message().model_dump()
@@ -35,7 +35,7 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     # The first version is still known by its hashes, so that a retry, an import or a chat client cannot bring it back.
     draft, facts = replace(draft, digest=history.digest(connection, turn.pk)), proxied.facts_of(connection, turn.pk)
     notes = erasing.remove_messages(connection, session.user_pk, session.pk, [turn.seq])
-    prompts.forget_compactions(connection, session.pk)  # they hold offsets into the old text
+    prompts.drop_compactions(connection, session.pk)  # they hold offsets into the old text
     history.put_back(connection, session, turn.seq, draft)
     proxied.mark_messages(connection, session.pk, {turn.id: facts} if facts else {})
     if session.abandoned_from is None:
@@ -44,7 +44,7 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
 
 
 def _bare(fields: Body) -> Body:
-    """Without the reasoning and the citations that went with the old content."""
+    """The message without the reasoning and the citations that went with the old content."""
     native = {
         key: without(fields[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(fields.get(key), dict)
     }
@@ -52,7 +52,7 @@ def _bare(fields: Body) -> Body:
 
 
 def _derive_again(connection: Connection, session: Row[Any], seq: int) -> None:
-    kinds: list[Kind] = ["index"]
+    kinds: list[Kind] = ["hide", "index"]
     if not any(first <= seq <= last for first, last in queue.waiting(connection, session.pk, "distil")):
         kinds.append("distil")
     queue.enqueue(connection, [(kind, Work(session.user_pk, session.pk, seq, seq)) for kind in kinds])

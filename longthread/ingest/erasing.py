@@ -14,15 +14,14 @@ from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
 from longthread.index.vectors import Scope, VectorIndex
+from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.chunking import chunk_spans
-from longthread.memory.distilling import memories_changed
-from longthread.store import erasure, history, memories, prompts, proxied, sessions, users
+from longthread.store import erasure, history, memories, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
-from longthread.store.profiles import set_profile
 
 _STRAGGLER_SECONDS = 120
 _EXPIRED_AT_ONCE = 500
@@ -33,12 +32,12 @@ log = logging.getLogger(__name__)
 
 
 def erase(connection: Connection, user_pk: int, session_id: str | None, message_id: str | None) -> list[str]:
-    """A user, a session with its abandoned branch, or a message.
+    """Erase a user, a session with its abandoned branch, or a message.
 
     Like those below, this needs the user held alone, and returns the keys of its notes.
     """
     if session_id is None:
-        keep_until = _interrupt(connection, user_pk)
+        keep_until = _stragglers_until(queue.restart(connection, user_pk))
         erasure.delete_user(connection, user_pk)
         return [erasure.put_note(connection, PendingSweep(user_pk, keep_until=keep_until))]
     session = sessions.find_session(connection, user_pk, session_id)
@@ -52,15 +51,15 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
 
 
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
-    keep_until = _interrupt(connection, user_pk)
+    keep_until = _stragglers_until(
+        invalidate(connection, user_pk, erasure.message_pks(connection, session_pk), summaries=False)
+    )
     distilled = erasure.memory_points(connection, session_pk)
-    prompts.forget_messages(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         queue.enqueue_once(connection, "summarise_user", Work(user_pk))
     notes = [PendingSweep(user_pk, session_pk, keep_until=keep_until)]
     if distilled:
-        _forget_profile(connection, user_pk)
         notes.append(PendingSweep(user_pk, points=distilled, keep_until=keep_until))
     return [erasure.put_note(connection, note) for note in notes]
 
@@ -68,41 +67,28 @@ def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> lis
 def remove_messages(
     connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int], *, erase: bool = True
 ) -> list[str]:
-    """With all that derives from them. `erase` is False for messages that the caller stores again elsewhere."""
-    keep_until = _interrupt(connection, user_pk)
-    distilled = erasure.memory_points(connection, session_pk, seqs)
-    points = distilled + erasure.chunk_points(connection, session_pk, seqs)
+    """Delete messages with all that derives from them. `erase` is False if the caller stores them again."""
+    keep_until = _stragglers_until(invalidate(connection, user_pk, erasure.message_pks(connection, session_pk, seqs)))
+    points = erasure.memory_points(connection, session_pk, seqs) + erasure.chunk_points(connection, session_pk, seqs)
     for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
         (turn,) = history.turns_between(connection, session_pk, seq, seq)
         points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
-    prompts.forget_messages(connection, user_pk, session_pk, seqs)
     erasure.delete_messages(connection, session_pk, seqs)
-    if covered := erasure.delete_summaries(connection, session_pk, seqs):
-        erasure.delete_user_summary(connection, user_pk)
-        queue.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
-    if distilled:
-        _forget_profile(connection, user_pk)
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
 
 
 def remove_memories(connection: Connection, user_pk: int, values: Sequence[memories.Stored]) -> list[str]:
     if not values:
         return []
-    keep_until = _interrupt(connection, user_pk)
-    prompts.forget(connection, user_pk, "memory", [each.pk for each in values])
-    memories.delete(connection, [each.pk for each in values])
-    _forget_profile(connection, user_pk)
+    pks = [each.pk for each in values]
+    keep_until = _stragglers_until(invalidate(connection, user_pk, memory_pks=pks))
+    memories.delete(connection, pks)
     points = [each.point for each in values]
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until))]
 
 
-def _interrupt(connection: Connection, user_pk: int) -> float:
-    return time.time() + _STRAGGLER_SECONDS if queue.restart(connection, user_pk) else 0
-
-
-def _forget_profile(connection: Connection, user_pk: int) -> None:
-    set_profile(connection, user_pk, value=None)
-    memories_changed(connection, user_pk)
+def _stragglers_until(interrupted: bool) -> float:
+    return time.time() + _STRAGGLER_SECONDS if interrupted else 0
 
 
 @dataclass(frozen=True)
@@ -111,7 +97,7 @@ class Sweeper:
     index: VectorIndex
 
     def sweep_now(self, keys: Sequence[str]) -> None:
-        """After a caller's deletion, which stands whatever happens here."""
+        """Clean up after a caller's deletion, which stands whatever happens here."""
         try:
             self.database.rewrite(_REWRITE_NOW_BYTES)
         except UnavailableError as error:

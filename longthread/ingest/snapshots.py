@@ -1,6 +1,6 @@
 """One session of an archive: its export, and its loading in short transactions after all of it was checked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, timedelta
 from functools import partial
@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.ingest import projects
 from longthread.ingest.long_writes import Step, portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
@@ -70,13 +69,15 @@ class SessionLoad:
             self._placed_nodes({message_id: at for at, message_id in enumerate(ids)}, 0)
         return ids
 
-    def write(self, step: Step, user_pk: int) -> int:
-        """Returns the number of new messages."""
+    def write(self, step: Step, user_pk: int, move: Callable[[Connection, Row[Any], str], None]) -> int:
+        """Returns the number of new messages. `move` puts a session, with its memories, in a project."""
         if self._outgrown:
             return 0
         session = sessions.ensure_session(connection := step(), user_pk, self.session_id)
         if self._is_news:  # Loading again must not close, rename or move a session that has been in use since.
             self._describe(connection, session)
+            if (project := self._snapshot.session.project) is not None:
+                move(connection, session, project)
         abandoned = proxied.load_facts(connection, session, self._snapshot.session.id, self._facts)
         for state in self._states:
             session = self._locked(connection := step(), session.pk)
@@ -126,7 +127,9 @@ class SessionLoad:
         works = partial(queue.portions, session.user_pk, session.pk, background=self._background)
         queue.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
         runs = ([sizes[name] for name in run] for due, run in groupby(sizes, self._undistilled.__contains__) if due)
-        queue.enqueue(connection, [("distil", work) for run in runs for work in works(run)], delay=_MEMORIES_FIRST)
+        unread = [work for run in runs for work in works(run)]
+        queue.enqueue(connection, [("hide", work) for work in unread])
+        queue.enqueue(connection, [("distil", work) for work in unread], delay=_MEMORIES_FIRST)
 
     def _describe(self, connection: Connection, session: Row[Any]) -> None:
         about = self._snapshot.session
@@ -134,8 +137,6 @@ class SessionLoad:
         sessions.set_closed(connection, session.pk, about.closed_at)
         if about.title is not None:
             sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
-        if about.project is not None:
-            projects.move(connection, session, about.project)
         if about.metadata:
             sessions.set_metadata(connection, session.pk, about.metadata)
 

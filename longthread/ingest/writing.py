@@ -60,7 +60,7 @@ def append_unseen(connection: Connection, session: Row[Any], fresh: Sequence[New
     sizes = history.append(connection, session, fresh)
     if background and session.last_seq == 0:  # An imported session began when its chat did.
         archives.set_created(connection, session.pk, min(session.created_at, fresh[0].columns["created_at"]))
-    kinds: list[Kind] = ["index"]
+    kinds: list[Kind] = ["hide", "index"]
     if any(each.columns["role"] == "user" for each in fresh):
         kinds.append("distil")
     for work in queue.portions(session.user_pk, session.pk, sizes, background):

@@ -14,13 +14,14 @@ from longthread.store.prepared import Prepared
 from longthread.store.schema import jobs
 
 Kind = Literal[
-    "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
+    "hide", "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
     "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
 ]  # fmt: skip
 
 # The lowest number runs first. Stored jobs are found by these numbers, so a kind keeps its own for good, and a new kind
 # takes one below 100 that none has had. The user's turns are a tenth of the text and most of its use.
 _PRIORITIES: dict[Kind, int] = {
+    "hide": -1,
     "index": 0,
     "index_memories": 1,
     "embed_memories": 2,
@@ -38,6 +39,8 @@ _PRIORITIES: dict[Kind, int] = {
 }
 
 KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
+BEFORE_READING: tuple[Kind, ...] = ("hide", *KEYWORD_KINDS)
+"""A read first runs these jobs of the user's live writes."""
 EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 5
@@ -78,7 +81,7 @@ _INSERT = jobs.insert()
 _CHANGE = jobs.update().where(jobs.c.pk == bindparam("job"))
 _FINISH = jobs.delete().where(jobs.c.lease == bindparam("held"))
 _OF_USER = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == bindparam("user"))
-_LIVE_INDEXING = Prepared(_OF_USER.where(jobs.c.priority.in_([literal(_priority(k, False)) for k in KEYWORD_KINDS])))
+_LIVE_INDEXING = Prepared(_OF_USER.where(jobs.c.priority.in_([literal(_priority(k, False)) for k in BEFORE_READING])))
 _IMPORT_INDEXING = Prepared(_OF_USER.where(jobs.c.priority == _priority("index", True)).limit(1))
 # "+ 0" keeps the planner on a session's few jobs, away from the thousands that an import queues for its user.
 _SAME_IN_SESSION = (jobs.c.session_pk == bindparam("session"), jobs.c.priority + 0 == bindparam("rank"))

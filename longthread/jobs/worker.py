@@ -26,7 +26,7 @@ JobObserver = Callable[[Kind, Outcome, float], None]
 
 # One thread each, so that neither a long embedding nor a slow LLM delays keyword indexing.
 _LANES: tuple[tuple[Kind, ...], ...] = (
-    queue.KEYWORD_KINDS,
+    queue.BEFORE_READING,
     (*queue.EMBEDDING_KINDS, "review"),  # which needs the vectors
     ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread"),
 )
@@ -140,7 +140,7 @@ class Worker:
             if time.monotonic() - started > _CATCH_UP_SECONDS:
                 return False
             try:
-                if not self.run_one(queue.KEYWORD_KINDS, live_for=user_pk):
+                if not self.run_one(queue.BEFORE_READING, live_for=user_pk):
                     time.sleep(0.003)
             except UnavailableError:  # with the disk full, reading still works
                 return False

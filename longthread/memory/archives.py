@@ -11,10 +11,11 @@ from longthread.ingest.long_writes import Step, long_write, portions
 from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import hidden, profiles
+from longthread.memory import hidden, profiles, projects
+from longthread.memory.statements import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, to_json
-from longthread.records.memories import Source
+from longthread.records.memories import Source, value_text
 from longthread.store import archives, erasure, history, memories, sessions, summaries
 from longthread.store.database import Database
 from longthread.store.memories import Entry
@@ -27,7 +28,8 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
         session = sessions.session_by_pk(connection, pk)
         assert session is not None
         snapshots.append(export_session(connection, session))
-        unread = {seq for first, last in queue.waiting(connection, pk, "distil") for seq in range(first, last + 1)}
+        waiting = [*queue.waiting(connection, pk, "distil"), *queue.waiting(connection, pk, "hide")]
+        unread = {seq for first, last in waiting for seq in range(first, last + 1)}
         positions = history.positions(connection, pk) if unread else {}
         undistilled += [Source(session_id=session.id, message_id=id_) for id_, at in positions.items() if at in unread]
     summary, profile = summaries.of_user(connection, user_pk), get_profile(connection, user_pk)
@@ -36,7 +38,7 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
         memories=archives.all_memories(connection, user_pk),
         summary=summary.summary() if summary else None,
         profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
-        profile=json.loads(profile.value) if profile and profile.value and profile.method == "llm" else None,
+        profile=json.loads(profile.value) if profile and profile.value else None,
         undistilled=undistilled,
         hidden=hidden.archived(connection, user_pk),
     )
@@ -69,11 +71,11 @@ def import_user(
         connection = step()
         known = len(archives.session_pks(connection, user_pk))
         untouched = not known and not archives.has_memories(connection, user_pk)
-        added = sum(load.write(step, user_pk) for load in loads)
+        added = sum(load.write(step, user_pk, projects.move) for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
-        hidden.restore(connection, user_pk, archive.hidden or ())
-        if archive.hidden is None and (added or remembered):
+        hidden.restore(connection, user_pk, archive.hidden)
+        if archive.version == 1 and (added or remembered):
             _reread(step, user_pk, archive)
             connection = step()
         queue.make_due(connection, user_pk, "distil")
@@ -103,19 +105,27 @@ def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory])
     added = 0
     for portion in portions(values, lambda each: len(to_json(each.value))):
         connection = step()
-        present = Counter(map(to_json, archives.all_memories(connection, user_pk, {each.key for each in portion})))
+        present = Counter(map(_identity, archives.all_memories(connection, user_pk, {each.key for each in portion})))
         before = added
         for each in portion:
-            met[identity := to_json(each)] += 1
+            met[identity := _identity(each)] += 1
             message_pk = archives.message_pk(connection, user_pk, each.source) if each.source else None
             erased_meanwhile = each.source and message_pk is None
             if met[identity] > present[identity] and not erased_meanwhile:
                 fields = {name: value for name, value in each if name != "source"}
-                memories.add(connection, user_pk, Entry(**fields, message_pk=message_pk))
+                gives = bool(each.source and (each.origin == "written" or profile_fields(value_text(each.value))))
+                memories.add(connection, user_pk, Entry(**fields, message_pk=message_pk, in_profile=gives))
                 added += 1
         if added > before:
             queue.enqueue_once(connection, "index_memories", Work(user_pk, background=True))
     return added
+
+
+def _identity(value: ArchivedMemory) -> str:
+    """What may have been judged anew since an earlier import does not make a distilled value another one."""
+    return to_json(
+        value.model_dump(mode="json", exclude={"status", "kind", "applies_when", "project"} if value.source else None)
+    )
 
 
 def _import_overviews(
@@ -126,7 +136,7 @@ def _import_overviews(
     if archive.profile_schema is not None:
         set_profile(connection, user_pk, json_schema=to_json(archive.profile_schema))
     if untouched and archive.profile is not None:
-        set_profile(connection, user_pk, value=to_json(archive.profile), method="llm")
+        set_profile(connection, user_pk, value=to_json(archive.profile), sources=[])
     elif changed:
         queue.enqueue_once(connection, "profile", work)
     if untouched and archive.summary is not None and archive.summary.scope == "user":

@@ -12,7 +12,7 @@ from longthread.memory.statements import condition_of, is_asserted
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import StoredMessage
-from longthread.store.memories import UNSURE, Entry
+from longthread.store.memories import Entry
 
 _KINDS = ("fact", "preference", "instruction")
 _CALL_CHARS, _TURN_CHARS, _MEMORY_CHARS = 6000, 2000, 400
@@ -44,11 +44,11 @@ def with_llm(llm: Llm, read: Sequence[tuple[StoredMessage, Reading]], known: dic
     """`known` has the texts of the memories that a new one may replace, by key."""
     for said in _calls(read):
         candidates = [entry for each in said for entry in each.found]
-        judged, wrong = _ask(llm, said, [entry for entry in candidates if entry.kind != UNSURE], known) or ([], [])
+        judged, wrong = _ask(llm, said, [entry for entry in candidates if entry.status == "current"], known) or ([], [])
         # A weak model overlooks much, so only a veto in so many words drops a candidate.
         found = [entry for entry, _ in judged]
         found += [entry for entry in candidates if entry not in wrong and not _covered(entry, judged)]
-        known.update((entry.key, entry.value) for entry in found if entry.kind != UNSURE)
+        known.update((entry.key, entry.value) for entry in found if entry.status == "current")
         yield from found
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from longthread.errors import NotFoundError
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory.hiding import redo
+from longthread.memory.hiding import withdraw
 from longthread.records.hidden import ArchivedRequest, Hidden, Span, Words
 from longthread.store import archives, hidden, history, memories, sessions
 from longthread.store.hidden import Place, Request
@@ -20,16 +20,11 @@ def listing(connection: Connection, user_pk: int | None) -> list[Hidden]:
 
 
 def undo(connection: Connection, user_pk: int | None, request_id: str) -> Hidden:
-    requests = hidden.requests(connection, user_pk)
-    request = next((each for each in requests if each.id == request_id), None)
+    request = next((each for each in hidden.requests(connection, user_pk) if each.id == request_id), None)
     if user_pk is None or request is None:
         raise NotFoundError(f"request_id: this user has made no request {request_id!r} to forget", field="request_id")
-    was, places = _shown(connection, user_pk, request), hidden.places(connection, user_pk, request_id)
-    pks = [each.pk for each in memories.hidden_by(connection, user_pk, request_id)]
-    hidden.delete(connection, user_pk, request_id)
-    redo(connection, Work(user_pk), places, pks)
-    hidden.reopen_since(connection, user_pk, requests[0].asked_at)  # another may cover the same memories
-    queue.enqueue_once(connection, "review", Work(user_pk))
+    was = _shown(connection, user_pk, request)
+    withdraw(connection, user_pk, request_id)
     return was
 
 
@@ -42,7 +37,8 @@ def archived(connection: Connection, user_pk: int) -> list[ArchivedRequest]:
             id=request.id,
             asked_at=request.asked_at,
             request=span(shown.request) if shown.request else None,
-            names_subject=request.names_subject,
+            subject=request.subject() if request.stored_subject else None,
+            project=request.project or None,
             passages=list(map(span, shown.passages)),
             memory_keys=sorted({each.key for each in shown.memories}),
         )
@@ -57,14 +53,20 @@ def restore(connection: Connection, user_pk: int, found: Sequence[ArchivedReques
         turn = history.text_by_pk(connection, pk) if pk else None
         return Place(turn.session_pk, turn.pk, span.start, span.end) if span and turn else None
 
+    known = {each.id for each in hidden.requests(connection, user_pk)}
     for each in found:
-        _, message_pk, start, end = place(each.request) or (None, None, 0, 0)
-        request = Request(each.id, each.asked_at, message_pk, start, end, each.names_subject)
-        hidden.add(connection, user_pk, [request])
-        hidden.add_places(connection, user_pk, each.id, list(filter(None, map(place, each.passages))))
-        hidden.add_memories(connection, user_pk, request, each.memory_keys)
-    if found:
-        queue.enqueue_once(connection, "review", Work(user_pk, background=True))
+        if each.id not in known:
+            _, *own = place(each.request) or (None, None, 0, 0)
+            subject = each.subject.model_dump() if each.subject else {}
+            hidden.put(
+                connection, user_pk, Request._make((each.id, each.asked_at, each.project or "", subject, *own, None, 0))
+            )
+        hidden.add_places(connection, user_pk, each.id, dict.fromkeys(filter(None, map(place, each.passages)), ()))
+        values = memories.of_keys(connection, user_pk, each.memory_keys)
+        scope = (e for e in values if not each.project or e.memory.project in (None, each.project))
+        hidden.add_memories(connection, each.id, [e.pk for e in scope if e.memory.valid_from <= each.asked_at])
+    if found or known:
+        queue.enqueue_once(connection, "hide", Work(user_pk))
 
 
 def _shown(connection: Connection, user_pk: int, request: Request) -> Hidden:

@@ -1,195 +1,243 @@
-"""Finds what a request to forget is about, and hides it from contexts, searches and the profile."""
+"""Carries out requests to forget: reads new messages for them, and hides what each is about."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
-from longthread.errors import UnavailableError
-from longthread.index.vectors import Author, Scope, Search, VectorIndex
+from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.language.facts.clauses import clauses
-from longthread.language.facts.forgetting import Secret, meant, subject_span
-from longthread.language.facts.pairs import Said
-from longthread.language.facts.weights import fitted_for
-from longthread.language.sentences import sentence_spans
-from longthread.language.terms import query_vector, terms
-from longthread.memory.distilling import memories_changed
-from longthread.models.embedding import Embedder, Vectors
+from longthread.jobs.worker import Commit
+from longthread.memory.quotations import read_turns
+from longthread.memory.reading import Reading
+from longthread.memory.requests import ForgetRequest
+from longthread.memory.statements import is_personal
+from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, whole_history
+from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage
-from longthread.store import chunks, erasure, hidden, history, memories, prompts
-from longthread.store.chunks import Chunk
+from longthread.store import hidden, history, memories, sessions
 from longthread.store.database import Database
-from longthread.store.hidden import REPLY_REACH, Place, Request
+from longthread.store.hidden import Request
 from longthread.store.memories import Stored
-from longthread.store.profiles import set_profile
-
-_CANDIDATES, _MOST_CLAUSES, _REPEATS = 24, 200, 200
-_MEMORY_CHARS = 700
-
-
-@dataclass
-class Subject:
-    places: set[Place] = field(default_factory=set)
-    keys: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
-class Finder:
+class Hider:
     database: Database
-    index: VectorIndex
-    embedder: Embedder
-    user_pk: int
 
-    def find(self, request: Request) -> Subject:
-        """Only what was said before the request, and the reply to it. To say a thing again is to have it known."""
-        with self.database.read() as connection:
-            asked = history.text_by_pk(connection, request.message_pk) if request.message_pk else None
-        if asked is None:
-            return Subject()
-        words = asked.text[request.start : request.end]
-        said, held = self._named(asked, words) if request.names_subject else (self._just_said(asked, request), [])
-        secret = Secret([*said.values(), *(each.searched for each in held)], words if request.names_subject else "")
-        places = {*said, *self._echoes(secret, [*(place.message_pk for place in said), asked.pk])}
-        keywords = query_vector(secret.telling)
-        for chunk in self._chunks_before(asked, [keywords], ("user", "other"), _REPEATS):
-            places.update(place for place, text in _sentences(chunk) if secret.is_repeated(text, chunk.from_user))
-        if request.names_subject and secret.texts:
-            start, end = subject_span(words)
-            places.add(Place(asked.session_pk, asked.pk, request.start + start, request.start + end))
-        held += [each for each in self._memories_before(asked, [keywords]) if secret.is_repeated(each.searched, True)]
-        return Subject(places, {each.memory.key for each in (*held, *self._distilled_from(places))})
+    def hide(self, work: Work) -> Commit:
+        """Apply every request to some new messages, and those among them to the whole history.
 
-    def _named(self, asked: StoredMessage, words: str) -> tuple[dict[Place, str], list[Stored]]:
-        queries: list[dict[int, float] | Vectors] = [query_vector(Said(words, None).topic or terms(words))]
-        with suppress(UnavailableError):
-            queries += list(self.embedder.embed([words[slice(*subject_span(words))], words], query=True))
-        held = self._memories_before(asked, queries)
-        found = self._chunks_before(asked, queries, ("user",), _CANDIDATES)
+        Without a session, every request is applied to the whole history, and old ones are judged again.
+        """
+        user_pk = work.user_pk
         with self.database.read() as connection:
-            sources = [history.text_by_pk(connection, each.message_pk) for each in held if each.message_pk]
-        quoted = {each.searched for each in held}
-        said = {place: text for turn in filter(None, sources) for place, text in _clauses(turn) if text in quoted}
-        said |= [(place, text) for chunk in found for place, text in _sentences(chunk, by_clause=True)][:_MOST_CLAUSES]
-        texts = sorted({*said.values(), *(each.searched[:_MEMORY_CHARS] for each in held)})
-        request, *candidates = self._said([words, *texts])
-        chosen = {each.text for each in meant(request, candidates)}
-        return (
-            {place: text for place, text in said.items() if text in chosen},
-            [each for each in held if each.searched[:_MEMORY_CHARS] in chosen],
+            known = hidden.requests(connection, user_pk)
+            session = sessions.session_by_pk(connection, work.session_pk) if work.session_pk else None
+            if work.session_pk is None:
+                new, dropped = _judged_again(connection, user_pk, known)
+            else:
+                new, dropped = _read(connection, session, work, known) if session else ([], set())
+            requests = [each for each in known if each.stored_subject and each.id not in dropped] + new
+            if not requests and not dropped:
+                return lambda connection: None
+            details, recent = hidden.details(connection, user_pk), []
+            if session:
+                turns = history.texts_between(connection, session.pk, work.first_seq - REPLY_REACH, work.last_seq)
+                recent = [Passage(turn, session.project) for turn in turns]
+
+        finders, thorough = {}, []
+        for request in requests:
+            finders[request.id] = finder = _finder(request, details[request.id])
+            for passage in recent:
+                finder.read(passage)
+            if not session or _is_near(request, work) or finder.details != details[request.id]:
+                thorough.append((request, finder))
+        self._search(user_pk, thorough)
+        with self.database.read() as connection:
+            held = memories.every_value(connection, user_pk) if thorough else []
+        named = {request.id: list(_named(request, finder, held)) for request, finder in thorough}
+
+        def commit(connection: Connection) -> None:
+            # An earlier release's true request keeps what it hid, unless its subject is now found.
+            kept = {each.id for each in new if len(finders[each.id].found) < 2 and not named[each.id]}
+            for request_id in dropped - kept:
+                withdraw(connection, user_pk, request_id)
+            for request in new:
+                hidden.put(connection, user_pk, request)
+            for request in requests:
+                if finders[request.id].found or request.id in named:
+                    _hide(connection, user_pk, request, finders[request.id], named.get(request.id, []))
+
+        return commit
+
+    def _search(self, user_pk: int, requests: Sequence[tuple[Request, Finder]]) -> None:
+        with self.database.read() as connection:
+            around = [_around(connection, request) for request, _ in requests]
+        for (request, finder), turns in zip(requests, around, strict=True):
+            if turns:
+                _read_request(request, finder, *turns)
+        search(
+            [finder for _, finder in requests],
+            lambda: (Passage(turn, session.project) for session, turn in whole_history(self.database, user_pk)),
         )
-
-    def _just_said(self, asked: StoredMessage, request: Request) -> dict[Place, str]:
-        """What precedes the request in its own turn, if that says anything, or else the user's turn before."""
-        before = {place: text for place, text in _clauses(asked) if place.end <= request.start}
-        with self.database.read() as connection:
-            has_memory = memories.from_messages(connection, self.user_pk, [asked.pk])
-            last = history.user_texts_before(connection, asked.session_pk, asked.seq, 1)
-        if before and (has_memory or not last or Secret(list(before.values()), "").details):
-            return before
-        return dict(each for turn in last for each in _sentences_of(turn))
-
-    def _said(self, texts: list[str]) -> list[Said]:
-        if fitted_for(self.embedder.name):
-            with suppress(UnavailableError):
-                return list(map(Said, texts, self.embedder.embed(texts)))
-        return [Said(text, None) for text in texts]
-
-    def _search(self, queries: Sequence[dict[int, float] | Vectors], scopes: Sequence[Scope], limit: int) -> list[int]:
-        """The best of each search first."""
-        searches = [Search(query, scope, limit) for query in queries if len(query) for scope in scopes]
-        ranked = (
-            sorted((rank, pk) for hits in self.index.search(searches) for rank, pk in enumerate(hits))
-            if searches
-            else []
-        )
-        return list(dict.fromkeys(pk for _, pk in ranked))
-
-    def _chunks_before(
-        self, asked: StoredMessage, queries: Sequence[dict[int, float] | Vectors], authors: Sequence[Author], limit: int
-    ) -> list[Chunk]:
-        until = asked.created_at.timestamp() + 1e-3
-        pks = self._search(queries, [Scope(self.user_pk, author=author, until=until) for author in authors], limit)
-        with self.database.read() as connection:
-            found = {each.pk: each for each in chunks.load(connection, self.user_pk, pks, hidden_too=True)}
-        moment = round(asked.created_at.timestamp() * 1e6)
-        return [found[pk] for pk in pks if pk in found and (found[pk].said, found[pk].message_pk) < (moment, asked.pk)]
-
-    def _memories_before(self, asked: StoredMessage, queries: Sequence[dict[int, float] | Vectors]) -> list[Stored]:
-        points = self._search(queries, [Scope(self.user_pk, author="memory")], _CANDIDATES)
-        with self.database.read() as connection:
-            found = memories.values_at(connection, self.user_pk, points)
-        return [each for each in found if (each.memory.valid_from, each.message_pk or 0) < (asked.created_at, asked.pk)]
-
-    def _echoes(self, secret: Secret, message_pks: Iterable[int]) -> Iterator[Place]:
-        """In the replies to these messages."""
-        for pk in set(message_pks):
-            with self.database.read() as connection:
-                turn = history.text_by_pk(connection, pk)
-                after = (
-                    history.texts_between(connection, turn.session_pk, turn.seq + 1, turn.seq + REPLY_REACH)
-                    if turn
-                    else []
-                )
-            for reply in after:
-                if reply.from_user:
-                    break
-                yield from (place for place, text in _sentences_of(reply) if secret.is_echoed(text))
-
-    def _distilled_from(self, places: Collection[Place]) -> Iterator[Stored]:
-        with self.database.read() as connection:
-            held = memories.from_messages(connection, self.user_pk, {place.message_pk for place in places})
-            turns = {each.pk: history.text_by_pk(connection, each.message_pk or 0) for each in held}
-        for each in held:
-            if turn := turns[each.pk]:
-                texts = [turn.text[place.start : place.end] for place in places if place.message_pk == turn.pk]
-                is_quoted = each.memory.origin == "quoted"
-                if any(
-                    each.searched in t or t in each.searched if is_quoted else Secret([t], "").is_echoed(each.searched)
-                    for t in texts
-                ):
-                    yield each
+        for (_, finder), turns in zip(requests, around, strict=True):
+            if turns:
+                _read_replies(finder, turns[1], turns[2])
 
 
-def _clauses(turn: StoredMessage) -> Iterator[tuple[Place, str]]:
-    text = turn.text
-    return ((Place(turn.session_pk, turn.pk, start, end), text[start:end]) for start, end, _ in clauses(text))
+def withdraw(connection: Connection, user_pk: int, request_id: str) -> None:
+    """Delete a request, and bring back what no other one hides."""
+    message_pks = {place.message_pk for place in hidden.places(connection, user_pk, request_id)}
+    memory_pks = [each.pk for each in memories.hidden_by(connection, user_pk, request_id)]
+    hidden.delete(connection, user_pk, request_id)
+    invalidate(connection, user_pk, message_pks, memory_pks)
+    if memory_pks and hidden.last_asked(connection, user_pk):
+        queue.enqueue_once(connection, "hide", Work(user_pk))
 
 
-def _sentences_of(turn: StoredMessage) -> Iterator[tuple[Place, str]]:
-    text = turn.text
-    return ((Place(turn.session_pk, turn.pk, start, end), text[start:end]) for start, end in sentence_spans(text))
+def hider_of(connection: Connection, turn: StoredMessage, text: str) -> str | None:
+    """The id of a request that hides the words from which a memory with this text was drawn."""
+    whole, at = turn.text, turn.text.find(text)
+    for request_id, start, end in hidden.hiders(connection, turn.pk):
+        if at >= 0:
+            if start < at + len(text) and at < end:
+                return request_id
+        elif Text(whole[start:end]).long_words & Text(text).words:  # An LLM's wording cannot be traced exactly.
+            return request_id
+    return None
 
 
-def _sentences(chunk: Chunk, *, by_clause: bool = False) -> Iterator[tuple[Place, str]]:
-    for start, end, *_ in clauses(chunk.text) if by_clause else sentence_spans(chunk.text):
-        yield Place(chunk.session_pk, chunk.message_pk, chunk.start + start, chunk.start + end), chunk.text[start:end]
+def _read(
+    connection: Connection, session: Row[Any], work: Work, known: Sequence[Request]
+) -> tuple[list[Request], set[str]]:
+    """The new requests among a job's messages, and the ids of the stored ones that these messages take back."""
+    new, taken_back = [], set()
+    for turn, reading in read_turns(connection, work, lambda each: each.forgets or each.takes_back):
+        if reading.takes_back:
+            taken_back.update(each.pk for each in history.user_texts_before(connection, session.pk, turn.seq, 1))
+        new += _requests(turn, reading, session.project)
+    stored = {(each.message_pk, each.start) for each in known}
+    return (
+        [each for each in new if each.message_pk not in taken_back and (each.message_pk, each.start) not in stored],
+        {each.id for each in known if each.message_pk in taken_back},
+    )
 
 
-def hide(connection: Connection, work: Work, request: Request, subject: Subject) -> None:
-    """Nothing is hidden if the request has been undone meanwhile."""
-    if hidden.set_settled(connection, work.user_pk, request):
-        places = hidden.add_places(connection, work.user_pk, request.id, subject.places)
-        redo(connection, work, places, hidden.add_memories(connection, work.user_pk, request, subject.keys))
+def _judged_again(connection: Connection, user_pk: int, known: Sequence[Request]) -> tuple[list[Request], set[str]]:
+    """Of the requests whose subjects are unknown, the true ones as they are read now, and the ids of all."""
+    doubtful = [each for each in known if not each.stored_subject and each.session_pk]
+    true = []
+    for old in doubtful:
+        session = sessions.session_by_pk(connection, old.session_pk or 0)
+        for turn, reading in read_turns(connection, Work(user_pk, old.session_pk, old.seq, old.seq)):
+            found = _requests(turn, reading, session.project if session else "")
+            true += [each._replace(id=old.id) for each in found if each.start < old.end and old.start < each.end][:1]
+    return true, {each.id for each in doubtful}
 
 
-def redo(connection: Connection, work: Work, places: Collection[Place], memory_pks: Collection[int]) -> None:
-    """These have been hidden or brought back, so what was made from them is made again."""
-    if not places and not memory_pks:
+def _requests(turn: StoredMessage, reading: Reading, project: str) -> list[Request]:
+    def request(found: ForgetRequest) -> Request:
+        subject = Subject(about=found.about)
+        if found.about == "subject":
+            subject = subject_of(turn.text[slice(*found.subject)])
+        # The id is the same each time that the turn is read.
+        name = uuid.uuid5(uuid.NAMESPACE_OID, f"{turn.id} {turn.created_at.timestamp()} {found.start}").hex[:16]
+        place = (turn.pk, found.start, found.end, turn.session_pk, turn.seq)
+        return Request(name, turn.created_at, project, subject.model_dump(), *place)
+
+    return list(map(request, reading.forgets))
+
+
+def _is_near(request: Request, work: Work) -> bool:
+    """True if the job's messages hold the request, or a reply to it."""
+    return request.session_pk == work.session_pk and work.first_seq - REPLY_REACH <= request.seq <= work.last_seq
+
+
+def _finder(request: Request, details: set[int]) -> Finder:
+    def is_earlier(turn: StoredMessage) -> bool:
+        if turn.session_pk == request.session_pk:
+            return turn.seq < request.seq
+        return (turn.created_at, turn.pk) < (request.asked_at, request.message_pk or turn.pk + 1)
+
+    return Finder(request.subject(), set(details), is_earlier, request.project)
+
+
+def _around(connection: Connection, request: Request) -> tuple[list[Passage], Passage, list[Passage]] | None:
+    """The user's previous turn with its replies, the request's own message, and the replies to that."""
+    if request.session_pk is None:
+        return None
+    last = history.user_texts_before(connection, request.session_pk, request.seq, 1)
+    first = last[0].seq if last else request.seq
+    spans = ((first, min(first + REPLY_REACH, request.seq - 1)), (request.seq, request.seq + REPLY_REACH))
+    before, (own, *after) = (
+        [Passage(turn, request.project) for turn in history.texts_between(connection, request.session_pk, *span)]
+        for span in spans
+    )
+    return before, own, after[: next((at for at, each in enumerate(after) if each.by_user), None)]
+
+
+def _read_request(request: Request, finder: Finder, before: list[Passage], own: Passage, _: list[Passage]) -> None:
+    """Find what the request's own message gives away, and what "forget that" means."""
+    words = own.turn.text[request.start : request.end]
+    leading = [
+        (p._replace(end=min(p.end, request.start)), each) for p, each in own.sentences if p.start < request.start
+    ]
+    if finder.subject.about == "last":
+        says_something = any(each.values or len(each.long_words) > 2 for _, each in leading)
+        if before and not says_something:
+            finder.take(before[0].turn, before[0].sentences)
+            for reply in before[1:]:
+                finder.read(reply)
+        else:
+            finder.take(own.turn, leading)
         return
-    user_pk, by_session = work.user_pk, defaultdict(set)
-    queue.restart(connection, user_pk)  # or one that is running might commit what it read before
-    for place in places:
-        by_session[place.session_pk].add(place.message_pk)
-    for session_pk, message_pks in by_session.items():
-        prompts.forget(connection, user_pk, "message", message_pks)
-        if covered := erasure.delete_summaries(connection, session_pk, history.seqs_of(connection, message_pks)):
-            erasure.delete_user_summary(connection, user_pk)
-            queue.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered, work.background))])
-    if memory_pks:
-        prompts.forget(connection, user_pk, "memory", memory_pks)
-        set_profile(connection, user_pk, value=None)
-    memories_changed(connection, user_pk, work.background)
+    finder.take(own.turn, [(place, each) for place, each in leading if finder.is_on(each)])
+    if span := Text(words).span_of(finder.subject):
+        finder.take(own.turn, [(own.place(request.start + span[0], request.start + span[1]), Text(words))])
+
+
+def _read_replies(finder: Finder, own: Passage, replies: Sequence[Passage]) -> None:
+    """An assistant that confirms a request often repeats what it was to forget."""
+    said = [each.sentence for each in finder.found.values() if each.sentence.by_user]
+    for passage in (own, *replies):
+        finder.read_details(passage)
+    for place, sentence in (each for reply in replies for each in reply.sentences):
+        if finder.is_echo(sentence, said):
+            finder.found.setdefault(place, Found(sentence, set()))
+
+
+def _named(request: Request, finder: Finder, held: Iterable[Stored]) -> Iterator[int]:
+    """The memories that the request plainly names, with the other values of their keys."""
+    earlier = [each for each in held if _is_before(each, request)]
+    timelines = {
+        each.timeline
+        for each in earlier
+        if finder.names_memory(each) and (finder.is_inside(each.memory.project) or is_personal(each.searched))
+    }
+    return (each.pk for each in earlier if each.timeline in timelines)
+
+
+def _is_before(stored: Stored, request: Request) -> bool:
+    return (stored.memory.valid_from, stored.message_pk or 0) < (request.asked_at, request.message_pk or float("inf"))
+
+
+def _hide(connection: Connection, user_pk: int, request: Request, finder: Finder, named: Sequence[int]) -> None:
+    found = {place: each.details for place, each in finder.found.items()}
+    if (new := hidden.add_places(connection, user_pk, request.id, found)) is None:
+        return
+    # These are read in the transaction, since they may have been distilled while the subject was looked for.
+    drawn = memories.from_messages(connection, user_pk, {place.message_pk for place in found})
+    amended = {each.timeline for each in drawn if not each.is_distillers}
+    pks = [
+        each.pk
+        for each in drawn
+        if each.timeline not in amended
+        and (turn := history.text_by_pk(connection, each.message_pk or 0))
+        and hider_of(connection, turn, each.text)
+    ]
+    hid = hidden.add_memories(connection, request.id, [*named, *pks])
+    invalidate(connection, user_pk, {place.message_pk for place in new}, hid)

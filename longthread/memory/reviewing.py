@@ -1,4 +1,4 @@
-"""The job that keeps memories true: it compares each new one with the rest, and carries out requests to forget."""
+"""The job that keeps memories true: it compares each new one with the rest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +11,9 @@ from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
 from longthread.language.terms import query_vector, terms
 from longthread.memory.changes import change
-from longthread.memory.hiding import Finder, hide
-from longthread.models.embedding import Embedder
-from longthread.store import hidden, memories, revisions
+from longthread.store import memories, revisions
 from longthread.store.database import Database
 from longthread.store.memories import Stored
-from longthread.store.profiles import set_profile
 from longthread.store.revisions import Revision
 
 _BY_MEANING, _BY_WORDS = 24, 8
@@ -27,17 +24,13 @@ _LONGEST = 700
 class Reviewer:
     database: Database
     index: VectorIndex
-    embedder: Embedder
 
     def review(self, work: Work) -> Commit:
         user_pk = work.user_pk
         with self.database.read() as connection:
             waiting = memories.unreviewed(connection, user_pk)
-            requests = [each for each in hidden.requests(connection, user_pk) if each.settled < each.changes]
         pairs = self._pairs(user_pk, [each for each in waiting if _is_compared(each)])
         found = list(_revisions(pairs))
-        finder = Finder(self.database, self.index, self.embedder, user_pk)
-        subjects = [(request, finder.find(request)) for request in requests]
 
         def commit(connection: Connection) -> None:
             # One of a pair may have been deleted, withdrawn or moved to another project meanwhile.
@@ -47,12 +40,9 @@ class Reviewer:
             new = [each for each in left if _may_revise(now[each.earlier_pk], now[each.later_pk])]
             revisions.add(connection, user_pk, new)
             done = [each.pk for each in waiting if now.get(each.pk, each).memory.project == each.memory.project]
-            memories.mark_reviewed(connection, done)
+            memories.change(connection, done, reviewed=True)
             if any(each.retires for each in new):
-                set_profile(connection, user_pk, value=None)
                 queue.enqueue_once(connection, "profile", work)
-            for request, subject in subjects:
-                hide(connection, work, request, subject)
             if waiting:
                 queue.enqueue_once(connection, "review", work)
 

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
-from longthread.ingest import erasing, projects, writing
+from longthread.ingest import erasing, writing
 from longthread.ingest.long_writes import long_write, portions
+from longthread.memory import corrections, projects
 from longthread.proxy.decorated import undecorated
 from longthread.proxy.erased import in_gaps
 from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
@@ -103,14 +104,17 @@ def follow(
             new = [at for at in range(len(sent)) if not (match and at in match.erased)][match.at.new if match else 0 :]
             for message_pk, plain in match.plain.items() if match else ():
                 proxied.set_facts(connection, message_pk, fingerprint=plain)
-            if match and match.left:
-                if not exclusive:
-                    continue
-                staying = {marks[at].fingerprint for at in new}
-                _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
-                session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
             first, *later = portions(new, sizes.__getitem__)
-            _append(connection, session, [sent[at] for at in first], "sent")
+            if not (match and match.left):
+                _append(connection, session, [sent[at] for at in first], "sent")
+            elif not exclusive:
+                continue
+            else:
+                with corrections.kept(connection, session, match.left[0].pk):
+                    staying = {marks[at].fingerprint for at in new}
+                    _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
+                    session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
+                    _append(connection, session, [sent[at] for at in first], "sent")
             last = proxied.latest(connection, session.pk, 1)
             break
     if later:

@@ -3,11 +3,11 @@
 import uuid
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable
 from longthread.records.hidden import ArchivedRequest
-from longthread.records.memories import Origin, Source, bounded_json
+from longthread.records.memories import Origin, Source, StoredStatus, bounded_json
 from longthread.records.metadata import Metadata
 from longthread.records.sessions import Snapshot
 from longthread.records.summaries import Summary
@@ -28,13 +28,27 @@ class ArchivedMemory(Record):
     applies_when: Annotated[str, AfterValidator(storable)] | None = None
     project: Identifier | None = None
     metadata: Metadata = {}
+    status: StoredStatus = "current"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_version_1(cls, given: Any) -> Any:
+        """Version 1 kept two statuses as kinds."""
+        if (
+            isinstance(given, dict)
+            and given.get("kind") in ("unsure", "withdrawn")
+            and given.get("origin") != "written"
+        ):
+            return given | {"status": given["kind"], "kind": "fact", "expires_at": None}
+        return given
 
 
 class Archive(Record):
     """Everything stored for a user, but for the index, which is made again."""
 
     format: Literal["longthread.user"] = "longthread.user"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """What was inferred in an archive of version 1 is judged again."""
     sessions: list[Snapshot]
     memories: list[ArchivedMemory] = []
     summary: Summary | None = None
@@ -44,15 +58,15 @@ class Archive(Record):
     """It is present only if an LLM wrote it. The built-in one follows from the memories."""
     undistilled: list[Source] = []
     """Messages that had yet to be read for memories. No others are read again, so a forgotten memory stays so."""
-    hidden: list[ArchivedRequest] | None = None
-    """The user's requests to forget. An archive from a release that had none has its memories judged again."""
+    hidden: list[ArchivedRequest] = []
+    """The user's requests to forget."""
 
     @classmethod
     def of_session(cls, snapshot: Snapshot) -> Self:
         """A snapshot has no memories, so all its messages are still to be read for them."""
         messages = [each if each.id else each.model_copy(update={"id": uuid.uuid4().hex}) for each in snapshot.messages]
         unread = [Source(session_id=snapshot.session.id, message_id=str(each.id)) for each in messages]
-        return cls(sessions=[snapshot.model_copy(update={"messages": messages})], undistilled=unread, hidden=[])
+        return cls(sessions=[snapshot.model_copy(update={"messages": messages})], undistilled=unread)
 
 
 class Restored(Record):

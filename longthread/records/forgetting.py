@@ -30,4 +30,4 @@ class Forgotten(Record):
     memories: list[Memory] = []
     """Every value that goes: those on the subject, and all that were distilled from the messages."""
     notices: list[str] = []
-    """Where the subject is named and stays."""
+    """The titles and task states that the subject goes from."""

@@ -1,7 +1,7 @@
 """What a user has asked, in chat, to be forgotten. It is hidden and not erased, since we may have misread them."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from longthread.records.base import Identifier, Moment, Record
 from longthread.records.memories import Memory, Source
 
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
+Hashes = Annotated[list[int], Field(max_length=2000)]
 
 
 class Span(Source):
@@ -28,15 +29,34 @@ class Hidden(Record):
     id: str
     asked_at: datetime
     request: Words | None
-    """None once its message has been deleted."""
+    """It is None once its message has been deleted."""
     passages: list[Words]
     memories: list[Memory]
+
+
+class Subject(Record):
+    """What is to be forgotten. It holds only hashes, so that no word of it is left when its message is deleted."""
+
+    about: Literal["subject", "last", "everything"] = "subject"
+    """A request names a subject, means what the user said last, or means everything."""
+    words: Hashes = []
+    topic: int | None = None
+    """Set if it is the general name of a matter, such as pay or health, that may be stated in other words."""
+    mine: bool = False
+    """True if it is the user's own, as "my address" is."""
+    name: bool = False
+    personal: bool = False
+    """True if it is about the person, and so is hidden in every project."""
 
 
 class ArchivedRequest(Record):
     id: Identifier
     asked_at: Moment
     request: Span | None = None
-    names_subject: bool
+    subject: Subject | None = None
+    """A request without one is judged again."""
+    project: Identifier | None = None
     passages: list[Span]
     memory_keys: list[Identifier]
+    names_subject: bool | None = Field(None, exclude=True)
+    """Version 1 had this in place of `subject`. It is ignored."""

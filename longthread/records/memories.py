@@ -12,6 +12,9 @@ MAX_VALUE_CHARS = 100_000
 MAX_TTL_SECONDS = 100 * 366 * 86_400
 
 Origin = Literal["written", "quoted", "llm"]
+Status = Literal["current", "replaced", "retired", "expired", "hidden", "unsure", "withdrawn"]
+StoredStatus = Literal["current", "unsure", "withdrawn"]
+"""The other statuses follow from the clock and from other records, so they are worked out on reading."""
 Ttl = Annotated[float, Field(gt=0, le=MAX_TTL_SECONDS)]
 
 
@@ -31,12 +34,12 @@ class MemoryWrite(Record):
     value: Annotated[Any, AfterValidator(bounded_json)]
     """Text or any JSON."""
     pinned: bool = False
-    """In every context, rather than by relevance."""
+    """A pinned memory is in every context, whatever the input."""
     ttl_seconds: Ttl | None = None
-    """Default: the setting for this kind, or else for ever."""
-    kind: Identifier = "note"
-    """Any label. An "instruction" is brought in like a distilled standing instruction. With the default, a distilled
-    memory keeps its kind."""
+    """It defaults to the setting for this kind, or else to for ever."""
+    kind: Identifier | None = None
+    """Any label. An "instruction" is a standing instruction. By default a distilled memory keeps its kind, and any
+    other is a "note"."""
     agent_id: Identifier | None = None
     """Makes it private to this agent."""
     valid_from: Moment | None = None
@@ -58,6 +61,8 @@ class Memory(Record):
     kind: str
     origin: Origin
     """Written by the caller, quoted from the user's words, or put by the LLM."""
+    status: Status = "current"
+    """An "unsure" remark is kept only because it may retire a memory. A "withdrawn" one was distilled by mistake."""
     pinned: bool
     agent_id: str | None
     valid_from: datetime

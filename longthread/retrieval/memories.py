@@ -1,6 +1,5 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
@@ -11,6 +10,7 @@ from longthread.language.facts.weights import fitted_for
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
+from longthread.memory.profiles import profile_values
 from longthread.records.base import to_json
 from longthread.records.memories import value_text
 from longthread.retrieval.candidates import QueryVectors
@@ -22,7 +22,6 @@ from longthread.store import memories
 from longthread.store.chunks import ORDINAL_BITS
 from longthread.store.database import in_batches
 from longthread.store.memories import Stored
-from longthread.store.profiles import get_profile
 
 _HITS = 40
 _GROUPS = ("written", "instruction", "distilled")
@@ -146,15 +145,9 @@ class MemoryReader:
         return found
 
     def _profile(self) -> list[Line]:
-        row = get_profile(self.view.connection, self.view.user_pk)
-        known = {name: value for name, value in json.loads(row.value or "{}").items() if value} if row else {}
-        if row and row.method != "llm":  # Its lists repeat memories that come in by themselves.
-            known = {name: value for name, value in known.items() if name not in ("preferences", "instructions")}
-        known = {
-            name: value
-            for name, value in known.items()
-            if name not in self.view._agents_keys | self.view._projects_keys
-        }
+        view = self.view
+        admits = view.memories if view.filters.metadata else None
+        known = profile_values(view.connection, view.user_pk, view.project or "", view.agent_id, admits)
         text = self.view.masked(to_json(known))
         is_new = known and not self.known.has("profile", digest(text))
         return [Line("profile", digest(text), "Profile: ", text, (0,))] if is_new else []

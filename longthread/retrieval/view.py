@@ -92,7 +92,7 @@ class View:
         only, session = self.filters, self.session(self.filters.session_id)
         if self.user_pk is None or (only.session_id and not session):
             return None
-        of_project = projects.sessions_in_sight(self.connection, self.user_pk, self.project)
+        of_project = projects.visible_sessions(self.connection, self.user_pk, self.project)
         matched, pks = (
             metadata.matching(self.connection, self.user_pk, only.metadata) if only.metadata else (None, None)
         )
@@ -124,23 +124,16 @@ class View:
     def memories(self, found: Sequence[Stored]) -> list[Stored]:
         """The visible ones. An agent's value of a key hides the shared one, and a project's that of no project."""
         admitted = self.memory_keys([each.pk for each in found])
-        return [each for each in found if each.pk in admitted and not self._is_overridden(each)]
-
-    def _is_overridden(self, stored: Stored) -> bool:
-        memory = stored.memory
-        return not memory.agent_id and (
-            memory.key in self._agents_keys or (not memory.project and memory.key in self._projects_keys)
-        )
-
-    @cached_property
-    def _agents_keys(self) -> set[str]:
-        return memories.private_keys(self.connection, self.user_pk or 0, self.agent_id) if self.agent_id else set()
-
-    @cached_property
-    def _projects_keys(self) -> set[str]:
-        if not self.project:
-            return set()
-        return memories.project_keys(self.connection, self.user_pk or 0, self.agent_id, self.project)
+        found = [each for each in found if each.pk in admitted]
+        if not found or not (self.agent_id or self.project):
+            return list(found)
+        keys = {each.memory.key for each in found}
+        agents, either = memories.overriding_keys(self.connection, self.user_pk or 0, self.agent_id, self.project, keys)
+        return [
+            each
+            for each in found
+            if each.memory.agent_id or each.memory.key not in (agents if each.memory.project else either)
+        ]
 
     def later_words(self, memory_pks: Collection[int]) -> dict[int, list[Later]]:
         """For each of these memories that the user has since changed, their later statements."""

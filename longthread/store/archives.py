@@ -33,7 +33,7 @@ def all_memories(connection: Connection, user_pk: int, keys: Collection[str] | N
     sources = memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk)
     query = select(memories, messages.c.id.label("message_id"), sessions.c.id.label("session_id")).select_from(sources)
     query = query if keys is None else query.where(memories.c.key.in_(keys))
-    plain = ("key", "kind", "origin", "valid_from", "expires_at", "pinned", "applies_when", "metadata")
+    plain = ("key", "kind", "origin", "valid_from", "expires_at", "pinned", "applies_when", "metadata", "status")
     return [
         ArchivedMemory(
             **{name: getattr(row, name) for name in plain},

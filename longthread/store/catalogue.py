@@ -69,7 +69,7 @@ _OF_MESSAGES = Prepared(
     _ENTRIES.where(chunk_rows.c.user_pk + 0 == bindparam("user"), among(chunk_rows.c.message_pk, "pks"))
 )
 _COUNT = Prepared(select(func.count()).where(chunk_rows.c.user_pk == bindparam("user")))
-_ERASURES = Prepared(select(users.c.erasures).where(users.c.pk == bindparam("user")))
+_CACHE_EPOCH = Prepared(select(users.c.cache_epoch).where(users.c.pk == bindparam("user")))
 
 
 def speaker_number(name: str) -> int:
@@ -79,14 +79,14 @@ def speaker_number(name: str) -> int:
 class _Known(NamedTuple):
     """Some of one user's messages, each with all of its chunks, in the order of their keys."""
 
-    erasures: int | None
+    cache_epoch: int | None
     pks: Keys
     entries: Entries
 
     def having(self, more: Entries) -> "_Known":
         more = more[np.argsort(more["pk"])]
         entries = np.insert(self.entries, np.searchsorted(self.pks, more["pk"]), more)
-        return _Known(self.erasures, entries["pk"].copy(), entries)
+        return _Known(self.cache_epoch, entries["pk"].copy(), entries)
 
     def unknown_messages(self, pks: Keys) -> set[int]:
         wanted = pks >> ORDINAL_BITS
@@ -106,12 +106,12 @@ class Catalogue:
         self._secrets: FIFOCache[int, Sequence[Span]] = FIFOCache(_MOST_SCANNED)
 
     def known(self, connection: Connection, user_pk: int) -> _Known:
-        erasures = _ERASURES.scalar(connection, user=user_pk)  # read before any entry, which is then no older
+        cache_epoch = _CACHE_EPOCH.scalar(connection, user=user_pk)  # read before any entry, which is then no older
         with self._lock:
-            if (known := self._by_user.get(user_pk)) is not None and known.erasures == erasures:
+            if (known := self._by_user.get(user_pk)) is not None and known.cache_epoch == cache_epoch:
                 self._by_user.move_to_end(user_pk)
                 return known
-        return self._keep(user_pk, _nothing(erasures))
+        return self._keep(user_pk, _nothing(cache_epoch))
 
     def learn(self, connection: Connection, user_pk: int, known: _Known, message_pks: Collection[int]) -> _Known:
         """Reads the whole history if much of it is unknown and that pushes nobody out, or else these messages."""
@@ -119,7 +119,7 @@ class Catalogue:
             unknown = _COUNT.scalar(connection, user=user_pk) - len(known.pks)
             if len(known.pks) // 4 < unknown <= self._room:
                 with streamed(connection, _OF_USER, {"user": user_pk}) as rows:
-                    return self._keep(user_pk, _nothing(known.erasures).having(_entries(rows)))
+                    return self._keep(user_pk, _nothing(known.cache_epoch).having(_entries(rows)))
         found = _OF_MESSAGES.tuples(connection, user=user_pk, pks=message_pks)
         return self._keep(user_pk, known.having(_entries(found))) if found else known
 
@@ -214,8 +214,8 @@ def _entries(rows: Iterable[Sequence[Any]]) -> Entries:
     return np.fromiter(((*row[:-2], ROLES[row[-2]], speaker_number(row[-1])) for row in rows), ENTRY)
 
 
-def _nothing(erasures: int | None) -> _Known:
-    return _Known(erasures, np.zeros(0, np.int64), np.zeros(0, ENTRY))
+def _nothing(cache_epoch: int | None) -> _Known:
+    return _Known(cache_epoch, np.zeros(0, np.int64), np.zeros(0, ENTRY))
 
 
 def _size(known: _Known) -> int:

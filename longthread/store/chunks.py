@@ -126,7 +126,7 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
     insert_new(connection, chunks, rows)
 
 
-def load(connection: Connection, user_pk: int, pks: Collection[int], *, hidden_too: bool = True) -> list[Chunk]:
+def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, as they are stored. `ChunkReader` gives them as shown."""
     return list(map(Chunk._make, _BY_PK.tuples(connection, user=user_pk, pks=pks)))
 
@@ -165,5 +165,5 @@ def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[i
 
 
 def delete_all(connection: Connection) -> None:
-    connection.execute(users.update().values(erasures=users.c.erasures + 1))  # first, as an erasure locks them
+    connection.execute(users.update().values(cache_epoch=users.c.cache_epoch + 1))  # first, as an erasure locks them
     connection.execute(chunks.delete())

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +12,11 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from longthread.index.vectors import Point
 from longthread.records.base import to_json
+from longthread.records.state import StateFields, StateVersion
 from longthread.store import graph
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
+from longthread.store.key_lists import among
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 
 _NOTE = "erase:"
@@ -52,6 +55,18 @@ def replace_note(connection: Connection, key: str, note: PendingSweep | None) ->
 
 def _of_messages(session_pk: int, seqs: Collection[int] | None) -> list[ColumnElement[bool]]:
     return [messages.c.session_pk == session_pk, *([] if seqs is None else [messages.c.seq.in_(seqs)])]
+
+
+def message_pks(connection: Connection, session_pk: int, seqs: Collection[int] | None = None) -> list[int]:
+    return list(connection.scalars(select(messages.c.pk).where(*_of_messages(session_pk, seqs))))
+
+
+def seqs_by_session(connection: Connection, pks: Collection[int]) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    query = select(messages.c.session_pk, messages.c.seq).where(among(messages.c.pk, "pks"))
+    for session_pk, seq in connection.execute(query, {"pks": pks}) if pks else ():
+        found[session_pk].append(seq)
+    return found
 
 
 def chunk_points(connection: Connection, session_pk: int, seqs: Collection[int]) -> list[int]:
@@ -124,6 +139,17 @@ def delete_summaries(connection: Connection, session_pk: int, seqs: Collection[i
 def delete_user_summary(connection: Connection, user_pk: int) -> bool:
     whole = (summaries.c.user_pk == user_pk, summaries.c.scope == "user")
     return connection.execute(summaries.delete().where(*whole)).rowcount > 0
+
+
+def delete_title(connection: Connection, session_pk: int) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk == session_pk), {"title": None})
+
+
+def overwrite_states(connection: Connection, session_pk: int, versions: Sequence[StateVersion]) -> None:
+    for each in versions:
+        which = (states.c.session_pk == session_pk, states.c.agent_id == (each.agent_id or ""))
+        change = states.update().where(*which, states.c.version == each.version)
+        connection.execute(change, {"fields": to_json(each.model_dump(include=set(StateFields.model_fields)))})
 
 
 def stored_before(connection: Connection, moment: datetime, most: int) -> list[Row[Any]]:

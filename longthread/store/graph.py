@@ -52,7 +52,7 @@ def add_nicknames(connection: Connection, user_pk: int, found: Iterable[tuple[in
     insert_new(connection, aliases, rows)
 
 
-def drop_nicknames_of_the_absent(connection: Connection, session_pk: int | None = None) -> None:
+def drop_nicknames_of_the_absent(connection: Connection, session_pk: int) -> None:
     """Of speakers with no message left in the session. They hang on others' chunks, so no foreign key takes them."""
     # LIKE would ignore case on SQLite, and take the entity "called home" too.
     is_nickname = or_(*(func.substr(aliases.c.entity, 1, len(way)) == way for way in _NICKNAME_VOTES))
@@ -61,10 +61,8 @@ def drop_nicknames_of_the_absent(connection: Connection, session_pk: int | None 
     )
     speaks = speaks.where(chunks.c.pk == aliases.c.chunk_pk, speakers.c.name == aliases.c.other).correlate(aliases)
     doomed = aliases.delete().where(is_nickname, aliases.c.other.not_in(["user", "assistant"]), ~speaks.exists())
-    if session_pk is not None:
-        in_session = select(chunks.c.pk).join(messages).where(messages.c.session_pk == session_pk)
-        doomed = doomed.where(aliases.c.chunk_pk.in_(in_session))
-    connection.execute(doomed)
+    in_session = select(chunks.c.pk).join(messages).where(messages.c.session_pk == session_pk)
+    connection.execute(doomed.where(aliases.c.chunk_pk.in_(in_session)))
 
 
 def speakers_called(connection: Connection, user_pk: int, names: Collection[str]) -> dict[str, str]:

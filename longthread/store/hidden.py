@@ -1,38 +1,39 @@
 """Requests to forget, and the spans of messages and the memories that each hides. No row here holds any text."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, or_, select
+from sqlalchemy import Connection, bindparam, func, select
 
-from longthread.language.revisions import LEFT_OUT
-from longthread.records.messages import StoredMessage
+from longthread.language.matching import LEFT_OUT
+from longthread.records.base import to_json
+from longthread.records.hidden import Subject
+from longthread.records.messages import StoredMessage, argument_spans
 from longthread.records.native import Body
-from longthread.store.database import in_batches, insert_new
+from longthread.store.database import insert_new
 from longthread.store.key_lists import among
 from longthread.store.prepared import Prepared
 from longthread.store.schema import forget_requests, hidden_spans, memories, messages
 
-REPLY_REACH = 4
-"""A reply, which may repeat a secret, lies within this many messages of what it answers."""
 
-
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     id: str
     asked_at: datetime
+    project: str
+    stored_subject: dict[str, Any]
+    """It is empty until a request from an earlier release has been judged again."""
     message_pk: int | None
     start: int
     end: int
-    names_subject: bool
-    """Or else it is about what the user has just said."""
-    changes: int = 1
-    """Counts the times that something was stored which it may cover."""
-    settled: int = 0
-    """That count when its subject was last looked for."""
+    session_pk: int | None = None
+    seq: int = 0
+
+    def subject(self) -> Subject:
+        return Subject(**self.stored_subject)
 
 
 class Place(NamedTuple):
@@ -42,33 +43,37 @@ class Place(NamedTuple):
     end: int
 
 
-_REQUESTS = select(*(forget_requests.c[name] for name in Request.__annotations__))
+_OWN = forget_requests.c
+_OF_USER = _OWN.user_pk == bindparam("user")
+_REQUESTS = Prepared(
+    select(_OWN.id, _OWN.asked_at, _OWN.project, _OWN.subject, _OWN.message_pk, _OWN.start, _OWN.end)
+    .add_columns(messages.c.session_pk, func.coalesce(messages.c.seq, 0))
+    .outerjoin_from(forget_requests, messages)
+    .where(_OF_USER)
+    .order_by(_OWN.asked_at, _OWN.id)
+)
+_LAST_ASKED = Prepared(select(func.max(_OWN.asked_at)).where(_OF_USER))
 _PLACES = select(*(hidden_spans.c[name] for name in Place._fields))
 _IN_SESSION = Prepared(_PLACES.where(hidden_spans.c.session_pk == bindparam("session")))
-_PRESENT = select(messages.c.pk).where(among(messages.c.pk, "pks"))
-_REOPEN = (
-    forget_requests.update()
-    .where(forget_requests.c.user_pk == bindparam("user"), forget_requests.c.message_pk.is_not(None))
-    .values(changes=forget_requests.c.changes + 1)
-)
-_IN_THAT_SESSION = messages.c.session_pk == bindparam("session")
-_SAID = select(messages.c.created_at).where(_IN_THAT_SESSION, messages.c.seq >= bindparam("first"))
-_JUST_BEFORE = messages.c.seq.between(bindparam("first") - REPLY_REACH, bindparam("first"))
-_REOPEN_FOR_MESSAGES = _REOPEN.where(
-    or_(
-        forget_requests.c.asked_at >= _SAID.order_by(messages.c.seq).limit(1).scalar_subquery(),
-        forget_requests.c.message_pk.in_(select(messages.c.pk).where(_IN_THAT_SESSION, _JUST_BEFORE)),
-    )
-)
+_HIDERS = select(_OWN.id).join_from(hidden_spans, forget_requests, hidden_spans.c.request_pk == _OWN.pk)
+_DETAILS = Prepared(_HIDERS.add_columns(hidden_spans.c.details).where(_OF_USER, hidden_spans.c.details != []))
 
 
-def add(connection: Connection, user_pk: int, found: Iterable[Request]) -> None:
-    insert_new(connection, forget_requests, [{"user_pk": user_pk, **vars(each)} for each in found])
+def put(connection: Connection, user_pk: int, request: Request) -> None:
+    """Store a request, or the new reading of one."""
+    names = ("asked_at", "project", "message_pk", "start", "end")
+    row = {name: getattr(request, name) for name in names} | {"subject": request.stored_subject}
+    insert_new(connection, forget_requests, [{"user_pk": user_pk, "id": request.id, **row}])
+    connection.execute(forget_requests.update().where(*_the_request(user_pk, request.id)), row)
 
 
 def requests(connection: Connection, user_pk: int | None) -> list[Request]:
-    query = _REQUESTS.where(forget_requests.c.user_pk == user_pk)
-    return [Request(*row) for row in connection.execute(query.order_by(forget_requests.c.asked_at, "id"))]
+    return list(map(Request._make, _REQUESTS.tuples(connection, user=user_pk)))
+
+
+def last_asked(connection: Connection, user_pk: int | None) -> datetime | None:
+    asked_at: datetime | None = _LAST_ASKED.scalar(connection, user=user_pk)
+    return asked_at
 
 
 def places(connection: Connection, user_pk: int, request_id: str) -> list[Place]:
@@ -76,41 +81,42 @@ def places(connection: Connection, user_pk: int, request_id: str) -> list[Place]
     return sorted(map(Place._make, connection.execute(query)))
 
 
-def reopen(connection: Connection, user_pk: int, session_pk: int, first_seq: int) -> bool:
-    """A session's messages from `first_seq` on have become searchable. True if a request may cover them."""
-    values = {"user": user_pk, "session": session_pk, "first": first_seq}
-    return connection.execute(_REOPEN_FOR_MESSAGES, values).rowcount > 0
+def hiders(connection: Connection, message_pk: int) -> list[tuple[str, int, int]]:
+    """The request's id, the start and the end of each hidden span of a message."""
+    query = _HIDERS.add_columns(hidden_spans.c.start, hidden_spans.c.end)
+    return list(connection.execute(query.where(hidden_spans.c.message_pk == message_pk)).tuples())
 
 
-def reopen_since(connection: Connection, user_pk: int, said: datetime) -> None:
-    connection.execute(_REOPEN.where(forget_requests.c.asked_at >= said), {"user": user_pk})
+def details(connection: Connection, user_pk: int) -> defaultdict[str, set[int]]:
+    """For each request, the hashes of the addresses, numbers and names that its hidden spans give."""
+    found = defaultdict(set)
+    for request_id, hashes in _DETAILS.tuples(connection, user=user_pk):
+        found[request_id].update(hashes)
+    return found
 
 
-def set_settled(connection: Connection, user_pk: int, request: Request) -> bool:
-    """False if it has been undone."""
-    change = forget_requests.update().where(*_the_request(user_pk, request.id))
-    return connection.execute(change.values(settled=request.changes)).rowcount > 0
-
-
-def add_places(connection: Connection, user_pk: int, request_id: str, found: Collection[Place]) -> list[Place]:
-    """Returns those that are new, and whose messages are still there."""
-    pk = connection.scalar(select(forget_requests.c.pk).where(*_the_request(user_pk, request_id)))
-    wanted = set(found).difference(places(connection, user_pk, request_id))
-    present = set(connection.scalars(_PRESENT, {"pks": [each.message_pk for each in wanted]})) if wanted else set()
-    new = [each for each in wanted if each.message_pk in present]
+def add_places(
+    connection: Connection, user_pk: int, request_id: str, found: Mapping[Place, Collection[int]]
+) -> list[Place] | None:
+    """Each place comes with its details. Returns those that are new, or None if the request has been undone."""
+    pk = connection.scalar(select(_OWN.pk).where(*_the_request(user_pk, request_id)))
+    if pk is None:
+        return None
+    known = set(places(connection, user_pk, request_id))
+    there = select(messages.c.pk).where(among(messages.c.pk, "pks"))
+    present = set(connection.scalars(there, {"pks": {each.message_pk for each in found}}))
+    new = [each for each in found if each.message_pk in present and each not in known]
     insert_new(connection, hidden_spans, [{"request_pk": pk, **each._asdict()} for each in new])
+    for place in (each for each in found if found[each]):
+        span = (hidden_spans.c[name] == value for name, value in {"request_pk": pk, **place._asdict()}.items())
+        connection.execute(hidden_spans.update().where(*span), {"details": sorted(found[place])})
     return new
 
 
-def add_memories(connection: Connection, user_pk: int, request: Request, keys: Collection[str]) -> list[int]:
-    """Hides these keys' values from before the request. Returns those that were not hidden yet."""
-    change = memories.update().values(hidden_by=request.id).returning(memories.c.pk)
-    change = change.where(
-        memories.c.user_pk == user_pk, memories.c.valid_from <= request.asked_at, memories.c.hidden_by.is_(None)
-    )
-    return [
-        pk for batch in in_batches(list(keys)) for pk in connection.scalars(change.where(memories.c.key.in_(batch)))
-    ]
+def add_memories(connection: Connection, request_id: str, pks: Collection[int]) -> list[int]:
+    """Returns those that were not hidden yet."""
+    change = memories.update().where(among(memories.c.pk, "pks"), memories.c.hidden_by.is_(None))
+    return list(connection.scalars(change.values(hidden_by=request_id).returning(memories.c.pk), {"pks": pks}))
 
 
 def delete(connection: Connection, user_pk: int, request_id: str) -> None:
@@ -120,7 +126,7 @@ def delete(connection: Connection, user_pk: int, request_id: str) -> None:
 
 
 def _the_request(user_pk: int, request_id: str) -> tuple[Any, ...]:
-    return forget_requests.c.user_pk == user_pk, forget_requests.c.id == request_id
+    return _OWN.user_pk == user_pk, _OWN.id == request_id
 
 
 @dataclass(frozen=True)
@@ -133,10 +139,14 @@ class Mask:
         return replace(turn, body=self.body(turn.body, [turn])) if turn.pk in self.spans else turn
 
     def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
-        """A message that was made from some of these turns."""
-        hidden = [turn.text[start:end] for turn in turns for start, end in self.spans.get(turn.pk, ())]
-        hidden.sort(key=len, reverse=True)
-        return body | {key: _blanked(body[key], hidden) for key in ("content", "tool_calls") if hidden and key in body}
+        """Blank a message that was made from some of these turns."""
+        hidden = set()
+        for turn in (each for each in turns if each.pk in self.spans):
+            text, calls = turn.text, argument_spans(turn.body)
+            for start, end in self.spans[turn.pk]:
+                hidden.update(text[start:end].split("\n"), (text[a:b] for a, b in calls if start <= a and b <= end))
+        words = sorted(filter(str.strip, hidden), key=len, reverse=True)
+        return _blanked(body, words) if words else body
 
 
 def mask(connection: Connection, session_pk: int) -> Mask:
@@ -150,8 +160,29 @@ def _blanked(value: Any, hidden: Sequence[str]) -> Any:
     if isinstance(value, list):
         return [_blanked(each, hidden) for each in value]
     if isinstance(value, dict):
-        said = ("text", "function", "custom", "arguments", "input")
-        return {key: _blanked(each, hidden) if key in said else each for key, each in value.items()}
+        said = ("content", "refusal", "text", "tool_calls", "function_call", "function", "custom", "input")
+        blanked = {key: _blanked(each, hidden) if key in said else each for key, each in value.items()}
+        return blanked | ({"arguments": _arguments(value["arguments"], hidden)} if "arguments" in value else {})
     for words in hidden if isinstance(value, str) else ():
         value = value.replace(words, LEFT_OUT[: len(words)].ljust(len(words)))
     return value
+
+
+def _arguments(given: Any, hidden: Sequence[str]) -> Any:
+    """Providers refuse arguments that are no JSON, so they are emptied if blanking would break them."""
+    text = given if isinstance(given, str) else to_json(given)
+    if (blanked := _blanked(text, hidden)) == text:
+        return given
+    try:
+        parsed = json.loads(blanked)
+    except (ValueError, RecursionError):
+        blanked, parsed = "{}".ljust(len(text)), {}
+    return blanked if isinstance(given, str) else parsed
+
+
+def reopen(*_: object) -> bool:
+    """The indexer still calls this, and has nothing left to do here."""
+    return False
+
+
+reopen_since = reopen

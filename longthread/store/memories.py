@@ -6,23 +6,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, exists, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, literal, or_, select
 
 from longthread.records.base import Page, to_json
-from longthread.records.memories import Memory, Origin, Source, value_text
+from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
 from longthread.records.metadata import Flat
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches
-from longthread.store.key_lists import among
+from longthread.store.database import in_batches, insert_new
+from longthread.store.key_lists import among, among_texts
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared
-from longthread.store.schema import Instant, memories, messages, revisions, sessions
+from longthread.store.schema import Instant, deleted_memories, memories, messages, revisions, sessions
 
 _INDEX_BATCH, _REVIEW_BATCH = 128, 32
-_MOST_POINTS = 10_000
-WITHDRAWN = "withdrawn"
-UNSURE = "unsure"
-"""The kind of a remark that may not last. It expires at once, and is kept only to revise and to be revised."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,10 @@ class Entry:
     applies_when: str | None = None
     project: str | None = None
     metadata: Flat = field(default_factory=dict)
+    status: StoredStatus = "current"
+    in_profile: bool = False
+    """True if its words may give a field of the profile, which reads no others."""
+    hidden_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,42 @@ class Stored:
     speaker: str | None
     applies_when: str | None
     hidden_by: str | None
+    stored_status: StoredStatus
+    in_profile: bool
+
+    def entry(self) -> Entry:
+        """The entry that would store this value again."""
+        own = {name: getattr(self, name) for name in ("message_pk", "applies_when", "hidden_by", "in_profile")}
+        shared = {name: value for name, value in self.memory if name in Entry.__annotations__}
+        return Entry(**shared | own | {"status": self.stored_status})
 
     @property
     def search_group(self) -> str:
-        """Each is searched apart, so that thousands of distilled facts cannot crowd out the others."""
-        if self.memory.kind == "instruction" or self.is_unsure:
-            return self.memory.kind
+        """Each group is searched apart, so that thousands of distilled facts cannot crowd out the others."""
+        if self.is_unsure or self.memory.kind == "instruction":
+            return "unsure" if self.is_unsure else "instruction"
         return "written" if self.memory.origin == "written" else "distilled"
 
     @property
+    def timeline(self) -> tuple[str | None, ...]:
+        return self.memory.key, self.memory.agent_id, self.memory.project
+
+    @property
     def is_unsure(self) -> bool:
-        return self.memory.kind == UNSURE and self.memory.origin != "written"
+        return self.stored_status == "unsure"
 
     @property
     def is_withdrawn(self) -> bool:
-        return self.memory.kind == WITHDRAWN and self.memory.origin != "written"
+        return self.stored_status == "withdrawn"
+
+    @property
+    def is_shown(self) -> bool:
+        return self.stored_status == "current" and self.hidden_by is None
+
+    @property
+    def is_callers(self) -> bool:
+        """True if the caller chose its key, and no message is behind it."""
+        return self.memory.origin == "written" and self.message_pk is None
 
     @property
     def is_distillers(self) -> bool:
@@ -77,9 +98,13 @@ class Stored:
         return point_of(self.pk)
 
     @property
+    def text(self) -> str:
+        return value_text(self.memory.value)
+
+    @property
     def searched(self) -> str:
         """The text that it is found by. A caller's key says what its value is about."""
-        text = value_text(self.memory.value)
+        text = self.text
         if self.memory.origin != "written":
             return text
         if self.message_pk is None:
@@ -97,7 +122,9 @@ _VALID_TO = (
     .where(
         _next.c.user_pk == memories.c.user_pk, _next.c.key == memories.c.key, _next.c.agent_id == memories.c.agent_id
     )
-    .where(_next.c.project == memories.c.project, _next.c.valid_from >= memories.c.valid_from)
+    .where(
+        _next.c.status == "current", _next.c.project == memories.c.project, _next.c.valid_from >= memories.c.valid_from
+    )
     .where(or_(_next.c.valid_from > memories.c.valid_from, _next.c.pk > memories.c.pk))
     .order_by(_next.c.valid_from)
     .limit(1)
@@ -111,7 +138,7 @@ _RETIRING = (
     .limit(1)
 )
 _RETIRED_AT = _RETIRING.with_only_columns(_next.c.valid_from).scalar_subquery()
-_SHOWN = memories.c.hidden_by.is_(None)
+_SHOWN = and_(memories.c.status == "current", memories.c.hidden_by.is_(None))
 _STANDS = and_(_SHOWN, _VALID_TO.is_(None), _RETIRED_AT.is_(None))
 _ALL = select(
     memories,
@@ -125,6 +152,7 @@ _ALL = select(
 _COLUMNS = list(map(str, _ALL.selected_columns.keys()))
 _OF_USER = _ALL.where(memories.c.user_pk == bindparam("user"))
 _SEEN_BY_AGENT = memories.c.agent_id.in_([literal(""), bindparam("agent")])
+_IN_PROJECT = memories.c.project.in_([literal(""), bindparam("project")])
 _NOW = bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant)
 
 
@@ -133,7 +161,7 @@ def _unexpired(at: Any) -> ColumnElement[bool]:
 
 
 _CURRENT = _OF_USER.where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
-_LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None), memories.c.kind.not_in([UNSURE, WITHDRAWN]))
+_LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = Prepared(_CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST))  # noqa: E712  # so it uses the index
 # "IS NOT" keeps the planner on the index of kinds, away from that of all unpinned memories.
@@ -144,7 +172,7 @@ _instructions = (
     .limit(200)
 )
 _INSTRUCTIONS = Prepared(_instructions)
-_INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(memories.c.project.in_([literal(""), bindparam("project")])))
+_INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(_IN_PROJECT))
 _BY_PK = Prepared(
     _ALL.where(
         memories.c.user_pk + 0 == bindparam("user"),
@@ -155,20 +183,18 @@ _BY_PK = Prepared(
         or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
     )
 )
-_AMENDED = _OF_USER.where(
-    memories.c.agent_id == "",
-    exists().where(
-        _next.c.user_pk == memories.c.user_pk,
-        _next.c.key == memories.c.key,
-        _next.c.message_pk == memories.c.message_pk,
-        _next.c.pk > memories.c.pk,
-    ),
-).order_by(memories.c.pk.desc())
 _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
-_CURRENT_PKS = _HOLDING.where(memories.c.user_pk == bindparam("user")).order_by(*_NEWEST).limit(_MOST_POINTS)
-_KEYS_IN_PROJECT = _HOLDING.with_only_columns(memories.c.key).where(
-    memories.c.user_pk == bindparam("user"), memories.c.project == bindparam("project")
+_OVERRIDING = Prepared(
+    _HOLDING.with_only_columns(memories.c.key, memories.c.agent_id).where(
+        memories.c.user_pk == bindparam("user"),
+        among_texts(memories.c.key, "keys"),
+        (memories.c.agent_id != "") | ((memories.c.project != "") & (memories.c.project == bindparam("project"))),
+    )
 )
+_FOR_PROFILE = [
+    Prepared(_CURRENT.where(_IN_PROJECT, which).order_by(*_NEWEST).limit(200))
+    for which in (memories.c.in_profile == True, among_texts(memories.c.key, "keys"))  # noqa: E712
+]
 _CURRENT_AMONG = Prepared(_HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks")))
 
 
@@ -178,10 +204,20 @@ def _stored(row: Sequence[Any]) -> Stored:
     plain = {name: cells[name] for name in ("key", "kind", "origin", "pinned", "valid_from", "expires_at", "metadata")}
     plain |= {"project": cells["project"] or None, "retired_by": cells["retired_by"]}
     plain["valid_to"] = min(filter(None, (cells["valid_to"], cells["retired_at"])), default=None)
-    memory = Memory(**plain, value=json.loads(cells["value"]), agent_id=cells["agent_id"] or None, source=source)
-    return Stored(
-        cells["pk"], memory, *(cells[name] for name in ("message_pk", "speaker", "applies_when", "hidden_by"))
-    )
+    plain |= {"agent_id": cells["agent_id"] or None, "status": _status(cells)}
+    memory = Memory(**plain, value=json.loads(cells["value"]), source=source)
+    own = ("message_pk", "speaker", "applies_when", "hidden_by", "status", "in_profile")
+    return Stored(cells["pk"], memory, *(cells[name] for name in own))
+
+
+def _status(cells: dict[str, Any]) -> str:
+    if cells["status"] != "current":
+        return str(cells["status"])
+    if cells["hidden_by"]:
+        return "hidden"
+    if cells["valid_to"] or cells["retired_by"]:
+        return "retired" if cells["retired_by"] else "replaced"
+    return "expired" if cells["expires_at"] and cells["expires_at"] <= datetime.now(UTC) else "current"
 
 
 def _read(
@@ -248,9 +284,10 @@ def _value(
     return next(iter(_read(connection, query, user_pk, agent_id)), None)
 
 
-def before_amendment(connection: Connection, user_pk: int | None) -> dict[tuple[str, int | None], Stored]:
-    """The memories that the caller has pinned or edited, as they were distilled, by key and message."""
-    return {(each.memory.key, each.message_pk): each for each in _read(connection, _AMENDED, user_pk, None)}
+def of_keys(connection: Connection, user_pk: int, keys: list[str], project: str | None = None) -> list[Stored]:
+    """Every agent's values, in the order in which they were stored."""
+    query = _owned_by(_OF_USER, project).where(among_texts(memories.c.key, "keys"))
+    return _read(connection, query.order_by(memories.c.pk), user_pk, None, keys=keys)
 
 
 def timeline(
@@ -267,26 +304,21 @@ def every_value(connection: Connection, user_pk: int) -> list[Stored]:
 
 def from_session(connection: Connection, user_pk: int, session_pk: int) -> list[Stored]:
     """Every value that has one of its messages as its source."""
-    return _read(connection, _OF_USER.where(messages.c.session_pk == session_pk), user_pk, None)
+    return _read(connection, _OF_USER.where(messages.c.session_pk == session_pk).order_by(memories.c.pk), user_pk, None)
 
 
 def latest_change(
     connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str
 ) -> datetime | None:
-    query = select(memories.c.valid_from).where(*_of_key(user_pk, key, agent_id), memories.c.project == project)
-    since: datetime | None = connection.scalar(query.order_by(memories.c.valid_from.desc()).limit(1))
-    return since
+    query = select(func.max(memories.c.valid_from)).where(memories.c.user_pk == user_pk, memories.c.key == key)
+    return connection.scalar(query.where(memories.c.agent_id == (agent_id or ""), memories.c.project == project))
 
 
-def callers_marks(connection: Connection, user_pk: int, key: str, project: str) -> tuple[bool, bool]:
-    """Whether the caller has ever given this shared key a value, and whether it is pinned now."""
-    query = select(memories.c.origin, memories.c.pinned).where(*_of_key(user_pk, key, None)).order_by(*_NEWEST)
-    rows = connection.execute(query.where(memories.c.project == project)).all()
-    return any(row.origin == "written" for row in rows), bool(rows and rows[0].pinned)
-
-
-def _of_key(user_pk: int, key: str, agent_id: str | None) -> tuple[ColumnElement[bool], ...]:
-    return memories.c.user_pk == user_pk, memories.c.key == key, memories.c.agent_id == (agent_id or "")
+def quotations(connection: Connection, user_pk: int, limit: int) -> list[tuple[str, str]]:
+    """The key and the words of the latest quoted memories."""
+    query = select(memories.c.key, memories.c.value).where(memories.c.user_pk == user_pk)
+    query = query.where(memories.c.origin == "quoted", memories.c.status == "current")
+    return [(key, json.loads(value)) for key, value in connection.execute(query.order_by(*_NEWEST).limit(limit))]
 
 
 def listing(
@@ -302,12 +334,23 @@ def listing(
     return page(connection, query, memories.c.pk, lambda row: _stored(row).memory, limit, cursor)
 
 
-def latest_shared(
-    connection: Connection, user_pk: int | None, limit: int, *, written: bool, project: str = ""
+def latest(
+    connection: Connection, user_pk: int | None, project: str, limit: int, agent_id: str | None = None, **equal: str
 ) -> list[Stored]:
-    """Current shared memories, the caller's or the distilled ones, newest first."""
-    origin = memories.c.origin == "written" if written else memories.c.origin != "written"
-    return _read(connection, _seen_in(_CURRENT, project).where(origin).order_by(*_NEWEST).limit(limit), user_pk, None)
+    """The newest current values that a project sees, of those whose columns have these values."""
+    query = _seen_in(_CURRENT, project).where(*(memories.c[name] == value for name, value in equal.items()))
+    return _read(connection, query.order_by(*_NEWEST).limit(limit), user_pk, agent_id)
+
+
+def for_profile(
+    connection: Connection, user_pk: int | None, agent_id: str | None, project: str, keys: list[str]
+) -> list[Stored]:
+    """The current values that may state a field, and those that have one of these keys."""
+    return [
+        each
+        for query in _FOR_PROFILE
+        for each in _read(connection, query, user_pk, agent_id, project=project, keys=keys)
+    ]
 
 
 def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
@@ -334,24 +377,18 @@ def successors(connection: Connection, user_pk: int, pks: Collection[int]) -> li
     return _read(connection, _CURRENT.where(memories.c.key.in_(keys)), user_pk, None) if keys else []
 
 
-def current_points(
-    connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int] | None = None
-) -> list[int]:
-    """The points of the values that hold now, as far as this agent may see them."""
-    parameters: dict[str, Any] = {"user": user_pk, "agent": agent_id or ""}
-    if points is None:
-        pks = list(connection.scalars(_CURRENT_PKS, parameters))
-    else:
-        pks = _CURRENT_AMONG.scalars(connection, **parameters, pks=[point >> ORDINAL_BITS for point in points])
-    return [point_of(pk) for pk in pks]
+def current_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[int]:
+    """Those of the points whose values hold now, as far as this agent may see them."""
+    pks = [point >> ORDINAL_BITS for point in points]
+    return list(map(point_of, _CURRENT_AMONG.scalars(connection, user=user_pk, agent=agent_id or "", pks=pks)))
 
 
-def private_keys(connection: Connection, user_pk: int, agent_id: str) -> set[str]:
-    return {each.memory.key for each in _read(connection, _CURRENT.where(memories.c.agent_id != ""), user_pk, agent_id)}
-
-
-def project_keys(connection: Connection, user_pk: int, agent_id: str | None, project: str) -> set[str]:
-    return set(connection.scalars(_KEYS_IN_PROJECT, {"user": user_pk, "agent": agent_id or "", "project": project}))
+def overriding_keys(
+    connection: Connection, user_pk: int, agent_id: str | None, project: str | None, keys: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """Those of the keys of which the agent has a value of its own, and those of which the agent or the project has."""
+    rows = _OVERRIDING.tuples(connection, user=user_pk, agent=agent_id or "", project=project or "", keys=list(keys))
+    return {key for key, agent in rows if agent}, {key for key, _ in rows}
 
 
 def delete(connection: Connection, pks: Sequence[int]) -> None:
@@ -377,16 +414,8 @@ def unreviewed(connection: Connection, user_pk: int) -> list[Stored]:
     return _read(connection, waiting.limit(_REVIEW_BATCH), user_pk, None)
 
 
-def mark_reviewed(connection: Connection, pks: Sequence[int], reviewed: bool = True) -> None:
-    for batch in in_batches(pks):
-        connection.execute(memories.update().where(memories.c.pk.in_(batch)), {"reviewed": reviewed})
-
-
-def withdraw(connection: Connection, pks: Sequence[int]) -> None:
-    """They should never have been distilled. They expire from the start, and so stay in their keys' history."""
-    for batch in in_batches(pks):
-        change = memories.update().where(memories.c.pk.in_(batch))
-        connection.execute(change.values(kind=WITHDRAWN, expires_at=memories.c.valid_from))
+def change(connection: Connection, pks: Collection[int], **columns: Any) -> None:
+    connection.execute(memories.update().where(among(memories.c.pk, "pks")).values(columns), {"pks": pks})
 
 
 def values_at(connection: Connection, user_pk: int, points: Collection[int]) -> list[Stored]:
@@ -397,12 +426,12 @@ def values_at(connection: Connection, user_pk: int, points: Collection[int]) -> 
 
 def from_messages(connection: Connection, user_pk: int, message_pks: Collection[int]) -> list[Stored]:
     query = _ALL.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.message_pk, "pks"))
-    return _read(connection, query, user_pk, None, pks=list(message_pks))
+    return _read(connection, query.order_by(memories.c.pk), user_pk, None, pks=message_pks) if message_pks else []
 
 
 def said_by(connection: Connection, user_pk: int, session_pk: int, speakers: Collection[str]) -> list[Stored]:
     query = _OF_USER.where(messages.c.session_pk == session_pk, messages.c.speaker.in_(speakers))
-    return _read(connection, query.where(memories.c.kind != WITHDRAWN), user_pk, None)
+    return _read(connection, query.where(memories.c.status != "withdrawn"), user_pk, None)
 
 
 def hidden_by(connection: Connection, user_pk: int, request_id: str) -> list[Stored]:
@@ -414,3 +443,22 @@ def mark_all_unindexed(connection: Connection) -> list[int]:
     """Returns the users who have memories."""
     connection.execute(memories.update(), {"indexed": 0})
     return list(connection.scalars(select(memories.c.user_pk).distinct()))
+
+
+def note_deletion(connection: Connection, message_pk: int, start: int, end: int) -> None:
+    insert_new(connection, deleted_memories, [{"message_pk": message_pk, "start": start, "end": end}])
+
+
+def deletions(connection: Connection, session_pks: Collection[int]) -> list[tuple[int, int, int]]:
+    """The message's key, the start and the end of the words of each memory that was deleted from these sessions."""
+    query = select(deleted_memories).join(messages).where(messages.c.session_pk.in_(session_pks))
+    return list(connection.execute(query).tuples())
+
+
+def newest_message(connection: Connection) -> int:
+    return connection.scalar(select(func.max(messages.c.pk))) or 0
+
+
+def user_turns_since(connection: Connection, user_pk: int, message_pk: int) -> list[int]:
+    query = select(messages.c.pk).join(sessions).where(sessions.c.user_pk + 0 == user_pk, messages.c.role == "user")
+    return list(connection.scalars(query.where(messages.c.pk > message_pk).order_by(messages.c.pk)))

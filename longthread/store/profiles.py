@@ -1,4 +1,4 @@
-"""Each user's profile, and the schema that it follows."""
+"""The schema of each user's profile, and the profile itself if an LLM wrote it."""
 
 from typing import Any
 
@@ -16,6 +16,10 @@ def get_profile(connection: Connection, user_pk: int | None) -> Row[Any] | None:
     return found
 
 
-def set_profile(connection: Connection, user_pk: int, **columns: str | None) -> None:
+def set_profile(connection: Connection, user_pk: int, **columns: Any) -> None:
     insert_new(connection, profiles, [{"user_pk": user_pk}])
     connection.execute(profiles.update().where(profiles.c.user_pk == user_pk), columns)
+
+
+def drop_value(connection: Connection, user_pk: int) -> None:
+    connection.execute(profiles.update().where(profiles.c.user_pk == user_pk), {"value": None})

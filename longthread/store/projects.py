@@ -1,24 +1,19 @@
 """Which project each session and memory belongs to. In a column, no project is the empty text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
-from longthread.records.metadata import Flat
 from longthread.records.sessions import Project
-from longthread.store.key_lists import among
 from longthread.store.schema import memories, sessions
 
 _SESSIONS = select(sessions.c.pk).where(sessions.c.user_pk == bindparam("user"))
 _IN_SIGHT = sessions.c.project.in_(["", bindparam("project")])
 _SESSIONS_IN_SIGHT = _SESSIONS.where(_IN_SIGHT)
 _ONE_OUT_OF_SIGHT = _SESSIONS.where(~_IN_SIGHT).limit(1)
-_MEMORIES = select(memories.c.pk, memories.c.project, memories.c.metadata, memories.c.message_pk).where(
-    memories.c.user_pk == bindparam("user")
-)
 
 
-def sessions_in_sight(connection: Connection, user_pk: int, project: str | None) -> frozenset[int] | None:
+def visible_sessions(connection: Connection, user_pk: int, project: str | None) -> frozenset[int] | None:
     """Those of this project and of none. None if that is all of them."""
     values = {"user": user_pk, "project": project}
     if project is None or connection.scalar(_ONE_OUT_OF_SIGHT, values) is None:
@@ -26,17 +21,12 @@ def sessions_in_sight(connection: Connection, user_pk: int, project: str | None)
     return frozenset(connection.scalars(_SESSIONS_IN_SIGHT, values).all())
 
 
-def places_of_memories(connection: Connection, user_pk: int) -> Sequence[Row[int, str, Flat, int | None]]:
-    """The `pk`, `project`, `metadata` and `message_pk` of every value."""
-    return connection.execute(_MEMORIES, {"user": user_pk}).all()
-
-
 def move_sessions(connection: Connection, pks: Collection[int], project: str) -> None:
     connection.execute(sessions.update().where(sessions.c.pk.in_(pks)), {"project": project})
 
 
-def move_memories(connection: Connection, pks: Collection[int], project: str) -> None:
-    connection.execute(memories.update().where(among(memories.c.pk, "pks")).values(project=project), {"pks": pks})
+def move_memory(connection: Connection, pk: int, project: str) -> None:
+    connection.execute(memories.update().where(memories.c.pk == pk), {"project": project, "reviewed": False})
 
 
 def listing(connection: Connection, user_pk: int | None) -> list[Project]:

@@ -6,7 +6,7 @@ prompt is again what it was before.
 
 import json
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -23,6 +23,7 @@ from longthread.store.schema import (
     proxied_messages,
     recollection_sources,
     recollections,
+    sessions,
     users,
 )
 
@@ -103,10 +104,10 @@ def write(connection: Connection, session: Row[Any], change: Change) -> bool:
 
 
 def _version(connection: Connection, session: Row[Any], *, lock: bool) -> Version:
-    erasures = select(users.c.erasures).where(users.c.pk == session.user_pk)
+    cache_epoch = select(users.c.cache_epoch).where(users.c.pk == session.user_pk)
     tables = (compactions, recollections)
     latest = (select(func.max(table.c.pk)).where(table.c.session_pk == session.pk) for table in tables)
-    return tuple(map(connection.scalar, (erasures.with_for_update(read=True) if lock else erasures, *latest)))
+    return tuple(map(connection.scalar, (cache_epoch.with_for_update(read=True) if lock else cache_epoch, *latest)))
 
 
 def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int]:
@@ -126,31 +127,30 @@ def stretch(connection: Connection, session_pk: int, first_seq: int, last_seq: i
     return "message", first or 0, last or 0
 
 
-def forget_compactions(connection: Connection, session_pk: int) -> None:
+def drop_compactions(connection: Connection, session_pk: int) -> None:
     connection.execute(compactions.delete().where(compactions.c.session_pk == session_pk))
 
 
-def forget_messages(connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int] | None = None) -> None:
-    """Before they are deleted: these messages or all of the session's, and the memories distilled from them."""
-    doomed = [messages.c.session_pk == session_pk, *([] if seqs is None else [messages.c.seq.in_(seqs)])]
-    forget(connection, user_pk, "message", list(connection.scalars(select(messages.c.pk).where(*doomed))))
-    forget(connection, user_pk, "memory", list(connection.scalars(select(memories.c.pk).join(messages).where(*doomed))))
+def drop(connection: Connection, user_pk: int, keys: Mapping[str, Collection[int]] | None) -> None:
+    """Drop each recollection that may hold these messages or memories, and the later ones that relied on it.
 
-
-def forget(connection: Connection, user_pk: int, kind: Literal["message", "memory"], pks: Collection[int]) -> None:
-    """Drop each recollection that may hold their text, and the later ones in its prompt, which relied on it."""
-    if not pks:
-        return
-    # First, so that a prompt that is being built from these records is either refused or seen below.
-    connection.execute(users.update().where(users.c.pk == user_pk).values(erasures=users.c.erasures + 1))
-    gone, sources = sorted(pks), recollection_sources.c
-    own = recollections.c
+    With None, all the user's recollections go.
+    """
+    # This comes first, so that a prompt that is being built from these records is either refused or seen below.
+    connection.execute(users.update().where(users.c.pk == user_pk).values(cache_epoch=users.c.cache_epoch + 1))
+    sources, own = recollection_sources.c, recollections.c
+    if keys is None:
+        theirs = select(sessions.c.pk).where(sessions.c.user_pk == user_pk)
+        connection.execute(recollections.delete().where(own.session_pk.in_(theirs)))
     near = select(own.session_pk, own.compaction_pk, own.pk, sources.first, sources.last)
-    near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk, sources.kind == kind)
-    earliest: dict[tuple[int, int | None], int] = {}
-    for row in connection.execute(near.where(sources.last >= gone[0], sources.first <= gone[-1]).order_by(own.pk)):
-        if gone[bisect_left(gone, row.first)] <= row.last:
-            earliest.setdefault((row.session_pk, row.compaction_pk), row.pk)
-    for (session_pk, compaction_pk), pk in earliest.items():
-        later = (own.session_pk == session_pk, own.compaction_pk == compaction_pk, own.pk >= pk)
-        connection.execute(recollections.delete().where(*later))
+    near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk).order_by(own.pk)
+    for kind, gone in ((kind, sorted(pks)) for kind, pks in (keys or {}).items() if pks):
+        earliest: dict[tuple[int, int | None], int] = {}
+        for row in connection.execute(
+            near.where(sources.kind == kind, sources.last >= gone[0], sources.first <= gone[-1])
+        ):
+            if gone[bisect_left(gone, row.first)] <= row.last:
+                earliest.setdefault((row.session_pk, row.compaction_pk), row.pk)
+        for (session_pk, compaction_pk), pk in earliest.items():
+            later = (own.session_pk == session_pk, own.compaction_pk == compaction_pk, own.pk >= pk)
+            connection.execute(recollections.delete().where(*later))

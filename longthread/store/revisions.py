@@ -76,6 +76,11 @@ def delete(connection: Connection, memory_pks: Sequence[int]) -> None:
         )
 
 
+def overrule(connection: Connection, memory_pks: Sequence[int]) -> None:
+    """Nothing that was said later changes these any longer."""
+    connection.execute(revisions.delete().where(among(revisions.c.earlier_pk, "pks")), {"pks": memory_pks})
+
+
 def statements(connection: Connection, user_pk: int) -> dict[int, str]:
     """The text of each memory that may have been changed, by its key."""
     rows = _STATEMENTS.tuples(connection, user=user_pk)

@@ -83,7 +83,7 @@ users = keyed_table(
     "users",
     required("tenant", Text),
     required("id", Text),
-    required("erasures", BigInteger, server_default="0"),  # tells a reader that what it has read may be gone
+    required("cache_epoch", BigInteger, server_default="0"),  # tells a reader that what it has read may be gone
     UniqueConstraint("tenant", "id"),
 )
 
@@ -274,12 +274,23 @@ memories = keyed_table(
     required("metadata", Json, server_default="{}"),
     Column("hidden_by", Text),  # the id of a request to forget it
     required("reviewed", Boolean, server_default=false()),  # it has been compared with the user's other statements
+    required("status", Text, server_default="current"),  # current, unsure or withdrawn
+    required("in_profile", Boolean, server_default=false()),  # its words may give a field of the profile
+    Index(None, "user_pk", "in_profile"),
     Index(None, "user_pk", "project"),
     Index(None, "user_pk", "key", "valid_from"),
     Index(None, "user_pk", "pinned"),
     Index(None, "user_pk", "kind"),
     Index(None, "user_pk", "indexed"),
     Index(None, "user_pk", "reviewed"),
+)
+
+deleted_memories = Table(
+    "deleted_memories",  # the words of a message whose memory the caller has deleted
+    metadata,
+    owner("message_pk", "messages.pk", primary_key=True),
+    required("start", Integer, primary_key=True, autoincrement=False),
+    required("end", Integer, primary_key=True, autoincrement=False),
 )
 
 revisions = Table(
@@ -299,9 +310,8 @@ forget_requests = keyed_table(
     Column("message_pk", Key, ForeignKey("messages.pk", ondelete="SET NULL"), index=True),
     required("start", Integer),
     required("end", Integer),
-    required("names_subject", Boolean),
-    required("changes", Integer),
-    required("settled", Integer),
+    required("project", Text, server_default=""),  # the one that it was made in
+    required("subject", Json, server_default="{}"),  # hashes of its words
     UniqueConstraint("user_pk", "id"),
 )
 
@@ -313,6 +323,7 @@ hidden_spans = Table(
     required("start", Integer, primary_key=True, autoincrement=False),
     required("end", Integer, primary_key=True, autoincrement=False),
     owner("session_pk", "sessions.pk", index=True),
+    required("details", Json, server_default="[]"),  # hashes of the addresses, numbers and names that it gives
 )
 
 profiles = Table(
@@ -320,8 +331,8 @@ profiles = Table(
     metadata,
     owner("user_pk", "users.pk", primary_key=True),
     Column("json_schema", Text),  # the caller's, if any
-    Column("method", Text),
-    Column("value", Text),  # JSON; null until it is made, and again when a memory behind it is forgotten
+    Column("value", Text),  # JSON, if an LLM has written it
+    required("sources", Json, server_default="[]"),  # the points of the memories that it was written from
 )
 
 states = keyed_table(

@@ -56,7 +56,7 @@ def test_an_archive_carries_every_column(full, open_quick):
     drain(other)
 
     def contents(lt):
-        own = ("pk", "stored_at", "last_seq", "erasures")
+        own = ("pk", "stored_at", "last_seq", "cache_epoch")
         return {
             name: sorted(str([v for k, v in row._mapping.items() if not k.endswith(own)]) for row in table)
             for name, table in rows(lt).items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import cast
 
 from longthread.records.inspection import Ended, Standing
 from longthread.records.memories import Memory, value_text
@@ -16,19 +17,14 @@ def are_memories(values: Sequence[Stored]) -> list[Stored]:
 
 
 def standing_of(stored: Stored) -> Standing:
-    memory = stored.memory
-    if stored.hidden_by:
-        return "forgotten"
-    if memory.valid_to:
-        return "retired" if memory.retired_by else "replaced"
-    return "expired" if memory.expires_at and memory.expires_at <= datetime.now(UTC) else "current"
+    return "forgotten" if stored.hidden_by else cast(Standing, stored.memory.status)
 
 
 def ended(values: Sequence[Stored]) -> list[Ended]:
     """The last to end comes first. A value that its key has had twice, as after a pin, counts by its second time."""
-    timelines: dict[tuple[str, str | None, str | None], list[Stored]] = {}
+    timelines: dict[tuple[str | None, ...], list[Stored]] = {}
     for each in sorted(values, key=lambda each: (each.memory.valid_from, each.pk)):
-        timelines.setdefault((each.memory.key, each.memory.agent_id, each.memory.project), []).append(each)
+        timelines.setdefault(each.timeline, []).append(each)
 
     def retirer(memory: Memory) -> Memory | None:
         places = ((memory.retired_by or "", None, project) for project in (memory.project, None))

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from longthread import UnavailableError
 from longthread.cli.main import main
 from longthread.client import AsyncClient, Client
 from longthread.records.base import to_json
@@ -63,7 +62,7 @@ def test_the_words_leave_the_files(lt):
     assert not any(b"Alder" in file.read_bytes() for file in lt.settings.data_dir.glob("longthread.db*"))
 
 
-@pytest.mark.parametrize("about", ["my passport", "my brother's address", "我的住址", "Alderney", "(a+)+$ \x00 zorp"])
+@pytest.mark.parametrize("about", ["my passport", "my brother's address", "我的护照", "Alderney", "(a+)+$ \x00 zorp"])
 def test_an_unrelated_subject_erases_nothing(held, about):
     before, gone = stored(held), held.forget("ana", about)
     assert (gone.messages, gone.memories, stored(held)) == ([], [], before)
@@ -77,21 +76,39 @@ def test_chinese_and_messages_that_are_not_indexed_yet(open_lt):
     assert [each.content for each in lt.messages("ana", "s").items] == said[2:]
 
 
-def test_the_answer_names_a_title_and_a_state_that_keep_the_subject(lt):
-    lt.add("ana", "s", [user("Marek owes me money.")], title="Chasing Marek")
-    lt.state.update("ana", "s", goal="Get the money from Marek")
+def test_the_subject_goes_from_titles_and_from_every_version_of_a_state(lt):
+    lt.add("ana", "s", [user("Marek owes me money."), user("Tidy the shed.")], title="Chasing Marek")
+    lt.state.update("ana", "s", goal="Get the money from Marek", plan=["Tidy the shed", "Call Marek"])
+    lt.state.update("ana", "s", goal="Rest", important_files=["notes/marek.md"])
+    assert len(lt.forget("ana", "Marek", dry_run=True).notices) == 2 and "Call Marek" in stored(lt)
     title, state = lt.forget("ana", "Marek").notices
     assert "title of the session 's'" in title and "task state of the session 's'" in state
+    assert "marek" not in stored(lt).lower()
+    assert (lt.state.get("ana", "s").goal, lt.state.get("ana", "s").plan) == ("Rest", ["Tidy the shed"])
 
 
-def test_nothing_is_erased_if_the_model_is_needed_and_down(held, embedder):
-    held.add("ana", "post", [user("Please address the comments.")])
-    settle(held)
-    before = stored(held)
-    embedder.go_down()
-    with pytest.raises(UnavailableError):
-        held.forget("ana", "my address")
-    assert stored(held) == before
+def test_a_subject_in_reasoning_alone_is_found(lt):
+    lt.add("ana", "s", [user("Who is next?"), assistant("The second.", reasoning_content="Marek is second.", id="a")])
+    assert [each.message_id for each in lt.forget("ana", "Marek").messages] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("about", "said", "innocent"),
+    [
+        ("my blog", "My blog shows 404 Not Found.", "GET /favicon.ico 404 Not Found"),
+        ("my blog", "My blog broke in build 20250612093.", "Build 20250612093 is green."),
+        ("my blog", "My blog is about bees.", "I read a blog about Rust."),
+        ("my address", "My address is 14 Alder Row.", "Can you address my comments?"),
+        ("my address", "My address is 14 Alder Row.", "My IP address changed."),
+        ("my phone number", "My phone number is 07700 900123.", "I dropped my phone in the bath."),
+        ("Mark", "Mark owes me money.", "Please mark every file as read."),
+    ],
+)
+def test_nothing_goes_by_a_loose_pattern(open_lt, about, said, innocent):
+    lt = open_lt(worker=False)
+    lt.add("ana", "s", [user(said), user(innocent)])
+    lt.forget("ana", about)
+    assert [each.content for each in lt.messages("ana", "s").items] == [innocent]
 
 
 @pytest.mark.parametrize("about", ["", " ", "everything", "my", "?!", "关于我的一切", "x" * 501, None, 3])

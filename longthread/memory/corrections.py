@@ -1,0 +1,163 @@
+"""What a caller does to a memory, and how it lasts: a write, a correction, a pin and a deletion.
+
+A statement is stored with each message that makes it, and a correction or a pin on top of each. So it holds whichever
+of these messages is deleted or moved, and goes with the last.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from difflib import SequenceMatcher
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from longthread.errors import InvalidInputError
+from longthread.ingest import erasing
+from longthread.ingest.invalidating import invalidate, memories_changed
+from longthread.memory import hiding
+from longthread.memory.clauses import clauses
+from longthread.memory.statements import condition_of, is_unconditional
+from longthread.records.memories import Memory, MemoryWrite
+from longthread.records.messages import StoredMessage
+from longthread.store import hidden, history, memories, proxied, revisions
+from longthread.store.memories import Entry, Stored
+
+_DEFAULT_KIND = "note"
+_MENDED = 0.85  # Two wordings that are at least this alike differ by a typo.
+_COMPARED_CHARS = 2000
+
+
+def write(connection: Connection, user_pk: int, key: str, given: MemoryWrite, ttls: Mapping[str, float]) -> Memory:
+    """A write to a distilled memory's key amends what was said, and is no new statement."""
+    now = datetime.now(UTC)
+    if given.valid_from is not None and given.valid_from > now:
+        raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
+    said = memories.with_source(connection, user_pk, key, given.agent_id, given.project)
+    project = (said.memory.project if said else given.project) or ""
+    kind = given.kind or (said.memory.kind if said else _DEFAULT_KIND)
+    ttl = given.ttl_seconds or ttls.get(kind)
+    expiry = None if ttl is None else now + timedelta(seconds=ttl)
+    entry = Entry(key, given.value, kind, "written", now, expiry, given.pinned, given.agent_id)
+    entry = replace(entry, project=project, metadata=given.metadata or {})
+    if said:
+        entry = _amending(connection, user_pk, said, entry)
+    # A distilled value has its message's date, which a client's clock may have put ahead of ours.
+    latest = memories.latest_change(connection, user_pk, key, given.agent_id, project) or entry.valid_from
+    memory = memories.add(
+        connection, user_pk, replace(entry, valid_from=given.valid_from or max(entry.valid_from, latest))
+    )
+    if said:
+        spread(connection, user_pk, key, project)
+    memories_changed(connection, user_pk)
+    return memory
+
+
+def _amending(connection: Connection, user_pk: int, said: Stored, written: Entry) -> Entry:
+    """An amendment keeps the source, the date and the condition of what was said. A mere pin keeps its origin too."""
+    was = said.memory
+    entry = replace(written, message_pk=said.message_pk, applies_when=said.applies_when, in_profile=True)
+    if (written.value, written.kind) != (was.value, was.kind):
+        limit = _condition(written.value, said.applies_when) if written.kind == "instruction" else None
+        return replace(entry, valid_from=was.valid_from, applies_when=limit)
+    if was.retired_by and not written.pinned:  # It is brought back, and holds from now on by the caller's word.
+        pks = [each.pk for each in memories.timeline(connection, user_pk, was.key, None, was.project or "")]
+        invalidate(connection, user_pk, [said.message_pk or 0], pks)
+        revisions.overrule(connection, pks)
+        return entry
+    return replace(entry, valid_from=was.valid_from, origin=was.origin)
+
+
+def _condition(value: Any, before: str | None) -> str | None:
+    """A condition changes only if the new words say for themselves when they apply."""
+    if not isinstance(value, str):
+        return before
+    return condition_of(value) or (None if is_unconditional(value) else before)
+
+
+def spread(connection: Connection, user_pk: int, key: str, project: str) -> None:
+    """Put the latest correction or pin of a key on each message that states it."""
+    values = [
+        each for each in memories.of_keys(connection, user_pk, [key], project) if each.is_shown and each.message_pk
+    ]
+    statements: dict[int | None, Stored] = {}
+    tops, marks = {}, {}
+    for each in values:
+        tops[each.memory.agent_id, each.message_pk] = each
+        if each.memory.agent_id or statements.setdefault(each.message_pk, each) is not each:
+            marks[each.memory.agent_id] = each
+    for agent_id, mark in marks.items():
+        for message_pk, said in statements.items():
+            top = tops.get((agent_id, message_pk), said)
+            entry = replace(mark.entry(), message_pk=message_pk, valid_from=top.memory.valid_from)
+            if mark.memory.origin != "written":
+                entry = replace(entry, value=said.memory.value)
+            if entry != top.entry():
+                memories.add(connection, user_pk, entry)
+
+
+def delete(connection: Connection, user_pk: int, values: Sequence[Stored]) -> list[str]:
+    """Delete a key's values, and note where they were said, so that those words are not distilled again."""
+    for each in values:
+        if each.memory.origin != "written" and (turn := history.text_by_pk(connection, each.message_pk or 0)):
+            memories.note_deletion(connection, turn.pk, *span_of(turn.text, each.text))
+    return erasing.remove_memories(connection, user_pk, values)
+
+
+def span_of(text: str, words: str) -> tuple[int, int]:
+    """An LLM's wording is not in the text, and stands for all of it."""
+    return (at, at + len(words)) if (at := text.find(words)) >= 0 else (0, len(text))
+
+
+@contextmanager
+def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[None]:
+    """Wraps an edit, which stores messages again under new keys. What a person did to their memories goes with them.
+
+    A request to forget is read again if it is in the edited message, or in one that stays in the conversation.
+    """
+    user_pk, newest = session.user_pk, memories.newest_message(connection)
+    session_pks = [session.pk, *(each.pk for each in proxied.abandoned_branches(connection, user_pk, session.id))]
+    values = defaultdict(list)
+    for each in (each for pk in session_pks for each in memories.from_session(connection, user_pk, pk)):
+        values[each.message_pk or 0, each.memory.key].append(each)
+    marked = {place: found for place, found in values.items() if not all(each.is_distillers for each in found)}
+    deleted = memories.deletions(connection, session_pks)
+    requests = [each for each in hidden.requests(connection, user_pk) if each.session_pk == session.pk]
+    pks = {*(pk for pk, _ in marked), *(pk for pk, _, _ in deleted), *(each.message_pk or 0 for each in requests)}
+    texts = {pk: turn.text for pk in pks if (turn := history.text_by_pk(connection, pk))}
+    yield
+    gone = {pk: text for pk, text in texts.items() if history.text_by_pk(connection, pk) is None}
+    stored = memories.user_turns_since(connection, user_pk, newest) if gone else []
+    new = [turn for pk in stored if (turn := history.text_by_pk(connection, pk))]
+    new.sort(key=lambda turn: turn.session_pk != session.pk)
+    for (pk, key), found in marked.items():
+        if pk in gone and (now := _successor(gone[pk][slice(*span_of(gone[pk], found[0].text))], new)):
+            for each in found:
+                is_quoted = each.memory.origin == "quoted"
+                value = now[1] if is_quoted else each.memory.value
+                memories.add(connection, user_pk, replace(each.entry(), value=value, message_pk=now[0].pk))
+            spread(connection, user_pk, key, found[0].memory.project or "")
+            memories_changed(connection, user_pk)
+    for pk, start, end in deleted:
+        if pk in gone and (now := _successor(gone[pk][start:end], new)):
+            memories.note_deletion(connection, now[0].pk, *span_of(now[0].text, now[1]))
+    staying = {turn.text for turn in new if turn.session_pk == session.pk}
+    for request in requests:
+        if request.message_pk in gone and (request.message_pk == edited_pk or gone[request.message_pk] in staying):
+            hiding.withdraw(connection, user_pk, request.id)
+
+
+def _successor(words: str, turns: Sequence[StoredMessage]) -> tuple[StoredMessage, str] | None:
+    """The first turn that has these words, perhaps with a typo mended, and its wording of them."""
+    for turn in turns:
+        if words in (text := turn.text):
+            return turn, words
+        for other in (*(text[start:end] for start, end, _ in clauses(text)), text):
+            # A changed number is no typo: the edit may be meant to take it out.
+            is_comparable = len(other) < _COMPARED_CHARS and re.findall(r"\d+", other) == re.findall(r"\d+", words)
+            if is_comparable and SequenceMatcher(None, words, other, autojunk=False).ratio() >= _MENDED:
+                return turn, other
+    return None

@@ -1,0 +1,118 @@
+"""Erasure by subject: finds the messages, memories, titles and task states that name one, and erases them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
+
+from longthread.errors import InvalidInputError
+from longthread.ingest import erasing
+from longthread.ingest.erasing import Sweeper
+from longthread.ingest.invalidating import invalidate
+from longthread.memory.subjects import Finder, Passage, search, subject_of, whole_history
+from longthread.records.base import storable
+from longthread.records.forgetting import ForgetRequest, Forgotten, ForgottenMessage
+from longthread.records.native import ANTHROPIC, RESPONSES, prose
+from longthread.records.state import LIST_FIELDS, StateVersion
+from longthread.store import archives, erasure, history, memories, sessions, users
+from longthread.store.database import in_batches
+from longthread.store.memories import Stored
+from longthread.store.states import of_all_agents
+
+_SHOWN_CHARS = 300
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, RESPONSES)
+
+
+def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest) -> Forgotten:
+    about, database = storable(request.about), sweeper.database
+    finder = Finder(subject_of(about), erasing=about)
+    if not finder.subject.words:
+        raise InvalidInputError('about: must name a subject, such as "my address" or a person', field="about")
+    if user_pk is None:
+        return Forgotten(dry_run=request.dry_run)
+
+    def passages() -> Iterator[Passage]:
+        for session, turn in whole_history(database, user_pk, with_media=True):
+            reasoning = prose([turn.body.get(key) for key in _REASONING if turn.role == "assistant"])
+            yield Passage(turn, session.project, storable("\n".join(filter(None, reasoning))))
+
+    with database.read() as connection:
+        held = memories.every_value(connection, user_pk)
+    for each in filter(finder.names_memory, held):
+        finder.learn(each)
+    search([finder], passages)
+    said = defaultdict(list)
+    for place, found in sorted(finder.found.items(), key=lambda each: each[0]):
+        said[place.message_pk].append(found.sentence.text)
+    # A key goes with all its values, or an earlier one would hold again.
+    timelines = {each.timeline for each in held if finder.names_memory(each)}
+    doomed = [each for each in held if each.timeline in timelines or each.message_pk in said]
+
+    with database.read() if request.dry_run else database.write() as connection:
+        if not (request.dry_run or users.lock_user(connection, user_pk, exclusive=True)):
+            return Forgotten(dry_run=False)
+        messages = {pk: listed for pk in sorted(said) if (listed := _listed(connection, pk, " ".join(said[pk])))}
+        cleared = list(_clear_sessions(connection, user_pk, finder, dry_run=request.dry_run))
+        notes = [] if request.dry_run else _erase(connection, user_pk, list(messages), doomed, bool(cleared))
+    if notes:
+        sweeper.sweep_now(notes)
+    return Forgotten(
+        dry_run=request.dry_run,
+        messages=list(messages.values()),
+        memories=[each.memory for each in doomed if not each.is_unsure],
+        notices=[f"The subject also goes from {place}." for place in cleared],
+    )
+
+
+def _listed(connection: Connection, message_pk: int, words: str) -> ForgottenMessage | None:
+    """Another request may have erased the message since it was read."""
+    turn = history.text_by_pk(connection, message_pk)
+    if turn is None or (session := sessions.session_by_pk(connection, turn.session_pk)) is None:
+        return None
+    return ForgottenMessage(
+        session_id=session.id,
+        message_id=turn.id,
+        speaker=turn.speaker,
+        created_at=turn.created_at,
+        text=storable(words[:_SHOWN_CHARS]),
+    )
+
+
+def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry_run: bool) -> Iterator[str]:
+    """Takes the subject out of titles and out of every version of the task states, and says which had it."""
+    for session in filter(
+        None, (sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk))
+    ):
+        if finder.names(session.title or ""):
+            if not dry_run:
+                erasure.delete_title(connection, session.pk)
+            yield f"the title of the session {session.id!r}"
+        versions = ((each, _without_subject(each, finder)) for each in of_all_agents(connection, session.pk))
+        if changed := [new for old, new in versions if new != old]:
+            if not dry_run:
+                erasure.overwrite_states(connection, session.pk, changed)
+            yield f"the task state of the session {session.id!r}"
+
+
+def _without_subject(state: StateVersion, finder: Finder) -> StateVersion:
+    change: dict[str, Any] = {
+        name: None for name in ("goal", "next_action") if finder.names(getattr(state, name) or "")
+    }
+    for name in LIST_FIELDS:
+        items = getattr(state, name)
+        change[name] = [each for each in items if not finder.names(each if isinstance(each, str) else each.text)]
+    return state.model_copy(update=change)
+
+
+def _erase(
+    connection: Connection, user_pk: int, message_pks: Sequence[int], values: Sequence[Stored], cleared: bool
+) -> list[str]:
+    notes = erasing.remove_memories(connection, user_pk, values)
+    for session_pk, seqs in erasure.seqs_by_session(connection, message_pks).items():
+        for batch in in_batches(seqs):
+            notes += erasing.remove_messages(connection, user_pk, session_pk, batch)
+    if cleared:  # A stored prompt can hold a title or a state beside any message.
+        invalidate(connection, user_pk, everything=True)
+        notes.append(erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[])))
+    return notes

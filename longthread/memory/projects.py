@@ -1,0 +1,51 @@
+"""A memory belongs to the project in which it was said, unless it is about the person."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from longthread.ingest.invalidating import invalidate
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.memory import corrections
+from longthread.memory.statements import is_personal
+from longthread.store import erasure, hidden, memories, projects, proxied, revisions
+from longthread.store.memories import Stored
+
+
+def project_of(statement: str, said_in: str) -> str:
+    return said_in and ("" if is_personal(statement) else said_in)
+
+
+def move(connection: Connection, session: Row[Any], project: str) -> None:
+    """Move a locked session, with its abandoned branch and its memories. The empty text stands for no project."""
+    if project == session.project:
+        return
+    user_pk = session.user_pk
+    pks = [each.pk for each in (session, *proxied.abandoned_branches(connection, user_pk, session.id))]
+    projects.move_sessions(connection, pks, project)
+    if not session.messages:
+        return
+    # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.
+    invalidate(connection, user_pk, erasure.message_pks(connection, session.pk), summaries=False)
+    place(connection, user_pk, [each for pk in pks for each in memories.from_session(connection, user_pk, pk)], project)
+    for request in hidden.requests(connection, user_pk):
+        if request.session_pk == session.pk:  # Without its subject, it is read again where it now stands.
+            hidden.put(connection, user_pk, request._replace(project=project, stored_subject={}))
+    if hidden.last_asked(connection, user_pk):
+        queue.enqueue_once(connection, "hide", Work(user_pk))
+
+
+def place(connection: Connection, user_pk: int, values: Sequence[Stored], said_in: str) -> None:
+    """Give each memory the project that follows from where it was said. A correction goes with its statement."""
+    targets: dict[tuple[str, int | None], str] = {}
+    for each in sorted(values, key=lambda each: each.pk):
+        target = targets.setdefault((each.memory.key, each.message_pk), project_of(each.text, said_in))
+        if target != (each.memory.project or ""):
+            projects.move_memory(connection, each.pk, target)
+            revisions.delete(connection, [each.pk])
+            invalidate(connection, user_pk, memory_pks=[each.pk])
+            queue.enqueue_once(connection, "review", Work(user_pk))
+    for (key, _), project in targets.items():
+        corrections.spread(connection, user_pk, key, project)

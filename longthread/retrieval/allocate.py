@@ -92,8 +92,6 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     misses = 0
     headings: set[str] = set()
     count_label = cache(counter.count_recurring)
-    said: list[str] = []
-    noted: Counter[str] = Counter()  # the tokens paid for later words, which are saved if those come to be quoted
     for chunk, mark in _marked(offer, shown):
         if mark is not None or left < _TINY or misses >= _MOST_MISSES:
             outcomes[chunk.pk] = mark or "out_of_budget"
@@ -102,12 +100,9 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         cost = count_label(label)
         cost += chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1
         cost += 0 if heading in headings else counter.count_recurring(heading + "\n")
-        notes: dict[str, int] = {}
         if chunk.later:
             chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
-            notes = {each.text: counter.count(quoting.note([each], "".join(said), chunk.shared_by)) for each in later}
-        saved = {text: noted[text] for text in noted if text in chunk.text} if noted and chunk.from_user else {}
-        cost += sum(notes.values()) - sum(saved.values())
+            cost += counter.count(quoting.note(later, "", chunk.shared_by))
         if cost > left:
             misses += 1
             outcomes[chunk.pk] = "out_of_budget"
@@ -115,10 +110,6 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         outcomes[chunk.pk] = "kept"
         chosen.append(chunk)
         headings.add(heading)
-        said += [chunk.text] * chunk.from_user
-        if notes or saved:
-            noted.update(notes)
-            noted.subtract({text: noted[text] for text in saved})
         left -= cost
     while chosen:
         message, tokens = quoting.render(quoting.merged(chosen), counter)

@@ -21,8 +21,7 @@ from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
-from longthread.retrieval.section import Known, Line, Section, in_order
-from longthread.retrieval.state import state_section
+from longthread.retrieval.section import Known, Line, Section, in_order, state_section
 from longthread.retrieval.summaries import SummaryReader, summaries_section
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of

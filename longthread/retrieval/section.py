@@ -1,18 +1,27 @@
-"""A section of a context, the lines that it is made of, and what a caller's prompt holds already."""
+"""The framed sections of a context: their lines, how those are fitted in, and the section of the task state."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from longthread.language.frames import Frame, frame
+from sqlalchemy import Row
+
+from longthread.language.frames import Frame, frame, indented
 from longthread.language.tokens import TokenCounter
+from longthread.records.base import storable, to_json
 from longthread.records.context import EntryKind
-from longthread.retrieval.quoting import note
+from longthread.retrieval.quoting import conversation_name, note
+from longthread.retrieval.view import View
 from longthread.store.memories import Stored
 from longthread.store.revisions import Later
+
+# When there is not room for all, they are kept in this order.
+_STATE_FIELDS = (
+    "goal", "next_action", "constraints", "errors", "plan", "facts", "important_files", "hypotheses", "completed",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -58,16 +67,16 @@ class Known:
     text: str = ""
 
     def keys(self, kind: EntryKind) -> list[str]:
-        parts = (each.partition(":") for each in self.entries)
-        return [key for own, _, keys in parts if own == kind for key in keys.split("+")]
+        return [key for own, key in self._ids if own == kind]
 
     def has(self, kind: EntryKind, key: object) -> bool:
-        return f"{kind}:{key}" in self._ids
+        return (kind, str(key)) in self._ids
 
     @cached_property
-    def _ids(self) -> set[str]:
-        parts = (each.partition(":") for each in self.entries)
-        return {f"{kind}:{key}" for kind, _, keys in parts for key in keys.split("+")}
+    def _ids(self) -> dict[tuple[str, str], None]:
+        """Each kind and key, the latest first."""
+        parts = (each.partition(":") for each in reversed(self.entries))
+        return dict.fromkeys((kind, key) for kind, _, keys in parts for key in keys.split("+"))
 
 
 def digest(text: str) -> str:
@@ -109,3 +118,33 @@ def _shown(lines: Sequence[Line]) -> str:
             parts[-1] += (noted := note(line.later, beside, line.shared_by))
             beside += noted
     return "\n".join(parts)
+
+
+def state_section(
+    view: View, session: Row[Any], known: Known, room: int, counter: TokenCounter, *, earlier: bool = False
+) -> Section:
+    """`earlier` marks the state of another session than the one that the context is for."""
+    items = list(_state_items(view, session))
+    if items and earlier:
+        name = conversation_name(session.title and view.scrubbed(session.title), session.id)
+        items.insert(0, ("as it was left in the conversation", name))
+    # Only the latest state in the prompt counts: one that has changed back is news.
+    if [key := digest(str(items))] == known.keys("state")[:1]:
+        return Section()
+    lines = [Line("state", key, "- ", text, heading=f"{heading}:", session_id=session.id) for heading, text in items]
+    section = framed("task_state", lines, room, counter)
+    if missing := len(lines) - len(section.lines):
+        view.notices.append(f"{missing} of {len(lines)} task state items did not fit in the budget.")
+    return section
+
+
+def _state_items(view: View, session: Row[Any]) -> Iterator[tuple[str, str]]:
+    """Each item with its heading. What came from a tool is in quotation marks, whatever the tool put in it."""
+    versions = [view.state(session.pk, owner) for owner in dict.fromkeys([None, view.agent_id])]
+    for name, state in ((name, state) for name in _STATE_FIELDS for state in versions):
+        heading = name.replace("_", " ") + (" (this agent's own)" if state.agent_id else "")
+        for item in filter(None, value if isinstance(value := getattr(state, name), list) else [value]):
+            text = storable(item) if isinstance(item, str) else f"[source: {item.source}] {to_json(item.text)}"
+            yield heading, indented(text)
+    for call in view.pending_calls(session):
+        yield "tool calls awaiting results", to_json(f"{call.name}({call.arguments})")

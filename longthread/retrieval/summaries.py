@@ -27,7 +27,6 @@ from longthread.store.summaries import Node
 _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
 _LEAST_ROOM = 45  # a frame, a heading and a few words
-_PER_LEVEL = 4  # how many summaries of one fineness before the older ones turn coarser
 _HITS_READ, _SESSIONS_READ = 24, 4
 _RETOLD = 0.6  # the share of a statement's terms that a summary of it keeps
 
@@ -106,30 +105,15 @@ class SummaryReader:
         return f"{self.counter.head(text, tokens - self.counter.count(ending))}…{ending}"
 
     def _before(self, window_start: int, room: int) -> list[Node]:
-        """A cover of the session up to the window, newest first, refined from its newest end while there is room."""
+        """A cover of the session up to the window, newest and finest first."""
         if self.session is None:
             return []
-        cover = [
-            node for node in summaries.frontier(self.view.connection, self.session.pk) if node.first_seq < window_start
-        ]
-        room -= _OPENING_TOKENS
-        if len(cover) > 1 and sum(each.tokens + _HEADING_TOKENS for each in cover) > room:
-            # Not all will fit. The session's own summary stands in for the older ones that are left out.
-            whole = summaries.of_whole_session(self.view.connection, self.session.pk)
-            return [*([whole] if whole else []), *cover[::-1]]
-        at = len(cover) - 1
-        while at >= 0:
-            node = cover[at]
-            if node.level and sum(later.level < node.level for later in cover[at:]) < _PER_LEVEL * node.level:
-                parts = [
-                    part for part in summaries.children(self.view.connection, node) if part.first_seq < window_start
-                ]
-                finer = [*cover[:at], *parts, *cover[at + 1 :]]
-                if not parts or sum(each.tokens + _HEADING_TOKENS for each in finer) > room:
-                    break
-                cover, at = finer, at + len(parts)
-            at -= 1
-        return cover[::-1]
+        connection, session_pk = self.view.connection, self.session.pk
+        cover = [node for node in summaries.frontier(connection, session_pk) if node.first_seq < window_start]
+        # If not all will fit, the session's own summary stands in for the older ones.
+        is_cut = len(cover) > 1 and sum(each.tokens + _HEADING_TOKENS for each in cover) > room - _OPENING_TOKENS
+        whole = summaries.of_whole_session(connection, session_pk) if is_cut else None
+        return [*([whole] if whole else []), *cover[::-1]]
 
     def _about(self, topic: Ranking) -> Iterator[Node]:
         """The stretches that hold the best matches, best first."""

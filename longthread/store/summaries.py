@@ -10,7 +10,6 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from longthread.records.base import to_json
 from longthread.records.summaries import Summary
-from longthread.store.prepared import Prepared
 from longthread.store.schema import sessions, summaries
 
 
@@ -37,22 +36,15 @@ class Node:
 
 _SESSION_ID = select(sessions.c.id).where(sessions.c.pk == summaries.c.session_pk).scalar_subquery()
 _NODES = select(*(summaries.c[each.name] for each in fields(Node)[:-1]), _SESSION_ID.label("session_id"))
-_OF_USER = Prepared(_NODES.where(summaries.c.user_pk == bindparam("user"), summaries.c.scope == "user"))
-_STRETCHES = (summaries.c.session_pk == bindparam("session"), summaries.c.scope == "stretch")
-_TOP_LEVEL = select(func.max(summaries.c.level)).where(*_STRETCHES)
-_level_between = _NODES.where(
-    *_STRETCHES,
-    summaries.c.level == bindparam("level"),
-    summaries.c.first_seq.between(bindparam("first"), bindparam("last")),
-).order_by(summaries.c.first_seq)
-_LEVEL_BETWEEN = Prepared(_level_between)
-_FINEST_FROM = Prepared(_level_between.order_by(None).order_by(summaries.c.first_seq.desc()).limit(1))
-_LAST_SEQ = 2**31 - 1
+_STRETCHES = _NODES.where(summaries.c.session_pk == bindparam("session"), summaries.c.scope == "stretch")
+_TOP_LEVEL = _STRETCHES.with_only_columns(func.max(summaries.c.level))
+_AT_LEVEL = _STRETCHES.where(summaries.c.level == bindparam("level"))
+_LEVEL_FROM = _AT_LEVEL.where(summaries.c.first_seq >= bindparam("seq")).order_by(summaries.c.first_seq)
+_LAST_UP_TO = _AT_LEVEL.where(summaries.c.first_seq <= bindparam("seq")).order_by(summaries.c.first_seq.desc()).limit(1)
 
 
-def _nodes(connection: Connection, query: Select[Any] | Prepared, **values: int) -> list[Node]:
-    rows = query.rows(connection, **values) if isinstance(query, Prepared) else connection.execute(query, values)
-    return [Node(**{**row._asdict(), "sources": json.loads(row.sources)}) for row in rows]
+def _nodes(connection: Connection, query: Select[Any], **values: int) -> list[Node]:
+    return [Node(**{**row._asdict(), "sources": json.loads(row.sources)}) for row in connection.execute(query, values)]
 
 
 def add(connection: Connection, user_pk: int, nodes: Sequence[Node]) -> None:
@@ -71,19 +63,13 @@ def frontier(connection: Connection, session_pk: int) -> list[Node]:
     found: list[Node] = []
     for level in range(-1 if top is None else top, -1, -1):
         first = found[-1].last_seq + 1 if found else 0
-        found += _nodes(connection, _LEVEL_BETWEEN, session=session_pk, level=level, first=first, last=_LAST_SEQ)
+        found += _nodes(connection, _LEVEL_FROM, session=session_pk, level=level, seq=first)
     return found
-
-
-def children(connection: Connection, parent: Node) -> list[Node]:
-    assert parent.session_pk is not None
-    span = {"first": parent.first_seq, "last": parent.last_seq}
-    return _nodes(connection, _LEVEL_BETWEEN, session=parent.session_pk, level=parent.level - 1, **span)
 
 
 def stretch_at(connection: Connection, session_pk: int, seq: int) -> Node | None:
     """The finest summary that covers a message."""
-    found = _nodes(connection, _FINEST_FROM, session=session_pk, level=0, first=0, last=seq)
+    found = _nodes(connection, _LAST_UP_TO, session=session_pk, level=0, seq=seq)
     return found[0] if found and found[0].last_seq >= seq else None
 
 
@@ -104,7 +90,7 @@ def of_whole_session(connection: Connection, session_pk: int) -> Node | None:
 
 
 def of_user(connection: Connection, user_pk: int) -> Node | None:
-    found = _nodes(connection, _OF_USER, user=user_pk)
+    found = _nodes(connection, _NODES.where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))
     return found[0] if found else None
 
 

@@ -16,7 +16,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import ContextRequest, Held, Route
 from longthread.records.messages import StoredMessage
 from longthread.records.prompts import Recollection, Source
-from longthread.retrieval.builder import Builder, Built, passage_id
+from longthread.retrieval.builder import Builder, passage_id
 from longthread.retrieval.recall import Recall
 from longthread.retrieval.section import Known
 from longthread.retrieval.view import View
@@ -65,27 +65,17 @@ def recollect(
     built = _Thrifty(view, request, counter, session, window, known, shown).build(room)
     lines = [line for section in built.sections.values() for line in section.lines]
     frames = [message["content"] for section in built.sections.values() for message in section.messages]
-    ids = list(dict.fromkeys([*(line.id for line in lines), passage_id(built.layout.recall.chunks)]))
+    ids = [*(line.id for line in lines), passage_id(chunks := built.layout.recall.chunks)]
     expiry = min(filter(None, (line.stored.memory.expires_at for line in lines if line.stored)), default=None)
-    return Recollection(asked.seq, frames, ids, expiry), _sources(view, session, built)
-
-
-def _sources(view: View, session: Row[Any], built: Built) -> list[Source]:
-    connection, chunks, reach = view.connection, built.layout.recall.chunks, history.PENDING_REACH
-    lines = [line for section in built.sections.values() for line in section.lines]
     sources: list[Source] = [("memory", line.stored.pk, line.stored.pk) for line in lines if line.stored]
     sources += [("message", chunk.message_pk, chunk.message_pk) for chunk in chunks]
-    sources += [prompts.stretch(connection, c.session_pk, c.seq - reach, c.seq) for c in chunks if c.call]
-    for line in built.sections["state"].lines[:1]:
-        if line.session_id != session.id and (earlier := view.session(line.session_id)):
-            sources.append(prompts.stretch(connection, earlier.pk, 0, earlier.last_seq))
-        elif view.pending_calls(session):
-            sources.append(prompts.stretch(connection, session.pk, session.last_seq - reach, session.last_seq))
-    if built.layout.summaries.tokens:
-        sources.append(prompts.everything(connection, "message"))
+    for chunk in (each for each in chunks if each.call):  # A result is labelled with its call.
+        sources.append(prompts.stretch(view.connection, chunk.session_pk, chunk.seq - history.PENDING_REACH, chunk.seq))
+    if any(line.kind in ("summary", "state") for line in lines):
+        sources.append(prompts.everything(view.connection, "message"))
     if any(line.later or line.kind == "profile" for line in lines) or any(chunk.later for chunk in chunks):
-        sources.append(prompts.everything(connection, "memory"))
-    return sources
+        sources.append(prompts.everything(view.connection, "memory"))
+    return Recollection(asked.seq, frames, ids, expiry), sources
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Keeps terminal escape codes, encoded files and reasoning out of imported text."""
+"""Keeps terminal escape codes, encoded files, reasoning and a program's tagged notes out of imported text."""
 
 import re
 from typing import Any
@@ -25,7 +25,7 @@ def clean_body(body: Json, file: FileImport) -> Json:
 
 
 def answer_of(body: Json) -> Json:
-    """A reply without the reasoning that is marked up in its text."""
+    """Return a reply without the reasoning that is marked up in its text."""
     said = body.get("content")
     if body["role"] != "assistant" or not said:
         return body
@@ -57,7 +57,7 @@ def _clean(value: Any, file: FileImport) -> Any:
 
 
 def _has_long_word(text: str) -> bool:
-    """A cheap test that spares ordinary prose the regular expression."""
+    """This cheap test spares ordinary prose the regular expression."""
     step = _BARE_LENGTH // 2
     return any(text.find(" ", start, start + step) < 0 for start in range(0, len(text) - step + 1, step))
 
@@ -65,3 +65,19 @@ def _has_long_word(text: str) -> bool:
 def _unless_text(match: re.Match[str]) -> str:
     # A gene sequence or the digits of pi use few of the 64 characters.
     return _PLACEHOLDER if len(set(match[0])) > 40 else match[0]
+
+
+def without_tagged(text: str, opening: re.Pattern[str]) -> str:
+    """Return the text without each <tag>...</tag> that `opening` finds. Its first group is the tag's name."""
+    kept, at = [], 0
+    unclosed: set[str] = set()
+    for match in opening.finditer(text):
+        if match.start() < at or match[1] in unclosed or len(unclosed) > 20:
+            continue
+        end = text.find(f"</{match[1]}>", match.end())
+        if end < 0:
+            unclosed.add(match[1])
+        else:
+            kept.append(text[at : match.start()])
+            at = end + len(match[1]) + 3
+    return "".join([*kept, text[at:]]).strip() if at else text

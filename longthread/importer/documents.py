@@ -1,4 +1,8 @@
-"""Turns a file's bytes into text, and a text in JSON, JSON5 or YAML into entries."""
+"""Turns a file's bytes into text, and a text in JSON, JSON Lines, JSON5 or YAML into entries, one at a time.
+
+The standard library parses JSON, over a window that slides along the file. Neither ijson 3.6 nor json-stream can take
+its place: both give up on a message that ends in half an emoji (a lone surrogate), and neither names a fault's line.
+"""
 
 import io
 import json
@@ -6,17 +10,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, TextIO
+from itertools import islice
+from typing import IO, Any, TextIO
 
 import chardet
 import pyjson5
 import yaml
 
 from longthread.importer import limits
-from longthread.importer.entries import TOO_DEEP, Entry
-from longthread.importer.json_stream import read_json
+from longthread.importer.entries import TOO_DEEP, Entry, LongList, Scratch
 from longthread.importer.limits import UnknownShapeError, UnreadableError
-from longthread.importer.scratch import Scratch
 from longthread.records.base import MAX_NESTING
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp932", "euc-jp"]
@@ -26,6 +29,16 @@ _ASCII_RUN = re.compile(rb"([\t-~]{8})[\t-~]+([\t-~]{8})")
 _JSON = re.compile(r'[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|/[/*]|```\w*\s++[\[{]|(?:.*+\n++){1,3}\{")')
 _YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULTILINE)
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_LIST_KEYS = frozenset(
+    "messages conversations conversation chat_history history chat_messages full_context context_window "  # noqa: SIM905
+    "sessions chats threads data items results".split()
+)
+"""Members of a top-level object that may be longer than a record, since they are read item by item."""
+
+_WINDOW = 1 << 20
+# Comments count as blank, and so does the fence around JSON that was copied from a chat.
+_BLANK = re.compile(r"(?:[ \t\n\r\ufeff\x00\x1a\x1e]++|(?:```|//|#).*+)*+")
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def detect_encoding(stream: IO[bytes]) -> str:
@@ -96,3 +109,148 @@ def _from_yaml(text: str) -> str:
         cause = getattr(error, "problem", None) or error
         raise UnknownShapeError(f"malformed YAML: {cause}", mark.line + 1 if mark else None) from None
     return "".join(pieces)
+
+
+def read_json(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
+    """Yield the file's top-level values, with arrays taken apart into their items.
+
+    In JSON Lines a bad line is an entry with a fault. Any other file ends at its first fault, with UnreadableError.
+    """
+    by_line = _is_json_lines(text)
+    text.seek(0)
+    if not by_line:
+        yield from _Scanner(text, scratch, 1).values()
+        return
+    for number, line in enumerate(_lines(text, limits.MAX_RECORD_CHARS + 1), 1):
+        if len(line) > limits.MAX_RECORD_CHARS:
+            yield Entry(None, number, fault=limits.record_too_large())
+        elif isinstance(value := _whole(line), dict):
+            yield Entry(value, number)
+        else:
+            try:
+                yield from list(_Scanner(io.StringIO(line.rstrip("\n")), scratch, number).values())
+            except UnreadableError as error:
+                yield Entry(None, number, fault=str(error))
+
+
+def _whole(line: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return _DECODER.decode(line)
+    return None
+
+
+def _lines(text: TextIO, most: int) -> Iterator[str]:
+    """Yield the first `most` characters of each line."""
+    while line := text.readline(most):
+        yield line
+        while line and not line.endswith("\n"):
+            line = text.readline(_WINDOW)
+
+
+def _is_json_lines(text: TextIO) -> bool:
+    lines = (line.rstrip() for line in _lines(text, limits.IN_MEMORY_CHARS) if not line.isspace())
+    if _whole(first := next(lines, "")) is not None:
+        return next(lines, None) is not None
+    opens_document = first.lstrip().startswith(("[", "```")) or first.endswith(("{", "["))
+    return not opens_document and any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
+
+
+class _Scanner:
+    def __init__(self, file: TextIO, scratch: Scratch, line: int) -> None:
+        self._file = file
+        self._scratch = scratch
+        self._line = line
+        self._text = ""
+        self._at = self._passed = 0
+
+    def values(self) -> Iterator[Entry]:
+        while first := self._peek():
+            if first == "[":
+                yield from self._array(next(self._scratch.numbers))
+            elif first == "{":
+                yield Entry(line=self._line, value=self._object())
+            else:
+                raise self._malformed("expected an object or an array", self._at)
+            self._takes(",")
+
+    def _array(self, array: int) -> Iterator[Entry]:
+        for _ in self._members("]"):
+            yield Entry(line=self._line, value=self._value(), array=array)
+
+    def _object(self) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        held = 0
+        for _ in self._members("}"):
+            start = self._passed + self._at
+            if not isinstance(key := self._value(), str) or not self._takes(":"):
+                raise self._malformed("expected a key in double quotes and a colon", self._at)
+            if self._peek() == "[" and key in _LIST_KEYS:
+                members[key] = LongList(self._scratch)
+                for entry in self._array(0):
+                    members[key].append(entry, self._passed + self._at - start)
+                held += min(members[key].chars, limits.IN_MEMORY_CHARS)
+            else:
+                members[key] = self._value()
+                held += self._passed + self._at - start
+            if held > limits.MAX_RECORD_CHARS:
+                raise UnreadableError(limits.record_too_large(), self._line)
+        return members
+
+    def _members(self, closing: str) -> Iterator[None]:
+        """Stop in front of each member of the array or object that opens here."""
+        self._move(self._at + 1)
+        while not self._takes(closing):
+            yield
+            if self._peek() != closing and not self._takes(","):
+                raise self._malformed("expected ','", self._at)
+
+    def _value(self) -> Any:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                at = len(self._text) if error.msg.startswith("Unterminated") else error.pos
+                if at > len(self._text) - 12 and self._widen():
+                    continue
+                raise self._malformed(error.msg.removesuffix(" at").removesuffix(" starting").lower(), at) from None
+            except RecursionError:
+                raise UnreadableError(f"this record {TOO_DEEP}", self._line) from None
+            except ValueError:
+                raise self._malformed("a number has too many digits", self._at) from None
+            # A number that touches the window's edge may go on beyond it.
+            if not (isinstance(value, int | float) and end > len(self._text) - 3 and self._widen()):
+                self._move(end)
+                return value
+
+    def _peek(self) -> str:
+        while True:
+            blank = _BLANK.match(self._text, self._at)
+            self._move(blank.end() if blank else self._at)
+            if self._at < len(self._text) or not self._widen():
+                return self._text[self._at : self._at + 1]
+
+    def _takes(self, mark: str) -> bool:
+        if found := self._peek() == mark:
+            self._move(self._at + 1)
+        return found
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _widen(self) -> bool:
+        """Drop what is behind and at least double what is ahead, so that parsing again stays linear."""
+        if (ahead := len(self._text) - self._at) >= limits.MAX_RECORD_CHARS:
+            raise UnreadableError(limits.record_too_large(), self._line)
+        if more := self._file.read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead)):
+            self._passed += self._at
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _malformed(self, cause: str, at: int) -> UnreadableError:
+        line = self._line + self._text.count("\n", self._at, at)
+        if not (near := self._text[at : at + 20].split("\n")[0]) and at >= len(self._text):
+            line -= self._text.endswith("\n")
+            return UnreadableError(f"the JSON ends too early ({cause}); import it again once it is complete", line)
+        place = f"{near!r} (character {self._passed + at + 1:,})"
+        return UnreadableError(f"malformed JSON: {cause} at {place}; correct it and import again", line)

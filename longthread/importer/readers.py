@@ -1,27 +1,30 @@
-"""The interface between the importer and the reader of one format."""
+"""What the importer and the reader of one format share: the file, its conversations, and the count of their fates."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import TOO_DEEP, Entry, Json, id_text, object_in
+from longthread.importer.entries import TOO_DEEP, Entry, Json, Scratch, id_text, object_in
 from longthread.importer.limits import MAX_LISTED, UnreadableError
 from longthread.importer.redaction import Redactor
-from longthread.importer.scratch import Scratch
-from longthread.importer.sources import InputFile
-from longthread.importer.tally import Tally
-from longthread.importer.target import Target
 from longthread.importer.times import TimeParser
+from longthread.records.archives import Archive, Restored
 from longthread.records.base import storable
-from longthread.records.imports import ImportOptions
+from longthread.records.imports import ImportFailure, ImportOptions, ImportReport
+from longthread.records.memories import Memory
+from longthread.records.messages import Added, Message
+from longthread.records.metadata import Flat
 
 Reader = Callable[[Iterator[Entry], "FileImport"], Iterator["Conversation"]]
 
+_MAX_REASONS = 100
 UNIQUE_ID_CHARS = 16
 """An id this long is taken to be unique everywhere, as a UUID is and "1" or "msg_2" is not."""
 
@@ -64,6 +67,114 @@ class Conversation:
     """Working notes that become the session's task state."""
     redactor: Redactor | None = None
     """A coding agent's transcript has one, through which each message passes before it is stored."""
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    modified: datetime | None = None
+    size: int = 0
+    named: bool = True
+    """The user pointed at this very file, so it is a failure if it yields no message."""
+    expected: bool = True
+    """Its name and place suggest chats, so it is a failure if its shape is unknown."""
+    path: Path | None = None
+    """Where it lies on this machine. A stream has none, whatever its name says."""
+
+
+class Reasons(Counter[str]):
+    def add(self, reason: str, count: int = 1) -> None:
+        # Reasons quote type names from the file, so there can be any number of them.
+        reason = storable(reason[:80])
+        if count > 0:
+            self[reason if reason in self or len(self) < _MAX_REASONS else "other"] += count
+
+
+@dataclass
+class Tally:
+    on_stored: Callable[[], None] = lambda: None
+    sessions: int = 0
+    added: int = 0
+    duplicates: int = 0
+    memories: int = 0
+    failed: int = 0
+    formats: Counter[str] = field(default_factory=Counter)
+    skipped_by_reason: Reasons = field(default_factory=Reasons)
+    left_out: Reasons = field(default_factory=Reasons)
+    skipped_files: list[str] = field(default_factory=list)
+    failures: list[ImportFailure] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    session_ids: list[str] = field(default_factory=list)
+
+    @property
+    def outcomes(self) -> int:
+        """It stands still over a file that gives neither a message nor a failure."""
+        return self.added + self.duplicates + self.failed
+
+    @property
+    def passed_over(self) -> Counter[str]:
+        return self.skipped_by_reason + self.left_out
+
+    def stored(self, added: int, duplicates: int) -> None:
+        self.added += added
+        self.duplicates += duplicates
+        self.on_stored()
+
+    def skip_file(self, name: str, reason: str = "file that is not a chat") -> None:
+        self.skipped_by_reason.add(reason)
+        if len(self.skipped_files) < MAX_LISTED:
+            self.skipped_files.append(storable(name))
+
+    def fail(self, file: str, line: int | None, reason: str) -> None:
+        self.failed += 1
+        if self.failed <= MAX_LISTED:
+            self.failures.append(ImportFailure(file=storable(file), line=line, reason=storable(reason[:600])))
+
+    def report(self, *, dry_run: bool) -> ImportReport:
+        counted = {name: value for name, value in vars(self).items() if name in ImportReport.model_fields}
+        ranked = {name: dict(value.most_common()) for name, value in counted.items() if isinstance(value, Reasons)}
+        return ImportReport(**counted | ranked, skipped=self.skipped_by_reason.total(), dry_run=dry_run)
+
+
+class StateWriter(Protocol):
+    def update(self, user_id: str, session_id: str, **changes: Any) -> object: ...
+
+
+class MemoryWriter(Protocol):
+    def history(self, user_id: str, key: str) -> list[Memory]: ...
+
+    def remember(
+        self,
+        user_id: str,
+        key: str,
+        value: Any,
+        *,
+        ttl_seconds: float | None = ...,
+        valid_from: datetime | None = ...,
+        metadata: Flat | None = ...,
+    ) -> object: ...
+
+
+class Target(Protocol):
+    @property
+    def memories(self) -> MemoryWriter: ...
+
+    @property
+    def state(self) -> StateWriter: ...
+
+    def import_user(self, user_id: str, archive: Archive) -> Restored: ...
+
+    def add(
+        self,
+        user_id: str,
+        session_id: str,
+        messages: Sequence[Message],
+        *,
+        title: str | None = ...,
+        project: str | None = ...,
+        background: bool = ...,
+        dry_run: bool = ...,
+    ) -> Added: ...
 
 
 @dataclass
@@ -141,7 +252,7 @@ class Format:
 
 
 def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]) -> Reader:
-    """The reader for a format in which each entry is a conversation."""
+    """Return the reader for a format in which each entry is a conversation."""
 
     def read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
         for entry in entries:

@@ -13,15 +13,12 @@ from typing import IO
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer import sources
 from longthread.importer.documents import as_text, detect_encoding, read_entries
+from longthread.importer.entries import Scratch
 from longthread.importer.formats import agently, recognise, speakers, tables
-from longthread.importer.formats.opencode_database import open_database
+from longthread.importer.formats.opencode import open_database
 from longthread.importer.limits import MAX_LISTED, UnknownShapeError, UnreadableError
-from longthread.importer.readers import Conversation, FileImport
-from longthread.importer.scratch import Scratch
+from longthread.importer.readers import Conversation, FileImport, InputFile, Tally, Target
 from longthread.importer.session_writer import SessionWriter
-from longthread.importer.sources import InputFile
-from longthread.importer.tally import Tally
-from longthread.importer.target import Target
 from longthread.importer.times import TimeParser, zone_named
 from longthread.records.base import check_id, parse, storable
 from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
@@ -215,7 +212,7 @@ def _open(
             chosen, entries = recognise(read_entries(text, file.scratch))
             found = chosen.name, chosen.read(entries, file), chosen.may_be_silent
     except UnknownShapeError as error:
-        if source.expected or (source.may_be_chat and speakers.looks_like_chat(head)):
+        if source.expected or (sources.may_be_chat(source.name) and speakers.looks_like_chat(head)):
             raise UnreadableError(str(error) if error.line else f"{error}. {_KNOWN_FORMATS}", error.line) from None
         return None
     if not encoding and not guess.startswith("utf"):

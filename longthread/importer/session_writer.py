@@ -15,9 +15,9 @@ from itertools import chain
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.cleaning import answer_of, clean_body
+from longthread.importer.entries import Spool
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, fingerprint
 from longthread.importer.redaction import redacted
-from longthread.importer.scratch import Spool
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
 from longthread.records.messages import MAX_MESSAGE_CHARS, Added, Message, digest_of
 from longthread.records.sessions import MAX_TITLE_CHARS
@@ -137,7 +137,7 @@ class SessionWriter:
         return not (self._conversation.name and ready.draft.id and ready.id != self._first_id)
 
     def _new_part(self, ready: _Prepared) -> list[_Prepared]:
-        """What can still be stored of a message whose id is taken: the part that it has grown by, or nothing."""
+        """Return what can still be stored of a message whose id is taken: the part that it has grown by, or nothing."""
         for pair in ready.draft.earlier_states() if ready.draft.earlier_states else ():
             earlier, rest = (self._prepare(draft) for draft in pair)
             if earlier and rest:
@@ -275,7 +275,7 @@ def _path_safe(name: str) -> str:
 
 
 def _fitted(name: str, forbidden: re.Pattern[str]) -> str:
-    """The name itself if it can be an id; else what can be kept of it, with a hash that keeps it distinct."""
+    """Return the name itself if it can be an id; else what can be kept of it, with a hash that keeps it distinct."""
     if len(name) <= MAX_ID_CHARS and not forbidden.search(name):
         return name
     return f"{forbidden.sub('-', name[:200])}-{fingerprint(name)}"

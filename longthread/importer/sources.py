@@ -11,18 +11,18 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from longthread.importer import limits
 from longthread.importer.limits import UnreadableError
-from longthread.importer.tally import Tally
+from longthread.importer.readers import InputFile, Tally
 
 _CHUNK = 1 << 20
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".json5", ".csv", ".tsv"}
@@ -38,26 +38,13 @@ _COMPANIONS = re.compile(
 _NOT_OWN = re.compile(r"(^|/)(__MACOSX/|tool-results/|\._|file[-_][0-9A-Za-z]{20})")
 
 
-@dataclass(frozen=True)
-class InputFile:
-    name: str
-    modified: datetime | None = None
-    size: int = 0
-    named: bool = True
-    """The user pointed at this very file, so it is a failure if it yields no message."""
-    expected: bool = True
-    """Its name and place suggest chats, so it is a failure if its shape is unknown."""
-    path: Path | None = None
-    """Where it lies on this machine. A stream has none, whatever its name says."""
-
-    @property
-    def may_be_chat(self) -> bool:
-        """A chat could be saved under its name, as it would not be under that of a program."""
-        return PurePosixPath(self.name.lower()).suffix in _DATA_SUFFIXES | _PROSE_SUFFIXES
+def may_be_chat(name: str) -> bool:
+    """A chat could be saved under this name, as it would not be under that of a program."""
+    return PurePosixPath(name.lower()).suffix in _DATA_SUFFIXES | _PROSE_SUFFIXES
 
 
 def files_at(path: str, tally: Tally) -> list[InputFile]:
-    """The file itself, or those of a folder in name order. Links to folders are not followed."""
+    """Return the file itself, or those of a folder in name order. Links to folders are not followed."""
     if not os.path.isdir(path):
         return [_on_disk(path)]
     found: list[Path] = []
@@ -98,7 +85,7 @@ def _expects_chats(name: str, *, in_export: bool) -> bool:
 
 
 def _modified_at(seconds: float) -> datetime | None:
-    """A file's date, unless it is one of the placeholders that archivers write."""
+    """Return a file's date, unless it is one of the placeholders that archivers write."""
     return datetime.fromtimestamp(int(seconds), UTC) if 1e9 < seconds < 1e10 else None
 
 
@@ -122,7 +109,7 @@ def _fail(tally: Tally, name: str, error: Exception) -> None:
 
 @contextmanager
 def opened(file: InputFile, given: IO[bytes] | None) -> Iterator[IO[bytes]]:
-    """The caller's stream, or else the file on disk, in a form that can be read again from the start."""
+    """Yield the caller's stream, or else the file on disk, in a form that can be read again from the start."""
     if not given and "\0" in file.name:
         raise UnreadableError("is not a valid path")
     with (
@@ -150,10 +137,8 @@ def _check_size(size: int, allowed: int) -> None:
         )
 
 
-class _Member(NamedTuple):
-    name: str
-    modified: datetime | None
-    open: Callable[[], AbstractContextManager[IO[bytes]]]
+_Member = tuple[str, datetime | None, Callable[[], AbstractContextManager[IO[bytes]]]]
+"""A file in an archive has a name, a date and a way to open it."""
 
 
 class Unpacker:
@@ -195,35 +180,33 @@ class Unpacker:
     def _zip(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
         # A zip is read from its end and by jumps, and each jump back in a compressed stream starts it over.
         with _copy(stream) if depth > 1 else nullcontext(stream) as plain, _unzip(zipfile.ZipFile, plain) as archive:
-            listed = [(info.filename.replace("\\", "/"), info) for info in archive.infolist()]
-            listed = sorted((pair for pair in listed if pair[1].filename[-1:] != "/"), key=lambda pair: pair[0])
+            files = (info for info in archive.infolist() if not info.filename.endswith("/"))
+            listed = sorted(((info.filename.replace("\\", "/"), info) for info in files), key=lambda pair: pair[0])
             _check_count(len(listed))
             if "[Content_Types].xml" in archive.namelist():
                 raise UnreadableError("is an Office document; save a spreadsheet as CSV and import that")
             self._expand_by(sum(info.file_size for name, info in listed if _worth_opening(name)))
-            members = [_Member(name, _zip_time(info), partial(_unzip, archive.open, info)) for name, info in listed]
+            members = [(name, _zip_time(info), partial(_unzip, archive.open, info)) for name, info in listed]
             self._unpack_members(file, members, depth)
 
     def _tar(self, file: InputFile, stream: IO[bytes], depth: int) -> None:
         with tarfile.open(fileobj=stream, mode="r:") as archive:
             _check_count(len(listed := list(islice(archive, limits.MAX_ARCHIVE_MEMBERS + 1))))
-            members = [
-                _Member(info.name, _modified_at(info.mtime), partial(_untar, archive, info))
-                for info in listed
-                if info.isreg() and not info.issparse()
-            ]
+            files = (info for info in listed if info.isreg() and not info.issparse())
+            members = [(each.name, _modified_at(each.mtime), partial(_untar, archive, each)) for each in files]
             self._unpack_members(file, members, depth)
 
-    def _unpack_members(self, archive: InputFile, members: list[_Member], depth: int) -> None:
-        in_export = any(_CONVERSATIONS.fullmatch(PurePosixPath(member.name).name) for member in members)
-        for member in members:
-            name, modified = f"{archive.name}/{member.name}", member.modified or archive.modified
-            if not _worth_opening(member.name):
+    def _unpack_members(self, archive: InputFile, members: Sequence[_Member], depth: int) -> None:
+        in_export = any(_CONVERSATIONS.fullmatch(PurePosixPath(inner).name) for inner, _, _ in members)
+        for inner, modified, open_member in members:
+            name = f"{archive.name}/{inner}"
+            if not _worth_opening(inner):
                 self._tally.skip_file(name)
                 continue
-            expected = archive.expected and _expects_chats(member.name, in_export=in_export)
-            with reporting(self._tally, name), member.open() as stream:
-                self.unpack(InputFile(name, modified, named=False, expected=expected), stream, depth)
+            expected = archive.expected and _expects_chats(inner, in_export=in_export)
+            member = InputFile(name, modified or archive.modified, named=False, expected=expected)
+            with reporting(self._tally, name), open_member() as stream:
+                self.unpack(member, stream, depth)
 
 
 def _check_count(members: int) -> None:

@@ -71,7 +71,7 @@ class TimeParser:
             )
 
     def parse(self, value: object, line: int | None = None) -> datetime | None:
-        """The time that `value` states, or None if it states none. Raises InvalidInputError if it is no time."""
+        """Return the time that `value` states, or None if it states none. Raises InvalidInputError if it is no time."""
         if value is None or value == 0 or (isinstance(value, str) and value.strip().lower() in _ABSENT):
             return None
 
@@ -90,7 +90,7 @@ class TimeParser:
         )
 
     def parse_if_valid(self, value: object) -> datetime | None:
-        """For a time that a conversation can do without."""
+        """Read a time that a conversation can do without."""
         with suppress(InvalidInputError):
             return self.parse(value)
         return None

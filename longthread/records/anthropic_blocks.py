@@ -24,7 +24,7 @@ def unmarked(value: Any) -> Any:
 
 
 def from_anthropic(message: Mapping[str, Any], where: str) -> list[Body]:
-    """One message for each tool result, and one for the rest. `where` names the message in an error."""
+    """Return one message for each tool result, and one for the rest. `where` names the message in an error."""
     role, content = message.get("role"), unmarked(message.get("content"))
     if role not in ("user", "assistant", "system"):
         raise refusal(f"{where}.role", 'must be "user", "assistant" or "system"')
@@ -42,7 +42,7 @@ def from_anthropic(message: Mapping[str, Any], where: str) -> list[Body]:
 
 
 def in_chat_shape(message: Message, message_id: str, where: str) -> list[Message]:
-    """A message that was given to `add`, as it is stored: none if it has no such blocks. The first has its id."""
+    """Return the pieces in which `add` stores a message, or none if it has no such blocks. The first has its id."""
     blocks = message.content if isinstance(message.content, list) else []
     if message.role not in ("user", "assistant") or message.tool_calls or not any(map(_is_anthropics, blocks)):
         return []

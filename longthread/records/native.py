@@ -25,7 +25,7 @@ _NOT_PROSE = ("type", "id", "role", "status", "format", "media_type", "fingerpri
 
 
 def native_of(holder: Mapping[str, Any]) -> Body | None:
-    """What a message or a part keeps of its protocol, whichever that is."""
+    """Return what a message or a part keeps of its protocol, whichever that is."""
     return next((holder[key] for key in (ANTHROPIC, RESPONSES) if isinstance(holder.get(key), dict)), None)
 
 
@@ -57,7 +57,7 @@ def refusal(field: str, cause: str) -> InvalidInputError:
 
 
 def prose(value: Any) -> Iterator[str | None]:
-    """The strings in a block that a model reads as text, with None for each image or file.
+    """Yield the strings in a block that a model reads as text, with None for each image or file.
 
     Signatures, encrypted state and base64 are no text: they would swamp a token count and an index.
     """

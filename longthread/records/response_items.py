@@ -85,7 +85,7 @@ def _run_upstream(item: Body) -> bool:
 
 
 def _answered(item: Body) -> str | None:
-    """The id of the call that this item is the client's result of."""
+    """Return the id of the call that this item is the client's result of."""
     call_id = item.get("call_id") or (item.get("id") if kind_of(item) == "local_shell_call_output" else None)
     return (
         call_id if kind_of(item).endswith("_output") and isinstance(call_id, str) and not _run_upstream(item) else None

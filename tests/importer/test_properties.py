@@ -9,8 +9,8 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.importer import json_stream, session_writer
-from longthread.importer.scratch import Scratch
+from longthread.importer import documents, session_writer
+from longthread.importer.entries import Scratch
 from tests.importer import (
     test_api_logs,
     test_chat_apps,
@@ -85,8 +85,8 @@ def test_any_bytes_may_be_damaged(new_store, data, where, removed, inserted):
 @seeded
 @given(st.lists(values, max_size=6), st.integers(1, 20), st.sampled_from([None, 1]))
 def test_the_stream_agrees_with_the_standard_parser_at_any_window(items, window, indent):
-    with closing((scratch := Scratch()).db), mock.patch.object(json_stream, "_WINDOW", window):
-        entries = list(json_stream.read_json(io.StringIO(json.dumps(items, indent=indent)), scratch))
+    with closing((scratch := Scratch()).db), mock.patch.object(documents, "_WINDOW", window):
+        entries = list(documents.read_json(io.StringIO(json.dumps(items, indent=indent)), scratch))
     assert [(entry.value, entry.fault) for entry in entries] == [(item, None) for item in items]
 
 

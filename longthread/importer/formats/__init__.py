@@ -41,7 +41,7 @@ _LOOK_AHEAD = 50
 
 
 def recognise(entries: Iterator[Entry]) -> tuple[Format, Iterator[Entry]]:
-    """The format of a file, and all its entries again."""
+    """Return the format of a file, and all its entries again."""
     entries = _unwrapped(entries)
     head: list[Entry] = []
     try:

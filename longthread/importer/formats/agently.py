@@ -44,7 +44,7 @@ class _Converter(openai.Converter):
 
 
 def _input_of(prompt: str) -> str:
-    """What the user typed, out of a recorded prompt that repeats the whole history before it."""
+    """Return what the user typed, out of a recorded prompt that repeats the whole history before it."""
     text = prompt.strip()
     opening, _, rest = text.partition("\n")
     if not (opening.rstrip() == "user:" and text.endswith("\nassistant:")):

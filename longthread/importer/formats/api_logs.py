@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from longthread.importer.entries import Entry, Json, first_of, id_text, is_list, values_of
+from longthread.importer.entries import Entry, Json, Spool, first_of, id_text, is_list, values_of
 from longthread.importer.formats import lists, openai
 from longthread.importer.formats.content import blocks_of, holds_text, is_reasoning, keys_of, kind_of
 from longthread.importer.readers import Conversation, FileImport, Format
-from longthread.importer.scratch import Spool
 
 _ANSWER_KEYS = ("response", "choices", "candidates", "output")
 
@@ -32,7 +31,7 @@ def _claims(record: Any) -> bool:
 
 
 def _side(record: Json, key: str) -> Json:
-    """The request or the response, which a log or a batch may wrap."""
+    """Return the request or the response, which a log or a batch may wrap."""
     for wrapper in (key, "body"):
         if isinstance(record.get(wrapper), dict):
             record = record[wrapper]

@@ -29,7 +29,7 @@ def _claims(value: Any) -> bool:
 
 
 def _saved_threads(value: Any) -> list[Any]:
-    """The message lists of a saved state. A team's own thread has everything, so the agents' copies are not read."""
+    """Return the message lists of a saved state. A team's thread has everything, so the agents' are not read."""
     threads: list[Any] = []
     contexts: list[Any] = []
     saved = isinstance(value, dict) and not value.keys().isdisjoint(("agent_states", "message_thread", "llm_context"))
@@ -44,7 +44,7 @@ def _saved_threads(value: Any) -> list[Any]:
 
 
 def _histories(value: Any, depth: int = 2) -> list[tuple[str, Any]]:
-    """The lists in a map from peers to messages, or in a map from agents to such maps."""
+    """Return the lists in a map from peers to messages, or in a map from agents to such maps."""
     if not isinstance(value, dict) or not value:
         return []
     if "chat_history" in value and "human_input" in value and is_list(value["chat_history"]):

@@ -10,7 +10,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, keys_of
-from longthread.importer.formats.trees import visible_path
+from longthread.importer.formats.trees import claims_mapping, visible_keys
 from longthread.importer.readers import (
     Conversation,
     FileImport,
@@ -29,13 +29,7 @@ _RESULTS = _FETCHED | {"execution_output", "system_error", "computer_output"}
 
 
 def _claims(value: Any) -> bool:
-    nodes = value.get("mapping") if isinstance(value, dict) else None
-    if not isinstance(nodes, dict):
-        return False
-    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
-    if not messages:
-        return "current_node" in value
-    return any(isinstance(message, dict) and {"author", "content"} <= message.keys() for message in messages)
+    return claims_mapping(value, lambda message: {"author", "content"} <= message.keys(), "current_node")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
@@ -52,9 +46,7 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
         times = (_created(messages.get(node or "")) for node in (key, parents[key]))
         return next((time for time in times if time), 0)
 
-    path = [key for key in visible_path(parents, age, chat.get("current_node")) if key in messages]
-    file.skip("message on an abandoned branch", len(messages) - len(path))
-    file.skip("empty conversation", not path)
+    path = visible_keys(parents, messages, age, chat.get("current_node"), file)
     started = file.times.parse_if_valid(first_of(chat, "create_time", "update_time"))
     thread = _Thread(file)
     for key in path:

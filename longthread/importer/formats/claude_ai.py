@@ -9,7 +9,7 @@ from longthread.importer.entries import Json, entries_of, id_text, is_list, obje
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.formats.trees import visible_path
+from longthread.importer.formats.trees import visible_keys
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 
 _ROOT = "00000000-0000-4000-8000-000000000000"
@@ -60,9 +60,7 @@ def _visible(messages: list[Json], current: object, file: FileImport) -> list[Js
         time = file.times.parse_if_valid(by_id[own].get("created_at"))
         return time.timestamp() if time else 0
 
-    path = visible_path(parents, age, current)
-    file.skip("message on an abandoned branch", len(messages) - len(path))
-    return [by_id[own] for own in path]
+    return [by_id[own] for own in visible_keys(parents, by_id, age, current, file)]
 
 
 def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:

@@ -10,10 +10,10 @@ from itertools import chain
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, first_of, id_text, object_in
+from longthread.importer.cleaning import without_tagged
+from longthread.importer.entries import Entry, Json, Spool, first_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, text_in
-from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,
     Conversation,
@@ -24,7 +24,6 @@ from longthread.importer.readers import (
     with_origin,
 )
 from longthread.importer.redaction import Redactor
-from longthread.importer.scratch import Spool
 
 _TAGS = re.compile(
     r"<(command-(?:name|message|contents)|local-command-[a-z]{1,12}|system-reminder|task-notification"
@@ -124,7 +123,7 @@ def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[Par
 
 
 def _merged(pieces: list[ParsedMessage], start: int = 0) -> list[ParsedMessage]:
-    """The reply that the pieces from `start` on add to those before. Lines are separate blocks or growing snapshots."""
+    """Return what the pieces from `start` on add to those before. Lines are separate blocks or growing snapshots."""
     texts: list[str] = []
     earlier = [piece.body["content"] for piece in pieces[:start]]
     for text in (piece.body["content"] or "" for piece in pieces[start:]):
@@ -175,7 +174,7 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
 
 
 def _typed(block: Any) -> Any:
-    """A block without what the program added to the user's words. The arguments of a command are the user's."""
+    """Return a block without what the program added to the user's words. The arguments of a command are the user's."""
     if (text := text_in(block)) is None:
         return block
     rest = without_tagged(text, _TAGS)

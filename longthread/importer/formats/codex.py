@@ -6,14 +6,13 @@ from itertools import chain
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, id_text, object_in
+from longthread.importer.cleaning import without_tagged
+from longthread.importer.entries import Entry, Json, Spool, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, keys_of
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, with_origin
 from longthread.importer.redaction import OWN_TOOLS, Redactor
-from longthread.importer.scratch import Spool
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _EVENT_ROLES = {"user_message": "user", "agent_message": "assistant"}

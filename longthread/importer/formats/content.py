@@ -43,7 +43,7 @@ def kind_of(block: object) -> str:
 
 
 def text_in(block: Any) -> str | None:
-    """The text of a block that is plain text, and None for any other."""
+    """Return the text of a block that is plain text, and None for any other."""
     text = block.get("text") if isinstance(block, dict) and kind_of(block) in ("text", "") else block
     return text if isinstance(text, str) else None
 
@@ -98,7 +98,7 @@ def _keyed(key: str, inner: Json) -> Json | None:
 
 
 def holds_text(value: object, key: str = "") -> bool:
-    """Whether something that no reader knows seems to hold what somebody said, other than reasoning."""
+    """True if something that no reader knows seems to hold what somebody said, other than reasoning."""
     pending = [(key, value)]
     while pending:
         key, value = pending.pop()
@@ -157,7 +157,7 @@ def mark_delegated(drafts: list[ParsedMessage]) -> None:
 
 
 def file_names(attachments: Any, file: FileImport) -> list[str]:
-    """What stands in a message for the files that came with it."""
+    """Return what stands in a message for the files that came with it."""
     names = []
     for each in blocks_of(attachments):
         name = first_of(each, "filename", "file_name", "name")
@@ -168,7 +168,7 @@ def file_names(attachments: Any, file: FileImport) -> list[str]:
 
 
 def metadata_in(given: Json, file: FileImport) -> Flat:
-    """The entries that can be filtered by."""
+    """Return the entries that can be filtered by."""
     present = {key: value for key, value in given.items() if value is not None}
     kept, _ = of_body({"metadata": present})
     file.leave_out("metadata beyond the limits", len(present) - len(kept))
@@ -180,12 +180,12 @@ def as_text(value: object) -> str:
 
 
 def flatten(content: Any, file: FileImport) -> str:
-    """What a string, a block or a list of blocks says. Media become placeholders."""
+    """Return what a string, a block or a list of blocks says. Media become placeholders."""
     return "\n".join(text for block in blocks_of(content) if (text := _block_text(block, file)))
 
 
 def output(content: Any, file: FileImport) -> str:
-    """What a tool gave back. Unlike speech, that may be plain data, which is kept as JSON."""
+    """Return what a tool gave back. Unlike speech, that may be plain data, which is kept as JSON."""
     texts = (as_text(block) if _is_data(block) else _block_text(block, file) for block in blocks_of(content))
     return "\n".join(filter(None, texts))
 
@@ -243,7 +243,7 @@ class Calls:
 
 
 def split_blocks(role: str, content: Any, file: FileImport, pairing: Calls | None = None) -> list[ParsedMessage]:
-    """One message for each tool result, and one for each stretch of text and calls between them."""
+    """Return one message for each tool result, and one for each stretch of text and calls between them."""
     drafts: list[ParsedMessage] = []
     texts: list[str] = []
     calls: list[Json] = []
@@ -291,7 +291,7 @@ def _result_text(block: Json, file: FileImport) -> str:
 
 
 def call_with_result(call_id: object, name: object, arguments: object, result: object) -> list[Json]:
-    """The blocks for an app that keeps a call and its result, if it has one yet, in one record."""
+    """Return the blocks for an app that keeps a call and its result, if it has one yet, in one record."""
     call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
     answer = {"type": "tool_result", "tool_use_id": call_id, "name": name, "output": result}
     return [call] if result is None else [call, answer]

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from longthread.importer.entries import Entry, Json
+from longthread.importer.cleaning import without_tagged
+from longthread.importer.entries import Entry, Json, Spool
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.content import blocks_of, holds_text, is_call, kind_of, text_in
-from longthread.importer.formats.tags import without_tagged
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 from longthread.importer.redaction import Redactor
-from longthread.importer.scratch import Spool
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TIME = re.compile(r"<timestamp>([^<>]{1,90})</timestamp>")

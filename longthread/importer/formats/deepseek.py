@@ -10,20 +10,14 @@ from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content
 from longthread.importer.formats.content import kind_of
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.formats.trees import Node, visible_drafts
+from longthread.importer.formats.trees import Node, claims_mapping, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
 
 
 def _claims(value: Any) -> bool:
-    nodes = value.get("mapping") if isinstance(value, dict) else None
-    if not isinstance(nodes, dict):
-        return False
-    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
-    if not messages:
-        return "inserted_at" in value
-    return any(isinstance(message, dict) and isinstance(message.get("fragments"), list) for message in messages)
+    return claims_mapping(value, lambda message: isinstance(message.get("fragments"), list), "inserted_at")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:

@@ -12,12 +12,11 @@ from itertools import islice
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of, id_text, object_in
+from longthread.importer.entries import Entry, Json, Spool, entries_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, is_call, is_result, keys_of, text_in, typed
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, with_origin
 from longthread.importer.redaction import Redactor
-from longthread.importer.scratch import Spool
 
 _NOTES = (
     "<session_context>",

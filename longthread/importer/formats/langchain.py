@@ -18,7 +18,7 @@ def _is_message(item: Json) -> bool:
 
 
 def _opened(item: Json) -> tuple[str, Json]:
-    """The type of a message, and its fields."""
+    """Return the type of a message, and its fields."""
     kind, fields = item.get("type"), item
     if "lc" in item and isinstance(item.get("kwargs"), dict) and isinstance(item.get("id"), list) and item["id"]:
         kind, fields = item["id"][-1], item["kwargs"]

@@ -13,6 +13,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import (
     Entry,
     Json,
+    Spool,
     entries_of,
     first_of,
     id_text,
@@ -23,7 +24,6 @@ from longthread.importer.entries import (
 )
 from longthread.importer.formats.content import flatten, holds_text, text_message
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, with_origin
-from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
 TIME_KEYS = ["created_at", "timestamp", "time", "create_time", "createdAt", "created", "datetime", "date", "sent_at"]
@@ -38,7 +38,7 @@ Dialect = Callable[[FileImport], Convert]
 
 
 def messages_in(value: object) -> Any:
-    """The list of messages that a value is or has, if any."""
+    """Return the list of messages that a value is or has, if any."""
     if isinstance(value, dict):
         return next((value[key] for key in _MESSAGE_LISTS if is_list(value.get(key))), None)
     return value if is_list(value) else None
@@ -84,7 +84,7 @@ def _set_aside(entry: Entry, loose: Spool[Entry], file: FileImport) -> None:
 
 
 def conversation_in(value: Any, line: int, file: FileImport, dialect: Dialect) -> Conversation:
-    """The conversation of a list, or of an object that has one with perhaps an id, a title and a system prompt."""
+    """Return the conversation of a list, or of an object that has one and perhaps an id, title and system prompt."""
     messages = messages_in(value)
     about: Json = value if isinstance(value, dict) else {}
     unread = _unread_text(about, ["system", *(key for key in about if about[key] is messages)])

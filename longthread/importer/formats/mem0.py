@@ -6,13 +6,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, is_list, object_in, sample_of
+from longthread.importer.entries import Entry, Json, Spool, entries_of, first_of, id_text, is_list, object_in, sample_of
 from longthread.importer.formats import lists
 from longthread.importer.formats.content import as_text, blocks_of, holds_text, keys_of, metadata_in
 from longthread.importer.formats.speakers import listed
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, FileImport, Format, fingerprint
-from longthread.importer.scratch import Spool
 from longthread.records.base import check_id, parse
 from longthread.records.memories import MAX_TTL_SECONDS, MemoryWrite
 from longthread.records.metadata import Flat

@@ -117,7 +117,7 @@ class Converter:
 
 
 def _has_other_text(message: Json) -> bool:
-    """Of a reply without content: whether it is more than a role, bookkeeping and reasoning."""
+    """True if a reply without content is more than a role, bookkeeping and reasoning."""
     return any(value and not names_reasoning(key) for key, value in message.items() if key not in _KNOWN_KEYS)
 
 
@@ -126,14 +126,14 @@ def _are_results(blocks: list[Any]) -> bool:
 
 
 def _is_plain_part(part: Any) -> bool:
-    """A part that OpenAI accepts as it is, and that embeds no file."""
+    """True for a part that OpenAI accepts as it is, and that embeds no file."""
     if kind_of(part) == "image_url" and isinstance(image := part.get("image_url"), dict):
         return str(image.get("url")).startswith("http")
     return kind_of(part) == "text" and part.keys() == {"type", "text"} and isinstance(part["text"], str)
 
 
 def as_call(call: Json) -> Json:
-    """A tool call in OpenAI's shape, from that shape or a flat one."""
+    """Return a tool call in OpenAI's shape, from that shape or a flat one."""
     if isinstance(call.get("custom"), dict):
         return {"id": id_text(call.get("id")) or "call", "type": "custom", "custom": call["custom"]}
     function = call.get("function") or call

@@ -1,17 +1,26 @@
-"""OpenCode's sessions, as `opencode export` prints them."""
+"""OpenCode's sessions, from `opencode export` or from its database. That is only read, so OpenCode may be running."""
 
+import json
+import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, id_text, is_list, object_in
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.content import kind_of
+from longthread.importer.limits import UnknownShapeError, UnreadableError
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 from longthread.importer.redaction import Redactor
 
 _BOOKKEEPING = {"step-start", "step-finish", "snapshot", "patch", "agent", "subtask", "retry", "compaction"}
+_SESSIONS = "SELECT id, title, directory, parent_id, revert, time_created FROM session ORDER BY time_created, id"
+_MESSAGES = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id"
+_PARTS = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
+_NEWER_MESSAGES = "SELECT 1 FROM session_message WHERE session_id = ? AND type = 'user'"
 
 
 def _claims(value: Any) -> bool:
@@ -25,10 +34,10 @@ def _claims(value: Any) -> bool:
 def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conversation]:
     if not _claims(export):
         raise InvalidInputError('this session needs an "info", and "messages" with an "info" and "parts" each')
-    yield conversation_of(export["info"], entries_of(export["messages"], line), file)
+    yield _conversation(export["info"], entries_of(export["messages"], line), file)
 
 
-def conversation_of(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
+def _conversation(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
     own, started = id_text(info.get("id")), file.times.parse_if_valid((info.get("time") or {}).get("created"))
     drafts = _drafts(info, messages, file)
     name, directory = own and f"opencode-{own}", info.get("directory")
@@ -79,6 +88,42 @@ def _blocks(part: Json, file: FileImport) -> list[Any]:
         result = state.get("output", state.get("error"))
         return content.call_with_result(part.get("callID"), part.get("tool"), state.get("input"), result)
     return content.file_names([part], file) if kind == "file" else [] if kind in _BOOKKEEPING else [part]
+
+
+@contextmanager
+def open_database(path: Path | None, file: FileImport) -> Iterator[Iterator[Conversation]]:
+    if path is None:
+        raise UnknownShapeError("is a database, which is read only where it lies on disk")
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+            if not tables >= {"session", "message", "part"}:
+                raise UnknownShapeError("is a database, but not OpenCode's")
+            yield _stored_sessions(db, file, has_newer="session_message" in tables)
+    except sqlite3.Error as error:
+        raise UnreadableError(f"the database cannot be read ({error})") from None
+
+
+def _stored_sessions(db: sqlite3.Connection, file: FileImport, *, has_newer: bool) -> Iterator[Conversation]:
+    for own, title, directory, parent, revert, created in db.execute(_SESSIONS):
+        with file.record(None, f"session {own}"):
+            if not db.execute(_MESSAGES, (own,)).fetchone():
+                if has_newer and db.execute(_NEWER_MESSAGES, (own,)).fetchone():
+                    raise InvalidInputError("it is stored in a form that is not known; try `opencode export`")
+                file.skip("empty conversation")
+            info = {"id": own, "title": title, "directory": directory, "parentID": parent}
+            info |= {"revert": json.loads(revert or "null"), "time": {"created": created}}
+            yield _conversation(info, _messages(db, own), file)
+
+
+def _messages(db: sqlite3.Connection, session_id: str) -> Iterator[Entry]:
+    for own, data in db.execute(_MESSAGES, (session_id,)):
+        try:
+            parts = [json.loads(part) for (part,) in db.execute(_PARTS, (own,))]
+            entry = Entry({"info": json.loads(data) | {"id": own}, "parts": parts}, 0)
+        except (ValueError, TypeError, RecursionError) as error:
+            entry = Entry(None, 0, fault=f"the row {own} is damaged ({error})")
+        yield entry
 
 
 FORMAT = Format("opencode", _claims, per_entry(_conversations), may_be_silent=True)

@@ -82,7 +82,7 @@ class _Converter(openai.Converter):
 
 
 def _plain(markup: str) -> str:
-    """The text of a reply that was scraped from the chat page, without its buttons."""
+    """Return the text of a reply that was scraped from the chat page, without its buttons."""
 
     def spacing(tag: re.Match[str]) -> str:
         closing, name = tag[1], tag[2].lower()

@@ -14,11 +14,10 @@ from typing import TextIO
 
 from longthread.errors import InvalidInputError
 from longthread.importer import limits
-from longthread.importer.entries import Entry, Json
+from longthread.importer.entries import Entry, Json, Spool
 from longthread.importer.formats import content, lists, speakers
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, FileImport, ParsedMessage
-from longthread.importer.scratch import Spool
 from longthread.importer.times import clock_only
 
 # Within each column, the earlier heading wins.
@@ -51,7 +50,7 @@ class _Layout:
 
 
 def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
-    """The table's conversations, or None if no heading row is found near the top."""
+    """Return the table's conversations, or None if no heading row is found near the top."""
     text.seek(0)
     head = text.read(1 << 16)
     if re.match(r'\s*+(?:\{|\[\s*+[\[{"])', head):
@@ -98,9 +97,6 @@ def _conversations(text: TextIO, layout: _Layout, file: FileImport) -> Iterator[
         sessions.append(entry, entry.value.get("session") or sessions.last_key)
     file.times.require_order()
     for name, entries in sessions.groups():
-        alike = re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", name or "")).casefold()
-        if not file.scratch.first_time("session name", file.source.name, alike):
-            file.notice(f"the session {name!r} is spelt almost like another, and was kept apart from it")
         yield Conversation(lists.drafts_of(entries, file, lambda row: _drafts(row, file)), name)
 
 
@@ -136,7 +132,7 @@ def _drafts(row: Json, file: FileImport) -> list[ParsedMessage]:
 
 
 def _rows(text: TextIO, layout: _Layout) -> Iterator[Entry]:
-    """The rows below the heading."""
+    """Yield the rows below the heading."""
     taken: list[str] = []
     returned: deque[str] = deque()
     number, reread = layout.line + 1, 0

@@ -1,9 +1,10 @@
 """Reads a chat that is kept as a tree of edits and regenerations, once its reader has found the nodes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from longthread.importer.entries import Json
 from longthread.importer.readers import FileImport, ParsedMessage, with_origin
 
 
@@ -21,7 +22,7 @@ def visible_drafts(
     line: int,
     file: FileImport,
 ) -> list[ParsedMessage]:
-    """The messages of the branch that ends in `current`, or else of the newest."""
+    """Return the messages of the branch that ends in `current`, or else of the newest."""
 
     def age(key: str) -> float:
         # A message has no time while it is only in the browser, and so is newer than those that have one.
@@ -29,9 +30,7 @@ def visible_drafts(
         return time.timestamp() if time else 0 if nodes[key].message is None else math.inf
 
     parents = {key: node.parent for key, node in nodes.items()}
-    path = [key for key in visible_path(parents, age, current) if nodes[key].message is not None]
-    file.skip("message on an abandoned branch", sum(node.message is not None for node in nodes.values()) - len(path))
-    file.skip("empty conversation", not path)
+    path = visible_keys(parents, {key for key in nodes if nodes[key].message is not None}, age, current, file)
     drafts: list[ParsedMessage] = []
     for key in path:
         with file.record(line, f"message {key[:40]}"):
@@ -40,8 +39,22 @@ def visible_drafts(
     return drafts
 
 
-def visible_path(parents: Mapping[str, str | None], age: Callable[[str], float], current: object = None) -> list[str]:
-    """The nodes from the root to `current`, or to the newest leaf. `age` gives a node's time, or 0.
+def claims_mapping(value: object, is_message: Callable[[Json], bool], key_if_empty: str) -> bool:
+    """True for a chat with a `mapping` of nodes whose messages are of one app, or with that key if it has none."""
+    if not isinstance(value, dict) or not isinstance(nodes := value.get("mapping"), dict):
+        return False
+    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
+    return any(isinstance(each, dict) and is_message(each) for each in messages) if messages else key_if_empty in value
+
+
+def visible_keys(
+    parents: Mapping[str, str | None],
+    messages: Collection[str],
+    age: Callable[[str], float],
+    current: object,
+    file: FileImport,
+) -> list[str]:
+    """List the `messages` from the root to `current`, or to the newest leaf. `age` gives a node's time, or 0.
 
     Where a parent is missing, the path goes on from the newest older leaf of the tree that it broke off from.
     """
@@ -57,7 +70,10 @@ def visible_path(parents: Mapping[str, str | None], age: Callable[[str], float],
             while leaves and (_root_of(leaves[-1], parents, roots) in path or 0 < age(orphan) < age(leaves[-1])):
                 leaves.pop()
             node = leaves.pop() if leaves else None
-    return list(reversed(path))
+    visible = [key for key in reversed(path) if key in messages]
+    file.skip("message on an abandoned branch", len(messages) - len(visible))
+    file.skip("empty conversation", not visible)
+    return visible
 
 
 def _root_of(node: str, parents: Mapping[str, str | None], known: dict[str, str]) -> str:

@@ -358,7 +358,8 @@ class Repairs(logging.Handler):
         self.rebuilds, self.repairs = FORK.RawValue("i"), FORK.RawValue("i")
 
     def emit(self, record):
-        (self.rebuilds if "rebuilt" in record.msg else self.repairs).value += 1
+        self.rebuilds.value += "rebuilt" in record.msg
+        self.repairs.value += "repaired" in record.msg
 
 
 def main():
@@ -367,7 +368,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     queue.LEASE, erasing._STRAGGLER_SECONDS = timedelta(seconds=2), 2
-    logging.getLogger("longthread.index.auditing").addHandler(audit := Repairs())
+    logging.getLogger("longthread.index").addHandler(audit := Repairs())
     found, kills = Counter(dict.fromkeys(FAULTS, 0)), Counter()
     with tempfile.TemporaryDirectory() as folder:
         template = Template(Path(folder, "template"))

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from longthread.index.vectors import pages
 from longthread.jobs.queue import Kind
-from longthread.store import claims, erasure
+from longthread.store import erasure
 from longthread.store.schema import chunks, memories, metadata
 
 KINDS = get_args(Kind)
@@ -59,8 +59,7 @@ def settled(lt, user):
 
 def rows(lt):
     with lt._core.database.snapshot() as connection:
-        found = {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
-    return found | {"meta": [row for row in found["meta"] if not row.key.startswith(claims.PREFIX)]}  # they tick
+        return {table.name: connection.execute(select(table)).all() for table in metadata.sorted_tables}
 
 
 def tables_with(lt, word):

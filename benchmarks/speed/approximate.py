@@ -11,7 +11,7 @@ from statistics import fmean, median
 import qdrant_edge as edge
 
 from longthread.index import layout
-from longthread.index.shard import Shard
+from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import DENSE, Dense, IndexedPoint, pages
 from longthread.store.database import in_batches
 
@@ -40,7 +40,7 @@ _WAYS = {
 
 def approximations(folder: Path, queries: Sequence[Dense]) -> Iterator[tuple[str, str]]:
     """Lines of the report. Each query searches what the assistant wrote, which is most of the points."""
-    with closing(Shard(folder / "index")) as shard:
+    with closing(EdgeIndex(folder / "index")) as shard:
         entries = [each for page in pages(shard) for each in page if each[1] is not None]
     exact = None
     for name, way in _WAYS.items():

@@ -5,21 +5,17 @@ import math
 import shutil
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Generic, Literal, TypeVar
-
-from sqlalchemy import func, select
 
 from longthread.errors import UnavailableError
 from longthread.facade.core import Core
 from longthread.index.reindexing import repair_notices
+from longthread.jobs.queue import Backlog, backlog
 from longthread.records.base import Record
 from longthread.store import erasure
-from longthread.store.schema import jobs
 
 FRESH_SECONDS = 1.0
 ANSWER_SECONDS = 2.0
@@ -28,31 +24,27 @@ _LOW_DISK_BYTES = 64 * 2**20
 
 T = TypeVar("T")
 IndexState = Literal["ok", "repairing", "down"]
-Backlog = Literal["ok", "behind", "stalled", "failed", "unknown"]
+BacklogState = Literal["ok", "behind", "stalled", "failed", "unknown"]
 
 log = logging.getLogger(__name__)
 
 
 class Readiness(Record):
-    """Words only, since anyone may ask. The numbers are in the metrics."""
+    """This holds only words, since anyone may ask. The numbers are in the metrics."""
 
     status: Literal["ready", "degraded", "unavailable"]
     """Degraded, the server still stores writes and builds contexts, which say what they lack."""
     database: Literal["ok", "down", "disk_full"]
     index: IndexState
-    backlog: Backlog
+    backlog: BacklogState
 
 
-@dataclass(frozen=True)
-class QueueDepth:
-    """Of all users and tenants."""
+@dataclass
+class QueueDepth(Backlog):
+    """The work that waits, for all users and tenants."""
 
-    jobs: Counter[tuple[str, str]]
-    """By kind and state."""
-    live_wait_seconds: float
-    """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
-    unswept: int
-    """Deletions whose points are still in the index."""
+    unswept: int = 0
+    """The number of deletions whose points are still in the index."""
 
 
 class Health:
@@ -67,37 +59,27 @@ class Health:
         self._index.refresh()
         queue = self._queue.result()
         index: IndexState = self._index.result() or "down"
-        backlog, full = _backlog(queue), self._disk_is_full()
-        well = index == "ok" and backlog == "ok" and not full
+        work, full = _backlog_state(queue), self._disk_is_full()
+        well = index == "ok" and work == "ok" and not full
         readiness = Readiness(
             status="unavailable" if queue is None else "ready" if well else "degraded",
             database="down" if queue is None else "disk_full" if full else "ok",
             index=index,
-            backlog=backlog,
+            backlog=work,
         )
         return readiness, queue
 
     def _ask_index(self) -> IndexState:
-        self._core.index.is_empty()
-        if self._core.claim is not None and self._core.claim.refusal:
-            return "down"
+        self._core.index.scan(0, 1)
         with suppress(UnavailableError), self._core.database.read() as connection:
             if repair_notices(connection):
                 return "repairing"
         return "ok"
 
     def _read_queue(self) -> QueueDepth:
-        groups = (jobs.c.kind, jobs.c.state, jobs.c.background)
-        query = select(*groups, func.count().label("jobs"), func.min(jobs.c.due_at).label("due_at")).group_by(*groups)
         with self._core.database.read() as connection:
-            rows, notes = connection.execute(query).all(), erasure.notes(connection).values()
-        counts: Counter[tuple[str, str]] = Counter()
-        oldest = now = datetime.now(UTC)
-        for row in rows:
-            counts[row.kind, row.state] += row.jobs
-            if not row.background and row.state != "failed":
-                oldest = min(oldest, row.due_at)
-        return QueueDepth(counts, (now - oldest).total_seconds(), sum(n.erased and not n.swept for n in notes))
+            unswept = sum(note.erased and not note.swept for note in erasure.notes(connection).values())
+            return QueueDepth(**vars(backlog(connection, None)), unswept=unswept)
 
     def _disk_is_full(self) -> bool:
         settings = self._core.settings
@@ -107,15 +89,14 @@ class Health:
             return False
 
 
-def _backlog(queue: QueueDepth | None) -> Backlog:
-    if queue is None:
+def _backlog_state(found: Backlog | None) -> BacklogState:
+    if found is None:
         return "unknown"
-    states = {state for _, state in queue.jobs}
-    if "stalled" in states:
+    if found.count("stalled"):
         return "stalled"
-    if queue.live_wait_seconds > _BEHIND_SECONDS:
+    if found.live_wait_seconds > _BEHIND_SECONDS:
         return "behind"
-    return "failed" if "failed" in states else "ok"
+    return "failed" if found.count("failed") else "ok"
 
 
 class _StoreCheck(Generic[T]):

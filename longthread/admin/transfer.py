@@ -12,8 +12,9 @@ from sqlalchemy import Connection
 
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import open_database, open_index
+from longthread.index.coverage import without_source
 from longthread.index.indexing import EMBEDDER_KEY
-from longthread.index.reindexing import REBUILDING, VERSION_KEY
+from longthread.index.reindexing import LABEL_KEY, REBUILDING, VERSION_KEY
 from longthread.index.vectors import pages, put
 from longthread.settings import Settings
 from longthread.store import copying, erasure
@@ -78,10 +79,12 @@ def move(settings: Settings, progress: Callable[[int], None] = lambda points: No
         new.clear()
         points = 0
         for page in pages(old):
-            gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
+            gone = {point.pk for point in without_source(reading, [point for point, _ in page])}
             put(new, [each for each in page if each[0].pk not in gone])
             progress(points := points + len(page) - len(gone))
-        for key in (EMBEDDER_KEY, VERSION_KEY):
+        if label := old.label():
+            new.set_label(label)
+        for key in (EMBEDDER_KEY, VERSION_KEY, LABEL_KEY):
             set_meta(writing, key, get_meta(reading, key))
         return copying.copy_tables(reading, writing) | {"points": points}
 

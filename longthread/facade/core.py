@@ -4,17 +4,17 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import NotFoundError
+from longthread.errors import NotFoundError, UnavailableError
 from longthread.index.auditing import Auditor
 from longthread.index.indexing import Indexer, OutdatedEmbedder, is_current
-from longthread.index.reindexing import repair_notices, standing
+from longthread.index.reindexing import repair_notices, require_model, standing
 from longthread.index.shared import SharedIndex
 from longthread.index.vectors import VectorIndex
 from longthread.ingest.erasing import Sweeper
@@ -38,19 +38,16 @@ from longthread.retrieval.view import View
 from longthread.settings import Settings
 from longthread.store import sessions, users
 from longthread.store.catalogue import Catalogue
-from longthread.store.claims import Claim
 from longthread.store.database import Database, get_meta, insert_new, is_writing
-from longthread.store.folder import DATABASE_FILE, check_folder, folder_id
-from longthread.store.forking import ProcessDatabase
+from longthread.store.folder import DATABASE_FILE, check_folder
 from longthread.store.schema import meta
 
 DEFAULT_TENANT = "default"
 COLLECTION_KEY = "collection"
-_SWEEP_SECONDS, _EXPIRY_SECONDS = 3, 60
-_GLANCE_SECONDS, _AUDIT_SECONDS = 3, 0.25
+_SWEEP_SECONDS, _AUDIT_SECONDS, _EXPIRY_SECONDS = 3, 3, 60
 
 StageObserver = Callable[[Mapping[str, float]], None]
-"""Told each search's or context's milliseconds by stage."""
+"""Is told each search's or context's milliseconds by stage."""
 
 
 @dataclass(frozen=True)
@@ -67,16 +64,14 @@ class Core:
     worker: Worker
     sweeper: Sweeper
     auditor: Auditor
-    claim: Claim | None
-    """None for a database in the data folder, which no process can use with another folder's index."""
     tenant: str = DEFAULT_TENANT
     stage_observers: list[StageObserver] = field(default_factory=list)
 
     def start(self, *, worker: bool) -> None:
         """Check the index, repairing it if need be, and begin to run jobs unless another process is to."""
-        check = partial(self.auditor.open, self.embedder.name)
-        if not check():
-            self.worker.keep_trying(check)
+        require_model(self.database, self.embedder.name)
+        with suppress(UnavailableError):  # writes can do without the index, and a worker checks it again
+            self.auditor.check_newest()
         if worker:
             self.worker.start()
 
@@ -89,7 +84,7 @@ class Core:
 
     @contextmanager
     def read_user(self, user_id: str) -> Iterator[tuple[Connection, int | None]]:
-        """With the user's key, which is None if they have written nothing."""
+        """Yields the user's key too, which is None if they have written nothing."""
         with self.database.read() as connection:
             yield connection, self.find_user(connection, user_id)
 
@@ -109,7 +104,7 @@ class Core:
         """The view for one search or context, which finds all that the user has written before it."""
         with ExitStack() as reading:
             connection = reading.enter_context(self.database.read())
-            user_pk, notices = self.find_user(connection, user_id), self._index_notices(connection)
+            user_pk, notices = self.find_user(connection, user_id), repair_notices(connection)
             others = {name: self.find_user(connection, name) for name in also_from if name != user_id}
             notices += [f"also_from: nothing is stored for {name!r}." for name, pk in others.items() if pk is None]
             shared = {name: pk for name, pk in others.items() if pk is not None}
@@ -130,7 +125,7 @@ class Core:
         return View(connection, *parts, user_id, user_pk, self.settings.mask_secrets)
 
     def status(self, user_pk: int | None = None) -> Status:
-        """Of one user, or of all users of all tenants."""
+        """The status of one user, or of all users of all tenants."""
         with self.database.read() as connection:
             audits = standing(connection).awaits_audit  # read first, since it ends after it has queued its jobs
             troubles = [trouble] if audits and (trouble := self.auditor.trouble) else []
@@ -138,16 +133,13 @@ class Core:
             notices = {*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}
             return Status(
                 messages=sessions.count_messages(connection, user_pk),
-                pending=backlog.pending + audits,
-                failed=backlog.failed,
-                stalled=backlog.stalled + len(troubles),
-                backlog=backlog.messages,
+                pending=backlog.count("ready", "running", "stalled") + audits,
+                failed=backlog.count("failed"),
+                stalled=backlog.count("stalled") + len(troubles),
+                backlog=dict(backlog.messages),
                 errors=list(dict.fromkeys([*backlog.errors, *troubles])),
-                notices=[*self._index_notices(connection), *sorted(notices)],
+                notices=[*repair_notices(connection), *sorted(notices)],
             )
-
-    def _index_notices(self, connection: Connection) -> list[str]:
-        return [self.claim.refusal] if self.claim and self.claim.refusal else repair_notices(connection)
 
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""
@@ -189,25 +181,21 @@ def open_core(
     """No model is loaded and no job is run yet."""
     with _ProcessStack() as opened:
         database = opened.enter_context(open_database(settings))
-        claim = None
-        if settings.database_url is not None:
-            place = "server" if settings.qdrant_url else folder_id(settings.data_dir)
-            claim = opened.enter_context(closing(Claim(database, place)))
         index = opened.enter_context(closing(open_index(settings, database)))
         if (llm := connect_llm(settings)) is not None:
             opened.callback(llm.close)
         embedder = embedder or open_embedder(settings)
         is_due = compact_when or thresholds(settings.compact_tokens, settings.compact_messages)
-        sweeper, auditor = Sweeper(database, index), Auditor(database, index, claim)
+        sweeper, auditor = Sweeper(database, index), Auditor(database, index)
         summaries = SummaryJobs(database, is_due, summariser, llm, settings.mask_secrets)
         worker = _worker(settings, sweeper, auditor, embedder, summaries)
         opened.callback(worker.stop)
         probes = ProbeCache(embedder, settings.cache_dir)
-        yield Core(settings, database, index, Catalogue(), embedder, probes, llm, worker, sweeper, auditor, claim)
+        yield Core(settings, database, index, Catalogue(), embedder, probes, llm, worker, sweeper, auditor)
 
 
 class _ProcessStack(ExitStack):
-    """Closes nothing in a forked child, where that would hand back the parent's jobs and give up its claim."""
+    """Closes nothing in a forked child, where that would hand back the parent's jobs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -242,7 +230,7 @@ def _worker(
         "profile": Profiler(database, llm).update,
     }
     chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep), (_SWEEP_SECONDS, sweeper.rewrite)]
-    chores += [(_GLANCE_SECONDS, auditor.watch), (_AUDIT_SECONDS, auditor.audit)]
+    chores.append((_AUDIT_SECONDS, partial(auditor.audit, stopping)))
     if settings.retention_days is not None:
         chores.append((_EXPIRY_SECONDS, partial(sweeper.expire, settings.retention_days)))
     return Worker(database, handlers, stopping, partial(is_current, model=embedder.name), chores)
@@ -250,7 +238,7 @@ def _worker(
 
 def open_database(settings: Settings) -> closing[Database]:
     check_folder(settings, make=True)
-    return closing(ProcessDatabase(settings.database_url or settings.data_dir / DATABASE_FILE))
+    return closing(Database(settings.database_url or settings.data_dir / DATABASE_FILE))
 
 
 def open_index(settings: Settings, database: Database) -> VectorIndex:

@@ -1,158 +1,217 @@
-"""The embedded index: one Edge shard for all users, written afresh when it is mostly deleted points, or outdated.
-
-Edge keeps deleted points in memory and on disk. So the others are copied to a new shard, a page at a time, while both
-take every write; then the copy takes over.
-"""
+"""The embedded index: one shard of Qdrant Edge, Qdrant's own engine, for all users."""
 
 import logging
 import shutil
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
-from longthread.index.shard import Shard
-from longthread.index.vectors import Dense, Hits, IndexedPoint, Point, Scope, Search
+from longthread.index import layout
+from longthread.index.vectors import (
+    DENSE,
+    Counts,
+    Dense,
+    Hits,
+    IndexedPoint,
+    Point,
+    Scope,
+    Search,
+    indexed_point,
+    pages,
+    put,
+)
+from longthread.store.database import in_batches
 
-_FEWEST_DELETED = 5000
-_PAGE = 128
-_PAUSE_SECONDS = 0.02  # between pages: requests get their turn, and the copy still outruns an import
+_BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
+_SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk kills the process
+_SPARE_BYTES_TO_SEAL = 256 << 20
+_REST_SECONDS = 60  # after sealing has failed
+_CONFIG_FILE, _LABEL_FILE, _LAYOUT_FILE = "edge_config.json", "label", "layout-2"
 
 log = logging.getLogger(__name__)
 
 
 class EdgeIndex:
-    """Only one process may open a folder: see `SharedIndex`."""
+    """Only one thread of one process may use a folder at a time, which `SharedIndex` sees to."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._copy_folder = folder, folder.with_name(f"{folder.name}-copy")
-        self._successor = folder.with_name(f"{folder.name}-next")
-        self._lock = threading.RLock()
-        self._shard = Shard(folder)
-        self._copy: Shard | None = None
-        self._deleted = 0  # since this process opened or rewrote the shard
-        self._shard.remove_leftovers()
-        for leftover in folder.parent.glob(f"{self._copy_folder.name}*"):  # they may hold what has been deleted
+        self._folder = folder
+        self._draft, self._successor, self._old = (Path(f"{folder}{end}") for end in ("-copy", "-next", ".old"))
+        self._shard: edge.EdgeShard | None = None
+        self._has_dense = False
+        self._rest_until = 0.0
+        self._threads = 1
+        # A killed process may have left these, and they may hold what has been deleted since.
+        for leftover in (self._draft, self._old, *folder.glob("temp_segments/*")):
             shutil.rmtree(leftover, ignore_errors=True)
         if self._successor.exists():
             self._take_over()
-        if self._shard.is_outdated():
-            self._start_rewriting()
 
     def add(self, points: Sequence[Point]) -> None:
-        self._write(lambda shard: shard.add(points))
+        for batch in in_batches(points, _BATCH):
+            made = [layout.point(point) for point in batch]
+            with self._open(writing=True) as shard:
+                shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
+            self._seal()
 
     def set_dense(self, vectors: dict[int, Dense]) -> None:
-        self._write(lambda shard: shard.set_dense(vectors))
-
-    def delete(self, scope: Scope) -> None:
-        with self._lock:
-            before = self._shard.count()
-            self._write(lambda shard: shard.delete(scope))
-            self._deleted += before - (left := self._shard.count())
-            if self._copy is None and self._deleted >= max(left, _FEWEST_DELETED):
-                self._start_rewriting()
+        for batch in in_batches(list(vectors), _BATCH):
+            with self._open(writing=True) as shard:
+                if not self._has_dense:
+                    shard.update(layout.dense_vector(len(vectors[batch[0]])))
+                    self._has_dense = True
+                present = [record.id for record in shard.retrieve(list(batch), False, False)]
+                made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
+                shard.update(edge.UpdateOperation.update_vectors(made))
+            self._seal()
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
-        with self._lock:
-            return self._shard.get_dense(pks)
+        with self._open() as shard:
+            records: list[Any] = shard.retrieve(list(pks), False, [DENSE]) if self._has_dense else []
+        found = ((record.id, record.vector) for record in records)
+        return {pk: np.fromiter(named[DENSE], np.float32) for pk, named in found if named and DENSE in named}
 
     def search(self, searches: Sequence[Search]) -> list[Hits]:
-        with self._lock:
-            return self._shard.search(searches)
+        with self._open() as shard:
+            asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
+            requests = layout.requests(list(asked.values()))
+            answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
+        found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
+        return [found.get(at, {}) for at in range(len(searches))]
+
+    def delete(self, scope: Scope) -> None:
+        with self._open(writing=True) as shard:
+            shard.update(edge.UpdateOperation.delete_points_by_filter(layout.as_filter(scope.conditions())))
+        self._seal()
 
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
-        with self._lock:
-            return self._shard.scan(first, limit)
+        if not self._exists():
+            return []
+        with self._open() as shard:
+            records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
+        return [indexed_point(record.id, record.payload, record.vector) for record in records]
 
-    def is_empty(self) -> bool:
-        with self._lock:
-            return not self._shard.count()
-
-    def label(self) -> str | None:
-        with self._lock:
-            return self._shard.label()
-
-    def set_label(self, label: str) -> None:
-        self._write(lambda shard: shard.set_label(label))
+    def counts(self) -> Counts:
+        if not self._exists():
+            return Counts(0, 0)
+        embedded = edge.CountRequest(filter=edge.Filter(must=[edge.HasVectorCondition(DENSE)]))
+        with self._open() as shard:
+            return Counts(shard.count(edge.CountRequest()), shard.count(embedded) if self._has_dense else 0)
 
     def purge_deleted(self) -> None:
-        with self._lock:
-            self._fill(self._start_copy(), 0)
+        with self._open(writing=True):
+            self._rewrite()
 
-    def clear(self) -> None:
-        with self._lock:
-            self._drop_copy()
-            self._shard.clear()
-
-    def close(self) -> None:
-        with self._lock:
-            if self._copy is not None:
-                self._drop_copy()
-            self._shard.close()
-
-    def _write(self, change: Callable[[Shard], None]) -> None:
-        with self._lock:
-            try:
-                change(self._shard)
-                if self._copy is not None:
-                    change(self._copy)
-            except BaseException:  # the two may differ now
-                if self._copy is not None:
-                    self._drop_copy()
-                raise
-
-    def _start_rewriting(self) -> None:
-        copy = self._start_copy()
-        threading.Thread(target=self._fill_slowly, args=[copy], name="longthread-purge", daemon=True).start()
-
-    def _start_copy(self) -> Shard:
-        self._drop_copy()
-        self._copy, self._deleted = Shard(self._copy_folder), 0
-        return self._copy
-
-    def _drop_copy(self) -> None:
-        copy, self._copy = self._copy or Shard(self._copy_folder), None
-        copy.clear()
-
-    def _fill_slowly(self, copy: Shard) -> None:
-        try:
-            self._fill(copy, _PAUSE_SECONDS)
-        except (UnavailableError, OSError) as error:
-            log.warning("The index cannot be written afresh for now: %s", error)
-
-    def _fill(self, copy: Shard, pause: float) -> None:
-        first: int | None = 0
-        while first is not None:
-            time.sleep(pause)
-            with self._lock:
-                if self._copy is not copy:
-                    return
-                try:
-                    first = self._copy_page(copy, first)
-                except BaseException:
-                    with suppress(OSError):
-                        self._drop_copy()
-                    raise
-
-    def _copy_page(self, copy: Shard, first: int) -> int | None:
-        """Returns where the next page starts. After the last, the copy takes over."""
-        if page := self._shard.scan(first, _PAGE):
-            copy.add([point for point, _ in page])
-            copy.set_dense({point.pk: dense for point, dense in page if dense is not None})
-            return page[-1][0].pk + 1
-        if label := self._shard.label():
-            copy.set_label(label)
-        copy.close()
-        self._copy_folder.mkdir(exist_ok=True)  # if there was nothing to copy
-        self._copy_folder.rename(self._successor)
-        self._copy = None
-        self._take_over()
+    def label(self) -> str | None:
+        with suppress(OSError, ValueError):
+            return (self._folder / _LABEL_FILE).read_text(encoding="ascii") or None
         return None
 
+    def set_label(self, label: str) -> None:
+        """This makes no shard yet, which would take longer than all else at a first start."""
+        draft = self._folder / f"{_LABEL_FILE}.draft"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            draft.write_text(label, encoding="ascii")
+            draft.replace(self._folder / _LABEL_FILE)
+        except OSError as error:
+            raise UnavailableError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+
+    def clear(self) -> None:
+        """The folder is renamed first, so that a kill leaves the whole shard or none."""
+        self.close()
+        with suppress(FileNotFoundError):
+            self._folder.rename(self._old)
+        shutil.rmtree(self._old, ignore_errors=True)
+
+    def close(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard is not None:
+            shard.close()
+
+    def _rewrite(self) -> None:
+        """Copy the points to a new shard, which then takes over. A kill leaves one of the two whole."""
+        try:
+            self._draft.mkdir()
+            with closing(edge.EdgeShard.create(str(self._draft), layout.config())) as shard:
+                for operation in layout.field_indexes():
+                    shard.update(operation)
+            (self._draft / _LAYOUT_FILE).touch()
+            with closing(EdgeIndex(self._draft)) as copy:
+                for page in pages(self):
+                    put(copy, page)
+                if label := self.label():
+                    copy.set_label(label)
+            self._draft.rename(self._successor)
+        finally:
+            shutil.rmtree(self._draft, ignore_errors=True)
+        self._take_over()
+
     def _take_over(self) -> None:
-        """Only a whole copy is given the successor's name, so after a kill here the next opening finishes this."""
-        self._shard.clear()
+        self.clear()
         self._successor.rename(self._folder)
+
+    def _seal(self) -> None:
+        """Seal the open segment if it is full, and rewrite those that are mostly deleted points.
+
+        A failure costs only memory, so the write before it stands.
+        """
+        if time.monotonic() < self._rest_until:
+            return
+        if shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES_TO_SEAL:
+            return
+        try:
+            with self._open(writing=True) as shard:
+                if shard.optimize():
+                    shard.flush()  # until which Edge keeps the segments that it has replaced
+                    if self._threads != self._threads_wanted():
+                        self.close()  # only opening sets them
+        except UnavailableError as error:
+            self._rest_until = time.monotonic() + _REST_SECONDS
+            log.warning("The newest points of the index stay in memory for now: %s", error.__cause__ or error)
+
+    def _threads_wanted(self) -> int:
+        return layout.search_threads(len(list(self._folder.glob("segments/*"))))
+
+    def _exists(self) -> bool:
+        """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
+        if not (found := (self._folder / _CONFIG_FILE).exists()):
+            self.close()
+        return found
+
+    @contextmanager
+    def _open(self, *, writing: bool = False) -> Iterator[edge.EdgeShard]:
+        if (writing or self._shard is None) and shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES:
+            raise UnavailableError(f"The disk of {self._folder} is nearly full. Free some space.")
+        try:
+            if self._shard is None:
+                self._shard = self._load()
+            yield self._shard
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:  # Edge raises a bare Exception, and a damaged file can make it panic
+            raise UnavailableError(
+                f"The index in {self._folder} cannot be used: {error}. If it is damaged, run `longthread reindex`."
+            ) from error
+
+    def _load(self) -> edge.EdgeShard:
+        if not self._exists():
+            self._rewrite()  # a copy of no points is a new shard
+        elif not (self._folder / _LAYOUT_FILE).exists():  # release 0.1.0 made it, and a copy has today's layout
+            with closing(self):
+                self._shard = edge.EdgeShard.load(str(self._folder))
+                self._rewrite()
+        self._threads = self._threads_wanted()
+        shard = edge.EdgeShard.load(str(self._folder), layout.config(self._threads))
+        try:
+            shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
+            self._has_dense = True
+        except Exception as error:  # Edge has no call that lists a shard's vectors
+            self._has_dense = "not existing vector name" not in str(error).lower()
+        return shard

@@ -39,7 +39,7 @@ def config(threads: int = 1) -> edge.EdgeConfig:
         optimizers=edge.EdgeOptimizersConfig(
             indexing_threshold=_SEGMENT_KB,
             # Only what is nearly empty is rewritten or merged, so that no call takes much longer than a sealing.
-            deleted_threshold=0.9,
+            deleted_threshold=0.8,
             max_segment_size=_SEGMENT_KB // 4,
             default_segment_number=1,
         ),
@@ -62,14 +62,14 @@ def point(made: Point) -> edge.Point:
     return edge.Point(made.pk, {SPARSE: _sparse(made.terms)}, payload)
 
 
-def requests(searches: Sequence[Search], *, outdated: bool) -> list[edge.QueryRequest]:
+def requests(searches: Sequence[Search]) -> list[edge.QueryRequest]:
     vectors = {id(each.vector): each.vector for each in searches}  # one often serves several searches
     queries = {key: _query(vector) for key, vector in vectors.items()}
     return [
         edge.QueryRequest(
             each.limit,
             query=queries[id(each.vector)],
-            filter=_filter(each.scope, outdated),
+            filter=_filter(each.scope),
             params=_rarity_among(each.scope.user_pk) if isinstance(each.vector, dict) else _EXACT,
         )
         for each in searches
@@ -87,9 +87,9 @@ def _rarity_among(user_pk: int) -> edge.SearchParams:
     return edge.SearchParams(idf=edge.IdfParams(as_filter(Scope(user_pk).conditions())))
 
 
-def _filter(scope: Scope, outdated: bool) -> edge.Filter:
+def _filter(scope: Scope) -> edge.Filter:
     conditions = scope.conditions()["must"]
-    if scope.author and not outdated:
+    if scope.author:
         rest = (each for each in conditions if each.get("key") not in ("user", "author"))
         conditions = [{"key": _VOICE, "match": {"value": f"{scope.user_pk}/{scope.author}"}}, *rest]
     return edge.Filter(must=list(map(as_filter, conditions)))

@@ -1,11 +1,13 @@
-"""Makes the index again from SQL, and keeps in SQL how the index stands, for every process to see."""
+"""Ties the index to its database by a label, and fills it again from SQL. All processes see in SQL how it stands."""
 
+import logging
 import time
 import uuid
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from longthread.errors import ConfigurationError
 from longthread.index import coverage
 from longthread.index.indexing import EMBEDDER_KEY
 from longthread.index.vectors import VectorIndex
@@ -15,106 +17,96 @@ from longthread.store import chunks, history, memories, sessions
 from longthread.store.database import INDEX_VERSION, Database, get_meta, insert_new, set_meta
 from longthread.store.schema import meta
 
-VERSION_KEY, _LABEL_KEY, _REPAIR_KEY = "index_version", "index_label", "index_repair"
+VERSION_KEY, LABEL_KEY, REPAIR_KEY = "index_version", "index_label", "index_repair"
 REBUILDING = "rebuilding"
-_QUEUED = "queued"
+AUDIT_DUE, QUEUED = "audit due", "queued"
 
-_INDEX_KINDS: tuple[Kind, ...] = (*coverage.POINT_KINDS, "link")
+_INDEX_KINDS: tuple[Kind, ...] = (*queue.POINT_KINDS, "link")
 _LAST_WRITE_SECONDS = 1
-_KEYS = (VERSION_KEY, _LABEL_KEY, EMBEDDER_KEY, _REPAIR_KEY)
-_STANDING = select(meta).where(meta.c.key.in_(_KEYS))
+_KEYS = (VERSION_KEY, LABEL_KEY, EMBEDDER_KEY, REPAIR_KEY)
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     version: str | None
     label: str | None
     """The index bears the same one, if it is this database's and from its last reindex."""
     model: str | None
     repair: str | None
-    """None if all is well, "queued" while the jobs of a repair run, and before that a token of the audit asked for."""
-
-    @property
-    def is_usable(self) -> bool:
-        return self.version == str(INDEX_VERSION)
+    """None if all is well, `QUEUED` while the jobs of a repair run, and anything else while an audit is due."""
 
     @property
     def awaits_audit(self) -> bool:
-        return self.repair not in (None, _QUEUED)
+        return self.repair not in (None, QUEUED)
 
 
 def standing(connection: Connection) -> Standing:
-    values = {row.key: row.value for row in connection.execute(_STANDING)}
-    return Standing(*map(values.get, _KEYS))
+    values = {row.key: row.value for row in connection.execute(select(meta).where(meta.c.key.in_(_KEYS)))}
+    found = Standing(*map(values.get, _KEYS))
+    if found.version is not None and found.version.isdigit() and int(found.version) > INDEX_VERSION:
+        raise ConfigurationError(f"This data was indexed by a newer Longthread (index {found.version}). Upgrade first.")
+    return found
 
 
-def begin(database: Database) -> Standing:
-    """For a database that has no label yet."""
-    first = {VERSION_KEY: str(INDEX_VERSION), _LABEL_KEY: uuid.uuid4().hex}
+def require_model(database: Database, name: str) -> None:
+    with database.read() as connection:
+        model = standing(connection).model
+    if model not in (None, name):
+        raise ConfigurationError(
+            f"This data was indexed with the model {model!r}, not {name!r}. Set LONGTHREAD_EMBEDDING_MODEL back, "
+            "or run `longthread reindex` to move to the new one. Nothing is lost."
+        )
+
+
+def reindex(database: Database, index: VectorIndex, model: str) -> None:
+    """Empty the index and queue everything again. If this is cut short, the next check of the label finishes it."""
     with database.write() as connection:
-        insert_new(connection, meta, [{"key": key, "value": value} for key, value in first.items()])
-        return standing(connection)
-
-
-def still_holds(connection: Connection, found: Standing) -> bool:
-    """No reindex has begun or ended since `found` was read, and none can until the commit."""
-    connection.execute(select(meta).where(meta.c.key == VERSION_KEY).with_for_update())
-    now = standing(connection)
-    return (now.version, now.label, now.model) == (found.version, found.label, found.model)
-
-
-def reindex(database: Database, index: VectorIndex, model: str | None, *, if_still: Standing | None = None) -> bool:
-    """Empty the index and queue everything again. Memories, summaries and state are left as they are."""
-    label = uuid.uuid4().hex
-    with database.write() as connection:
-        if if_still is not None and not still_holds(connection, if_still):
-            return False
         set_meta(connection, VERSION_KEY, REBUILDING)
-        set_meta(connection, _LABEL_KEY, label)
-        set_meta(connection, _REPAIR_KEY, label)
         set_meta(connection, EMBEDDER_KEY, model)  # from here on, a process with another model writes no vectors
         interrupted = queue.discard(connection, _INDEX_KINDS)
     if interrupted:
         time.sleep(_LAST_WRITE_SECONDS)  # for a batch that passed that check just before
-    index.clear()
-    index.set_label(label)
-    with database.write() as connection:
-        set_meta(connection, VERSION_KEY, str(INDEX_VERSION))  # first, so that `still_holds` waits for this commit
-        set_meta(connection, _REPAIR_KEY, _QUEUED)
-        queue.discard(connection, _INDEX_KINDS)  # one begun meanwhile would take its cleared points for written
-        chunks.delete_all(connection)
-        for session in sessions.recallable(connection):
-            sizes = history.sizes(connection, session.pk)
-            queue.enqueue(connection, [("index", w) for w in queue.portions(session.user_pk, session.pk, sizes, True)])
-        queue.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])
-    return True
+    check_label(database, index)
 
 
-def ask_for_audit(connection: Connection) -> bool:
-    """False if one has been asked for already."""
-    if asked := not standing(connection).awaits_audit:
-        set_meta(connection, _REPAIR_KEY, uuid.uuid4().hex)
-    return asked
-
-
-def end_audit(database: Database, found: Standing) -> None:
-    with database.write(durable=False) as connection:
-        connection.execute(meta.update().filter_by(key=_REPAIR_KEY, value=found.repair).values(value=_QUEUED))
-
-
-def end_repair(database: Database, found: Standing) -> None:
-    """If its jobs are done."""
-    if found.repair != _QUEUED:
-        return
+def check_label(database: Database, index: VectorIndex) -> None:
+    """Start the index afresh if it is lost, outdated or another database's."""
     with database.read() as connection:
-        if coverage.is_catching_up(connection):
-            return
-    with database.write(durable=False) as connection:
-        connection.execute(meta.delete().filter_by(key=_REPAIR_KEY, value=_QUEUED))
+        found = standing(connection)
+    label = index.label()
+    if label is not None and (found.version, found.label) == (str(INDEX_VERSION), label):
+        return
+    with database.write() as connection:
+        new = {VERSION_KEY: str(INDEX_VERSION), LABEL_KEY: uuid.uuid4().hex}
+        insert_new(connection, meta, [{"key": key, "value": value} for key, value in new.items()])
+        connection.execute(select(meta).where(meta.c.key == VERSION_KEY).with_for_update())  # one process at a time
+        found, label = standing(connection), index.label()
+        if found.version != str(INDEX_VERSION):
+            for key, value in new.items():
+                set_meta(connection, key, value)
+            _start_afresh(connection, index, rechunk=True)
+        # An index without a label is new, lost, or of release 0.1.0.
+        elif label != found.label and (label is not None or index.counts().points != coverage.count(connection)):
+            log.warning("The index is lost or another database's, and is being rebuilt from the stored messages.")
+            _start_afresh(connection, index, rechunk=False)
+        index.set_label(str(get_meta(connection, LABEL_KEY)))
+
+
+def _start_afresh(connection: Connection, index: VectorIndex, *, rechunk: bool) -> None:
+    index.clear()
+    set_meta(connection, REPAIR_KEY, QUEUED)
+    queue.discard(connection, _INDEX_KINDS)  # a running one would take its cleared points for written
+    if rechunk:
+        chunks.delete_all(connection)
+    for session in sessions.recallable(connection):
+        sizes = history.sizes(connection, session.pk)
+        queue.enqueue(connection, [("index", w) for w in queue.portions(session.user_pk, session.pk, sizes, True)])
+    queue.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])
 
 
 def repair_notices(connection: Connection) -> list[str]:
-    repair = get_meta(connection, _REPAIR_KEY)
-    if repair is None or (repair == _QUEUED and not coverage.is_catching_up(connection)):
+    repair = get_meta(connection, REPAIR_KEY)
+    if repair is None or (repair == QUEUED and not queue.points_to_come(connection, live=False)):
         return []
     return ["The index is being repaired from the stored messages. Until a worker has done so, recall may be lacking."]

@@ -10,12 +10,14 @@ import numpy as np
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from longthread.errors import UnavailableError
 from longthread.index.vectors import (
     DENSE,
     FIELDS,
     SPARSE,
+    Counts,
     Dense,
     Hits,
     IndexedPoint,
@@ -29,7 +31,7 @@ from longthread.settings import Settings
 from longthread.store.database import in_batches
 
 _BATCH = 256
-_PAUSES = (0.02, 0.1, 0.3)  # before each retry
+_ATTEMPTS, _FIRST_PAUSE_SECONDS = 4, 0.02
 _REST_SECONDS = 2
 
 T = TypeVar("T")
@@ -118,8 +120,13 @@ class ServerIndex:
     def purge_deleted(self) -> None:
         """A server drops deleted points from its disk when its own optimiser rebuilds their segment."""
 
-    def is_empty(self) -> bool:
-        return not self._call(lambda: self._client.scroll(self._collection, limit=1, with_payload=False))[0]
+    def counts(self) -> Counts:
+        def ask() -> Counts:
+            count = partial(self._client.count, self._collection)
+            embedded = models.Filter(must=[models.HasVectorCondition(has_vector=DENSE)])
+            return Counts(count().count, count(embedded).count if self._has_dense() else 0)
+
+        return self._call(ask)
 
     def label(self) -> str | None:
         metadata = self._call(lambda: self._client.get_collection(self._collection)).config.metadata
@@ -143,22 +150,28 @@ class ServerIndex:
         """
         if time.monotonic() < self._resting[0]:  # so that each of a request's searches does not wait anew
             raise UnavailableError(self._resting[1])
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                if create and not self._ready:
-                    self._create()
-                    self._ready = True
-                return request()
-            except (ApiException, QdrantException) as error:
-                self._ready = self._dense_seen = False
-                source, status = getattr(error, "source", None), getattr(error, "status_code", None)
-                hopeless = isinstance(source, httpx.TimeoutException) or status in (401, 403)
-                if hopeless or (pause := next(pauses, None)) is None:
-                    if source is not None:
-                        self._resting = (time.monotonic() + _REST_SECONDS, _explained(error))
-                    raise UnavailableError(_explained(error)) from error
-                time.sleep(pause)
+        retrying = Retrying(
+            retry=retry_if_exception(_may_pass),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=wait_exponential(_FIRST_PAUSE_SECONDS, exp_base=4),
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, request, create)
+        except (ApiException, QdrantException) as error:
+            if getattr(error, "source", None) is not None:
+                self._resting = (time.monotonic() + _REST_SECONDS, _explained(error))
+            raise UnavailableError(_explained(error)) from error
+
+    def _attempt(self, request: Callable[[], T], create: bool) -> T:
+        try:
+            if create and not self._ready:
+                self._create()
+                self._ready = True
+            return request()
+        except (ApiException, QdrantException):
+            self._ready = self._dense_seen = False
+            raise
 
     def _create(self) -> None:
         if not self._client.collection_exists(self._collection):
@@ -182,7 +195,7 @@ class ServerIndex:
                 self._client.create_payload_index(self._collection, field, tenant if field == "user" else schemas[kind])
 
     def _has_dense(self) -> bool:
-        """Also leaves them on disk if that is wanted, which the request that creates a vector cannot ask for."""
+        """This also moves dense vectors to disk if that is wanted, which the request that creates them cannot do."""
         if not self._dense_seen:
             vectors = self._client.get_collection(self._collection).config.params.vectors
             dense = vectors.get(DENSE) if isinstance(vectors, dict) else None
@@ -191,6 +204,12 @@ class ServerIndex:
                 self._client.update_collection(self._collection, vectors_config={DENSE: cold})
             self._dense_seen = dense is not None
         return self._dense_seen
+
+
+def _may_pass(error: BaseException) -> bool:
+    timed_out = isinstance(getattr(error, "source", None), httpx.TimeoutException)
+    refused = getattr(error, "status_code", None) in (401, 403)
+    return isinstance(error, ApiException | QdrantException) and not (timed_out or refused)
 
 
 def _explained(error: Exception) -> str:

@@ -22,17 +22,19 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from longthread.errors import UnavailableError
 from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import Point
 from longthread.store.database import in_batches
-from longthread.store.forking import let_go_at_forks
+from longthread.store.forking import release_at_fork
 
 _HANDOVER_SECONDS = 15
 _GREETING_SECONDS = 3  # an owner that takes longer is taken to be suspended
 _PATIENCE_SECONDS, _ANSWER_SECONDS = 0.5, 60
 _REST_SECONDS = 5
+_SOCKET_CHECK_SECONDS = 1
 _SOCKET = "longthread.socket"
 _BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
 
@@ -43,45 +45,50 @@ class _Owner:
     def __init__(self, folder: Path, address_file: Path) -> None:
         self._index = EdgeIndex(folder)
         self._calling = threading.Lock()
-        self._closed = False
+        self._closed = threading.Event()
         self._secret = secrets.token_hex(32)
-        with suppress(OSError, ValueError):  # what a killed owner left behind
-            _remove_socket(json.loads(address_file.read_text())[0])
-        # Not in the data folder, whose path may be too long for a socket, and which people copy.
-        place = str(Path(tempfile.mkdtemp(prefix="longthread-"), _SOCKET)) if hasattr(socket, "AF_UNIX") else None
-        self._listener = Listener(place, backlog=1024)
-        self._address = self._listener.address
-        try:
-            address_file.unlink(missing_ok=True)
-            with os.fdopen(os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                json.dump([self._address, self._secret], file)
-        except OSError:
-            self._stop_listening()
-            raise
-        threading.Thread(target=self._accept, name="longthread-index", daemon=True).start()
+        self._address_file = address_file
+        self._listen()
+        if hasattr(socket, "AF_UNIX"):
+            threading.Thread(target=self._keep_socket, name="longthread-index", daemon=True).start()
 
     def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         with self._calling:
-            if self._closed:
+            if self._closed.is_set():
                 raise ConnectionError("the index was closed")
             return getattr(self._index, method)(*arguments)
 
     def close(self) -> None:
         with self._calling:
-            self._closed = True
+            self._closed.set()
             self._index.close()
-        if hasattr(socket, "AF_UNIX"):  # wake the thread that waits in accept
-            with suppress(OSError), socket.socket(socket.AF_UNIX) as knock:
-                knock.connect(self._address)
-        self._stop_listening()
-
-    def _stop_listening(self) -> None:
+        with suppress(OSError):  # wake the thread that waits in accept
+            Client(self._address).close()
         with suppress(OSError):
             self._listener.close()
-        _remove_socket(self._address)
+        _remove_socket(self._address_file)
+
+    def _listen(self) -> None:
+        _remove_socket(self._address_file)  # which a killed owner may have left behind
+        # Not in the data folder, whose path may be too long for a socket, and which people copy.
+        place = str(Path(tempfile.mkdtemp(prefix="longthread-"), _SOCKET)) if hasattr(socket, "AF_UNIX") else None
+        self._listener = Listener(place, backlog=1024)
+        self._address = self._listener.address
+        with os.fdopen(os.open(self._address_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            json.dump([self._address, self._secret], file)
+        threading.Thread(target=self._accept, name="longthread-index", daemon=True).start()
+
+    def _keep_socket(self) -> None:
+        """Listen at a new address when the system has swept the old one out of its temporary folder."""
+        while not self._closed.wait(_SOCKET_CHECK_SECONDS):
+            with self._calling, suppress(OSError):
+                if not self._closed.is_set() and not Path(self._address).exists():
+                    with suppress(OSError):
+                        self._listener.close()
+                    self._listen()
 
     def _accept(self) -> None:
-        while not self._closed:
+        while not self._closed.is_set():
             try:
                 threading.Thread(target=self._answer, args=[self._listener.accept()], daemon=True).start()
             except _BROKEN:
@@ -98,11 +105,16 @@ class _Owner:
                     guest.send(error)  # to hang up is not enough: a forked child may hold the line open
 
 
-def _remove_socket(address: str) -> None:
-    if (path := Path(address)).name == _SOCKET:
-        with suppress(OSError):
+def _remove_socket(address_file: Path) -> None:
+    with suppress(OSError, ValueError):
+        if (path := Path(json.loads(address_file.read_text())[0])).name == _SOCKET:
             path.unlink(missing_ok=True)
             path.parent.rmdir()
+    address_file.unlink(missing_ok=True)
+
+
+def _is_handover(error: BaseException) -> bool:
+    return isinstance(error, _BROKEN) and not isinstance(error, TimeoutError)
 
 
 class SharedIndex:
@@ -115,18 +127,18 @@ class SharedIndex:
         self._line: Connection | None = None
         self._silent_until = 0.0
         self._closed = False
-        let_go_at_forks(self)
+        release_at_fork(self)
 
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, 64):  # searches get their turn in between
             self._call("add", batch)
 
     def close(self) -> None:
-        with self.let_go():
+        with self.released():
             self._closed = True
 
     @contextmanager
-    def let_go(self) -> Iterator[None]:
+    def released(self) -> Iterator[None]:
         """Hold neither the index nor a line to it. The next call after this joins again."""
         with self._lock:
             self._hang_up()
@@ -135,26 +147,27 @@ class SharedIndex:
                     self._owner.close()
                 finally:
                     self._owner = None
-                    self._address_file.unlink(missing_ok=True)
                     self._ownership.release()
             yield
 
     def _call(self, method: str, *arguments: Any) -> Any:
         """Every call is idempotent, so one that was cut off is simply made again."""
-        deadline = time.monotonic() + _HANDOVER_SECONDS
+        retrying = Retrying(
+            retry=retry_if_exception(_is_handover),
+            stop=stop_after_delay(_HANDOVER_SECONDS),
+            wait=wait_fixed(0.05),
+            reraise=True,
+        )
         with self._lock:
-            while not self._closed:
-                if time.monotonic() < self._silent_until:  # so that each of a request's searches does not wait anew
-                    raise self._silence()
-                try:
-                    return self._try(method, arguments)
-                except _BROKEN as error:
-                    self._hang_up()
-                    if isinstance(error, TimeoutError) or time.monotonic() > deadline:
-                        self._silent_until = time.monotonic() + _REST_SECONDS
-                        raise self._silence() from error
-                    time.sleep(0.05)
-        raise UnavailableError("This Longthread has been closed.")
+            if self._closed:
+                raise UnavailableError("This Longthread has been closed.")
+            if time.monotonic() < self._silent_until:  # so that each of a request's searches does not wait anew
+                raise self._silence()
+            try:
+                return retrying(self._try, method, arguments)
+            except _BROKEN as error:
+                self._silent_until = time.monotonic() + _REST_SECONDS
+                raise self._silence() from error
 
     # These take the arguments of `VectorIndex`, and only travel to the owner.
     set_dense = partialmethod(_call, "set_dense")
@@ -163,7 +176,7 @@ class SharedIndex:
     delete = partialmethod(_call, "delete")
     scan = partialmethod(_call, "scan")
     purge_deleted = partialmethod(_call, "purge_deleted")
-    is_empty = partialmethod(_call, "is_empty")
+    counts = partialmethod(_call, "counts")
     label = partialmethod(_call, "label")
     set_label = partialmethod(_call, "set_label")
     clear = partialmethod(_call, "clear")
@@ -187,12 +200,11 @@ class SharedIndex:
                 self._knock().close()  # a busy owner still greets
                 if time.monotonic() > deadline:
                     raise TimeoutError
-            answer = self._line.recv()
+            if isinstance(answer := self._line.recv(), Exception):
+                raise answer
         except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer
             self._hang_up()
             raise
-        if isinstance(answer, Exception):
-            raise answer
         return answer
 
     def _join(self) -> None:

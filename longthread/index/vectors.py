@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,6 +104,12 @@ class Search:
     limit: int
 
 
+class Counts(NamedTuple):
+    points: int
+    embedded: int
+    """Those that have their dense vector."""
+
+
 class VectorIndex(Protocol):
     """Every method raises UnavailableError when Qdrant cannot be used."""
 
@@ -126,7 +132,7 @@ class VectorIndex(Protocol):
     def purge_deleted(self) -> None:
         """Take what was deleted off the disk, where that is in our hands."""
 
-    def is_empty(self) -> bool: ...
+    def counts(self) -> Counts: ...
 
     def label(self) -> str | None:
         """What ties the index to its database. It is kept with the points, so that a copy of them bears it too."""

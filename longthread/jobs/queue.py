@@ -2,8 +2,9 @@
 
 import functools
 import uuid
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -42,12 +43,14 @@ KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
 BEFORE_READING: tuple[Kind, ...] = ("hide", *KEYWORD_KINDS)
 """A read first runs these jobs of the user's live writes."""
 EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
+POINT_KINDS = (*KEYWORD_KINDS, *EMBEDDING_KINDS)
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 5
 _RETRY = timedelta(seconds=0.1)
 _STALL = timedelta(seconds=3)
 # One job is short enough for a live write to wait behind it.
 _JOB_MESSAGES, _JOB_BYTES = 200, 200_000
+_HUGE_BYTES = 1_000_000
 _FEW_MESSAGES, _JOINED_MESSAGES = 16, 64
 
 
@@ -98,12 +101,16 @@ _LENGTHEN = jobs.update().where(
 
 
 def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], background: bool) -> Iterator[Work]:
-    """Divide messages, given as (seq, bytes), into the work of single jobs."""
+    """Divide messages, given as (seq, bytes), into the work of single jobs.
+
+    A huge message is queued alone and as an import is, so that no read waits for it to be indexed.
+    """
     first, total = 0, 0
     for at, (seq, size) in enumerate(sizes):
         total += size
-        if total >= _JOB_BYTES or at - first + 1 >= _JOB_MESSAGES or at == len(sizes) - 1:
-            yield Work(user_pk, session_pk, sizes[first][0], seq, background)
+        is_last = at == len(sizes) - 1 or sizes[at + 1][1] >= _HUGE_BYTES
+        if is_last or total >= _JOB_BYTES or at - first + 1 >= _JOB_MESSAGES:
+            yield Work(user_pk, session_pk, sizes[first][0], seq, background or size >= _HUGE_BYTES)
             first, total = at + 1, 0
 
 
@@ -291,26 +298,40 @@ def unindexed(connection: Connection, user_pk: int) -> tuple[list[int], bool]:
     return coming, len(coming) < len(rows) or imported is not None
 
 
-@dataclass(frozen=True)
+def points_to_come(connection: Connection, *, live: bool) -> bool:
+    """Whether any job is still to write to the index. Those of live writes count only with `live`."""
+    priorities = {_priority(kind, background) for kind in POINT_KINDS for background in (True, not live)}
+    query = select(jobs.c.pk).where(jobs.c.priority.in_(priorities), jobs.c.state != "failed")
+    return connection.scalar(query.limit(1)) is not None
+
+
+@dataclass
 class Backlog:
-    pending: int
-    failed: int
-    stalled: int
-    messages: dict[str, int]
-    errors: list[str]
+    jobs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """The number of jobs, by kind and state."""
+    messages: Counter[str] = field(default_factory=Counter)
+    """The number of messages that wait, by kind of job."""
+    errors: list[str] = field(default_factory=list)
+    live_wait_seconds: float = 0
+    """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
+
+    def count(self, *states: str) -> int:
+        return sum(number for (_, state), number in self.jobs.items() if state in states)
 
 
 def backlog(connection: Connection, user_pk: int | None) -> Backlog:
-    """Of one user, or of everyone."""
-    spans = func.sum(jobs.c.last_seq - jobs.c.first_seq + 1).label("messages")
-    query = select(jobs.c.kind, jobs.c.state, func.count().label("jobs"), spans, func.max(jobs.c.error).label("error"))
+    """The unfinished jobs of one user, or of everyone."""
+    groups = (jobs.c.kind, jobs.c.state, jobs.c.background)
+    spans = func.sum(jobs.c.last_seq - jobs.c.first_seq + 1)
+    query = select(*groups, func.count(), spans, func.max(jobs.c.error), func.min(jobs.c.due_at))
     query = query if user_pk is None else query.where(jobs.c.user_pk == user_pk)
-    rows = connection.execute(query.group_by(jobs.c.kind, jobs.c.state)).all()
-    pending = [row for row in rows if row.state != "failed"]
-    return Backlog(
-        pending=sum(row.jobs for row in pending),
-        failed=sum(row.jobs for row in rows if row.state == "failed"),
-        stalled=sum(row.jobs for row in rows if row.state == "stalled"),
-        messages={k: int(n) for k in _PRIORITIES if (n := sum(row.messages for row in pending if row.kind == k))},
-        errors=list(dict.fromkeys(row.error for row in rows if row.error)),
-    )
+    found, now = Backlog(), datetime.now(UTC)
+    for kind, state, background, number, messages, error, due_at in connection.execute(query.group_by(*groups)):
+        found.jobs[kind, state] += number
+        if error and error not in found.errors:
+            found.errors.append(error)
+        if state != "failed":
+            found.messages[kind] += int(messages)
+            if not background:
+                found.live_wait_seconds = max(found.live_wait_seconds, (now - due_at).total_seconds())
+    return found

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from longthread.errors import LongthreadError, UnavailableError
+from longthread.errors import UnavailableError
 from longthread.jobs import queue
 from longthread.jobs.queue import Job, Kind, Work
 from longthread.store import users
@@ -72,18 +72,6 @@ class Worker:
             self._spawn(self._repeat, seconds, chore)
         for kinds, waker in zip(_LANES, self._wakers, strict=True):
             self._spawn(self._run_lane, kinds, waker)
-
-    def keep_trying(self, attempt: Callable[[], bool]) -> None:
-        """In the background, until it returns True."""
-
-        def run() -> None:
-            try:
-                while not self._stopping.wait(_POLL_SECONDS * 4) and not attempt():
-                    pass
-            except LongthreadError as error:
-                log.error("%s", error)
-
-        self._spawn(run)
 
     def wake(self) -> None:
         for waker in self._wakers:

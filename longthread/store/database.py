@@ -1,6 +1,7 @@
 """Connections, transactions and migrations."""
 
 import functools
+import os
 import sqlite3
 import threading
 import time
@@ -14,6 +15,7 @@ from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from longthread.errors import ConfigurationError, UnavailableError
+from longthread.store.forking import release_at_fork
 from longthread.store.prepared import Prepared
 from longthread.store.schema import meta, metadata
 
@@ -23,6 +25,7 @@ INDEX_VERSION = 1
 MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _SCRUB_SECONDS = 1
+_IDLE_SECONDS = 5  # how long a fork waits for calls that are under way
 _REWRITE_KEY = "rewrite_due"
 _TRIVIAL_BYTES = 1 << 20
 _REST_FACTOR = 50  # rewriting holds up writers for at most a fiftieth of the time
@@ -41,9 +44,15 @@ _META = Prepared(sql.select(meta.c.value).where(meta.c.key == sql.bindparam("key
 
 T = TypeVar("T")
 
+_busy_at_fork: set[str | None] = set()
+"""The SQLite files that were in use when this process was forked."""
+
 
 class Database:
-    """SQLite or PostgreSQL, given as a URL or a file, and migrated to the current schema when opened."""
+    """SQLite or PostgreSQL, given as a URL or a file, and migrated to the current schema when opened.
+
+    It serves only the process that opened it.
+    """
 
     def __init__(self, where: str | Path) -> None:
         try:
@@ -63,6 +72,9 @@ class Database:
         # SQLite has one writer. Threads queue here, rather than poll for its lock.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
         self._rested_at = 0.0
+        self._pid = os.getpid()
+        self._idle = threading.Condition()
+        self._in_use = 0
         if self._sqlite:
             sql.event.listen(self.engine, "connect", _prepare_sqlite)
         try:
@@ -76,9 +88,13 @@ class Database:
         except BaseException:
             self.close()
             raise
+        release_at_fork(self)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
+        self._check_process()
+        with self._idle:
+            self._in_use += 1
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -87,10 +103,15 @@ class Database:
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
             raise UnavailableError(f"The database {self.name} cannot be used: {cause}.") from error
+        finally:
+            with self._idle:
+                self._in_use -= 1
+                self._idle.notify_all()
 
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
         """One transaction. What can be derived again need not be `durable` against a power cut."""
+        self._check_process()  # before the writers' lock, which a thread of the parent may have held
         with self._writer, self.read() as connection:
             if self._sqlite:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
@@ -150,6 +171,28 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Hold no connection, while the process forks."""
+        with self._idle:
+            idle = self._idle.wait_for(lambda: not self._in_use, _IDLE_SECONDS)
+            self.engine.dispose()
+            yield
+            if self._sqlite and not idle and self._pid != os.getpid():
+                _busy_at_fork.add(self.name)
+
+    def _check_process(self) -> None:
+        if self._pid != os.getpid():
+            raise ConfigurationError(
+                "This Longthread was opened before the process forked, and cannot be used in the child. Open one in "
+                "each child: in gunicorn's post_fork, Celery's worker_process_init or a Pool's initializer."
+            )
+        if self.name in _busy_at_fork:
+            raise ConfigurationError(
+                f"The parent process was in the middle of using {self.name} when it forked, so this child cannot use "
+                "it safely. Fork while no call is under way, or use multiprocessing's 'spawn' start method."
+            )
 
     def _migrate(self) -> None:
         known = sorted(file.name.partition("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))

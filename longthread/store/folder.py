@@ -1,10 +1,6 @@
 """The data folder. This imports no database library, so that `serve` can check it before anything slow."""
 
 import tempfile
-import uuid
-from pathlib import Path
-
-from filelock import FileLock
 
 from longthread.errors import ConfigurationError
 from longthread.settings import Settings
@@ -24,14 +20,6 @@ def require_data(settings: Settings) -> None:
     """So that a mistyped folder is not taken for an empty installation."""
     if not has_data(settings):
         raise ConfigurationError(f"{settings.data_dir} holds no Longthread data. Name the folder with --data-dir.")
-
-
-def folder_id(folder: Path) -> str:
-    """The same for all who use this very folder, by whatever path and from whatever container, and not for a copy."""
-    with FileLock(folder / "folder.lock"):
-        if not (file := folder / "folder.id").exists():
-            file.write_text(uuid.uuid4().hex, encoding="ascii")
-        return f"{file.read_text(encoding='ascii')}-{file.stat().st_ino}"
 
 
 def check_folder(settings: Settings, *, make: bool) -> None:

@@ -48,4 +48,4 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(queue, "_STALL", timedelta(seconds=0.05))
     monkeypatch.setattr(queue, "_RETRY", timedelta(milliseconds=1))
     monkeypatch.setattr(core, "_SWEEP_SECONDS", 0.1)
-    monkeypatch.setattr(server, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(server, "_FIRST_PAUSE_SECONDS", 0)

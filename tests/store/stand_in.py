@@ -159,6 +159,8 @@ class QdrantStandIn(_Loopback):
                 return 200, local.query_batch_points(name, models.QueryRequestBatch(**body).searches)
             case "POST points/delete":
                 return 200, local.delete(name, models.FilterSelector(**body))
+            case "POST points/count":
+                return 200, local.count(name, models.CountRequest(**body).filter)
             case "POST points/scroll":
                 asked = {"with_payload": body.get("with_payload"), "with_vectors": body.get("with_vector")}
                 points, after = local.scroll(name, limit=body["limit"], offset=body.get("offset"), **asked)

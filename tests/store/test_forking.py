@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import traceback
 from contextlib import contextmanager
 
@@ -9,7 +11,7 @@ import pytest
 
 from longthread import ConfigurationError
 from longthread.language.tokens import token_counter
-from longthread.store import forking
+from longthread.store import database
 from tests.looking import assert_index_matches, said
 
 pytestmark = [
@@ -83,9 +85,17 @@ def test_a_child_opens_its_own_and_loses_nothing(open_lt, parent_closes):
     assert_index_matches(lt)
 
 
+def test_importing_the_stores_installs_no_fork_handler():
+    script = (
+        "import filelock, logging, os, random, tenacity, sqlalchemy.dialects.postgresql, concurrent.futures.thread;"
+    )
+    script += "os.register_at_fork = None; import longthread.store.database"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 @pytest.mark.sqlite
 def test_a_child_forked_in_the_middle_of_a_call_is_refused_sqlite(open_quick, monkeypatch):
-    monkeypatch.setattr(forking, "_IDLE_SECONDS", 0)
+    monkeypatch.setattr(database, "_IDLE_SECONDS", 0)
     lt = open_quick(worker=False)
     with lt._core.database.read(), child(open_quick) as result:
         assert "'spawn' start method" in result()

@@ -42,9 +42,9 @@ def test_the_collection_is_laid_out_by_user_with_the_shards_and_replicas_asked_f
 
 def test_the_api_key_is_sent_and_a_wrong_one_named(qdrant):
     qdrant.api_key = "sesame"
-    assert replica(qdrant, qdrant_api_key="sesame").is_empty()
+    assert replica(qdrant, qdrant_api_key="sesame").counts() == (0, 0)
     with pytest.raises(UnavailableError, match="LONGTHREAD_QDRANT_API_KEY"):
-        replica(qdrant, qdrant_api_key="barley").is_empty()
+        replica(qdrant, qdrant_api_key="barley").counts()
 
 
 @pytest.mark.parametrize("contested", ["/collections/test", "/collections/test/vectors/dense"])
@@ -62,7 +62,7 @@ def test_a_point_deleted_just_before_its_vector_arrives_stays_gone(qdrant):
     one.add([POINT])
     once_before(qdrant, "PUT /collections/test/points/vectors", lambda: other.delete(Scope(1)))
     one.set_dense({1: VECTOR})
-    assert one.is_empty()
+    assert one.counts() == (0, 0)
 
 
 def test_a_replica_follows_when_another_drops_the_collection(qdrant):
@@ -70,17 +70,17 @@ def test_a_replica_follows_when_another_drops_the_collection(qdrant):
     one.add([POINT])
     other.clear()
     one.add([POINT])
-    assert not other.is_empty()
+    assert other.counts() == (1, 0)
 
 
 def test_a_passing_error_is_retried_and_a_lasting_one_reported(qdrant):
     index = replica(qdrant)
     once_before(qdrant, "PUT /collections/test/points", lambda: 502)
     index.add([POINT])
-    assert not index.is_empty()
+    assert index.counts() == (1, 0)
     qdrant.before = lambda method, path: 500
     with pytest.raises(UnavailableError, match="LONGTHREAD_QDRANT_URL"):
-        index.is_empty()
+        index.counts()
 
 
 def test_a_server_that_hangs_is_waited_for_once(qdrant):
@@ -89,7 +89,7 @@ def test_a_server_that_hangs_is_waited_for_once(qdrant):
     index = replica(qdrant, qdrant_timeout_seconds=1)
     for _ in range(2):
         with pytest.raises(UnavailableError, match="timed out"):
-            index.is_empty()
+            index.counts()
     over.set()
     assert len(asked) == 1
 

@@ -36,6 +36,22 @@ def test_waiting_jobs_of_single_messages_join_up_but_a_running_one_is_left_alone
     assert (spans, claim(lt)) == ([(1, 1), (2, 65), (66, 71)], None)
 
 
+def test_a_read_does_not_wait_for_a_huge_message_but_finds_those_around_it(open_quick):
+    lt = open_quick(worker=False)
+    lt.add("ana", "s", [said("before", "The kiln"), said("huge", "ferry " * 200_000), said("after", "The kiln")])
+    found = lt.search("ana", "kiln ferry")
+    assert {each.message_id for each in found.results} == {"before", "after"}
+    assert "not searchable yet" in found.notices[0]
+
+
+def test_jobs_of_a_kind_that_no_longer_exists_are_dropped(open_quick):
+    with open_quick(worker=False) as lt:
+        lt.add("ana", "s", [said("m1", "Hello")])
+        with lt._core.database.write() as connection:
+            connection.execute(schema.jobs.update().filter_by(kind="distil").values(kind="gone", priority=99))
+    assert settled(open_quick(), "ana").failed == 0
+
+
 def test_a_job_whose_lease_ran_out_is_committed_by_one_worker_only(open_quick):
     slow, other = open_quick(worker=False), open_quick(worker=False)
     slow.add("ana", "s", [said("m1", "I like chess.")])

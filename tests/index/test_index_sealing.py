@@ -5,16 +5,13 @@ import random
 import signal
 import subprocess
 import sys
-import threading
 from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import qdrant_edge as edge
 
-from longthread.index import edge as edge_index
 from longthread.index import layout
 from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import DENSE, FIELDS, SPARSE, Point, Scope, Search, pages, put
@@ -109,33 +106,36 @@ def test_sealed_points_are_found_changed_and_deleted_as_open_ones_are(tmp_path, 
     assert_same(found, expected)
 
 
-def test_an_earlier_shard_answers_while_it_is_converted(tmp_path, monkeypatch):
+def test_an_earlier_shard_is_converted_once_and_answers_alike(tmp_path, monkeypatch):
     with closing(EdgeIndex(tmp_path / "new")) as index:
         put(index, ENTRIES)
         expected = answers(index)
-    make_earlier_shard(folder := tmp_path / "index", ENTRIES[:500])
+    make_earlier_shard(folder := tmp_path / "index", ENTRIES)
     (folder / "label").write_text("mine")
-    go_on = threading.Event()
     monkeypatch.setattr(layout, "_SEGMENT_KB", 100)
-    monkeypatch.setattr(edge_index, "time", SimpleNamespace(sleep=lambda _: go_on.wait()))
     with closing(EdgeIndex(folder)) as index:
-        put(index, ENTRIES[500:])
-        before = answers(index)
-        (converting,) = [thread for thread in threading.enumerate() if thread.name == "longthread-purge"]
-        go_on.set()
-        converting.join()
-        assert_same(before, expected)
         assert_same(answers(index), expected)
         assert index.label() == "mine"
     assert sealed_segments(folder)
-    with closing(EdgeIndex(folder)):
-        assert "longthread-purge" not in [thread.name for thread in threading.enumerate()]
+    (marker := folder / "marker").touch()
+    with closing(EdgeIndex(folder)) as index:
+        assert_same(answers(index), expected)
+    assert marker.exists()
+
+
+def test_a_segment_that_is_mostly_deleted_points_is_written_afresh(tmp_path):
+    with closing(EdgeIndex(tmp_path / "index")) as index:
+        index.add([Point(pk, {1: 1.0}, 1, 1, "user", "user", 0) for pk in range(1200)])
+        before = set((tmp_path / "index" / "segments").iterdir())
+        index.delete(Scope(1, pks=range(10, 1200)))
+        assert not any(each.exists() for each in before)
+        assert [each.pk for each, _ in index.scan(0, 100)] == list(range(10))
 
 
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from tests.store.test_index_sealing import ENTRIES, EdgeIndex, layout
+from tests.index.test_index_sealing import ENTRIES, EdgeIndex, layout
 layout._SEGMENT_KB = 40
 index = EdgeIndex(Path(sys.argv[1]))
 index.add([each for each, _ in ENTRIES])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -21,7 +22,7 @@ from longthread.index.vectors import Point
 OWNER = """
 import pathlib, sys
 from longthread.index.shared import SharedIndex
-SharedIndex.is_empty(index := SharedIndex(pathlib.Path(sys.argv[1])))
+SharedIndex.counts(index := SharedIndex(pathlib.Path(sys.argv[1])))
 print("open", flush=True)
 sys.stdin.read()
 """
@@ -58,7 +59,7 @@ def test_a_guest_outlasts_an_owner_that_is_suspended_and_then_killed(tmp_path, m
                 impatient.setattr(shared, "_REST_SECONDS", 0)
                 for waiting in (newcomer, guest):
                     with pytest.raises(UnavailableError, match="Stop or resume it"):
-                        waiting.is_empty()
+                        waiting.counts()
         finally:
             owner.kill()
         guest.add([point(2)])
@@ -76,7 +77,16 @@ def test_guests_take_over_from_an_owner_that_closes(tmp_path):
         index.close()
     assert not last_socket.parent.exists()
     with pytest.raises(UnavailableError, match="closed"):
-        indexes[0].is_empty()
+        indexes[0].counts()
+
+
+def test_a_guest_gets_in_after_the_temporary_folder_was_swept(tmp_path):
+    with closing(SharedIndex(tmp_path)) as owner, closing(SharedIndex(tmp_path)) as guest:
+        owner.add([point(1)])
+        shutil.rmtree(socket_of(tmp_path).parent)
+        assert keys(guest) == [1]
+        renewed = socket_of(tmp_path)
+    assert not renewed.parent.exists()
 
 
 def test_a_guest_without_the_secret_gets_nothing_and_holds_up_no_other(tmp_path):
@@ -98,5 +108,5 @@ def test_a_call_cut_off_by_ctrl_c_does_not_answer_the_next(tmp_path, monkeypatch
         assert keys(guest) == [1]
         monkeypatch.setattr(guest._line, "poll", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            guest.is_empty()
+            guest.counts()
         assert keys(guest) == [1]

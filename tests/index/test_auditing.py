@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import threading
 from dataclasses import replace
 
 import pytest
@@ -9,14 +10,12 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread import ConfigurationError, UnavailableError
+from longthread import UnavailableError
 from longthread.admin.maintenance import purge, reset_index
 from longthread.facade import core
-from longthread.index import auditing, reindexing
-from longthread.index.shard import Shard
+from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import Scope, pages, put
 from longthread.server.app import create_app
-from longthread.store import claims
 from tests.looking import assert_index_matches, drain, points, said, until
 
 REPAIRING = "The index is being repaired"
@@ -24,6 +23,11 @@ REPAIRING = "The index is being repaired"
 
 class Killed(BaseException):
     """Stands for SIGKILL, at one chosen line."""
+
+
+@pytest.fixture(autouse=True)
+def _frequent_audits(monkeypatch):
+    monkeypatch.setattr(core, "_AUDIT_SECONDS", 0.02)
 
 
 def die(*_):
@@ -37,16 +41,13 @@ def fill(lt, word, count=3):
 
 
 def mend(lt):
-    """What a worker does."""
-    lt._core.auditor.watch()
-    while lt._core.auditor.audit():
-        pass
+    """Does what a worker would."""
+    lt._core.auditor.audit(threading.Event())
     drain(lt)
-    lt._core.auditor.audit()
 
 
 def contents(lt):
-    return [(point, dense.tolist()) for page in pages(lt._core.index) for point, dense in page]
+    return [(point, dense is not None and dense.tolist()) for page in pages(lt._core.index) for point, dense in page]
 
 
 def shown(lt):
@@ -120,7 +121,7 @@ def test_an_older_copy_of_the_database_does_not_give_new_messages_the_points_of_
     database.write_bytes(older)
     lt = open_quick(worker=False)
     fill(lt, "barge")
-    assert_shown_and_repaired(lt, "barge2")
+    assert lt.search("ana", "barge2").results[0].message_id == "barge2"
     repaired = contents(lt)
     reset_index(lt.settings, lt._core.embedder)
     drain(lt)
@@ -134,15 +135,34 @@ def test_an_emptied_index_folder_is_filled_again(open_lt, tmp_path, serving):
         lt.close()
     shutil.rmtree(tmp_path / "data" / "index")
     (tmp_path / "data" / "index").mkdir()
-    lt._core.auditor.watch() if serving else (lt := open_lt(worker=False))
+    lt._core.auditor.check_newest() if serving else (lt := open_lt(worker=False))
     assert_shown_and_repaired(lt, "ferry1")
 
 
-def test_a_search_that_finds_nothing_says_at_once_that_the_index_is_at_fault(open_quick):
+@pytest.mark.parametrize("older", ["index", pytest.param("longthread.db", marks=pytest.mark.sqlite)])
+def test_an_older_copy_is_noticed_though_the_counts_are_equal(open_lt, tmp_path, older):
+    with open_lt(worker=False) as lt:
+        fill(lt, "ferry", 50)
+    copy(tmp_path / "data" / older, tmp_path / "older")
+    with open_lt(worker=False) as lt:
+        lt.delete_message("ana", "s", "ferry1")
+        lt.add("ana", "s", [said("tram", "The tram is late.")])
+        drain(lt)
+    copy(tmp_path / "older", tmp_path / "data" / older)
+    lt, word = open_lt(), "tram" if older == "index" else "ferry1"
+    until(lambda: lt.search("ana", word).results[0].message_id == word)
+    lt.wait("ana")
+    assert_index_matches(lt)
+
+
+def test_points_of_other_text_under_a_messages_keys_are_replaced(open_quick):
     fill(lt := open_quick(worker=False), "ferry")
-    assert lt.search("ana", "ferry1", session_id="s", role="tool").notices == []
-    lt._core.index.clear()
-    assert_shown_and_repaired(lt, "ferry1")
+    whole = contents(lt)
+    point = whole[-1][0]
+    lt._core.index.delete(Scope(point.user_pk, pks=[point.pk]))
+    lt._core.index.add([replace(point, pk=point.pk + ordinal, terms={1: 1.0}) for ordinal in (0, 1)])
+    assert_shown_and_repaired(lt := open_quick(worker=False), "ferry2")
+    assert contents(lt) == whole
 
 
 @pytest.mark.parametrize("step", ["clear", "set_label"])
@@ -152,15 +172,14 @@ def test_an_interrupted_reindex_is_finished(open_quick, embedder, monkeypatch, s
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(lt._core.index, step, die)
         reset_index(lt.settings, embedder)
-    lt._core.auditor.watch()
-    assert not lt.status("ana").backlog  # its process may still be at work
-    monkeypatch.setattr(auditing, "_ABANDONED_SECONDS", 0)
+    if not restarted:
+        lt._core.auditor.check_newest()
     assert_shown_and_repaired(open_quick(worker=False) if restarted else lt, "ferry1")
 
 
 @pytest.mark.parametrize("old_one_is_gone", [True, False])
 def test_a_purge_that_is_killed_as_its_copy_takes_over_costs_nothing(open_lt, tmp_path, monkeypatch, old_one_is_gone):
-    def clear_and_die(shard, clear=Shard.clear):
+    def clear_and_die(shard, clear=EdgeIndex.clear):
         if shard._folder.name != "index" or old_one_is_gone:
             clear(shard)
         if shard._folder.name == "index":
@@ -169,41 +188,33 @@ def test_a_purge_that_is_killed_as_its_copy_takes_over_costs_nothing(open_lt, tm
     with open_lt(worker=False) as lt, monkeypatch.context() as patch:
         fill(lt, "ferry")
         before = contents(lt)
-        patch.setattr(Shard, "clear", clear_and_die)
-        with pytest.raises(Killed):
+        patch.setattr(EdgeIndex, "clear", clear_and_die)
+        with pytest.raises(UnavailableError):
             purge(lt._core)
     lt = open_lt(worker=False)
     assert (contents(lt), lt.status("ana").pending) == (before, 0)
     assert [each.name for each in (tmp_path / "data").iterdir() if each.is_dir()] == ["index"]
 
 
-@settings(max_examples=8)
-@given(st.dictionaries(st.integers(0, 10), st.sampled_from(["gone", "no vector", "other user", "stray"]), min_size=1))
-def test_the_audit_mends_any_damage(open_quick, monkeypatch, damage):
-    monkeypatch.setattr(auditing, "_PAGE", 3)
+@settings(max_examples=4)
+@given(st.dictionaries(st.integers(0, 40), st.sampled_from(["gone", "no vector", "stray"]), min_size=1))
+def test_a_worker_mends_any_damage(open_quick, damage):
     with open_quick(worker=False) as lt:
         lt.delete_user("ana")
-        fill(lt, "ferry", 10)
+        fill(lt, "ferry", 40)
         index, whole = lt._core.index, contents(lt)
         for at, kind in damage.items():
             point = whole[at][0]
             if kind == "stray":
                 index.add([replace(point, pk=point.pk + (10**6 << 20))])
                 continue
-            ((_, dense),) = index.scan(point.pk, 1)
             index.delete(Scope(point.user_pk, pks=[point.pk]))
-            put(index, {"no vector": [(point, None)], "other user": [(replace(point, user_pk=0), dense)]}.get(kind, []))
-        for _ in range(6):  # the slow walk, with no glance to help it
-            while lt._core.auditor.audit():
-                pass
-        drain(lt)
-        assert contents(lt) == whole
+            put(index, [(point, None)] if kind == "no vector" else [])
+    with open_quick() as lt:
+        until(lambda: contents(lt) == whole)
 
 
-def test_a_worker_repairs_by_itself_and_raises_no_alarm_under_writes_and_deletions(open_quick, monkeypatch, caplog):
-    for name in ("_GLANCE_SECONDS", "_AUDIT_SECONDS"):
-        monkeypatch.setattr(core, name, 0.005)
-    monkeypatch.setattr(auditing, "_REST_SECONDS", 0)
+def test_a_worker_repairs_by_itself_and_raises_no_alarm_under_writes_and_deletions(open_quick, caplog):
     lt = open_quick()
     for n in range(12):
         lt.add("ana", f"s{n % 3}", [said(f"m{n}", f"I like ferry{n}."), said(f"r{n}", "Noted.", "assistant")])
@@ -218,39 +229,37 @@ def test_a_worker_repairs_by_itself_and_raises_no_alarm_under_writes_and_deletio
 
 def test_waiting_for_an_audit_ends_when_qdrant_is_down(open_lt, qdrant):
     fill(lt := open_lt(worker=False, qdrant_url=qdrant.url), "ferry")
-    with lt._core.database.write() as connection:
-        reindexing.ask_for_audit(connection)
+    lt._core.index.delete(Scope(1, author="memory"))
+    drain(open_lt(worker=False, qdrant_url=qdrant.url))
     qdrant.before = lambda method, path: 503
-    lt._core.auditor.audit()
     with pytest.raises(UnavailableError, match="Qdrant cannot be used"):
-        lt.wait("ana")
+        open_lt(qdrant_url=qdrant.url).wait("ana")
 
 
 @pytest.fixture
 def shared_database(database_of, tmp_path):
-    return {"database_url": database_of("shared") or f"sqlite:///{tmp_path}/shared.db", "worker": False}
+    return {"database_url": database_of("shared") or f"sqlite:///{tmp_path}/shared.db"}
 
 
-def test_replicas_with_an_embedded_index_each_are_refused_and_one_may_follow_another(open_quick, shared_database):
-    with open_quick("one", **shared_database) as one, open_quick("one", **shared_database):
+def test_one_folder_may_follow_another_on_a_database(open_quick, shared_database):
+    with open_quick("one", worker=False, **shared_database) as one:
         fill(one, "ferry")
-        for other in ({}, {"qdrant_url": "http://qdrant.example"}):  # `open_quick` does not connect to it
-            with pytest.raises(ConfigurationError, match="the same LONGTHREAD_QDRANT_URL"):
-                open_quick("two", **shared_database, **other)
-    with open_quick("two", **shared_database) as two:
+    with open_quick("two", worker=False, **shared_database) as two:
         assert_shown_and_repaired(two, "ferry1")
         fill(two, "tram")
-    assert_shown_and_repaired(open_quick("one", **shared_database), "tram1")
+        two.delete_message("ana", "s", "ferry1")
+    assert_shown_and_repaired(open_quick("one", worker=False, **shared_database), "tram1")
 
 
-def test_a_replica_that_was_suspended_while_another_index_took_over_says_so(open_quick, shared_database, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(claims, "_LEASE_SECONDS", -1)
-        patch.setattr(claims, "_RENEW_SECONDS", 600)
-        one = open_quick("one", **shared_database)
-    fill(open_quick("two", **shared_database), "ferry")
-    with pytest.raises(ConfigurationError):
-        one._core.claim.renew()
-    assert "a different index" in one.search("ana", "ferry1").notices[0]
-    with pytest.raises(UnavailableError):
-        one._core.auditor.watch()
+def test_two_folders_on_one_database_both_become_whole(open_quick, shared_database):
+    def is_whole(lt):
+        return list(points(lt).values()) == [True] * 3
+
+    both = [open_quick(folder, **shared_database) for folder in ("one", "two")]
+    for n in range(4):
+        both[n % 2].add("ana", "s", [said(f"m{n}", f"The ferry{n} is late.")])
+        both[n % 2].wait("ana")
+    both[0].delete_message("ana", "s", "m1")
+    until(lambda: all(map(is_whole, both)))
+    for lt in both:
+        assert_index_matches(lt)

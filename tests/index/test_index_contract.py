@@ -26,7 +26,7 @@ def index(request, tmp_path):
                 yield index
         case "edge_as_guest":
             with closing(SharedIndex(tmp_path)) as owner, closing(SharedIndex(tmp_path)) as guest:
-                owner.is_empty()
+                owner.counts()
                 yield guest
         case "local_mode":
             yield ServerIndex(QdrantClient(":memory:"), "test")
@@ -58,7 +58,7 @@ def test_an_empty_index_answers_everything_with_nothing(index):
     index.set_dense({})
     index.delete(Scope(1))
     index.purge_deleted()
-    assert index.is_empty()
+    assert index.counts() == (0, 0)
     assert index.search([Search({1: 1.0}, Scope(1), 5), Search(dense(1, 0), Scope(1), 5)]) == [{}, {}]
     assert (index.search([]), index.get_dense([1]), index.get_dense([]), index.scan(0, 5)) == ([], {}, {}, [])
 
@@ -129,6 +129,7 @@ def test_clearing_frees_the_width(index):
     put(index, [(point(1), dense(1, 0))])
     index.clear()
     index.clear()
-    assert index.is_empty()
-    put(index, [(point(1), dense(0, 0, 1))])
+    assert index.counts() == (0, 0)
+    put(index, [(point(1), dense(0, 0, 1)), (point(2), None)])
+    assert index.counts() == (2, 1)
     assert index.search([Search(dense(0, 0, 1), Scope(1), 5)]) == [{1: pytest.approx(1)}]

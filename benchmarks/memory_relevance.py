@@ -39,10 +39,8 @@ def main() -> None:
     inputs = [*(text for group in groups.values() for texts in group.values() for text in texts), *CASES["unrelated"]]
     with tempfile.TemporaryDirectory() as folder, Longthread(folder) as memory:
         store(memory)
-        for threshold in (0.75, 1.0, 1.25, 1.5):
-            with patch.multiple(
-                reader, _MOST_FACTS=100, _RELEVANT=dict.fromkeys(reader._RELEVANT, threshold), _APPLIES=threshold
-            ):
+        for threshold in (1.0, 1.5, 2.0, 2.5):
+            with patch.multiple(reader, _MOST_FACTS=100, _RELEVANT=dict.fromkeys(reader._RELEVANT, threshold)):
                 shown = {text: str(memory.context("u", text).messages[:-1]) for text in inputs}
             for kind, group in groups.items():
                 came = [held in shown[text] for held, texts in group.items() for text in texts]

@@ -25,14 +25,15 @@ from longthread.store.memories import Stored
 
 _HITS = 40
 _GROUPS = ("written", "instruction", "distilled")
-# How far a memory's likeness to the input must stand above that of unrelated sentences, in standard deviations.
-# benchmarks/memory_relevance.py measures the trade. A distilled fact needs more than a written one, because recall
-# can bring its message anyway.
-_RELEVANT = {"written": 1.0, "instruction": 1.0, "distilled": 1.5}
+# A memory's score is how far its likeness to the input stands above that of unrelated sentences, in standard
+# deviations, plus up to `_SHARED_WORDS`. benchmarks/memory_relevance.py measures the trade. A distilled fact needs more
+# than a written one, because recall can bring its message anyway.
+_RELEVANT, _SHARED_WORDS = {"written": 1.0, "instruction": 1.0, "distilled": 2.5}, 2.0
 # It needs this much more for an input that surely needs nothing about the user. Of facts, only constraints get there.
-_IF_GENERAL = {"written": 1.0, "instruction": 0.0, "distilled": 3.9}
+_IF_GENERAL = {"written": 1.0, "instruction": 0.0, "distilled": 2.9}
+# Among many memories some score well by chance. So one must also lead the twentieth, unless it is plainly relevant.
+_CROWD, _LEAD, _PLAIN = 20, 0.75, 4.0
 _MOST_FACTS = 8
-_BEST_KEYWORD_MATCH = 5.0
 _CONSTRAINT, _MOST_CONSTRAINTS = 5.5, 6
 
 
@@ -88,58 +89,55 @@ class MemoryReader:
             found = memories.by_points(self.view.connection, self.view.user_pk or 0, self.view.agent_id, points)
             for each in sorted(self._new(found), key=lambda each: (-hits[each.point], each.pk)):
                 memory = each.memory
-                if (
-                    memory.valid_to is None and (self.shared_by or not (memory.pinned or memory.kind == "instruction"))
-                ) or (memory.valid_to and any(memory.valid_from < p.end and p.start < memory.valid_to for p in past)):
+                if memory.valid_to is None:
+                    if self.shared_by or not (memory.pinned or memory.kind == "instruction"):
+                        yield each
+                elif any(memory.valid_from < period.end and period.start < memory.valid_to for period in past):
                     yield each
 
     def _search(self, query: Query, vectors: QueryVectors | None) -> dict[str, Hits]:
         """For each group of memories, the points of those that bear on the input, with their scores."""
-        scores: dict[str, Hits] = {group: {} for group in _GROUPS}
+        found: dict[str, Hits] = {group: {} for group in _GROUPS}
         with self.view.optional("Memories were not searched."):
-            if not query.idle and self.view.user_pk is not None:
-                scores = self._scores(query, vectors)
-        least = {group: _RELEVANT[group] + _IF_GENERAL[group] * query.chance_of("general") ** 2 for group in _GROUPS}
-        return {group: {p: score for p, score in scores[group].items() if score >= least[group]} for group in _GROUPS}
+            for group, scores in self._scores(query, vectors).items() if not query.idle else ():
+                least = _RELEVANT[group] + _IF_GENERAL[group] * query.chance_of("general") ** 2
+                if vectors and len(scores) >= _CROWD:
+                    least = max(least, min(sorted(scores.values())[-_CROWD] + _LEAD, _PLAIN))
+                found[group] = {point: score for point, score in scores.items() if score >= least}
+        return found
 
     def _scores(self, query: Query, vectors: QueryVectors | None) -> dict[str, Hits]:
-        matched = self._hits(query_vector(term for term in terms(query.texts[0]) if len(term) > 1))
-        # A shared word is enough if it is the best match there is, or close to it.
-        scale = _BEST_KEYWORD_MATCH / (max(max(hits.values(), default=0.0) for hits in matched.values()) or 1.0)
+        matched = self._hits(query_vector(term for term in terms(query.topic) if len(term) > 1), 0.0)
+        scale = _SHARED_WORDS / (max(max(hits.values(), default=0.0) for hits in matched.values()) or 1.0)
         scores = {group: {point: score * scale for point, score in hits.items()} for group, hits in matched.items()}
         if vectors is None:
             return scores
         mean, spread = vectors.probes.chance(vectors.texts[0])
-        for group, hits in self._hits(vectors.texts[0]).items():
+        for group, hits in self._hits(vectors.texts[0], mean).items():
             for point, score in hits.items():
-                both = scores[group].get(point, 0.0), (score - mean) / spread
-                scores[group][point] = max(both) + min(*both, 1) / 10
+                scores[group][point] = scores[group].get(point, 0.0) + (score - mean) / spread
         for direction, least in bearing_on(vectors.texts[0]) if fitted_for(self.view.embedder.name) else ():
-            found = [
-                (s, group, p) for group, hits in self._hits(direction).items() for p, s in hits.items() if s >= least
-            ]
+            found = [(s, group, p) for group, hits in self._hits(direction, least).items() for p, s in hits.items()]
             for _, group, point in sorted(found, reverse=True)[:_MOST_CONSTRAINTS]:
                 scores[group][point] = max(scores[group].get(point, 0.0), _CONSTRAINT)
         return scores
 
-    def _hits(self, vector: Dense | Sparse) -> dict[str, Hits]:
+    def _hits(self, vector: Dense | Sparse, least: float) -> dict[str, Hits]:
         """The best visible points of each group, which is searched apart so that it cannot crowd out the others."""
         view, user_pk = self.view, self.view.user_pk or 0
         found: dict[str, Hits] = {group: {} for group in _GROUPS}
-        waiting, limit = list(_GROUPS) if len(vector) else [], _HITS
+        waiting, limit = list(_GROUPS) if len(vector) and user_pk else [], _HITS
         while waiting:
             searches = [Search(vector, Scope(user_pk, role=group, author="memory"), limit) for group in waiting]
-            for group, hits in zip(list(waiting), view.index.search(searches), strict=True):
+            for group, page in zip(list(waiting), view.index.search(searches), strict=True):
+                hits = [point for point, score in page.items() if score >= least]
                 visible = view.memory_keys([point >> ORDINAL_BITS for point in hits], searched=True)
-                points = [point for point in hits if point >> ORDINAL_BITS in visible]
+                current = points = [point for point in hits if point >> ORDINAL_BITS in visible]
                 # Replaced values, expired ones, and those of other agents and projects can fill a whole page.
-                current = (
-                    memories.current_points(view.connection, user_pk, view.agent_id, points)
-                    if len(hits) >= _HITS
-                    else points
-                )
-                found[group] |= {point: hits[point] for point in (points if limit == _HITS else current)}
-                if len(hits) < limit or len(current) >= _MOST_FACTS:
+                if len(hits) >= _HITS:
+                    current = memories.current_points(view.connection, user_pk, view.agent_id, points)
+                found[group] |= {point: page[point] for point in (points if limit == _HITS else current)}
+                if len(hits) < limit or len(current) >= _CROWD:
                     waiting.remove(group)
             limit *= 8
         return found

@@ -14,7 +14,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
 from longthread.records.context import EntryKind
 from longthread.retrieval.quoting import conversation_name, note
-from longthread.retrieval.view import View
+from longthread.retrieval.view import CALL_CHARS, View
 from longthread.store.memories import Stored
 from longthread.store.revisions import Later
 
@@ -147,4 +147,4 @@ def _state_items(view: View, session: Row[Any]) -> Iterator[tuple[str, str]]:
             text = storable(item) if isinstance(item, str) else f"[source: {item.source}] {to_json(item.text)}"
             yield heading, indented(text)
     for call in view.pending_calls(session):
-        yield "tool calls awaiting results", to_json(f"{call.name}({call.arguments})")
+        yield "tool calls awaiting results", to_json(f"{call.name}({call.arguments[:CALL_CHARS]})")

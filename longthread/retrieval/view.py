@@ -33,7 +33,7 @@ from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.memories import Stored
 from longthread.store.revisions import Later, Revised
 
-_CALL_CHARS = 200
+CALL_CHARS = 200
 _SCANNED_CHARS = 8000  # of a call: enough to hold the whole of any secret that begins in the part shown
 _ENDS_CHARS = 16
 
@@ -170,7 +170,8 @@ class View:
                     if room < 0:
                         continue
                     call = history.call_before(self.connection, chunk.session_pk, chunk.seq, self._hidden_messages)
-                    calls[chunk.message_pk] = self.call(call or "")
+                    line = " ".join(self._call(call or "").split())
+                    calls[chunk.message_pk] = line if len(line) <= CALL_CHARS else f"{line[:CALL_CHARS]}…)"
                     room -= chunk.tokens
                 chunk = chunk._replace(call=calls[chunk.message_pk])
             if title := chunk.session_title:
@@ -182,10 +183,8 @@ class View:
     def titled(self, session: Session) -> Session:
         return session.model_copy(update={"title": self.scrubbed(session.title)}) if session.title else session
 
-    def call(self, text: str) -> str:
-        """A tool call, on one short line."""
-        line = " ".join(self.scrubbed(text[:_SCANNED_CHARS], credentials=True).split())
-        return line if len(line) <= _CALL_CHARS else f"{line[:_CALL_CHARS]}…"
+    def _call(self, text: str) -> str:
+        return self.scrubbed(text[:_SCANNED_CHARS], credentials=True)
 
     def state(self, session_pk: int | None, agent_id: str | None) -> StateVersion:
         """The latest version of a task state. What came from a tool is masked as a tool's result is."""
@@ -200,7 +199,7 @@ class View:
 
     def pending_calls(self, session: Row[Any]) -> list[PendingCall]:
         found = history.pending_calls(self.connection, session, self._hidden_messages)
-        return [each.model_copy(update={"arguments": self.call(each.arguments)}) for each in found]
+        return [each.model_copy(update={"arguments": self._call(each.arguments)}) for each in found]
 
     def turns(self, session_pk: int, found: Iterable[StoredMessage], *, live: bool = False) -> Iterator[StoredMessage]:
         """Whole messages of one session, without their hidden spans. Only a `live` conversation keeps its secrets."""

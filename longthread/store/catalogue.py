@@ -7,13 +7,13 @@ by whatever process, and so do the places of its secrets. What is hidden, and al
 import re
 import threading
 import zlib
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Connection, bindparam, func, select, type_coerce
 
@@ -101,15 +101,13 @@ class Catalogue:
 
     def __init__(self, most_entries: int = _MOST_ENTRIES) -> None:
         self._lock = threading.Lock()
-        self._by_user: OrderedDict[int, _Known] = OrderedDict()
-        self._room = most_entries
+        self._by_user: LRUCache[int, _Known] = LRUCache(most_entries, lambda known: len(known.pks) + _ENTRIES_PER_USER)
         self._secrets: FIFOCache[int, Sequence[Span]] = FIFOCache(_MOST_SCANNED)
 
     def known(self, connection: Connection, user_pk: int) -> _Known:
         cache_epoch = _CACHE_EPOCH.scalar(connection, user=user_pk)  # read before any entry, which is then no older
         with self._lock:
             if (known := self._by_user.get(user_pk)) is not None and known.cache_epoch == cache_epoch:
-                self._by_user.move_to_end(user_pk)
                 return known
         return self._keep(user_pk, _nothing(cache_epoch))
 
@@ -117,7 +115,7 @@ class Catalogue:
         """Reads the whole history if much of it is unknown and that pushes nobody out, or else these messages."""
         if len(message_pks) >= _MANY_MESSAGES:
             unknown = _COUNT.scalar(connection, user=user_pk) - len(known.pks)
-            if len(known.pks) // 4 < unknown <= self._room:
+            if len(known.pks) // 4 < unknown <= self._by_user.maxsize - self._by_user.currsize:
                 with streamed(connection, _OF_USER, {"user": user_pk}) as rows:
                     return self._keep(user_pk, _nothing(known.cache_epoch).having(_entries(rows)))
         found = _OF_MESSAGES.tuples(connection, user=user_pk, pks=message_pks)
@@ -143,13 +141,8 @@ class Catalogue:
         return spans
 
     def _keep(self, user_pk: int, known: _Known) -> _Known:
-        with self._lock:
-            if (before := self._by_user.pop(user_pk, None)) is not None:
-                self._room += _size(before)
+        with self._lock, suppress(ValueError):  # It may be too large to keep.
             self._by_user[user_pk] = known
-            self._room -= _size(known)
-            while self._room < 0:
-                self._room += _size(self._by_user.popitem(last=False)[1])
         return known
 
 
@@ -216,7 +209,3 @@ def _entries(rows: Iterable[Sequence[Any]]) -> Entries:
 
 def _nothing(cache_epoch: int | None) -> _Known:
     return _Known(cache_epoch, np.zeros(0, np.int64), np.zeros(0, ENTRY))
-
-
-def _size(known: _Known) -> int:
-    return len(known.pks) + _ENTRIES_PER_USER

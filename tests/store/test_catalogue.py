@@ -61,7 +61,10 @@ def test_a_deleted_message_is_no_candidate_though_the_index_still_has_it(open_qu
     writer.delete_message("ana", "s", "gone")
 
     with reader._core.database.read() as connection:
-        assert ChunkReader(connection, reader._core.catalogue, user_pk).entries(set(pks))["pk"].tolist() == pks[1:]
+        assert (
+            ChunkReader(connection, reader._core.catalogue, user_pk, mask_secrets=True).entries(set(pks))["pk"].tolist()
+            == pks[1:]
+        )
     assert {each[0] for each in candidates(reader)} == {"kept"}
 
 
@@ -74,7 +77,7 @@ def test_anothers_keys_give_nothing(open_quick):
     candidates(lt, "ana")
 
     with lt._core.database.read() as connection:
-        reader = ChunkReader(connection, lt._core.catalogue, ben)
+        reader = ChunkReader(connection, lt._core.catalogue, ben, mask_secrets=True)
         assert reader.entries({of_ana, of_ben})["pk"].tolist() == [of_ben]
         assert [chunk.text for chunk in reader.chunks([of_ana, of_ben])] == ["The key of ben."]
 
@@ -91,6 +94,7 @@ def test_it_stays_within_its_size_and_still_answers_in_full(open_quick, monkeypa
         user_pk, pks = keys_of(lt, "abc"[at])
         with lt._core.database.read() as connection:
             assert (
-                ChunkReader(connection, small, user_pk).entries(set(pks))["pk"].tolist() == pks[20 * at : 20 * at + 20]
+                ChunkReader(connection, small, user_pk, mask_secrets=True).entries(set(pks))["pk"].tolist()
+                == pks[20 * at : 20 * at + 20]
             )
         assert sum(len(known.pks) for known in small._by_user.values()) <= most

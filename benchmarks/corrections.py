@@ -11,9 +11,8 @@ from statistics import fmean
 
 from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
-from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.evals.indexes import USER, indexed
+from longthread.evals.indexes import USER, CachedEmbedder, indexed
 from longthread.evals.planting import plant
 from longthread.evals.summaries import bootstrap
 from longthread.models.embedders import open_embedder

@@ -24,9 +24,8 @@ import torch
 from ranker_data import WEIGHTS_WITHOUT_EVIDENCE, Group, groups
 
 from longthread.evals.cases import Case
-from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.evals.indexes import USER, indexed, played
+from longthread.evals.indexes import USER, CachedEmbedder, indexed, played
 from longthread.models.embedders import open_embedder
 from longthread.retrieval import rank, search
 from longthread.retrieval.candidates import Pool

@@ -19,7 +19,7 @@ from openai import OpenAI
 
 from longthread import Longthread, Settings
 from longthread.evals.datasets import load_cases
-from longthread.evals.embedding_cache import CachedEmbedder
+from longthread.evals.indexes import CachedEmbedder
 from longthread.language.tokens import token_counter
 from longthread.models.embedders import LocalEmbedder
 from longthread.server.app import create_app

@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
-from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
-from longthread.evals.indexes import USER, for_endpoint, indexed
+from longthread.evals.indexes import USER, CachedEmbedder, for_endpoint, indexed
 from longthread.evals.summaries import bootstrap
 from longthread.models.embedders import open_embedder
 from longthread.settings import Settings

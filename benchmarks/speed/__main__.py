@@ -27,8 +27,8 @@ from benchmarks.speed.throughput import throughput
 from longthread import Longthread, Settings
 from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
-from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, context_text
+from longthread.evals.indexes import CachedEmbedder
 from longthread.models.embedders import open_embedder
 
 Ask = Callable[[str], tuple[float, Any]]

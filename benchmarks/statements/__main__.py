@@ -12,7 +12,7 @@ from benchmarks.statements import examples
 from benchmarks.statements.clauses import fit_clauses
 from benchmarks.statements.constraints import fit_constraints
 from benchmarks.statements.pairs import Pair, fit_pairs, word_lists
-from longthread.evals.embedding_cache import CachedEmbedder
+from longthread.evals.indexes import CachedEmbedder
 from longthread.language import facts
 from longthread.language.facts.verdicts import MOVES, Verdict, as_sentence
 from longthread.language.facts.weights import Matrix, Weights, listed, weights

@@ -50,9 +50,9 @@ def run(args: argparse.Namespace) -> int:
 def _measure(args: argparse.Namespace) -> Report:
     # Showing a saved run need not wait for these to load.
     from longthread.cli.progress import progress_bars
+    from longthread.evals.datasets import histories, labelled_cases, sample
     from longthread.evals.planting import plant
     from longthread.evals.runner import evaluate
-    from longthread.evals.selection import histories, labelled_cases, sample
     from longthread.settings import load_settings
 
     setup, settings = _setup(args), load_settings()

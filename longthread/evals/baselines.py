@@ -4,7 +4,6 @@ import bisect
 import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,11 +47,6 @@ class Baselines:
                 if piece.strip():
                     self._chunks.append(_Chunk(number, piece, speaker + piece.strip(), counter.count(piece)))
 
-    def prepare(self, names: Sequence[Baseline]) -> None:
-        """Build what these baselines need, so that the first question's latency does not include it."""
-        for name in names:
-            self.rank(name, "warm up")
-
     def rank(self, name: Baseline, query: str, seen: float = math.inf) -> Ranking:
         """Chunk numbers, best first, from the first `seen` messages."""
         count = bisect.bisect_left(self._chunks, seen, key=lambda chunk: chunk.line)
@@ -68,17 +62,17 @@ class Baselines:
             fused[ranking] += 1 / (_FUSION_OFFSET + 1 + np.arange(len(ranking)))
         return _best_first(fused)
 
-    def context(self, ranking: Ranking, query: str, budget: int) -> tuple[list[dict[str, Any]], int]:
-        """The best chunks up to the first that does not fit, in history order, then the query; and their tokens."""
+    def context(self, ranking: Ranking, query: str, budget: int) -> list[dict[str, Any]]:
+        """The best chunks up to the first that does not fit, in history order, and then the query."""
         asked = {"role": "user", "content": query}
         room = budget - self._counter.messages([asked]) - MESSAGE_TOKENS
         costs = np.cumsum([self._chunks[number].tokens + 1 for number in ranking[: max(room, 0)]])
         # Joined text can cost more than its parts, so the result is counted.
         for count in range(int(np.searchsorted(costs, room, side="right")), 0, -1):
             messages = [{"role": "user", "content": self._join(sorted(ranking[:count].tolist()))}, asked]
-            if (tokens := self._counter.messages(messages)) <= budget:
-                return messages, tokens
-        return [asked], self._counter.messages([asked])
+            if self._counter.messages(messages) <= budget:
+                return messages
+        return [asked]
 
     def _join(self, numbers: list[int]) -> str:
         pieces, follows = [], None

@@ -48,27 +48,16 @@ def load_report(path: Path) -> Report:
         data = json.loads(path.read_bytes())
         if not isinstance(data, dict) or "format" not in data:
             raise ValueError('it has no "format" field')
-        data.pop("comparison", None)
-        report = parse(Report, data)
-        if any(not report.under(budget) for budget in report.setup.budgets):
+        report = parse(Report, {name: data[name] for name in data.keys() - {"comparison", "summaries"}})
+        report = report.model_copy(update={"summaries": summarise(report.questions, report.trials)})
+        if not report.trials or any(not report.under(budget) for budget in report.setup.budgets):
             raise ValueError("a budget has no results")
-        if not report.summaries[0].questions:  # saved when tokens were not yet broken down
-            report = _summarised_again(report)
     except OSError as error:
         raise InvalidInputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path}: not a run saved by `longthread eval --output`: {error}") from None
+    except (ValueError, KeyError, RecursionError) as error:
+        cause = "its trials do not match its questions" if isinstance(error, KeyError) else error
+        raise InvalidInputError(f"{path}: not a run saved by `longthread eval --output`: {cause}") from None
     return report
-
-
-def _summarised_again(report: Report) -> Report:
-    try:
-        summaries = summarise(report.questions, report.trials)
-    except KeyError:
-        summaries = ()
-    if len(summaries) != len(report.summaries):
-        raise ValueError("its trials do not match its questions and summaries")
-    return report.model_copy(update={"summaries": summaries})
 
 
 def compare(before: Report, after: Report, tolerance: float) -> Comparison:

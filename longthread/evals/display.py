@@ -50,19 +50,16 @@ _MEASURE = (
 
 def html_page(report: Report, comparison: Comparison | None = None) -> str:
     misses = tables.worst_misses(report)
+    figures = (plots.recall_by_age(report, budget) for budget in report.setup.budgets)
     parts = [
         _HEAD,
         *map(_paragraph, [tables.headline(report), _MEASURE, *(f"Notice: {one}" for one in report.notices)]),
-        _chapter("Plots", _figures(report)) if report.has_recall else "",
+        _chapter("Plots", [plots.recall_by_budget(report), *figures]) if report.has_recall else "",
         _chapter("Results", map(_table, tables.overview(report, comparison))),
-        _chapter("Breakdowns", map(_table, tables.breakdowns(report, full=True))),
+        _chapter("Breakdowns", map(_table, tables.breakdowns(report))),
         _chapter("Misses", [_table(misses)]) if misses.rows else "",
     ]
     return "\n".join([*parts, "</html>\n"])
-
-
-def _figures(report: Report) -> list[str]:
-    return [plots.recall_by_budget(report), *(plots.recall_by_age(report, one) for one in report.setup.budgets)]
 
 
 def _chapter(title: str, blocks: Iterable[str]) -> str:

@@ -1,19 +1,21 @@
-"""Each history is indexed once, in a folder of the cache that is named after its content."""
+"""Each history is embedded and indexed once, in a folder of the cache that is named after its content."""
 
 import hashlib
 import itertools
 import shutil
+import sqlite3
 import tempfile
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+import numpy as np
+from filelock import FileLock
 
 from longthread.errors import ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.cases import Case, Question
 from longthread.facade.longthread import Longthread
-from longthread.models.embedding import Embedder
+from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
 from longthread.records.messages import Status
 from longthread.settings import Settings
@@ -28,6 +30,38 @@ Progress = Callable[[str, int, int], None]
 
 _BATCH = 1000
 _INDEX_SETTINGS = {"encoding", "compact_tokens", "compact_messages", "llm_model", "llm_tasks"}
+
+
+class CachedEmbedder:
+    """It keeps vectors on disk, but not those of queries, whose cost is part of the latency that is measured."""
+
+    def __init__(self, inner: Embedder, cache_dir: Path) -> None:
+        self.name = inner.name
+        self._inner = inner
+        self._path = cache_dir / "eval" / "vectors.sqlite3"
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(self._connect()) as db:
+            db.execute("PRAGMA journal_mode=WAL")
+            db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        if query:
+            return self._inner.embed(texts, query=True)
+        keys = {text: hashlib.sha256(f"{self.name}\0{text}".encode()).digest()[:16] for text in texts}
+        found = {}
+        with closing(self._connect()) as db:
+            for text, key in keys.items():
+                if row := db.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone():
+                    found[text] = np.frombuffer(row[0], np.float32)
+            if missing := [text for text in keys if text not in found]:
+                found.update(zip(missing, self._inner.embed(missing), strict=True))
+                with db:
+                    rows = [(keys[text], found[text].tobytes()) for text in missing]
+                    db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        return np.stack([found[text] for text in texts])
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._path, timeout=60)
 
 
 def index_key(case: Case, settings: Settings, embedder: Embedder) -> str:
@@ -48,7 +82,8 @@ def indexed(
     lock = FileLock(folder.with_suffix(".lock"))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        _acquire(lock, lambda: progress(f"Waiting for another run on {case.name}", 0, 1))
+        progress(f"Waiting for the index of {case.name}", 0, 1)
+        lock.acquire()
         if fresh and folder.exists():
             shutil.rmtree(folder)
     except OSError as error:
@@ -102,14 +137,6 @@ def unusable_cache(settings: Settings, error: Exception) -> ConfigurationError:
     return ConfigurationError(
         f"Cannot use the cache {settings.cache_dir / 'eval'}: {error}. Set LONGTHREAD_CACHE_DIR to a writable folder."
     )
-
-
-def _acquire(lock: FileLock, waiting: Callable[[], None]) -> None:
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        waiting()
-        lock.acquire()
 
 
 def _fill(memory: Longthread, case: Case, progress: Progress, stored: int = 0) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from longthread.evals.results import PRODUCT, Report, Slice
-from longthread.evals.tables import is_ablation
 
 _WIDTH, _HEIGHT = 640, 420
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 620, 72, 348
@@ -29,13 +28,13 @@ Series = Mapping[str, Sequence[Slice]]
 
 def recall_by_budget(report: Report) -> str:
     budgets = [summary.budget for summary in report.of(PRODUCT)]
-    series = {name: report.of(name) for name in report.methods if not is_ablation(name)}
+    series = {one.method: report.of(one.method) for one in report.summaries if not one.is_ablation}
     ticks = {f"{budget:,}": math.log(budget) for budget in budgets}
     return _plot("Evidence recall against budget", "Budget in tokens (log scale)", ticks, series)
 
 
 def recall_by_age(report: Report, budget: int) -> str:
-    summaries = [summary for summary in report.under(budget) if not is_ablation(summary.method)]
+    summaries = [summary for summary in report.under(budget) if not summary.is_ablation]
     series = {summary.method: list(summary.by_age.values()) for summary in summaries}
     ticks = {label: float(number) for number, label in enumerate(summaries[0].by_age)}
     return _plot(f"Evidence recall against age, at {budget:,} tokens", "Age of the oldest evidence", ticks, series)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from longthread.records.base import Record
 from longthread.records.context import Effort
@@ -32,6 +32,8 @@ class Setup(Record):
 class Asked(Record):
     """A question of the run."""
 
+    model_config = ConfigDict(extra="ignore")  # a saved run may say more about it
+
     key: str
     """It is the same in two runs if the name of the case, the question and its labels are."""
     case: str
@@ -39,8 +41,6 @@ class Asked(Record):
     category: str
     age_days: float | None
     """The time from its oldest evidence to the moment of asking, or None if it has no evidence."""
-    depth_tokens: int | None
-    """The history from its oldest evidence to the question."""
     session: str | None = None
     """The live session, if the question names one."""
 
@@ -88,8 +88,8 @@ class Estimate(Record):
 
 
 class Slice(Record):
-    questions: int = 0
-    mean_tokens: float = 0
+    questions: int
+    mean_tokens: float
     """The mean is over all the questions, with evidence or without."""
     recall: Estimate | None
     """The mean is over the questions with evidence, and None if there are none."""
@@ -120,11 +120,14 @@ class Summary(Slice):
     """This method's recall minus Longthread's, paired by question."""
     by_category: dict[str, Slice]
     by_age: dict[str, Slice]
-    by_depth: dict[str, Slice]
     lost_to: dict[Cause, float]
     """For Longthread, the recall lost at each stage. With the mean recall, these add up to 1."""
     accuracy: Estimate | None
     """The share of answers that an LLM judged correct. Not comparable with recall."""
+
+    @property
+    def is_ablation(self) -> bool:
+        return self.method.startswith("without ")
 
 
 class Report(Record):
@@ -135,13 +138,10 @@ class Report(Record):
     encoding: str
     llm_model: str | None = None
     notices: tuple[str, ...] = ()
-    summaries: tuple[Summary, ...] = Field(min_length=1)
+    summaries: tuple[Summary, ...] = ()
+    """They follow from the trials."""
     questions: tuple[Asked, ...]
     trials: tuple[Trial, ...]
-
-    @property
-    def methods(self) -> list[str]:
-        return list(dict.fromkeys(summary.method for summary in self.summaries))
 
     @property
     def has_recall(self) -> bool:

@@ -16,9 +16,8 @@ from typing import Any, get_args
 from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.baselines import Baselines
 from longthread.evals.cases import Case, Question
-from longthread.evals.embedding_cache import CachedEmbedder
 from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
-from longthread.evals.indexes import USER, Progress, for_endpoint, played, unusable_cache
+from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played, unusable_cache
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
 from longthread.evals.summaries import summarise
 from longthread.facade.longthread import Longthread
@@ -32,6 +31,8 @@ from longthread.settings import Settings
 
 SHOWN = 0.5
 """The share of a message from which it counts as shown, in judging outdated values."""
+
+_Messages = Sequence[Mapping[str, Any]]
 
 _MOST_NOTICES = 10
 _ANSWER_TOKENS = 1000
@@ -61,16 +62,6 @@ class _Run:
         label = to_json([case.name, question.text, question.evidence, question.now, *place])
         self.labels[label] += 1  # data sets repeat some questions
         return hashlib.sha256(f"{label}{self.labels[label]}".encode()).hexdigest()[:16]
-
-
-@dataclass(frozen=True)
-class _TimedContext:
-    """A context from any method, and what it cost."""
-
-    messages: Sequence[Mapping[str, Any]]
-    tokens: int
-    seconds: float
-    empty_recall: bool
 
 
 def evaluate(
@@ -131,25 +122,23 @@ class _CaseRun:
         self._now = case.now
         self._judge = EvidenceJudge(case)
         self._lines = {line.id: line for line in case.lines}
-        self._offsets = [0, *itertools.accumulate(run.counter.count(line.text) for line in case.lines)]
-        self._starts = dict(zip(self._lines, self._offsets, strict=False))
         self._baselines = Baselines(case, run.embedder, run.counter)
-        self._baselines.prepare(run.setup.baselines)
-        self._context(case.questions[0], max(run.setup.budgets))  # loads the models, which is not latency
+        # Loading the models and building the baselines' indexes is not part of any question's latency.
+        self._context(case.questions[0], max(run.setup.budgets))
+        for name in run.setup.baselines:
+            self._baselines.rank(name, "warm up")
 
     def describe(self, question: Question) -> Asked:
-        age = depth = None
+        age = None
         if question.evidence:
             said = min(self._lines[label].created_at for label in question.evidence)
             age = round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2)
-            depth = self._offsets[self._case.seen_by(question)] - min(self._starts[one] for one in question.evidence)
         return Asked(
             key=self._run.key(self._case, question),
             case=storable(self._case.name),
             text=storable(question.text),
             category=storable(question.category),
             age_days=age,
-            depth_tokens=depth,
             session=question.session,
         )
 
@@ -158,22 +147,14 @@ class _CaseRun:
         for stage, budget in itertools.product((None, *setup.ablate), setup.budgets):
             started = time.perf_counter()
             context = self._context(question, budget, stage)
-            seconds = time.perf_counter() - started
-            tokens = self._run.counter.messages(context.messages)
-            built = _TimedContext(context.messages, tokens, seconds, empty_recall=not context.sections.get("recall"))
-            shares = self._shares(question, built)
-            trial = _trial(key, f"without {stage}" if stage else PRODUCT, budget, question, shares, built)
+            method, empty = f"without {stage}" if stage else PRODUCT, not context.sections.get("recall")
+            trial, shares = self._trial(key, method, budget, question, context.messages, started, empty_recall=empty)
             yield trial if stage else self._explained(trial, question, shares, context)
-        for name in setup.baselines:
+        for name, budget in itertools.product(setup.baselines, setup.budgets):
             started = time.perf_counter()
             ranking = self._baselines.rank(name, question.text, self._case.seen_by(question))
-            ranked_in = time.perf_counter() - started
-            for budget in setup.budgets:
-                started = time.perf_counter()
-                messages, tokens = self._baselines.context(ranking, question.text, budget)
-                seconds = ranked_in + time.perf_counter() - started
-                built = _TimedContext(messages, tokens, seconds, empty_recall=len(messages) == 1)
-                yield _trial(key, name, budget, question, self._shares(question, built), built)
+            messages = self._baselines.context(ranking, question.text, budget)
+            yield self._trial(key, name, budget, question, messages, started, empty_recall=len(messages) == 1)[0]
 
     def _context(self, question: Question, budget: int, stage: str | None = None, *, trace: bool = False) -> Context:
         setup, seen = self._run.setup, self._case.seen_by(question)
@@ -193,8 +174,34 @@ class _CaseRun:
             problem = f"{self._case.name}: the question {question.text[:60]!r} alone exceeds {budget} tokens"
             raise InvalidInputError(f"{problem}. Raise --budgets.") from None
 
-    def _shares(self, question: Question, built: _TimedContext) -> dict[str, float]:
-        return self._judge.shares((*question.evidence, *question.outdated), context_text(built.messages))
+    def _trial(
+        self,
+        key: str,
+        method: str,
+        budget: int,
+        question: Question,
+        messages: _Messages,
+        started: float,
+        *,
+        empty_recall: bool,
+    ) -> tuple[Trial, dict[str, float]]:
+        """The trial of a context that has just been built, and the share that it holds of each labelled message."""
+        seconds = time.perf_counter() - started
+        shares = self._judge.shares((*question.evidence, *question.outdated), context_text(messages))
+        shown = {label for label, share in shares.items() if share >= SHOWN}
+        outdated_alone = not shown.isdisjoint(question.outdated) and shown.isdisjoint(question.corrections)
+        trial = Trial(
+            question=key,
+            method=method,
+            budget=budget,
+            recall=fmean(shares[label] for label in question.evidence) if question.evidence else None,
+            tokens=self._run.counter.messages(messages),
+            milliseconds=round(seconds * 1000, 2),
+            empty_recall=empty_recall,
+            forbidden=forbidden_shown(question, messages) if question.forbidden else None,
+            outdated_alone=outdated_alone if question.corrections else None,
+        )
+        return trial, shares
 
     def _explained(self, trial: Trial, question: Question, shares: Mapping[str, float], context: Context) -> Trial:
         self._run.notices.update(context.notices)
@@ -210,6 +217,7 @@ class _CaseRun:
         return trial.model_copy(update={"misses": tuple(misses), "answer": answer, "correct": correct})
 
     def _answer(self, question: Question, context: Context) -> tuple[str | None, bool | None]:
+        """The LLM answers from the very context whose recall was measured, and then grades its answer."""
         run = self._run
         if run.llm is None:
             return None, None
@@ -217,38 +225,13 @@ class _CaseRun:
             run.notices["Not graded: the question has no reference answer."] += 1
             return None, None
         try:
-            answer, correct = _answer_and_judge(run.llm, question, context.messages)
+            answer = storable(run.llm.chat(context.messages, max_tokens=_ANSWER_TOKENS))
+            sheet = to_json({"question": question.text, "reference": question.answer, "answer": answer})
+            grading = [{"role": "system", "content": _GRADING}, {"role": "user", "content": sheet}]
+            verdict = _VERDICT.match(run.llm.chat(grading, max_tokens=_VERDICT_TOKENS))
         except UnavailableError as error:
             run.notices[f"Not graded: {error}"] += 1
             return None, None
-        if correct is None:
+        if verdict is None:
             run.notices["Not graded: the judge said neither CORRECT nor INCORRECT."] += 1
-        return answer, correct
-
-
-def _trial(
-    key: str, method: str, budget: int, question: Question, shares: Mapping[str, float], built: _TimedContext
-) -> Trial:
-    def shown(labels: Iterable[str]) -> bool:
-        return any(shares[label] >= SHOWN for label in labels)
-
-    return Trial(
-        question=key,
-        method=method,
-        budget=budget,
-        recall=fmean(shares[label] for label in question.evidence) if question.evidence else None,
-        tokens=built.tokens,
-        milliseconds=round(built.seconds * 1000, 2),
-        empty_recall=built.empty_recall,
-        forbidden=forbidden_shown(question, built.messages) if question.forbidden else None,
-        outdated_alone=shown(question.outdated) and not shown(question.corrections) if question.corrections else None,
-    )
-
-
-def _answer_and_judge(llm: Llm, question: Question, context: Sequence[dict[str, Any]]) -> tuple[str, bool | None]:
-    """The model reads the very context whose recall was measured. The verdict is None if it cannot be read."""
-    answer = storable(llm.chat(list(context), max_tokens=_ANSWER_TOKENS))
-    sheet = to_json({"question": question.text, "reference": question.answer, "answer": answer})
-    grading = [{"role": "system", "content": _GRADING}, {"role": "user", "content": sheet}]
-    verdict = _VERDICT.match(llm.chat(grading, max_tokens=_VERDICT_TOKENS))
-    return answer, verdict[1].lower() == "correct" if verdict else None
+        return answer, verdict[1].lower() == "correct" if verdict else None

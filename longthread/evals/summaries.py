@@ -12,7 +12,6 @@ from longthread.evals.results import PRODUCT, Asked, Cause, Estimate, NoEvidence
 
 # Each band's label, and the value that it stays below.
 AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
-DEPTHS = {"<2K": 2e3, "2K-8K": 8e3, "8K-32K": 32e3, "32K-128K": 128e3, "128K-512K": 512e3, ">512K": math.inf}
 
 _RESAMPLES = 2000
 _FEWEST_TO_RESAMPLE = 10
@@ -84,8 +83,7 @@ def _summary(
         p95_ms=p95,
         against_product=bootstrap(gaps) if gaps and method != PRODUCT else None,
         by_category=sliced(lambda one: one.category, sorted({one.category for one in asked.values()})),
-        by_age=sliced(lambda one: _band(one.age_days, AGES), AGES),
-        by_depth=sliced(lambda one: _band(one.depth_tokens, DEPTHS), DEPTHS),
+        by_age=sliced(lambda one: _age_band(one.age_days), AGES),
         lost_to=losses if method == PRODUCT else {},
         accuracy=_rate(trial.correct for trial in trials),
     )
@@ -111,5 +109,5 @@ def _rate(flags: Iterable[bool | None]) -> Estimate | None:
     return proportion(known) if known else None
 
 
-def _band(value: float | None, bands: Mapping[str, float]) -> str | None:
-    return None if value is None else next(label for label, limit in bands.items() if value < limit)
+def _age_band(days: float | None) -> str | None:
+    return None if days is None else next(label for label, limit in AGES.items() if days < limit)

@@ -1,13 +1,21 @@
 """A report as tables of plain text, which the terminal and the HTML page both show."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from longthread.evals.comparison import Comparison
-from longthread.evals.results import PRODUCT, Estimate, Report, Slice, Summary
+from longthread.evals.results import PRODUCT, Estimate, Report, Slice
 
 _MOST_MISSES = 200
 _MOST_OFFENDERS = 50
+_MEANINGS = {
+    "Change": "in recall without that stage, paired by question",
+    "Tokens": "the mean used",
+    "Complete": "questions with all their evidence",
+    "Outdated": "an old value shown without its correction",
+    "Forbidden": "text shown that must not be",
+    "Correct": "as the LLM judged its own answers, which is not comparable with recall",
+}
 
 
 @dataclass(frozen=True)
@@ -18,10 +26,6 @@ class Table:
     note: str = ""
     text_columns: int = 1
     """So many columns from the left hold words; the rest hold figures."""
-
-
-def is_ablation(method: str) -> bool:
-    return method.startswith("without ")
 
 
 def headline(report: Report) -> str:
@@ -48,27 +52,18 @@ def overview(report: Report, comparison: Comparison | None) -> Iterator[Table]:
         yield _no_evidence(report)
     if report.has_recall:
         yield _losses(report)
-    if report.setup.ablate:
-        yield from (_ablation(report, budget) for budget in report.setup.budgets)
-    if report.setup.answer:
-        rows = [[f"{one.budget:,}", _count(one.accuracy), _interval(one.accuracy)] for one in report.of(PRODUCT)]
-        note = f"Answered and judged by {report.llm_model}. Not comparable with recall."
-        yield Table("Answer accuracy", ["Budget", "Graded", "Correct (95% CI)"], rows, note)
     if (offenders := _offenders(report)).rows:
         yield offenders
     if comparison:
         yield _changes(comparison)
 
 
-def breakdowns(report: Report, *, full: bool = False) -> Iterator[Table]:
+def breakdowns(report: Report) -> Iterator[Table]:
     for budget in report.setup.budgets:
-        yield _breakdown(report, budget, "question type", lambda summary: summary.by_category, full)
+        methods = [one for one in report.under(budget) if not one.is_ablation]
+        yield _breakdown(f"By question type, at {budget:,} tokens", {one.method: one.by_category for one in methods})
         if report.has_recall:
-            yield _breakdown(report, budget, "age of the fact", lambda summary: summary.by_age, full)
-        if full and report.has_recall:
-            yield _breakdown(report, budget, "tokens since the fact", lambda summary: summary.by_depth, full)
-        if full and report.setup.ablate:
-            yield _ablation_by_type(report, budget)
+            yield _breakdown(f"By age of the fact, at {budget:,} tokens", {one.method: one.by_age for one in methods})
 
 
 def _changes(comparison: Comparison) -> Table:
@@ -116,29 +111,25 @@ def _offenders(report: Report) -> Table:
 
 
 def _methods(report: Report, budget: int) -> Table:
-    summaries = [summary for summary in report.under(budget) if not is_ablation(summary.method)]
-    outdated, forbidden = summaries[0].outdated_alone, summaries[0].forbidden
-    rows = [
-        [
-            one.method,
-            _interval(one.recall),
-            f"{one.mean_tokens:,.0f}",
-            _percent(one.complete),
-            *(_percent(rate) for rate in (one.outdated_alone, one.forbidden) if rate),
-            f"{one.p50_ms:,.0f}",
-            f"{one.p95_ms:,.0f}",
-        ]
-        for one in summaries
-    ]
-    rates = [title for title, rate in (("Outdated", outdated), ("Forbidden", forbidden)) if rate]
-    header = ["Method", "Recall (95% CI)", "Tokens", "Complete", *rates, "p50 ms", "p95 ms"]
-    notes = ["Tokens: the mean used. Complete: questions with all their evidence."]
-    if outdated:
-        notes.append(f"Outdated: an old value shown without its correction (n = {outdated.n}).")
-    if forbidden:
-        notes.append(f"Forbidden: text shown that must not be (n = {forbidden.n}).")
-    notes.append(f"{sum(one.over_budget for one in report.under(budget))} contexts over budget.")
-    return Table(f"Evidence recall at {budget:,} tokens", header, rows, " ".join(notes))
+    """Longthread, its ablations and the baselines. A figure that none of them has gets no column."""
+    summaries = report.under(budget)
+    columns = {
+        "Method": [one.method for one in summaries],
+        "Recall (95% CI)": [_interval(one.recall) for one in summaries],
+        "Change": [_difference(one.against_product if one.is_ablation else None) for one in summaries],
+        "Tokens": [f"{one.mean_tokens:,.0f}" for one in summaries],
+        "Complete": [_percent(one.complete) for one in summaries],
+        "Outdated": [_percent(one.outdated_alone) for one in summaries],
+        "Forbidden": [_percent(one.forbidden) for one in summaries],
+        "Correct": [_interval(one.accuracy) for one in summaries],
+        "p50 ms": [f"{one.p50_ms:,.0f}" for one in summaries],
+        "p95 ms": [f"{one.p95_ms:,.0f}" for one in summaries],
+    }
+    columns = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
+    notes = [f"{title}: {meaning}." for title, meaning in _MEANINGS.items() if title in columns]
+    notes.append(f"{sum(one.over_budget for one in summaries)} contexts over budget.")
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Table(f"Evidence recall at {budget:,} tokens", list(columns), rows, " ".join(notes))
 
 
 def _no_evidence(report: Report) -> Table:
@@ -146,12 +137,12 @@ def _no_evidence(report: Report) -> Table:
         [
             one.method,
             f"{one.budget:,}",
-            _count(part.empty_recall),
+            f"{part.empty_recall.n:,}",
             f"{part.mean_tokens:,.0f}",
             _percent(part.empty_recall),
         ]
         for one in report.summaries
-        if (part := one.no_evidence) and not is_ablation(one.method)
+        if (part := one.no_evidence) and not one.is_ablation
     ]
     note = "Empty recall: contexts that had no recall section."
     return Table("Inputs that need nothing", ["Method", "Budget", "n", "Tokens", "Empty recall"], rows, note)
@@ -167,92 +158,25 @@ def _losses(report: Report) -> Table:
     return Table("Where Longthread lost recall", ["Cause", *(f"{one.budget:,}" for one in summaries)], rows, note)
 
 
-def _breakdown(
-    report: Report, budget: int, title: str, slices: Callable[[Summary], Mapping[str, Slice]], full: bool
-) -> Table:
-    def baseline(part: Slice) -> str:
-        """A terminal has no room for the baselines' tokens, which are mostly the budget."""
-        return _priced(_mean(part.recall), part.mean_tokens) if full else _share(_mean(part.recall))
-
-    product, *others = (summary for summary in report.under(budget) if not is_ablation(summary.method))
+def _breakdown(title: str, by_method: Mapping[str, Mapping[str, Slice]]) -> Table:
+    """The baselines get their recall alone, since their tokens are mostly the budget."""
+    baselines = [method for method in by_method if method != PRODUCT]
     rows = [
-        [
-            label,
-            f"{part.questions:,}",
-            _interval(part.recall),
-            f"{part.mean_tokens:,.0f}",
-            _percent(part.complete),
-            *(baseline(slices(other)[label]) for other in others),
-        ]
-        for label, part in slices(product).items()
+        [label, f"{part.questions:,}", _interval(part.recall), f"{part.mean_tokens:,.0f}", _percent(part.complete)]
+        + [f"{recall.mean:.3f}" if (recall := by_method[method][label].recall) else "-" for method in baselines]
+        for label, part in by_method[PRODUCT].items()
     ]
-    header = ["", "n", PRODUCT, "Tokens", "Complete", *(other.method for other in others)]
-    return Table(f"By {title}, at {budget:,} tokens", header, rows)
-
-
-def _recall_change(before: Slice, after: Slice) -> float | None:
-    return after.recall.mean - before.recall.mean if before.recall and after.recall else None
-
-
-def _token_change(before: Slice, after: Slice) -> str:
-    return f"{round(after.mean_tokens - before.mean_tokens):+,}"
-
-
-def _ablation(report: Report, budget: int) -> Table:
-    product, *others = report.under(budget)
-    rows = []
-    for other in (other for other in others if is_ablation(other.method)):
-        change, kind = min(
-            (_recall_change(part, other.by_category[kind]) or 0, kind) for kind, part in product.by_category.items()
-        )
-        rows.append(
-            [
-                other.method,
-                _priced(_mean(other.recall), other.mean_tokens),
-                _difference(other.against_product),
-                _token_change(product, other),
-                f"{kind} {change:+.3f}" if change < 0 else "-",
-            ]
-        )
-    header = ["Method", "Recall", "Change (95% CI)", "Tokens", "Type most hurt"]
-    note = "Recall in mean tokens. Changes are paired by question."
-    return Table(f"Ablation at {budget:,} tokens", header, rows, note)
-
-
-def _ablation_by_type(report: Report, budget: int) -> Table:
-    def cell(before: Slice, after: Slice) -> str:
-        change = _recall_change(before, after)
-        return f"{'-' if change is None else f'{change:+.3f}'} ({_token_change(before, after)})"
-
-    product = report.under(budget)[0]
-    others = [summary for summary in report.under(budget) if is_ablation(summary.method)]
-    rows = [
-        [kind, *(cell(part, other.by_category[kind]) for other in others)] for kind, part in product.by_category.items()
-    ]
-    header, note = ["", *(other.method for other in others)], "The change in recall, and in mean tokens."
-    return Table(f"Ablation by question type, at {budget:,} tokens", header, rows, note)
-
-
-def _mean(estimate: Estimate | None) -> float | None:
-    return estimate.mean if estimate else None
-
-
-def _share(recall: float | None) -> str:
-    return "-" if recall is None else f"{recall:.3f}"
+    return Table(title, ["", "n", PRODUCT, "Tokens", "Complete", *baselines], rows)
 
 
 def _priced(recall: float | None, tokens: float) -> str:
-    return f"{_share(recall)} in {tokens:,.0f}"
+    return f"{'-' if recall is None else f'{recall:.3f}'} in {tokens:,.0f}"
 
 
 def _percent(estimate: Estimate | None) -> str:
     if estimate and 0 < estimate.mean < 0.01:  # one offender in many must not read as none
         return "<1%"
     return f"{estimate.mean:.0%}" if estimate else "-"
-
-
-def _count(estimate: Estimate | None) -> str:
-    return f"{estimate.n if estimate else 0:,}"
 
 
 def _interval(estimate: Estimate | None) -> str:

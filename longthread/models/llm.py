@@ -13,8 +13,8 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from longthread.errors import UnavailableError
-from longthread.models.replies import UnfinishedError, answer_in
-from longthread.records.base import require_json, to_json
+from longthread.language.reasoning import MARKERS
+from longthread.records.base import require_json, storable, to_json
 from longthread.settings import LlmTask, Settings, below
 
 _ATTEMPTS = 3
@@ -27,6 +27,14 @@ _ROOM_TO_THINK = (8192, 2048, 0)
 """Added to an answer's limit, as reasoning counts against it. The next is tried if the endpoint finds one too large."""
 _ABOUT_LENGTH = re.compile(rb"token|context|length", re.IGNORECASE)
 _OTHER_NAME = re.compile(rb"(?:use|support)[^{}]{0,80}max_completion_tokens", re.IGNORECASE)
+_OPENING, _CLOSING = (re.compile("|".join(map(re.escape, each)), re.I) for each in (MARKERS, MARKERS.values()))
+_WRAPPING = re.compile(r"\A<answer>|(?:</answer>|<\|return\|>|<\|end\|>)\Z")
+_STOPPED_SHORT = {
+    "length": "was cut off at its token limit",
+    "model_length": "was cut off at its token limit",
+    "max_tokens": "was cut off at its token limit",
+    "content_filter": "was stopped by a content filter",
+}
 
 T = TypeVar("T")
 
@@ -39,6 +47,10 @@ class _RefusedError(Exception):
 
 class _TooLongError(_RefusedError):
     """The prompt and the limit together are more than the model takes."""
+
+
+class _UnfinishedError(Exception):
+    """The model did not get to the end of its answer. The text says why."""
 
 
 class Llm:
@@ -72,8 +84,8 @@ class Llm:
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         try:
             result = read(self._call(messages, max_tokens, hurry))
-        except (UnavailableError, UnfinishedError, ValueError) as error:
-            flaw = error if isinstance(error, UnfinishedError) else "was not in the form asked for"
+        except (UnavailableError, _UnfinishedError, ValueError) as error:
+            flaw = error if isinstance(error, _UnfinishedError) else "was not in the form asked for"
             cause = error if isinstance(error, UnavailableError) else f"The LLM's answer {flaw}."
             notice = f"The built-in path answered for {task}. {cause}"
             if notice != self.notice(task):
@@ -87,7 +99,7 @@ class Llm:
         """An unfinished answer counts as an empty one."""
         try:
             return self._call(messages, max_tokens, hurry=False)
-        except UnfinishedError as error:
+        except _UnfinishedError as error:
             log.warning("The LLM's answer %s.", error)
             return ""
 
@@ -141,9 +153,31 @@ class Llm:
             raise _RefusedError(f"refused the request with status {response.status_code}")
         response.raise_for_status()
         try:
-            return answer_in(bytes(received))
+            return _answer_in(bytes(received))
         except ValueError:
             raise _RefusedError("answered with something other than a chat completion") from None
+
+
+def _answer_in(completion: bytes) -> str:
+    """The answer without the model's reasoning. Raises ValueError if this is no chat completion."""
+    try:
+        choice = json.loads(completion)["choices"][0]
+        if why := _STOPPED_SHORT.get(str(choice.get("finish_reason")).lower()):
+            raise _UnfinishedError(why)
+        text = _text(choice["message"]["content"])
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError("not a chat completion") from None
+    # Some chat templates open the reasoning in the prompt, so that the reply has only its end.
+    answer = _CLOSING.split(text)[-1].strip()
+    if _OPENING.search(answer):
+        raise _UnfinishedError("ended while the model was still reasoning")
+    return _WRAPPING.sub("", answer).strip()
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):  # Mistral sends thinking and text as parts
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return storable(content)
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -9,7 +9,7 @@ import pytest
 
 from longthread import ConfigurationError, Longthread
 from longthread.cli.demo import LAST_SESSION, NOW, QUESTION, history
-from longthread.evals.embedding_cache import CachedEmbedder
+from longthread.evals.indexes import CachedEmbedder
 from longthread.records.context import Stage
 from longthread.retrieval.builder import NOTHING_RECALLED
 from longthread.retrieval.rank import WEIGHTS_FILE, Model

@@ -1,12 +1,13 @@
 """Keys for the named things in a text, such that two mentions of one thing share a key."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
 from longthread.language.chinese_names import HAN, chinese_names, with_given_name
 from longthread.language.name_lists import ALSO_NAMES, FILE_ENDINGS, NEVER_NAMES, NOT_IN_NAMES, RELATIONS
-from longthread.language.ordinary_words import is_ordinary
+from longthread.language.tokens import vocabulary
 from longthread.language.word_lists import STOP_WORDS
 
 _LONGEST_KEY = 80
@@ -45,6 +46,18 @@ _OPENING_ACTOR = re.compile(
 )
 _LOWER_IN_CHINESE = re.compile(rf"[a-z](?:(?<=[{HAN}].)|(?<=[{HAN}] .)|(?<=^.))[a-z]{{2,20}}(?= ?[{HAN}]|[,。!?]|$)")
 
+_ENDINGS = {
+    "s": ("",), "es": ("",), "ies": ("y",), "ed": ("", "e"), "ied": ("y",), "ing": ("", "e"), "ly": ("", "le"),
+    "ily": ("y",), "ness": ("",), "ful": ("",), "less": ("",), "ment": ("",), "able": ("", "e"), "ation": ("e", "ate"),
+    "ize": ("", "y", "e"), "ity": ("", "e"), "ive": ("", "e"), "ion": ("", "e"), "ate": ("ation",), "est": ("", "e"),
+}  # fmt: skip
+_PREFIXES = ("re", "un", "pre", "over", "under", "mis", "non", "sub", "auto", "multi")
+_NO_NAME_ENDS_SO = re.compile(r"...(?:[st]ions?|i[sz]ing|i[sz]ed|ize|ating|ously|ally|ility|ness|ments?|ology|ical)$")
+_STRETCHED = re.compile(r"(.)\1\1|^a?(?:h[ae]){2}")  # sooo, hahaha
+# Short and rare tokens are mostly pieces of longer words, or words of other languages: " ana", " sam", " mia".
+_RANK_LIMITS = {2: 1_500, 3: 20_000, 4: 60_000}
+_PLAINLY_COMMON = 12_000  # " however" is ordinary, although " However" is commoner still
+
 
 def entities(text: str) -> list[str]:
     """The distinct keys of the people, places, organisations, products, identifiers and files that a text names.
@@ -73,7 +86,45 @@ def _never(word: str) -> bool:
 
 
 def _distinctive(word: str) -> bool:
-    return not _never(word) and not is_ordinary(word)
+    return not _never(word) and not _is_ordinary(word)
+
+
+@functools.cache
+def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
+    """The words that are usually lower-case, and those that are usually capitalised.
+
+    The bundled tokenizer vocabulary serves as the dictionary. Its tokens are ranked by how common they are, so a word
+    is ordinary if it ranks better in lower case: " moving" comes before " Moving", but " John" before " john".
+    """
+    tokens = vocabulary("cl100k_base").items()
+    ranks = {token[1:].decode(): rank for token, rank in tokens if token.startswith(b" ") and token[1:].isalpha()}
+    lower = (
+        word
+        for word, rank in ranks.items()
+        if word.islower()
+        and rank < _RANK_LIMITS.get(len(word), rank + 1)
+        and rank < max(ranks.get(word.title(), rank + 1), _PLAINLY_COMMON if len(word) > 4 else 0)
+    )
+    capitalised = (word.lower() for word in ranks if word.istitle() and word.lower() not in ranks)
+    return frozenset(lower), frozenset(capitalised)
+
+
+@functools.lru_cache(maxsize=50_000)
+def _is_ordinary(word: str) -> bool:
+    """Whether a lower-case word is more likely an ordinary word than a name."""
+    lower, capitalised = _dictionary()
+    if word in lower or _STRETCHED.search(word) or _NO_NAME_ENDS_SO.search(word):
+        return True
+    if "-" in word:
+        return all(_is_ordinary(part) for part in word.split("-") if len(part) > 2)
+    if word in capitalised and not word.endswith("ing"):
+        return False
+    stems = [word.removeprefix(prefix) for prefix in _PREFIXES if len(word) > len(prefix) + 3]
+    for ending, replacements in _ENDINGS.items():
+        if word.endswith(ending) and len(stem := word.removesuffix(ending)) >= 3 + (ending in ("ly", "ily", "es")):
+            stems += [stem + replacement for replacement in replacements]
+            stems += [stem[:-1]] if stem[-1] == stem[-2] else []
+    return not lower.isdisjoint(stems)
 
 
 def _capitalised(text: str) -> Iterator[str]:
@@ -226,7 +277,7 @@ def _abbreviates(short: str, name: str) -> bool:
     if short.isupper():
         return short == "".join(word[0] for word in name.split() if word[0].isupper())
     first, short = name.split()[0].lower(), short.lower()
-    if " " in short or is_ordinary(first) or len(short) > len(first):
+    if " " in short or _is_ordinary(first) or len(short) > len(first):
         return False
     return _SHORT_FORMS.get(short) == first or short[:3] in first or short[:2] == first[:2]
 
@@ -240,3 +291,32 @@ def _chinese_owner(match: re.Match[str]) -> str:
     people = [key for key in known if len(with_given_name(key)) > 1] or known
     owner = max(people, key=lambda key: (before.casefold().rfind(key) + len(key), len(key)), default="")
     return owner if not match["bracketed"] or (before.endswith(owner) and not owner.isascii()) else ""
+
+
+_FIRST_NAME = r"([A-Z][a-z]{1,19})"
+_CALLED = re.compile(
+    rf"\b(?i:hi|hey|hello|thanks|thank you|dear|bye|morning|night|sorry|about you),? {_FIRST_NAME}\b(?!['’]s| [A-Z])"
+    rf"|[a-z], {_FIRST_NAME}[?!]"
+    r"|(?:你好|嗨|早啊|谢谢你?|晚安)[，, ]?([\u4e00-\u9fff]{2,3})[，,。！!～~]"
+    r"|^([\u4e00-\u9fff]{2,3})[，,](?:你|早|在吗)"
+)
+_CLAIMED = re.compile(
+    rf"\b(?i:my name is|my name['’]s|call me|i go by) {_FIRST_NAME}\b"
+    r"|(?:我叫|叫我)([\u4e00-\u9fff]{2,3})(?:[，,。！!吧就]|$)"
+)
+
+
+def names_called(text: str) -> list[str]:
+    """What the writer calls the person they are writing to."""
+    return _known_names(_CALLED, text)
+
+
+def names_claimed(text: str) -> list[str]:
+    """What the writer says that they are called."""
+    return _known_names(_CLAIMED, text)
+
+
+def _known_names(pattern: re.Pattern[str], text: str) -> list[str]:
+    found = [name.casefold() for groups in pattern.findall(text) for name in groups if name]
+    named = set(entities(text)) if found else set()
+    return [name for name in found if name in named]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longthread.language.addressing import names_called, names_claimed
 from longthread.language.chunking import CHUNK_BYTES, chunk_spans
+from longthread.language.entities import names_called, names_claimed
 from longthread.language.sentences import sentences
 from longthread.language.terms import content_words, terms
 

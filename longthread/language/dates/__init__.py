@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, time, timezone
 from typing import NamedTuple
 
-from longthread.language.dates import chinese, english, numeric
-from longthread.language.dates.rules import DatedText, Rule
+from longthread.language.dates import chinese, english
+from longthread.language.dates.rules import NUMERIC_RULES, DatedText, Rule
 from longthread.language.dates.spans import Span, joined
 from longthread.records.context import Period
 
@@ -38,7 +38,7 @@ class _Mention(NamedTuple):
 def _index() -> tuple[dict[bytes, list[Rule]], dict[str, list[Rule]]]:
     by_word: dict[bytes, list[Rule]] = defaultdict(list)
     by_character: dict[str, list[Rule]] = defaultdict(list)
-    for rule in (*numeric.RULES, *english.RULES, *chinese.RULES):
+    for rule in (*NUMERIC_RULES, *english.RULES, *chinese.RULES):
         for cue in dict.fromkeys(rule.cues.split()):
             (by_character[cue] if len(cue) == 1 else by_word[cue.encode()]).append(rule)
     return dict(by_word), dict(by_character)

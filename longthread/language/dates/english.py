@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 
 from longthread.language.dates import spans
-from longthread.language.dates.numeric import YEAR
-from longthread.language.dates.rules import DatedText, Rule
+from longthread.language.dates.rules import YEAR, DatedText, Rule
 from longthread.language.dates.spans import DAY, Part, Span, Unit
 
 _MONTH_NAMES = "january february march april may june july august september october november december"

@@ -27,12 +27,12 @@ from longthread.language.tokens import token_counter
 from tests.coding.transcripts import ClaudeCode
 
 LABELS = tomllib.loads((Path(__file__).parent / "labels/coding_prompts.toml").read_text(encoding="utf-8"))
-LONG_SESSION_TURNS = 1000
+TRANSCRIPT_MEGABYTES = 5, 50
 
 
 class Hooks:
     def __init__(self, home: Path) -> None:
-        self.home, self._resident = home, 0
+        self.home, self._daemon = home, 0
         self.times: dict[str, list[float]] = defaultdict(list)
         self._environment = {"HOME": str(home), "LONGTHREAD_CACHE_DIR": str(Settings().cache_dir), "HF_HOME": HF_HOME}
         self._environment["PYTHONPATH"] = str(Path(__file__).parents[1])
@@ -54,29 +54,29 @@ class Hooks:
         session.flush()
         self.send(session, "Stop", label, last_assistant_message=reply)
 
-    def find_resident(self) -> None:
+    def find_daemon(self) -> None:
         with socket.socket(socket.AF_UNIX) as line:
             line.connect(str(next(self.home.glob("data/hooks/*/*.socket"))))
-            self._resident = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+            self._daemon = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
 
     def _processor_ms(self) -> float:
-        """Of the hooks so far and of the resident. Other work on the machine hardly changes it."""
+        """Of the hooks so far and of the daemon. Other work on the machine hardly changes it."""
         hooks = resource.getrusage(resource.RUSAGE_CHILDREN)
-        ticks = Path(f"/proc/{self._resident}/stat").read_text().rpartition(")")[2].split()[11:13]
+        ticks = Path(f"/proc/{self._daemon}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (hooks.ru_utime + hooks.ru_stime + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")) * 1000
 
     def recalled(self, prompt: str) -> str:
         """The passages that a prompt gets in a new session."""
         before = self._processor_ms()
         added = self.send(self.begin(), "UserPromptSubmit", prompt=prompt)
-        self.times["UserPromptSubmit, processor time with the resident's"].append(self._processor_ms() - before)
+        self.times["UserPromptSubmit, processor time with the daemon's"].append(self._processor_ms() - before)
         return added.partition("<recalled_history>")[2]
 
 
 def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
     memory.ingest("me", sessions)
-    hooks.send(hooks.begin(), "SessionStart", "SessionStart that starts the resident")
-    hooks.find_resident()
+    hooks.send(hooks.begin(), "SessionStart", "SessionStart that starts the daemon")
+    hooks.find_daemon()
     for note in LABELS["notes"]:
         hooks.send(session := hooks.begin(), "SessionStart")
         hooks.send(session, "PostToolUse", tool_name="Bash", tool_input={"command": "ls"}, tool_use_id="c")
@@ -92,16 +92,19 @@ def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
         tokens = median(token_counter("o200k_base").count(text) for text in added if text)
         print(f"{kind}s that got their note: {found} of {len(added)}, in a median of {tokens:.0f} tokens")
 
+
+def measure_stop(hooks: Hooks, megabytes: int) -> None:
+    """The bulk is in lines that hold no message, so that the benchmark need not index it."""
     session = hooks.begin()
-    for turn in range(LONG_SESSION_TURNS):
+    for turn in range(megabytes * 20):
         session.user(f"Step {turn}")
-        session.tool(f"c{turn}", "Bash", {"command": "make"}, "")
+        session.added("padding " * 6250)
     session.flush()
-    hooks.send(session, "SessionEnd")
-    while any((hooks.home / "data").glob("hooks/*/inbox/*.new")) or memory.status("me").pending:
-        time.sleep(1)
+    hooks.send(session, "SessionEnd", "SessionEnd of a long session")
+    while any((hooks.home / "data").glob("hooks/*/inbox/*.json")):
+        time.sleep(0.2)
     for turn in range(5):
-        hooks.end_turn(session, f"More {turn}", "Done.", f"Stop after {LONG_SESSION_TURNS:,} turns")
+        hooks.end_turn(session, f"More {turn}", f"Done {turn}.", f"Stop on a transcript of {megabytes} MB")
 
 
 def main() -> None:
@@ -110,6 +113,8 @@ def main() -> None:
     sessions = parser.parse_args().sessions
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, Longthread(Path(home) / "data") as memory:
         measure(hooks := Hooks(Path(home)), memory, sessions)
+        for megabytes in TRANSCRIPT_MEGABYTES:
+            measure_stop(hooks, megabytes)
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     for name, times in hooks.times.items():
         high = quantiles(times, n=20, method="inclusive")[-1] if len(times) > 1 else times[0]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from longthread.cli.target import Target
-from longthread.coding.ledger import Ledger
+from longthread.coding.state import HookState
+from longthread.coding.tasks import Memory
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
 from longthread.records.context import Context
@@ -23,28 +23,28 @@ class Briefing:
 
 
 class Briefer:
-    def __init__(self, memory: Target, user: str, ledger: Ledger) -> None:
-        self._memory, self._user, self._ledger = memory, user, ledger
+    def __init__(self, memory: Memory, user: str, state: HookState) -> None:
+        self._memory, self._user, self._state = memory, user, state
 
     def at_start(self, event: dict[str, Any]) -> Briefing:
         """The standing instructions, and how the last session ended: after a compaction, how this one stood."""
         session, source = event["session_id"], event.get("source")
-        place = self._ledger.place(session, event["project"])
+        place = self._state.place(session, event["project"])
         if source == "compact":
-            self._ledger.note_compaction(session, event["time"])
+            self._state.note_compaction(session, event["time"])
         if source != "resume":
-            self._ledger.clear_given(session)
+            self._state.clear_given(session)
         # The agent has the conversation that it resumes, and a chat of no project is not this project's last.
         if source not in ("resume", "fork") and (source != "compact" or place.stored_as):
             only = {"session_id": place.stored_as if source == "compact" else None}
             context = self._context("continue", project=place.project, filters=only)
             if any(each.project == place.project for each in context.passages):
                 return _briefing(context)
-        held = {"entries": list(self._ledger.given(session))}
+        held = {"entries": list(self._state.given(session))}
         return _briefing(self._context("", project=place.project, held=held))
 
     def for_prompt(self, event: dict[str, Any]) -> Briefing:
-        prompt, place = event.get("prompt"), self._ledger.place(event["session_id"], event["project"])
+        prompt, place = event.get("prompt"), self._state.place(event["session_id"], event["project"])
         if not isinstance(prompt, str) or not prompt.strip():
             return Briefing()
         if len(prompt) > 2 * _PROMPT_CHARS:  # People ask before or after what they paste.
@@ -56,7 +56,7 @@ class Briefer:
             project=place.project,
             effort="sparing",
             without=["follow_up", "summaries", "state"],
-            held={"entries": list(self._ledger.given(event["session_id"])), "since": since},
+            held={"entries": list(self._state.given(event["session_id"])), "since": since},
         )
         return _briefing(context)
 

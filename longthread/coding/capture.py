@@ -1,184 +1,196 @@
 """Stores what is new in an agent's session.
 
-The transcript is the source, and is read as an import reads it. Where it lags, is broken or does not exist, the events'
-own messages stand in. A stand-in is erased once the transcript has brought the same message.
+The transcript is read from an offset, by the importer's own readers, so a hook and an import store the same messages.
+An event waits until the transcript has its message. Only if that does not happen is the event's own message stored.
 """
 
-import io
-import re
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, cast
 
-from longthread.cli.target import Target
-from longthread.coding.events import Body, Ending, Event, Mark, endings_of
+from longthread.coding.events import Ending, Event, Mark, endings_of, masks_secrets
 from longthread.coding.folder import digest
-from longthread.coding.ledger import Ledger
-from longthread.coding.tasks import Tasks
-from longthread.errors import ConflictError, InvalidInputError, NotFoundError
-from longthread.importer.readers import UNIQUE_ID_CHARS
-from longthread.importer.run import Input, import_files
-from longthread.language.frames import without_frames
-from longthread.language.secrets import masked_message
-from longthread.records.base import to_json
+from longthread.coding.state import HookState, Progress
+from longthread.coding.tasks import Memory, Tasks
+from longthread.importer.cleaning import clean_body
+from longthread.importer.entries import Entry
+from longthread.importer.formats import claude_code, codex
+from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage
+from longthread.importer.redaction import Redactor
+from longthread.importer.scratch import Scratch
+from longthread.importer.session_writer import SessionWriter
+from longthread.importer.sources import InputFile
+from longthread.importer.tally import Tally
+from longthread.importer.target import Target
+from longthread.importer.times import TimeParser
+from longthread.records.imports import ImportOptions
 from longthread.records.messages import Added, Message, digest_of
 
-_OWN_TOOLS, _OWN_RESULT = "longthread__", "[read from memory]"
+# The last few messages are read again, since a reply may still grow and an event may come after its line.
+_OVERLAP = 10
 _MOST_LIVE, _MOST_FAULTS = 100, 3
 
 
-def capture(memory: Target, user: str, events: list[Event], ledger: Ledger) -> list[str]:
-    """`events` are of one session. Returns the faults in what was read. An error means that it must be tried again."""
-    first, transcript = events[0], next((each.transcript for each in reversed(events) if each.transcript), None)
-    writer, faults = _Writer(memory, user, first, ledger), []
-    # Codex's events say which server a tool belongs to. What is read from its transcript does not.
-    writer.note_own_calls([body for event in events for body, _ in event.messages])
-    if transcript and Path(transcript).is_file():
-        faults += writer.read(transcript)
-    elif transcript and any(each.name == "Stop" for each in events):
-        faults.append(f"{transcript}: the transcript is missing, so only the events were stored")
-    if missing := list(_missing(events, writer.endings, writer.place.last_mark)):
-        agent = "codex" if any(each.agent == "codex" for each in events) else first.agent
-        name = first.session if re.fullmatch("[a-zA-Z0-9_-]{1,100}", first.session) else digest(first.session)
-        faults += writer.stand_in(missing, f"{agent}-{name}")
-    writer.finish()
-    if marks := [mark for event in events for _, mark in event.messages]:
-        ledger.note_last_mark(first.session, digest(*marks[-1]))
-    only_started = all(each.name == "SessionStart" for each in events)  # and so its transcript has no message yet
-    return [] if only_started else faults[:_MOST_FAULTS]
+class Capture:
+    """One attempt to store the events of one session. After an error, nothing is recorded and it can be made again."""
 
+    def __init__(self, memory: Memory, user: str, events: list[Event], state: HookState) -> None:
+        self._memory, self._user, self._state, self._session = memory, user, state, events[0].session
+        self._project, self._stored_as, _ = state.place(self._session, events[0].project)
+        self._progress, self._early = state.progress(self._session), state.stored_early(self._session)
+        self._tasks, self._tally = Tasks(self._progress.tasks), Tally()
+        self._sent: set[str] = set()
+        self._endings: list[tuple[int, Ending]] = []
+        self._path = next((each.transcript for each in reversed(events) if each.transcript), None)
+        names = [each.file.name for each in events]
+        done = names.index(self._progress.last_event) + 1 if self._progress.last_event in names else 0
+        self._events = events[done:]  # A crash may have come between saving and emptying the inbox.
 
-def _missing(events: list[Event], endings: list[Ending], last: str | None) -> Iterator[tuple[Body, Mark]]:
-    """The messages after the last that the transcript has. An earlier one, such as a command, never gets there."""
-    messages = [message for event in events for message in event.messages]
-    covered = (at for at in reversed(range(len(messages))) if any(map(messages[at][1].fits, reversed(endings))))
-    for body, mark in messages[next(covered, -1) + 1 :]:
-        if last != (last := digest(*mark)):  # hooks that are installed twice send each event twice
-            yield body, mark
-
-
-def _own_calls_in(body: Body) -> list[str]:
-    """The ids of the calls to our own MCP tools."""
-    calls = body.get("tool_calls") or ()
-    return [call["id"] for call in calls if _OWN_TOOLS in (call.get("function") or {}).get("name", "")]
-
-
-class _Writer:
-    """Stands between the importer and the store."""
-
-    def __init__(self, memory: Target, user: str, event: Event, ledger: Ledger) -> None:
-        self._memory, self._user, self._session, self._ledger = memory, user, event.session, ledger
-        self.place = ledger.place(event.session, event.project)
-        self.endings: list[Ending] = []
-        """Of every message that was read."""
-        self._stored_as = self.place.stored_as
-        self._read_as: str | None = None
-        self._stand_ins = ledger.stand_ins(event.session)
-        self._own_calls = ledger.own_calls(event.session)
-        self._tasks = Tasks()
-
-    def read(self, source: Input, **options: object) -> list[str]:
-        self._read_as = None
-        report = import_files(self, self._user, source, **options)  # type: ignore[arg-type]
-        return [f"{each.file}{f', line {each.line}' if each.line else ''}: {each.reason}" for each in report.failures]
-
-    def stand_in(self, messages: list[tuple[Body, Mark]], session_id: str) -> list[str]:
-        self._stand_ins = {}
-        stream = io.BytesIO(to_json({"messages": [body for body, _ in messages]}).encode())
-        faults = self.read(("events.json", stream), session_id=session_id)
-        self._ledger.note_stand_ins(self._session, {body["id"]: mark for body, mark in messages})
-        return faults
-
-    def note_own_calls(self, bodies: list[Body]) -> None:
-        self._own_calls.update(calls := [call for body in bodies for call in _own_calls_in(body)])
-        self._ledger.note_own_calls(self._session, calls)
-
-    def finish(self) -> None:
+    def run(self, *, last_chance: bool) -> tuple[list[Event], list[str]]:
+        """Return the events that still wait for the transcript, and the faults in what was read."""
+        path = self._path
+        with closing((scratch := Scratch()).db):
+            source, target = InputFile(path or "events"), cast(Target, self)
+            file = FileImport(source, target, self._user, ImportOptions(), TimeParser(), self._tally, scratch)
+            file.mask_secrets = masks_secrets()
+            if path and Path(path).is_file():
+                with Path(path).open("rb") as stream:
+                    self._read(stream, file)
+            waiting = self._beyond_transcript()
+            if waiting and (last_chance or not path):
+                if path and not self._endings:
+                    file.fail(None, "no message could be read from the transcript, so the events were stored")
+                self._store_events(waiting, file)
+                waiting = []
+        for event in self._events[: len(self._events) - len(waiting)]:
+            self._progress.last_event = event.file.name
+            self._progress.last_mark = digest(*event.messages[-1][1]) if event.messages else self._progress.last_mark
         if self._stored_as:
             self._tasks.store(self._memory, self._user, self._stored_as)
+        self._state.save(self._session, self._stored_as, self._progress, self._sent, self._early if path else [])
+        faults = self._tally.failures[:_MOST_FAULTS]
+        return waiting, [f"{each.file}{f', line {each.line}' if each.line else ''}: {each.reason}" for each in faults]
 
     def add(self, user_id: str, session_id: str, messages: Sequence[Message], **options: Any) -> Added:
-        self._read_as = self._read_as or session_id
-        own = session_id == self._read_as  # the others are subagents, in transcripts of an older kind
-        session_id = (self._stored_as or session_id) if own else session_id
-        if options.get("dry_run"):
-            # The importer asks whether the store has these. The answer does not matter here, and they are not masked.
-            return Added(added=len(messages), duplicates=0, ids=[])
-        keys = [self._key(session_id, each) for each in messages]
-        sent, new = self._ledger.sent_among(keys), []
-        replaced: list[str] = []
-        for key, message in zip(keys, messages, strict=True):
-            self._observe(body := message.body(), is_new=key not in sent)
-            if key not in sent:
-                twins = self._twins(body, but=replaced)
-                replaced += twins
-                if all(self._stored(session_id, each) for each in twins) and (fit := self._fit(message)):
-                    new.append(fit)
-        if new:
-            self._send(session_id, new, options.get("title"))
-            if own and not self._stored_as:
-                self._ledger.note_stored_as(self._session, session_id)
-                self._stored_as = session_id
-        for message_id in replaced:
-            self._memory.delete_message(user_id, session_id, message_id)
-            self._ledger.drop_stand_in(self._session, message_id)
-            del self._stand_ins[message_id]
-        self._ledger.note_sent(set(keys) - sent)
-        return Added(added=len(new), duplicates=len(messages) - len(new), ids=[])
+        """Take the importer's writes. Unlike an import's, they name the project, and a turn is indexed first."""
+        options |= {"project": self._project, "background": len(messages) > _MOST_LIVE}
+        return self._memory.add(user_id, session_id, messages, **options)
 
-    def _send(self, session_id: str, messages: list[Message], title: str | None) -> None:
-        live, project = len(messages) <= _MOST_LIVE, self.place.project
+    def _read(self, stream: IO[bytes], file: FileImport) -> None:
+        stream.seek(self._progress.offset)
+        if digest(stream.readline()) != self._progress.check:
+            self._progress = replace(Progress(), tasks=self._progress.tasks, last_mark=self._progress.last_mark)
+        stream.seek(self._progress.offset)
+        offsets: dict[int, int] = {}
+        entries, head = _entries(stream, self._progress.lines, offsets), []
+        for entry in entries:
+            head.append(entry)
+            if agent := next((each for each in (codex.FORMAT, claude_code.FORMAT) if each.claims(entry.value)), None):
+                break
+        else:
+            return
+        starts: list[tuple[int, int]] = []
+        conversations = agent.read(chain(head, entries), file)
+        if own := next(conversations, None):
+            own.name = self._stored_as or own.name or self._default_name()
+            written = self._write(own, self._observed(own.drafts, starts), file)
+            self._stored_as = written or (own.name if starts else self._stored_as)
+        for other in conversations:  # Older transcripts hold their subagents, which are named by their first lines.
+            first = next(drafts := iter(other.drafts), None)
+            starts = [start for start in starts if not first or start[0] < first.line]
+            self._write(other, chain([first] if first else [], drafts), file)
+        for line, position in starts[-_OVERLAP:][:1]:
+            stream.seek(offsets[line])
+            self._progress.offset, self._progress.check = offsets[line], digest(stream.readline())
+            self._progress.lines, self._progress.position = line - 1, position
+
+    def _observed(self, drafts: Iterable[ParsedMessage], starts: list[tuple[int, int]]) -> Iterator[ParsedMessage]:
+        """Number the messages as a reading from the top would, and note those at which a reading can start."""
+        for draft in drafts:
+            number, dot, part = draft.position.partition(".")
+            position = self._progress.position + int(number or 0)
+            draft.position = f"{position}{dot}{part}"
+            if draft.body["role"] != "tool" and not dot:
+                starts.append((draft.line, max(position - 1, 0)))
+            self._endings += [(draft.line, ending) for ending in endings_of(draft.body)]
+            yield draft
+
+    def _write(self, conversation: Conversation, drafts: Iterable[ParsedMessage], file: FileImport) -> str | None:
+        new = self._new(conversation, drafts, file)
+        return SessionWriter(replace(conversation, drafts=new, unique=True), file).write()
+
+    def _new(self, of: Conversation, drafts: Iterable[ParsedMessage], file: FileImport) -> Iterator[ParsedMessage]:
+        for draft in drafts:
+            content = digest_of(clean_body(draft.body, file))
+            own_id = draft.id or f"at-{draft.position}-{content[:8]}"
+            # A fork repeats its parent's messages under the same ids, and they are stored once.
+            self._sent.add(key := digest(None if len(own_id) >= 2 * UNIQUE_ID_CHARS else of.name, own_id, content))
+            cast(Redactor, of.redactor).note_calls(draft.body)
+            is_new = not self._state.was_sent(key) and self._keep_unstored(draft)
+            self._tasks.observe(own_id, draft.body, is_new=is_new)
+            if is_new:
+                yield draft
+
+    def _keep_unstored(self, draft: ParsedMessage) -> bool:
+        """Take out of a message the parts that were stored from events. False if nothing is left."""
+        body, endings = draft.body, endings_of(draft.body)
+        for ending in list(endings) if self._early else ():
+            if mark := next((each for each in self._early if each.fits(ending)), None):
+                self._early.remove(mark)
+                with suppress(ValueError):
+                    self._endings.remove((draft.line, ending))
+                endings.remove(ending)
+                calls = [call for call in body.get("tool_calls") or () if ("call", f"={call['id']}") in endings]
+                text = body["content"] if endings and endings[0][0] != "call" else None
+                draft.body = {**body, "content": text, "tool_calls": calls or None}
+        return bool(endings)
+
+    def _beyond_transcript(self) -> list[Event]:
+        """Return the events after the last that the transcript has. An earlier one, such as a command, never comes."""
+        waiting: list[Event] = []
+        last_mark = self._progress.last_mark
+        for event in self._events:
+            # Hooks that are installed twice send each event twice.
+            is_new = bool(event.messages) and last_mark != (last_mark := digest(*event.messages[-1][1]))
+            if is_new and (line := self._line_of(event.messages[-1][1])):
+                waiting, self._early, self._progress.matched = [], [], max(line, self._progress.matched)
+            elif is_new or waiting:
+                waiting.append(event if is_new else replace(event, messages=[]))
+        return waiting
+
+    def _line_of(self, mark: Mark) -> int | None:
+        """People repeat their words, so a text is looked for only after the last match. A call's id is unique."""
+        after = 0 if mark.kind in ("call", "result") else self._progress.matched
+        return next((line for line, ending in self._endings if line > after and mark.fits(ending)), None)
+
+    def _store_events(self, events: list[Event], file: FileImport) -> None:
+        drafts = []
+        for body, mark in (message for event in events for message in event.messages):
+            if mark.kind != "call" or not self._line_of(mark):
+                rest = {key: value for key, value in body.items() if key not in ("id", "created_at")}
+                drafts.append(ParsedMessage(rest, id=body["id"], time=datetime.fromisoformat(body["created_at"])))
+                self._tasks.observe(body["id"], body, is_new=True)
+                self._early.append(mark)
+        conversation = Conversation(drafts, self._stored_as or self._default_name(), unique=True, redactor=Redactor())
+        self._stored_as = SessionWriter(conversation, file).write() or self._stored_as
+
+    def _default_name(self) -> str:
+        agent = "codex" if any(each.agent == "codex" for each in self._events) else "claude-code"
+        return f"{agent}-{self._session}"
+
+
+def _entries(stream: IO[bytes], lines_before: int, offsets: dict[int, int]) -> Iterator[Entry]:
+    """Parse the lines from the stream's position on, and note where each starts. An unfinished last one is left."""
+    offset = stream.tell()
+    for number, line in enumerate(stream, lines_before + 1):
+        offsets[number], offset = offset, offset + len(line)
         try:
-            self._memory.add(self._user, session_id, messages, title=title, project=project, background=not live)
-        except ConflictError as error:
-            imported = {each.id for each in messages if each.id in error.ids and self._is_unmasked(session_id, each)}
-            if not imported:
-                raise
-            if rest := [each for each in messages if each.id not in imported]:
-                self._send(session_id, rest, title)
-
-    def _is_unmasked(self, session_id: str, message: Message) -> bool:
-        """An import has stored this message before, with its secrets."""
-        fit = (stored := self._stored(session_id, str(message.id))) and self._fit(stored)
-        return fit is not None and digest_of(fit.body()) == digest_of(message.body())
-
-    def _key(self, session_id: str, message: Message) -> str:
-        """A fork repeats its parent's messages under the same ids, and they are stored once."""
-        unique = len(message.id or "") >= 2 * UNIQUE_ID_CHARS
-        return digest(None if unique else session_id, message.id, digest_of(message.body()))
-
-    def _observe(self, body: Body, *, is_new: bool) -> None:
-        self.endings += endings_of(body)
-        for call in body.get("tool_calls") or ():
-            function = call.get("function") or {}
-            self._tasks.observe(call["id"], function.get("name", ""), function.get("arguments", ""), is_new=is_new)
-        self._own_calls.update(_own_calls_in(body))
-
-    def _twins(self, body: Body, but: list[str]) -> list[str]:
-        """The ids of the stand-ins for this message."""
-        found: list[str] = []
-        for ending in endings_of(body):
-            fitting = (name for name, mark in self._stand_ins.items() if name not in but and mark.fits(ending))
-            found += [name] if (name := next(fitting, None)) else []
-        return found
-
-    def _stored(self, session_id: str, message_id: str) -> Message | None:
-        try:
-            return self._memory.message(self._user, session_id, message_id)
-        except NotFoundError:
-            return None
-
-    def _fit(self, message: Message) -> Message | None:
-        """Without secrets, and without what came from memory. None if nothing is left."""
-        content = message.content
-        if message.tool_call_id in self._own_calls:
-            content = _OWN_RESULT
-        elif message.role != "tool" and isinstance(content, str) and (rest := without_frames(content)) != content:
-            content = rest.strip() or None
-            if not content and not message.tool_calls:
-                return None
-        return message.model_copy(update=masked_message(message.body() | {"content": content}, credentials=True))
-
-    def __getattr__(self, name: str) -> NoReturn:
-        """The importer's other calls are for archives and working notes."""
-        raise InvalidInputError("is not a coding agent's transcript")
+            yield Entry(json.loads(line.decode("utf-8-sig", "replace")), number)
+        except (ValueError, RecursionError) as error:
+            if line.endswith(b"\n") and line.strip():
+                yield Entry(None, number, fault=f"this line is not JSON: {error}")

@@ -1,6 +1,7 @@
-"""Events that wait to be stored, and the messages that they stand for."""
+"""Events that wait in the inbox, and the messages that they stand for. Every hook imports this, so it is light."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -9,13 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from longthread.coding.folder import digest, write_whole
-from longthread.language.secrets import masked_message
-from longthread.records.base import storable, to_json
+from longthread.coding.folder import digest
+from longthread.importer.redaction import Redactor
 
 _ENDING_CHARS = 200
 _COMMAND = re.compile(r"\A/[\w:-]+\s+(?=\S)")
-_CLOSING = ("Stop", "PostCompact", "SessionEnd")
 
 Body = dict[str, Any]
 Ending = tuple[str, str]
@@ -50,55 +49,21 @@ class Event:
     transcript: str | None
     agent: str
     messages: list[tuple[Body, Mark]]
-    """With secrets masked."""
-
-    @property
-    def closes(self) -> bool:
-        return self.name in _CLOSING
 
 
-class Inbox:
-    """A hook leaves its event as it came. The first reading replaces that by what is needed of it, masked."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def mask_new(self) -> None:
-        for file in self._folder.glob("*.new"):
-            with suppress(ValueError, RecursionError):  # cut short by a power failure, or nested past all use
-                write_whole(file.with_suffix(".json"), _essence(json.loads(file.read_bytes()), file.stem))
-            file.unlink()
-
-    def by_session(self) -> list[list[Event]]:
-        self.mask_new()
-        sessions: dict[str, list[Event]] = {}
-        for file in sorted(self._folder.glob("*.json")):
-            try:
-                fields = json.loads(file.read_bytes())
-            except ValueError:
-                file.unlink()
-                continue
-            messages = [(body, Mark(*mark)) for body, mark in fields.pop("messages")]
-            sessions.setdefault(fields["session"], []).append(Event(file, messages=messages, **fields))
-        return list(sessions.values())
-
-    def remove(self, events: list[Event]) -> None:
-        for event in events:
-            event.file.unlink()
-
-
-def _essence(event: Body, stem: str) -> Body:
-    said_at = datetime.fromtimestamp(event["time"], UTC).isoformat()
+def write_event(inbox: Path, event: Body, stem: str) -> None:
+    """Keep what is needed of an event, without its secrets and private text. The inbox is read in name order."""
+    said_at, redactor = datetime.fromtimestamp(event["time"], UTC).isoformat(), Redactor()
     origin = event.get("tool_use_id") or event.get("turn_id") or event.get("prompt_id") or stem
     messages = []
     for body in _messages(event, stem):
-        for kind, text in endings_of(body):
-            if kind == "user":  # of a command, the transcript keeps the arguments
-                text = endings_of(body | {"content": _COMMAND.sub("", body["content"])})[0][1]
-            message_id = f"event-{digest(origin, kind, text)}"
-            whole = masked_message(body, credentials=True) | {"id": message_id, "created_at": said_at}
-            messages.append((whole, Mark(kind, len(text), digest(text))))
-    return {
+        if endings_of(body) and (kept := redactor.message(body, mask_secrets=masks_secrets())):
+            if body["role"] == "user":  # The transcript keeps only the arguments of a command.
+                body["content"] = _COMMAND.sub("", body["content"])
+            for kind, text in endings_of(body):
+                own = {"id": f"event-{digest(origin, kind, text)}", "created_at": said_at}
+                messages.append((kept | own, Mark(kind, len(text), digest(text))))
+    fields = {
         "name": event["hook_event_name"],
         "session": event["session_id"],
         "project": event["project"],
@@ -106,6 +71,31 @@ def _essence(event: Body, stem: str) -> Body:
         "agent": "codex" if "turn_id" in event or not event["transcript_path"] else "claude-code",
         "messages": messages,
     }
+    (draft := inbox / f".{stem}.draft").write_text(json.dumps(fields), encoding="ascii")
+    draft.replace(inbox / f"{stem}.json")
+
+
+def read_events(inbox: Path) -> list[list[Event]]:
+    """Return each session's events in order. A file that a power failure cut short is dropped."""
+    for file in inbox.glob("*.new"):  # Release 0.2.0 left events here as they came.
+        with suppress(ValueError, RecursionError):
+            write_event(inbox, json.loads(file.read_bytes()), file.stem)
+        file.unlink()
+    sessions: dict[str, list[Event]] = {}
+    for file in sorted(inbox.glob("*.json")):
+        try:
+            fields = json.loads(file.read_bytes())
+        except ValueError:
+            file.unlink()
+            continue
+        messages = [(body, Mark(*mark)) for body, mark in fields.pop("messages")]
+        sessions.setdefault(fields["session"], []).append(Event(file, messages=messages, **fields))
+    return list(sessions.values())
+
+
+def masks_secrets() -> bool:
+    """Return `Settings.mask_secrets`, which takes longer to import than a hook may take in all."""
+    return os.environ.get("LONGTHREAD_MASK_SECRETS", "").lower() not in ("0", "false", "f", "no", "n", "off")
 
 
 def _messages(event: Body, stem: str) -> Iterator[Body]:
@@ -114,20 +104,18 @@ def _messages(event: Body, stem: str) -> Iterator[Body]:
         yield {"role": "user", "content": _text(event.get("prompt"))}
     elif name == "Stop":
         yield {"role": "assistant", "content": _text(event.get("last_assistant_message"))}
-    elif name == "PostCompact" and not event["transcript_path"]:  # a transcript has it in other words
+    elif name == "PostCompact" and not event["transcript_path"]:  # A transcript has the summary in other words.
         yield {"role": "assistant", "name": "summary", "content": _text(event.get("compact_summary"))}
     elif name == "PostToolUse":
         function = {"name": _text(event.get("tool_name")) or "tool", "arguments": _text(event.get("tool_input"))}
         call = {"id": _text(event.get("tool_use_id")) or stem, "type": "function", "function": function}
         yield {"role": "assistant", "content": None, "tool_calls": [call]}
-        yield {"role": "tool", "tool_call_id": call["id"], "content": _output(event.get("tool_response"))}
-
-
-def _output(response: Any) -> str:
-    if isinstance(response, dict) and "stdout" in response:
-        return "\n".join(filter(None, (_text(response.get(stream)) for stream in ("stdout", "stderr"))))
-    return _text(response)
+        yield {"role": "tool", "tool_call_id": call["id"], "content": _text(event.get("tool_response"))}
 
 
 def _text(value: Any) -> str:
-    return storable(value if isinstance(value, str) else "" if value is None else to_json(value))
+    if isinstance(value, dict) and "stdout" in value:
+        return "\n".join(filter(None, (_text(value.get(stream)) for stream in ("stdout", "stderr"))))
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,15 +1,16 @@
 """Where the hooks of one user and one store keep their own files. It imports little, as every hook needs it."""
 
 import hashlib
-import json
 import os
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import platformdirs
+
+from longthread.errors import ConfigurationError, InvalidInputError
 
 _LOG_BYTES = 1_000_000
 
@@ -19,7 +20,7 @@ def digest(*parts: object) -> str:
 
 
 def data_folder(given: str | None) -> Path:
-    """The same as `Settings.data_dir`, which takes longer to import than a hook may take in all."""
+    """Return `Settings.data_dir`, which takes longer to import than a hook may take in all."""
     default = os.environ.get("LONGTHREAD_DATA_DIR") or platformdirs.user_data_path("longthread", appauthor=False)
     return Path(given or default).expanduser().absolute()
 
@@ -33,17 +34,28 @@ class Folder:
 
     @property
     def path(self) -> Path:
-        return self.data_dir / "hooks" / digest(self.user, self.url, self.tenant)
+        """On a server the key names the tenant, so each key has a folder of its own."""
+        key = [os.environ.get("LONGTHREAD_API_KEY", "").strip()] if self.url else []
+        return self.data_dir / "hooks" / digest(self.user, self.url, self.tenant, *key)
 
     @property
     def inbox(self) -> Path:
-        """Holds a file for each event that is not stored yet."""
+        """This holds a file for each event that is not stored yet."""
         return self.path / "inbox"
 
     def left_out_mark(self, session: str) -> Path:
         return self.path / f"{digest(session)}.left-out"
 
+    def check(self) -> None:
+        if sys.platform == "win32":
+            raise ConfigurationError("The hooks need Unix sockets, and do not run on Windows. Use WSL there.")
+        if self.url and self.tenant is not None:
+            raise InvalidInputError("--tenant cannot go with --url: there, LONGTHREAD_API_KEY names the tenant")
+
     def make(self) -> None:
+        if self.url:  # Release 0.2.0 had one folder for all keys. The first key to come takes it over.
+            with suppress(OSError):
+                self.path.with_name(digest(self.user, self.url, self.tenant)).rename(self.path)
         _make_private(self.data_dir, self.path.parent, self.path, self.inbox)
 
 
@@ -65,12 +77,6 @@ def _make_private(*folders: Path) -> None:
 
 
 def socket_name() -> str:
-    """Other settings, or another installation, get a resident of their own."""
+    """Other settings, or another installation, get a daemon of their own."""
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("LONGTHREAD_"))
     return f"{digest(settings, sys.prefix, __file__, Path(__file__).stat().st_mtime)}.socket"
-
-
-def write_whole(file: Path, value: Any) -> None:
-    draft = file.with_name(f".{file.name}.draft")
-    draft.write_text(json.dumps(value), encoding="ascii")
-    draft.replace(file)

@@ -9,11 +9,11 @@ _MOST_CHARS = 256
 
 
 def root_of(folder: Path) -> Path:
-    """The root of the repository, which for a linked worktree is that of the main one. Outside any, the folder."""
+    """Return the root of the repository, or of a linked worktree's main one. Outside any, return the folder."""
     for each in (folder, *folder.parents):
         if (git := each / ".git").is_file():
             own = each / git.read_text(errors="surrogateescape").removeprefix("gitdir:").strip()
-            if (own / "commondir").is_file():  # a submodule has none
+            if (own / "commondir").is_file():  # A submodule has none.
                 common = (own / (own / "commondir").read_text(errors="surrogateescape").strip()).resolve()
                 return common.parent if common.name == ".git" else common
         if git.exists():
@@ -22,7 +22,7 @@ def root_of(folder: Path) -> Path:
 
 
 def name_of(root: Path) -> str:
-    """The path itself, where it can be an id."""
+    """Return the path itself, where it can be an id."""
     if len(path := str(root)) <= _MOST_CHARS and path.isprintable():
         return path
     return f"{''.join(filter(str.isprintable, path[-200:]))}-{digest(path)}"

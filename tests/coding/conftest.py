@@ -1,13 +1,15 @@
 import io
 import json
 import os
+import socket
+import threading
 
 import pytest
 
-from longthread.cli import hook as command
 from longthread.cli.main import main
+from longthread.coding import hook as command
 from longthread.coding.folder import Folder
-from longthread.coding.keeper import Keeper
+from longthread.coding.handler import EventHandler
 from tests.coding.transcripts import ClaudeCode
 
 
@@ -32,7 +34,7 @@ def repository(tmp_path):
 
 
 class Hooks:
-    """Runs the real command, and calls the resident's work in this process in place of its socket."""
+    """Runs the real command, and calls the daemon's work in this process."""
 
     def __init__(self, memory, folder, monkeypatch, capsys):
         self.folder, self._monkeypatch, self._capsys = folder, monkeypatch, capsys
@@ -41,12 +43,20 @@ class Hooks:
         monkeypatch.setattr(command, "_ask", self._ask)
 
     def use(self, memory):
-        self.keeper = Keeper(memory, self.folder)
+        self.handler = EventHandler(memory, self.folder)
 
     def _ask(self, event, *_):
-        briefing, problems = self.keeper.handle(event)
-        self.keeper._ledger.note_given(event["session_id"], briefing.keys)
-        return {"text": briefing.text, "problems": problems}
+        ours, theirs = socket.socketpair()
+        with ours:
+            threading.Thread(target=ours.sendall, args=[json.dumps(event).encode() + b"\n"]).start()
+            self.handler.answer(theirs)
+            return json.load(ours.makefile("rb"))
+
+    def wait(self):
+        """Lets a minute pass for the events in the inbox."""
+        for file in self.folder.inbox.iterdir():
+            os.utime(file, (file.stat().st_mtime - 60,) * 2)
+        self.errors = "".join(self.handler.catch_up())
 
     def send(self, session, name, **fields):
         """The text that the hook adds."""

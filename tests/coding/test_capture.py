@@ -1,9 +1,11 @@
+import json
 import random
 import string
 
 import pytest
 
 from longthread.client import Client
+from longthread.coding.folder import Folder, digest
 from longthread.coding.project import name_of, root_of
 from longthread.records.base import check_id
 from tests.coding.transcripts import ClaudeCode, Codex
@@ -42,18 +44,83 @@ def test_a_turn_is_stored_once_under_its_project_and_an_import_adds_nothing(lt, 
 
 
 @both
-@pytest.mark.parametrize("seed", range(3))
-def test_however_the_transcript_lags_each_turn_is_there_once_and_in_order(lt, hooks, begin, agent, seed):
+@pytest.mark.parametrize("gives_up", [False, True])
+@pytest.mark.parametrize("seed", range(2))
+def test_however_the_transcript_lags_each_turn_is_there_once_and_in_order(lt, hooks, begin, agent, seed, gives_up):
     session, said, chance = begin("s", agent=agent), [], random.Random(seed)
-    for n in range(4):
-        tools = [(f"c{n}", "Bash", {"command": "ls"}, f"file{n}")] * chance.randrange(2)
-        hooks.turn(session, f"Ask {n}", f"Reply {n}", tools, lag=n == seed or chance.random() < 0.4)
-        said += [f"Ask {n}", *[None, f"file{n}"] * len(tools), f"Reply {n}"]
-        assert stored(lt) == [said]
+    for n in range(8):
+        tools, words = [(f"c{n}", "Bash", {"command": "ls"}, f"file{n}")] * chance.randrange(2), chance.choice("ab")
+        hooks.turn(session, f"Ask {words}", f"Reply {words}", tools, lag=n == seed or chance.random() < 0.4)
+        said += [f"Ask {words}", *[None, f"file{n}"] * len(tools), f"Reply {words}"]
+        if gives_up:
+            hooks.wait()
+            assert stored(lt) == [said]
     session.flush()
     hooks.send(session, "SessionEnd")
-    assert stored(lt) == [said]
-    assert not any(m.id.startswith("event") for m in lt.messages("ana", lt.sessions.list("ana").items[0].id).items)
+    assert (stored(lt), list(hooks.folder.inbox.iterdir())) == ([said], [])
+    assert gives_up or lt.ingest("ana", session.file).added == 0
+
+
+@both
+@pytest.mark.parametrize("last", ["SessionEnd", "SessionStart"])
+def test_a_transcript_that_never_catches_up_loses_nothing(lt, hooks, begin, agent, last):
+    hooks.turn(session := begin("s", agent=agent), "Go")
+    hooks.turn(session, "List it", "One file.", [LISTING], lag=True)
+    hooks.send(session if last == "SessionEnd" else begin("next"), last)
+    assert stored(lt) == [["Go", "Done.", *TURN]]
+
+
+@both
+def test_the_start_of_a_long_transcript_is_not_read_again_unless_it_is_rewritten(lt, hooks, begin, agent):
+    session, said = begin("s", agent=agent), []
+    for n in range(30):
+        session.user(f"Step {n}")
+        said.append(f"Step {n}")
+    hooks.turn(session, "Go")
+    session.file.write_text(session.file.read_text().replace('"Step 3"', '"Step 3]'))
+    with session.file.open("a") as lines:
+        session.user("More")
+        lines.write(json.dumps(session.lines[-1]) + "\n")
+    hooks.send(session, "SessionEnd")
+    assert (hooks.errors, stored(lt)) == ("", [[*said, "Go", "Done.", "More"]])
+    session.lines[1]["padding"] = "moves every line"
+    hooks.turn(session, "Last", "Fine.")
+    assert stored(lt) == [[*said, "Go", "Done.", "More", "Last", "Fine."]]
+    assert lt.ingest("ana", session.file).added == 0
+
+
+@both
+def test_a_crash_at_any_step_neither_loses_nor_repeats(lt, hooks, begin, agent, monkeypatch):
+    def crash(*_, **__):
+        raise OSError("crash")
+
+    session, said = begin("s", agent=agent), []
+    for n, step in enumerate(["longthread.Longthread.add", "longthread.coding.state.HookState.save", "os.unlink"]):
+        with monkeypatch.context() as patch:
+            patch.setattr(step, crash)
+            hooks.turn(session, f"Ask {n}", f"Reply {n}")
+        assert "crash" in hooks.errors
+        hooks.use(lt)
+        hooks.wait()
+        assert stored(lt) == [said := [*said, f"Ask {n}", f"Reply {n}"]]
+
+
+def test_an_event_that_the_last_release_left_as_it_came_is_stored(lt, hooks, begin, repository):
+    event = begin("s").event("UserPromptSubmit", prompt="DB_PASS=opensesame", project=str(repository), time=1e9)
+    (hooks.folder.inbox / "1-1.new").write_text(json.dumps(event))
+    hooks.send(begin("next"), "SessionStart")
+    assert stored(lt) == [["DB_PASS=[secret]"]]
+
+
+def test_each_key_has_its_own_inbox_and_the_first_takes_over_the_last_releases(tmp_path, monkeypatch):
+    folder, found = Folder(tmp_path, "ana", "http://127.0.0.1:1", None), []
+    (shared := tmp_path / "hooks" / digest("ana", folder.url, None) / "inbox").mkdir(parents=True)
+    (shared / "left.json").touch()
+    for key in ("one", "two", "", "one"):
+        monkeypatch.setenv("LONGTHREAD_API_KEY", key)
+        folder.make()
+        found.append(len(list(folder.inbox.iterdir())))
+    assert found == [1, 0, 0, 1]
 
 
 def test_without_a_transcript_the_events_are_stored_once_though_they_come_twice(lt, hooks, begin):
@@ -73,6 +140,7 @@ def test_a_broken_transcript_is_logged_and_loses_nothing(lt, hooks, begin, conte
     session = begin("s")
     session.file.write_bytes(content) if content else session.file.mkdir()
     hooks.turn(session, "List it", "One file.", [LISTING], lag=True)
+    hooks.wait()
     assert stored(lt) == [TURN]
     assert "s.jsonl" in hooks.errors and "s.jsonl" in (hooks.folder.data_dir / "hooks/log").read_text()
 
@@ -115,6 +183,7 @@ def test_an_interrupted_turn_and_a_reply_that_grows(lt, hooks, begin):
 def test_what_the_user_erased_does_not_return(lt, hooks, begin, lag):
     session = begin("s")
     hooks.turn(session, "My address is Elm Street", lag=lag)
+    hooks.wait()
     name = lt.sessions.list("ana").items[0].id
     lt.delete_message("ana", name, lt.messages("ana", name).items[0].id)
     hooks.turn(session, "Next", "Fine.")
@@ -158,8 +227,11 @@ def test_text_from_memory_is_not_stored_however_it_comes_back(lt, hooks, begin):
 def test_codex_names_the_memorys_tools_apart_from_their_server(lt, hooks, begin, lag):
     tools = [("c", "mcp__longthread__recall", {}, "Wobble"), ("d", "mcp__cars__recall", {}, "Brakes")]
     hooks.turn(session := begin("s", agent=Codex), "Go", tools=tools, lag=lag)
+    hooks.wait()
     hooks.turn(session, "Next", "Fine.")
     assert stored(lt) == [["Go", None, "[read from memory]", None, "Brakes", "Done.", "Next", "Fine."]]
+    assert lag or lt.ingest("bo", session.file).added == 8
+    assert lag or "Wobble" not in str(lt.messages("bo", "codex-s"))
 
 
 def test_a_subagents_events_are_passed_over(hooks, begin):
@@ -189,14 +261,25 @@ def test_the_project_is_the_same_from_a_subfolder_or_a_worktree(repository, tmp_
     assert len({check_id(name_of(each), "project") for each in odd}) == 3
 
 
+@both
 @pytest.mark.parametrize("lag", [False, True])
-def test_no_secret_reaches_the_data_folder(lt, hooks, begin, lag):
-    secret = f"ghp_{noise(36)}"
-    tools = [("c", "Bash", {"command": f"echo\n{secret}"}, secret), ("d", "TaskCreate", {"subject": secret}, "ok")]
-    hooks.turn(begin("s"), f"Use {secret}", f"Used {secret}", tools, lag=lag)
-    assert stored(lt)[0][0] == "Use [secret]"
-    files = [file for folder in ("*", "hooks/**/*") for file in hooks.folder.data_dir.glob(folder) if file.is_file()]
-    assert not [file for file in files if secret.encode() in file.read_bytes()]
+def test_no_secret_or_private_text_reaches_the_data_folder(lt, hooks, begin, lag, agent):
+    said = f"ghp_{noise(36)} password: {noise(12)} <private>Rumpelstiltskin</private>"
+    tools = [("c", "Bash", {"command": f"echo\n{said}"}, said), ("d", "TaskCreate", {"subject": said}, "ok")]
+    hooks.turn(session := begin("s", agent=agent), "<private>Rumpelstiltskin</private>", "Noted.")
+    hooks.turn(session, f"Use {said}", f"Used {said}", tools, lag=lag)
+    for _ in range(2):
+        files = [it for folder in ("*", "hooks/**/*") for it in hooks.folder.data_dir.glob(folder) if it.is_file()]
+        assert not [it for it in files for word in (noise(36), noise(12), "Rumpel") if word.encode() in it.read_bytes()]
+        hooks.wait()
+    assert stored(lt)[0][:2] == ["Noted.", "Use [secret] password: [secret]"]
+    assert (report := lt.ingest("ana", session.file)).added + report.failed == 0
+
+
+def test_one_setting_turns_masking_off(lt, hooks, begin, monkeypatch):
+    monkeypatch.setenv("LONGTHREAD_MASK_SECRETS", "false")
+    hooks.turn(begin("s"), "DB_PASS=opensesame<private>!</private>")
+    assert stored(lt) == [["DB_PASS=opensesame", "Done."]]
 
 
 STEPS = [("Dump", "completed"), ("Load", "pending"), ("Check", "in_progress")]
@@ -217,3 +300,17 @@ def test_the_task_state_follows_the_agents_own_list(lt, hooks, begin, kind):
     state = lt.state.get("ana", lt.sessions.list("ana").items[0].id)
     assert (state.plan, state.completed, state.next_action) == (["Load", "Check"], ["Dump"], "Check")
     assert (state.important_files, state.version) == (["a.py", "b.py"], 1)
+
+
+def test_tasks_outlive_the_reading_that_made_them_but_not_their_erasure(lt, hooks, begin):
+    calls = [(f"c{n}", "TaskCreate", {"subject": subject}, "ok") for n, subject in enumerate(["Dump", "Elm", "Load"])]
+    hooks.turn(session := begin("s"), "Move it", tools=[*calls, ("e", "Edit", {"file_path": "a.py"}, "ok")])
+    for n in range(12):
+        session.user(f"Step {n}")
+    hooks.turn(session, "Go on")
+    name = lt.sessions.list("ana").items[0].id
+    lt.delete_message("ana", name, next(it.id for it in lt.messages("ana", name).items if "Elm" in str(it.tool_calls)))
+    done = ("u", "TaskUpdate", {"taskId": "1", "status": "completed"}, "ok")
+    hooks.turn(session, "Finish", tools=[done, ("f", "Edit", {"file_path": "b.py"}, "ok")])
+    state = lt.state.get("ana", name)
+    assert (state.completed, state.plan, state.important_files) == (["Dump"], ["Load"], ["a.py", "b.py"])

@@ -1,4 +1,4 @@
-"""The hook and its resident as real processes."""
+"""The hook and its daemon as real processes."""
 
 import io
 import json
@@ -12,8 +12,8 @@ import pytest
 from filelock import FileLock
 
 from longthread import Longthread, Settings
-from longthread.cli import hook as command
 from longthread.cli.main import main
+from longthread.coding import hook as command
 from longthread.coding.folder import Folder, data_folder, socket_name
 from tests.test_packaging import modules_after
 
@@ -31,7 +31,7 @@ def hook(home, monkeypatch):
     yield run
     assert main(["setup", "codex", "--remove"]) == 0
     for lock in home.rglob("hooks/*/*.lock"):
-        with FileLock(lock, timeout=30):  # the resident has ended
+        with FileLock(lock, timeout=30):  # the daemon has ended
             pass
 
 
@@ -62,7 +62,7 @@ def test_with_the_server_down_it_says_why_and_exits_with_0(hook, begin):
     assert url in (data_folder(None) / "hooks" / "log").read_text()
 
 
-def test_a_resident_that_does_not_answer_is_not_waited_for(begin, monkeypatch, capsys):
+def test_a_daemon_that_does_not_answer_is_not_waited_for(begin, monkeypatch, capsys):
     (folder := Folder(data_folder(None), "ana", None, None)).make()
     monkeypatch.chdir(folder.path)
     monkeypatch.setitem(command.WAIT_SECONDS, "UserPromptSubmit", 1)

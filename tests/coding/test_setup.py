@@ -7,7 +7,7 @@ import pytest
 
 from longthread.cli.arguments import build_parser
 from longthread.cli.main import main
-from longthread.cli.setup import hooks_of
+from longthread.coding.setup import hooks_of
 
 ROOT = Path(__file__).parents[2]
 THEIRS = {"model": "é", "hooks": {"Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "say done"}]}]}}
@@ -90,6 +90,15 @@ def test_the_agents_own_folders_and_links_are_followed(home, monkeypatch):
     assert [main(["setup", agent]) for agent in FILES] == [0, 0]
     assert all("longthread" in text for text in texts(home).values()) and len(texts(home)) == 5
     assert (home / "c/settings.json").is_symlink()
+
+
+def test_windows_and_an_installation_in_a_cache_are_refused(home, tmp_path, monkeypatch, capsys):
+    (tmp_path / "CACHEDIR.TAG").touch()
+    for name, value, cause in (("platform", "win32", "Windows"), ("prefix", str(tmp_path / "env"), "in a cache")):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"sys.{name}", value)
+            assert main(["setup", "codex", "--data-dir", str(home)]) == 1
+        assert cause in capsys.readouterr().err and texts(home) == {}
 
 
 def test_the_plugin_has_the_same_hooks():

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from longthread.coding.folder import Folder
+from longthread.coding.folder import Folder, socket_name
 from longthread.errors import LongthreadError
 
 _IDLE_SECONDS, _RETRY_SECONDS, _HANDOVER_SECONDS = 3600, 30, 10
@@ -28,19 +28,19 @@ def serve(folder: Folder, address: Path) -> None:
         if not _take(lock.fileno(), address):
             return
         listener.bind(address.name)
-        listener.listen(128)  # hooks queue here during the imports
+        listener.listen(128)  # Hooks queue here during the imports.
         try:
-            from longthread.coding.keeper import open_keeper
+            from longthread.coding.handler import open_handler
 
-            with open_keeper(folder) as keeper:
-                _in_background(keeper.warm_up)
-                _accept(listener, address, keeper.answer, keeper.catch_up)
+            with open_handler(folder) as handler:
+                _in_background(handler.warm_up)
+                _accept(listener, address, handler.serve, handler.catch_up)
         finally:
             address.unlink(missing_ok=True)
 
 
 def _take(lock: int, address: Path) -> bool:
-    """False if another resident is there. One that has given up its socket is about to end, and is waited for."""
+    """Return False if another daemon is there. One that has given up its socket is about to end, and is waited for."""
     for _ in range(_HANDOVER_SECONDS * 10):
         with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -55,10 +55,11 @@ def _take(lock: int, address: Path) -> bool:
 def _accept(
     listener: socket.socket, address: Path, answer: Callable[[socket.socket], None], catch_up: Callable[[], object]
 ) -> None:
-    """Until it is idle, or its socket is deleted."""
+    """Serve until the daemon is idle, its socket is deleted, or an upgrade has replaced its code."""
     listener.settimeout(0.5)
     asked = retried = time.monotonic()
-    while address.exists() and time.monotonic() - asked < _IDLE_SECONDS:
+    name = socket_name()
+    while address.exists() and socket_name() == name and time.monotonic() - asked < _IDLE_SECONDS:
         with suppress(TimeoutError):
             _in_background(answer, listener.accept()[0])
             asked = time.monotonic()
@@ -76,5 +77,5 @@ if __name__ == "__main__":
     name, data_dir, *rest = json.loads(sys.argv[1])
     try:
         serve(Folder(Path(data_dir), *rest), Path(name))
-    except LongthreadError as error:
+    except (LongthreadError, FileNotFoundError) as error:
         sys.exit(f"longthread: {error}")

@@ -1,0 +1,126 @@
+"""What the daemon does for each event."""
+
+import json
+import socket
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from filelock import FileLock
+
+from longthread.client import Client
+from longthread.coding.briefing import Briefer, Briefing
+from longthread.coding.capture import Capture
+from longthread.coding.events import Event, read_events
+from longthread.coding.folder import Folder, log
+from longthread.coding.state import HookState
+from longthread.coding.tasks import Memory
+from longthread.errors import LongthreadError
+from longthread.records.base import check_id
+
+_CLOSING = ("Stop", "PostCompact", "SessionEnd")
+# A transcript gets this long to catch up with an event, or only the shorter time when a session ends or starts.
+_PATIENCE_SECONDS, _GRACE_SECONDS = 5, 0.5
+
+
+@contextmanager
+def open_handler(folder: Folder) -> Iterator["EventHandler"]:
+    check_id(folder.user, "--user")
+    if folder.url:
+        with Client(folder.url, timeout=30, retries=0) as client:  # The inbox is the way to try again.
+            yield EventHandler(client, folder)
+    else:
+        from longthread.facade.longthread import Longthread
+
+        with Longthread(folder.data_dir) as memory:
+            yield EventHandler(memory if folder.tenant is None else memory.for_tenant(folder.tenant), folder)
+
+
+class EventHandler:
+    def __init__(self, memory: Memory, folder: Folder) -> None:
+        self._memory, self._folder = memory, folder
+        self._state = HookState(folder.path / "ledger.db")
+        self._briefer = Briefer(memory, folder.user, self._state)
+        self._storing = FileLock(folder.path / "inbox.lock")
+        self._logged: list[str] = []
+        self._lagging = False
+
+    def warm_up(self) -> None:
+        self.catch_up()
+        if not isinstance(self._memory, Client):
+            with self._noting([]):
+                self._memory.prepare()
+
+    def serve(self, line: socket.socket) -> None:
+        """Answer one hook, and then store what had to wait."""
+        self.answer(line)
+        for pause in (0, _GRACE_SECONDS, _PATIENCE_SECONDS):
+            if self._lagging:
+                time.sleep(pause)
+                self.catch_up()
+
+    def answer(self, line: socket.socket) -> None:
+        with line, suppress(OSError, ValueError):  # The hook may not have waited.
+            event = json.loads(line.makefile("rb").readline())
+            briefing, problems = self._handle(event)
+            line.sendall(json.dumps({"text": briefing.text, "problems": problems}).encode())
+            self._state.note_given(event["session_id"], briefing.keys)
+
+    def _handle(self, event: dict[str, Any]) -> tuple[Briefing, list[str]]:
+        """Return the text to add, and what went wrong."""
+        name, briefing = event["hook_event_name"], Briefing()
+        # A session that was interrupted and then killed has had no closing event, and may be the one to pick up.
+        problems = [] if name == "UserPromptSubmit" else self.catch_up(open_turns_too=name == "SessionStart")
+        with self._noting(problems):
+            if name == "PostCompact":
+                self._state.note_compaction(event["session_id"], event["time"])
+            elif name == "SessionStart":
+                briefing = self._briefer.at_start(event)
+            elif name == "UserPromptSubmit":
+                briefing = self._briefer.for_prompt(event)
+        return briefing, problems
+
+    def catch_up(self, open_turns_too: bool = False) -> list[str]:
+        """Store each turn that has ended. What cannot be stored stays in the inbox."""
+        problems: list[str] = []
+        with self._noting(problems), self._storing:
+            lagging = False
+            for events in read_events(self._folder.inbox):
+                if open_turns_too or any(each.name in _CLOSING for each in events):
+                    with self._noting(problems):
+                        lagging |= self._store(events, problems, hurried=open_turns_too)
+            self._lagging = lagging
+        return problems
+
+    def _store(self, events: list[Event], problems: list[str], *, hurried: bool) -> bool:
+        """Return True if some of one session's events still wait for its transcript."""
+        waiting: list[Event] = []
+        if not self._folder.left_out_mark(events[0].session).exists():
+            waiting, faults = Capture(self._memory, self._folder.user, events, self._state).run(last_chance=False)
+            age = abs(time.time() - events[-1].file.stat().st_mtime)
+            if waiting and (hurried or events[-1].name == "SessionEnd" or age >= _PATIENCE_SECONDS):
+                time.sleep(max(_GRACE_SECONDS - age, 0))
+                waiting, faults = Capture(self._memory, self._folder.user, events, self._state).run(last_chance=True)
+            for fault in faults:
+                self._note(fault, problems)
+        for event in events[: len(events) - len(waiting)]:
+            event.file.unlink()
+        return bool(waiting)
+
+    @contextmanager
+    def _noting(self, problems: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except (LongthreadError, OSError) as error:
+            self._note(str(error), problems)
+        except Exception:
+            self._note(traceback.format_exc(), problems)
+
+    def _note(self, problem: str, problems: list[str]) -> None:
+        problems.append(problem)
+        if problem not in self._logged:  # Each retry would log it again.
+            self._logged = [*self._logged[-4:], problem]
+            with suppress(OSError):
+                log(self._folder.data_dir, problem)

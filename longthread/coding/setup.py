@@ -1,0 +1,148 @@
+"""Puts the hooks and the MCP server into a coding agent's settings, or takes them out."""
+
+import copy
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from longthread.coding.folder import Folder
+from longthread.coding.hook import COLD_FACTOR, WAIT_SECONDS
+from longthread.errors import ConfigurationError, InvalidInputError
+from longthread.records.base import check_id
+
+_OURS = re.compile(r"(?:^|[\s/])longthread['\"]? hook\b")
+_SERVER = "longthread"
+
+_Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    file: Path
+    before: str
+    after: str
+
+    def write(self) -> None:
+        file = self.file.resolve()  # A link into someone's dotfiles stays a link.
+        draft = file.with_name(f"{file.name}.longthread")
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(mode=0o600)
+            draft.write_bytes(self.after.encode(errors="backslashreplace"))
+            draft.chmod(file.stat().st_mode if file.exists() else 0o600)
+            draft.replace(file)
+        except OSError as error:
+            raise ConfigurationError(f"Cannot write {self.file}: {error.strerror}.") from None
+
+
+def hooks_of(command: str) -> dict[str, list[_Settings]]:
+    """The agent's limit is a little beyond the hook's own. It allows the end of a session a second or so."""
+    limits = {event: int(seconds * COLD_FACTOR + 5) for event, seconds in WAIT_SECONDS.items()} | {"SessionEnd": 1}
+    return {event: [{"hooks": [{"type": "command", "command": command, "timeout": limits[event]}]}] for event in limits}
+
+
+def changes_for(agent: str, folder: Folder | None) -> list[Change]:
+    """Return the changes that install the hooks for `folder`, or with None remove them. Nothing is written."""
+    hooks: dict[str, list[_Settings]] = {}
+    server: _Settings | None = None
+    if folder:
+        # `uv tool` and pipx keep this path across upgrades. -P keeps the agent's repository out of the module path.
+        program, flags = [sys.executable, "-P", "-m", "longthread"], _flags(folder)
+        hooks = hooks_of(shlex.join([*program, "hook", *flags]))
+        server = {"command": program[0], "args": [*program[1:], "mcp", "--here", *flags]}
+    if agent == "codex":
+        home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+        hooks_file, servers_file, servers_key = home / "hooks.json", home / "config.toml", "mcp_servers"
+        if server:  # Codex passes an MCP server no other variables than those named.
+            server["env_vars"] = sorted(
+                {"LONGTHREAD_API_KEY", *(it for it in os.environ if it.startswith("LONGTHREAD_"))}
+            )
+    else:
+        home = Path(own := os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+        beside = home if isinstance(own, str) else home.parent
+        hooks_file, servers_file, servers_key = home / "settings.json", beside / ".claude.json", "mcpServers"
+    return [
+        _change(hooks_file, partial(_set_hooks, hooks)),
+        _change(servers_file, partial(_set_server, servers_key, server)),
+    ]
+
+
+def stop_daemons(data_dir: Path) -> None:
+    """A daemon ends when its socket is deleted."""
+    for address in data_dir.glob("hooks/*/*.socket"):
+        address.unlink(missing_ok=True)
+
+
+def _flags(folder: Folder) -> list[str]:
+    folder.check()
+    if any((each / "CACHEDIR.TAG").exists() for each in Path(sys.prefix).parents):
+        raise ConfigurationError(f"{sys.prefix} is in a cache, so the hooks would not last. Use `uv tool install`.")
+    if folder.url and not folder.url.startswith(("http://", "https://")):
+        raise InvalidInputError("--url: must start with http:// or https://")
+    if check_id(folder.user, "--user").startswith("-"):
+        raise InvalidInputError("--user: must not start with a dash")
+    place = ["--url", folder.url] if folder.url else ["--data-dir", str(folder.data_dir)]
+    return ["--user", folder.user, *place, *([] if folder.tenant is None else [f"--tenant={folder.tenant}"])]
+
+
+def _change(file: Path, edit: Callable[[Any], None]) -> Change:
+    is_toml = file.suffix == ".toml"
+    try:
+        before = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
+        settings = tomlkit.parse(before) if is_toml else json.loads(before.strip() or "{}")
+        original = copy.deepcopy(settings)
+        edit(settings)
+    except (OSError, ValueError, TOMLKitError) as error:
+        raise ConfigurationError(f"{file} cannot be read, so nothing was changed: {error}") from None
+    except (AttributeError, TypeError):
+        raise ConfigurationError(f"{file} is not laid out as the agent's settings are. Nothing was changed.") from None
+    if settings == original:
+        return Change(file, before, before)
+    indent = found[1] if (found := re.search(r"\n([ \t]+)", before)) else 2
+    after = tomlkit.dumps(settings) if is_toml else json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
+    return Change(file, before, after)
+
+
+def _set_hooks(ours: dict[str, list[_Settings]], settings: _Settings) -> None:
+    """An entry that is right keeps its place, by which Codex remembers that it is trusted."""
+    had_any, hooks = bool(settings.get("hooks")), settings.setdefault("hooks", {})
+    for event in dict.fromkeys([*hooks, *ours]):
+        wanted, kept = ours.get(event, []), []
+        for group in hooks.get(event, []):
+            others = [each for each in group.get("hooks", []) if not _OURS.search(each.get("command", ""))]
+            if others == group.get("hooks", []) or (group in wanted and group not in kept):
+                kept.append(group)
+            elif others:
+                kept.append(group | {"hooks": others})
+        kept += [group for group in wanted if group not in kept]
+        if kept:
+            hooks[event] = kept
+        elif hooks[event]:
+            del hooks[event]
+    if not hooks and (had_any or not ours):
+        del settings["hooks"]
+
+
+def _set_server(key: str, server: _Settings | None, settings: _Settings) -> None:
+    """What the user has added to the entry, such as variables, is kept."""
+    if server:
+        if key not in settings:
+            settings[key] = tomlkit.table(is_super_table=True) if isinstance(settings, tomlkit.TOMLDocument) else {}
+        if "command" not in (entry := settings[key].get(_SERVER, {})):
+            settings[key][_SERVER] = server
+        else:
+            entry.update(server)
+    elif _SERVER in settings.get(key, ()):
+        del settings[key][_SERVER]
+        if not settings[key]:
+            del settings[key]

@@ -81,7 +81,9 @@ def _condition(value: Any, before: str | None) -> str | None:
 def spread(connection: Connection, user_pk: int, key: str, project: str) -> None:
     """Put the latest correction or pin of a key on each message that states it."""
     values = [
-        each for each in memories.of_keys(connection, user_pk, [key], project) if each.is_shown and each.message_pk
+        each
+        for each in memories.every_value(connection, user_pk, key=key, project=project)
+        if each.is_shown and each.message_pk
     ]
     statements: dict[int | None, Stored] = {}
     tops, marks = {}, {}
@@ -103,7 +105,7 @@ def delete(connection: Connection, user_pk: int, values: Sequence[Stored]) -> li
     """Delete a key's values, and note where they were said, so that those words are not distilled again."""
     for each in values:
         if each.memory.origin != "written" and (turn := history.text_by_pk(connection, each.message_pk or 0)):
-            memories.note_deletion(connection, turn.pk, *span_of(turn.text, each.text))
+            revisions.note_deletion(connection, turn.pk, *span_of(turn.text, each.text))
     return erasing.remove_memories(connection, user_pk, values)
 
 
@@ -118,19 +120,19 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
 
     A request to forget is read again if it is in the edited message, or in one that stays in the conversation.
     """
-    user_pk, newest = session.user_pk, memories.newest_message(connection)
+    user_pk, newest = session.user_pk, revisions.newest_message(connection)
     session_pks = [session.pk, *(each.pk for each in proxied.abandoned_branches(connection, user_pk, session.id))]
     values = defaultdict(list)
-    for each in (each for pk in session_pks for each in memories.from_session(connection, user_pk, pk)):
+    for each in (each for pk in session_pks for each in memories.every_value(connection, user_pk, session_pk=pk)):
         values[each.message_pk or 0, each.memory.key].append(each)
     marked = {place: found for place, found in values.items() if not all(each.is_distillers for each in found)}
-    deleted = memories.deletions(connection, session_pks)
+    deleted = revisions.deletions(connection, session_pks)
     requests = [each for each in hidden.requests(connection, user_pk) if each.session_pk == session.pk]
     pks = {*(pk for pk, _ in marked), *(pk for pk, _, _ in deleted), *(each.message_pk or 0 for each in requests)}
     texts = {pk: turn.text for pk in pks if (turn := history.text_by_pk(connection, pk))}
     yield
     gone = {pk: text for pk, text in texts.items() if history.text_by_pk(connection, pk) is None}
-    stored = memories.user_turns_since(connection, user_pk, newest) if gone else []
+    stored = revisions.user_turns_since(connection, user_pk, newest) if gone else []
     new = [turn for pk in stored if (turn := history.text_by_pk(connection, pk))]
     new.sort(key=lambda turn: turn.session_pk != session.pk)
     for (pk, key), found in marked.items():
@@ -143,7 +145,7 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
             memories_changed(connection, user_pk)
     for pk, start, end in deleted:
         if pk in gone and (now := _successor(gone[pk][start:end], new)):
-            memories.note_deletion(connection, now[0].pk, *span_of(now[0].text, now[1]))
+            revisions.note_deletion(connection, now[0].pk, *span_of(now[0].text, now[1]))
     staying = {turn.text for turn in new if turn.session_pk == session.pk}
     for request in requests:
         if request.message_pk in gone and (request.message_pk == edited_pk or gone[request.message_pk] in staying):

@@ -53,8 +53,8 @@ class Distiller:
             self._store(connection, work, read, entries)
             if others := groups.others(connection, work.session_pk):
                 # The first of them looked like the user until a second one spoke.
-                held = memories.said_by(connection, work.user_pk, work.session_pk, others)
-                _withdraw(connection, work.user_pk, held, held)
+                held = memories.every_value(connection, work.user_pk, session_pk=work.session_pk)
+                _withdraw(connection, work.user_pk, held, [each for each in held if each.speaker in others])
             note_fallback(connection, self.llm, "facts")
 
         return commit
@@ -119,7 +119,7 @@ class Distiller:
         turns = {turn.pk: turn for turn, _ in read}
         held = memories.from_messages(connection, work.user_pk, turns)
         had = {(each.message_pk, each.memory.key) for each in held if not each.is_withdrawn}
-        deleted = set(memories.deletions(connection, [session.pk]))
+        deleted = set(revisions.deletions(connection, [session.pk]))
         for entry in entries:
             turn = turns[entry.message_pk or 0]
             if (turn.pk, entry.key) in had or (turn.pk, *corrections.span_of(turn.text, entry.value)) in deleted:

@@ -10,7 +10,7 @@ from longthread.errors import InvalidInputError
 from longthread.ingest import erasing
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.invalidating import invalidate
-from longthread.memory.subjects import Finder, Passage, search, subject_of, whole_history
+from longthread.memory.subjects import Finder, Passage, search, subject_of, texts_of, whole_history
 from longthread.records.base import storable
 from longthread.records.forgetting import ForgetRequest, Forgotten, ForgottenMessage
 from longthread.records.native import ANTHROPIC, RESPONSES, prose
@@ -39,14 +39,14 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
 
     with database.read() as connection:
         held = memories.every_value(connection, user_pk)
-    for each in filter(finder.names_memory, held):
+    for each in (each for each in held if finder.names(texts_of(each))):
         finder.learn(each)
     search([finder], passages)
     said = defaultdict(list)
     for place, found in sorted(finder.found.items(), key=lambda each: each[0]):
         said[place.message_pk].append(found.sentence.text)
     # A key goes with all its values, or an earlier one would hold again.
-    timelines = {each.timeline for each in held if finder.names_memory(each)}
+    timelines = {each.timeline for each in held if finder.names(texts_of(each))}
     doomed = [each for each in held if each.timeline in timelines or each.message_pk in said]
 
     with database.read() if request.dry_run else database.write() as connection:
@@ -84,7 +84,7 @@ def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry
     for session in filter(
         None, (sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk))
     ):
-        if finder.names(session.title or ""):
+        if finder.names(texts_of(session.title or "")):
             if not dry_run:
                 erasure.delete_title(connection, session.pk)
             yield f"the title of the session {session.id!r}"
@@ -97,11 +97,13 @@ def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry
 
 def _without_subject(state: StateVersion, finder: Finder) -> StateVersion:
     change: dict[str, Any] = {
-        name: None for name in ("goal", "next_action") if finder.names(getattr(state, name) or "")
+        name: None for name in ("goal", "next_action") if finder.names(texts_of(getattr(state, name) or ""))
     }
     for name in LIST_FIELDS:
         items = getattr(state, name)
-        change[name] = [each for each in items if not finder.names(each if isinstance(each, str) else each.text)]
+        change[name] = [
+            each for each in items if not finder.names(texts_of(each if isinstance(each, str) else each.text))
+        ]
     return state.model_copy(update=change)
 
 

@@ -62,7 +62,7 @@ def restore(connection: Connection, user_pk: int, found: Sequence[ArchivedReques
                 connection, user_pk, Request._make((each.id, each.asked_at, each.project or "", subject, *own, None, 0))
             )
         hidden.add_places(connection, user_pk, each.id, dict.fromkeys(filter(None, map(place, each.passages)), ()))
-        values = memories.of_keys(connection, user_pk, each.memory_keys)
+        values = (one for key in each.memory_keys for one in memories.every_value(connection, user_pk, key=key))
         scope = (e for e in values if not each.project or e.memory.project in (None, each.project))
         hidden.add_memories(connection, each.id, [e.pk for e in scope if e.memory.valid_from <= each.asked_at])
     if found or known:
@@ -76,7 +76,7 @@ def _shown(connection: Connection, user_pk: int, request: Request) -> Hidden:
         asked_at=request.asked_at,
         request=_words(connection, request.message_pk, request.start, request.end),
         passages=[words for each in places if (words := _words(connection, each.message_pk, each.start, each.end))],
-        memories=[each.memory for each in memories.hidden_by(connection, user_pk, request.id)],
+        memories=[each.memory for each in memories.every_value(connection, user_pk, hidden_by=request.id)],
     )
 
 

@@ -1,7 +1,7 @@
 """Carries out requests to forget: reads new messages for them, and hides what each is about."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,17 @@ from longthread.memory.quotations import read_turns
 from longthread.memory.reading import Reading
 from longthread.memory.requests import ForgetRequest
 from longthread.memory.statements import is_personal
-from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, whole_history
+from longthread.memory.subjects import (
+    REPLY_REACH,
+    Finder,
+    Found,
+    Passage,
+    Text,
+    search,
+    subject_of,
+    texts_of,
+    whole_history,
+)
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage
 from longthread.store import hidden, history, memories, sessions
@@ -59,7 +69,8 @@ class Hider:
         self._search(user_pk, thorough)
         with self.database.read() as connection:
             held = memories.every_value(connection, user_pk) if thorough else []
-        named = {request.id: list(_named(request, finder, held)) for request, finder in thorough}
+        analysed = {each.pk: texts_of(each) for each in held}
+        named = {request.id: list(_named(request, finder, held, analysed)) for request, finder in thorough}
 
         def commit(connection: Connection) -> None:
             # An earlier release's true request keeps what it hid, unless its subject is now found.
@@ -92,7 +103,7 @@ class Hider:
 def withdraw(connection: Connection, user_pk: int, request_id: str) -> None:
     """Delete a request, and bring back what no other one hides."""
     message_pks = {place.message_pk for place in hidden.places(connection, user_pk, request_id)}
-    memory_pks = [each.pk for each in memories.hidden_by(connection, user_pk, request_id)]
+    memory_pks = [each.pk for each in memories.every_value(connection, user_pk, hidden_by=request_id)]
     hidden.delete(connection, user_pk, request_id)
     invalidate(connection, user_pk, message_pks, memory_pks)
     if memory_pks and hidden.last_asked(connection, user_pk):
@@ -210,13 +221,13 @@ def _read_replies(finder: Finder, own: Passage, replies: Sequence[Passage]) -> N
             finder.found.setdefault(place, Found(sentence, set()))
 
 
-def _named(request: Request, finder: Finder, held: Iterable[Stored]) -> Iterator[int]:
+def _named(request: Request, finder: Finder, held: Iterable[Stored], texts: Mapping[int, list[Text]]) -> Iterator[int]:
     """The memories that the request plainly names, with the other values of their keys."""
     earlier = [each for each in held if _is_before(each, request)]
     timelines = {
         each.timeline
         for each in earlier
-        if finder.names_memory(each) and (finder.is_inside(each.memory.project) or is_personal(each.searched))
+        if finder.names(texts[each.pk]) and (finder.is_inside(each.memory.project) or is_personal(each.searched))
     }
     return (each.pk for each in earlier if each.timeline in timelines)
 

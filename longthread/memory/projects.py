@@ -29,7 +29,12 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
         return
     # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.
     invalidate(connection, user_pk, erasure.message_pks(connection, session.pk), summaries=False)
-    place(connection, user_pk, [each for pk in pks for each in memories.from_session(connection, user_pk, pk)], project)
+    place(
+        connection,
+        user_pk,
+        [each for pk in pks for each in memories.every_value(connection, user_pk, session_pk=pk)],
+        project,
+    )
     for request in hidden.requests(connection, user_pk):
         if request.session_pk == session.pk:  # Without its subject, it is read again where it now stands.
             hidden.put(connection, user_pk, request._replace(project=project, stored_subject={}))
@@ -43,7 +48,7 @@ def place(connection: Connection, user_pk: int, values: Sequence[Stored], said_i
     for each in sorted(values, key=lambda each: each.pk):
         target = targets.setdefault((each.memory.key, each.message_pk), project_of(each.text, said_in))
         if target != (each.memory.project or ""):
-            projects.move_memory(connection, each.pk, target)
+            memories.change(connection, [each.pk], project=target, reviewed=False)
             revisions.delete(connection, [each.pk])
             invalidate(connection, user_pk, memory_pks=[each.pk])
             queue.enqueue_once(connection, "review", Work(user_pk))

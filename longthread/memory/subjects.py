@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from longthread.language.ordinary_words import is_ordinary
-from longthread.language.sentences import sentence_spans
+from longthread.language.sentences import sentence_spans, sentences
 from longthread.language.terms import CJK, content_words, term_id, term_spans, terms
 from longthread.language.traits import Trait, traits
 from longthread.memory.changes import topic_named, topics
@@ -166,6 +166,17 @@ class Text:
         return self.is_of_user and not is_another and (subject.topic is None or subject.topic in self.topics)
 
 
+def texts_of(about: str | Stored) -> list[Text]:
+    """The sentences of a title, a note or a memory, all taken to be about the user. A caller's key counts as one."""
+    if isinstance(about, Stored):
+        key = re.sub("[_/.-]", " ", about.memory.key)
+        about = f"my {key}\n{about.text}" if about.is_callers else about.text
+    found = [Text(each) for each in sentences(about)]
+    for each in found:
+        each.is_of_user = True
+    return found
+
+
 class Passage(Text):
     """A stored message, with the project that it was said in."""
 
@@ -253,19 +264,11 @@ class Finder:
         least = 3 if self.erasing else 2
         return any(each.values & reply.words or len(each.long_words & reply.words) >= least for each in said)
 
-    def names(self, text: str) -> bool:
+    def names(self, texts: Iterable[Text]) -> bool:
         """True if text that is no message, such as a title, plainly names the subject or has one of its details."""
-        for start, end in sentence_spans(text):
-            sentence = Text(text[start:end])
-            sentence.is_of_user = True
-            if sentence.naming(self.subject) is not None or self.details & sentence.details:
-                return True
-        return False
-
-    def names_memory(self, stored: Stored) -> bool:
-        """A caller's key says what its value is about."""
-        key = "my " + re.sub("[_/.-]", " ", stored.memory.key) if stored.is_callers else ""
-        return self.subject.about == "everything" or self.names(key) or self.names(stored.text)
+        return self.subject.about == "everything" or any(
+            each.naming(self.subject) is not None or (self.details and self.details & each.details) for each in texts
+        )
 
     def learn(self, stored: Stored) -> None:
         self.details |= self._gives(Text(stored.searched))

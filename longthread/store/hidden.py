@@ -144,7 +144,8 @@ class Mask:
         for turn in (each for each in turns if each.pk in self.spans):
             text, calls = turn.text, argument_spans(turn.body)
             for start, end in self.spans[turn.pk]:
-                hidden.update(text[start:end].split("\n"), (text[a:b] for a, b in calls if start <= a and b <= end))
+                hidden.update([text[start:end]], text[start:end].split("\n"))
+                hidden.update((text[a:b] for a, b in calls if start <= a and b <= end))
         words = sorted(filter(str.strip, hidden), key=len, reverse=True)
         return _blanked(body, words) if words else body
 
@@ -164,7 +165,9 @@ def _blanked(value: Any, hidden: Sequence[str]) -> Any:
         blanked = {key: _blanked(each, hidden) if key in said else each for key, each in value.items()}
         return blanked | ({"arguments": _arguments(value["arguments"], hidden)} if "arguments" in value else {})
     for words in hidden if isinstance(value, str) else ():
-        value = value.replace(words, LEFT_OUT[: len(words)].ljust(len(words)))
+        value, is_whole = value.replace(words, LEFT_OUT[: len(words)].ljust(len(words))), value == words
+        if is_whole:  # A long message has many lines, which need not all be looked for.
+            break
     return value
 
 

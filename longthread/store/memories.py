@@ -12,11 +12,10 @@ from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
 from longthread.records.metadata import Flat
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
-from longthread.store.database import in_batches, insert_new
 from longthread.store.key_lists import among, among_texts
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared
-from longthread.store.schema import Instant, deleted_memories, memories, messages, revisions, sessions
+from longthread.store.schema import Instant, memories, messages, revisions, sessions
 
 _INDEX_BATCH, _REVIEW_BATCH = 128, 32
 
@@ -169,7 +168,6 @@ _instructions = (
     _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True))
     .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
     .order_by(*_NEWEST)
-    .limit(200)
 )
 _INSTRUCTIONS = Prepared(_instructions)
 _INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(_IN_PROJECT))
@@ -240,10 +238,6 @@ def _seen_in(query: Select[Any], project: str | None) -> Select[Any]:
     return query if project is None else query.where(memories.c.project.in_(["", project]))
 
 
-def _owned_by(query: Select[Any], project: str | None) -> Select[Any]:
-    return query if project is None else query.where(memories.c.project == project)
-
-
 def add(connection: Connection, user_pk: int, entry: Entry) -> Memory:
     row = {**vars(entry), "user_pk": user_pk, "agent_id": entry.agent_id or "", "value": to_json(entry.value)}
     pk = connection.scalar(memories.insert().returning(memories.c.pk), row | {"project": entry.project or ""})
@@ -258,53 +252,37 @@ def get(
     at: datetime | None,
     project: str | None,
 ) -> Memory | None:
-    found = _value(connection, _seen_in(_valid_at(at), project), user_pk, key, agent_id, project)
-    return found.memory if found else None
+    found = _read(connection, _first(_seen_in(_valid_at(at), project), key, project), user_pk, agent_id)
+    return found[0].memory if found else None
 
 
 def with_source(
     connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str | None
 ) -> Stored | None:
     """The key's latest value, even a retired or expired one, if it came from a message."""
-    found = _value(connection, _owned_by(_LATEST, project), user_pk, key, agent_id, project)
-    return found if found and found.message_pk is not None else None
+    values = _LATEST if project is None else _LATEST.where(memories.c.project == project)
+    return next((e for e in _read(connection, _first(values, key, project), user_pk, agent_id) if e.message_pk), None)
 
 
-def _value(
-    connection: Connection,
-    values: Select[Any],
-    user_pk: int | None,
-    key: str,
-    agent_id: str | None,
-    project: str | None,
-) -> Stored | None:
+def _first(values: Select[Any], key: str, project: str | None) -> Select[Any]:
     """An agent's own value comes before the shared one. Then comes that of the project named, or of none."""
     order = (memories.c.agent_id.desc(), memories.c.project != (project or ""), *_NEWEST)
-    query = values.where(memories.c.key == key).order_by(*order)
-    return next(iter(_read(connection, query, user_pk, agent_id)), None)
+    return values.where(memories.c.key == key).order_by(*order).limit(1)
 
 
-def of_keys(connection: Connection, user_pk: int, keys: list[str], project: str | None = None) -> list[Stored]:
-    """Every agent's values, in the order in which they were stored."""
-    query = _owned_by(_OF_USER, project).where(among_texts(memories.c.key, "keys"))
-    return _read(connection, query.order_by(memories.c.pk), user_pk, None, keys=keys)
+def every_value(connection: Connection, user_pk: int | None, **equal: Any) -> list[Stored]:
+    """All values, whatever their status or agent, in the order stored. `equal` gives columns their values."""
+    given = ((name, value) for name, value in equal.items() if value is not None)
+    columns = {"session_pk": messages.c.session_pk, **dict(memories.c.items())}
+    query = _OF_USER.where(*(columns[name] == value for name, value in given))
+    return _read(connection, query.order_by(memories.c.pk), user_pk, None)
 
 
 def timeline(
     connection: Connection, user_pk: int | None, key: str, agent_id: str | None, project: str | None
 ) -> list[Stored]:
-    query = _owned_by(_OF_USER, project).where(memories.c.key == key, memories.c.agent_id == (agent_id or ""))
-    return _read(connection, query.order_by(memories.c.valid_from, memories.c.pk), user_pk, agent_id)
-
-
-def every_value(connection: Connection, user_pk: int) -> list[Stored]:
-    """Replaced and expired ones too, and every agent's."""
-    return _read(connection, _OF_USER.order_by(memories.c.pk), user_pk, None)
-
-
-def from_session(connection: Connection, user_pk: int, session_pk: int) -> list[Stored]:
-    """Every value that has one of its messages as its source."""
-    return _read(connection, _OF_USER.where(messages.c.session_pk == session_pk).order_by(memories.c.pk), user_pk, None)
+    found = every_value(connection, user_pk, key=key, agent_id=agent_id or "", project=project)
+    return sorted(found, key=lambda each: each.memory.valid_from)
 
 
 def latest_change(
@@ -392,8 +370,7 @@ def overriding_keys(
 
 
 def delete(connection: Connection, pks: Sequence[int]) -> None:
-    for batch in in_batches(pks):
-        connection.execute(memories.delete().where(memories.c.pk.in_(batch)))
+    connection.execute(memories.delete().where(among(memories.c.pk, "pks")), {"pks": pks})
 
 
 def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:
@@ -429,36 +406,7 @@ def from_messages(connection: Connection, user_pk: int, message_pks: Collection[
     return _read(connection, query.order_by(memories.c.pk), user_pk, None, pks=message_pks) if message_pks else []
 
 
-def said_by(connection: Connection, user_pk: int, session_pk: int, speakers: Collection[str]) -> list[Stored]:
-    query = _OF_USER.where(messages.c.session_pk == session_pk, messages.c.speaker.in_(speakers))
-    return _read(connection, query.where(memories.c.status != "withdrawn"), user_pk, None)
-
-
-def hidden_by(connection: Connection, user_pk: int, request_id: str) -> list[Stored]:
-    query = _OF_USER.where(memories.c.hidden_by == request_id)
-    return _read(connection, query.order_by(memories.c.pk), user_pk, None)
-
-
 def mark_all_unindexed(connection: Connection) -> list[int]:
     """Returns the users who have memories."""
     connection.execute(memories.update(), {"indexed": 0})
     return list(connection.scalars(select(memories.c.user_pk).distinct()))
-
-
-def note_deletion(connection: Connection, message_pk: int, start: int, end: int) -> None:
-    insert_new(connection, deleted_memories, [{"message_pk": message_pk, "start": start, "end": end}])
-
-
-def deletions(connection: Connection, session_pks: Collection[int]) -> list[tuple[int, int, int]]:
-    """The message's key, the start and the end of the words of each memory that was deleted from these sessions."""
-    query = select(deleted_memories).join(messages).where(messages.c.session_pk.in_(session_pks))
-    return list(connection.execute(query).tuples())
-
-
-def newest_message(connection: Connection) -> int:
-    return connection.scalar(select(func.max(messages.c.pk))) or 0
-
-
-def user_turns_since(connection: Connection, user_pk: int, message_pk: int) -> list[int]:
-    query = select(messages.c.pk).join(sessions).where(sessions.c.user_pk + 0 == user_pk, messages.c.role == "user")
-    return list(connection.scalars(query.where(messages.c.pk > message_pk).order_by(messages.c.pk)))

@@ -25,10 +25,6 @@ def move_sessions(connection: Connection, pks: Collection[int], project: str) ->
     connection.execute(sessions.update().where(sessions.c.pk.in_(pks)), {"project": project})
 
 
-def move_memory(connection: Connection, pk: int, project: str) -> None:
-    connection.execute(memories.update().where(memories.c.pk == pk), {"project": project, "reviewed": False})
-
-
 def listing(connection: Connection, user_pk: int | None) -> list[Project]:
     """The most recently active first, and then those that have only memories."""
     totals = select(

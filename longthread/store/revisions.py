@@ -1,4 +1,4 @@
-"""Which memories a later statement may have changed. Those that it surely has are retired."""
+"""What has changed a memory since it was said: a later statement, which may retire it, or the caller's deletion."""
 
 import json
 from collections import defaultdict
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from longthread.records.memories import value_text
-from longthread.store.database import in_batches, insert_new
+from longthread.store.database import insert_new
 from longthread.store.key_lists import among
 from longthread.store.prepared import Prepared
-from longthread.store.schema import memories, revisions
+from longthread.store.schema import deleted_memories, memories, messages, revisions, sessions
 
 _MOST_LATER = 3
 
@@ -46,7 +46,6 @@ _earlier, _later = memories.alias("earlier"), memories.alias("later")
 _ALL = (
     select(
         revisions.c.earlier_pk,
-        revisions.c.retires,
         _earlier.c.message_pk.label("source"),
         _earlier.c.value.label("was"),
         _earlier.c.origin,
@@ -70,10 +69,8 @@ def add(connection: Connection, user_pk: int, found: Iterable[Revision]) -> None
 
 
 def delete(connection: Connection, memory_pks: Sequence[int]) -> None:
-    for batch in in_batches(memory_pks):
-        connection.execute(
-            revisions.delete().where(revisions.c.earlier_pk.in_(batch) | revisions.c.later_pk.in_(batch))
-        )
+    either = among(revisions.c.earlier_pk, "pks") | among(revisions.c.later_pk, "later")
+    connection.execute(revisions.delete().where(either), {"pks": memory_pks, "later": memory_pks})
 
 
 def overrule(connection: Connection, memory_pks: Sequence[int]) -> None:
@@ -83,9 +80,7 @@ def overrule(connection: Connection, memory_pks: Sequence[int]) -> None:
 
 def statements(connection: Connection, user_pk: int) -> dict[int, str]:
     """The text of each memory that may have been changed, by its key."""
-    rows = _STATEMENTS.tuples(connection, user=user_pk)
-    values = json.loads(f"[{','.join(value for _, value in rows)}]")  # in one call, since there may be hundreds
-    return {pk: value_text(value) for (pk, _), value in zip(rows, values, strict=True)}
+    return {pk: _text(value) for pk, value in _STATEMENTS.tuples(connection, user=user_pk)}
 
 
 def of_memories(connection: Connection, pks: Collection[int]) -> list[Revised]:
@@ -99,28 +94,47 @@ def of_messages(connection: Connection, pks: Collection[int]) -> list[Revised]:
 def _revised(connection: Connection, query: Prepared, **parameters: Any) -> list[Revised]:
     rows = query.rows(connection, **parameters)
     asked, known = {row.earlier_pk: row for row in rows}, {row.earlier_pk for row in rows}
-    changes: dict[int, dict[Later, bool]] = defaultdict(dict)
-    while rows:  # what changed a statement may have been changed in its turn
+    changes = defaultdict(list)
+    while rows:  # What changed a statement may have been changed in its turn.
         for row in rows:
-            later = Later(row.valid_from, row.pk, row.message_pk, value_text(json.loads(row.value)))
-            changes[row.earlier_pk][later] = row.retires
+            changes[row.earlier_pk].append(Later(row.valid_from, row.pk, row.message_pk, _text(row.value)))
         known |= (further := {row.pk for row in rows} - known)
         rows = _OF_MEMORIES.rows(connection, pks=further) if further else []
     return [
-        Revised(pk, row.source, value_text(json.loads(row.was)), row.origin == "quoted", _most_telling(pk, changes))
+        Revised(pk, row.source, _text(row.was), row.origin == "quoted", _latest(pk, changes))
         for pk, row in asked.items()
     ]
 
 
-def _most_telling(pk: int, changes: dict[int, dict[Later, bool]]) -> list[Later]:
-    """The sure changes before the doubtful ones, and the latest before the rest. In the order said."""
-    found: dict[Later, bool] = {}
-    waiting = [(pk, True)]
+def _latest(pk: int, changes: dict[int, list[Later]]) -> list[Later]:
+    """The last few different statements that have changed a memory, in the order said."""
+    found: set[Later] = set()
+    waiting = [pk]
     while waiting:
-        earlier, sure = waiting.pop()
-        for later, retires in changes.get(earlier, {}).items():
-            if later not in found or (sure and retires and not found[later]):
-                found[later] = sure and retires
-                waiting.append((later.pk, found[later]))
-    distinct = {later.text: later for later in sorted(found, key=lambda later: (found[later], later))}
-    return sorted(sorted(distinct.values(), key=lambda later: (found[later], later))[-_MOST_LATER:])
+        new = set(changes.get(waiting.pop(), ())) - found
+        found |= new
+        waiting += [each.pk for each in new]
+    return sorted({each.text: each for each in sorted(found)}.values())[-_MOST_LATER:]
+
+
+def _text(value: str) -> str:
+    return value_text(json.loads(value))
+
+
+def note_deletion(connection: Connection, message_pk: int, start: int, end: int) -> None:
+    insert_new(connection, deleted_memories, [{"message_pk": message_pk, "start": start, "end": end}])
+
+
+def deletions(connection: Connection, session_pks: Collection[int]) -> list[tuple[int, int, int]]:
+    """The message's key, the start and the end of the words of each memory that was deleted from these sessions."""
+    query = select(deleted_memories).join(messages).where(messages.c.session_pk.in_(session_pks))
+    return list(connection.execute(query).tuples())
+
+
+def newest_message(connection: Connection) -> int:
+    return connection.scalar(select(func.max(messages.c.pk))) or 0
+
+
+def user_turns_since(connection: Connection, user_pk: int, message_pk: int) -> list[int]:
+    query = select(messages.c.pk).join(sessions).where(sessions.c.user_pk + 0 == user_pk, messages.c.role == "user")
+    return list(connection.scalars(query.where(messages.c.pk > message_pk).order_by(messages.c.pk)))

@@ -86,7 +86,7 @@ def _never(word: str) -> bool:
 
 
 def _distinctive(word: str) -> bool:
-    return not _never(word) and not _is_ordinary(word)
+    return not _never(word) and not is_ordinary(word)
 
 
 @functools.cache
@@ -110,13 +110,13 @@ def _dictionary() -> tuple[frozenset[str], frozenset[str]]:
 
 
 @functools.lru_cache(maxsize=50_000)
-def _is_ordinary(word: str) -> bool:
+def is_ordinary(word: str) -> bool:
     """Whether a lower-case word is more likely an ordinary word than a name."""
     lower, capitalised = _dictionary()
     if word in lower or _STRETCHED.search(word) or _NO_NAME_ENDS_SO.search(word):
         return True
     if "-" in word:
-        return all(_is_ordinary(part) for part in word.split("-") if len(part) > 2)
+        return all(is_ordinary(part) for part in word.split("-") if len(part) > 2)
     if word in capitalised and not word.endswith("ing"):
         return False
     stems = [word.removeprefix(prefix) for prefix in _PREFIXES if len(word) > len(prefix) + 3]
@@ -277,7 +277,7 @@ def _abbreviates(short: str, name: str) -> bool:
     if short.isupper():
         return short == "".join(word[0] for word in name.split() if word[0].isupper())
     first, short = name.split()[0].lower(), short.lower()
-    if " " in short or _is_ordinary(first) or len(short) > len(first):
+    if " " in short or is_ordinary(first) or len(short) > len(first):
         return False
     return _SHORT_FORMS.get(short) == first or short[:3] in first or short[:2] == first[:2]
 

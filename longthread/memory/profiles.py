@@ -14,7 +14,7 @@ from longthread.errors import InvalidInputError
 from longthread.ingest.fallbacks import note_fallback
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.language.ordinary_words import is_ordinary
+from longthread.language.entities import is_ordinary
 from longthread.language.terms import terms
 from longthread.memory import json_schemas
 from longthread.memory.statements import profile_fields

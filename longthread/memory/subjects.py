@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from longthread.language.ordinary_words import is_ordinary
+from longthread.language.entities import is_ordinary
 from longthread.language.sentences import sentence_spans, sentences
 from longthread.language.terms import CJK, content_words, term_id, term_spans, terms
 from longthread.language.traits import Trait, traits

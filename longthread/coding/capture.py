@@ -18,15 +18,19 @@ from longthread.coding.folder import digest
 from longthread.coding.state import HookState, Progress
 from longthread.coding.tasks import Memory, Tasks
 from longthread.importer.cleaning import clean_body
-from longthread.importer.entries import Entry
+from longthread.importer.entries import Entry, Scratch
 from longthread.importer.formats import claude_code, codex
-from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage
+from longthread.importer.readers import (
+    UNIQUE_ID_CHARS,
+    Conversation,
+    FileImport,
+    InputFile,
+    ParsedMessage,
+    Tally,
+    Target,
+)
 from longthread.importer.redaction import Redactor
-from longthread.importer.scratch import Scratch
 from longthread.importer.session_writer import SessionWriter
-from longthread.importer.sources import InputFile
-from longthread.importer.tally import Tally
-from longthread.importer.target import Target
 from longthread.importer.times import TimeParser
 from longthread.records.imports import ImportOptions
 from longthread.records.messages import Added, Message, digest_of

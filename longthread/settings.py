@@ -38,7 +38,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
     requests_per_minute: int | None = Field(None, ge=0)
-    concurrent_requests_per_user: int = Field(4, ge=1)
+    concurrent_requests_per_user: int = Field(2, ge=1)
     max_body_bytes: ByteSize = Field(ByteSize(64 << 20), gt=0)
     max_archive_bytes: ByteSize = Field(ByteSize(256 << 20), gt=0)
     max_upload_bytes: ByteSize = Field(ByteSize(4 << 30), gt=0)

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from longthread import Settings
 from longthread.records.base import storable
 from longthread.server.app import create_app
-from longthread.server.observing import Observe
+from longthread.server.monitoring import Observe
 
 
 @dataclass

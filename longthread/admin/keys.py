@@ -3,9 +3,9 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
@@ -26,7 +26,7 @@ class ApiKey(Record):
     user_id: Identifier | None = None
     """The only user that the key may touch."""
     also_reads: list[Identifier] = []
-    """But for these, which it may read."""
+    """The other users whom its contexts may draw on."""
     read_only: bool = False
     label: Identifier | None = None
     created_at: datetime
@@ -35,7 +35,7 @@ class ApiKey(Record):
 
 @dataclass(frozen=True)
 class Keys:
-    """Those of all tenants. They need neither the model nor the index, so nothing there can stop a revocation."""
+    """The keys of all tenants. They need neither the model nor the index, so nothing there can stop a revocation."""
 
     database: Database
 
@@ -43,27 +43,18 @@ class Keys:
     def of(cls, memory: Longthread) -> "Keys":
         return cls(memory._core.database)
 
-    def create(
-        self,
-        tenant: str = DEFAULT_TENANT,
-        *,
-        user_id: str | None = None,
-        also_reads: Sequence[str] = (),
-        read_only: bool = False,
-        label: str | None = None,
-    ) -> tuple[str, ApiKey]:
-        """Returns the secret, which cannot be had again, and its record."""
-        if also_reads and user_id is None:
+    def create(self, tenant: str = DEFAULT_TENANT, **scope: Any) -> tuple[str, ApiKey]:
+        """`scope` has further fields of `ApiKey`. Returns the secret, which cannot be had again, and its record."""
+        key = parse(ApiKey, {"id": secrets.token_hex(6), "created_at": datetime.now(UTC), "tenant": tenant, **scope})
+        if key.also_reads and key.user_id is None:
             raise InvalidInputError("--also-reads goes with --user: any other key reads all its tenant's users.")
-        scope = {"tenant": tenant, "user_id": user_id, "also_reads": also_reads, "read_only": read_only, "label": label}
-        key = parse(ApiKey, {"id": secrets.token_hex(6), "created_at": datetime.now(UTC), **scope})
         secret = f"lt_{key.id}_{secrets.token_hex(32)}"
         with self.database.write() as connection:
             connection.execute(api_keys.insert(), {**dict(key), "digest": _digest(secret)})
         return secret, key
 
     def find(self, secret: str) -> ApiKey | None:
-        """Revoked or not."""
+        """Find a key, whether or not it has been revoked."""
         return next(iter(self.list(api_keys.c.digest == _digest(secret))), None)
 
     def list(self, *conditions: ColumnElement[bool]) -> list[ApiKey]:

@@ -47,8 +47,8 @@ def build_parser() -> argparse.ArgumentParser:
     _eval(command("eval", "evaluate:run", "measure evidence recall on labelled data, or on your own history"))
     _mcp(command("mcp", "mcp:run", "serve MCP over standard input and output"))
     _hooks(command)
-    command("fetch", "fetch:run", "fetch and prepare the models ahead of time")
-    _keys(command("keys", "keys:run", "create, list and revoke API keys"))
+    command("fetch", "operations:fetch", "fetch and prepare the models ahead of time")
+    _keys(command("keys", "operations:keys", "create, list and revoke API keys"))
     _operations(command)
     return parser
 

@@ -6,23 +6,35 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from longthread.admin import maintenance, transfer
+from longthread.admin.keys import ApiKey, Keys
 from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
-from longthread.cli.terminal import show, show_json
-from longthread.cli.termination import tidy_termination
-from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade.core import open_core
+from longthread.cli.terminal import show, show_json, show_notices
+from longthread.errors import ConfigurationError, InvalidInputError, NotFoundError
+from longthread.facade.core import open_core, open_database
 from longthread.facade.longthread import Longthread
+from longthread.models.embedders import open_embedder
+from longthread.models.probes import ProbeCache
 from longthread.server.logs import configure_logging
-from longthread.server.metrics import Metrics
-from longthread.settings import Settings, load_settings
-from longthread.store.folder import require_data
+from longthread.settings import DEFAULT_MODEL, Settings, load_settings
+from longthread.store.folder import has_data, require_data
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """Let SIGTERM unwind a command as Ctrl-C does, so that its unfinished files are removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def work(args: argparse.Namespace) -> int:
@@ -30,6 +42,8 @@ def work(args: argparse.Namespace) -> int:
     configure_logging(settings)
     with open_core(settings) as core:
         if args.metrics_port is not None:
+            from longthread.server.monitoring import Metrics
+
             Metrics(core).listen(args.metrics_host, args.metrics_port)
         stop = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -40,13 +54,13 @@ def work(args: argparse.Namespace) -> int:
     return 0
 
 
-@tidy_termination()
+@_tidy_termination()
 def backup(args: argparse.Namespace) -> int:
     show(f"Wrote {args.file}: {_listed(transfer.backup(load_settings(data_dir=args.data_dir), args.file))}.")
     return 0
 
 
-@tidy_termination()
+@_tidy_termination()
 def restore(args: argparse.Namespace) -> int:
     settings = load_settings(data_dir=args.data_dir)
     show(f"Restored {_listed(transfer.restore(settings, args.file))}.")
@@ -140,3 +154,51 @@ def _read_archive(file: str) -> Any:
             f"{file} is not a whole file of `longthread export`. For chats, use `longthread ingest`."
         )
     return archive
+
+
+def keys(args: argparse.Namespace) -> int:
+    settings = load_settings(data_dir=args.data_dir)
+    if args.action != "create" and not has_data(settings):
+        raise ConfigurationError(f"{settings.data_dir} holds no data and no keys. Check --data-dir.")
+    with open_database(settings) as database:
+        stored = Keys(database)
+        answer: object
+        if args.action == "create":
+            scope = {"user_id": args.user, "also_reads": args.also_reads, "read_only": args.read_only}
+            secret, key = stored.create(args.tenant, label=args.label, **scope)
+            answer, lines = {"key": secret, **dict(key)}, [secret]
+            where = "this database" if settings.database_url else settings.data_dir
+            show_notices([f"Keep the key: it is not shown again. A server on {where} now asks for keys."])
+        elif args.action == "revoke":
+            key = stored.revoke(args.id)
+            answer, lines = key, [_key_line(key)]
+            if all(each.revoked_at for each in stored.list()):
+                show_notices(["No stored key is left. The server stays locked; `longthread keys create` makes one."])
+        else:
+            answer, lines = {"keys": stored.list()}, list(map(_key_line, stored.list()))
+    if args.json:
+        show_json(answer)
+    elif lines:
+        show("\n".join(lines))
+    return 0
+
+
+def _key_line(key: ApiKey) -> str:
+    rights = "revoked" if key.revoked_at else "read" if key.read_only else "read+write"
+    users = "all users" if key.user_id is None else f"user {key.user_id}"
+    users += f", reads {' '.join(key.also_reads)}" if key.also_reads else ""
+    return (
+        f"{key.id}  {key.created_at:%Y-%m-%d}  {rights:<10}  tenant {key.tenant}, {users}  {key.label or ''}".rstrip()
+    )
+
+
+@_tidy_termination()
+def fetch(args: argparse.Namespace) -> int:
+    settings = load_settings()
+    embedder = open_embedder(settings)
+    width = embedder.embed(["ready"], query=True).shape[1]
+    ProbeCache(embedder, settings.cache_dir).get(width)
+    show(f"{settings.embedding_model} is ready ({width} dimensions).")
+    more = "" if settings.embedding_model == DEFAULT_MODEL else " and the Hugging Face cache (HF_HOME)"
+    show(f"For a machine with no network, copy {settings.cache_dir}{more} to it.")
+    return 0

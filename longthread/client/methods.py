@@ -172,7 +172,10 @@ class Memories(Part[Driver]):
         project: str | None = None,
         metadata: Flat | None = None,
     ) -> Memory:
-        """Set a key's value. Its earlier values are kept, with the dates between which they held."""
+        """Set a key's value. Its earlier values are kept, with the dates between which they held.
+
+        Pinning or editing a distilled memory keeps its source, date, kind, condition and project.
+        """
 
     @route(f"GET {_MEMORY}", "recall")
     def recall(
@@ -223,10 +226,7 @@ class Memories(Part[Driver]):
 
     @route(f"PUT {USER}/profile/schema", "set_profile_schema", call=_set_schema)
     def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
-        """Give the profile the shape of a JSON Schema.
-
-        None restores the default.
-        """
+        """Give the profile the shape of a JSON Schema. In Python, None restores the default."""
 
 
 class TaskState(Part[Driver]):
@@ -296,6 +296,9 @@ class Methods(Part[Driver]):
     ) -> Added:
         """Append messages to a session: all of them, committed before the answer, or none.
         An id sent again adds nothing; with other content it is a conflict.
+
+        `project` is the session's, and `metadata` goes to each of these messages.
+        `background` marks an import, which is indexed after live writes. `dry_run` only counts.
         """
 
     @route(f"GET {SESSION}/messages", "list_messages", key="messages")

@@ -1,23 +1,22 @@
-"""The library's entry point."""
+"""The library's entry point. A method with a request body has its signature and docstring in `client.methods`."""
 
 import copy
 import os
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
 
-from longthread.errors import InvalidInputError, NotFoundError
+from longthread.client.methods import Methods
+from longthread.errors import NotFoundError
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
-from longthread.facade.sessions import Sessions
+from longthread.facade.sessions import Sessions, Summaries
 from longthread.facade.state import TaskState
-from longthread.facade.summaries import Summaries
 from longthread.ingest import editing, erasing, writing
 from longthread.language.tokens import token_counter
 from longthread.memory import archives, corrections, projects
@@ -25,24 +24,17 @@ from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse
+from longthread.records.bodies import NewMessages
 from longthread.records.context import (
-    DEFAULT_BUDGET,
     Context,
     ContextRequest,
-    Effort,
-    Encoding,
-    Filters,
-    Format,
-    Held,
     SearchRequest,
     SearchResults,
-    Stage,
 )
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
-from longthread.records.messages import MAX_BATCH_MESSAGES, Added, Message, MessageEdit, Role, Status, StoredMessage
-from longthread.records.metadata import Choices, Flat
-from longthread.records.sessions import MAX_TITLE_CHARS, NewSession
+from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
+from longthread.records.sessions import MAX_TITLE_CHARS
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.builder import build_context
 from longthread.retrieval.search import search
@@ -99,7 +91,7 @@ class Longthread:
         self._close()
 
     def for_tenant(self, tenant: str) -> Self:
-        """The same stores as another tenant sees them: with its own users, and none of anyone else's."""
+        """Give the same stores as another tenant sees them: with its own users, and none of anyone else's."""
         view = copy.copy(self)
         view._attach(replace(self._core, tenant=check_id(tenant, "tenant")))
         return view
@@ -109,30 +101,10 @@ class Longthread:
         token_counter(self.settings.encoding)
         self._core.probes.get(self._core.embedder.embed(["ready"], query=True).shape[1])
 
-    def add(
-        self,
-        user_id: str,
-        session_id: str,
-        messages: Sequence[Message | Mapping[str, Any]],
-        *,
-        title: str | None = None,
-        project: str | None = None,
-        metadata: Flat | None = None,
-        background: bool = False,
-        dry_run: bool = False,
-    ) -> Added:
-        """Append messages to a session: all of them, committed before the answer, or none.
-        An id sent again adds nothing; with other content it is a conflict.
-
-        `project` is the session's, and `metadata` goes to each of these messages.
-        `background` marks an import, which is indexed after live writes. `dry_run` only counts.
-        """
-        if isinstance(messages, str | Mapping) or len(messages) > MAX_BATCH_MESSAGES:
-            raise InvalidInputError(f"messages: must be a list of at most {MAX_BATCH_MESSAGES:,}", field="messages")
-        given = parse(NewSession, {"project": project, "metadata": metadata})
-        numbered = enumerate(messages)
-        batch = writing.Batch([parse(Message, each, f"messages[{at}]") for at, each in numbered], given.metadata)
-        if dry_run or not batch.ids:
+    @Methods.add.implementation
+    def add(self, user_id: str, session_id: str, given: NewMessages) -> Added:
+        batch = writing.Batch(given.messages, given.metadata)
+        if given.dry_run or not batch.ids:
             with self._core.database.read() as connection:
                 found = self._core.find_session(connection, user_id, session_id)
                 fresh = history.unseen(connection, found.pk if found else None, batch.messages)
@@ -143,9 +115,9 @@ class Longthread:
                 # Messages that are sent again do not undo a move.
                 if given.project is not None and (fresh or not session.project):
                     projects.move(connection, session, given.project)
-                writing.append_unseen(connection, session, fresh, background=background)
-                if title and title != session.title:
-                    sessions.set_title(connection, session.pk, title[:MAX_TITLE_CHARS])
+                writing.append_unseen(connection, session, fresh, background=given.background)
+                if given.title and given.title != session.title:
+                    sessions.set_title(connection, session.pk, given.title[:MAX_TITLE_CHARS])
         added = batch.count(fresh)
         return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 
@@ -156,33 +128,30 @@ class Longthread:
         return import_files(self, user_id, paths, **options)
 
     def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
-        """The users' ids, in the order in which they were first stored."""
+        """List the users' ids, in the order in which they were first stored."""
         with self._core.database.read() as connection:
             return users.list_users(connection, self._core.tenant, limit, cursor)
 
     def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
-        """Erase a message and all that derives from it. False if there was none."""
+        """Erase a message and all that derives from it. Returns False if there was none."""
         return self._erase(user_id, check_id(session_id, "session_id"), check_id(message_id, "message_id"))
 
     def delete_session(self, user_id: str, session_id: str) -> bool:
-        """Erase a session's messages and state, and all that derives from them. False if there was none."""
+        """Erase a session's messages and state, and all that derives from them. Returns False if there was none."""
         return self._erase(user_id, check_id(session_id, "session_id"))
 
     def delete_user(self, user_id: str) -> bool:
-        """Erase everything stored for a user. False if there was nothing."""
+        """Erase everything stored for a user. Returns False if there was nothing."""
         return self._erase(user_id)
 
-    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Forgotten:
-        """Erase the messages and memories that name a subject, and all that derives from them. This cannot be undone:
-        `dry_run` lists what would go.
-        """
-        request = parse(ForgetRequest, {"about": about, "dry_run": dry_run})
+    @Methods.forget.implementation
+    def forget(self, user_id: str, request: ForgetRequest) -> Forgotten:
         with self._core.database.read() as connection:
             user_pk = self._core.find_user(connection, user_id)
         return erase_subject(self._core.sweeper, user_pk, request)
 
     def export_user(self, user_id: str) -> Archive:
-        """A user's whole memory, as it was at one moment."""
+        """Export a user's whole memory, as it was at one moment."""
         with self._core.database.snapshot() as connection:
             if (user_pk := self._core.find_user(connection, user_id)) is None:
                 raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
@@ -195,7 +164,7 @@ class Longthread:
         return restored
 
     def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
-        """A session's messages as they were sent, oldest first."""
+        """List a session's messages as they were sent, oldest first."""
         with self._core.read_session(user_id, session_id) as (connection, session):
             return history.list_messages(connection, session.pk, limit, cursor)
 
@@ -211,19 +180,8 @@ class Longthread:
                 turn = replace(turn, body=labels | {"content": next(view.turns(session.pk, [turn])).text})
             return turn.message()
 
-    def edit_message(
-        self,
-        user_id: str,
-        session_id: str,
-        message_id: str,
-        content: str | list[dict[str, Any]] | None = None,
-        *,
-        metadata: Flat | None = None,
-    ) -> Message:
-        """Change a message's content or metadata. It keeps its position and its time. What was derived from the old
-        content is erased, and derived again from the new.
-        """
-        change = parse(MessageEdit, {"content": content, "metadata": metadata})
+    @Methods.edit_message.implementation
+    def edit_message(self, user_id: str, session_id: str, message_id: str, change: MessageEdit) -> Message:
         with self._core.write() as connection:
             if (user_pk := sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))) is not None:
                 users.lock_user(connection, user_pk, exclusive=True)
@@ -248,52 +206,13 @@ class Longthread:
         """
         return wait_until_done(lambda: self.status(user_id), timeout)
 
-    def search(
-        self,
-        user_id: str,
-        query: str,
-        *,
-        limit: int = 10,
-        session_id: str | None = None,
-        role: Role | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        now: datetime | None = None,
-        effort: Effort = "fast",
-        project: str | None = None,
-        metadata: Choices | None = None,
-    ) -> SearchResults:
-        """The passages of a user's history that best answer a query, best first."""
-        request = parse(SearchRequest, _arguments(locals(), SearchRequest.model_fields))
+    @Methods.search.implementation
+    def search(self, user_id: str, request: SearchRequest) -> SearchResults:
         with self._core.access(user_id) as access:
             return search(access, request)
 
-    def context(
-        self,
-        user_id: str,
-        input: str,
-        *,
-        session_id: str | None = None,
-        project: str | None = None,
-        also_from: Sequence[str] = (),
-        system: str | None = None,
-        budget: int = DEFAULT_BUDGET,
-        now: datetime | None = None,
-        agent_id: str | None = None,
-        encoding: Encoding | None = None,
-        window_tokens: int | None = None,
-        window_messages: int | None = None,
-        effort: Effort = "fast",
-        format: Format = "default",
-        filters: Filters | Mapping[str, Any] | None = None,
-        without: Sequence[Stage] | frozenset[Stage] = (),
-        held: Held | Mapping[str, Any] | None = None,
-        masked: bool = False,
-        trace: bool = False,
-    ) -> Context:
-        """The messages to send to a model for a new input. Nothing is stored. docs/context.md explains the options."""
-        filters = filters or Filters()
-        request = parse(ContextRequest, _arguments(locals(), ContextRequest.model_fields))
+    @Methods.context.implementation
+    def context(self, user_id: str, request: ContextRequest) -> Context:
         with self._core.access(user_id, request.also_from) as access:
             return build_context(access, request, token_counter(request.encoding or self.settings.encoding))
 
@@ -308,19 +227,7 @@ class Longthread:
         return bool(notes)
 
 
-class LongthreadOver(Longthread):
-    """The same methods over a core that its opener closes, such as the server."""
-
-    def __init__(self, core: Core) -> None:
-        self.settings = core.settings
-        self._attach(core)
-
-
 def _require_turn(connection: Connection, session_pk: int, message_id: str) -> StoredMessage:
     if (turn := history.find_turn(connection, session_pk, check_id(message_id, "message_id"))) is None:
         raise NotFoundError(f"message_id: this session has no message {message_id!r}", field="message_id")
     return turn
-
-
-def _arguments(given: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: given[name] for name in fields}

@@ -4,6 +4,7 @@ import builtins
 from datetime import datetime
 from typing import Any
 
+from longthread.client import methods
 from longthread.errors import NotFoundError
 from longthread.facade.core import Core
 from longthread.jobs import queue
@@ -12,7 +13,6 @@ from longthread.memory import corrections, hidden, profiles
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
-from longthread.records.metadata import Flat
 from longthread.store import memories
 from longthread.store.profiles import set_profile
 
@@ -32,26 +32,8 @@ class Memories:
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    def remember(
-        self,
-        user_id: str,
-        key: str,
-        value: Any,
-        *,
-        pinned: bool = False,
-        ttl_seconds: float | None = None,
-        kind: str | None = None,
-        agent_id: str | None = None,
-        valid_from: datetime | None = None,
-        project: str | None = None,
-        metadata: Flat | None = None,
-    ) -> Memory:
-        """Set a key's value. Its earlier values are kept, with the dates between which they held.
-
-        Pinning or editing a distilled memory keeps its source, date, kind, condition and project.
-        """
-        given = locals()
-        write = parse(MemoryWrite, {name: given[name] for name in MemoryWrite.model_fields})
+    @methods.Memories.remember.implementation
+    def remember(self, user_id: str, key: str, write: MemoryWrite) -> Memory:
         with self._core.write() as connection:
             user_pk, ttls = self._core.ensure_user(connection, user_id), self._core.settings.memory_ttl_seconds
             return corrections.write(connection, user_pk, check_id(key, "key"), write, ttls)

@@ -1,4 +1,4 @@
-"""Sessions: create, list, move between projects, close, resume, export and load."""
+"""Sessions and their summaries."""
 
 import builtins
 import uuid
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from longthread.client import methods
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest.snapshots import export_session
@@ -18,7 +19,9 @@ from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
 from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
-from longthread.store import projects, sessions
+from longthread.records.summaries import Summary
+from longthread.retrieval.view import View
+from longthread.store import projects, sessions, summaries
 
 
 class Sessions:
@@ -46,17 +49,15 @@ class Sessions:
                 sessions.set_metadata(connection, session.pk, new.metadata)
         return self.get(user_id, session.id)
 
-    def move(self, user_id: str, session_id: str, project: str | None) -> Session:
-        """Put a session into a project, or into none. The memories distilled from it go along."""
-        place = parse(Placement, {"project": project})
+    @methods.Sessions.move.implementation
+    def move(self, user_id: str, session_id: str, place: Placement) -> Session:
         with self._core.write() as connection:
-            move(
-                connection, self._core.require_session(connection, user_id, session_id, lock=True), place.project or ""
-            )
+            session = self._core.require_session(connection, user_id, session_id, lock=True)
+            move(connection, session, place.project or "")
         return self.get(user_id, session_id)
 
     def projects(self, user_id: str) -> builtins.list[Project]:
-        """The projects that have a session or a memory, the most recently active first."""
+        """List the projects that have a session or a memory, the most recently active first."""
         with self._core.read_user(user_id) as (connection, user_pk):
             return projects.listing(connection, user_pk)
 
@@ -94,7 +95,7 @@ class Sessions:
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:
-        """The session's messages, summaries and state."""
+        """Export the session's messages, summaries and state."""
         with self._core.database.snapshot() as connection:
             return export_session(connection, self._core.require_session(connection, user_id, session_id))
 
@@ -106,3 +107,31 @@ class Sessions:
         self._core.worker.wake()
         ids = [each.message_id for each in archive.undistilled]
         return Added(added=restored.messages, duplicates=len(ids) - restored.messages, ids=ids)
+
+
+class Summaries:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def of_session(self, user_id: str, session_id: str) -> list[Summary]:
+        """List the session's own summary, then those of its stretches, coarsest first."""
+        with self._core.view(user_id) as view:
+            session = self._core.require_session(view.connection, user_id, session_id)
+            return [_shown(view, node) for node in summaries.of_session(view.connection, session.pk)]
+
+    def of_user(self, user_id: str) -> Summary | None:
+        """Read the summary across sessions, which is None until one of them has been summarised."""
+        with self._core.view(user_id) as view:
+            node = None if view.user_pk is None else summaries.of_user(view.connection, view.user_pk)
+            return None if node is None else _shown(view, node)
+
+    def regenerate(self, user_id: str, session_id: str) -> None:
+        """Discard a session's summaries and queue new ones of all its messages, by the present summariser."""
+        with self._core.write() as connection:
+            session = self._core.require_session(connection, user_id, session_id, lock=True)
+            summaries.forget(connection, session.user_pk, session.pk)
+            queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk, background=True))
+
+
+def _shown(view: View, node: summaries.Node) -> Summary:
+    return node.summary().model_copy(update={"text": view.masked(node.text, credentials=True)})

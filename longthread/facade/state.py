@@ -4,10 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from longthread.client import methods
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest.writing import require_open
-from longthread.records.base import Page, check_id, parse
+from longthread.records.base import Page, check_id
+from longthread.records.bodies import Restore
 from longthread.records.state import Change, State, StatePatch, StateVersion, differences, fields_of, patched
 from longthread.store import history, states
 
@@ -28,9 +30,8 @@ class TaskState:
             pending = history.pending_calls(view.connection, session) if session else []
             return State(**dict(states.latest(view.connection, *place)), pending_tool_calls=pending)
 
-    def update(self, user_id: str, session_id: str, **changes: Any) -> State:
-        """Apply a `StatePatch`: a field given replaces that field. With `version`, a change since is a conflict."""
-        patch = parse(StatePatch, changes)
+    @methods.TaskState.update.implementation
+    def update(self, user_id: str, session_id: str, patch: StatePatch) -> State:
         return self._change(user_id, session_id, patch.agent_id, patch.version, lambda state: patched(state, patch))
 
     def versions(
@@ -47,15 +48,13 @@ class TaskState:
     def compare(
         self, user_id: str, session_id: str, old: int, new: int, *, agent_id: str | None = None
     ) -> dict[str, Change]:
-        """The fields that differ between two versions."""
+        """Show the fields that differ between two versions."""
         return differences(*(self.version(user_id, session_id, each, agent_id=agent_id) for each in (old, new)))
 
-    def restore(
-        self, user_id: str, session_id: str, to: int, *, version: int | None = None, agent_id: str | None = None
-    ) -> State:
-        """Make the content of version `to` the latest, as a new version."""
-        wanted = fields_of(self.version(user_id, session_id, to, agent_id=agent_id))
-        return self._change(user_id, session_id, agent_id, version, lambda _: wanted)
+    @methods.TaskState.restore.implementation
+    def restore(self, user_id: str, session_id: str, asked: Restore) -> State:
+        wanted = fields_of(self.version(user_id, session_id, asked.to, agent_id=asked.agent_id))
+        return self._change(user_id, session_id, asked.agent_id, asked.version, lambda _: wanted)
 
     def _change(
         self,

@@ -1,25 +1,29 @@
-"""The FastAPI application."""
+"""The FastAPI application, and its OpenAPI description."""
 
+import asyncio
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI, Request
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 from starlette.routing import Route
 
 from longthread.admin.keys import Keys
 from longthread.facade.longthread import Longthread
+from longthread.records.base import to_json
 from longthread.server import monitoring, proxy, routes
-from longthread.server.description import describe
-from longthread.server.guard import Guard, Keyring
-from longthread.server.inspector import explaining, imports, page, reading
+from longthread.server.guard import OPEN, Guard, Keyring
+from longthread.server.inspector import explaining, page, reading
 from longthread.server.limits import Limits, RateLimit, UserLimiter
-from longthread.server.mcp import McpEndpoint
-from longthread.server.metrics import Metrics
-from longthread.server.observing import Observe
-from longthread.server.paths import RouteOnRawPath
-from longthread.server.replies import ERRORS, explain_errors
+from longthread.server.monitoring import Metrics, Observe
+from longthread.server.replies import ERRORS, RouteOnRawPath, explain_errors
+
+_Part = dict[str, Any]
+
+_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}
 
 
 def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
@@ -50,10 +54,68 @@ def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
     )
     app.state.memory, app.state.core, app.state.metrics, app.state.turns = memory, core, metrics, turns
     explain_errors(app)
-    for module in (routes, proxy, page, reading, explaining, imports, monitoring):
+    for module in (routes, proxy, page, reading, explaining, monitoring):
         app.include_router(module.router)
-    mcp = McpEndpoint(memory, turns)
-    app.include_router(APIRouter(lifespan=mcp.running))
+
+    @cache
+    def tools() -> Any:
+        """The SDK is loaded at the first request, since it would take a quarter of the server's start."""
+        from longthread.server.mcp_server import HttpTools
+
+        return HttpTools(memory, turns.turn)
+
+    async def mcp(_: Request) -> Any:
+        return await asyncio.to_thread(tools)
+
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))  # nothing is pushed, so there is no stream to GET
-    describe(app)
+    _describe(app)
     return app
+
+
+def _describe(app: FastAPI) -> None:
+    """Complete what FastAPI derives from the routes, so that a generated client is right."""
+    derive = app.openapi
+
+    @cache
+    def completed() -> _Part:
+        description = derive()
+        # FastAPI does not know of the guard. This gives the docs page its Authorize button.
+        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        description["security"] = [{"key": []}, {}]
+        for path, methods in description["paths"].items():
+            if OPEN.fullmatch(path) and "get" in methods:
+                methods["get"]["security"] = []
+            for operation in methods.values():
+                if "proxy" in operation.get("tags", ()):
+                    operation["responses"] = _relayed_answers()
+                for status in operation["responses"].keys() & ERRORS.keys():  # JSON, whatever the route's own type
+                    operation["responses"][status]["content"] = _ERROR
+        for schema in description["components"]["schemas"].values():
+            _put_defaults_in_words(schema)
+        return description
+
+    app.openapi = completed  # type: ignore[method-assign]
+
+
+def _relayed_answers() -> _Part:
+    return {
+        "200": {
+            "description": "The upstream's answer, in its own protocol: as events, if the request asks for a stream.",
+            "content": {
+                "application/json": {"schema": {"type": "object", "additionalProperties": True}},
+                "text/event-stream": {"schema": {"type": "string"}},
+            },
+        },
+        "default": {
+            "description": "An error in the protocol's shape, or the upstream's own answer as it came.",
+            "content": {"*/*": {}},
+        },
+    }
+
+
+def _put_defaults_in_words(schema: _Part) -> None:
+    """Generators make a field with a `default` compulsory, or send it unasked, which would empty a patch's lists."""
+    for name, field in schema.get("properties", {}).items():
+        default = field.pop("default", None)
+        if name not in schema.get("required", ()) and default not in (None, [], {}):
+            field["description"] = f"{field.get('description', '')} Default: `{to_json(default)}`.".lstrip()

@@ -21,8 +21,7 @@ from longthread.errors import ForbiddenError, LongthreadError, UnavailableError
 from longthread.facade.core import DEFAULT_TENANT
 from longthread.server.grants import GRANT, Grant
 from longthread.server.limits import RateLimit
-from longthread.server.paths import split_user
-from longthread.server.replies import RefusalError, error_reply
+from longthread.server.replies import RefusalError, error_reply, split_user
 
 OPEN = re.compile(
     r"/healthz|/readyz|/openapi\.json|/docs|/ui/?"

@@ -7,7 +7,6 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longthread.records.base import MAX_ID_CHARS
 from longthread.server.grants import grant_of
-from longthread.server.paths import split_user
-from longthread.server.replies import RefusalError, error_reply
+from longthread.server.replies import RefusalError, error_reply, split_user
 from longthread.settings import Settings
 
 KEY_REQUESTS_PER_MINUTE = 30_000
@@ -84,22 +82,18 @@ class Limits:
         self._app, self._turns, self._settings = app, turns, settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        user_id, rest = split_user(scope["path"]) or (None, None)
+        user_id, rest = split_user(scope.get("path", "")) or (None, None)
         async with self._turns.turn(grant_of(scope).tenant, user_id) if user_id else nullcontext():
-            # No route reads the body of these, and they are all that a caller without a key can send.
-            if scope["method"] in ("GET", "HEAD"):
-                return await self._app(scope, receive, partial(_hanging_up, send) if _has_body(scope) else send)
             try:
-                receive = await self._checked(scope, receive, rest)
+                # No route reads the body of a GET, which is all that a caller without a key can send.
+                if scope.get("method", "GET") not in ("GET", "HEAD"):
+                    receive = await self._checked(scope, receive, rest)
             except RefusalError as error:
                 await error_reply(scope, error)(scope, receive, send)
             except ClientDisconnect:
                 pass
             else:
                 await self._app(scope, receive, send)
-        return None
 
     async def _checked(self, scope: Scope, receive: Receive, below_user: str | None) -> Receive:
         if below_user == "/imports":  # any kind of file, which the route streams to disk
@@ -121,18 +115,6 @@ class Limits:
             return unread.pop() if unread else await receive()
 
         return replay
-
-
-def _has_body(scope: Scope) -> bool:
-    headers = Headers(scope=scope)
-    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
-
-
-async def _hanging_up(send: Send, message: Message) -> None:
-    """To keep the connection, the server would have to read all of the body and throw it away."""
-    if message["type"] == "http.response.start":
-        message = {**message, "headers": [*message.get("headers", ()), (b"connection", b"close")]}
-    await send(message)
 
 
 def _capped(scope: Scope, receive: Receive, limit: int, setting: str) -> Receive:

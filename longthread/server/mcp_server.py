@@ -10,11 +10,15 @@ from typing import Annotated, Any, TypeAlias
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
 from pydantic import Field, ValidationError
+from starlette.types import Receive, Scope, Send
 
 from longthread.errors import ForbiddenError, InvalidInputError, LongthreadError
+from longthread.facade.longthread import Longthread
 from longthread.language.secrets import masked_json
 from longthread.records.base import MAX_ID_CHARS, invalid, storable, to_json
+from longthread.server.grants import grant_of
 from longthread.server.tools import TOOLS, Answer, Caller, Tool
 
 _MOST_NAMED = 5
@@ -79,6 +83,31 @@ class ToolServer(MCPServer[Any]):
         vars(handle)["__signature__"] = inspect.Signature([call, *own, user_id], return_annotation=Answer)
         handle.__name__ = tool.run.__name__
         return handle
+
+
+class HttpTools(ToolServer):
+    """It keeps no state: each request is judged by its own key, and any server behind a load balancer can answer it."""
+
+    def __init__(self, memory: Longthread, turn: Turn) -> None:
+        super().__init__(self._caller, turn)
+        self._memory = memory
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.streamable_http_app(
+            stateless_http=True,
+            json_response=True,
+            # The guard has checked the host, the origin and the size by now.
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+            max_request_body_size=self._memory.settings.max_body_bytes,
+        )
+        async with (sessions := self.session_manager).run():
+            await sessions.handle_request(scope, receive, send)
+
+    def _caller(self, call: Call) -> Caller:
+        request: Any = call.request_context.request
+        grant, query = grant_of(request.scope), request.query_params
+        user_id, project = query.get("user") or None, query.get("project") or None
+        return Caller(self._memory.for_tenant(grant.tenant), grant, user_id, project, query.getlist("also_from"))
 
 
 def _authorised_user(caller: Caller, named: str, tool: Tool) -> str:

@@ -1,15 +1,18 @@
-"""How answers and errors go over HTTP."""
+"""What every route shares: ids in paths, the caller's store, and how answers and errors go over HTTP."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any
+from urllib.parse import unquote
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Path, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import AfterValidator
 from pydantic_core import PydanticSerializationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.types import Scope
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.core import Core
@@ -20,6 +23,7 @@ from longthread.records.context import Context
 from longthread.server.grants import grant_of
 
 _STATUSES = {InvalidInputError: 422, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409}
+_BELOW_USER = re.compile("/v1/users/([^/]+)(.*)", re.DOTALL)
 
 
 class RefusalError(LongthreadError):
@@ -116,3 +120,31 @@ def explain_errors(app: FastAPI) -> None:
             message=error.detail + advice.get(error.status_code, ""), field="body" if error.status_code == 400 else None
         )
         return problem_reply(request.scope, error.status_code, problem, error.headers)
+
+
+class RouteOnRawPath:
+    """Routers decode a path before they split it, which would cut "a%2Fb" in two. `PathId` decodes afterwards."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope.get("raw_path"):
+            scope = {**scope, "path": scope["raw_path"].partition(b"?")[0].decode(errors="replace")}
+        await self._app(scope, receive, send)
+
+
+def split_user(path: str) -> tuple[str, str] | None:
+    """The user that a raw path is about, and the rest of the path. An id that is not UTF-8 equals no real one."""
+    parts = _BELOW_USER.fullmatch(path)
+    return (unquote(parts[1], errors="surrogateescape"), parts[2]) if parts else None
+
+
+def _decoded(segment: str) -> str:
+    try:
+        return unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        raise ValueError("must be percent-encoded UTF-8") from None
+
+
+PathId = Annotated[str, Path(examples=["ana"]), AfterValidator(_decoded)]

@@ -18,8 +18,7 @@ from longthread.records.messages import Status
 from longthread.records.sessions import NewSession, Session
 from longthread.records.summaries import Summary
 from longthread.server.grants import grant_of
-from longthread.server.paths import PathId
-from longthread.server.replies import Json, Library, TenantCore
+from longthread.server.replies import Json, Library, PathId, TenantCore
 from longthread.store.paging import check_page
 
 router = APIRouter()
@@ -34,9 +33,10 @@ class User(Record):
 
 
 @cache
-def _holder(key: str, held: Any, paged: bool) -> type[Record]:
+def holder(key: str, held: Any, paged: bool = False) -> type[Record]:
     """Make the record of an answer that has its result under `key`."""
-    name = f"{get_args(held)[0].__name__}{'Page' if paged else 'List'}" if get_origin(held) is list else key.title()
+    item = get_args(held)[0] if get_origin(held) is list else str
+    name = key.title() if item is str else f"{item.__name__}{'Page' if paged else 'List'}"
     fields: dict[str, Any] = {key: held} | ({"next_cursor": str | None} if paged else {})
     return create_model(name, __base__=Record, **fields)
 
@@ -83,7 +83,7 @@ def _forward(method: str, operation: Operation[..., Any]) -> None:
 
     vars(endpoint)["__signature__"] = inspect.Signature(_parameters(operation))
     held = operation.result.model_fields["items"].annotation if operation.is_paged else operation.result
-    _route(method, _holder(key, held, operation.is_paged) if key else held)(endpoint)
+    _route(method, holder(key, held, operation.is_paged) if key else held)(endpoint)
 
 
 @_route("sessions.create", Session)
@@ -98,7 +98,7 @@ def regenerate_summaries(memory: Library, user_id: PathId, session_id: PathId) -
     return Json(memory.status(user_id), 202)
 
 
-@_route("summaries.of_user", _holder("summaries", list[Summary], False))
+@_route("summaries.of_user", holder("summaries", list[Summary], False))
 def list_user_summaries(memory: Library, user_id: PathId) -> Json:
     summary = memory.summaries.of_user(user_id)
     return Json({"summaries": [summary] if summary else []})
@@ -117,7 +117,7 @@ def reset_profile_schema(memory: Library, user_id: PathId) -> Json:
     return Json(memory.memories.set_profile_schema(user_id, None))
 
 
-@_route("users", _holder("users", list[User], True))
+@_route("users", holder("users", list[User], True))
 def list_users(
     memory: Library, core: TenantCore, request: Request, limit: int = 100, cursor: str | None = None
 ) -> Json:

@@ -51,10 +51,10 @@ def test_a_users_slow_requests_leave_threads_for_another(open_lt, serve, upstrea
             flood = asyncio.gather(*(ask("ana", f"Is kiln {n} slow?") for n in range(FLOOD)))
             try:
                 async with asyncio.timeout(60):
-                    while len(stuck) < 4:
+                    while len(stuck) < lt.settings.concurrent_requests_per_user:
                         await asyncio.sleep(0.01)
                 assert (await ask("ben", "Is the kiln hot?")).status_code == 200
-                assert len(stuck) == 4
+                assert len(stuck) == lt.settings.concurrent_requests_per_user
             finally:
                 go_on.set()
             assert {answer.status_code for answer in await flood} == {200}

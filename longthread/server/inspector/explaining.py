@@ -11,11 +11,9 @@ from longthread.records.context import Candidate, ContextRequest, Passage, Searc
 from longthread.records.inspection import Explanation, Findings, FoundPassage, Question, Tracing
 from longthread.retrieval.search import passages
 from longthread.server.grants import grant_of
-from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.inspector.fates import Fates
-from longthread.server.inspector.findings import find
-from longthread.server.paths import PathId
-from longthread.server.replies import Json, Library, TenantCore
+from longthread.server.inspector.findings import excerpts, find, readable
+from longthread.server.replies import Json, Library, PathId, TenantCore
 from longthread.store import inspection
 
 router = APIRouter(tags=["inspector"])

@@ -1,20 +1,27 @@
-"""A search of history and memories that tells what has the words from what is merely nearest."""
+"""Searches history and memories, tells what has the words from what is merely nearest, and marks the words."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
+import numpy as np
+
+from longthread.errors import UnavailableError
 from longthread.index.vectors import Search
-from longthread.language.matching import LEFT_OUT, Wording
+from longthread.language.matching import LEFT_OUT, Span, Wording, unescaped
+from longthread.language.sentences import sentence_spans
 from longthread.language.terms import query_vector, terms
+from longthread.models.embedding import Embedder
 from longthread.records.context import Passage, SearchRequest
-from longthread.records.inspection import Excerpt, Findings, FoundMemory, FoundPassage
+from longthread.records.inspection import Excerpt, Findings, FoundMemory, FoundPassage, Standing
 from longthread.records.memories import value_text
 from longthread.retrieval.search import passages, search
 from longthread.retrieval.view import View
-from longthread.server.inspector.excerpts import excerpts, readable
 from longthread.server.inspector.fates import Fates
-from longthread.server.inspector.past import are_memories, standing_of
 from longthread.store import memories
 from longthread.store.memories import Stored
 
@@ -23,6 +30,9 @@ _MOST_MEMORIES = 20
 _MEMORY_CHARS = 4000
 _OUT_OF_SCOPE = ("other_project", "other_agent", "filtered")
 _BLANK = Excerpt(text=LEFT_OUT, marks=[], focus=None, lacks=[])
+_MOST_EMBEDDED, _SENTENCE_CHARS = 48, 300
+_MEANING_WEIGHT = 2.0
+_CALL = re.compile(r"^[\w.:-]+\([{\[\"]", re.M)
 
 
 def find(view: View, request: SearchRequest, *, with_memories: bool, fates: Fates | None = None) -> Findings:
@@ -107,3 +117,55 @@ def _best_memories(
         if is_barred or found.standing in ("forgotten", "expired"):
             memory, excerpt = memory.model_copy(update={"value": LEFT_OUT}), _BLANK
         yield FoundMemory(memory=memory, excerpt=excerpt, standing=found.standing, fate=fate)
+
+
+def readable(passage: Passage) -> str:
+    """Programs often escape the JSON of calls and results. What people write stays as it is."""
+    if passage.role in ("tool", "function"):
+        return unescaped(passage.text)
+    call = _CALL.search(passage.text) if passage.role == "assistant" else None
+    return passage.text[: call.start()] + unescaped(passage.text[call.start() :]) if call else passage.text
+
+
+def excerpts(texts: Sequence[str], query: str, embedder: Embedder | None = None) -> list[Excerpt]:
+    """A rare word counts for more than a common one. In the first texts, a sentence's meaning counts too."""
+    wording = Wording(query)
+    sentences = [{span: wording.terms_in(text[slice(*span)]) for span in sentence_spans(text)} for text in texts]
+    counts = Counter(term for each in sentences for found in each.values() for term in found)
+    weights = {term: count**-0.5 for term, count in counts.items()}
+    total = sum(weights.values())
+    scores = [{span: sum(weights[t] / total for t in found) for span, found in each.items()} for each in sentences]
+    if embedder:
+        _add_meaning(scores, texts, query, embedder)
+    return [
+        Excerpt(
+            text=text,
+            marks=wording.marks(text),
+            focus=max(scored, key=scored.__getitem__) if any(scored.values()) else None,
+            lacks=wording.lacking(wording.terms_in(text)),
+        )
+        for text, scored in zip(texts, scores, strict=True)
+    ]
+
+
+def _add_meaning(scores: Sequence[dict[Span, float]], texts: Sequence[str], query: str, embedder: Embedder) -> None:
+    chosen: list[tuple[int, Span]] = []
+    for at, scored in enumerate(scores):
+        if len(scored) > 1:
+            chosen += [(at, span) for span in sorted(scored, key=lambda span: -scored[span])]
+    if not (chosen := chosen[:_MOST_EMBEDDED]):
+        return
+    with suppress(UnavailableError):
+        said = embedder.embed([texts[at][slice(*span)][:_SENTENCE_CHARS] for at, span in chosen])
+        likeness = np.maximum(said @ embedder.embed([query], query=True)[0], 0)
+        for (at, span), like in zip(chosen, likeness.tolist(), strict=True):
+            scores[at][span] += _MEANING_WEIGHT * like
+
+
+def are_memories(values: Sequence[Stored]) -> list[Stored]:
+    """Without the remarks that the distiller keeps only for its own use."""
+    return [each for each in values if not each.is_unsure and not each.is_withdrawn]
+
+
+def standing_of(stored: Stored) -> Standing:
+    return "forgotten" if stored.hidden_by else cast(Standing, stored.memory.status)

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -14,6 +16,7 @@ from longthread.records.base import Record, check_id, storable
 from longthread.records.inspection import (
     LINE_CHARS,
     Browse,
+    Ended,
     Entity,
     FoundPassage,
     Line,
@@ -28,17 +31,18 @@ from longthread.records.inspection import (
     Titles,
     Transcript,
 )
-from longthread.records.memories import value_text
+from longthread.records.memories import Memory, value_text
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.search import passages
 from longthread.retrieval.view import View
 from longthread.server.grants import grant_of
-from longthread.server.inspector import names, past
-from longthread.server.inspector.excerpts import excerpts, readable
-from longthread.server.paths import PathId
-from longthread.server.replies import Json, TenantCore
+from longthread.server.inspector import names
+from longthread.server.inspector.findings import are_memories, excerpts, readable, standing_of
+from longthread.server.replies import Json, PathId, TenantCore
+from longthread.server.routes import holder
 from longthread.store import graph, history, inspection, memories
+from longthread.store.memories import Stored
 from longthread.store.sessions import session_record
 
 router = APIRouter(tags=["inspector"])
@@ -51,24 +55,13 @@ _QUOTED_MENTIONS = 30
 _CALL_CHARS = _PREVIEW_CHARS = 300
 _GENERATED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}|(?=[a-zA-Z]*\d)[0-9a-zA-Z]{20}")
 _NAME_CHARS = 60
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class Allowed(Record):
     user_id: str | None
     """The only user that the key may touch, if it is narrowed."""
     read_only: bool
-
-
-class EntityList(Record):
-    entities: list[Entity]
-
-
-class TaskList(Record):
-    tasks: list[Task]
-
-
-class AgentList(Record):
-    agents: list[str]
 
 
 @router.get("/v1/grant", response_model=Allowed)
@@ -123,14 +116,14 @@ def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
     return Json(Titles(titles=list(map(titles.get, body.ids))))
 
 
-@router.get(f"{USER}/entities", response_model=EntityList)
+@router.get(f"{USER}/entities", response_model=holder("entities", list[Entity]))
 def list_entities(core: TenantCore, user_id: PathId, containing: Annotated[str, Query(max_length=1000)] = "") -> Json:
     """List the 200 most mentioned names."""
     with core.view(user_id) as view:
         found = inspection.commonest_entities(
             view.connection, view.user_pk, _key(storable(containing)), 3 * _MOST_LISTED
         )
-        return Json(EntityList(entities=names.labelled(view, names.distinct(found)[:_MOST_LISTED])))
+        return Json({"entities": names.labelled(view, names.distinct(found)[:_MOST_LISTED])})
 
 
 @router.get(f"{USER}/entities/{{name}}", response_model=Neighbourhood)
@@ -171,7 +164,7 @@ def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query
         values = memories.every_value(connection, user_pk) if user_pk else []
     found = [
         each
-        for each in past.ended(values)
+        for each in _ended(values)
         if (memory := each.memory).agent_id in (None, view.agent_id)
         and (view.project is None or memory.project in (None, view.project))
         and view.containing.casefold() in f"{memory.key}\n{value_text(memory.value)}\n{memory.kind}".casefold()
@@ -179,18 +172,40 @@ def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query
     return Json(Past(ended=found[:_MOST_LISTED], total=len(found)))
 
 
-@router.get(f"{USER}/tasks", response_model=TaskList)
+@router.get(f"{USER}/tasks", response_model=holder("tasks", list[Task]))
 def list_tasks(core: TenantCore, user_id: PathId) -> Json:
     """List the 200 most recently changed task states."""
     with core.read_user(user_id) as (connection, user_pk):
-        return Json(TaskList(tasks=inspection.latest_tasks(connection, user_pk, _MOST_LISTED)))
+        return Json({"tasks": inspection.latest_tasks(connection, user_pk, _MOST_LISTED)})
 
 
-@router.get(f"{USER}/agents", response_model=AgentList)
+@router.get(f"{USER}/agents", response_model=holder("agents", list[str]))
 def list_agents(core: TenantCore, user_id: PathId) -> Json:
     """List the agents that have a private memory or state."""
     with core.read_user(user_id) as (connection, user_pk):
-        return Json(AgentList(agents=inspection.agent_ids(connection, user_pk, _MOST_LISTED)))
+        return Json({"agents": inspection.agent_ids(connection, user_pk, _MOST_LISTED)})
+
+
+def _ended(values: Sequence[Stored]) -> list[Ended]:
+    """The last to end comes first. A value that its key has had twice, as after a pin, counts by its second time."""
+    timelines: dict[tuple[str | None, ...], list[Stored]] = {}
+    for each in sorted(values, key=lambda each: (each.memory.valid_from, each.pk)):
+        timelines.setdefault(each.timeline, []).append(each)
+
+    def retirer(memory: Memory) -> Memory | None:
+        places = ((memory.retired_by or "", None, project) for project in (memory.project, None))
+        return next((timelines[place][0].memory for place in places if place in timelines), None)
+
+    def found() -> Iterator[Ended]:
+        for timeline in map(are_memories, timelines.values()):
+            for at in {value_text(each.memory.value): at for at, each in enumerate(timeline)}.values():
+                memory, standing = timeline[at].memory, standing_of(timeline[at])
+                if standing not in ("current", "forgotten"):
+                    later = timeline[at + 1].memory if at + 1 < len(timeline) else None
+                    by = retirer(memory) if standing == "retired" else later
+                    yield Ended(memory=memory, standing=standing, by=by)
+
+    return sorted(found(), key=lambda each: each.memory.valid_to or each.memory.expires_at or _NEVER, reverse=True)
 
 
 def _key(name: str) -> str:

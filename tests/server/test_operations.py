@@ -10,7 +10,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from longthread import InvalidInputError, UnavailableError
 from longthread.admin import health
-from longthread.facade.longthread import LongthreadOver
 from longthread.index.shared import SharedIndex
 from longthread.server.app import create_app
 from longthread.server.logs import Lines
@@ -89,7 +88,7 @@ def test_a_full_disk_shows(client, monkeypatch):
 def test_readiness_and_metrics_reflect_the_backlog(open_client, change, backlog):
     client = open_client()
     client.post(WRITE, json=HELLO)
-    lt = LongthreadOver(client.app.state.core)
+    lt = client.app.state.memory
     queued = lt.status("ana").pending
     if change:
         with lt._core.database.write() as connection:

@@ -23,7 +23,7 @@ from longthread.memory import archives, corrections, projects
 from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
-from longthread.records.base import Page, check_id, parse
+from longthread.records.base import Page, check_id, parse, storable
 from longthread.records.bodies import NewMessages
 from longthread.records.context import (
     Context,
@@ -117,7 +117,7 @@ class Longthread:
                     projects.move(connection, session, given.project)
                 writing.append_unseen(connection, session, fresh, background=given.background)
                 if given.title and given.title != session.title:
-                    sessions.set_title(connection, session.pk, given.title[:MAX_TITLE_CHARS])
+                    sessions.update(connection, session.pk, title=storable(given.title[:MAX_TITLE_CHARS]))
         added = batch.count(fresh)
         return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 

@@ -41,12 +41,10 @@ class Sessions:
         new = parse(NewSession, {"id": session_id, "title": title, "project": project, "metadata": metadata})
         with self._core.write() as connection:
             session = self._core.ensure_session(connection, user_id, new.id or uuid.uuid4().hex)
-            if new.title is not None:
-                sessions.set_title(connection, session.pk, new.title)
             if new.project is not None:
                 move(connection, session, new.project)
-            if new.metadata is not None:
-                sessions.set_metadata(connection, session.pk, new.metadata)
+            if given := {name: value for name, value in new if name in ("title", "metadata") and value is not None}:
+                sessions.update(connection, session.pk, **given)
         return self.get(user_id, session.id)
 
     @methods.Sessions.move.implementation
@@ -80,7 +78,7 @@ class Sessions:
         """Summarise the session to its end, and refuse new messages and state until it is resumed."""
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
-            sessions.set_closed(connection, session.pk, session.closed_at or datetime.now(UTC))
+            sessions.update(connection, session.pk, closed_at=session.closed_at or datetime.now(UTC))
             queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk))
         return self.get(user_id, session_id)
 
@@ -91,7 +89,7 @@ class Sessions:
                 raise ConflictError(
                     f"session_id: {session_id!r} is an abandoned branch, which takes no messages.", field="session_id"
                 )
-            sessions.set_closed(connection, session.pk, None)
+            sessions.update(connection, session.pk, closed_at=None)
         return self.get(user_id, session_id)
 
     def export(self, user_id: str, session_id: str) -> Snapshot:

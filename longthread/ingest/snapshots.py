@@ -19,7 +19,7 @@ from longthread.records.proxied import facts_in_old_ids
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
 from longthread.records.state import check_size, fields_of
 from longthread.records.summaries import Summary
-from longthread.store import archives, history, proxied, sessions, states, summaries
+from longthread.store import history, proxied, sessions, states, summaries
 from longthread.store.history import NewMessage
 from longthread.store.summaries import Node
 
@@ -133,12 +133,14 @@ class SessionLoad:
 
     def _describe(self, connection: Connection, session: Row[Any]) -> None:
         about = self._snapshot.session
-        archives.set_created(connection, session.pk, about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC))
-        sessions.set_closed(connection, session.pk, about.closed_at)
-        if about.title is not None:
-            sessions.set_title(connection, session.pk, about.title[:MAX_TITLE_CHARS])
-        if about.metadata:
-            sessions.set_metadata(connection, session.pk, about.metadata)
+        sessions.update(
+            connection,
+            session.pk,
+            created_at=about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC),
+            closed_at=about.closed_at,
+            title=session.title if about.title is None else storable(about.title[:MAX_TITLE_CHARS]),
+            metadata=about.metadata or session.metadata,
+        )
 
     def _summarise(self, connection: Connection, session: Row[Any]) -> None:
         work = Work(session.user_pk, session.pk, background=self._background)

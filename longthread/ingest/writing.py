@@ -12,7 +12,7 @@ from longthread.jobs.queue import Kind, Work
 from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.messages import Message
 from longthread.records.metadata import Flat, of_body
-from longthread.store import archives, history, sessions
+from longthread.store import history, sessions
 from longthread.store.history import NewMessage
 
 _NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
@@ -59,7 +59,7 @@ def append_unseen(connection: Connection, session: Row[Any], fresh: Sequence[New
     require_open(session)
     sizes = history.append(connection, session, fresh)
     if background and session.last_seq == 0:  # An imported session began when its chat did.
-        archives.set_created(connection, session.pk, min(session.created_at, fresh[0].columns["created_at"]))
+        sessions.update(connection, session.pk, created_at=min(session.created_at, fresh[0].columns["created_at"]))
     kinds: list[Kind] = ["hide", "index"]
     if any(each.columns["role"] == "user" for each in fresh):
         kinds.append("distil")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from datetime import datetime
 
 from sqlalchemy import Connection, select
 
@@ -13,10 +12,6 @@ from longthread.store.schema import memories, messages, sessions
 
 def session_pks(connection: Connection, user_pk: int) -> list[int]:
     return list(connection.scalars(select(sessions.c.pk).where(sessions.c.user_pk == user_pk).order_by(sessions.c.pk)))
-
-
-def set_created(connection: Connection, session_pk: int, created_at: datetime) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(created_at=created_at))
 
 
 def message_pk(connection: Connection, user_pk: int, source: Source) -> int | None:

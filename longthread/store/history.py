@@ -32,7 +32,7 @@ from longthread.store.paging import leading_rows, page, streamed
 from longthread.store.prepared import Prepared
 from longthread.store.schema import messages, sessions, speakers
 
-PENDING_REACH = 100  # a call still unanswered after this many messages was given up
+PENDING_REACH = 100  # A call still unanswered after this many messages was given up.
 _FIRST_TURNS = 8
 _SMALL_CHARS = 20_000
 _BETWEEN = (
@@ -53,15 +53,6 @@ _CALLS_BACKWARDS = (
     _BETWEEN.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
     .order_by(None)
     .order_by(messages.c.seq.desc())
-)
-_GROW = (
-    sessions.update()
-    .where(sessions.c.pk == bindparam("session"))
-    .values(
-        messages=sessions.c.messages + bindparam("added"),
-        user_bytes=sessions.c.user_bytes + bindparam("user"),
-        assistant_bytes=sessions.c.assistant_bytes + bindparam("assistant"),
-    )
 )
 _SPEAKERS = Prepared(
     select(speakers.c.name)
@@ -111,7 +102,7 @@ def draft(sent: Iterable[Message]) -> list[NewMessage]:
 
 
 def unseen(connection: Connection, session_pk: int | None, drafts: Sequence[NewMessage]) -> list[NewMessage]:
-    """The drafts whose ids are new. Raises ConflictError if an id is known with other content."""
+    """Return the drafts whose ids are new. Raises ConflictError if an id is known with other content."""
     known: dict[str, str] = {}
     for batch in in_batches([each.id for each in drafts]):
         query = select(messages.c.id, messages.c.digest).where(messages.c.session_pk == session_pk)
@@ -162,12 +153,13 @@ def _insert(connection: Connection, session: Row[Any], placed: dict[int, NewMess
     metadata.put(connection, session, {seq: each.metadata for seq, each in placed.items() if each.metadata})
     names = sorted({row["speaker"] for row in rows if row["role"] in ("user", "assistant")} - {"user", "assistant"})
     insert_new(connection, speakers, [{"session_pk": session.pk, "user_pk": session.user_pk, "name": n} for n in names])
-    sizes = {role: sum(row["bytes"] for row in rows if row["role"] == role) for role in ("user", "assistant")}
-    connection.execute(_GROW, {"session": session.pk, "added": len(rows), **sizes, **totals})
+    size = {f"{role}_bytes": sum(row["bytes"] for row in rows if row["role"] == role) for role in ("user", "assistant")}
+    totals |= {name: sessions.c[name] + count for name, count in (size | {"messages": len(rows)}).items()}
+    connection.execute(sessions.update().where(sessions.c.pk == session.pk).values(totals))
 
 
 def set_body(connection: Connection, session: Row[Any], turn: StoredMessage, draft: NewMessage) -> None:
-    """For a change that leaves the text as it is."""
+    """Store a change that leaves the text as it is."""
     connection.execute(messages.update().where(messages.c.pk == turn.pk), {"body": draft.columns["body"]})
     metadata.put(connection, session, {turn.seq: draft.metadata})
 
@@ -188,7 +180,7 @@ def find_turn(connection: Connection, session_pk: int, message_id: str) -> Store
 
 
 def seqs_of_whole(connection: Connection, turn: StoredMessage) -> list[int]:
-    """Of a turn and the pieces that were cut from it. Those directly follow it."""
+    """Return the positions of a turn and of the pieces that were cut from it, which directly follow it."""
     seqs = [turn.seq]
     later = select(messages).where(messages.c.session_pk == turn.session_pk).order_by(messages.c.seq).limit(1)
     while (row := connection.execute(later.where(messages.c.seq > seqs[-1])).first()) is not None:
@@ -204,12 +196,12 @@ def turns_between(connection: Connection, session_pk: int, first_seq: int, last_
 
 
 def texts_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
-    """For a reader of the turns' text. They may lack their media, so they must not be stored again."""
+    """Return turns for a reader of their text. They may lack their media, so they must not be stored again."""
     return _texts(connection, _BETWEEN, session_pk, first_seq, last_seq)
 
 
 def user_texts(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
-    """Those of `texts_between` that the user wrote."""
+    """Return those of `texts_between` that the user wrote."""
     return _texts(connection, _USER_TURNS, session_pk, first_seq, last_seq)
 
 
@@ -225,22 +217,14 @@ def text_by_pk(connection: Connection, pk: int) -> StoredMessage | None:
     return next(iter(texts_between(connection, place.session_pk, place.seq, place.seq)), None) if place else None
 
 
-def seqs_of(connection: Connection, pks: Collection[int]) -> list[int]:
-    return [
-        seq
-        for batch in in_batches(list(pks))
-        for seq in connection.scalars(select(messages.c.seq).where(messages.c.pk.in_(batch)))
-    ]
-
-
 def keys_after(connection: Connection, session_pk: int, moment: datetime | None) -> Sequence[int]:
-    """The keys of the session's messages that were said after a moment, or of all."""
+    """Return the keys of the session's messages that were said after a moment, or of all."""
     query = select(messages.c.pk).where(messages.c.session_pk == session_pk)
     return connection.scalars(query.where(messages.c.created_at > moment) if moment else query).all()
 
 
 def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
-    """The latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
+    """Return the latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
     by_user = (messages.c.session_pk == session_pk, *_BY_USER)
     latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
     first = min(connection.scalars(latest), default=seq)
@@ -248,7 +232,7 @@ def user_texts_before(connection: Connection, session_pk: int, seq: int, most: i
 
 
 def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
-    """The user's first few turns, and the `most` latest ones before `seq`."""
+    """Return the user's first few turns, and the `most` latest ones before `seq`."""
     query = select(messages.c.seq).where(messages.c.session_pk == session_pk, messages.c.role == "user")
     seqs = list(connection.scalars(query.where(messages.c.seq < seq).order_by(messages.c.seq)))
     return turns_at(connection, session_pk, sorted({*seqs[:_FIRST_TURNS], *seqs[-most:]}))
@@ -257,7 +241,7 @@ def user_turns_before(connection: Connection, session_pk: int, seq: int, most: i
 def turns_backwards(
     connection: Connection, session_pk: int, last_seq: int, media_chars: float = math.inf
 ) -> Iterator[StoredMessage]:
-    """Newest first, read in growing pages, so that a reader who stops early has paid for little.
+    """Yield the newest first, read in growing pages, so that a reader who stops early has paid for little.
 
     Once `media_chars` have been read, the turns are as those of `texts_between`.
     """
@@ -272,19 +256,19 @@ def turns_backwards(
 
 
 def sizes(connection: Connection, session_pk: int) -> list[tuple[int, int]]:
-    """The (seq, bytes) of every message in a session."""
+    """Return the (seq, bytes) of every message in a session."""
     query = select(messages.c.seq, messages.c.bytes).where(messages.c.session_pk == session_pk)
     return [(row.seq, row.bytes) for row in connection.execute(query.order_by(messages.c.seq))]
 
 
 def positions(connection: Connection, session_pk: int) -> dict[str, int]:
-    """Each message's seq, by id, in order."""
+    """Return each message's seq, by id, in order."""
     query = select(messages.c.id, messages.c.seq).where(messages.c.session_pk == session_pk)
     return {row.id: row.seq for row in connection.execute(query.order_by(messages.c.seq))}
 
 
 def pending_calls(connection: Connection, session: Row[Any], hidden: Collection[int] = ()) -> list[PendingCall]:
-    """The latest tool calls that have no result yet, oldest first. Those in `hidden` messages lack their arguments."""
+    """Return the latest calls without a result, oldest first. Those in `hidden` messages lack their arguments."""
     pending: dict[str, PendingCall] = {}
     for turn in _texts(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
@@ -298,7 +282,7 @@ def pending_calls(connection: Connection, session: Row[Any], hidden: Collection[
 
 
 def call_before(connection: Connection, session_pk: int, seq: int, hidden: Collection[int] = ()) -> str | None:
-    """The call that the result at `seq` answers, as `name(arguments)`, or `name(…)` if its message is `hidden`."""
+    """Return the call that the result at `seq` answers, as `name(arguments)`, or `name(…)` if it is `hidden`."""
     place = {"session": session_pk, "first": seq - PENDING_REACH, "last": seq}
     with streamed(connection, _CALLS_BACKWARDS, place) as rows:
         result, *_ = [json.loads(row.body) for row in islice(rows, 1)] or [{}]

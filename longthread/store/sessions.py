@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, select
 
-from longthread.records.base import Page, storable
-from longthread.records.metadata import Flat
+from longthread.records.base import Page
 from longthread.records.sessions import Session
 from longthread.store.database import insert_new
 from longthread.store.key_lists import among
@@ -41,12 +40,12 @@ def find_session(connection: Connection, user_pk: int, session_id: str, *, lock:
 
 
 def bytes_by_side(connection: Connection, pks: Collection[int]) -> dict[int, tuple[int, int]]:
-    """For each session, how much the user and the assistant have written."""
+    """Return how much the user and the assistant have written in each session."""
     return {pk: (user, assistant) for pk, user, assistant in _BYTES.tuples(connection, pks=pks)}
 
 
 def ensure_session(connection: Connection, user_pk: int, session_id: str, **columns: object) -> Row[Any]:
-    """The session's row, created with `columns` if need be, and locked against other writers until the commit."""
+    """Return the session's row, created with `columns` if need be, and locked until the commit."""
     while (row := find_session(connection, user_pk, session_id, lock=True)) is None:
         new = {"user_pk": user_pk, "id": session_id, "created_at": datetime.now(UTC), **columns}
         insert_new(connection, sessions, [new])
@@ -59,17 +58,17 @@ def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False
 
 
 def recallable(connection: Connection) -> list[Row[Any]]:
-    """The sessions of all users, but for abandoned branches."""
+    """Return the sessions of all users, but for abandoned branches."""
     query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None))
     return list(connection.execute(query.order_by(sessions.c.pk)))
 
 
-def set_closed(connection: Connection, session_pk: int, closed_at: datetime | None) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(closed_at=closed_at))
+def update(connection: Connection, session_pk: int, **columns: object) -> None:
+    connection.execute(sessions.update().where(sessions.c.pk == session_pk), columns)
 
 
 def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None:
-    """The open session that the same user started just before this one."""
+    """Return the open session that the same user started just before this one."""
     earlier = select(sessions).where(sessions.c.user_pk == session.user_pk, sessions.c.pk < session.pk)
     earlier = earlier.where(sessions.c.closed_at.is_(None))
     return connection.execute(earlier.order_by(sessions.c.pk.desc()).limit(1)).first()
@@ -78,20 +77,12 @@ def session_before(connection: Connection, session: Row[Any]) -> Row[Any] | None
 def latest(
     connection: Connection, user_pk: int, pks: Collection[int] | None, most: int, project: str | None = None
 ) -> list[Row[Any]]:
-    """The sessions with the latest messages, latest first. Without `pks`, among all. Those of `project` go first."""
+    """Return the most recently active of `pks`, or of all sessions. Those of `project` go first."""
     query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.last_message_at.is_not(None))
     query = query if pks is None else query.where(among(sessions.c.pk, "pks"))
     query = query.order_by(sessions.c.project != project) if project else query
     query = query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)
     return list(connection.execute(query, {"pks": pks}))
-
-
-def set_title(connection: Connection, session_pk: int, title: str) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk == session_pk).values(title=storable(title)))
-
-
-def set_metadata(connection: Connection, session_pk: int, metadata: Flat) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk == session_pk), {"metadata": metadata})
 
 
 def list_sessions(
@@ -103,7 +94,7 @@ def list_sessions(
 
 
 def count_messages(connection: Connection, user_pk: int | None) -> int:
-    """Of one user, or of everyone."""
+    """Count those of one user, or of everyone."""
     query = select(func.sum(sessions.c.messages))
     return int(connection.scalar(query if user_pk is None else query.where(sessions.c.user_pk == user_pk)) or 0)
 

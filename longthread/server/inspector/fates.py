@@ -70,8 +70,6 @@ class Fates:
         sentence = excerpt.text[slice(*excerpt.focus)] if excerpt.focus else excerpt.text
         if holders := self.prompt.sections_with(sentence):
             return "in_window" if "window" in holders else "in_prompt"
-        if found.fate == "forgotten":
-            return found.fate
         if barred := self._barred(hit.project, hit.metadata):
             return barred
         if self.trace.route.plan == "acknowledge":

@@ -56,16 +56,13 @@ def find(view: View, request: SearchRequest, *, with_memories: bool, fates: Fate
         for hit, excerpt in zip(hits, shown, strict=True)
     ]
     found.sort(key=lambda each: bool(each.excerpt.lacks))
-    found = [
-        each.model_copy(update={"fate": fates.of_passage(each)}) if fates else each for each in found[: request.limit]
-    ]
     stored = memories.every_value(view.connection, view.user_pk) if with_memories and view.user_pk else []
     held = [(wording.terms_in(_text_of(each)), each) for each in are_memories(stored)]
     present = present.union(*(wording.terms_in(each.text) for each in shown), *(has for has, _ in held))
     return Findings(
         words=wording.lacking(set()),
         absent=wording.lacking(present),
-        passages=[_passage_withheld(each) if each.fate in _OUT_OF_SCOPE else each for each in found],
+        passages=[_judged(each, fates) if fates else each for each in found[: request.limit]],
         memories=list(_best_memories(view, held, request.query, fates)),
         notices=list(dict.fromkeys(view.notices)),
     )
@@ -92,9 +89,11 @@ def _by_keyword(view: View, request: SearchRequest, wording: Wording) -> tuple[l
     return literal, hidden, present
 
 
-def _passage_withheld(found: FoundPassage) -> FoundPassage:
-    passage = found.passage.model_copy(update={"text": LEFT_OUT, "later": []})
-    return FoundPassage(passage=passage, excerpt=_BLANK, fate=found.fate)
+def _judged(found: FoundPassage, fates: Fates) -> FoundPassage:
+    """The search looked beyond the context's project and filters, and so did the later words that it brought."""
+    is_barred = (fate := found.fate or fates.of_passage(found)) in _OUT_OF_SCOPE
+    passage = found.passage.model_copy(update={"text": LEFT_OUT if is_barred else found.passage.text, "later": []})
+    return FoundPassage(passage=passage, excerpt=_BLANK if is_barred else found.excerpt, fate=fate)
 
 
 def _text_of(stored: Stored) -> str:

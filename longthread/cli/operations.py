@@ -18,6 +18,7 @@ from longthread.cli.terminal import show, show_json, show_notices
 from longthread.errors import ConfigurationError, InvalidInputError, NotFoundError
 from longthread.facade.core import open_core, open_database
 from longthread.facade.longthread import Longthread
+from longthread.importer.redaction import scanner
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
 from longthread.server.logs import configure_logging
@@ -198,6 +199,7 @@ def fetch(args: argparse.Namespace) -> int:
     embedder = open_embedder(settings)
     width = embedder.embed(["ready"], query=True).shape[1]
     ProbeCache(embedder, settings.cache_dir).get(width)
+    scanner()
     show(f"{settings.embedding_model} is ready ({width} dimensions).")
     more = "" if settings.embedding_model == DEFAULT_MODEL else " and the Hugging Face cache (HF_HOME)"
     show(f"For a machine with no network, copy {settings.cache_dir}{more} to it.")

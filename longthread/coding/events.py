@@ -53,7 +53,7 @@ class Event:
 
 def write_event(inbox: Path, event: Body, stem: str) -> None:
     """Keep what is needed of an event, without its secrets and private text. The inbox is read in name order."""
-    said_at, redactor = datetime.fromtimestamp(event["time"], UTC).isoformat(), Redactor()
+    said_at, redactor = datetime.fromtimestamp(event["time"], UTC).isoformat(), Redactor(quick=True)
     origin = event.get("tool_use_id") or event.get("turn_id") or event.get("prompt_id") or stem
     messages = []
     for body in _messages(event, stem):

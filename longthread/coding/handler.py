@@ -18,6 +18,7 @@ from longthread.coding.folder import Folder, log
 from longthread.coding.state import HookState
 from longthread.coding.tasks import Memory
 from longthread.errors import LongthreadError
+from longthread.importer.redaction import scanner
 from longthread.records.base import check_id
 
 _CLOSING = ("Stop", "PostCompact", "SessionEnd")
@@ -49,8 +50,10 @@ class EventHandler:
 
     def warm_up(self) -> None:
         self.catch_up()
-        if not isinstance(self._memory, Client):
-            with self._noting([]):
+        with self._noting([]):
+            with self._storing:
+                scanner()
+            if not isinstance(self._memory, Client):
                 self._memory.prepare()
 
     def serve(self, line: socket.socket) -> None:

@@ -9,9 +9,8 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from longthread.coding import project
 from longthread.coding.events import masks_secrets, write_event
-from longthread.coding.folder import Folder, log_file, socket_name
+from longthread.coding.folder import Folder, is_left_out, log_file, project_name, project_root, socket_name
 from longthread.errors import InvalidInputError, UnavailableError
 from longthread.importer.redaction import redacted
 
@@ -35,7 +34,7 @@ def run_hook(folder: Folder) -> None:
         return
     request = {field: event.get(field) for field in ("hook_event_name", "session_id", "project", "time", "source")}
     if isinstance(prompt := event.get("prompt"), str):
-        request["prompt"] = redacted(prompt, mask_secrets=masks_secrets(), typed=True)
+        request["prompt"] = redacted(prompt, mask_secrets=masks_secrets(), typed=True, quick=True)
     answer = _ask(request, folder, seconds)
     for problem in answer.get("problems", ()):
         print(f"longthread: {problem}", file=sys.stderr)
@@ -59,16 +58,16 @@ def _event(folder: Folder) -> dict[str, Any] | None:
     if event["hook_event_name"] not in WAIT_SECONDS or event.get("agent_id"):  # A subagent reports by a tool.
         return None
     cwd = Path(event["cwd"]).resolve()
-    root = project.root_of(cwd)
+    root = project_root(cwd)
     # A session stays left out when it moves on to another folder, since its transcript holds all of it.
     mark = folder.left_out_mark(event["session_id"])
-    if project.is_left_out(cwd, root):
+    if is_left_out(cwd, root):
         mark.touch()
     if mark.exists():
         return None
     path = event.get("transcript_path")
     transcript = str(Path(path).expanduser().absolute()) if path and isinstance(path, str) else None
-    return {**event, "project": project.name_of(root), "transcript_path": transcript, "time": time.time()}
+    return {**event, "project": project_name(root), "transcript_path": transcript, "time": time.time()}
 
 
 def _ask(event: dict[str, Any], folder: Folder, seconds: float) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class Longthread:
         """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
         from longthread.importer.run import import_files
 
-        return import_files(self, user_id, paths, **options)
+        return import_files(self, user_id, paths, mask_secrets=self.settings.mask_secrets, **options)
 
     def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
         """List the users' ids, in the order in which they were first stored."""

@@ -1,23 +1,33 @@
 """Takes out of a coding agent's messages what must not be stored. Hooks and imports both use it, so they agree."""
 
+import os
 import re
 from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from longthread.language.frames import without_frames
-from longthread.language.secrets import masked
+from longthread.language.secrets import masked, with_masks
 
 OWN_TOOLS = "longthread__"
 """Agents put this into the names of our MCP tools."""
 
 _OWN_RESULT = "[read from memory]"
 _PRIVATE = re.compile(r"<(\\?/)?private>", re.IGNORECASE)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16}|[0-9][\w-]{15}", re.ASCII)
+# Kingfisher's rules see no boundary at a JSON escape or at a Chinese character.
+_NO_BOUNDARY = re.compile(r"\\[nrt]|[^\t\n -~]+")
 
 
 class Redactor:
     """Takes one conversation's messages in order, and drops their secrets, private text and what memory gave."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, quick: bool = False) -> None:
+        """A `quick` one does without Kingfisher, which takes longer to load than a hook may take in all."""
+        self._quick = quick
         self.own_calls: set[str] = set()
 
     def note_calls(self, body: Mapping[str, Any]) -> None:
@@ -28,18 +38,22 @@ class Redactor:
         """Return the message as it may be stored, or None if nothing is left of it."""
         self.note_calls(body)
         kept, text = dict(body), body.get("content") or ""
+        redact = partial(redacted, mask_secrets=mask_secrets, quick=self._quick)
         if body.get("tool_call_id") in self.own_calls:
             kept["content"] = _OWN_RESULT
         elif body["role"] == "tool":
-            kept["content"] = redacted(text, mask_secrets=mask_secrets)
-        elif (rest := redacted(without_frames(text), mask_secrets=mask_secrets, typed=body["role"] == "user")) != text:
+            kept["content"] = redact(text)
+        elif (rest := redact(without_frames(text), typed=body["role"] == "user")) != text:
             kept["content"] = rest.strip() or None
         if calls := body.get("tool_calls"):
-            kept["tool_calls"] = [_redacted_call(call, mask_secrets) for call in calls]
+            kept["tool_calls"] = [
+                call | {"function": call["function"] | {"arguments": redact(call["function"]["arguments"])}}
+                for call in calls
+            ]
         return kept if kept.get("content") or calls or body["role"] == "tool" else None
 
 
-def redacted(text: str, *, mask_secrets: bool, typed: bool = False) -> str:
+def redacted(text: str, *, mask_secrets: bool, typed: bool = False, quick: bool = False) -> str:
     """Return the text without its secrets, and without what stands in <private> tags.
 
     In what a person `typed`, a tag that is never closed hides all the rest. Programs print that word for other reasons.
@@ -55,9 +69,28 @@ def redacted(text: str, *, mask_secrets: bool, typed: bool = False) -> str:
         elif opened:
             del pieces[opened.pop() :]
     rest = "".join(pieces[: opened[0]] if opened and typed else [*pieces, text[position:]])
-    return masked(rest, credentials=True) if mask_secrets else rest
+    if not mask_secrets:
+        return rest
+    return masked(rest if quick else _without_providers_keys(rest), credentials=True)
 
 
-def _redacted_call(call: dict[str, Any], mask_secrets: bool) -> dict[str, Any]:
-    arguments = redacted(call["function"]["arguments"], mask_secrets=mask_secrets)
-    return call | {"function": call["function"] | {"arguments": arguments}}
+@cache
+def scanner() -> Any:
+    """Load Kingfisher, which knows hundreds of providers' formats. Its rules take some seconds to compile, once."""
+    from kingfisher_sdk import Rules, Scanner
+
+    folder = os.environ.get("LONGTHREAD_CACHE_DIR") or platformdirs.user_cache_path("longthread", appauthor=False)
+    return Scanner(Rules(cache_dir=Path(folder).expanduser() / "rules"))
+
+
+def _without_providers_keys(text: str) -> str:
+    if not _LONG_WORD.search(text):
+        return text
+    plain, spans = _NO_BOUNDARY.sub(lambda found: " " * len(found[0]), text), []
+    for finding in scanner().scan(f"{plain}\n"):
+        # A finding that is not visible is one part of a credential, which can be a host's name as well as a key.
+        if finding.visible or finding.entropy >= 4:
+            start, end = finding.location["start_offset"], finding.location["end_offset"]
+            within = plain.find(finding.secret, start, end)
+            spans.append((within, within + len(finding.secret)) if within >= 0 else (start, end))
+    return with_masks(text, spans)

@@ -130,10 +130,14 @@ def secret_spans(text: str, *, credentials: bool = False) -> list[Span]:
 
 def masked(text: str, *, credentials: bool = False) -> str:
     """Replace each secret by `MASK`. Masking a second time changes nothing."""
+    return with_masks(text, secret_spans(text, credentials=credentials))
+
+
+def with_masks(text: str, spans: list[Span]) -> str:
     pieces, position = [], 0
-    for start, end in secret_spans(text, credentials=credentials):
-        pieces += text[position:start], MASK
-        position = end
+    for start, end in sorted(spans):
+        pieces += [text[position:start], MASK] if start >= position else []
+        position = max(position, end)
     return "".join(pieces) + text[position:]
 
 

@@ -5,8 +5,7 @@ import string
 import pytest
 
 from longthread.client import Client
-from longthread.coding.folder import Folder, digest
-from longthread.coding.project import name_of, root_of
+from longthread.coding.folder import Folder, digest, project_name, project_root
 from longthread.records.base import check_id
 from tests.coding.transcripts import ClaudeCode, Codex
 
@@ -255,10 +254,10 @@ def test_the_project_is_the_same_from_a_subfolder_or_a_worktree(repository, tmp_
         folder.mkdir()
         (folder / ".git").write_text(f"gitdir: {repository / '.git' / own}\n")
     (repository / ".git/worktrees/w/commondir").write_text("../..\n")
-    assert {root_of(each) for each in (repository, repository / "a/b", tmp_path / "w/a")} == {repository}
-    assert root_of(repository / "lib") == repository / "lib"
+    assert {project_root(each) for each in (repository, repository / "a/b", tmp_path / "w/a")} == {repository}
+    assert project_root(repository / "lib") == repository / "lib"
     odd = [tmp_path / ("长" * 80) / ("a" * 200), tmp_path / ("短" * 80) / ("a" * 200), tmp_path / "a\nb\udcff"]
-    assert len({check_id(name_of(each), "project") for each in odd}) == 3
+    assert len({check_id(project_name(each), "project") for each in odd}) == 3
 
 
 @both

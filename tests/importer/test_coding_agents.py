@@ -226,3 +226,9 @@ def test_a_transcript_that_was_stored_unmasked_is_not_stored_again(store, lines)
     store.take_lines(lines, mask_secrets=False)
     report = store.take_lines(lines)
     assert (report.added, report.failed, store.said) == (0, 0, [("user", "DB_PASS=opensesame")])
+
+
+def test_the_key_of_a_lesser_known_provider_is_masked_too(store):
+    key = "zpka_" + "k3j5h8g2f6d9s1a4q7w0e5r8t2y6u9i1_5fa3c91e"
+    store.take_lines([CLAUDE_CODE | {"message": {"content": f"用这个{key}登录"}}])
+    assert store.said == [("user", "用这个[secret]登录")]

@@ -10,8 +10,7 @@ from statistics import fmean, median
 
 import qdrant_edge as edge
 
-from longthread.index import layout
-from longthread.index.edge import EdgeIndex
+from longthread.index.edge import _HALF, _SEGMENT_KB, EdgeIndex
 from longthread.index.vectors import DENSE, Dense, IndexedPoint, pages
 from longthread.store.database import in_batches
 
@@ -23,7 +22,7 @@ class Way:
     search: edge.SearchParams
     quantisation: object = None
     edges: int = 0
-    segment_kb: int = layout._SEGMENT_KB
+    segment_kb: int = _SEGMENT_KB
 
 
 _RESCORED = edge.SearchParams(quantization=edge.QuantizationSearchParams(rescore=True, oversampling=1.5))
@@ -54,7 +53,7 @@ def approximations(folder: Path, queries: Sequence[Dense]) -> Iterator[tuple[str
 
 def _empty(folder: str, way: Way, width: int) -> edge.EdgeShard:
     config = edge.EdgeConfig(
-        vectors={DENSE: edge.EdgeVectorParams(width, edge.Distance.Dot, datatype=layout._HALF)},
+        vectors={DENSE: edge.EdgeVectorParams(width, edge.Distance.Dot, datatype=_HALF)},
         hnsw_config=edge.HnswIndexConfig(way.edges, 32, 2000 if way.edges else 10**7, payload_m=0),
         quantization_config=way.quantisation,
         optimizers=edge.EdgeOptimizersConfig(

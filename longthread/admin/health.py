@@ -106,22 +106,20 @@ class _StoreCheck(Generic[T]):
         self._name = name
         self._ask = ask
         self._lock = threading.Lock()
-        self._idle = threading.Event()
-        self._idle.set()
+        self._thread = threading.Thread()
         self._asked_at = -math.inf
         self._answer: T | None = None
 
     def refresh(self) -> None:
         with self._lock:
-            if self._idle.is_set() and time.monotonic() - self._asked_at >= FRESH_SECONDS:
-                self._idle.clear()
-                self._asked_at = time.monotonic()
-                threading.Thread(target=self._run, name="longthread-health", daemon=True).start()
+            if not self._thread.is_alive() and time.monotonic() - self._asked_at >= FRESH_SECONDS:
+                (thread := threading.Thread(target=self._run, name="longthread-health", daemon=True)).start()
+                self._asked_at, self._thread = time.monotonic(), thread
 
     def result(self) -> T | None:
         """None if the store failed, or took too long."""
-        answered = self._idle.wait(max(self._asked_at + ANSWER_SECONDS - time.monotonic(), 0))
-        return self._answer if answered else None
+        (thread := self._thread).join(max(self._asked_at + ANSWER_SECONDS - time.monotonic(), 0))
+        return None if thread.is_alive() else self._answer
 
     def _run(self) -> None:
         try:
@@ -129,5 +127,3 @@ class _StoreCheck(Generic[T]):
         except Exception as error:
             self._answer = None
             log.warning("The %s failed its health check: %s", self._name, error)
-        finally:
-            self._idle.set()

@@ -4,23 +4,26 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select, text
 
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import open_database, open_index
-from longthread.index.coverage import without_source
 from longthread.index.indexing import EMBEDDER_KEY
 from longthread.index.reindexing import LABEL_KEY, REBUILDING, VERSION_KEY
 from longthread.index.vectors import pages, put
 from longthread.settings import Settings
-from longthread.store import copying, erasure
+from longthread.store import erasure
 from longthread.store.database import Database, get_meta, set_meta
 from longthread.store.folder import DATABASE_FILE, require_data
+from longthread.store.schema import api_keys, meta, metadata, users
 from longthread.tempdirs import temporary_folder
+
+_DERIVED = ("chunks", "mentions", "aliases")  # the tables that indexing makes again
+_ROWS, _BYTES = 500, 8 << 20
 
 Counts = dict[str, int]
 """Rows by table, and for a move the "points"."""
@@ -79,14 +82,14 @@ def move(settings: Settings, progress: Callable[[int], None] = lambda points: No
         new.clear()
         points = 0
         for page in pages(old):
-            gone = {point.pk for point in without_source(reading, [point for point, _ in page])}
+            gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
             put(new, [each for each in page if each[0].pk not in gone])
             progress(points := points + len(page) - len(gone))
         if label := old.label():
             new.set_label(label)
         for key in (EMBEDDER_KEY, VERSION_KEY, LABEL_KEY):
             set_meta(writing, key, get_meta(reading, key))
-        return copying.copy_tables(reading, writing) | {"points": points}
+        return _copy_tables(reading, writing) | {"points": points}
 
 
 def _copy_without_index(source: Database, target: Database) -> Counts:
@@ -94,11 +97,36 @@ def _copy_without_index(source: Database, target: Database) -> Counts:
         _require_empty(target, writing)
         set_meta(writing, VERSION_KEY, REBUILDING)
         set_meta(writing, EMBEDDER_KEY, None)
-        return copying.copy_tables(reading, writing, without=copying.DERIVED)
+        return _copy_tables(reading, writing, without=_DERIVED)
+
+
+def _copy_tables(source: Connection, target: Connection, without: Collection[str] = ()) -> Counts:
+    """Copy all but `meta`, which is about one installation. The rows keep their keys."""
+    counts = {}
+    for table in metadata.sorted_tables:
+        if table is meta or table.name in without:
+            continue
+        counts[table.name], batch, size = 0, [], 0
+        for row in source.execute(select(table).execution_options(yield_per=50)).mappings():
+            batch.append(dict(row))
+            size += sum(len(value) for value in row.values() if isinstance(value, str))
+            counts[table.name] += 1
+            if len(batch) >= _ROWS or size >= _BYTES:
+                target.execute(table.insert(), batch)
+                batch, size = [], 0
+        if batch:
+            target.execute(table.insert(), batch)
+        if target.dialect.name != "sqlite" and counts[table.name] and table.autoincrement_column is not None:
+            sequence = func.pg_get_serial_sequence(table.name, "pk")
+            target.execute(select(func.setval(sequence, func.max(table.c.pk))))
+    return counts
 
 
 def _require_empty(target: Database, connection: Connection) -> None:
-    if not copying.claim_empty(connection):
+    """This also keeps other writers out until the commit."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(text("LOCK TABLE users, api_keys IN EXCLUSIVE MODE"))
+    if any(connection.scalar(select(table.c.pk).limit(1)) is not None for table in (users, api_keys)):
         raise ConflictError(f"The database {target.name} holds users or keys already. Use a new database or folder.")
     for key in erasure.notes(connection):  # they name keys that now come to mean something else
         erasure.replace_note(connection, key, None)

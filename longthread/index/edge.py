@@ -1,6 +1,12 @@
-"""The embedded index: one shard of Qdrant Edge, Qdrant's own engine, for all users."""
+"""The embedded index: one shard of Qdrant Edge, Qdrant's own engine, for all users.
 
+New points go to an open segment, whose indexes are in memory. When that is full, Edge seals it: the indexes are written
+to files, and read through memory maps. Every search is exact, for the reasons in docs/performance.md.
+"""
+
+import functools
 import logging
+import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -12,9 +18,10 @@ import numpy as np
 import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
-from longthread.index import layout
 from longthread.index.vectors import (
     DENSE,
+    FIELDS,
+    SPARSE,
     Counts,
     Dense,
     Hits,
@@ -22,6 +29,7 @@ from longthread.index.vectors import (
     Point,
     Scope,
     Search,
+    Sparse,
     indexed_point,
     pages,
     put,
@@ -33,6 +41,15 @@ _SPARE_BYTES = 32 << 20  # Edge writes through memory maps, where a full disk ki
 _SPARE_BYTES_TO_SEAL = 256 << 20
 _REST_SECONDS = 60  # after sealing has failed
 _CONFIG_FILE, _LABEL_FILE, _LAYOUT_FILE = "edge_config.json", "label", "layout-2"
+# Each segment adds a little to every search, but sealing holds the GIL: for most of a second at this size.
+_SEGMENT_KB = 8000
+_MOST_THREADS = 4
+_MOST_SCANNED = 100  # a keyword search of more points of a segment goes through the lists of its terms
+_VOICE = "voice"  # the user and the author in one, since a second condition is checked point by point
+_COLD = edge.Memory.Cold
+_HALF = edge.VectorStorageDatatype.Float16  # a search is bound by how fast the vectors can be read
+_EXACT = edge.SearchParams(exact=True)  # or Edge would ask the empty graph, and find nothing
+_NO_GRAPHS = edge.HnswIndexConfig(m=0, payload_m=0, ef_construct=4, full_scan_threshold=10_000, max_indexing_threads=1)
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +72,7 @@ class EdgeIndex:
 
     def add(self, points: Sequence[Point]) -> None:
         for batch in in_batches(points, _BATCH):
-            made = [layout.point(point) for point in batch]
+            made = [_point(point) for point in batch]
             with self._open(writing=True) as shard:
                 shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
             self._seal()
@@ -64,7 +81,7 @@ class EdgeIndex:
         for batch in in_batches(list(vectors), _BATCH):
             with self._open(writing=True) as shard:
                 if not self._has_dense:
-                    shard.update(layout.dense_vector(len(vectors[batch[0]])))
+                    shard.update(dense_vector(len(vectors[batch[0]])))
                     self._has_dense = True
                 present = [record.id for record in shard.retrieve(list(batch), False, False)]
                 made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
@@ -80,14 +97,14 @@ class EdgeIndex:
     def search(self, searches: Sequence[Search]) -> list[Hits]:
         with self._open() as shard:
             asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
-            requests = layout.requests(list(asked.values()))
+            requests = _requests(list(asked.values()))
             answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
         found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
         return [found.get(at, {}) for at in range(len(searches))]
 
     def delete(self, scope: Scope) -> None:
         with self._open(writing=True) as shard:
-            shard.update(edge.UpdateOperation.delete_points_by_filter(layout.as_filter(scope.conditions())))
+            shard.update(edge.UpdateOperation.delete_points_by_filter(as_filter(scope.conditions())))
         self._seal()
 
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
@@ -139,8 +156,8 @@ class EdgeIndex:
         """Copy the points to a new shard, which then takes over. A kill leaves one of the two whole."""
         try:
             self._draft.mkdir()
-            with closing(edge.EdgeShard.create(str(self._draft), layout.config())) as shard:
-                for operation in layout.field_indexes():
+            with closing(edge.EdgeShard.create(str(self._draft), _config())) as shard:
+                for operation in _field_indexes():
                     shard.update(operation)
             (self._draft / _LAYOUT_FILE).touch()
             with closing(EdgeIndex(self._draft)) as copy:
@@ -177,7 +194,8 @@ class EdgeIndex:
             log.warning("The newest points of the index stay in memory for now: %s", error.__cause__ or error)
 
     def _threads_wanted(self) -> int:
-        return layout.search_threads(len(list(self._folder.glob("segments/*"))))
+        """Each takes a segment. Waking them costs more than they save while there are only one or two."""
+        return min(os.cpu_count() or 1, _MOST_THREADS) if len(list(self._folder.glob("segments/*"))) > 2 else 1
 
     def _exists(self) -> bool:
         """A shard whose files were deleted would go on answering from memory, and lose all at its closing."""
@@ -208,10 +226,93 @@ class EdgeIndex:
                 self._shard = edge.EdgeShard.load(str(self._folder))
                 self._rewrite()
         self._threads = self._threads_wanted()
-        shard = edge.EdgeShard.load(str(self._folder), layout.config(self._threads))
+        shard = edge.EdgeShard.load(str(self._folder), _config(self._threads))
         try:
             shard.query(edge.QueryRequest(1, query=edge.Query.Nearest([], using=DENSE)))
             self._has_dense = True
         except Exception as error:  # Edge has no call that lists a shard's vectors
             self._has_dense = "not existing vector name" not in str(error).lower()
         return shard
+
+
+def _config(threads: int = 1) -> edge.EdgeConfig:
+    return edge.EdgeConfig(
+        sparse_vectors={SPARSE: edge.EdgeSparseVectorParams(_MOST_SCANNED, modifier=edge.Modifier.Idf, memory=_COLD)},
+        hnsw_config=_NO_GRAPHS,
+        optimizers=edge.EdgeOptimizersConfig(
+            indexing_threshold=_SEGMENT_KB,
+            # Only what is nearly empty is rewritten or merged, so that no call takes much longer than a sealing.
+            deleted_threshold=0.8,
+            max_segment_size=_SEGMENT_KB // 4,
+            default_segment_number=1,
+        ),
+        max_search_threads=threads,
+    )
+
+
+def dense_vector(width: int) -> edge.UpdateOperation:
+    return edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF)
+
+
+def _field_indexes() -> list[edge.UpdateOperation]:
+    kinds: dict[str, Any] = {"keyword": edge.KeywordIndexParams, "float": edge.FloatIndexParams}
+    fields = {_VOICE if field == "author" else field: kind for field, kind in FIELDS.items()}
+    return [edge.UpdateOperation.create_field_index(field, kinds[kind](memory=_COLD)) for field, kind in fields.items()]
+
+
+def _point(made: Point) -> edge.Point:
+    payload = made.payload() | {_VOICE: f"{made.user_pk}/{made.author}"}
+    return edge.Point(made.pk, {SPARSE: _sparse(made.terms)}, payload)
+
+
+def _requests(searches: Sequence[Search]) -> list[edge.QueryRequest]:
+    vectors = {id(each.vector): each.vector for each in searches}  # one often serves several searches
+    queries = {key: _query(vector) for key, vector in vectors.items()}
+    return [
+        edge.QueryRequest(
+            each.limit,
+            query=queries[id(each.vector)],
+            filter=_filter(each.scope),
+            params=_rarity_among(each.scope.user_pk) if isinstance(each.vector, dict) else _EXACT,
+        )
+        for each in searches
+    ]
+
+
+def _query(vector: Dense | Sparse) -> edge.Query:
+    if isinstance(vector, dict):
+        return edge.Query.Nearest(_sparse(vector), using=SPARSE)
+    return edge.Query.Nearest(vector.tolist(), using=DENSE)
+
+
+@functools.lru_cache(maxsize=1024)
+def _rarity_among(user_pk: int) -> edge.SearchParams:
+    return edge.SearchParams(idf=edge.IdfParams(as_filter(Scope(user_pk).conditions())))
+
+
+def _filter(scope: Scope) -> edge.Filter:
+    conditions = scope.conditions()["must"]
+    if scope.author:
+        rest = (each for each in conditions if each.get("key") not in ("user", "author"))
+        conditions = [{"key": _VOICE, "match": {"value": f"{scope.user_pk}/{scope.author}"}}, *rest]
+    return edge.Filter(must=list(map(as_filter, conditions)))
+
+
+def _sparse(vector: Sparse) -> edge.SparseVector:
+    indices = sorted(vector)
+    return edge.SparseVector(indices, [vector[index] for index in indices])
+
+
+def as_filter(node: dict[str, Any]) -> Any:
+    """Make Edge's objects for a filter in Qdrant's JSON."""
+    if "match" in node:
+        match = (
+            edge.MatchAny(node["match"]["any"]) if "any" in node["match"] else edge.MatchValue(node["match"]["value"])
+        )
+        return edge.FieldCondition(node["key"], match=match)
+    if "range" in node:
+        return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
+    if "has_id" in node:
+        return edge.HasIdCondition(set(node["has_id"]))
+    must, should = ([as_filter(child) for child in node.get(clause, ())] or None for clause in ("must", "should"))
+    return edge.Filter(must=must, should=should)

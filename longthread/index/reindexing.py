@@ -5,15 +5,14 @@ import time
 import uuid
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from longthread.errors import ConfigurationError
-from longthread.index import coverage
 from longthread.index.indexing import EMBEDDER_KEY
 from longthread.index.vectors import VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
-from longthread.store import chunks, history, memories, sessions
+from longthread.store import chunks, history, memories, schema, sessions
 from longthread.store.database import INDEX_VERSION, Database, get_meta, insert_new, set_meta
 from longthread.store.schema import meta
 
@@ -87,7 +86,7 @@ def check_label(database: Database, index: VectorIndex) -> None:
                 set_meta(connection, key, value)
             _start_afresh(connection, index, rechunk=True)
         # An index without a label is new, lost, or of release 0.1.0.
-        elif label != found.label and (label is not None or index.counts().points != coverage.count(connection)):
+        elif label != found.label and (label is not None or index.counts().points != count_points(connection)):
             log.warning("The index is lost or another database's, and is being rebuilt from the stored messages.")
             _start_afresh(connection, index, rechunk=False)
         index.set_label(str(get_meta(connection, LABEL_KEY)))
@@ -103,6 +102,12 @@ def _start_afresh(connection: Connection, index: VectorIndex, *, rechunk: bool) 
         sizes = history.sizes(connection, session.pk)
         queue.enqueue(connection, [("index", w) for w in queue.portions(session.user_pk, session.pk, sizes, True)])
     queue.enqueue(connection, [("index_memories", Work(pk)) for pk in memories.mark_all_unindexed(connection)])
+
+
+def count_points(connection: Connection) -> int:
+    """How many points there should be, once no job is left."""
+    queries = select(func.count()).select_from(schema.chunks), select(func.count()).where(schema.memories.c.indexed > 0)
+    return sum(connection.scalar(query) or 0 for query in queries)
 
 
 def repair_notices(connection: Connection) -> list[str]:

@@ -160,15 +160,10 @@ def _is_due(kinds: frozenset[Kind], live: bool, priority: ColumnElement[int] = j
 
 
 @functools.cache
-def _most_urgent(kinds: frozenset[Kind], live: bool, of_user: bool) -> Select[Any]:
-    query = select(jobs).where(_is_due(kinds, live))
+def _most_urgent(kinds: frozenset[Kind], *, live: bool, of_user: bool, lock: bool = False) -> Select[Any]:
+    query = select(jobs).where(_is_due(kinds, live)).order_by(jobs.c.priority, jobs.c.pk).limit(1)
     query = query.where(jobs.c.user_pk == bindparam("user")) if of_user else query
-    return query.order_by(jobs.c.priority, jobs.c.pk).limit(1)
-
-
-@functools.cache
-def _to_claim(kinds: frozenset[Kind], live: bool, of_user: bool) -> Select[Any]:
-    return _most_urgent(kinds, live, of_user).with_for_update(skip_locked=True)
+    return query.with_for_update(skip_locked=True) if lock else query
 
 
 @functools.cache
@@ -180,7 +175,7 @@ def _next_user(kinds: frozenset[Kind], live: bool) -> Select[Any]:
 def next_user(connection: Connection, kinds: Collection[Kind], after: int) -> int | None:
     """Whose turn it is after this user's, among those with a job due. Live writes go before imports."""
     now = {"now": datetime.now(UTC)}
-    first = connection.execute(_most_urgent(frozenset(kinds), False, False), now).first()
+    first = connection.execute(_most_urgent(frozenset(kinds), live=False, of_user=False), now).first()
     if first is None:
         return None
     query = _next_user(frozenset(kinds), not first.background)
@@ -196,7 +191,7 @@ def others_wait(connection: Connection, kinds: Collection[Kind], work: Work) -> 
 
 
 def any_live(connection: Connection, kinds: Collection[Kind], user_pk: int) -> bool:
-    query = _most_urgent(frozenset(kinds), True, True)
+    query = _most_urgent(frozenset(kinds), live=True, of_user=True)
     return connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first() is not None
 
 
@@ -204,7 +199,7 @@ def claim(
     connection: Connection, kinds: Collection[Kind], user_pk: int | None = None, *, live: bool = False
 ) -> Job | None:
     """Lease the most urgent job that is due, or whose lease ran out: of one user or of any, and perhaps no import's."""
-    query = _to_claim(frozenset(kinds), live, user_pk is not None)
+    query = _most_urgent(frozenset(kinds), live=live, of_user=user_pk is not None, lock=True)
     row = connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first()
     if row is None:
         return None
@@ -280,7 +275,7 @@ def restart(connection: Connection, user_pk: int) -> bool:
 
 
 def discard(connection: Connection, kinds: Collection[Kind]) -> bool:
-    """True if one of them was running."""
+    """Delete all jobs of these kinds. True if one of them was running."""
     return "running" in connection.scalars(jobs.delete().where(jobs.c.kind.in_(kinds)).returning(jobs.c.state)).all()
 
 

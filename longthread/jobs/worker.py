@@ -22,7 +22,7 @@ Chore = tuple[float, Callable[[], object]]
 """Work outside the queue, and the seconds between its runs. It runs again at once while it returns something true."""
 Outcome = Literal["done", "superseded", "stalled", "retried", "failed", "handed_back"]
 JobObserver = Callable[[Kind, Outcome, float], None]
-"""Told the kind, outcome and seconds of each run of a job."""
+"""Is told the kind, outcome and seconds of each run of a job."""
 
 # One thread each, so that neither a long embedding nor a slow LLM delays keyword indexing.
 _LANES: tuple[tuple[Kind, ...], ...] = (
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class StoppingError(Exception):
-    """Raised by a long handler when the worker stops or it is another user's turn. The job goes back on the queue."""
+    """A long handler raises this when the worker stops or it is another user's turn. The job goes back on the queue."""
 
 
 class Worker:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import qdrant_edge as edge
 
-from longthread.index import layout
+from longthread.index import edge as embedded
 from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import DENSE, FIELDS, SPARSE, Point, Scope, Search, pages, put
 
@@ -46,7 +46,7 @@ def make_earlier_shard(folder, entries):
     with closing(edge.EdgeShard.create(str(folder), edge.EdgeConfig(sparse_vectors=sparse))) as shard:
         for field, kind in FIELDS.items():
             shard.update(edge.UpdateOperation.create_field_index(field, getattr(edge.PayloadSchemaType, kind.title())))
-        shard.update(layout.dense_vector(WIDTH))
+        shard.update(embedded.dense_vector(WIDTH))
         vectors = [{DENSE: v.tolist(), SPARSE: edge.SparseVector([*p.terms], [*p.terms.values()])} for p, v in entries]
         made = [edge.Point(p.pk, named, p.payload()) for (p, _), named in zip(entries, vectors, strict=True)]
         shard.update(edge.UpdateOperation.upsert_points(made))
@@ -77,7 +77,7 @@ def test_a_shard_of_many_segments_takes_more_threads_and_answers_alike(tmp_path,
     with closing(EdgeIndex(tmp_path / "one")) as one:
         put(one, ENTRIES)
         expected = answers(one)
-    monkeypatch.setattr(layout, "_SEGMENT_KB", 20)
+    monkeypatch.setattr(embedded, "_SEGMENT_KB", 20)
     with closing(EdgeIndex(tmp_path / "many")) as many:
         for start in range(0, COUNT, 100):
             put(many, ENTRIES[start : start + 100])
@@ -99,7 +99,7 @@ def test_sealed_points_are_found_changed_and_deleted_as_open_ones_are(tmp_path, 
             return min(sealed, sealed_segments(folder)), held, answers(index)
 
     none, expected_points, expected = use(tmp_path / "open")
-    monkeypatch.setattr(layout, "_SEGMENT_KB", 40)
+    monkeypatch.setattr(embedded, "_SEGMENT_KB", 40)
     some, points, found = use(tmp_path / "sealed")
     assert none == 0 < some
     assert points == expected_points
@@ -112,7 +112,7 @@ def test_an_earlier_shard_is_converted_once_and_answers_alike(tmp_path, monkeypa
         expected = answers(index)
     make_earlier_shard(folder := tmp_path / "index", ENTRIES)
     (folder / "label").write_text("mine")
-    monkeypatch.setattr(layout, "_SEGMENT_KB", 100)
+    monkeypatch.setattr(embedded, "_SEGMENT_KB", 100)
     with closing(EdgeIndex(folder)) as index:
         assert_same(answers(index), expected)
         assert index.label() == "mine"
@@ -135,12 +135,12 @@ def test_a_segment_that_is_mostly_deleted_points_is_written_afresh(tmp_path):
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from tests.index.test_index_sealing import ENTRIES, EdgeIndex, layout
-layout._SEGMENT_KB = 40
+from tests.index.test_index_sealing import ENTRIES, EdgeIndex, embedded
+embedded._SEGMENT_KB = 40
 index = EdgeIndex(Path(sys.argv[1]))
 index.add([each for each, _ in ENTRIES])
 index.set_dense({each.pk: vector for each, vector in ENTRIES[:300]})
-index.delete(layout.Scope(1, pks=range(100)))
+index.delete(embedded.Scope(1, pks=range(100)))
 os.kill(os.getpid(), signal.SIGKILL)
 """
 

@@ -13,7 +13,7 @@ import pytest
 import qdrant_edge as edge
 
 from longthread import Settings
-from longthread.index.layout import as_filter
+from longthread.index.edge import as_filter
 from longthread.index.server import connect
 from longthread.index.vectors import DENSE, SPARSE, Point, Scope, Search, put
 from longthread.models.embedding import unit

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select, text
 
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
 from longthread.facade.core import open_database, open_index
-from longthread.index.indexing import EMBEDDER_KEY
+from longthread.index.indexing import EMBEDDER_KEY, without_source
 from longthread.index.reindexing import LABEL_KEY, REBUILDING, VERSION_KEY
 from longthread.index.vectors import pages, put
 from longthread.settings import Settings
@@ -82,7 +82,7 @@ def move(settings: Settings, progress: Callable[[int], None] = lambda points: No
         new.clear()
         points = 0
         for page in pages(old):
-            gone = {point.pk for point in erasure.without_source(reading, [point for point, _ in page])}
+            gone = {point.pk for point in without_source(reading, [point for point, _ in page])}
             put(new, [each for each in page if each[0].pk not in gone])
             progress(points := points + len(page) - len(gone))
         if label := old.label():

@@ -3,14 +3,14 @@
 import hashlib
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from longthread.errors import UnavailableError
 from longthread.index.vectors import Dense, Point, Scope, VectorIndex
@@ -27,9 +27,9 @@ from longthread.language.traits import traits
 from longthread.models.embedding import Embedder, Vectors, embed_accepted
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage
-from longthread.store import chunks, erasure, graph, hidden, history, memories, users
-from longthread.store.chunks import Chunk
-from longthread.store.database import Database, get_meta, set_meta
+from longthread.store import chunks, graph, history, memories, schema, users
+from longthread.store.chunks import ORDINAL_BITS, Chunk
+from longthread.store.database import Database, get_meta, in_batches, set_meta
 from longthread.store.memories import Stored
 
 EMBEDDER_KEY = "embedder"
@@ -65,7 +65,6 @@ class Indexer:
             chunks.insert(connection, rows)
             if rows:
                 queue.enqueue_joined(connection, sorted({*kinds, "link"}), work)
-                _reopen_requests(connection, work)
 
         return commit
 
@@ -81,15 +80,10 @@ class Indexer:
             stored, cause = self._embed_chunks(work.user_pk, batch)
             advanced, rejection = advanced or stored, rejection or cause
 
-        def commit(connection: Connection) -> None:
-            _note_rejection("embed_user" if from_user else "embed_rest", work, rejection, connection)
-            if from_user:
-                _reopen_requests(connection, work)
-
-        return commit
+        return partial(_note_rejection, "embed_user" if from_user else "embed_rest", work, rejection)
 
     def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> tuple[bool, str | None]:
-        """Whether any chunk got a vector, and why some were rejected. Text seen before takes its vector from there."""
+        """Returns whether any chunk got a vector, and why some were rejected. Known text reuses its vector."""
         with self.database.read() as connection:
             twins = chunks.first_twins(connection, user_pk, {chunk.fingerprint for chunk in batch})
         stored = self.index.get_dense(list({twin.pk for twin in twins} | {chunk.pk for chunk in batch}))
@@ -122,8 +116,6 @@ class Indexer:
 
         def commit(connection: Connection) -> None:
             _memories_reached(2, waiting, work, "embed_memories", "review")(connection)
-            if waiting:
-                hidden.reopen_since(connection, work.user_pk, min(each.memory.valid_from for each in waiting))
             _note_rejection("embed_memories", work, rejection, connection)
 
         return commit
@@ -196,15 +188,23 @@ def _outdated(model: str) -> UnavailableError:
     )
 
 
+def without_source(connection: Connection, points: Sequence[Point]) -> list[Point]:
+    """The points whose message or memory no longer exists."""
+    gone: list[Point] = []
+    for table in (schema.messages, schema.memories):
+        chosen = [point for point in points if (point.author == "memory") == (table is schema.memories)]
+        batches = in_batches(sorted({point.pk >> ORDINAL_BITS for point in chosen}))
+        found = {pk for batch in batches for pk in connection.scalars(select(table.c.pk).where(table.c.pk.in_(batch)))}
+        gone += [point for point in chosen if point.pk >> ORDINAL_BITS not in found]
+    return gone
+
+
 def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]) -> int:
     """Delete those of the points whose message or memory is gone, and return their number."""
     with database.read() as connection:
-        orphans = erasure.without_source(connection, points)
-    by_user = defaultdict(list)
-    for point in orphans:
-        by_user[point.user_pk].append(point.pk)
-    for user_pk, pks in by_user.items():
-        index.delete(Scope(user_pk, pks=pks))
+        orphans = without_source(connection, points)
+    for user_pk in {point.user_pk for point in orphans}:
+        index.delete(Scope(user_pk, pks=[point.pk for point in orphans if point.user_pk == user_pk]))
     return len(orphans)
 
 
@@ -218,13 +218,6 @@ def _embedded_together(waiting: Sequence[Chunk]) -> Iterator[list[Chunk]]:
             batch, tokens = [], 0
     if batch:
         yield batch
-
-
-def _reopen_requests(connection: Connection, work: Work) -> None:
-    """History may arrive after a request to forget that covers it."""
-    assert work.session_pk is not None
-    if hidden.reopen(connection, work.user_pk, work.session_pk, work.first_seq):
-        queue.enqueue_once(connection, "review", Work(work.user_pk, background=work.background))
 
 
 def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:

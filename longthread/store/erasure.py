@@ -10,11 +10,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
-from longthread.index.vectors import Point
 from longthread.records.base import to_json
 from longthread.records.state import StateFields, StateVersion
 from longthread.store import graph
-from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
+from longthread.store.chunks import MEMORY_ORDINAL, chunk_pk
 from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
 from longthread.store.key_lists import among
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
@@ -82,17 +81,6 @@ def memory_points(connection: Connection, session_pk: int, seqs: Collection[int]
     """Of the memories that were distilled from these messages, or from any of the session's."""
     distilled = select(memories.c.pk).join(messages).where(*_of_messages(session_pk, seqs))
     return [chunk_pk(pk, MEMORY_ORDINAL) for pk in connection.scalars(distilled)]
-
-
-def without_source(connection: Connection, points: Sequence[Point]) -> list[Point]:
-    """The points whose message or memory no longer exists."""
-    gone: list[Point] = []
-    for table in (messages, memories):
-        chosen = [point for point in points if (point.author == "memory") == (table is memories)]
-        batches = in_batches(sorted({point.pk >> ORDINAL_BITS for point in chosen}))
-        found = {pk for batch in batches for pk in connection.scalars(select(table.c.pk).where(table.c.pk.in_(batch)))}
-        gone += [point for point in chosen if point.pk >> ORDINAL_BITS not in found]
-    return gone
 
 
 def delete_user(connection: Connection, user_pk: int) -> None:

@@ -181,11 +181,3 @@ def _arguments(given: Any, hidden: Sequence[str]) -> Any:
     except (ValueError, RecursionError):
         blanked, parsed = "{}".ljust(len(text)), {}
     return blanked if isinstance(given, str) else parsed
-
-
-def reopen(*_: object) -> bool:
-    """The indexer still calls this, and has nothing left to do here."""
-    return False
-
-
-reopen_since = reopen

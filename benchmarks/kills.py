@@ -37,8 +37,8 @@ from longthread.admin.maintenance import purge, reset_index
 from longthread.index.vectors import pages
 from longthread.ingest import erasing
 from longthread.jobs import queue
-from longthread.language.facts.reading import readings
 from longthread.language.terms import document_vector, terms
+from longthread.memory.reading import readings
 from longthread.records.archives import Archive
 from longthread.records.base import to_json
 from longthread.server.app import create_app

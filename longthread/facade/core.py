@@ -23,6 +23,7 @@ from longthread.ingest.summarising import SummaryJobs, thresholds
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind
 from longthread.jobs.worker import Chore, Handler, Worker
+from longthread.memory.changes import changes_among
 from longthread.memory.distilling import Distiller
 from longthread.memory.hiding import Hider
 from longthread.memory.profiles import Profiler
@@ -187,7 +188,7 @@ def open_core(
         embedder = embedder or open_embedder(settings)
         is_due = compact_when or thresholds(settings.compact_tokens, settings.compact_messages)
         sweeper, auditor = Sweeper(database, index), Auditor(database, index)
-        summaries = SummaryJobs(database, is_due, summariser, llm, settings.mask_secrets)
+        summaries = SummaryJobs(database, is_due, summariser, llm, settings.mask_secrets, changes_among)
         worker = _worker(settings, sweeper, auditor, embedder, summaries)
         opened.callback(worker.stop)
         probes = ProbeCache(embedder, settings.cache_dir)

@@ -51,6 +51,7 @@ class SummaryJobs:
     summariser: Summariser | None
     llm: Llm | None
     mask_secrets: bool
+    find_changes: summarising.FindChanges
 
     def summarise(self, work: Work, *, to_the_end: bool) -> Commit:
         """Summarise the next stretch, if one is due. `to_the_end` also takes a last one that is under the threshold."""
@@ -200,7 +201,7 @@ class SummaryJobs:
             return counter.head(storable(self.summariser(excerpts, max_tokens)), max_tokens), "custom"
         if excerpts and self.llm is not None and (text := _by_llm(self.llm, excerpts, max_tokens, counter)):
             return text, "llm"
-        return summarising.extract(excerpts, max_tokens, counter), "extractive"
+        return summarising.extract(excerpts, max_tokens, counter, self.find_changes), "extractive"
 
 
 def _without_calls(turn: StoredMessage) -> str:

@@ -3,21 +3,23 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from longthread.language.prose import prose
-from longthread.language.revisions import revised
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.language.traits import Trait, traits
 from longthread.records.summaries import Excerpt
 
+FindChanges = Callable[[Sequence[str]], Iterable[tuple[int, int]]]
+"""Gives the positions of each sentence that a later one makes untrue, and of that later one."""
+
 _SENTENCE_TOKENS = 70
 _READ_CHARS = {"user": 2000, "assistant": 600}  # how much of a message is read; other roles are data, not talk
 _DECISION = re.compile(
-    r"\b(?:goal|aim|plan|decid|agree|chose|must|deadline|conclu|fixed|solved|root cause|need to|want to)"
-    r"|目标|决定|计划|打算|必须|截止|结论|解决|原因",
+    r"\b(?:goal|aim|plan|decid|agree|chose|must|deadline|conclu|fixed|solved|root cause|need to|want to"
+    r"|actually|instead|changed? my mind|switch)|改[成为到用]|换[成到]|目标|决定|计划|打算|必须|截止|结论|解决|原因",
     re.IGNORECASE,
 )
 _NARRATION = re.compile(r"^(?:\w+[,!]? )?(?:let me|I'll|I need to)\b|^让我|[:：]$", re.IGNORECASE)
@@ -40,9 +42,9 @@ class _Line:
     weight: float
 
 
-def extract(excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter) -> str:
+def extract(excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter, find_changes: FindChanges) -> str:
     """Dated quotations that between them cover the stretch's recurring terms, in their original order."""
-    lines = [line for line in _lines(excerpts, counter) if line.terms]
+    lines = [line for line in _lines(excerpts, counter, find_changes) if line.terms]
     worth = {term: math.log(1 + n) for term, n in Counter(term for line in lines for term in line.terms).items()}
 
     def gain(at: int) -> float:
@@ -61,18 +63,22 @@ def extract(excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter)
     return "\n".join(lines[at].text for at in sorted(chosen))
 
 
-def _lines(excerpts: Sequence[Excerpt], counter: TokenCounter) -> Iterator[_Line]:
+def _lines(excerpts: Sequence[Excerpt], counter: TokenCounter, find_changes: FindChanges) -> Iterator[_Line]:
     said = [each for excerpt in excerpts for each in _said(excerpt)]
-    standing = revised([each.sentence for each in said], adjacent=all(each.role != "summary" for each in excerpts))
-    for each, now in zip(said, standing, strict=True):
-        short = counter.head(now.text, _SENTENCE_TOKENS)
+    changes = dict(find_changes([each.sentence for each in said]))
+    stale: set[str] = set()  # the terms of a changed statement, which the reply to it tends to repeat
+    for at, each in enumerate(said):
+        if at in changes:
+            stale = set(terms(each.sentence)) - set(terms(said[changes[at]].sentence))
+            continue
+        if each.speaker != "assistant":
+            stale = set()
+        short = counter.head(each.sentence, _SENTENCE_TOKENS)
         weight = _weight(short) * (1.0 if each.speaker == "assistant" else 2.0) * (0.6 if _ITEM.match(short) else 1.0)
         # A correction is short and shares its words with what it corrects, so it would seldom be chosen otherwise.
-        if each.speaker == "assistant":
-            weight *= 1.3 if now.corrects else 1.0
-        else:
-            weight *= 2.5 if now.corrects or now.announces else 1.0
-        yield _Line(f"{each.label}{short}{'…' if short != now.text else ''}", frozenset(terms(short)), weight)
+        weight *= 2.5 if at in changes.values() else 1.0
+        if stale.isdisjoint(words := frozenset(terms(short))):
+            yield _Line(f"{each.label}{short}{'…' if short != each.sentence else ''}", words, weight)
 
 
 def _said(excerpt: Excerpt) -> Iterator[_Said]:

@@ -4,6 +4,7 @@ The two must be about the same thing, by their words. Likeness of meaning alone 
 """
 
 import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,6 +44,15 @@ def change(earlier: str, later: str) -> Literal["whole", "part"] | None:
     if _ends(old, new) or (is_rival and (_reverses(old, new) or _replaces(old, new))):
         return "part" if "says_more" in old.marks else "whole"
     return None
+
+
+def changes_among(sentences: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The positions of each sentence that a later one makes untrue, and of that later one."""
+    words = [set(terms(each)) for each in sentences]
+    for later in (at for at, each in enumerate(sentences) if has("news", plain(each))):
+        for earlier in range(later):
+            if words[earlier] & words[later] and change(sentences[earlier], sentences[later]) == "whole":
+                yield earlier, later
 
 
 def topics(text: str) -> set[str]:

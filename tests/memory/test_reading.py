@@ -1,4 +1,4 @@
-"""Many of these sentences are among the fitted examples: the tests guard them, and measure nothing."""
+"""The grammar was written with these sentences in view: the tests guard them, and measure nothing."""
 
 from itertools import pairwise
 
@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.language.facts.profile import profile_fields
-from longthread.language.facts.reading import readings
+from longthread.memory.reading import readings
+from longthread.memory.statements import is_personal, profile_fields
 
 FACTS = [
     "My name is Ana.",
@@ -202,8 +202,8 @@ NOT_LASTING = [
 FRAMES = ["recalled_history", "summaries", "memories", "task_state"]
 
 
-def statements(text, embed=None):
-    (reading,) = readings([text], embed)
+def statements(text):
+    (reading,) = readings([text])
     return [each for each in reading.statements if each.sure]
 
 
@@ -226,23 +226,38 @@ def test_instructions_and_their_conditions(text, condition):
     assert [(said.kind, said.text, said.condition) for said in statements(text)] == [("instruction", text, condition)]
 
 
-def test_by_wording_alone_hardly_any_near_miss_is_taken():
-    taken = [text for text in NOT_LASTING if statements(text)]
-    assert len(taken) <= 2, taken
+def test_no_near_miss_is_taken():
+    assert [text for text in NOT_LASTING if statements(text)] == []
 
 
-@pytest.mark.model
-def test_with_meaning_every_claim_is_taken_and_hardly_any_near_miss(real_embedder):
-    claims = [*FACTS, *PREFERENCES, *(text for text, _ in INSTRUCTIONS)]
-    assert [text for text in claims if not statements(text, real_embedder.embed)] == []
-    taken = [text for text in NOT_LASTING if statements(text, real_embedder.embed)]
-    assert len(taken) <= 3, taken
+@pytest.mark.parametrize(
+    ("text", "personal"),
+    [
+        ("I live in Porto.", True),
+        ("I have type 2 diabetes.", True),
+        ("Remember that my son is five.", True),
+        ("Always answer in French.", True),
+        ("Call me Sam.", True),
+        ("我对花生过敏。", True),
+        ("以后请用中文回答。", True),
+        ("My client is Borealis and they pay late.", False),
+        ("We use PostgreSQL in production.", False),
+        ("Never hardcode secrets.", False),
+        ("Always write commit messages in English.", False),
+        ("I'm building a budgeting app in Rust.", False),
+        ("I prefer small functions.", False),
+        ("我们的预算是五十万。", False),
+        ("以后都用 PostgreSQL", False),
+    ],
+)
+def test_only_what_is_about_the_person_leaves_its_project(text, personal):
+    assert is_personal(text) == personal
 
 
 @pytest.mark.parametrize(
     ("text", "quotations"),
     [
-        ("Hi, my name is Ana and I live in Porto.", ["Hi, my name is Ana", "I live in Porto."]),
+        ("Hi, my name is Ana and I live in Porto.", ["my name is Ana", "I live in Porto."]),
         ("I'm allergic to nuts, what can I bake?", ["I'm allergic to nuts"]),
         ("I'm tired. I love hiking.", ["I love hiking."]),
         ("Remember: I'm vegan.", ["I'm vegan."]),

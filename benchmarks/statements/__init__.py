@@ -1,1 +1,0 @@
-"""Fits the models in longthread/language/facts."""

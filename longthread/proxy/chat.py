@@ -11,14 +11,14 @@ from longthread.errors import BudgetTooSmallError
 from longthread.facade.core import Core
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter, token_counter
 from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
+from longthread.proxy.prompt import stored
 from longthread.proxy.prompt.compaction import size
-from longthread.proxy.prompt.growing import Builder, Room
-from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts, split
+from longthread.proxy.prompt.exchanges import PROMPT_ROLES, RequestParts, split
+from longthread.proxy.prompt.growing import PromptBuilder, Room
+from longthread.proxy.prompt.stored import Change
 from longthread.records.base import Record, parse, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body
-from longthread.store import prompts
-from longthread.store.prompts import Change
 
 _TRIES = 4  # the last recalls nothing, so that it can hold nothing that is being erased
 _MOST_DEFAULT_RESERVE = 4096
@@ -65,15 +65,15 @@ class Chat:
         spoken = [message for message in sent if message.role not in PROMPT_ROLES]
         position = follow(self._core, self._user_id, session_id, spoken, self._project)
         for tries_left in reversed(range(_TRIES)):
-            with self._core.access(self._user_id) as access:
-                session = self._core.require_session(access.connection, self._user_id, position.session_id)
-                grown = Builder(access, session, position, parts, room, counter).build(recall=tries_left > 0)
+            with self._core.access(self._user_id) as view:
+                session = self._core.require_session(view.connection, self._user_id, position.session_id)
+                grown = PromptBuilder(view, session, position, parts, room, counter).build(recall=tries_left > 0)
             if (excess := grown.tokens - room.most) > 0:
                 raise _too_small(f"the tool calls that these results answer do not fit in {budget:,}", budget + excess)
             if self._keep(session, grown.change):
                 break
         tokens = REPLY_TOKENS + size(parts.system, counter) + grown.tokens + definitions
-        return Prompt(grown.messages, tokens, list(dict.fromkeys(access.notices)), position)
+        return Prompt(grown.messages, tokens, list(dict.fromkeys(view.notices)), position)
 
     def _keep(self, session: Row[Any], change: Change) -> bool:
         """False if something was erased meanwhile, or another request was first. The prompt is built again then."""
@@ -81,7 +81,7 @@ class Chat:
             return True
         with self._core.database.write() as connection:
             locked = self._core.find_session(connection, self._user_id, session.id, lock=True)
-            return locked is not None and locked.pk == session.pk and prompts.write(connection, locked, change)
+            return locked is not None and locked.pk == session.pk and stored.write(connection, locked, change)
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         message = _message({**reply, "role": "assistant"}, "reply")

@@ -16,9 +16,8 @@ from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
 from longthread.ingest.long_writes import long_write, portions
 from longthread.memory import corrections, projects
-from longthread.proxy.decorated import undecorated
-from longthread.proxy.erased import in_gaps
-from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint
+from longthread.proxy import queries
+from longthread.proxy.resent import Alignment, MessageMark, align, align_by_id, fingerprint, in_gaps, undecorated
 from longthread.records.base import MAX_ID_CHARS, check_id, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import RESPONSES, kept
@@ -103,7 +102,7 @@ def follow(
             match = matcher.match(connection, session)
             new = [at for at in range(len(sent)) if not (match and at in match.erased)][match.at.new if match else 0 :]
             for message_pk, plain in match.plain.items() if match else ():
-                proxied.set_facts(connection, message_pk, fingerprint=plain)
+                queries.set_facts(connection, message_pk, fingerprint=plain)
             first, *later = portions(new, sizes.__getitem__)
             if not (match and match.left):
                 _append(connection, session, [sent[at] for at in first], "sent")
@@ -115,7 +114,7 @@ def follow(
                     _set_aside(connection, match, staying, abandoned=bool(session_id) or match.certain)
                     session = sessions.ensure_session(connection, user_pk, session.id)  # for its new totals
                     _append(connection, session, [sent[at] for at in first], "sent")
-            last = proxied.latest(connection, session.pk, 1)
+            last = queries.latest(connection, session.pk, 1)
             break
     if later:
         last = _append_rest(core, user_id, session.pk, last[0].seq, [[sent[at] for at in each] for each in later])
@@ -143,14 +142,14 @@ def _append_rest(
             if (session := sessions.session_by_pk(connection := step(), session_pk, lock=True)) is None:
                 raise ConflictError("session_id: this session was deleted meanwhile.", field="session_id")
             if session.last_seq > last_seq:
-                since = proxied.latest(connection, session_pk, session.last_seq - last_seq)
+                since = queries.latest(connection, session_pk, session.last_seq - last_seq)
                 meanwhile.extend(row.fingerprint for row in since if row.seq > last_seq and row.origin)
             new = list(portion)
             while new and meanwhile and meanwhile.popleft() == fingerprint(new[0].body()):
                 del new[0]
             _append(connection, session, new, "sent")
             last_seq = session.last_seq + len(new)
-        last = proxied.latest(connection, session_pk, 1)
+        last = queries.latest(connection, session_pk, 1)
     core.worker.wake()
     return last
 
@@ -169,7 +168,7 @@ def add_silence(core: Core, user_id: str, position: HistoryPosition, reply: Mapp
         with core.write() as connection:
             session = core.find_session(connection, user_id, position.session_id, lock=True)
             if session and (turn := history.find_turn(connection, session.pk, position.last_id)):
-                proxied.set_facts(connection, turn.pk, response_id=response_id)
+                queries.set_facts(connection, turn.pk, response_id=response_id)
 
 
 def _mark(body: Mapping[str, Any]) -> MessageMark:
@@ -186,7 +185,7 @@ def _recognise(connection: Connection, user_pk: int, matcher: _Matcher) -> str |
     """The unnamed session that a request continues."""
     marks, project = matcher.marks, matcher.project
     probes = {mark.fingerprint for mark in [*marks[:1], *marks[-_PROBES:]]}
-    found = proxied.unnamed_with(connection, user_pk, probes, _CANDIDATES)
+    found = queries.unnamed_with(connection, user_pk, probes, _CANDIDATES)
     found = [row for row in found if project is None or row.project in ("", project)]
     if all(mark.role == "user" for mark in marks):
         recently = datetime.now(UTC) - _SAME_OPENING
@@ -213,9 +212,9 @@ def _take_back(
     """Messages that the client returns to leave the branch. They keep their ids, by which the rest of it hangs on."""
     there = defaultdict(list)
     for batch in in_batches(list({each.fingerprint for each in facts})):
-        for row in proxied.with_fingerprints(connection, branch.pk, batch):
+        for row in queries.with_fingerprints(connection, branch.pk, batch):
             there[row.fingerprint].append(row)
-    before = next((row.id for row in proxied.latest(connection, session.pk, 1)), None)
+    before = next((row.id for row in queries.latest(connection, session.pk, 1)), None)
     for at, fact in enumerate(facts):
         for row in there[fact.fingerprint]:
             another_answer = fact.response_id and row.response_id not in (None, fact.response_id)
@@ -287,9 +286,9 @@ def _branch_id(session_id: str, number: int) -> str:
 
 
 def _match(connection: Connection, session: Row[Any], sent: Sequence[MessageMark]) -> _Match | None:
-    stored = proxied.latest(connection, session.pk, len(sent) + _LOOK_BACK)
+    stored = queries.latest(connection, session.pk, len(sent) + _LOOK_BACK)
     first = next((row.seq for row in stored if not row.origin), 0)
-    others = proxied.others_bodies(connection, session.pk, first) if first else ()
+    others = queries.others_bodies(connection, session.pk, first) if first else ()
     prints = {seq: fingerprint(body) for seq, body in others}
     marks = [
         MessageMark(row.fingerprint or prints.get(row.seq, ""), row.role, row.bytes, "", row.response_id)
@@ -319,6 +318,6 @@ def _erased(
     found = in_gaps(sent, stored, session.last_seq)
     for branch in proxied.abandoned_branches(connection, session.user_pk, session.id) if found else ():
         for batch in in_batches([sent[at].fingerprint for at in found]):
-            aside = {row.fingerprint for row in proxied.with_fingerprints(connection, branch.pk, batch)}
+            aside = {row.fingerprint for row in queries.with_fingerprints(connection, branch.pk, batch)}
             found = {at for at in found if sent[at].fingerprint not in aside}
     return found

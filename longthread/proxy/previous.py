@@ -1,19 +1,21 @@
 """What a Responses request refers to by id: the history up to an earlier response, and single items of one."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, islice
 
 from sqlalchemy import Connection
 
 from longthread.errors import NotFoundError
 from longthread.facade.core import Core
-from longthread.proxy.protocols.response_items import to_items
-from longthread.proxy.protocols.responses import Responses
+from longthread.proxy import queries
+from longthread.proxy.masking import Masking
+from longthread.proxy.protocols.responses import Responses, to_items
 from longthread.records.base import storable, to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import RESPONSES, Body, kept, without
 from longthread.records.response_items import kind_of
-from longthread.store import history, proxied, sessions
+from longthread.store import history
 
 _LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest from the session
 _REFERABLE_REPLIES = 500
@@ -29,22 +31,27 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
     refers = any(kind_of(item) == "item_reference" for item in request.items)
     if not (previous or refers):
         return None
-    with core.database.read() as connection:
-        user_pk = sessions.find_user(connection, core.tenant, user_id)
+    with core.access(user_id) as view:
+        connection, user_pk = view.connection, view.user_pk
         if refers and user_pk is not None:
             request.items = _with_referred(connection, user_pk, request.items)
         if not previous:
             return None
-        found = None if user_pk is None else proxied.with_response_id(connection, user_pk, storable(previous))
+        found = None if user_pk is None else queries.with_response_id(connection, user_pk, storable(previous))
         if user_pk is None or found is None:
             raise _unknown(previous)
         turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
-    request.earlier = _as_history(turn.body for turn in reversed(turns))
+        request.earlier = _as_history(_masked(connection, user_pk, reversed(turns)))
     return str(found.abandoned_from or found.session_id)
 
 
+def _masked(connection: Connection, user_pk: int, turns: Iterable[StoredMessage]) -> Iterator[Body]:
+    masking = cache(partial(Masking, connection, user_pk))
+    return (masking(turn.session_pk).body(turn.body, [turn]) for turn in turns)
+
+
 def _leading_to(
-    connection: Connection, user_pk: int, place: proxied.Place, response_id: str
+    connection: Connection, user_pk: int, place: queries.Place, response_id: str
 ) -> Iterator[StoredMessage]:
     """Newest first. A branch that was left for another is followed back to where it parted from its session."""
     branch: list[StoredMessage] = []
@@ -52,7 +59,7 @@ def _leading_to(
         branch += history.turns_between(connection, place.session_pk, place.seq, place.seq)
         if place.follows is None:
             return iter(branch)
-        if (before := proxied.in_any_branch(connection, user_pk, place.abandoned_from, place.follows)) is None:
+        if (before := queries.in_any_branch(connection, user_pk, place.abandoned_from, place.follows)) is None:
             raise _unknown(response_id)
         place = before
     return chain(branch, history.turns_backwards(connection, place.session_pk, place.seq))
@@ -86,7 +93,7 @@ def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) 
     """A reference that is not ours is left for the upstream to look up."""
     wanted = {str(item.get("id")) for item in items if kind_of(item) == "item_reference"}
     found: dict[str, Body] = {}
-    for reply in proxied.latest_responses(connection, user_pk, _REFERABLE_REPLIES):
+    for reply in _masked(connection, user_pk, queries.latest_responses(connection, user_pk, _REFERABLE_REPLIES)):
         found |= {item["id"]: item for item in to_items([reply]) if str(item.get("id")) in wanted and "id" in item}
     return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
 

@@ -1,130 +1,17 @@
-"""What a proxied session's prompt holds besides its messages: compactions, and what its user turns recalled.
+"""Drops what is stored of proxied prompts, when a record that they hold is erased or edited."""
 
-Each row hangs on the message that was last when it was made. So an edit takes with it all that came later, and the
-prompt is again what it was before.
-"""
-
-import json
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, select
 
-from longthread.records.base import to_json
-from longthread.records.prompts import Compaction, Recollection, Source
-from longthread.store.database import in_batches
 from longthread.store.schema import (
     compactions,
-    memories,
-    messages,
-    proxied_messages,
     recollection_sources,
     recollections,
     sessions,
     users,
 )
-
-Version = tuple[int | None, ...]
-"""Changes whenever the user erases something, or another request adds to the session's prompt."""
-
-_OUTGROWN = 1.5  # a compaction that was made for a room this many times smaller is not built on
-
-
-@dataclass(frozen=True)
-class StoredPrompt:
-    version: Version
-    compaction_pk: int | None
-    compaction: Compaction | None
-    recalled: list[Recollection]
-
-
-@dataclass(frozen=True)
-class Change:
-    """What a request adds to the prompt that it read."""
-
-    version: Version
-    compaction_pk: int | None
-    message_pk: int | None = None
-    compaction: Compaction | None = None
-    recollection: Recollection | None = None
-    sources: Sequence[Source] = ()
-
-
-def read(connection: Connection, session: Row[Any], last_seq: int, room: int) -> StoredPrompt:
-    version = _version(connection, session, lock=False)  # first, so that it is never newer than what is read after it
-    made = select(compactions).join(messages).where(compactions.c.session_pk == session.pk, messages.c.seq <= last_seq)
-    made = made.where(compactions.c.room >= int(room / _OUTGROWN))
-    row = connection.execute(made.order_by(compactions.c.pk.desc()).limit(1)).first()
-    query = select(recollections).join(messages).where(messages.c.seq <= last_seq).order_by(recollections.c.pk)
-    query = query.where(recollections.c.session_pk == session.pk, recollections.c.compaction_pk == (row and row.pk))
-    now = datetime.now(UTC)
-    recalled = []
-    for each in connection.execute(query).all():
-        if each.expires_at is not None and each.expires_at <= now:
-            break  # the later ones left out what this one showed
-        recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.entries), each.expires_at))
-    if row is None:
-        return StoredPrompt(version, None, None, recalled)
-    kept = json.loads(row.kept)
-    kept["spans"] = {key: [tuple(span) for span in spans] for key, spans in kept["spans"].items()}
-    return StoredPrompt(version, row.pk, Compaction(**kept), recalled)
-
-
-def write(connection: Connection, session: Row[Any], change: Change) -> bool:
-    """False, and nothing is written, if what the change was made from is out of date. Needs the session locked."""
-    if _version(connection, session, lock=True) != change.version:
-        return False
-    owners = {"session_pk": session.pk, "message_pk": change.message_pk}
-    own, compaction_pk = recollections.c.session_pk == session.pk, change.compaction_pk
-    if change.compaction:
-        if compaction_pk is not None:  # an edit may go back behind this compaction, but hardly behind the one before
-            connection.execute(
-                recollections.delete().where(own, func.coalesce(recollections.c.compaction_pk, 0) < compaction_pk)
-            )
-        row = {**owners, "room": change.compaction.room, "kept": to_json(vars(change.compaction))}
-        compaction_pk = connection.scalar(compactions.insert().returning(compactions.c.pk), row)
-    if found := change.recollection:
-        expired = select(func.min(recollections.c.pk)).where(own, recollections.c.expires_at <= datetime.now(UTC))
-        if (first := connection.scalar(expired)) is not None:
-            since = (recollections.c.pk >= first, recollections.c.compaction_pk == compaction_pk)
-            connection.execute(recollections.delete().where(own, *since))
-        row = {**owners, **vars(found), "frames": to_json(found.frames), "entries": to_json(found.entries)}
-        pk = connection.scalar(
-            recollections.insert().returning(recollections.c.pk), row | {"compaction_pk": compaction_pk}
-        )
-        shared = {"recollection_pk": pk, "user_pk": session.user_pk}
-        if rows := [
-            {**shared, "kind": kind, "first": first, "last": last} for kind, first, last in set(change.sources)
-        ]:
-            connection.execute(recollection_sources.insert(), rows)
-    return True
-
-
-def _version(connection: Connection, session: Row[Any], *, lock: bool) -> Version:
-    cache_epoch = select(users.c.cache_epoch).where(users.c.pk == session.user_pk)
-    tables = (compactions, recollections)
-    latest = (select(func.max(table.c.pk)).where(table.c.session_pk == session.pk) for table in tables)
-    return tuple(map(connection.scalar, (cache_epoch.with_for_update(read=True) if lock else cache_epoch, *latest)))
-
-
-def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int]:
-    """The seqs of those of these messages that came through the proxy."""
-    query = select(messages.c.seq).join(proxied_messages)
-    return {seq for pks in in_batches(message_pks) for seq in connection.scalars(query.where(messages.c.pk.in_(pks)))}
-
-
-def everything(connection: Connection, kind: Literal["message", "memory"]) -> Source:
-    """For text that may come from any record so far, such as a summary or a profile."""
-    return kind, 0, connection.scalar(select(func.max((messages if kind == "message" else memories).c.pk))) or 0
-
-
-def stretch(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> Source:
-    query = select(func.min(messages.c.pk), func.max(messages.c.pk)).where(messages.c.session_pk == session_pk)
-    first, last = connection.execute(query.where(messages.c.seq.between(first_seq, last_seq))).one()
-    return "message", first or 0, last or 0
 
 
 def drop_compactions(connection: Connection, session_pk: int) -> None:

@@ -1,38 +1,14 @@
-"""The proxy's facts about sessions and messages, and the queries by which it recognises a resent history."""
+"""The proxy's facts about sessions and messages, which edits, deletions and snapshots carry along."""
 
-import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts
 from longthread.store.database import in_batches, insert_new
-from longthread.store.paging import streamed
 from longthread.store.schema import messages, proxied_messages, sessions
 
-Place = Row[*tuple[Any, ...]]
-"""A message's `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
-
-_ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
-_RESPONSE_ID, _FOLLOWS = proxied_messages.c.response_id, proxied_messages.c.follows
-_PLACES: Select[*tuple[Any, ...]] = (
-    select(
-        messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from, sessions.c.id.label("session_id")
-    )
-    .select_from(messages.join(sessions).outerjoin(proxied_messages, proxied_messages.c.message_pk == messages.c.pk))
-    .where(sessions.c.user_pk == bindparam("user"))
-    .order_by(messages.c.pk.desc())
-    .limit(1)
-)
-_LATEST = (
-    select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
-    .add_columns(_RESPONSE_ID)
-    .select_from(messages.outerjoin(proxied_messages))
-    .where(messages.c.session_pk == bindparam("session"))
-    .order_by(messages.c.seq.desc())
-    .limit(bindparam("most"))
-)
 _BY_ID = select(messages.c.id, messages.c.pk).where(
     messages.c.session_pk == bindparam("session"), messages.c.id.in_(bindparam("ids", expanding=True))
 )
@@ -41,56 +17,9 @@ _BRANCHES = select(sessions).where(
 )
 
 
-def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]:
-    """A session's last messages, oldest first. Those that the proxy did not store have no `origin`."""
-    return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
-
-
-def others_bodies(connection: Connection, session_pk: int, first_seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The seq and body of each message that the proxy did not store, one at a time."""
-    query = select(messages.c.seq, messages.c.body).outerjoin(proxied_messages).where(_ORIGIN.is_(None))
-    with streamed(connection, query.where(messages.c.session_pk == session_pk, messages.c.seq >= first_seq)) as rows:
-        yield from ((row.seq, json.loads(row.body)) for row in rows)
-
-
-def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:
-    """The user's open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
-    found = func.count(_FINGERPRINT.distinct())
-    query = select(sessions).join(proxied_messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
-    query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(fingerprints)).group_by(sessions.c.pk)
-    return list(connection.execute(query.order_by(found.desc(), sessions.c.last_message_at.desc()).limit(most)))
-
-
-def with_fingerprints(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[Row[Any]]:
-    query = select(messages.c.seq, messages.c.id, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS).join(proxied_messages)
-    return list(
-        connection.execute(query.where(proxied_messages.c.session_pk == session_pk, _FINGERPRINT.in_(fingerprints)))
-    )
-
-
-def with_response_id(connection: Connection, user_pk: int, response_id: str) -> Place | None:
-    """Where that reply is."""
-    return connection.execute(_PLACES.where(proxied_messages.c.response_id == response_id), {"user": user_pk}).first()
-
-
-def in_any_branch(connection: Connection, user_pk: int, session_id: str, message_id: str) -> Place | None:
-    """Where a message is: in this session, or in what was abandoned of it."""
-    either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id)
-    return connection.execute(_PLACES.where(either, messages.c.id == message_id), {"user": user_pk}).first()
-
-
-def latest_responses(connection: Connection, user_pk: int, most: int) -> Iterator[dict[str, Any]]:
-    query = _PLACES.with_only_columns(messages.c.body).where(_RESPONSE_ID.is_not(None)).limit(most)
-    return map(json.loads, connection.scalars(query, {"user": user_pk}).all())
-
-
 def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
     row = connection.execute(select(proxied_messages).where(proxied_messages.c.message_pk == message_pk)).first()
     return None if row is None else ProxiedMessage.model_validate(row, from_attributes=True)
-
-
-def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
-    connection.execute(proxied_messages.update().where(proxied_messages.c.message_pk == message_pk), facts)
 
 
 def abandoned_branches(connection: Connection, user_pk: int, session_id: str) -> list[Row[Any]]:
@@ -107,11 +36,7 @@ def mark_messages(connection: Connection, session_pk: int, facts: Mapping[str, P
 
 def export_facts(connection: Connection, session: Row[Any]) -> ProxyFacts | None:
     """None for a session that the proxy has not written to."""
-    query = (
-        select(messages.c.id, _ORIGIN, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS)
-        .join(proxied_messages)
-        .order_by(messages.c.seq)
-    )
+    query = select(messages.c.id, proxied_messages).join(proxied_messages).order_by(messages.c.seq)
     rows = connection.execute(query.where(messages.c.session_pk == session.pk))
     marked = {row.id: ProxiedMessage.model_validate(row, from_attributes=True) for row in rows}
     facts = ProxyFacts(abandoned_from=session.abandoned_from, unnamed=session.unnamed, messages=marked)

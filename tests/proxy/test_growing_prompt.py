@@ -327,10 +327,10 @@ def test_an_expired_memory_leaves(lt):
 @pytest.mark.parametrize("meanwhile", ["an erasure", "another replica"])
 def test_a_prompt_is_built_again_if_it_was_overtaken(lt, monkeypatch, meanwhile):
     lt.add("ana", "old", [user(KEY)])
-    agent, rival, additions = Agent(lt), Agent(lt), growing.additions
+    agent, rival, recollect = Agent(lt), Agent(lt), growing.recollect
 
     def overtaken(*arguments):
-        found = additions(*arguments)
+        found = recollect(*arguments)
         monkeypatch.undo()
         if meanwhile == "an erasure":
             lt.delete_session("ana", "old")
@@ -339,7 +339,7 @@ def test_a_prompt_is_built_again_if_it_was_overtaken(lt, monkeypatch, meanwhile)
             rival.send(user("Where is the spare key?"), reply=None)
         return found
 
-    monkeypatch.setattr(growing, "additions", overtaken)
+    monkeypatch.setattr(growing, "recollect", overtaken)
     prompt = agent.send(user("Where is the spare key?"))
     if meanwhile == "an erasure":
         assert (tables_with(lt, "zanzibar"), "zanzibar" in agent.text) == (set(), False)

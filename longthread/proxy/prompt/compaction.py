@@ -9,9 +9,9 @@ from longthread.language.tokens import TokenCounter
 from longthread.proxy.prompt.choosing import choose
 from longthread.proxy.prompt.excerpts import GAP, steps_of, written
 from longthread.proxy.prompt.exchanges import Exchange
+from longthread.proxy.prompt.stored import Compaction
 from longthread.records.messages import text_of
 from longthread.records.native import Body
-from longthread.records.prompts import Compaction
 from longthread.retrieval import cues
 
 # The prompt after a compaction is paid for in full, so the faster a run grows, the more room a compaction leaves it.

@@ -8,18 +8,18 @@ from sqlalchemy import Row
 
 from longthread.language.tokens import TokenCounter
 from longthread.proxy.chat_history import HistoryPosition
+from longthread.proxy.masking import Masking
+from longthread.proxy.prompt import stored
 from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill, shortened, size
-from longthread.proxy.prompt.exchanges import Exchange, as_stored, exchanges, paired
+from longthread.proxy.prompt.exchanges import PROMPT_ROLES, Exchange, RequestParts, as_stored, exchanges, paired
 from longthread.proxy.prompt.recalling import Shown, recollect
-from longthread.proxy.prompt.request import PROMPT_ROLES, RequestParts
+from longthread.proxy.prompt.stored import Change, Compaction, Recollection
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import Body
-from longthread.records.prompts import Compaction, Recollection
 from longthread.retrieval.alternating import alternating
 from longthread.retrieval.view import View
-from longthread.store import hidden, history, prompts
-from longthread.store.prompts import Change
+from longthread.store import history
 
 _MOST_CHARS_A_TOKEN = 16
 _CHARS_RECONSIDERED = 48  # for each token of room: a compaction looks back over about twelve prompts
@@ -62,8 +62,8 @@ class Grown:
 
 
 @dataclass(frozen=True)
-class Builder:
-    access: View
+class PromptBuilder:
+    view: View
     session: Row[Any]
     position: HistoryPosition
     request: RequestParts
@@ -72,48 +72,48 @@ class Builder:
 
     def build(self, *, recall: bool) -> Grown:
         """The prompt before with the new turns after it, if that fits."""
-        connection, room = self.access.connection, self.room.usual
-        stored = prompts.read(connection, self.session, self.position.last_seq, room)
-        change = Change(stored.version, stored.compaction_pk)
-        kept = stored.compaction or Compaction(room, room // 4)
+        connection, room = self.view.connection, self.room.usual
+        before = stored.read(connection, self.session, self.position.last_seq, room)
+        change = Change(before.version, before.compaction_pk)
+        kept = before.compaction or Compaction(room, room // 4)
         turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
-        notices = list(self.access.notices)
+        notices = list(self.view.notices)
         if complete:
-            draft = PromptParts(kept, self._earlier(kept), self._exchanges(turns), stored.recalled)
-            grown = self._finished(draft, change, recall=recall and bool(turns), may_overflow=True)
+            parts = PromptParts(kept, self._earlier(kept), self._exchanges(turns), before.recalled)
+            grown = self._finished(parts, change, recall=recall and bool(turns), may_overflow=True)
             if grown.tokens <= room or not turns:
                 return grown
 
         def compacted(held_back: int) -> Grown:
-            self.access.notices[:] = [*notices, _COMPACTED]
-            draft = self._compacted(held_back)
+            self.view.notices[:] = [*notices, _COMPACTED]
+            parts = self._compacted(held_back)
             return self._finished(
-                draft, replace(change, compaction=draft.kept), recall=recall, may_overflow=not held_back
+                parts, replace(change, compaction=parts.kept), recall=recall, may_overflow=not held_back
             )
 
         grown = compacted(0)
         # What the turn recalls may not use up the room to grow in, or the next request would be compacted again.
         return compacted(grown.recalled) if grown.recalled > max(room - grown.tokens, 0) else grown
 
-    def _finished(self, draft: PromptParts, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
+    def _finished(self, parts: PromptParts, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
         """With what the user's last turn recalls, unless the prompt has that already."""
-        change = replace(change, message_pk=max((t.pk for each in draft.tail for t in each.turns), default=None))
-        bare, room = self._grown(draft, change), self.room.usual
-        asked = next((each for each in reversed(draft.whole) if each.role == "user"), None)
+        change = replace(change, message_pk=max((t.pk for each in parts.tail for t in each.turns), default=None))
+        bare, room = self._grown(parts, change), self.room.usual
+        asked = next((each for each in reversed(parts.whole) if each.role == "user"), None)
         free = room - bare.tokens
-        if not recall or asked is None or free < 0 or any(each.seq == asked.seq for each in draft.recalled):
+        if not recall or asked is None or free < 0 or any(each.seq == asked.seq for each in parts.recalled):
             return bare
-        turns = [turn for each in draft.whole for turn in each.turns]
-        text, whole = "\n".join(map(text_of, bare.messages)), room if asked is draft.tail[-1] else 0
-        shown = Shown(turns, text, draft.recalled, draft.kept.tail, free, whole)
+        turns = [turn for each in parts.whole for turn in each.turns]
+        text, whole = "\n".join(map(text_of, bare.messages)), room if asked is parts.tail[-1] else 0
+        shown = Shown(turns, text, parts.recalled, parts.kept.tail, free, whole)
         # A nearly full prompt is compacted for what a new turn needs, rather than the turn going without.
         limit = max(free, room // 3) if may_overflow else free
-        found, sources = recollect(self.access, self.session, asked.turns[0], shown, limit, self.counter)
+        found, sources = recollect(self.view, self.session, asked.turns[0], shown, limit, self.counter)
         # With either of these it would leave the prompt, and so must the later ones that rely on it.
         sources += [("message", pk, pk) for pk in (asked.turns[0].pk, change.message_pk) if pk]
         for recollection in (found, Recollection(asked.seq)):
             added = replace(change, recollection=recollection, sources=sources)
-            grown = self._grown(replace(draft, recalled=[*draft.recalled, recollection]), added)
+            grown = self._grown(replace(parts, recalled=[*parts.recalled, recollection]), added)
             if may_overflow or grown.tokens <= room:
                 break
         return replace(grown, recalled=max(grown.tokens - bare.tokens, 0))
@@ -121,30 +121,30 @@ class Builder:
     def _compacted(self, held_back: int) -> PromptParts:
         room = self.room.usual
         turns, _ = self._latest(0, min(room * _CHARS_RECONSIDERED, _MOST_CHARS))
-        before = history.user_turns_before(self.access.connection, self.session.pk, turns[0].seq, _USER_TURNS)
+        before = history.user_turns_before(self.view.connection, self.session.pk, turns[0].seq, _USER_TURNS)
         found = self._exchanges(before + turns)
         start, asked = never_cut(found)
         least = Compaction(room, 0, found[start].seq, [each.seq for each in asked])
 
-        def drafted(kept: Compaction) -> tuple[PromptParts, int]:
-            draft = PromptParts(kept, self._earlier(kept), self._exchanges([t for t in turns if t.seq >= kept.tail]))
-            return draft, size(self._messages(draft), self.counter)
+        def laid_out(kept: Compaction) -> tuple[PromptParts, int]:
+            parts = PromptParts(kept, self._earlier(kept), self._exchanges([t for t in turns if t.seq >= kept.tail]))
+            return parts, size(self._messages(parts), self.counter)
 
-        smallest, needed = drafted(least)
+        smallest, needed = laid_out(least)
         # The request's own last messages are known to fit. What the session adds to them may have to go.
         if needed > self.room.most and found[-1].role == "user":
             sent = sum(body["role"] == "user" for body in self.request.asked + self.request.closing)
-            smallest, needed = drafted(least := replace(least, tail=found[-min(max(sent, 1), len(found))].seq))
+            smallest, needed = laid_out(least := replace(least, tail=found[-min(max(sent, 1), len(found))].seq))
         elif needed > self.room.most and not self.request.asked:
-            smallest, needed = drafted(least := replace(least, whole=[]))
-        with_carried, needed = drafted(least := replace(least, carried=max(room - needed, 0) // 4))
+            smallest, needed = laid_out(least := replace(least, whole=[]))
+        with_carried, needed = laid_out(least := replace(least, carried=max(room - needed, 0) // 4))
         smallest = with_carried if needed <= room else smallest
         spare = int((room - needed) * share_to_fill(found, room))
         spare -= min(held_back, spare // 2)
         while spare > 0:
-            draft, tokens = drafted(compact(found, least, spare, self.counter))
+            parts, tokens = laid_out(compact(found, least, spare, self.counter))
             if tokens <= room:
-                return draft
+                return parts
             spare = spare * 2 // 3
         return smallest
 
@@ -152,7 +152,7 @@ class Builder:
         """The turns from `first_seq` on, and whether that is all of them. Reading stops after about `chars`."""
         turns: list[StoredMessage] = []
         answered = False
-        for turn in history.turns_backwards(self.access.connection, self.session.pk, self.position.last_seq):
+        for turn in history.turns_backwards(self.view.connection, self.session.pk, self.position.last_seq):
             if turn.seq < first_seq:
                 break
             if chars < 0 and answered and turns[-1].role == "assistant":
@@ -165,56 +165,55 @@ class Builder:
         return turns[::-1], True
 
     def _exchanges(self, turns: Sequence[StoredMessage]) -> list[Exchange]:
-        proxied = prompts.proxied_among(self.access.connection, [turn.pk for turn in turns])
+        proxied = stored.proxied_among(self.view.connection, [turn.pk for turn in turns])
         return self._masked(exchanges(turns, proxied, self.request))
 
     def _earlier(self, kept: Compaction) -> list[Exchange]:
         """Always in the stored version, which stays the same whatever the client does to its old messages."""
-        connection, whole = self.access.connection, set(kept.whole)
+        connection, whole = self.view.connection, set(kept.whole)
         found = paired(history.turns_at(connection, self.session.pk, sorted({*whole, *kept.quoted})))
         said = [each for each in found if each.seq in whole]
-        proxied = prompts.proxied_among(connection, [each.turns[0].pk for each in said])
+        proxied = stored.proxied_among(connection, [each.turns[0].pk for each in said])
         for each in said:
             each.messages = [as_stored(each.turns[0], each.seq in proxied)]
         return self._masked(found)
 
     def _masked(self, found: list[Exchange]) -> list[Exchange]:
-        """A client goes on sending what its user has asked to be forgotten."""
-        mask = hidden.mask(self.access.connection, self.session.pk)
-        for each in found if mask.spans else ():
+        mask = Masking(self.view.connection, self.session.user_pk, self.session.pk)
+        for each in found:
             each.messages = [mask.body(body, each.turns) for body in each.messages]
-            each.turns = list(map(mask.turn, each.turns))
+            each.turns = list(map(mask.spans.turn, each.turns))
         return found
 
-    def _grown(self, draft: PromptParts, change: Change) -> Grown:
-        messages = self._messages(draft)
+    def _grown(self, parts: PromptParts, change: Change) -> Grown:
+        messages = self._messages(parts)
         return Grown(self.request.system + messages, size(messages, self.counter), change)
 
-    def _messages(self, draft: PromptParts) -> list[Body]:
-        names = {each.seq: body.get("name") for each in draft.whole for body in each.messages if body["role"] == "user"}
+    def _messages(self, parts: PromptParts) -> list[Body]:
+        names = {each.seq: body.get("name") for each in parts.whole for body in each.messages if body["role"] == "user"}
         # Under the same name a frame joins the user's message and leaves that field as it was.
         recalled = {
             each.seq: [
                 {"role": "user", "content": text} | ({"name": names[each.seq]} if names.get(each.seq) else {})
                 for text in each.frames
             ]
-            for each in draft.recalled
+            for each in parts.recalled
         }
-        messages = self._carried_over(draft) + shortened(draft.earlier, draft.kept, recalled)
-        for each in draft.tail:
+        messages = self._carried_over(parts) + shortened(parts.earlier, parts.kept, recalled)
+        for each in parts.tail:
             at = next((at for at, body in enumerate(each.messages) if body["role"] not in PROMPT_ROLES), 0)
             messages += [*each.messages[:at], *recalled.get(each.seq, ()), *each.messages[at:]]
         return alternating(messages)
 
-    def _carried_over(self, draft: PromptParts) -> list[Body]:
+    def _carried_over(self, parts: PromptParts) -> list[Body]:
         """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""
-        sent, placed = self.request.history, {at for each in draft.tail for at in each.prompts}
+        sent, placed = self.request.history, {at for each in parts.tail for at in each.prompts}
         left = [body for at, body in enumerate(sent) if body["role"] in PROMPT_ROLES and at not in placed]
         found = list({to_json(body): body for body in left if body not in self.request.system}.values())
-        if draft.tail and draft.tail[0].seq == 1:  # or else what the request has before it was erased, or is compacted
+        if parts.tail and parts.tail[0].seq == 1:  # or else what the request has before it was erased, or is compacted
             spoken = [body for body in sent if body["role"] not in PROMPT_ROLES][: self.position.unstored]
             found += [body for body in spoken if body["role"] in ("user", "assistant") and not body.get("tool_calls")]
-        room = draft.kept.carried
+        room = parts.kept.carried
         for at in reversed(range(len(found))):
             if (room := room - self.counter.message(found[at])) < 0:
                 return found[at + 1 :]

@@ -13,15 +13,16 @@ from sqlalchemy import Row
 from longthread.language.frames import quoted
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
+from longthread.proxy.prompt import stored
+from longthread.proxy.prompt.stored import Recollection, Source
 from longthread.records.context import ContextRequest, Held, Route
 from longthread.records.messages import StoredMessage
-from longthread.records.prompts import Recollection, Source
 from longthread.retrieval.builder import Builder, passage_id
 from longthread.retrieval.recall import Recall
 from longthread.retrieval.section import Known
 from longthread.retrieval.view import View
 from longthread.retrieval.window import Block, Window
-from longthread.store import history, prompts
+from longthread.store import history
 from longthread.store.chunks import Chunk
 
 _ASKED_CHARS = 2000
@@ -70,11 +71,11 @@ def recollect(
     sources: list[Source] = [("memory", line.stored.pk, line.stored.pk) for line in lines if line.stored]
     sources += [("message", chunk.message_pk, chunk.message_pk) for chunk in chunks]
     for chunk in (each for each in chunks if each.call):  # A result is labelled with its call.
-        sources.append(prompts.stretch(view.connection, chunk.session_pk, chunk.seq - history.PENDING_REACH, chunk.seq))
+        sources.append(stored.stretch(view.connection, chunk.session_pk, chunk.seq - history.PENDING_REACH, chunk.seq))
     if any(line.kind in ("summary", "state") for line in lines):
-        sources.append(prompts.everything(view.connection, "message"))
+        sources.append(stored.everything(view.connection, "message"))
     if any(line.later or line.kind == "profile" for line in lines) or any(chunk.later for chunk in chunks):
-        sources.append(prompts.everything(view.connection, "memory"))
+        sources.append(stored.everything(view.connection, "memory"))
     return Recollection(asked.seq, frames, ids, expiry), sources
 
 

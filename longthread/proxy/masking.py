@@ -1,0 +1,39 @@
+"""Takes what the user has asked to be forgotten out of a conversation, which the client goes on sending."""
+
+import sys
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from longthread.proxy import queries
+from longthread.records.messages import StoredMessage
+from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, Body, without
+from longthread.store import hidden
+
+
+class Masking:
+    """Blanks hidden spans, and leaves out the reasoning from before the user's latest request and in answer to it.
+
+    Reasoning may repeat anything that the model was shown, and is signed, so it cannot be blanked in part.
+    """
+
+    def __init__(self, connection: Connection, user_pk: int, session_pk: int) -> None:
+        self.spans = hidden.mask(connection, session_pk)
+        asked = hidden.last_asked(connection, user_pk)
+        self._clean_from = (queries.first_asked_after(connection, session_pk, asked) or sys.maxsize) if asked else 0
+
+    def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
+        """Mask a message that was made from some of these turns."""
+        is_stale = body["role"] == "assistant" and turns[0].seq < self._clean_from
+        return self.spans.body(without_reasoning(body) if is_stale else body, turns)
+
+
+def without_reasoning(body: Body) -> Body:
+    """An answer's words and calls alone. Some providers require `reasoning_content` beside calls, so it stays empty."""
+    plain = without(body, "reasoning_details", *REASONING) | (
+        {"reasoning_content": ""} if "reasoning_content" in body else {}
+    )
+    plain |= {key: without(body[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(body.get(key), dict)}
+    if isinstance(content := body.get("content"), list):
+        plain["content"] = [part for part in content if part["type"] not in REASONING]
+    return plain

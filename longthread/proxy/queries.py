@@ -1,0 +1,89 @@
+"""The queries by which the proxy recognises a resent history."""
+
+import json
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, bindparam, func, select
+
+from longthread.records.messages import StoredMessage
+from longthread.store import history
+from longthread.store.paging import streamed
+from longthread.store.schema import messages, proxied_messages, sessions
+
+Place = Row[*tuple[Any, ...]]
+"""A message's `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
+
+_ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
+_RESPONSE_ID, _FOLLOWS = proxied_messages.c.response_id, proxied_messages.c.follows
+_PLACES: Select[*tuple[Any, ...]] = (
+    select(
+        messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from, sessions.c.id.label("session_id")
+    )
+    .select_from(messages.join(sessions).outerjoin(proxied_messages, proxied_messages.c.message_pk == messages.c.pk))
+    .where(sessions.c.user_pk == bindparam("user"))
+    .order_by(messages.c.pk.desc())
+    .limit(1)
+)
+_LATEST = (
+    select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
+    .add_columns(_RESPONSE_ID)
+    .select_from(messages.outerjoin(proxied_messages))
+    .where(messages.c.session_pk == bindparam("session"))
+    .order_by(messages.c.seq.desc())
+    .limit(bindparam("most"))
+)
+
+
+def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]:
+    """A session's last messages, oldest first. Those that the proxy did not store have no `origin`."""
+    return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
+
+
+def others_bodies(connection: Connection, session_pk: int, first_seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The seq and body of each message that the proxy did not store, one at a time."""
+    query = select(messages.c.seq, messages.c.body).outerjoin(proxied_messages).where(_ORIGIN.is_(None))
+    with streamed(connection, query.where(messages.c.session_pk == session_pk, messages.c.seq >= first_seq)) as rows:
+        yield from ((row.seq, json.loads(row.body)) for row in rows)
+
+
+def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:
+    """The user's open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
+    found = func.count(_FINGERPRINT.distinct())
+    query = select(sessions).join(proxied_messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
+    query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(fingerprints)).group_by(sessions.c.pk)
+    return list(connection.execute(query.order_by(found.desc(), sessions.c.last_message_at.desc()).limit(most)))
+
+
+def with_fingerprints(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[Row[Any]]:
+    query = select(messages.c.seq, messages.c.id, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS).join(proxied_messages)
+    return list(
+        connection.execute(query.where(proxied_messages.c.session_pk == session_pk, _FINGERPRINT.in_(fingerprints)))
+    )
+
+
+def with_response_id(connection: Connection, user_pk: int, response_id: str) -> Place | None:
+    """Where that reply is."""
+    return connection.execute(_PLACES.where(proxied_messages.c.response_id == response_id), {"user": user_pk}).first()
+
+
+def in_any_branch(connection: Connection, user_pk: int, session_id: str, message_id: str) -> Place | None:
+    """Where a message is: in this session, or in what was abandoned of it."""
+    either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id)
+    return connection.execute(_PLACES.where(either, messages.c.id == message_id), {"user": user_pk}).first()
+
+
+def latest_responses(connection: Connection, user_pk: int, most: int) -> Iterator[StoredMessage]:
+    for place in connection.execute(_PLACES.where(_RESPONSE_ID.is_not(None)).limit(most), {"user": user_pk}).all():
+        yield from history.turns_between(connection, place.session_pk, place.seq, place.seq)
+
+
+def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
+    connection.execute(proxied_messages.update().where(proxied_messages.c.message_pk == message_pk), facts)
+
+
+def first_asked_after(connection: Connection, session_pk: int, moment: datetime) -> int | None:
+    """The seq of the session's first user message that is later than `moment`."""
+    later = messages.c.session_pk == session_pk, messages.c.role == "user", messages.c.created_at > moment
+    return connection.scalar(select(func.min(messages.c.seq)).where(*later))

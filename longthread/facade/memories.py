@@ -9,10 +9,12 @@ from longthread.errors import NotFoundError
 from longthread.facade.core import Core
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
+from longthread.language.secrets import masked_json
 from longthread.memory import corrections, hidden, profiles
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
+from longthread.retrieval.view import masked_memory
 from longthread.store import memories
 from longthread.store.profiles import set_profile
 
@@ -53,7 +55,7 @@ class Memories:
             memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of, view.project)
         if memory is None:
             raise _absent(key)
-        return memory
+        return self._shown(memory)
 
     def list(
         self,
@@ -68,7 +70,8 @@ class Memories:
         """The memories that hold now, or held at `as_of`: written and distilled alike."""
         view = parse(_View, {"agent_id": agent_id, "project": project, "as_of": as_of})
         with self._core.read_user(user_id) as (connection, user_pk):
-            return memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor, view.project)
+            page = memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor, view.project)
+        return page.model_copy(update={"items": [self._shown(each) for each in page.items]})
 
     def history(
         self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
@@ -79,7 +82,7 @@ class Memories:
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
         if not found:
             raise _absent(key)
-        return [each.memory for each in found]
+        return [self._shown(each.memory) for each in found]
 
     def forget(self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None) -> Memory:
         """Delete the key with all its earlier values, in one project or else in all, and return the last.
@@ -93,7 +96,7 @@ class Memories:
                 raise _absent(key)
             notes = corrections.delete(connection, user_pk, found)
         self._core.sweeper.sweep_now(notes)
-        return found[-1].memory
+        return self._shown(found[-1].memory)
 
     def hidden(self, user_id: str) -> builtins.list[Hidden]:
         """The requests to forget that the user has made in chat, oldest first, with what each hides."""
@@ -111,7 +114,12 @@ class Memories:
         """What is known of the user in a project, or else what holds in all of them."""
         view = parse(_View, {"agent_id": agent_id, "project": project})
         with self._core.read_user(user_id) as (connection, user_pk):
-            return profiles.current_profile(connection, user_pk, view.project or "", view.agent_id)
+            found = profiles.current_profile(connection, user_pk, view.project or "", view.agent_id)
+        return (
+            found.model_copy(update={"profile": masked_json(found.profile)})
+            if self._core.settings.mask_secrets
+            else found
+        )
 
     def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
         """Give the profile the shape of a JSON Schema. None restores the default."""
@@ -123,6 +131,9 @@ class Memories:
             set_profile(connection, user_pk, json_schema=stored, value=None)
             queue.enqueue_once(connection, "profile", Work(user_pk))
         return self.profile(user_id)
+
+    def _shown(self, memory: Memory) -> Memory:
+        return masked_memory(memory) if self._core.settings.mask_secrets else memory
 
 
 def _absent(key: str) -> NotFoundError:

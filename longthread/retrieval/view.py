@@ -23,6 +23,7 @@ from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
 from longthread.records.context import Filters
+from longthread.records.memories import Memory
 from longthread.records.messages import StoredMessage
 from longthread.records.metadata import matching_keys, spellings
 from longthread.records.sessions import Session
@@ -239,6 +240,13 @@ class View:
     @cached_property
     def _hidden_messages(self) -> set[int]:
         return {pk >> ORDINAL_BITS for pk in self.reader.hidden}
+
+
+def masked_memory(memory: Memory) -> Memory:
+    """Read by its key, what the caller wrote comes back as it was. What was distilled loses its secrets."""
+    return (
+        memory if memory.origin == "written" else memory.model_copy(update={"value": secrets.masked_json(memory.value)})
+    )
 
 
 def _is_in(revised: Revised, text: str) -> bool:

@@ -116,7 +116,7 @@ def test_a_private_memory_reaches_only_its_agent(lt):
     settle(lt)
     text = "What is my name and project?"
     own = shown(lt, text, agent_id="coder")
-    assert own.count("Zorp") == 3 and "Atlas" not in own
+    assert all(each in own for each in ("project: Zorp", "name: Zorp", "Say Zorp")) and "Atlas" not in own
     assert lt.memories.recall("ana", "project", agent_id="coder").value == "Zorp"
     for other in (None, "critic"):
         assert "Zorp" not in str(lt.context("ana", text, agent_id=other, trace=True))

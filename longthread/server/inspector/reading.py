@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -35,7 +36,7 @@ from longthread.records.memories import Memory, value_text
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.search import passages
-from longthread.retrieval.view import View
+from longthread.retrieval.view import View, masked_memory
 from longthread.server.grants import grant_of
 from longthread.server.inspector import names
 from longthread.server.inspector.findings import are_memories, excerpts, readable, standing_of
@@ -162,6 +163,8 @@ def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query
     """List the 200 memories that were last replaced, retired or have expired."""
     with core.read_user(user_id) as (connection, user_pk):
         values = memories.every_value(connection, user_pk) if user_pk else []
+    if core.settings.mask_secrets:
+        values = [replace(each, memory=masked_memory(each.memory)) for each in values]
     found = [
         each
         for each in _ended(values)
@@ -175,8 +178,11 @@ def list_past(core: TenantCore, user_id: PathId, view: Annotated[PastView, Query
 @router.get(f"{USER}/tasks", response_model=holder("tasks", list[Task]))
 def list_tasks(core: TenantCore, user_id: PathId) -> Json:
     """List the 200 most recently changed task states."""
-    with core.read_user(user_id) as (connection, user_pk):
-        return Json({"tasks": inspection.latest_tasks(connection, user_pk, _MOST_LISTED)})
+    with core.view(user_id) as view:
+        found = inspection.latest_tasks(view.connection, view.user_pk, _MOST_LISTED)
+        return Json(
+            {"tasks": [each.model_copy(update={"goal": each.goal and view.scrubbed(each.goal)}) for each in found]}
+        )
 
 
 @router.get(f"{USER}/agents", response_model=holder("agents", list[str]))

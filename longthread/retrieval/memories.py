@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
 from longthread.index.vectors import Dense, Hits, Scope, Search, Sparse
-from longthread.language.facts.constraints import bearing_on
-from longthread.language.facts.weights import fitted_for
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
 from longthread.memory.profiles import profile_values
 from longthread.records.base import to_json
 from longthread.records.memories import value_text
+from longthread.retrieval.constraints import bearing_on
 from longthread.retrieval.candidates import QueryVectors
 from longthread.retrieval.quoting import whose
 from longthread.retrieval.rewrite import Query
@@ -116,7 +115,7 @@ class MemoryReader:
         for group, hits in self._hits(vectors.texts[0], mean).items():
             for point, score in hits.items():
                 scores[group][point] = scores[group].get(point, 0.0) + (score - mean) / spread
-        for direction, least in bearing_on(vectors.texts[0]) if fitted_for(self.view.embedder.name) else ():
+        for direction, least in bearing_on(vectors.texts[0], self.view.embedder.name):
             found = [(s, group, p) for group, hits in self._hits(direction, least).items() for p, s in hits.items()]
             for _, group, point in sorted(found, reverse=True)[:_MOST_CONSTRAINTS]:
                 scores[group][point] = max(scores[group].get(point, 0.0), _CONSTRAINT)

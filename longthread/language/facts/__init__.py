@@ -1,1 +1,0 @@
-"""What a user's words say about them, as judged by small models. `benchmarks/statements` fits the weights."""

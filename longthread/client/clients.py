@@ -3,9 +3,12 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from longthread.client.calls import DEFAULT_URL, Awaiting, Blocking, Server
+import httpx
+
+from longthread.client.calls import DEFAULT_URL, Awaiting, Blocking
 from longthread.client.methods import Methods
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Status
@@ -24,7 +27,7 @@ class Client(Methods[Blocking]):
     def __init__(
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, timeout: float = 120, retries: int = 3
     ) -> None:
-        super().__init__(Blocking(Server(url, api_key, timeout, retries)))
+        super().__init__(Blocking(httpx.Client, url, api_key, timeout, retries))
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +47,9 @@ class Client(Methods[Blocking]):
 
     def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         """Import chats from files, folders or archives on this machine. docs/importing.md explains the options."""
-        return _ingest(self._driver.server, user_id, paths, options)
+        from longthread.importer.run import import_files
+
+        return import_files(self, user_id, paths, **options)
 
 
 class AsyncClient(Methods[Awaiting]):
@@ -53,7 +58,8 @@ class AsyncClient(Methods[Awaiting]):
     def __init__(
         self, url: str = DEFAULT_URL, *, api_key: str | None = None, timeout: float = 120, retries: int = 3
     ) -> None:
-        super().__init__(Awaiting(Server(url, api_key, timeout, retries)))
+        super().__init__(Awaiting(httpx.AsyncClient, url, api_key, timeout, retries))
+        self._blocking = partial(Client, url, api_key=api_key, timeout=timeout, retries=retries)
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,12 +77,5 @@ class AsyncClient(Methods[Awaiting]):
         return status
 
     async def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
-        return await asyncio.to_thread(_ingest, self._driver.server, user_id, paths, options)
-
-
-def _ingest(server: Server, user_id: str, paths: "Input | Iterable[Input]", options: dict[str, Any]) -> ImportReport:
-    from longthread.importer.run import import_files
-
-    driver = Blocking(server)
-    with driver.http:
-        return import_files(Methods(driver), user_id, paths, **options)
+        with self._blocking() as client:
+            return await asyncio.to_thread(client.ingest, user_id, paths, **options)

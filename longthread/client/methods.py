@@ -62,29 +62,13 @@ def _create(operation: Operation[..., Any], arguments: Arguments) -> Call:
 
 
 def _load(operation: Operation[..., Any], arguments: Arguments) -> Call:
-    """A message without an id is given a new one by the server on each try."""
     snapshot = parse(Snapshot, arguments["snapshot"])
-    given = {"snapshot": snapshot, "session_id": arguments.get("session_id") or snapshot.session.id}
-    return replace(operation.call(arguments | given), idempotent=all(each.id for each in snapshot.messages))
+    return operation.call({"session_id": snapshot.session.id, **arguments, "snapshot": snapshot})
 
 
-def _import_user(operation: Operation[..., Any], arguments: Arguments) -> Call:
-    call = operation.call(arguments)
-    return replace(call, idempotent=all(each.get("id") for one in call.body["sessions"] for each in one["messages"]))
-
-
-def _forget(operation: Operation[..., Any], arguments: Arguments) -> Call:
-    return replace(operation.call(arguments), idempotent=arguments.get("dry_run", False))
-
-
-def _users(operation: Operation[..., Any], arguments: Arguments) -> Call:
-    call = operation.call(arguments)
-    return replace(call, read=lambda answer: call.read(answer | {"users": [each["id"] for each in answer["users"]]}))
-
-
-def _of_user(operation: Operation[..., Any], arguments: Arguments) -> Call:
-    call = operation.call(arguments)
-    return replace(call, read=lambda answer: call.read(next(iter(answer["summaries"]), None)))
+def _has_ids(body: Arguments) -> bool:
+    """The server would give a message without an id a new one on each try."""
+    return all(each.get("id") for session in body.get("sessions", [body]) for each in session["messages"])
 
 
 def _set_schema(operation: Operation[..., Any], arguments: Arguments) -> Call:
@@ -135,7 +119,7 @@ class Sessions(Part[Driver]):
     def export(self, user_id: str, session_id: str) -> Snapshot:
         """Export the session's messages, summaries and state."""
 
-    @route(f"PUT {SESSION}/snapshot", "load_session", body=Snapshot, whole="snapshot", call=_load)
+    @route(f"PUT {SESSION}/snapshot", "load_session", Snapshot, whole="snapshot", call=_load, idempotent=_has_ids)
     def load(self, user_id: str, snapshot: Snapshot | Mapping[str, Any], *, session_id: str | None = None) -> Added:
         """Store a snapshot, under its own id unless `session_id` gives another. Loading again adds only what is new."""
 
@@ -145,7 +129,7 @@ class Summaries(Part[Driver]):
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
         """List the session's own summary, then those of its stretches, coarsest first."""
 
-    @route(f"GET {USER}/summaries", "list_user_summaries", call=_of_user)
+    @route(f"GET {USER}/summaries", "list_user_summaries", key="summaries", pick=lambda one: next(iter(one), None))
     def of_user(self, user_id: str) -> Summary | None:
         """Read the summary across sessions. There is none until one of them has been summarised."""
 
@@ -369,7 +353,7 @@ class Methods(Part[Driver]):
     ) -> Context:
         """Build the messages to send to a model for a new input. Nothing is stored."""
 
-    @route("GET /v1/users", "list_users", key="users", call=_users)
+    @route("GET /v1/users", "list_users", key="users", pick=lambda users: [each["id"] for each in users])
     def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
         """List the users whom the key may read, in the order in which they were first stored."""
 
@@ -385,7 +369,7 @@ class Methods(Part[Driver]):
     def delete_user(self, user_id: str) -> bool:
         """Erase everything stored for a user. The answer is false if there was nothing."""
 
-    @route(f"POST {USER}/forget", "forget_subject", body=ForgetRequest, example={"about": "my pet"}, call=_forget)
+    @route(f"POST {USER}/forget", "forget_subject", body=ForgetRequest, example={"about": "my pet"}, idempotent=False)
     def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Forgotten:
         """Erase the messages and memories that name a subject, for good. `dry_run` lists what would go."""
 
@@ -393,7 +377,7 @@ class Methods(Part[Driver]):
     def export_user(self, user_id: str) -> Archive:
         """Export a user's whole memory, as it was at one moment."""
 
-    @route(f"POST {USER}/archive", "import_user", body=Archive, whole="archive", call=_import_user)
+    @route(f"POST {USER}/archive", "import_user", body=Archive, whole="archive", idempotent=_has_ids)
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
         """Store an archive as this user's. Importing it again adds only what is missing."""
 

@@ -48,8 +48,10 @@ class route:
     """The field of the answer that holds the result, or a page's items."""
     access: Access | None = None
     """The default is "read" for a GET, and "write" for the rest."""
-    idempotent: bool = True
-    """False if a second try could apply a write twice."""
+    idempotent: bool | Callable[[Any], bool] = True
+    """False if a second try could apply a write twice. A function decides that from the body."""
+    pick: Callable[[Any], Any] = lambda held: held
+    """Makes the method's result of what the answer holds, where the two differ."""
     example: Arguments | None = None
     call: Callable[["Operation[..., Any]", Arguments], Call] | None = None
     """Takes the place of `Operation.call`, where a client has more to do."""
@@ -88,7 +90,8 @@ class Operation(Generic[P, T]):
         if declared.body:
             checked = parse(declared.body, rest[declared.whole] if declared.whole else rest)
             body, rest = checked.model_dump(exclude_unset=not declared.whole), {}
-        return Call(self.verb, path, self._read, body, rest, declared.idempotent)
+        idempotent = declared.idempotent(body) if callable(declared.idempotent) else declared.idempotent
+        return Call(self.verb, path, self._read, body, rest, idempotent)
 
     def implementation(self, handle: Callable[..., T]) -> Callable[Concatenate[Any, P], T]:
         """Give a method of the library this signature. It is called with the path's ids, and then the checked body."""
@@ -123,7 +126,7 @@ class Operation(Generic[P, T]):
 
     def _read(self, answer: Any) -> T | None:
         """Fields that a newer server adds are kept, not refused."""
-        found = answer[self.route.key] if self.route.key else answer
+        found = self.route.pick(answer[self.route.key] if self.route.key else answer)
         if self.is_paged:
             found = {"items": found, "next_cursor": answer["next_cursor"]}
         return None if self.result is None else self._adapter.validate_python(found, extra="allow")

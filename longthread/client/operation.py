@@ -94,9 +94,8 @@ class Operation(Generic[P, T]):
         return Call(self.verb, path, self._read, body, rest, idempotent)
 
     def implementation(self, handle: Callable[..., T]) -> Callable[Concatenate[Any, P], T]:
-        """Give a method of the library this signature. It is called with the path's ids, and then the checked body."""
-        body = self.route.body
-        assert body is not None
+        """Give a method of the library this signature. It gets the path's ids, then a record of the rest."""
+        body = [*inspect.signature(handle).parameters.values()][-1].annotation
 
         @functools.wraps(self.__wrapped__)
         def method(library: Any, /, *args: Any, **kwargs: Any) -> T:

@@ -7,47 +7,26 @@ from pydantic import Field
 
 from longthread.records.base import Identifier, ProjectName, Record
 from longthread.records.context import Context, ContextRequest, Outcome, Passage
-from longthread.records.memories import Memory
+from longthread.records.memories import Memory, Status
 from longthread.records.messages import Role
 from longthread.records.metadata import Flat
-from longthread.records.sessions import Session
 
 LINE_CHARS = 8000
 
-Standing = Literal["current", "replaced", "retired", "expired", "forgotten"]
 Fate = Literal[
-    Outcome, Standing, "in_prompt", "cut_from_window", "not_needed", "not_searched", "not_reached", "not_chosen",
+    Outcome, Status, "in_prompt", "cut_from_window", "not_needed", "not_searched", "not_reached", "not_chosen",
     "other_project", "other_agent", "filtered",
 ]  # fmt: skip
 
 
-class Browse(Record):
-    containing: str = Field("", max_length=1000)
-    """Only the sessions that have this in their id or title."""
-    project: ProjectName | None = None
-    offset: int = Field(0, ge=0, lt=2**31)
-
-
-class Preview(Session):
-    summary: str | None
-    """The start of the session's summary."""
-    opening: str | None
-    """The start of what the user said first."""
-
-
-class Previews(Record):
-    sessions: list[Preview]
-    total: int
-
-
 class LineRange(Record):
-    """Which messages of a session to read. With none of `around`, `before` and `after`, the last ones."""
+    """Which messages of a session to read. They are those `around`, `after` or `before` one, or else the last ones."""
 
     around: Identifier | None = None
     """The id of the message in the middle."""
     offset: int = Field(0, ge=0, lt=2**31)
     """Where the text of that message starts, if it is too long to be given whole."""
-    before: int | None = Field(None, ge=0, lt=2**31)
+    before: int = Field(2**31, ge=0, le=2**31)
     after: int | None = Field(None, ge=0, lt=2**31)
     """With `before`, a `seq` that is itself left out."""
     limit: int = Field(40, ge=1, le=200)
@@ -85,7 +64,7 @@ class Entity(Record):
     name: str
     """The graph's key."""
     mentions: int
-    label: str = ""
+    label: str
     """As it was written."""
 
 
@@ -109,22 +88,14 @@ class FoundPassage(Record):
 
 class FoundMemory(Record):
     memory: Memory
-    """With the start of its value, as text."""
     excerpt: Excerpt
-    standing: Standing
-    fate: Fate | None = None
+    fate: Fate | None
 
 
 class Ended(Record):
     memory: Memory
-    standing: Standing
     by: Memory | None
     """The value that replaced it, or the statement that retired it."""
-
-
-class Past(Record):
-    ended: list[Ended]
-    total: int
 
 
 class PastView(Record):
@@ -143,21 +114,16 @@ class Findings(Record):
     notices: list[str]
 
 
-class Question(Record):
+class Tracing(Record):
     request: ContextRequest
-
-
-class Tracing(Question):
     expected: str = Field(min_length=1, max_length=1000)
     """A few words of what should have been remembered."""
 
 
 class Explanation(Record):
     context: Context
-    passages: list[FoundPassage]
-    """The recalled ones, best first, after any recent turns that match as well."""
-    memories: list[Excerpt]
-    """The context's entries."""
+    excerpts: list[Excerpt]
+    """One for each entry of the context."""
     fates: list[Fate]
     """One for each candidate of the trace."""
     history_tokens: int
@@ -167,16 +133,9 @@ class SessionIds(Record):
     ids: list[Identifier] = Field(max_length=500)
 
 
-class Titles(Record):
-    titles: list[str | None]
-    """One for each id. A session without a title whose id was made by a program has the user's first words."""
-
-
 class Neighbourhood(Entity):
-    aliases: list[Entity]
     neighbours: list[Entity]
-    """Each with the number of chunks that it shares with this entity, among the `sampled` latest."""
-    sampled: int
+    """Each with the number of chunks that it shares with this entity, among the latest 200."""
     latest: list[FoundPassage]
 
 
@@ -187,5 +146,5 @@ class Task(Record):
     project: str | None
     agent_id: str | None
     version: int
-    goal: str | None
+    goal: str
     updated_at: datetime

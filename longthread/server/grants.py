@@ -30,7 +30,7 @@ class Grant:
         if write and self.read_only:
             raise ForbiddenError("Authorization: this key may only read", field="Authorization")
 
-    def authorise_lenders(self, user_ids: Iterable[str]) -> None:
+    def authorise_shared(self, user_ids: Iterable[str]) -> None:
         for user_id in user_ids:
             if self.user_id not in (None, user_id) and user_id not in self.also_reads:
                 raise ForbiddenError(f"also_from: this key may not read {user_id!r}", field="also_from")

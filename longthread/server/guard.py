@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from cachetools import TTLCache
 from pydantic import SecretStr
@@ -30,18 +31,8 @@ OPEN = re.compile(
 )
 """These are read without a key. None holds anyone's data."""
 
-SELF_AUTHORISING = frozenset(
-    {
-        ("*", "/mcp"),
-        ("POST", "/v1/chat/completions"),
-        ("POST", "/v1/messages"),
-        ("POST", "/v1/messages/count_tokens"),
-        ("POST", "/v1/responses"),
-        ("POST", "/v1/responses/input_tokens"),
-        ("GET", "/v1/users"),
-        ("GET", "/v1/grant"),
-        ("GET", "/v1/models"),
-    }
+_SELF_AUTHORISING = re.compile(
+    "/mcp|/v1/(users|grant|models|chat/completions|messages(/count_tokens)?|responses(/input_tokens)?)"
 )
 """Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 
@@ -53,7 +44,6 @@ FRESH_SECONDS = 1.0
 """An answer of the database is trusted for this long, so a revoked key works no longer than this."""
 
 _READS = ("GET", "HEAD")
-_HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[^:\[\]]+))(?::[0-9]+)?")
 
 
 class Keyring:
@@ -151,12 +141,9 @@ class Guard:
 
     def _is_ours(self, host: str) -> bool:
         """A site can point its own name at this machine (DNS rebinding), but it cannot be an address."""
-        if parts := _HOST.fullmatch(host):
-            if parts["name"] in self._hosts:
-                return True
-            with suppress(ValueError):
-                ipaddress.ip_address(parts["address"] or parts["name"])
-                return True
+        with suppress(ValueError):
+            name = urlsplit(f"//{host}").hostname or ""
+            return "@" not in host and (name in self._hosts or bool(ipaddress.ip_address(name)))
         return False
 
 
@@ -174,7 +161,7 @@ def _access(method: str, path: str) -> Access:
 
 
 def _authorise(grant: Grant, method: str, path: str) -> None:
-    if (method, path) in SELF_AUTHORISING or ("*", path) in SELF_AUTHORISING:
+    if _SELF_AUTHORISING.fullmatch(path):
         return
     if below := split_user(path):
         access = _access(method, path)

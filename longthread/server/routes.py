@@ -75,7 +75,7 @@ def _forward(method: str, operation: Operation[..., Any]) -> None:
         elif declared.body:
             checked = parse(declared.body, body)
             arguments |= {name: getattr(checked, name) for name in checked.model_fields_set}
-        grant_of(request.scope).authorise_lenders(arguments.get("also_from", ()))
+        grant_of(request.scope).authorise_shared(arguments.get("also_from", ()))
         result = find(memory)(**arguments)
         if operation.is_paged:
             return Json({key: result.items, "next_cursor": result.next_cursor})

@@ -107,7 +107,7 @@ def get_context(
 ) -> Answer:
     """Gather everything in memory that bears on a request: pinned and relevant memories, summaries, and quotes from
     past conversations. Use it when you start a task, or when a question spans several conversations."""
-    caller.grant.authorise_lenders(caller.also_from)
+    caller.grant.authorise_shared(caller.also_from)
     context = caller.memory.context(
         user,
         input,

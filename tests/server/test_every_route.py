@@ -31,14 +31,14 @@ VALUES = {
     "query": "What is my pet?", "input": "What is my pet?", "value": "overwritten", "about": "my pet",
 }  # fmt: skip
 
-OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/static/{path}", "/ui", "/ui/{name:path}"}
+OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/static/{path}", "/ui", "/ui/", "/ui/{path}"}
 """All that may be read without a key."""
 NOBODYS = {"/v1/users", "/v1/grant", "/v1/models"}
 """These answer any key, with nothing beyond that key's reach."""
 COUNTING = {"/v1/messages/count_tokens", "/v1/responses/input_tokens"}
 PROXY = {"/v1/chat/completions", "/v1/messages", "/v1/responses", *COUNTING}
 INSPECTING = {
-    USER + "/explanation": {"request": {"input": "What is my pet?"}},
+    USER + "/explanation": {"input": "What is my pet?"},
     USER + "/tracing": {"request": {"input": "Hello"}, "expected": "my pet"},
     USER + "/findings": {"query": "my pet"},
     USER + "/titles": {"ids": ["s"]},
@@ -121,7 +121,7 @@ class Walk:
             "headers": {"Content-Type": "application/octet-stream"} if path.endswith("/imports") else {},
         }
 
-    def call(self, key, method, path, **values):
+    def call(self, key, method, path, /, **values):
         """The status and all that came back."""
         url = re.sub(r"\{(\w+)(:\w+)?\}", lambda name: (VALUES | values).get(name[1], "1"), path)
         options = self.options(method, path)
@@ -201,7 +201,7 @@ def test_every_route_refuses_a_missing_an_unknown_and_a_revoked_key(walk):
 def test_the_open_paths_are_the_listed_ones_and_hold_no_data(walk):
     assert {path for _, path in walk.open} == OPEN
     for method, path in walk.open:
-        status, text = walk.call(None, method, path)
+        status, text = walk.call(None, method, path, **{"path": "app.js"} if path.startswith("/ui") else {})
         assert (status, MARKER in text) == (200, False), (method, path)
     for path in ("/ui/..%2Fcareless", "/ui/%2E%2E/app.js", "/healthz/", "/%68ealthz", "/docs/static/..%2F..%2Fcore.py"):
         assert walk.call(None, "GET", path)[0] == 401, path

@@ -54,6 +54,21 @@ def test_a_large_history_leaves_room_for_the_other_within_the_budget(team):
         assert {each.user_id for each in context.passages} == ({"ana", "team-docs"} if budget > 30 else set())
 
 
+def test_a_key_that_also_reads_a_user_finds_nothing_that_a_context_would_keep_back(team, keys, client):
+    token, key = "ghp_x7Kq9mZt2LpV4nRw8YbC3dFh6JsA1eGu5TiO", keys.create(user_id="ana", also_reads=["team-docs"])[0]
+    said = ["My address is 41 Tapir Quay. The deploy bell rings.", f"The deploy token is {token}."]
+    team.add("team-docs", "private", list(map(user, [*said, "Please forget my address."])))
+    team.state.update("team-docs", "s", goal="Deploy the ibex")
+    settle(team, "team-docs")
+    headers, path = {"Authorization": f"Bearer {key}"}, "/v1/users/team-docs"
+    for query in ("deploy", "address Tapir Quay", "deploy key lynx", f"token {token}", "ibex"):
+        found = client.post(f"{path}/search", json={"query": query, "limit": 100}, headers=headers).text
+        assert not any(word in found for word in ("Tapir", token[4:], "lynx", "ibex"))
+        assert "bell rings" in found
+    for route in ("archive", "memories", "hidden", "sessions/private/messages", "sessions/private/snapshot"):
+        assert client.get(f"{path}/{route}", headers=headers).status_code == 403
+
+
 def test_a_key_reaches_only_the_users_that_it_may_read(team, keys, client):
     narrow, wider = (keys.create(user_id="ana", also_reads=others)[0] for others in ([], ["team-docs"]))
 

@@ -1,59 +1,42 @@
 """Serves the page's files, which hold no data and so need no key, and imports the files that are dropped on it."""
 
-import functools
 import tempfile
 from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
+from starlette.staticfiles import StaticFiles
 
 from longthread.client.operation import USER
-from longthread.errors import InvalidInputError, NotFoundError, UnavailableError
+from longthread.errors import InvalidInputError, UnavailableError
 from longthread.records.base import Identifier, check_id
 from longthread.records.imports import ImportOptions, ImportReport
 from longthread.server.replies import Json, Library, PathId
 
-_FOLDER = Path(__file__).with_name("static")
-# Not from `mimetypes`, which on some Windows machines calls a script text/plain.
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+files = StaticFiles(directory=Path(__file__).with_name("static"))
+router = APIRouter(tags=["inspector"])
+
 # With no trusted-types policy allowed, the browser refuses to parse any string as markup.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
-_HEADERS = {
-    "Content-Security-Policy": _POLICY,
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
-}
-router = APIRouter(tags=["inspector"])
-
 _BINARY = "application/octet-stream"
 _BODY = {"requestBody": {"required": True, "content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}}
 
 
-@functools.cache
-def _files() -> dict[str, Path]:
-    """A request only picks from these, so no part of it ever becomes a path."""
-    return {file.relative_to(_FOLDER).as_posix(): file for file in _FOLDER.rglob("*") if file.suffix in _TYPES}
-
-
 @router.get("/ui", include_in_schema=False)
 def get_page() -> Response:
-    return Response((_FOLDER / "index.html").read_bytes(), media_type="text/html", headers=_HEADERS)
+    headers = {"Content-Security-Policy": _POLICY, "Referrer-Policy": "no-referrer"}
+    return HTMLResponse(Path(__file__).with_name("index.html").read_bytes(), headers=headers)
 
 
-@router.get("/ui/{name:path}", include_in_schema=False)
-def get_file(name: str) -> Response:
-    if not name:
-        return RedirectResponse("../ui")  # the page's links are relative, so that it works under a proxy's prefix
-    if (file := _files().get(name)) is None:
-        raise NotFoundError("There is no such file. The inspector is at /ui.")
-    return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
+@router.get("/ui/", include_in_schema=False)
+def redirect() -> Response:
+    return RedirectResponse("../ui")  # The page's links are relative, so that it works under a proxy's prefix.
 
 
 class Upload(ImportOptions):
@@ -71,18 +54,12 @@ async def import_file(memory: Library, user_id: PathId, upload: Annotated[Upload
     options = upload.model_dump(exclude={"name"})
     try:
         with tempfile.TemporaryFile() as file:
-            await _receive(request, file)
+            async for piece in request.stream():
+                await run_in_threadpool(file.write, piece)
+            file.seek(0)
             return Json(await run_in_threadpool(memory.ingest, user_id, [(upload.name, file)], **options))
-    except OSError as error:
-        raise UnavailableError(
-            f"The upload cannot be kept in the temporary folder ({error.strerror}). Free some space or set TMPDIR."
-        ) from None
-
-
-async def _receive(request: Request, file: IO[bytes]) -> None:
-    try:
-        async for piece in request.stream():
-            await run_in_threadpool(file.write, piece)
     except ClientDisconnect:
         raise InvalidInputError("body: the upload broke off. Nothing was imported.", field="body") from None
-    file.seek(0)
+    except OSError as error:
+        cause = f"The upload cannot be kept in the temporary folder ({error.strerror}). Free some space or set TMPDIR."
+        raise UnavailableError(cause) from None

@@ -116,6 +116,11 @@ def test_the_answer_is_in_view_under_its_conversations_title(page, visit, memory
     expect(best.locator(".text")).to_have_text(long.strip())
 
 
+def test_an_answer_in_the_recent_turns_leads(page, visit, ana):
+    visit("context", ana, input="Where is the spare key?", session="house")
+    expect(page.locator(".passage").first).to_have_text(re.compile("In the recent turns.*blue pot"))
+
+
 def test_nothing_needed_is_said_with_the_saving(page, visit, memory, ana):
     visit("context", ana, input="Thanks!")
     expect(page.locator(".outcome")).to_contain_text(re.compile(r"Nothing was needed.*saves \d+ \(9\d%\)"))
@@ -179,7 +184,7 @@ def test_projects_metadata_and_edits(page, visit, memory):
     page.locator(".passage", has_text="shared by crew").get_by_role("link").click()
     expect(page.locator("mark")).to_contain_text("heron")
     visit("context", "pia", input="What is the deploy target?", project="api", tab="missing", expected="ocelot")
-    expect(page.locator(".passage", has_text="ocelot")).to_contain_text("In another project")
+    expect(page.locator(".passage", has_text="in web")).to_contain_text("In another project")
 
     visit("memories", "pia")
     page.locator(".memory", has_text="tox").get_by_role("button", name="Pin").click()
@@ -527,7 +532,7 @@ def test_empty_views_and_errors_say_what_to_do(page, visit, ana):
     expect(page.get_by_role("alert")).to_contain_text("Raise the budget")
     visit("context", ana, input="Where is the spare key?", session="mistyped")
     expect(page.locator(".notice")).to_contain_text("no session “mistyped”")
-    page.route("**/previews*", lambda route: route.abort(), times=1)
+    page.route("**/summaries", lambda route: route.abort(), times=1)
     visit("sessions", ana)
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
     press(page, "Try again")

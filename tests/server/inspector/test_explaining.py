@@ -30,24 +30,18 @@ def post(memory):
 
 def test_the_context_is_the_apis_and_a_passage_is_opened_at_the_answer(post, memory):
     asked = "When did I say the ferry leaves?"
-    answer = post("explanation", request={"input": asked})
+    answer = post("explanation", input=asked)
     assert answer["context"]["messages"] == memory.context("ana", asked).messages
-    scores = [each["passage"]["score"] for each in answer["passages"]]
-    assert scores == sorted((each["score"] for each in answer["context"]["passages"]), reverse=True)
-    (best,) = (each["excerpt"] for each in answer["passages"] if each["passage"]["message_id"] == "m2")
+    entries = zip(answer["context"]["entries"], answer["excerpts"], strict=True)
+    (best,) = (excerpt for entry, excerpt in entries if entry["message_id"] == "m2")
     assert best["text"][slice(*best["focus"])] == "The ferry leaves Mallaig at six."
     assert [best["text"][slice(*mark)] for mark in best["marks"]] == ["ferry", "leaves"]
-    assert any("Violet lanyard" in each["text"] for each in answer["memories"])
-
-
-def test_an_answer_in_the_recent_turns_leads(post):
-    best = post("explanation", request={"input": "When does the ferry leave?", "session_id": "house"})["passages"][0]
-    assert (best["fate"], "Mallaig" in best["excerpt"]["text"]) == ("in_window", True)
+    assert any("Violet lanyard" in each["text"] for each in answer["excerpts"])
 
 
 def test_no_passage_is_called_a_duplicate_of_what_did_not_fit(post):
-    assert "duplicate" in post("explanation", request={"input": ASKED})["fates"]
-    assert "duplicate" not in post("explanation", request={"input": ASKED, "budget": 20})["fates"]
+    assert "duplicate" in post("explanation", input=ASKED)["fates"]
+    assert "duplicate" not in post("explanation", input=ASKED, budget=20)["fates"]
 
 
 @pytest.mark.parametrize(

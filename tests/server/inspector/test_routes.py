@@ -27,12 +27,9 @@ def named(entities):
     return {each["label"]: each["mentions"] for each in entities}
 
 
-def test_every_file_is_served_under_the_policy(client):
-    names = [f"/ui/{file.relative_to(STATIC).as_posix()}" for file in STATIC.rglob("*.*") if file.suffix != ".html"]
-    for path in ["/ui", "/ui/", *names]:
-        answer = client.get(path)
-        policy = answer.headers["Content-Security-Policy"]
-        assert answer.status_code == 200
+def test_the_page_is_served_under_the_policy_with_its_files(client):
+    for path in ("/ui", "/ui/"):
+        policy = client.get(path).headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "trusted-types 'none'" in policy and "unsafe" not in policy
     assert client.get("/ui/app.js").headers["Content-Type"].startswith("text/javascript")
     assert client.get("/ui/absent.js").status_code == 404
@@ -81,10 +78,8 @@ def test_a_long_message_comes_in_parts(lt, client):
     [
         ("sessions/other/transcript", 404, "session_id"),
         ("sessions/s/transcript?around=m9", 404, "around"),
-        ("sessions/s/transcript?around=m1&after=1", 422, "around"),
         ("sessions/s/transcript?limit=0", 422, "limit"),
         (f"sessions/s/transcript?before={10**30}", 422, "before"),
-        ("previews?offset=-1", 422, "offset"),
         ("entities/nobody", 404, "name"),
         ("entities/a%00b", 422, "name"),
     ],
@@ -93,20 +88,6 @@ def test_a_mistake_names_its_field(lt, client, path, status, field):
     lt.add("ana", "s", said("hello"))
     answer = client.get(f"{U}/{path}")
     assert (answer.status_code, answer.json()["error"]["field"]) == (status, field)
-
-
-def test_previews_are_newest_first_with_summary_or_opening(lt, client):
-    lt.add("ana", "new", said("The boiler is leaking again.", created_at="2025-05-01T00:00:00Z"), title="100% Boiler")
-    lt.add("ana", "old", said("We planted three apple trees by the fence.", created_at="2024-05-01T00:00:00Z"))
-    lt.sessions.close("ana", "old")
-    lt.wait("ana")
-    new, old = client.get(f"{U}/previews").json()["sessions"]
-    assert (new["id"], new["opening"]) == ("new", "The boiler is leaking again.")
-    assert "apple trees" in old["summary"]
-    for containing, ids in {"boiler": ["new"], "%": ["new"], "_": [], "\0": [], "OL": ["old"]}.items():
-        found = client.get(f"{U}/previews", params={"containing": containing}).json()
-        assert ([each["id"] for each in found["sessions"]], found["total"]) == (ids, len(ids))
-    assert [each["id"] for each in client.get(f"{U}/previews?offset=1").json()["sessions"]] == ["old"]
 
 
 def test_a_neighbourhood_counts_shared_passages_of_this_user_only(lt, client):
@@ -121,14 +102,15 @@ def test_a_neighbourhood_counts_shared_passages_of_this_user_only(lt, client):
     assert [each["passage"]["message_id"] for each in found["latest"]] == ["m3", "m2", "m1"]
 
 
-def test_mentions_are_in_the_order_of_time_and_a_name_is_listed_once(lt, client):
+def test_mentions_are_in_the_order_of_time_and_a_name_is_not_listed_by_its_parts(lt, client):
     lt.add("ana", "new", said("I met Priya Nair about src/OldApp.py.", created_at="2025-05-01T00:00:00Z"))
     lt.add("ana", "old", said("I told Priya about Tomasz McKay.", created_at="2024-05-01T00:00:00Z"))
     lt.wait("ana")
-    assert named(client.get(f"{U}/entities").json()["entities"]) == {"Priya": 2, "src/OldApp.py": 1, "Tomasz McKay": 1}
+    listed = {"Priya": 2, "Priya Nair": 1, "src/OldApp.py": 1, "Tomasz McKay": 1}
+    assert named(client.get(f"{U}/entities").json()["entities"]) == listed
     found = client.get(f"{U}/entities/priya").json()
     assert [each["passage"]["session_id"] for each in found["latest"]] == ["new", "old"]
-    assert (named(found["aliases"]), len(found["neighbours"])) == ({"Priya Nair": 1}, 2)
+    assert named(found["neighbours"]) == {"src/OldApp.py": 1, "Tomasz McKay": 1}
 
 
 def test_a_session_is_called_by_its_title_or_else_by_what_means_most(lt, client):
@@ -136,12 +118,8 @@ def test_a_session_is_called_by_its_title_or_else_by_what_means_most(lt, client)
     for own in ids[:3]:
         lt.add("ana", own, said("The boiler\nleaks."), title="Repairs" if own == "titled" else None)
     lt.wait("ana")
-    assert client.post(f"{U}/titles", json={"ids": ids}).json()["titles"] == [
-        "Repairs",
-        None,
-        "The boiler leaks.",
-        None,
-    ]
+    titles = client.post(f"{U}/titles", json={"ids": ids}).json()["titles"]
+    assert titles == ["Repairs", "house", "The boiler leaks.", "absent"]
 
 
 def test_tasks_and_agents(lt, client):
@@ -152,7 +130,7 @@ def test_tasks_and_agents(lt, client):
     lt.memories.remember("ana", "k", "v", agent_id="writer")
     tasks = client.get(f"{U}/tasks").json()["tasks"]
     assert [(t["agent_id"], t["version"], t["goal"]) for t in tasks] == [("coder", 1, "private"), (None, 2, "second")]
-    assert client.get(f"{U}/agents").json() == {"agents": ["coder", "writer"]}
+    assert client.get(f"{U}/agents").json() == {"agents": ["writer"]}
 
 
 def test_another_tenants_user_of_the_same_name_shows_nothing(lt, client):
@@ -160,7 +138,7 @@ def test_another_tenants_user_of_the_same_name_shows_nothing(lt, client):
     other.add("ana", "s", said("I met Priya in Lisbon."))
     other.state.update("ana", "s", goal="theirs", agent_id="coder")
     other.wait("ana")
-    for path in ("previews", "entities", "tasks", "agents"):
+    for path in ("past", "entities", "tasks", "agents"):
         assert not any(client.get(f"{U}/{path}").json().values())
     assert client.get(f"{U}/sessions/s/transcript").status_code == client.get(f"{U}/entities/priya").status_code == 404
 
@@ -210,7 +188,9 @@ def test_the_past_lists_each_ended_value_once_and_keeps_to_its_view(lt, client):
 
     def past(**view):
         found = client.get(f"{U}/past", params=view).json()["ended"]
-        return [(each["memory"]["value"], each["standing"], each["by"] and each["by"]["value"]) for each in found]
+        return [
+            (each["memory"]["value"], each["memory"]["status"], each["by"] and each["by"]["value"]) for each in found
+        ]
 
     assert past() == [(7, "expired", None), ("Oslo", "replaced", "Porto")]
     assert past(project="web", agent_id="coder") == [("x", "expired", None), ("Oslo", "replaced", "Porto")]

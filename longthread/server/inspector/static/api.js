@@ -2,6 +2,7 @@
 
 const ROOT = new URL("../v1/", import.meta.url);
 const KEY = "longthread.key";
+const PAGE = 2000;
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -69,6 +70,18 @@ export function apiFor(user, signal) {
     ask: (path, body) => call("POST", at(path), { body, signal }),
     write: (method, path, options) => call(method, at(path), options),
   };
+}
+
+/** All pages of one of a user's listings, whose route and whose field are both called `name`. */
+export async function everything(api, name, query) {
+  let items = [];
+  let cursor;
+  do {
+    const page = await api.get([name], { ...query, limit: PAGE, cursor }, parseExactly);
+    items = items.concat(page[name]);
+    cursor = page.next_cursor;
+  } while (cursor);
+  return items;
 }
 
 /** Not with fetch, which cannot tell how much has been sent. */

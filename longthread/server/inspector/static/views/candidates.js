@@ -10,6 +10,7 @@ import { fateOf, finderName } from "./wording.js";
 const PREVIEW_CHARS = 200;
 const FIRST_PASSAGES = 6;
 const LEADING_MEMORIES = 3;
+const LEADING_TURNS = 2;
 
 const messageKey = ({ user_id, session_id, message_id }) => JSON.stringify([user_id, session_id, message_id]);
 
@@ -35,6 +36,28 @@ function scores({ rank, score: total, tokens, signals, found_by }) {
   return el("details.signals", {}, el("summary", {}, `Found by ${finders.join(", ")} · ${count(tokens, "token")}`), figures);
 }
 
+/** Adds the context's `memories`, and its `passages` best first. A recent turn leads if it matches as well as they do. */
+export function arranged(explanation) {
+  const { context, excerpts } = explanation;
+  const entries = context.entries.map((entry, at) => ({ entry, excerpt: excerpts[at] }));
+  const ofKind = (...kinds) => entries.filter(({ entry }) => kinds.includes(entry.kind));
+  const recalled = ofKind("passage")
+    .map(({ excerpt }, at) => ({ passage: context.passages[at], excerpt, fate: "kept" }))
+    .sort((a, b) => b.passage.score - a.passage.score);
+  const matching = context.trace.candidates
+    .filter(({ outcome, signals }) => outcome === "in_window" && signals.keyword)
+    .sort((a, b) => b.signals.keyword - a.signals.keyword);
+  const recent = [...Map.groupBy(matching, messageKey).values()].slice(0, LEADING_TURNS).flatMap(([passage]) =>
+    ofKind("message")
+      .filter(({ entry, excerpt }) => entry.message_id === passage.message_id && isAsGood(excerpt, recalled))
+      .map(({ excerpt }) => ({ passage, excerpt, fate: "in_window" })),
+  );
+  const memories = ofKind("memory", "profile").map(({ excerpt }) => excerpt);
+  return { ...explanation, passages: [...recent, ...recalled], memories };
+}
+
+const isAsGood = ({ marks, lacks }, [best]) => marks.length > 0 && (!best || lacks.length <= best.excerpt.lacks.length);
+
 /** The memories that have the input's words lead, since they may be the answer. */
 export function recalledPanel({ passages, memories, context: { trace } }) {
   const find = candidateFinder(trace);
@@ -45,8 +68,7 @@ export function recalledPanel({ passages, memories, context: { trace } }) {
     return quotation(found, null, parts.length > 0 && scores({ ...parts[0], tokens }));
   };
   const best = memories.toSorted((a, b) => a.lacks.length - b.lacks.length);
-  const asGood = ({ marks, lacks }) => marks.length > 0 && lacks.length <= passages[0].excerpt.lacks.length;
-  const leading = passages.length ? best.filter(asGood).slice(0, LEADING_MEMORIES) : best;
+  const leading = passages.length ? best.filter((each) => isAsGood(each, passages)).slice(0, LEADING_MEMORIES) : best;
   const others = best.filter((each) => !leading.includes(each));
   return [
     memoryList("From memories", leading),

@@ -7,7 +7,7 @@ import { localTime, moment, number, unescaped, withOffset } from "../format.js";
 import { go, here, link, note } from "../links.js";
 import { button, empty, field, folded, form, heading, loaded, longList, notices, option, tabs } from "../parts.js";
 import { budgetCard, outcome, readingCard } from "./budget.js";
-import { droppedPanel, recalledPanel } from "./candidates.js";
+import { arranged, droppedPanel, recalledPanel } from "./candidates.js";
 import { missingPanel } from "./missing.js";
 import { projectInput } from "./projects.js";
 
@@ -139,7 +139,7 @@ async function result(params, api) {
     also_from: params.also ? [params.also] : [],
     filters: { metadata: metadataFilter(params.metadata) },
   };
-  const explanation = await api.ask(["explanation"], { request });
+  const explanation = arranged(await api.ask(["explanation"], request));
   const { context, fates } = explanation;
   const counted = (label, size) => [label, el("span.count", {}, number(size))];
   const dropped = fates.filter((fate) => fate !== "kept");

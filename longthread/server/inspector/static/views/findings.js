@@ -8,7 +8,7 @@ import { excerptOf, quotation } from "../quotes.js";
 import { fateOf } from "./wording.js";
 
 const RESULTS = 50;
-const TABS = { replaced: "past", retired: "past", expired: "past", forgotten: "forgotten" };
+const TABS = { replaced: "past", retired: "past", expired: "past", hidden: "forgotten" };
 
 export const search = (api, query, only) => api.ask(["findings"], { query, ...only, limit: RESULTS });
 
@@ -25,7 +25,8 @@ function fateWhenAsked(fate, ofMemory) {
 }
 
 function row(found) {
-  const { memory, excerpt, standing, fate } = found;
+  const { memory, excerpt, fate } = found;
+  const standing = memory?.status;
   const lacking = excerpt.lacks.length > 0 && stored("p.meta", `Does not say ${inQuotes(excerpt.lacks, "or")}.`);
   const below = [lacking, fate && (lacking ? fateWhenAsked : verdict)(fate, Boolean(memory))];
   if (!memory) return quotation(found, null, below);

@@ -55,14 +55,9 @@ function nameList(entities, chosen, q) {
 
 async function neighbourhood(api, name) {
   const entity = await api.get(["entities", name]);
-  const { mentions, aliases, neighbours, sampled, latest } = entity;
+  const { mentions, neighbours, latest } = entity;
   const chip = ({ name, label }) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", label));
-  const about = el(
-    "div.meta",
-    {},
-    el("span", {}, `in ${count(mentions, "passage")}${sampled < mentions ? `; drawn from the latest ${sampled}` : ""}`),
-    aliases.length > 0 && [el("span", {}, "also as"), aliases.map(chip)],
-  );
+  const about = el("span.meta", {}, `in ${count(mentions, "passage")}`);
   const beside = el("div.chips.beside", {}, el("span.meta", {}, "Mentioned with"), neighbours.map(chip));
   const picture = neighbours.length
     ? [star(entity), beside]

@@ -1,6 +1,6 @@
 // Lists memories with their sources and earlier values.
 
-import { grant, parseExactly } from "../api.js";
+import { everything, grant, parseExactly } from "../api.js";
 import { report } from "../dialogs.js";
 import { el, fill } from "../dom.js";
 import { count, day, matches, moment } from "../format.js";
@@ -11,17 +11,10 @@ import { nameOf, sourceLink, valueOf } from "./memory_parts.js";
 import { forgottenPanel, pastPanel } from "./past.js";
 import { projectMenu } from "./projects.js";
 
-const PAGE = 2000;
 const ORIGINS = { written: "written", quoted: "in the user's words", llm: "distilled by the LLM" };
 
 async function allMemories(api, { agent, project }) {
-  let memories = [];
-  let cursor;
-  do {
-    const page = await api.get(["memories"], { agent_id: agent, project, limit: PAGE, cursor }, parseExactly);
-    memories = memories.concat(page.memories);
-    cursor = page.next_cursor;
-  } while (cursor);
+  const memories = await everything(api, "memories", { agent_id: agent, project });
   return memories.sort((a, b) => b.pinned - a.pinned || Date.parse(b.valid_from) - Date.parse(a.valid_from));
 }
 

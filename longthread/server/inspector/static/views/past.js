@@ -11,18 +11,20 @@ import { bringBack, valueText } from "./memory_changes.js";
 import { nameOf, sourceLink, valueOf } from "./memory_parts.js";
 import { fateOf } from "./wording.js";
 
+const MOST_LISTED = 200;
 const CAUSES = { retired: "Retired by a later statement", replaced: "Replaced by" };
 
 const wayBack = (act) => !grant.read_only && button("Bring back", act, ".quiet");
 
 export async function pastPanel(api, { agent, project, q }) {
-  const { ended, total } = await api.get(["past"], { agent_id: agent, project, containing: q }, parseExactly);
-  if (!total) return empty(q ? "None matches" : "None so far", "A memory comes here once it is replaced, retired or has expired.");
-  const some = total > ended.length && el("p.muted", {}, `The latest ${ended.length} are listed. Filter to find the others.`);
-  return [el("h2", {}, count(total, "memory", "memories")), some, longList(ended, (each) => endedRow(api, each))];
+  const { ended } = await api.get(["past"], { agent_id: agent, project, containing: q }, parseExactly);
+  if (!ended.length) return empty(q ? "None matches" : "None so far", "A memory comes here once it is replaced, retired or has expired.");
+  const some = ended.length === MOST_LISTED && el("p.muted", {}, `The latest ${ended.length} are listed. Filter to find the others.`);
+  return [el("h2", {}, count(ended.length, "memory", "memories")), some, longList(ended, (each) => endedRow(api, each))];
 }
 
-function endedRow(api, { memory, standing, by }) {
+function endedRow(api, { memory, by }) {
+  const standing = memory.status;
   const held = el("span", {}, `held from ${day(memory.valid_from)} to ${day(memory.valid_to ?? memory.expires_at)}`);
   const owner = memory.agent_id && badge(`private to ${memory.agent_id}`, "warn");
   const about = el("div.meta", {}, badge(fateOf(standing).label, "warn"), owner, labels(memory), held, sourceLink(memory.source));

@@ -73,7 +73,7 @@ const FATES = {
   filtered: fate("Filtered out", "warn", "Its metadata does not match the context's filter."),
   replaced: fate("Replaced", "warn", "A later value has taken its place."),
   retired: fate("Retired", "warn", "The user has since said something that changes it. It can be brought back under Memories."),
-  forgotten: fate("Forgotten on request", "warn", "The user asked for this to be forgotten. It can be brought back under Memories."),
+  hidden: fate("Forgotten on request", "warn", "The user asked for this to be forgotten. It can be brought back under Memories."),
   expired: fate("Expired", "warn", "Its time to live has run out."),
 };
 

@@ -11,13 +11,16 @@ from longthread.ingest.long_writes import Step, long_write, portions
 from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import hidden, profiles, projects
+from longthread.memory import profiles, projects
+from longthread.memory.hidden import shown
 from longthread.memory.statements import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, to_json
+from longthread.records.hidden import ArchivedRequest, Span, Words
 from longthread.records.memories import Source, value_text
-from longthread.store import archives, erasure, history, memories, sessions, summaries
+from longthread.store import archives, erasure, hidden, history, memories, sessions, summaries
 from longthread.store.database import Database
+from longthread.store.hidden import Place, Request
 from longthread.store.memories import Entry
 from longthread.store.profiles import get_profile, set_profile
 
@@ -40,7 +43,7 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
         profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
         profile=json.loads(profile.value) if profile and profile.value else None,
         undistilled=undistilled,
-        hidden=hidden.archived(connection, user_pk),
+        hidden=_archived_requests(connection, user_pk),
     )
 
 
@@ -74,22 +77,15 @@ def import_user(
         added = sum(load.write(step, user_pk, projects.move) for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
-        hidden.restore(connection, user_pk, archive.hidden)
-        if archive.version == 1 and (added or remembered):
-            _reread(step, user_pk, archive)
-            connection = step()
+        _import_requests(connection, user_pk, archive.hidden)
+        for load in loads if archive.version == 1 and (added or remembered) else ():
+            if (session := sessions.find_session(connection := step(), user_pk, load.session_id)) and session.last_seq:
+                queue.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])
         queue.make_due(connection, user_pk, "distil")
         untouched = untouched and sessions.count_messages(connection, user_pk) == added
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
         started = len(archives.session_pks(connection, user_pk)) - known
     return Restored(sessions=started, messages=added, memories=remembered)
-
-
-def _reread(step: Step, user_pk: int, archive: Archive) -> None:
-    for snapshot in archive.sessions:
-        session = sessions.find_session(connection := step(), user_pk, snapshot.session.id)
-        if session and session.last_seq:
-            queue.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])
 
 
 def _check_sources(values: Sequence[ArchivedMemory], message_ids: Mapping[str, Collection[str]]) -> None:
@@ -123,9 +119,8 @@ def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory])
 
 def _identity(value: ArchivedMemory) -> str:
     """What may have been judged anew since an earlier import does not make a distilled value another one."""
-    return to_json(
-        value.model_dump(mode="json", exclude={"status", "kind", "applies_when", "project"} if value.source else None)
-    )
+    judged = {"status", "kind", "applies_when", "project"} if value.source else None
+    return to_json(value.model_dump(mode="json", exclude=judged))
 
 
 def _import_overviews(
@@ -144,3 +139,43 @@ def _import_overviews(
         summaries.add(connection, user_pk, [node_of(archive.summary)])
     elif changed:
         queue.enqueue_once(connection, "summarise_user", work)
+
+
+def _archived_requests(connection: Connection, user_pk: int) -> list[ArchivedRequest]:
+    def span(words: Words) -> Span:
+        return Span(**words.model_dump(exclude={"text"}))
+
+    return [
+        ArchivedRequest(
+            id=request.id,
+            asked_at=request.asked_at,
+            request=span(hid.request) if hid.request else None,
+            subject=request.subject() if request.stored_subject else None,
+            project=request.project or None,
+            passages=list(map(span, hid.passages)),
+            memory_keys=sorted({each.key for each in hid.memories}),
+        )
+        for request in hidden.requests(connection, user_pk)
+        for hid in [shown(connection, user_pk, request)]
+    ]
+
+
+def _import_requests(connection: Connection, user_pk: int, found: Sequence[ArchivedRequest]) -> None:
+    def place(span: Span | None) -> Place | None:
+        pk = span and archives.message_pk(connection, user_pk, span)
+        turn = history.text_by_pk(connection, pk) if pk else None
+        return Place(turn.session_pk, turn.pk, span.start, span.end) if span and turn else None
+
+    known = {each.id for each in hidden.requests(connection, user_pk)}
+    for each in found:
+        if each.id not in known:
+            _, *own = place(each.request) or (None, None, 0, 0)
+            subject = each.subject.model_dump() if each.subject else {}
+            request = Request._make((each.id, each.asked_at, each.project or "", subject, *own, None, 0))
+            hidden.put(connection, user_pk, request)
+        hidden.add_places(connection, user_pk, each.id, dict.fromkeys(filter(None, map(place, each.passages)), ()))
+        values = (one for key in each.memory_keys for one in memories.every_value(connection, user_pk, key=key))
+        scope = (e for e in values if not each.project or e.memory.project in (None, each.project))
+        hidden.add_memories(connection, each.id, [e.pk for e in scope if e.memory.valid_from <= each.asked_at])
+    if found or known:
+        queue.enqueue_once(connection, "hide", Work(user_pk))

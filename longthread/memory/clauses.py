@@ -73,14 +73,9 @@ def _spans(sentence: str) -> Iterator[tuple[int, int]]:
 
 def _own_sentences(text: str) -> Iterator[tuple[int, str]]:
     """The offset and words of each typed sentence, with quotations blanked and apostrophes made plain."""
-    first, last = _recalled_context(text)
-    spans = [
-        span
-        for start, end in _outside_markup(text[:first] + " " * (last - first) + text[last:])
-        for span in ((start, min(end, first)), (max(start, last), end))
-        if span[0] < span[1]
-    ]
-    if sum(end - start for start, end in spans) > _LONGEST_TYPED:
+    text = _without_recalled(text)
+    spans = [(start, end) for start, end in _outside_markup(text) if text[start:end].strip()]
+    if sum(end - start - text.count("\n", start, end) for start, end in spans) > _LONGEST_TYPED:
         start, end = spans[0]
         line_end = text.find("\n", start, min(end, start + _LONGEST_SENTENCE))
         spans = [(start, line_end)] if line_end > 0 else []
@@ -92,15 +87,14 @@ def _own_sentences(text: str) -> Iterator[tuple[int, str]]:
             yield offset + start, sentence
 
 
-def _recalled_context(text: str) -> tuple[int, int]:
-    """The span from the first of Longthread's own frames to the last, however they are nested, fenced or cut off."""
-    start, end, depth = None, 0, 0
-    for tag in _OWN_FRAME.finditer(text):
-        depth += -1 if tag[1] else 1
-        if depth < 0:
-            start, depth = 0, 0
-        start, end = tag.start() if start is None else start, tag.end()
-    return start or 0, len(text) if depth else end
+def _without_recalled(text: str) -> str:
+    """Blanks all from the first of Longthread's own frames to the last, however they are nested, fenced or cut off."""
+    if not (tags := list(_OWN_FRAME.finditer(text))):
+        return text
+    closing = sum(bool(tag[1]) for tag in tags)
+    start = 0 if tags[0][1] or 2 * closing > len(tags) else tags[0].start()
+    end = tags[-1].end() if tags[-1][1] and 2 * closing >= len(tags) else len(text)
+    return text[:start] + "\n" * (end - start) + text[end:]
 
 
 def _outside_markup(text: str) -> list[tuple[int, int]]:

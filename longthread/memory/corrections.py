@@ -20,13 +20,13 @@ from longthread.ingest import erasing
 from longthread.ingest.invalidating import invalidate, memories_changed
 from longthread.memory import hiding
 from longthread.memory.clauses import clauses
-from longthread.memory.statements import condition_of, is_unconditional
-from longthread.records.memories import Memory, MemoryWrite
+from longthread.memory.grammar import has
+from longthread.memory.statements import condition_of
+from longthread.records.memories import Memory, MemoryWrite, value_text
 from longthread.records.messages import StoredMessage
 from longthread.store import hidden, history, memories, proxied, revisions
 from longthread.store.memories import Entry, Stored
 
-_DEFAULT_KIND = "note"
 _MENDED = 0.85  # Two wordings that are at least this alike differ by a typo.
 _COMPARED_CHARS = 2000
 
@@ -36,9 +36,10 @@ def write(connection: Connection, user_pk: int, key: str, given: MemoryWrite, tt
     now = datetime.now(UTC)
     if given.valid_from is not None and given.valid_from > now:
         raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
-    said = memories.with_source(connection, user_pk, key, given.agent_id, given.project)
+    last = memories.last_value(connection, user_pk, key, given.agent_id, given.project)
+    said = last if last and last.message_pk else None
     project = (said.memory.project if said else given.project) or ""
-    kind = given.kind or (said.memory.kind if said else _DEFAULT_KIND)
+    kind = given.kind or (said.memory.kind if said else "note")
     ttl = given.ttl_seconds or ttls.get(kind)
     expiry = None if ttl is None else now + timedelta(seconds=ttl)
     entry = Entry(key, given.value, kind, "written", now, expiry, given.pinned, given.agent_id)
@@ -46,10 +47,9 @@ def write(connection: Connection, user_pk: int, key: str, given: MemoryWrite, tt
     if said:
         entry = _amending(connection, user_pk, said, entry)
     # A distilled value has its message's date, which a client's clock may have put ahead of ours.
-    latest = memories.latest_change(connection, user_pk, key, given.agent_id, project) or entry.valid_from
-    memory = memories.add(
-        connection, user_pk, replace(entry, valid_from=given.valid_from or max(entry.valid_from, latest))
-    )
+    if last and last.timeline == (key, given.agent_id, project or None):
+        entry = replace(entry, valid_from=max(entry.valid_from, last.memory.valid_from))
+    memory = memories.add(connection, user_pk, replace(entry, valid_from=given.valid_from or entry.valid_from))
     if said:
         spread(connection, user_pk, key, project)
     memories_changed(connection, user_pk)
@@ -61,29 +61,22 @@ def _amending(connection: Connection, user_pk: int, said: Stored, written: Entry
     was = said.memory
     entry = replace(written, message_pk=said.message_pk, applies_when=said.applies_when, in_profile=True)
     if (written.value, written.kind) != (was.value, was.kind):
-        limit = _condition(written.value, said.applies_when) if written.kind == "instruction" else None
-        return replace(entry, valid_from=was.valid_from, applies_when=limit)
+        # A condition changes only if the new words say for themselves when they apply.
+        text = value_text(written.value)
+        limit = condition_of(text) or (None if has("standing", text) else said.applies_when)
+        return replace(entry, valid_from=was.valid_from, applies_when=limit if written.kind == "instruction" else None)
     if was.retired_by and not written.pinned:  # It is brought back, and holds from now on by the caller's word.
         pks = [each.pk for each in memories.timeline(connection, user_pk, was.key, None, was.project or "")]
         invalidate(connection, user_pk, [said.message_pk or 0], pks)
-        revisions.overrule(connection, pks)
+        revisions.delete(connection, pks, later=[])
         return entry
     return replace(entry, valid_from=was.valid_from, origin=was.origin)
-
-
-def _condition(value: Any, before: str | None) -> str | None:
-    """A condition changes only if the new words say for themselves when they apply."""
-    if not isinstance(value, str):
-        return before
-    return condition_of(value) or (None if is_unconditional(value) else before)
 
 
 def spread(connection: Connection, user_pk: int, key: str, project: str) -> None:
     """Put the latest correction or pin of a key on each message that states it."""
     values = [
-        each
-        for each in memories.every_value(connection, user_pk, key=key, project=project)
-        if each.is_shown and each.message_pk
+        e for e in memories.every_value(connection, user_pk, key=key, project=project) if e.is_shown and e.message_pk
     ]
     statements: dict[int | None, Stored] = {}
     tops, marks = {}, {}
@@ -138,8 +131,7 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
     for (pk, key), found in marked.items():
         if pk in gone and (now := _successor(gone[pk][slice(*span_of(gone[pk], found[0].text))], new)):
             for each in found:
-                is_quoted = each.memory.origin == "quoted"
-                value = now[1] if is_quoted else each.memory.value
+                value = now[1] if each.memory.origin == "quoted" else each.memory.value
                 memories.add(connection, user_pk, replace(each.entry(), value=value, message_pk=now[0].pk))
             spread(connection, user_pk, key, found[0].memory.project or "")
             memories_changed(connection, user_pk)

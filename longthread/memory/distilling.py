@@ -1,6 +1,5 @@
 """The jobs that turn what the user said into long-term memories."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -14,18 +13,17 @@ from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
 from longthread.memory import corrections, projects
 from longthread.memory.distilling_llm import with_llm
+from longthread.memory.grammar import plain
 from longthread.memory.hiding import hider_of
-from longthread.memory.quotations import Read, quotation, quoted, read_turns
-from longthread.memory.reading import Statement
-from longthread.memory.statements import profile_fields
+from longthread.memory.reading import Read, Statement, read_turns
+from longthread.memory.statements import key_of, profile_fields
 from longthread.models.llm import Llm
+from longthread.records.messages import StoredMessage
 from longthread.store import groups, memories, revisions, sessions
 from longthread.store.database import Database
 from longthread.store.memories import Entry, Stored
 
 _KNOWN_READ, _REREAD_AT_ONCE = 1000, 200
-_WORD = re.compile(r"\w[\w+#]*")
-_FILLER = {"please", "pls", "also", "and", "btw", "ok", "okay", "so", "just", "really", "again", "fyi", "actually"}
 
 
 @dataclass(frozen=True)
@@ -38,15 +36,17 @@ class Distiller:
         assert work.session_pk is not None
         llm = self.llm if self.llm and "facts" in self.llm.tasks else None
         with self.database.read() as connection:
-            read = read_turns(connection, work, lambda each: each.own if llm else each.statements)
+            read = read_turns(connection, work, all_matter=bool(llm))
             session = sessions.session_by_pk(connection, work.session_pk)
             known = memories.latest(connection, work.user_pk, session.project, _KNOWN_READ) if llm and session else []
+            states = any(reading.statements for _, reading in read)
+            quotations = memories.quotations(connection, work.user_pk, _KNOWN_READ) if states else []
+        # A statement that the user has made before, in nearly the same words, takes that one's key.
+        keys = {plain(text).casefold(): key for key, text in quotations}
+        entries = [_quotation(turn, said, keys) for turn, reading in read for said in reading.statements]
         if llm:
             texts = {each.memory.key: each.text for each in known if each.memory.origin != "written"}
-            entries = list(with_llm(llm, read, texts))
-        else:
-            entries = [entry for each in read for entry in quoted(*each)]
-        entries = self._with_known_keys(work.user_pk, entries)
+            entries = list(with_llm(llm, read, entries, texts))
 
         def commit(connection: Connection) -> None:
             assert work.session_pk is not None
@@ -76,41 +76,26 @@ class Distiller:
                 reading = by_turn[each.message_pk or 0]
                 said = next((e for e in reading.statements if _overlaps(each, e) and (e.sure or each.is_unsure)), None)
                 if each.memory.origin == "quoted" and said and each.is_distillers and each.is_shown:
-                    is_field = bool(profile_fields(each.text))
-                    memories.change(
-                        connection, [each.pk], kind=said.kind, applies_when=said.condition, in_profile=is_field
-                    )
-                    if said.kind != each.memory.kind:
-                        memories.change(connection, [each.pk], indexed=0)
-                        memories_changed(connection, work.user_pk, work.background)
+                    gives, stale = bool(profile_fields(each.text)), said.kind != each.memory.kind
+                    now = {"kind": said.kind, "applies_when": said.condition, "in_profile": gives}
+                    memories.change(connection, [each.pk], **now | ({"indexed": 0} if stale else {}))
                 elif not (reading.own if each.memory.origin == "llm" else said):
                     wrong.append(each)
             gone = _withdraw(connection, work.user_pk, held, wrong)
             standing = [each for each in held if each.pk not in gone and not each.is_withdrawn]
             projects.place(connection, work.user_pk, standing, session.project)
             news = [
-                quotation(turn, replace(said, sure=False))
+                _quotation(turn, replace(said, sure=False), {})
                 for turn, reading in read
                 for said in reading.statements
                 if not any(each.message_pk == turn.pk and _overlaps(each, said) for each in standing)
             ]
             self._store(connection, work, read, news)
+            queue.enqueue_once(connection, "index_memories", Work(work.user_pk, background=True))
             if part != work:
                 queue.enqueue(connection, [("reread", replace(work, first_seq=part.last_seq + 1))])
 
         return commit
-
-    def _with_known_keys(self, user_pk: int, entries: list[Entry]) -> list[Entry]:
-        """A statement that the user has made before, in nearly the same words, takes that one's key."""
-        with self.database.read() as connection:
-            known = memories.quotations(connection, user_pk, _KNOWN_READ) if entries else []
-        keys = {_wording(text): key for key, text in known}
-        return [
-            replace(each, key=keys.setdefault(_wording(each.value), each.key))
-            if each.origin == "quoted" and each.status == "current"
-            else each
-            for each in entries
-        ]
 
     def _store(self, connection: Connection, work: Work, read: Read, entries: Sequence[Entry]) -> None:
         # The lock keeps the session from moving to another project before the commit.
@@ -148,9 +133,11 @@ def _withdraw(connection: Connection, user_pk: int, held: Iterable[Stored], wron
     return pks
 
 
-def _wording(text: str) -> tuple[str, ...]:
-    plain = re.sub("['’]", "", text.casefold()).replace("i am ", "im ").replace("do not ", "dont ")
-    return tuple(word for word in _WORD.findall(plain) if word not in _FILLER)
+def _quotation(turn: StoredMessage, said: Statement, keys: dict[str, str]) -> Entry:
+    """`keys` has the key of each wording that is known, and gains this one."""
+    key = keys.setdefault(plain(said.text).casefold(), key_of(said.text)) if said.sure else key_of(said.text, "unsure")
+    entry = Entry(key, said.text, said.kind, "quoted", turn.created_at, message_pk=turn.pk, applies_when=said.condition)
+    return entry if said.sure else replace(entry, status="unsure")
 
 
 def _overlaps(stored: Stored, said: Statement) -> bool:

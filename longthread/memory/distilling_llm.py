@@ -1,14 +1,12 @@
 """Has an LLM add memories that the built-in distiller missed, and veto those that it got wrong."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
-from longthread.memory.quotations import key_of, quoted
-from longthread.memory.reading import Reading
-from longthread.memory.statements import condition_of, is_asserted
+from longthread.memory.reading import Read, Reading
+from longthread.memory.statements import condition_of, is_asserted, key_of
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
 from longthread.records.messages import StoredMessage
@@ -18,6 +16,8 @@ _KINDS = ("fact", "preference", "instruction")
 _CALL_CHARS, _TURN_CHARS, _MEMORY_CHARS = 6000, 2000, 400
 _KNOWN_SHOWN = 30
 
+_Said = tuple[StoredMessage, str]
+"""A turn, and the user's own words in it, without what they pasted."""
 _Judged = tuple[Entry, str]
 """A memory in the LLM's words, and the quotation that it rests on."""
 
@@ -32,24 +32,17 @@ Under "wrong", give the label of each candidate that should have been left out. 
 Answer {"memories": [], "wrong": []} if there is nothing."""
 
 
-@dataclass(frozen=True)
-class _Said:
-    turn: StoredMessage
-    own: str
-    """The user's own words, without what they pasted."""
-    found: list[Entry]
-
-
-def with_llm(llm: Llm, read: Sequence[tuple[StoredMessage, Reading]], known: dict[str, str]) -> Iterator[Entry]:
-    """`known` has the texts of the memories that a new one may replace, by key."""
+def with_llm(llm: Llm, read: Read, found: Sequence[Entry], known: dict[str, str]) -> Iterator[Entry]:
+    """`found` is what the grammar found. `known` has the texts of the memories that a new one may replace, by key."""
     for said in _calls(read):
-        candidates = [entry for each in said for entry in each.found]
+        pks = {turn.pk for turn, _ in said}
+        candidates = [entry for entry in found if entry.message_pk in pks]
         judged, wrong = _ask(llm, said, [entry for entry in candidates if entry.status == "current"], known) or ([], [])
         # A weak model overlooks much, so only a veto in so many words drops a candidate.
-        found = [entry for entry, _ in judged]
-        found += [entry for entry in candidates if entry not in wrong and not _covered(entry, judged)]
-        known.update((entry.key, entry.value) for entry in found if entry.status == "current")
-        yield from found
+        kept = [entry for entry, _ in judged]
+        kept += [entry for entry in candidates if entry not in wrong and not _covered(entry, judged)]
+        known.update((entry.key, entry.value) for entry in kept if entry.status == "current")
+        yield from kept
 
 
 def _covered(entry: Entry, judged: Sequence[_Judged]) -> bool:
@@ -57,13 +50,13 @@ def _covered(entry: Entry, judged: Sequence[_Judged]) -> bool:
     return any(quote in entry.value or entry.value.rstrip(".!。！") in quote for quote in quotes)
 
 
-def _calls(read: Sequence[tuple[StoredMessage, Reading]]) -> Iterator[list[_Said]]:
+def _calls(read: Read) -> Iterator[list[_Said]]:
     group: list[_Said] = []
     for turn, reading in read:
-        own, found = _own_words(turn.text, reading)[:_TURN_CHARS], quoted(turn, reading)
-        if found or len(terms(own)) > 1:
-            group.append(_Said(turn, own, found))
-        if sum(len(each.own) for each in group) >= _CALL_CHARS:
+        own = _own_words(turn.text, reading)[:_TURN_CHARS]
+        if reading.statements or len(terms(own)) > 1:
+            group.append((turn, own))
+        if sum(len(own) for _, own in group) >= _CALL_CHARS:
             yield group
             group = []
     if group:
@@ -82,12 +75,12 @@ def _own_words(text: str, reading: Reading) -> str:
 def _ask(
     llm: Llm, said: Sequence[_Said], candidates: Sequence[Entry], known: Mapping[str, str]
 ) -> tuple[list[_Judged], list[Entry]] | None:
-    topic = set(terms(" ".join(each.own for each in said)))
+    topic = set(terms(" ".join(own for _, own in said)))
     shown = sorted(known, key=lambda key: -len(topic.intersection(terms(known[key]))))[:_KNOWN_SHOWN]
     labelled = {f"c{number}": entry for number, entry in enumerate(candidates, 1)}
     lines = ["Known memories:", *(f"{key}: {known[key]}" for key in shown), ""]
     lines += ["Candidates:", *(f"{label}: {entry.value}" for label, entry in labelled.items()), ""]
-    lines += ["Messages:", *(f"{number}. {each.own}" for number, each in enumerate(said, 1))]
+    lines += ["Messages:", *(f"{number}. {own}" for number, (_, own) in enumerate(said, 1))]
 
     def read(answer: str) -> tuple[list[_Judged], list[Entry]]:
         given = json_object(answer)
@@ -108,7 +101,7 @@ def _checked(item: Any, said: Sequence[_Said], known: Sequence[str]) -> _Judged 
         case {"message": int(number), "quote": str(quote), "kind": str(kind), "text": str(text)} if (
             0 < number <= len(said) and kind in _KINDS and 0 < len(text.strip()) <= _MEMORY_CHARS
         ):
-            turn, own = said[number - 1].turn, said[number - 1].own
+            turn, own = said[number - 1]
             quote = quote.strip()
             at = own.find(quote)
             if at < 0 or set(terms(quote)).isdisjoint(terms(text)):

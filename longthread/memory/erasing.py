@@ -10,10 +10,9 @@ from longthread.errors import InvalidInputError
 from longthread.ingest import erasing
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.invalidating import invalidate
-from longthread.memory.subjects import Finder, Passage, search, subject_of, texts_of, whole_history
+from longthread.memory.subjects import Finder, Text, search, subject_of, texts_of
 from longthread.records.base import storable
 from longthread.records.forgetting import ForgetRequest, Forgotten, ForgottenMessage
-from longthread.records.native import ANTHROPIC, RESPONSES, prose
 from longthread.records.state import LIST_FIELDS, StateVersion
 from longthread.store import archives, erasure, history, memories, sessions, users
 from longthread.store.database import in_batches
@@ -21,7 +20,6 @@ from longthread.store.memories import Stored
 from longthread.store.states import of_all_agents
 
 _SHOWN_CHARS = 300
-_REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, RESPONSES)
 
 
 def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest) -> Forgotten:
@@ -32,16 +30,11 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
     if user_pk is None:
         return Forgotten(dry_run=request.dry_run)
 
-    def passages() -> Iterator[Passage]:
-        for session, turn in whole_history(database, user_pk, with_media=True):
-            reasoning = prose([turn.body.get(key) for key in _REASONING if turn.role == "assistant"])
-            yield Passage(turn, session.project, storable("\n".join(filter(None, reasoning))))
-
     with database.read() as connection:
         held = memories.every_value(connection, user_pk)
     for each in (each for each in held if finder.names(texts_of(each))):
-        finder.learn(each)
-    search([finder], passages)
+        finder.details |= finder.gives(Text(each.searched))
+    search(database, user_pk, [finder], with_reasoning=True)
     said = defaultdict(list)
     for place, found in sorted(finder.found.items(), key=lambda each: each[0]):
         said[place.message_pk].append(found.sentence.text)
@@ -81,9 +74,8 @@ def _listed(connection: Connection, message_pk: int, words: str) -> ForgottenMes
 
 def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry_run: bool) -> Iterator[str]:
     """Takes the subject out of titles and out of every version of the task states, and says which had it."""
-    for session in filter(
-        None, (sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk))
-    ):
+    found = (sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk))
+    for session in filter(None, found):
         if finder.names(texts_of(session.title or "")):
             if not dry_run:
                 erasure.delete_title(connection, session.pk)
@@ -96,14 +88,11 @@ def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry
 
 
 def _without_subject(state: StateVersion, finder: Finder) -> StateVersion:
-    change: dict[str, Any] = {
-        name: None for name in ("goal", "next_action") if finder.names(texts_of(getattr(state, name) or ""))
-    }
-    for name in LIST_FIELDS:
-        items = getattr(state, name)
-        change[name] = [
-            each for each in items if not finder.names(texts_of(each if isinstance(each, str) else each.text))
-        ]
+    def is_named(item: Any) -> bool:
+        return finder.names(texts_of(item if isinstance(item, str) else item.text))
+
+    change: dict[str, Any] = {name: None for name in ("goal", "next_action") if is_named(getattr(state, name) or "")}
+    change |= {name: [each for each in getattr(state, name) if not is_named(each)] for name in LIST_FIELDS}
     return state.model_copy(update=change)
 
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -11,21 +12,9 @@ from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.memory.quotations import read_turns
-from longthread.memory.reading import Reading
-from longthread.memory.requests import ForgetRequest
+from longthread.memory.reading import ForgetRequest, Reading, read_turns
 from longthread.memory.statements import is_personal
-from longthread.memory.subjects import (
-    REPLY_REACH,
-    Finder,
-    Found,
-    Passage,
-    Text,
-    search,
-    subject_of,
-    texts_of,
-    whole_history,
-)
+from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, texts_of
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage
 from longthread.store import hidden, history, memories, sessions
@@ -59,16 +48,20 @@ class Hider:
                 turns = history.texts_between(connection, session.pk, work.first_seq - REPLY_REACH, work.last_seq)
                 recent = [Passage(turn, session.project) for turn in turns]
 
-        finders, thorough = {}, []
-        for request in requests:
-            finders[request.id] = finder = _finder(request, details[request.id])
-            for passage in recent:
-                finder.read(passage)
-            if not session or _is_near(request, work) or finder.details != details[request.id]:
-                thorough.append((request, finder))
-        self._search(user_pk, thorough)
+        near = {each.turn.pk for each in recent}
+        finders = {request.id: _finder(request, details[request.id], recent) for request in requests}
+        # The whole history is searched if these messages are a request or its replies, or give a new detail.
+        thorough = [
+            (each, finders[each.id])
+            for each in requests
+            if not session or finders[each.id].details != details[each.id] or each.message_pk in near
+        ]
         with self.database.read() as connection:
+            around = [(finder, _around(connection, request, finder)) for request, finder in thorough]
             held = memories.every_value(connection, user_pk) if thorough else []
+        search(self.database, user_pk, [finder for _, finder in thorough])
+        for finder, passages in around:
+            _read_replies(finder, passages)
         analysed = {each.pk: texts_of(each) for each in held}
         named = {request.id: list(_named(request, finder, held, analysed)) for request, finder in thorough}
 
@@ -85,20 +78,6 @@ class Hider:
 
         return commit
 
-    def _search(self, user_pk: int, requests: Sequence[tuple[Request, Finder]]) -> None:
-        with self.database.read() as connection:
-            around = [_around(connection, request) for request, _ in requests]
-        for (request, finder), turns in zip(requests, around, strict=True):
-            if turns:
-                _read_request(request, finder, *turns)
-        search(
-            [finder for _, finder in requests],
-            lambda: (Passage(turn, session.project) for session, turn in whole_history(self.database, user_pk)),
-        )
-        for (_, finder), turns in zip(requests, around, strict=True):
-            if turns:
-                _read_replies(finder, turns[1], turns[2])
-
 
 def withdraw(connection: Connection, user_pk: int, request_id: str) -> None:
     """Delete a request, and bring back what no other one hides."""
@@ -114,10 +93,8 @@ def hider_of(connection: Connection, turn: StoredMessage, text: str) -> str | No
     """The id of a request that hides the words from which a memory with this text was drawn."""
     whole, at = turn.text, turn.text.find(text)
     for request_id, start, end in hidden.hiders(connection, turn.pk):
-        if at >= 0:
-            if start < at + len(text) and at < end:
-                return request_id
-        elif Text(whole[start:end]).long_words & Text(text).words:  # An LLM's wording cannot be traced exactly.
+        # An LLM's wording cannot be traced exactly.
+        if start - len(text) < at < end if at >= 0 else Text(whole[start:end]).long_words & Text(text).words:
             return request_id
     return None
 
@@ -126,8 +103,9 @@ def _read(
     connection: Connection, session: Row[Any], work: Work, known: Sequence[Request]
 ) -> tuple[list[Request], set[str]]:
     """The new requests among a job's messages, and the ids of the stored ones that these messages take back."""
-    new, taken_back = [], set()
-    for turn, reading in read_turns(connection, work, lambda each: each.forgets or each.takes_back):
+    new: list[Request] = []
+    taken_back: set[int] = set()
+    for turn, reading in read_turns(connection, work):
         if reading.takes_back:
             taken_back.update(each.pk for each in history.user_texts_before(connection, session.pk, turn.seq, 1))
         new += _requests(turn, reading, session.project)
@@ -163,24 +141,22 @@ def _requests(turn: StoredMessage, reading: Reading, project: str) -> list[Reque
     return list(map(request, reading.forgets))
 
 
-def _is_near(request: Request, work: Work) -> bool:
-    """True if the job's messages hold the request, or a reply to it."""
-    return request.session_pk == work.session_pk and work.first_seq - REPLY_REACH <= request.seq <= work.last_seq
-
-
-def _finder(request: Request, details: set[int]) -> Finder:
+def _finder(request: Request, details: set[int], passages: Iterable[Passage]) -> Finder:
     def is_earlier(turn: StoredMessage) -> bool:
         if turn.session_pk == request.session_pk:
             return turn.seq < request.seq
         return (turn.created_at, turn.pk) < (request.asked_at, request.message_pk or turn.pk + 1)
 
-    return Finder(request.subject(), set(details), is_earlier, request.project)
+    finder = Finder(request.subject(), set(details), is_earlier, request.project)
+    for passage in passages:
+        finder.read(passage)
+    return finder
 
 
-def _around(connection: Connection, request: Request) -> tuple[list[Passage], Passage, list[Passage]] | None:
-    """The user's previous turn with its replies, the request's own message, and the replies to that."""
+def _around(connection: Connection, request: Request, finder: Finder) -> list[Passage]:
+    """Find what the request's own message gives away, and what "forget that" means. Returns it with its replies."""
     if request.session_pk is None:
-        return None
+        return []
     last = history.user_texts_before(connection, request.session_pk, request.seq, 1)
     first = last[0].seq if last else request.seq
     spans = ((first, min(first + REPLY_REACH, request.seq - 1)), (request.seq, request.seq + REPLY_REACH))
@@ -188,52 +164,43 @@ def _around(connection: Connection, request: Request) -> tuple[list[Passage], Pa
         [Passage(turn, request.project) for turn in history.texts_between(connection, request.session_pk, *span)]
         for span in spans
     )
-    return before, own, after[: next((at for at, each in enumerate(after) if each.by_user), None)]
-
-
-def _read_request(request: Request, finder: Finder, before: list[Passage], own: Passage, _: list[Passage]) -> None:
-    """Find what the request's own message gives away, and what "forget that" means."""
-    words = own.turn.text[request.start : request.end]
     leading = [
         (p._replace(end=min(p.end, request.start)), each) for p, each in own.sentences if p.start < request.start
     ]
-    if finder.subject.about == "last":
-        says_something = any(each.values or len(each.long_words) > 2 for _, each in leading)
-        if before and not says_something:
-            finder.take(before[0].turn, before[0].sentences)
-            for reply in before[1:]:
-                finder.read(reply)
-        else:
-            finder.take(own.turn, leading)
-        return
-    finder.take(own.turn, [(place, each) for place, each in leading if finder.is_on(each)])
-    if span := Text(words).span_of(finder.subject):
-        finder.take(own.turn, [(own.place(request.start + span[0], request.start + span[1]), Text(words))])
+    words = Text(own.turn.text[request.start : request.end])
+    if finder.subject.about != "last":
+        finder.take(own.turn, [(place, each) for place, each in leading if finder.is_on(each)])
+        if span := words.span_of(finder.subject):
+            finder.take(own.turn, [(own.place(request.start + span[0], request.start + span[1]), words)])
+    elif before and not any(each.values or len(each.long_words) > 2 for _, each in leading):
+        finder.take(before[0].turn, before[0].sentences)
+        for reply in before[1:]:
+            finder.read(reply)
+    else:
+        finder.take(own.turn, leading)
+    return [own, *takewhile(lambda each: not each.by_user, after)]
 
 
-def _read_replies(finder: Finder, own: Passage, replies: Sequence[Passage]) -> None:
+def _read_replies(finder: Finder, turns: Sequence[Passage]) -> None:
     """An assistant that confirms a request often repeats what it was to forget."""
     said = [each.sentence for each in finder.found.values() if each.sentence.by_user]
-    for passage in (own, *replies):
+    for passage in turns:
         finder.read_details(passage)
-    for place, sentence in (each for reply in replies for each in reply.sentences):
+    for place, sentence in (each for reply in turns[1:] for each in reply.sentences):
         if finder.is_echo(sentence, said):
             finder.found.setdefault(place, Found(sentence, set()))
 
 
 def _named(request: Request, finder: Finder, held: Iterable[Stored], texts: Mapping[int, list[Text]]) -> Iterator[int]:
     """The memories that the request plainly names, with the other values of their keys."""
-    earlier = [each for each in held if _is_before(each, request)]
+    asked = request.asked_at, request.message_pk or float("inf")
+    earlier = [each for each in held if (each.memory.valid_from, each.message_pk or 0) < asked]
     timelines = {
         each.timeline
         for each in earlier
         if finder.names(texts[each.pk]) and (finder.is_inside(each.memory.project) or is_personal(each.searched))
     }
     return (each.pk for each in earlier if each.timeline in timelines)
-
-
-def _is_before(stored: Stored, request: Request) -> bool:
-    return (stored.memory.valid_from, stored.message_pk or 0) < (request.asked_at, request.message_pk or float("inf"))
 
 
 def _hide(connection: Connection, user_pk: int, request: Request, finder: Finder, named: Sequence[int]) -> None:

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, Row
 
@@ -20,7 +19,7 @@ from longthread.memory import json_schemas
 from longthread.memory.statements import profile_fields
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import to_json
-from longthread.records.memories import Profile, bounded_json
+from longthread.records.memories import Profile, bounded_json, value_text
 from longthread.store import memories
 from longthread.store.database import Database
 from longthread.store.memories import Stored
@@ -58,6 +57,16 @@ def check_schema(schema: Any) -> None:
         raise InvalidInputError(f"json_schema: {error}", field="json_schema") from None
 
 
+def current_profile(connection: Connection, user_pk: int | None, project: str, agent_id: str | None) -> Profile:
+    values, row = profile_values(connection, user_pk, project, agent_id), get_profile(connection, user_pk)
+    schema, by_llm = _schema(row), _by_llm_holds(connection, row)
+    for name, kind in () if by_llm else _LISTS.items():
+        items = [each.text for each in memories.latest(connection, user_pk, project, _LIST_ITEMS, agent_id, kind=kind)]
+        if _has_type(items, schema["properties"].get(name)):
+            values.setdefault(name, list(dict.fromkeys(items)))
+    return Profile(profile=_shaped(values, schema), method="llm" if by_llm else "built-in", json_schema=schema)
+
+
 def profile_values(
     connection: Connection,
     user_pk: int | None,
@@ -66,36 +75,12 @@ def profile_values(
     admits: Callable[[Sequence[Stored]], list[Stored]] | None = None,
 ) -> dict[str, Any]:
     """The fields that are known in a project. `admits` gives the memories that a filter leaves in sight."""
-    return _values(connection, user_pk, project, agent_id, admits)[0]
-
-
-def current_profile(connection: Connection, user_pk: int | None, project: str, agent_id: str | None) -> Profile:
-    values, method = _values(connection, user_pk, project, agent_id, None)
-    schema = _schema(get_profile(connection, user_pk))
-    for name, kind in _LISTS.items() if method == "built-in" else ():
-        found = memories.latest(connection, user_pk, project, _LIST_ITEMS, agent_id, kind=kind)
-        if name in schema["properties"] and _has_type(
-            items := [each.text for each in found], schema["properties"][name]
-        ):
-            values.setdefault(name, list(dict.fromkeys(items)))
-    return Profile(profile=_shaped(values, schema), method=method, json_schema=schema)
-
-
-def _values(
-    connection: Connection,
-    user_pk: int | None,
-    project: str,
-    agent_id: str | None,
-    admits: Callable[[Sequence[Stored]], list[Stored]] | None,
-) -> tuple[dict[str, Any], Literal["built-in", "llm"]]:
-    """An LLM's profile counts only while all that it was made from still holds, and is in sight."""
     row = get_profile(connection, user_pk)
     properties = _schema(row)["properties"]
     found = memories.for_profile(connection, user_pk, agent_id, project, list(properties))
     found = found if admits is None else admits(found)
     values = {}
-    by_llm = row and row.value and admits is None and _all_hold(connection, user_pk or 0, row.sources)
-    if row and by_llm:
+    if row and admits is None and _by_llm_holds(connection, row):
         values = {name: value for name, value in json.loads(row.value).items() if value not in (None, [], "")}
         found = [each for each in found if each.memory.project or each.memory.agent_id]
     # An agent's or a project's value of a key hides the others. Then the later overrules the earlier.
@@ -106,11 +91,14 @@ def _values(
         for name, value in _fields(connection, user_pk or 0, each).items():
             fitting = (one for one in (value, [value]) if name in properties and _has_type(one, properties[name]))
             values.update((name, one) for one in islice(fitting, 1))
-    return values, "llm" if by_llm else "built-in"
+    return values
 
 
-def _all_hold(connection: Connection, user_pk: int, points: Sequence[int]) -> bool:
-    return len(memories.current_points(connection, user_pk, None, points)) == len(points)
+def _by_llm_holds(connection: Connection, row: Row[Any] | None) -> bool:
+    """An LLM's profile counts only while all that it was made from still holds."""
+    if row is None or row.value is None:
+        return False
+    return len(memories.current_points(connection, row.user_pk, None, row.sources)) == len(row.sources)
 
 
 @dataclass(frozen=True)
@@ -123,12 +111,9 @@ class Profiler:
     def update(self, work: Work) -> Commit:
         with self.database.read() as connection:
             schema = _schema(get_profile(connection, work.user_pk))
-            found = [
-                each
-                for origin in (("written", "llm", "quoted") if self.llm else ())
-                for each in memories.latest(connection, work.user_pk, "", _LLM_MEMORIES, origin=origin)
-                if each.memory.expires_at is None
-            ]
+            origins = ("written", "llm", "quoted") if self.llm else ()
+            found = [e for o in origins for e in memories.latest(connection, work.user_pk, "", _LLM_MEMORIES, origin=o)]
+        found = [each for each in found if each.memory.expires_at is None]
         known = sorted(found, key=lambda each: (each.is_callers, each.memory.valid_from, each.pk))[-_LLM_MEMORIES:]
         value = _by_llm(self.llm, known, schema) if self.llm and known else None
 
@@ -147,9 +132,7 @@ def _schema(row: Row[Any] | None) -> dict[str, Any]:
 
 
 def _shaped(values: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    lists = {
-        name for name, kind in schema["properties"].items() if isinstance(kind, dict) and kind.get("type") == "array"
-    }
+    lists = {name for name, of in schema["properties"].items() if isinstance(of, dict) and of.get("type") == "array"}
     return {name: values.get(name, [] if name in lists else None) for name in schema["properties"]}
 
 
@@ -167,13 +150,11 @@ def _fields(connection: Connection, user_pk: int, stored: Stored) -> dict[str, A
     memory = stored.memory
     if stored.is_callers:
         return {memory.key: memory.value}
-    if (fields := _stated(stored.text)) or memory.origin != "written":
+    if (fields := profile_fields(stored.text)) or memory.origin != "written":
         return fields
     said = memories.from_messages(connection, user_pk, [stored.message_pk or 0])
-    return _corrected(stored.text.strip(), next((_stated(e.text) for e in said if e.memory.key == memory.key), {}))
-
-
-_stated = lru_cache(maxsize=4096)(profile_fields)
+    before = next((profile_fields(each.text) for each in said if each.memory.key == memory.key), {})
+    return _corrected(stored.text.strip(), before)
 
 
 def _corrected(text: str, before: dict[str, str]) -> dict[str, str]:
@@ -188,31 +169,16 @@ def _corrected(text: str, before: dict[str, str]) -> dict[str, str]:
     return {name: last[1] if last and name in ("name", "location") else text.rstrip(".。")}
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _strings(child)
-
-
-def _follows(profile: dict[str, Any], schema: dict[str, Any]) -> bool:
-    if schema is DEFAULT_SCHEMA:  # which has only types
-        return all(_has_type(value, schema["properties"][name]) for name, value in profile.items())
-    return json_schemas.fault(schema, profile) is None
-
-
 def _by_llm(llm: Llm, known: list[Stored], schema: dict[str, Any]) -> dict[str, Any] | None:
     def read(answer: str) -> dict[str, Any]:
-        found = {name: value for name, value in json_object(answer).items() if name in schema["properties"]}
-        found = {
-            name: value for name, value in found.items() if value is not None or name in schema.get("required", ())
-        }
-        if not _follows(found, schema):
+        given = ((name, value) for name, value in json_object(answer).items() if name in schema["properties"])
+        found = {name: value for name, value in given if value is not None or name in schema.get("required", ())}
+        if json_schemas.fault(schema, found):
             raise ValueError("does not follow the schema")
         if not found:
             raise ValueError("has no property of the schema")
-        if (words := set(terms(" ".join(_strings(found))))) and 2 * len(words - set(terms(lines))) > len(words):
+        words = set(terms(" ".join(map(value_text, filter(None, found.values())))))
+        if 2 * len(words - set(terms(lines + to_json(schema)))) > len(words):
             raise ValueError("says what the memories do not")
         return _shaped(found, schema)
 

@@ -29,16 +29,11 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
         return
     # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.
     invalidate(connection, user_pk, erasure.message_pks(connection, session.pk), summaries=False)
-    place(
-        connection,
-        user_pk,
-        [each for pk in pks for each in memories.every_value(connection, user_pk, session_pk=pk)],
-        project,
-    )
+    held = [each for pk in pks for each in memories.every_value(connection, user_pk, session_pk=pk)]
+    place(connection, user_pk, held, project)
     for request in hidden.requests(connection, user_pk):
         if request.session_pk == session.pk:  # Without its subject, it is read again where it now stands.
             hidden.put(connection, user_pk, request._replace(project=project, stored_subject={}))
-    if hidden.last_asked(connection, user_pk):
         queue.enqueue_once(connection, "hide", Work(user_pk))
 
 

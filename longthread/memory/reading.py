@@ -5,13 +5,20 @@ Precision comes first: what is missed here is still in the history, while a wron
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
+from sqlalchemy import Connection
+
+from longthread.jobs.queue import Work
 from longthread.memory.clauses import Clause, clauses
-from longthread.memory.grammar import has, opens, plain
-from longthread.memory.requests import ForgetRequest, forget_request
+from longthread.memory.grammar import has, opens, pattern, plain
 from longthread.memory.statements import Kind, condition_of, is_news, kind_of
+from longthread.records.messages import StoredMessage
+from longthread.store import groups, history
 
-SCENE_TURNS = 20
+_About = Literal["subject", "last", "everything"]
+
+_SCENE_TURNS = 20
 """A role-play that nobody ends is taken to last this many of the user's turns."""
 _LONGEST_WITH_RULES = 600  # in a longer turn, "always" and "never" specify the task at hand
 
@@ -30,6 +37,14 @@ class Statement:
     """False for a piece of news, which is no memory but may change one."""
 
 
+class ForgetRequest(NamedTuple):
+    start: int
+    end: int
+    about: _About
+    subject: tuple[int, int]
+    """Where the words that name its subject stand, as "my salary" does in "Please forget my salary"."""
+
+
 @dataclass
 class Reading:
     own: list[Clause] = field(default_factory=list)
@@ -38,26 +53,42 @@ class Reading:
     forgets: list[ForgetRequest] = field(default_factory=list)
     takes_back: bool = False
     """True if the turn withdraws a request to forget that the user's previous turn may have made."""
-    acting: int = 0
-    """For this many turns more, the user does not speak as themselves."""
+
+
+Read = list[tuple[StoredMessage, Reading]]
+
+
+def read_turns(connection: Connection, work: Work, *, all_matter: bool = False) -> Read:
+    """The user's own turns among a job's messages, each with what it says.
+
+    The turns before them are searched for a role-play only if one of these states or asks something, or `all_matter`.
+    """
+    assert work.session_pk is not None
+    turns = history.user_texts(connection, work.session_pk, work.first_seq, work.last_seq)
+    others = groups.others(connection, work.session_pk) if turns else set()
+    turns = [turn for turn in turns if turn.speaker not in others]
+    read = list(readings([turn.text for turn in turns]))
+    if all_matter or any(each.statements or each.forgets or each.takes_back for each in read):
+        acting = 0
+        for turn in history.user_texts_before(connection, work.session_pk, work.first_seq, _SCENE_TURNS):
+            _, acting = _in_earnest(turn.text, acting)
+        read = list(readings([turn.text for turn in turns], acting)) if acting else read
+    return list(zip(turns, read, strict=True))
 
 
 def readings(turns: Sequence[str], acting: int = 0) -> Iterator[Reading]:
-    """One reading for each of a user's successive turns in a session."""
+    """One reading for each of a user's successive turns. For `acting` turns more, a role-play goes on."""
     for text in turns:
         own, acting = _in_earnest(text, acting)
-        reading = Reading(own, acting=acting)
-        _read_requests(text, reading)
+        reading = Reading(own)
+        for clause in own:
+            if request := _request(clause.plain, clause.start, text[clause.end :]):
+                reading.forgets.append(request)
+            if has("takes_back", clause.plain):
+                reading.takes_back = not reading.forgets
+                del reading.forgets[-1:]
         reading.statements = list(_statements(text, reading))
         yield reading
-
-
-def acting_after(turns: Sequence[str]) -> int:
-    """What `readings` needs to know of the turns before its own."""
-    acting = 0
-    for text in turns:
-        _, acting = _in_earnest(text, acting)
-    return acting
 
 
 def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
@@ -67,10 +98,10 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
         words, is_last = plain(clause.plain), not text[clause.end :].strip()
         if acting and has("ends_roleplay", words):
             acting = 0
-        elif not acting and forget_request(clause.plain):
+        elif not acting and _request(clause.plain):
             own.append(clause)
         elif has("starts_roleplay", words):
-            own, acting = [], SCENE_TURNS + 1
+            own, acting = [], _SCENE_TURNS + 1
         elif opens("disowns", words) or (is_last and has("points_at_text", words)):
             own = []
         elif has("introduces_quote", words) or opens("speaker", clause.plain):
@@ -80,13 +111,26 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
     return own, max(acting - 1, 0)
 
 
-def _read_requests(text: str, reading: Reading) -> None:
-    for clause in reading.own:
-        if request := forget_request(clause.plain, clause.start, text[clause.end :]):
-            reading.forgets.append(request)
-        if has("takes_back", clause.plain):
-            reading.takes_back = not reading.forgets
-            del reading.forgets[-1:]
+def _request(clause: str, start: int = 0, rest: str = "") -> ForgetRequest | None:
+    """The request to forget in a clause that stands at `start` in its turn. `rest` is whatever else the turn says.
+
+    Words that name the assistant's memory always count. "Forget" alone is also how people drop a subject or an
+    approach, so it counts only where the turn does not move on to something else.
+    """
+    found = pattern("forget_plainly", clause).search(clause)
+    if not found and (found := pattern("forget", clause).search(clause)):
+        after = f"{clause[found.end() :]} {rest}"
+        is_private = has("private", found[0]) and not has("drops_it", after)
+        moves_on = any(map(str.isalpha, pattern("courtesy", after).sub("", after)))
+        if has("of_the_work", found[0]) or (moves_on and not is_private):
+            return None
+    if not found or has("forgets_nothing", clause):
+        return None
+    first, last = found.span(found.lastindex or 0)
+    subject = clause[first:last]
+    about: _About = "everything" if opens("all_of_it", subject) else "subject"
+    about = "last" if opens("just_said", subject) else about
+    return ForgetRequest(start, start + len(clause), about, (start + first, start + last))
 
 
 def _statements(text: str, reading: Reading) -> Iterator[Statement]:

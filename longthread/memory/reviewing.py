@@ -1,6 +1,6 @@
 """The job that keeps memories true: it compares each new one with the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -12,12 +12,13 @@ from longthread.jobs.worker import Commit
 from longthread.language.terms import query_vector, terms
 from longthread.memory.changes import change
 from longthread.store import memories, revisions
+from longthread.store.chunks import ORDINAL_BITS
 from longthread.store.database import Database
 from longthread.store.memories import Stored
 from longthread.store.revisions import Revision
 
 _BY_MEANING, _BY_WORDS = 24, 8
-_LONGEST = 700
+_AT_ONCE, _LONGEST = 32, 700
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,19 @@ class Reviewer:
     def review(self, work: Work) -> Commit:
         user_pk = work.user_pk
         with self.database.read() as connection:
-            waiting = memories.unreviewed(connection, user_pk)
+            waiting = memories.every_value(connection, user_pk, _AT_ONCE, reviewed=False, indexed=2)
         pairs = self._pairs(user_pk, [each for each in waiting if _is_compared(each)])
-        found = list(_revisions(pairs))
+        # A memory that the caller wrote or pinned, or of which a part still holds, stays and shows the later words.
+        found = [
+            Revision(earlier.pk, later.pk, extent == "whole" and earlier.is_distillers)
+            for earlier, later in pairs
+            if (extent := change(earlier.searched, later.searched))
+        ]
 
         def commit(connection: Connection) -> None:
             # One of a pair may have been deleted, withdrawn or moved to another project meanwhile.
-            points = {each.point for each in (*waiting, *(each for pair in pairs for each in pair))}
-            now = {each.pk: each for each in memories.values_at(connection, user_pk, points)}
+            pks = {each.pk for group in (waiting, *pairs) for each in group}
+            now = {each.pk: each for each in memories.with_keys(connection, pks)}
             left = (each for each in found if each.earlier_pk in now and each.later_pk in now)
             new = [each for each in left if _may_revise(now[each.earlier_pk], now[each.later_pk])]
             revisions.add(connection, user_pk, new)
@@ -57,16 +63,10 @@ class Reviewer:
             searches += [Search(words, scope, _BY_WORDS)] if (words := query_vector(terms(each.searched))) else []
             near[each.pk] = {point for hits in self.index.search(searches) for point in hits} if searches else set()
         with self.database.read() as connection:
-            others = {each.point: each for each in memories.values_at(connection, user_pk, set().union(*near.values()))}
+            pks = {point >> ORDINAL_BITS for points in near.values() for point in points}
+            others = {each.point: each for each in memories.with_keys(connection, pks)}
         pairs = (sorted((each, others[point]), key=_when) for each in new for point in near[each.pk] & others.keys())
         return list({(one.pk, two.pk): (one, two) for one, two in pairs if _may_revise(one, two)}.values())
-
-
-def _revisions(pairs: Sequence[tuple[Stored, Stored]]) -> Iterator[Revision]:
-    """A memory that the caller wrote or pinned, or of which a part still holds, stays and shows the later words."""
-    for earlier, later in pairs:
-        if extent := change(earlier.searched, later.searched):
-            yield Revision(earlier.pk, later.pk, extent == "whole" and earlier.is_distillers)
 
 
 def _is_compared(stored: Stored) -> bool:

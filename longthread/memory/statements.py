@@ -1,5 +1,7 @@
 """Whether a clause says something that lasts, of which kind, and whether it is about the person."""
 
+import functools
+import hashlib
 from typing import Literal
 
 from longthread.memory.grammar import captured, has, matches, opens, pattern, plain
@@ -51,10 +53,13 @@ def condition_of(instruction: str) -> str | None:
     return instruction[found.start() : found.end()].strip() if found else None
 
 
-def is_unconditional(instruction: str) -> bool:
-    return condition_of(instruction) is None and has("standing", instruction)
+def key_of(text: str, prefix: str = "said") -> str:
+    """The same words get the same key, so saying a thing again does not multiply it."""
+    words = " ".join(text.casefold().split()).rstrip(".!。！")
+    return f"{prefix}-{hashlib.blake2b(words.encode(), digest_size=8).hexdigest()}"
 
 
+@functools.lru_cache(maxsize=4096)
 def profile_fields(statement: str) -> dict[str, str]:
     """Any of name, location, occupation and project that the statement gives about the user in so many words."""
     found = {name: captured(match)[0] for name, match in matches("field", plain(statement)).items()}

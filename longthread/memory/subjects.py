@@ -7,9 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
-
-from sqlalchemy import Row
+from typing import NamedTuple
 
 from longthread.language.entities import is_ordinary
 from longthread.language.sentences import sentence_spans, sentences
@@ -18,8 +16,10 @@ from longthread.language.traits import Trait, traits
 from longthread.memory.changes import topic_named, topics
 from longthread.memory.clauses import clauses
 from longthread.memory.statements import is_personal, kind_of
+from longthread.records.base import storable
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage, argument_spans
+from longthread.records.native import ANTHROPIC, RESPONSES, prose
 from longthread.store import archives, history, sessions
 from longthread.store.database import Database
 from longthread.store.hidden import Place
@@ -28,6 +28,7 @@ from longthread.store.memories import Stored
 REPLY_REACH = 4
 """A reply that repeats something lies within this many messages of what it answers."""
 _PAGE, _NEAR_CHARS = 256, 40
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, RESPONSES)
 
 _FRAMING = re.compile(
     r"^(?:please )?(?:forget )?(?:(?:(?:every|any)thing|all|what)(?: (?:that )?(?:i|we|you)(?: \w+){1,3}?)? )?"
@@ -98,9 +99,9 @@ def _detail(text: str) -> int:
 class Text:
     """A message or one of its sentences. It is analysed once, however many subjects are looked for in it."""
 
-    def __init__(self, text: str, *, by_user: bool = True) -> None:
+    def __init__(self, text: str, *, by_user: bool = True, of_user: bool = False) -> None:
         self.text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "\\u" in text else text
-        self.by_user = by_user
+        self.by_user, self._of_user = by_user, of_user
 
     @cached_property
     def words(self) -> set[int]:
@@ -113,7 +114,7 @@ class Text:
 
     @cached_property
     def is_of_user(self) -> bool:
-        return self.by_user and bool(traits(self.text) & Trait.FIRST_PERSON)
+        return self._of_user or (self.by_user and bool(traits(self.text) & Trait.FIRST_PERSON))
 
     @cached_property
     def topics(self) -> set[int]:
@@ -125,11 +126,8 @@ class Text:
     @cached_property
     def values(self) -> set[int]:
         """The names and numbers, of which a single one in a reply gives the sentence away."""
-        spans = ((self.text[start:end], start, own) for start, end, own in term_spans(self.text))
-        told = (
-            own[0] for word, start, own in spans if len(word) > 2 and ((start and word.istitle()) or word[0].isdigit())
-        )
-        return set(map(term_id, told))
+        spans = ((self.text[start:end], start, own[0]) for start, end, own in term_spans(self.text) if end - start > 2)
+        return {term_id(term) for word, start, term in spans if (start and word.istitle()) or word[0].isdigit()}
 
     @cached_property
     def long_words(self) -> set[int]:
@@ -171,10 +169,7 @@ def texts_of(about: str | Stored) -> list[Text]:
     if isinstance(about, Stored):
         key = re.sub("[_/.-]", " ", about.memory.key)
         about = f"my {key}\n{about.text}" if about.is_callers else about.text
-    found = [Text(each) for each in sentences(about)]
-    for each in found:
-        each.is_of_user = True
-    return found
+    return [Text(each, of_user=True) for each in sentences(about)]
 
 
 class Passage(Text):
@@ -237,14 +232,15 @@ class Finder:
             on_it = [
                 (place, each)
                 for place, each in passage.sentences
-                if self.is_echo(each, said) or (self.is_on(each) and (inside or self._is_personal(each)))
+                if self.is_echo(each, said)
+                or (self.is_on(each) and (inside or (each.by_user and is_personal(each.text))))
             ]
             self.take(turn, on_it)
         self.read_details(passage)
 
     def take(self, turn: StoredMessage, sentences: Sequence[tuple[Place, Text]]) -> None:
         for place, each in sentences:
-            self.found[place] = Found(each, self._gives(each) if turn.from_user else set())
+            self.found[place] = Found(each, self.gives(each) if turn.from_user else set())
             self.details |= self.found[place].details
         if sentences and turn.from_user:
             self._asked = turn, [each for _, each in sentences]
@@ -270,51 +266,42 @@ class Finder:
             each.naming(self.subject) is not None or (self.details and self.details & each.details) for each in texts
         )
 
-    def learn(self, stored: Stored) -> None:
-        self.details |= self._gives(Text(stored.searched))
-
     def is_on(self, sentence: Text) -> bool:
         if self.subject.about == "everything" or sentence.naming(self.subject) is not None:
             return True
         in_other_words = self.subject.topic is not None and self.subject.topic in sentence.topics
         return in_other_words and not (self.erasing and not traits(sentence.text) & Trait.NUMBER)
 
-    def _is_personal(self, sentence: Text) -> bool:
-        return sentence.by_user and is_personal(sentence.text)
-
-    def _gives(self, sentence: Text) -> set[int]:
+    def gives(self, sentence: Text) -> set[int]:
         kinds = (value for kind, value in _VALUES.items() if self.erasing is None or kind.search(self.erasing))
         found = [each for value in kinds for each in value.findall(sentence.text)]
-        if (
-            self.erasing is None
-            and (end := sentence.naming(self.subject))
-            and (name := _NAME.match(sentence.text, end))
-        ):
+        end = None if self.erasing else sentence.naming(self.subject)
+        if end and (name := _NAME.match(sentence.text, end)):
             found.append(name[1])
         return set(map(_detail, found))
 
 
-def search(finders: Sequence[Finder], passages: Callable[[], Iterable[Passage]]) -> None:
+def search(database: Database, user_pk: int, finders: Sequence[Finder], *, with_reasoning: bool = False) -> None:
     """A detail may have been repeated before it was given, so the messages are read again if any was found."""
-    for passage in passages() if finders else ():
+    for passage in _whole_history(database, user_pk, with_reasoning) if finders else ():
         for finder in finders:
             finder.read(passage)
     detailed = [each for each in finders if each.details]
-    for passage in passages() if detailed else ():
-        for finder in detailed:
-            if finder.covers(passage.turn):
-                finder.read_details(passage)
+    for passage in _whole_history(database, user_pk, with_reasoning) if detailed else ():
+        for finder in (each for each in detailed if each.covers(passage.turn)):
+            finder.read_details(passage)
 
 
-def whole_history(
-    database: Database, user_pk: int, *, with_media: bool = False
-) -> Iterator[tuple[Row[Any], StoredMessage]]:
+def _whole_history(database: Database, user_pk: int, with_reasoning: bool) -> Iterator[Passage]:
     """The index is not used, since it can lag and lacks the branches that the proxy set aside."""
     with database.read() as connection:
         found = [sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk)]
-    read = history.turns_between if with_media else history.texts_between
+    read = history.turns_between if with_reasoning else history.texts_between
     for session in filter(None, found):
         for first in range(1, session.last_seq + 1, _PAGE):
             with database.read() as connection:
                 turns = read(connection, session.pk, first, first + _PAGE - 1)
-            yield from ((session, turn) for turn in turns)
+            for turn in turns:
+                keys = _REASONING if with_reasoning and turn.role == "assistant" else ()
+                reasoning = prose([turn.body.get(key) for key in keys])
+                yield Passage(turn, session.project, storable("\n".join(filter(None, reasoning))))

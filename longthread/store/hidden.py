@@ -52,7 +52,6 @@ _REQUESTS = Prepared(
     .where(_OF_USER)
     .order_by(_OWN.asked_at, _OWN.id)
 )
-_LAST_ASKED = Prepared(select(func.max(_OWN.asked_at)).where(_OF_USER))
 _PLACES = select(*(hidden_spans.c[name] for name in Place._fields))
 _IN_SESSION = Prepared(_PLACES.where(hidden_spans.c.session_pk == bindparam("session")))
 _HIDERS = select(_OWN.id).join_from(hidden_spans, forget_requests, hidden_spans.c.request_pk == _OWN.pk)
@@ -72,8 +71,7 @@ def requests(connection: Connection, user_pk: int | None) -> list[Request]:
 
 
 def last_asked(connection: Connection, user_pk: int | None) -> datetime | None:
-    asked_at: datetime | None = _LAST_ASKED.scalar(connection, user=user_pk)
-    return asked_at
+    return max((each.asked_at for each in requests(connection, user_pk)), default=None)
 
 
 def places(connection: Connection, user_pk: int, request_id: str) -> list[Place]:
@@ -81,10 +79,10 @@ def places(connection: Connection, user_pk: int, request_id: str) -> list[Place]
     return sorted(map(Place._make, connection.execute(query)))
 
 
-def hiders(connection: Connection, message_pk: int) -> list[tuple[str, int, int]]:
+def hiders(connection: Connection, message_pk: int) -> Sequence[Any]:
     """The request's id, the start and the end of each hidden span of a message."""
     query = _HIDERS.add_columns(hidden_spans.c.start, hidden_spans.c.end)
-    return list(connection.execute(query.where(hidden_spans.c.message_pk == message_pk)).tuples())
+    return connection.execute(query.where(hidden_spans.c.message_pk == message_pk)).all()
 
 
 def details(connection: Connection, user_pk: int) -> defaultdict[str, set[int]]:
@@ -140,13 +138,13 @@ class Mask:
 
     def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
         """Blank a message that was made from some of these turns."""
-        hidden = set()
+        hidden: set[str] = set()
         for turn in (each for each in turns if each.pk in self.spans):
             text, calls = turn.text, argument_spans(turn.body)
             for start, end in self.spans[turn.pk]:
                 hidden.update([text[start:end]], text[start:end].split("\n"))
                 hidden.update((text[a:b] for a, b in calls if start <= a and b <= end))
-        words = sorted(filter(str.strip, hidden), key=len, reverse=True)
+        words = sorted((each for each in hidden if each.strip()), key=len, reverse=True)
         return _blanked(body, words) if words else body
 
 

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, literal, or_, select
 
 from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
@@ -17,7 +17,7 @@ from longthread.store.paging import page
 from longthread.store.prepared import Prepared
 from longthread.store.schema import Instant, memories, messages, revisions, sessions
 
-_INDEX_BATCH, _REVIEW_BATCH = 128, 32
+_INDEX_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Stored:
         """The entry that would store this value again."""
         own = {name: getattr(self, name) for name in ("message_pk", "applies_when", "hidden_by", "in_profile")}
         shared = {name: value for name, value in self.memory if name in Entry.__annotations__}
-        return Entry(**shared | own | {"status": self.stored_status})
+        return replace(Entry(**shared | own), status=self.stored_status)
 
     @property
     def search_group(self) -> str:
@@ -94,7 +94,7 @@ class Stored:
 
     @property
     def point(self) -> int:
-        return point_of(self.pk)
+        return chunk_pk(self.pk, MEMORY_ORDINAL)
 
     @property
     def text(self) -> str:
@@ -111,19 +111,11 @@ class Stored:
         return text if self.applies_when is None or self.applies_when in text else f"{self.applies_when}: {text}"
 
 
-def point_of(pk: int) -> int:
-    return chunk_pk(pk, MEMORY_ORDINAL)
-
-
 _next = memories.alias("next")
 _VALID_TO = (
     select(_next.c.valid_from)
-    .where(
-        _next.c.user_pk == memories.c.user_pk, _next.c.key == memories.c.key, _next.c.agent_id == memories.c.agent_id
-    )
-    .where(
-        _next.c.status == "current", _next.c.project == memories.c.project, _next.c.valid_from >= memories.c.valid_from
-    )
+    .where(*(_next.c[name] == memories.c[name] for name in ("user_pk", "key", "agent_id", "project")))
+    .where(_next.c.status == "current", _next.c.valid_from >= memories.c.valid_from)
     .where(or_(_next.c.valid_from > memories.c.valid_from, _next.c.pk > memories.c.pk))
     .order_by(_next.c.valid_from)
     .limit(1)
@@ -150,6 +142,8 @@ _ALL = select(
 ).select_from(memories.outerjoin(messages).outerjoin(sessions, sessions.c.pk == messages.c.session_pk))
 _COLUMNS = list(map(str, _ALL.selected_columns.keys()))
 _OF_USER = _ALL.where(memories.c.user_pk == bindparam("user"))
+# Adding 0 keeps the planner off the indexes of users, where a list of keys is the shorter way.
+_IS_USERS = memories.c.user_pk + 0 == bindparam("user")
 _SEEN_BY_AGENT = memories.c.agent_id.in_([literal(""), bindparam("agent")])
 _IN_PROJECT = memories.c.project.in_([literal(""), bindparam("project")])
 _NOW = bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant)
@@ -164,23 +158,10 @@ _LATEST = _OF_USER.where(_SEEN_BY_AGENT, _SHOWN, _VALID_TO.is_(None))
 _NEWEST = (memories.c.valid_from.desc(), memories.c.pk.desc())
 _PINNED = Prepared(_CURRENT.where(memories.c.pinned == True).order_by(*_NEWEST))  # noqa: E712  # so it uses the index
 # "IS NOT" keeps the planner on the index of kinds, away from that of all unpinned memories.
-_instructions = (
-    _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True))
-    .where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks")))
-    .order_by(*_NEWEST)
-)
-_INSTRUCTIONS = Prepared(_instructions)
-_INSTRUCTIONS_IN_PROJECT = Prepared(_instructions.where(_IN_PROJECT))
-_BY_PK = Prepared(
-    _ALL.where(
-        memories.c.user_pk + 0 == bindparam("user"),
-        _SEEN_BY_AGENT,
-        _SHOWN,
-        _unexpired(_NOW),
-        among(memories.c.pk, "pks"),
-        or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO),  # a value that was corrected never held
-    )
-)
+_RULES = _CURRENT.where(memories.c.kind == "instruction", memories.c.pinned.is_not(True)).order_by(*_NEWEST)
+_INSTRUCTIONS = Prepared(_RULES.where(or_(memories.c.applies_when.is_(None), among(memories.c.pk, "pks"))))
+_HELD = or_(_VALID_TO.is_(None), memories.c.valid_from < _VALID_TO)  # A value that was corrected never held.
+_BY_PK = Prepared(_ALL.where(_IS_USERS, _SEEN_BY_AGENT, _SHOWN, _unexpired(_NOW), among(memories.c.pk, "pks"), _HELD))
 _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW))
 _OVERRIDING = Prepared(
     _HOLDING.with_only_columns(memories.c.key, memories.c.agent_id).where(
@@ -193,7 +174,7 @@ _FOR_PROFILE = [
     Prepared(_CURRENT.where(_IN_PROJECT, which).order_by(*_NEWEST).limit(200))
     for which in (memories.c.in_profile == True, among_texts(memories.c.key, "keys"))  # noqa: E712
 ]
-_CURRENT_AMONG = Prepared(_HOLDING.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks")))
+_CURRENT_AMONG = Prepared(_HOLDING.where(_IS_USERS, among(memories.c.pk, "pks")))
 
 
 def _stored(row: Sequence[Any]) -> Stored:
@@ -256,12 +237,12 @@ def get(
     return found[0].memory if found else None
 
 
-def with_source(
+def last_value(
     connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str | None
 ) -> Stored | None:
-    """The key's latest value, even a retired or expired one, if it came from a message."""
+    """The key's latest value, even a retired or expired one."""
     values = _LATEST if project is None else _LATEST.where(memories.c.project == project)
-    return next((e for e in _read(connection, _first(values, key, project), user_pk, agent_id) if e.message_pk), None)
+    return next(iter(_read(connection, _first(values, key, project), user_pk, agent_id)), None)
 
 
 def _first(values: Select[Any], key: str, project: str | None) -> Select[Any]:
@@ -270,12 +251,12 @@ def _first(values: Select[Any], key: str, project: str | None) -> Select[Any]:
     return values.where(memories.c.key == key).order_by(*order).limit(1)
 
 
-def every_value(connection: Connection, user_pk: int | None, **equal: Any) -> list[Stored]:
+def every_value(connection: Connection, user_pk: int | None, limit: int | None = None, **equal: Any) -> list[Stored]:
     """All values, whatever their status or agent, in the order stored. `equal` gives columns their values."""
     given = ((name, value) for name, value in equal.items() if value is not None)
     columns = {"session_pk": messages.c.session_pk, **dict(memories.c.items())}
     query = _OF_USER.where(*(columns[name] == value for name, value in given))
-    return _read(connection, query.order_by(memories.c.pk), user_pk, None)
+    return _read(connection, query.order_by(memories.c.pk).limit(limit), user_pk, None)
 
 
 def timeline(
@@ -283,13 +264,6 @@ def timeline(
 ) -> list[Stored]:
     found = every_value(connection, user_pk, key=key, agent_id=agent_id or "", project=project)
     return sorted(found, key=lambda each: each.memory.valid_from)
-
-
-def latest_change(
-    connection: Connection, user_pk: int, key: str, agent_id: str | None, project: str
-) -> datetime | None:
-    query = select(func.max(memories.c.valid_from)).where(memories.c.user_pk == user_pk, memories.c.key == key)
-    return connection.scalar(query.where(memories.c.agent_id == (agent_id or ""), memories.c.project == project))
 
 
 def quotations(connection: Connection, user_pk: int, limit: int) -> list[tuple[str, str]]:
@@ -325,9 +299,7 @@ def for_profile(
 ) -> list[Stored]:
     """The current values that may state a field, and those that have one of these keys."""
     return [
-        each
-        for query in _FOR_PROFILE
-        for each in _read(connection, query, user_pk, agent_id, project=project, keys=keys)
+        e for query in _FOR_PROFILE for e in _read(connection, query, user_pk, agent_id, project=project, keys=keys)
     ]
 
 
@@ -339,8 +311,8 @@ def instructions(
     connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int], project: str | None
 ) -> list[Stored]:
     """Those that have no condition, and those behind these points."""
-    query = _INSTRUCTIONS if project is None else _INSTRUCTIONS_IN_PROJECT
-    return _read(connection, query, user_pk, agent_id, project=project, pks=[point >> ORDINAL_BITS for point in points])
+    found = _read(connection, _INSTRUCTIONS, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
+    return [each for each in found if project is None or each.memory.project in (None, project)]
 
 
 def by_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[Stored]:
@@ -350,15 +322,17 @@ def by_points(connection: Connection, user_pk: int, agent_id: str | None, points
 
 def successors(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Stored]:
     """The shared values that hold now in place of those of these that were replaced."""
-    found = _read(connection, _OF_USER.where(among(memories.c.pk, "pks")), user_pk, None, pks=list(pks)) if pks else []
+    found = _read(connection, _OF_USER.where(among(memories.c.pk, "pks")), user_pk, None, pks=pks) if pks else []
     keys = sorted({each.memory.retired_by or each.memory.key for each in found if each.memory.valid_to is not None})
     return _read(connection, _CURRENT.where(memories.c.key.in_(keys)), user_pk, None) if keys else []
 
 
 def current_points(connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int]) -> list[int]:
     """Those of the points whose values hold now, as far as this agent may see them."""
-    pks = [point >> ORDINAL_BITS for point in points]
-    return list(map(point_of, _CURRENT_AMONG.scalars(connection, user=user_pk, agent=agent_id or "", pks=pks)))
+    found = _CURRENT_AMONG.scalars(
+        connection, user=user_pk, agent=agent_id or "", pks=[point >> ORDINAL_BITS for point in points]
+    )
+    return [chunk_pk(pk, MEMORY_ORDINAL) for pk in found]
 
 
 def overriding_keys(
@@ -374,35 +348,24 @@ def delete(connection: Connection, pks: Sequence[int]) -> None:
 
 
 def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:
-    return _read(connection, _OF_USER.where(memories.c.indexed == level).limit(_INDEX_BATCH), user_pk, None)
+    return every_value(connection, user_pk, _INDEX_BATCH, indexed=level)
 
 
-def with_keys(connection: Connection, pks: Sequence[int]) -> list[Stored]:
-    return _read(connection, _ALL.where(memories.c.pk.in_(pks)), None, None) if pks else []
+def with_keys(connection: Connection, pks: Collection[int]) -> list[Stored]:
+    """Whatever values have these keys: expired, hidden and private ones too."""
+    return _read(connection, _ALL.where(among(memories.c.pk, "pks")), None, None, pks=pks)
 
 
 def mark_indexed(connection: Connection, pks: Sequence[int], level: int) -> None:
     connection.execute(memories.update().where(memories.c.pk.in_(pks), memories.c.indexed < level), {"indexed": level})
 
 
-def unreviewed(connection: Connection, user_pk: int) -> list[Stored]:
-    """Some of those that have their vectors and have yet to be compared with the others."""
-    waiting = _OF_USER.where(memories.c.reviewed == False, memories.c.indexed == 2)  # noqa: E712
-    return _read(connection, waiting.limit(_REVIEW_BATCH), user_pk, None)
-
-
 def change(connection: Connection, pks: Collection[int], **columns: Any) -> None:
     connection.execute(memories.update().where(among(memories.c.pk, "pks")).values(columns), {"pks": pks})
 
 
-def values_at(connection: Connection, user_pk: int, points: Collection[int]) -> list[Stored]:
-    """Whatever values are behind these points: expired, hidden and private ones too."""
-    query = _ALL.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.pk, "pks"))
-    return _read(connection, query, user_pk, None, pks=[point >> ORDINAL_BITS for point in points])
-
-
 def from_messages(connection: Connection, user_pk: int, message_pks: Collection[int]) -> list[Stored]:
-    query = _ALL.where(memories.c.user_pk + 0 == bindparam("user"), among(memories.c.message_pk, "pks"))
+    query = _ALL.where(_IS_USERS, among(memories.c.message_pk, "pks"))
     return _read(connection, query.order_by(memories.c.pk), user_pk, None, pks=message_pks) if message_pks else []
 
 

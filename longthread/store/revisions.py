@@ -1,13 +1,12 @@
 """What has changed a memory since it was said: a later statement, which may retire it, or the caller's deletion."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from longthread.records.memories import value_text
 from longthread.store.database import insert_new
@@ -42,40 +41,34 @@ class Revised:
     later: list[Later]
 
 
-_earlier, _later = memories.alias("earlier"), memories.alias("later")
-_ALL = (
-    select(
-        revisions.c.earlier_pk,
-        _earlier.c.message_pk.label("source"),
-        _earlier.c.value.label("was"),
-        _earlier.c.origin,
-        *(_later.c[name] for name in ("valid_from", "pk", "message_pk", "value")),
+def _chains(first: ColumnElement[bool]) -> Prepared:
+    """Each of some memories with each statement that changed it, or that changed one of those in its turn."""
+    earlier, later, link = memories.alias("earlier"), memories.alias("later"), revisions.alias("link")
+    direct = select(revisions.c.earlier_pk, revisions.c.later_pk).join(
+        memories, memories.c.pk == revisions.c.earlier_pk
     )
-    .join(_earlier, _earlier.c.pk == revisions.c.earlier_pk)
-    .join(_later, _later.c.pk == revisions.c.later_pk)
-    .where(_later.c.hidden_by.is_(None))
-)
-_STATEMENTS = Prepared(
-    select(memories.c.pk, memories.c.value).where(
-        memories.c.pk.in_(select(revisions.c.earlier_pk).where(revisions.c.user_pk == bindparam("user")))
+    chain = direct.where(first).cte(recursive=True)
+    chain = chain.union(select(chain.c.earlier_pk, link.c.later_pk).where(link.c.earlier_pk == chain.c.later_pk))
+    return Prepared(
+        select(*earlier.c["pk", "message_pk", "value", "origin"], *later.c["valid_from", "pk", "message_pk", "value"])
+        .where(earlier.c.pk == chain.c.earlier_pk, later.c.pk == chain.c.later_pk, later.c.hidden_by.is_(None))
+        .order_by(later.c.valid_from, later.c.pk)
     )
-)
-_OF_MEMORIES = Prepared(_ALL.where(among(revisions.c.earlier_pk, "pks")))
-_OF_MESSAGES = Prepared(_ALL.where(among(_earlier.c.message_pk, "pks")))
+
+
+_OF_MEMORIES, _OF_MESSAGES = _chains(among(memories.c.pk, "pks")), _chains(among(memories.c.message_pk, "pks"))
+_CHANGED = select(revisions.c.earlier_pk).where(revisions.c.user_pk == bindparam("user"))
+_STATEMENTS = Prepared(select(memories.c.pk, memories.c.value).where(memories.c.pk.in_(_CHANGED)))
 
 
 def add(connection: Connection, user_pk: int, found: Iterable[Revision]) -> None:
     insert_new(connection, revisions, [{"user_pk": user_pk, **each._asdict()} for each in found])
 
 
-def delete(connection: Connection, memory_pks: Sequence[int]) -> None:
+def delete(connection: Connection, pks: Sequence[int], later: Sequence[int] | None = None) -> None:
+    """Nothing changes these memories any longer, and nothing is changed by them, or by `later` if that is given."""
     either = among(revisions.c.earlier_pk, "pks") | among(revisions.c.later_pk, "later")
-    connection.execute(revisions.delete().where(either), {"pks": memory_pks, "later": memory_pks})
-
-
-def overrule(connection: Connection, memory_pks: Sequence[int]) -> None:
-    """Nothing that was said later changes these any longer."""
-    connection.execute(revisions.delete().where(among(revisions.c.earlier_pk, "pks")), {"pks": memory_pks})
+    connection.execute(revisions.delete().where(either), {"pks": pks, "later": pks if later is None else later})
 
 
 def statements(connection: Connection, user_pk: int) -> dict[int, str]:
@@ -84,37 +77,21 @@ def statements(connection: Connection, user_pk: int) -> dict[int, str]:
 
 
 def of_memories(connection: Connection, pks: Collection[int]) -> list[Revised]:
-    return _revised(connection, _OF_MEMORIES, pks=pks) if pks else []
+    return _revised(_OF_MEMORIES.tuples(connection, pks=pks)) if pks else []
 
 
 def of_messages(connection: Connection, pks: Collection[int]) -> list[Revised]:
-    return _revised(connection, _OF_MESSAGES, pks=pks) if pks else []
+    return _revised(_OF_MESSAGES.tuples(connection, pks=pks)) if pks else []
 
 
-def _revised(connection: Connection, query: Prepared, **parameters: Any) -> list[Revised]:
-    rows = query.rows(connection, **parameters)
-    asked, known = {row.earlier_pk: row for row in rows}, {row.earlier_pk for row in rows}
-    changes = defaultdict(list)
-    while rows:  # What changed a statement may have been changed in its turn.
-        for row in rows:
-            changes[row.earlier_pk].append(Later(row.valid_from, row.pk, row.message_pk, _text(row.value)))
-        known |= (further := {row.pk for row in rows} - known)
-        rows = _OF_MEMORIES.rows(connection, pks=further) if further else []
-    return [
-        Revised(pk, row.source, _text(row.was), row.origin == "quoted", _latest(pk, changes))
-        for pk, row in asked.items()
-    ]
-
-
-def _latest(pk: int, changes: dict[int, list[Later]]) -> list[Later]:
-    """The last few different statements that have changed a memory, in the order said."""
-    found: set[Later] = set()
-    waiting = [pk]
-    while waiting:
-        new = set(changes.get(waiting.pop(), ())) - found
-        found |= new
-        waiting += [each.pk for each in new]
-    return sorted({each.text: each for each in sorted(found)}.values())[-_MOST_LATER:]
+def _revised(rows: Sequence[Any]) -> list[Revised]:
+    """Each keeps the last few different statements that have changed it, in the order said."""
+    found: dict[int, Revised] = {}
+    for pk, message_pk, was, origin, *later, value in rows:
+        each = found.setdefault(pk, Revised(pk, message_pk, _text(was), origin == "quoted", []))
+        new = Later._make((*later, _text(value)))
+        each.later[:] = [*(old for old in each.later if old.text != new.text), new][-_MOST_LATER:]
+    return list(found.values())
 
 
 def _text(value: str) -> str:
@@ -128,7 +105,7 @@ def note_deletion(connection: Connection, message_pk: int, start: int, end: int)
 def deletions(connection: Connection, session_pks: Collection[int]) -> list[tuple[int, int, int]]:
     """The message's key, the start and the end of the words of each memory that was deleted from these sessions."""
     query = select(deleted_memories).join(messages).where(messages.c.session_pk.in_(session_pks))
-    return list(connection.execute(query).tuples())
+    return [(pk, start, end) for pk, start, end in connection.execute(query)]
 
 
 def newest_message(connection: Connection) -> int:

@@ -16,7 +16,7 @@ from tenacity import (
     Retrying,
     retry_if_exception,
     stop_after_attempt,
-    wait_exponential_jitter,
+    wait_random_exponential,
 )
 
 from longthread import errors
@@ -26,7 +26,7 @@ DEFAULT_URL = "http://127.0.0.1:8765"
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-_BACKOFF = wait_exponential_jitter(0.125, max=8, jitter=0.125)
+_BACKOFF = wait_random_exponential(0.25, max=8, min=0.125)
 _LONGEST_RETRY_AFTER = 60
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _PASSING = (None, 408, 502, 503, 504)

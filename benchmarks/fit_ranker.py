@@ -114,14 +114,14 @@ def fit(data: Sequence[Example]) -> dict[str, Any]:
         "features": dict(zip((name for _, name in data[0].features), rows, strict=True)),
         "bias": rounded(torch.cat(biases)),
         "output": rounded(torch.cat(outputs) / MEMBERS),
-        "need": dict.fromkeys(rank.Signals._fields, 0.0),
+        "need": {},
     }
-    return weights | {"need": fit_need(data, rank.Model.from_weights(weights))}
+    return weights | {"need": fit_need(data, rank.Model(weights))}
 
 
 def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
     found = [rank.need_signals(each.pool, each.query, model.score(each.matrix)) for each in data]
-    rows = [(*row, each.has_evidence, each.weight) for row, each in zip(found, data, strict=True) if row]
+    rows = [(*row.values(), each.has_evidence, each.weight) for row, each in zip(found, data, strict=True) if row]
     inputs, labels, counts = (table := torch.tensor(rows, dtype=torch.float64))[:, :-2], table[:, -2], table[:, -1]
     weights = torch.zeros(inputs.shape[1], dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=500, line_search_fn="strong_wolfe")
@@ -133,7 +133,7 @@ def fit_need(data: Sequence[Example], model: rank.Model) -> dict[str, float]:
         return total
 
     optimiser.step(loss)
-    return dict(zip(rank.Signals._fields, rounded(weights), strict=True))
+    return dict(zip(max(found, key=len), rounded(weights), strict=True))
 
 
 def fit_ranking(data: Sequence[Example], seed: int) -> tuple[torch.Tensor, ...]:
@@ -183,7 +183,7 @@ def cross_validate(all_groups: Sequence[Group], data: Sequence[Example]) -> None
             folds.setdefault(case.name, number % FOLDS)
     recalls = defaultdict(list)
     for fold in range(FOLDS):
-        model = rank.Model.from_weights(fit([each for each in data if folds[each.case] != fold]))
+        model = rank.Model(fit([each for each in data if folds[each.case] != fold]))
         left_out = [(group, case) for group in all_groups for case in group.cases if folds[case.name] == fold]
         with patch.object(rank, "fitted_model", return_value=model):
             for group, case in left_out:

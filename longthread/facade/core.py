@@ -97,8 +97,8 @@ class Core:
     @contextmanager
     def view(self, user_id: str) -> Iterator[View]:
         """What may be seen of a user's data, for a read that searches nothing."""
-        with self.database.read() as connection:
-            yield self._view(connection, user_id, self.find_user(connection, user_id))
+        with self.read_user(user_id) as (connection, user_pk):
+            yield self._view(connection, user_id, user_pk)
 
     @contextmanager
     def access(self, user_id: str, also_from: Sequence[str] = ()) -> Iterator[View]:
@@ -120,8 +120,7 @@ class Core:
             observe(view.milliseconds)
 
     def _view(self, connection: Connection, user_id: str, user_pk: int | None) -> View:
-        model = self.embedder.name
-        embedder = self.embedder if is_current(connection, model) else OutdatedEmbedder(model)
+        embedder = self.embedder if is_current(connection, self.embedder.name) else OutdatedEmbedder(self.embedder.name)
         parts = self.index, self.catalogue, embedder, self.probes, self.llm
         return View(connection, *parts, user_id, user_pk, self.settings.mask_secrets)
 
@@ -145,9 +144,8 @@ class Core:
     def find_user(self, connection: Connection, user_id: str) -> int | None:
         """In a write, the user is then held against deletions until the commit."""
         user_pk = sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
-        return (
-            user_pk if user_pk is None or not is_writing(connection) or users.lock_user(connection, user_pk) else None
-        )
+        is_gone = user_pk is not None and is_writing(connection) and not users.lock_user(connection, user_pk)
+        return None if is_gone else user_pk
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:
         while (user_pk := self.find_user(connection, user_id)) is None:
@@ -167,9 +165,13 @@ class Core:
         return session
 
     def ensure_session(self, connection: Connection, user_id: str, session_id: str) -> Row[Any]:
-        return sessions.ensure_session(
-            connection, self.ensure_user(connection, user_id), check_id(session_id, "session_id")
-        )
+        user_pk = self.ensure_user(connection, user_id)
+        return sessions.ensure_session(connection, user_pk, check_id(session_id, "session_id"))
+
+
+class Namespace:
+    def __init__(self, core: Core) -> None:
+        self._core = core
 
 
 @contextmanager
@@ -206,10 +208,8 @@ class _ProcessStack(ExitStack):
         return self._pid == os.getpid() and bool(super().__exit__(*exception))
 
 
-def _worker(
-    settings: Settings, sweeper: Sweeper, auditor: Auditor, embedder: Embedder, summaries: SummaryJobs
-) -> Worker:
-    database, index, llm = sweeper.database, sweeper.index, summaries.llm
+def _worker(settings: Settings, sweeper: Sweeper, auditor: Auditor, embedder: Embedder, jobs: SummaryJobs) -> Worker:
+    database, index, llm = sweeper.database, sweeper.index, jobs.llm
     stopping = threading.Event()
     indexer = Indexer(database, index, embedder, stopping)
     distiller = Distiller(database, llm, settings.memory_ttl_seconds)
@@ -224,10 +224,10 @@ def _worker(
         "distil": distiller.distil,
         "reread": distiller.reread,
         "review": Reviewer(database, index).review,
-        "resummarise": summaries.resummarise,
-        "summarise": partial(summaries.summarise, to_the_end=False),
-        "wrap_up": partial(summaries.summarise, to_the_end=True),
-        "summarise_user": summaries.summarise_user,
+        "resummarise": jobs.resummarise,
+        "summarise": partial(jobs.summarise, to_the_end=False),
+        "wrap_up": partial(jobs.summarise, to_the_end=True),
+        "summarise_user": jobs.summarise_user,
         "profile": Profiler(database, llm).update,
     }
     chores: list[Chore] = [(_SWEEP_SECONDS, sweeper.sweep), (_SWEEP_SECONDS, sweeper.rewrite)]
@@ -248,10 +248,7 @@ def open_index(settings: Settings, database: Database) -> VectorIndex:
     from longthread.index.server import connect
 
     # Points carry this database's keys, so each database has a collection of its own.
-    with database.read() as connection:
-        collection = get_meta(connection, COLLECTION_KEY)
-    if collection is None:
-        with database.write() as connection:
-            insert_new(connection, meta, [{"key": COLLECTION_KEY, "value": f"longthread-{uuid.uuid4().hex[:12]}"}])
-            collection = str(get_meta(connection, COLLECTION_KEY))
+    with database.write() as connection:
+        insert_new(connection, meta, [{"key": COLLECTION_KEY, "value": f"longthread-{uuid.uuid4().hex[:12]}"}])
+        collection = str(get_meta(connection, COLLECTION_KEY))
     return connect(settings, collection)

@@ -25,12 +25,7 @@ from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse, storable
 from longthread.records.bodies import NewMessages
-from longthread.records.context import (
-    Context,
-    ContextRequest,
-    SearchRequest,
-    SearchResults,
-)
+from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults
 from longthread.records.forgetting import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
@@ -44,6 +39,8 @@ from longthread.waiting import wait_until_done
 
 if TYPE_CHECKING:
     from longthread.importer.run import Input
+
+_LABELS = {"role", "name", "tool_call_id", "metadata"}
 
 
 class Longthread:
@@ -174,9 +171,7 @@ class Longthread:
             session = self._core.require_session(view.connection, user_id, session_id)
             turn = _require_turn(view.connection, session.pk, message_id)
             if masked:
-                labels = {
-                    key: turn.body[key] for key in ("role", "name", "tool_call_id", "metadata") if key in turn.body
-                }
+                labels = {key: turn.body[key] for key in turn.body.keys() & _LABELS}
                 turn = replace(turn, body=labels | {"content": next(view.turns(session.pk, [turn])).text})
             return turn.message()
 

@@ -1,17 +1,16 @@
 """Long-term memories by key, and the profile."""
 
 import builtins
-from datetime import datetime
 from typing import Any
 
 from longthread.client import methods
 from longthread.errors import NotFoundError
-from longthread.facade.core import Core
+from longthread.facade.core import Namespace
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.secrets import masked_json
 from longthread.memory import corrections, hidden, profiles
-from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, parse, to_json
+from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.retrieval.view import masked_memory
@@ -20,19 +19,18 @@ from longthread.store.profiles import set_profile
 
 
 class _View(Record):
-    agent_id: Identifier | None
-    project: ProjectName | None
+    agent_id: Identifier | None = None
+    project: ProjectName | None = None
     as_of: Moment | None = None
+    limit: int = 100
+    cursor: str | None = None
 
 
-class Memories:
+class Memories(Namespace):
     """With an `agent_id`, a write is private to that agent, and a read sees its private memories beside the shared.
 
     With a `project`, a write holds in that project, and a read sees its memories beside those of none.
     """
-
-    def __init__(self, core: Core) -> None:
-        self._core = core
 
     @methods.Memories.remember.implementation
     def remember(self, user_id: str, key: str, write: MemoryWrite) -> Memory:
@@ -40,55 +38,30 @@ class Memories:
             user_pk, ttls = self._core.ensure_user(connection, user_id), self._core.settings.memory_ttl_seconds
             return corrections.write(connection, user_pk, check_id(key, "key"), write, ttls)
 
-    def recall(
-        self,
-        user_id: str,
-        key: str,
-        *,
-        agent_id: str | None = None,
-        as_of: datetime | None = None,
-        project: str | None = None,
-    ) -> Memory:
-        """The key's value now, or at `as_of`. One that is absent or expired is not found (404, or NotFoundError)."""
-        view = parse(_View, {"agent_id": agent_id, "project": project, "as_of": as_of})
+    @methods.Memories.recall.implementation
+    def recall(self, user_id: str, key: str, view: _View) -> Memory:
         with self._core.read_user(user_id) as (connection, user_pk):
             memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of, view.project)
         if memory is None:
             raise _absent(key)
         return self._shown(memory)
 
-    def list(
-        self,
-        user_id: str,
-        *,
-        agent_id: str | None = None,
-        as_of: datetime | None = None,
-        project: str | None = None,
-        limit: int = 100,
-        cursor: str | None = None,
-    ) -> Page[Memory]:
-        """The memories that hold now, or held at `as_of`: written and distilled alike."""
-        view = parse(_View, {"agent_id": agent_id, "project": project, "as_of": as_of})
-        with self._core.read_user(user_id) as (connection, user_pk):
-            page = memories.listing(connection, user_pk, view.agent_id, view.as_of, limit, cursor, view.project)
+    @methods.Memories.list.implementation
+    def list(self, user_id: str, view: _View) -> Page[Memory]:
+        with self._core.read_user(user_id) as (connection, pk):
+            page = memories.listing(connection, pk, view.agent_id, view.as_of, view.limit, view.cursor, view.project)
         return page.model_copy(update={"items": [self._shown(each) for each in page.items]})
 
-    def history(
-        self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None
-    ) -> builtins.list[Memory]:
-        """Every value that the key has had, oldest first: in one project, or else in all."""
-        view = parse(_View, {"agent_id": agent_id, "project": project})
+    @methods.Memories.history.implementation
+    def history(self, user_id: str, key: str, view: _View) -> builtins.list[Memory]:
         with self._core.read_user(user_id) as (connection, user_pk):
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
         if not found:
             raise _absent(key)
         return [self._shown(each.memory) for each in found]
 
-    def forget(self, user_id: str, key: str, *, agent_id: str | None = None, project: str | None = None) -> Memory:
-        """Delete the key with all its earlier values, in one project or else in all, and return the last.
-        A message it came from stays.
-        """
-        view = parse(_View, {"agent_id": agent_id, "project": project})
+    @methods.Memories.forget.implementation
+    def forget(self, user_id: str, key: str, view: _View) -> Memory:
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
@@ -106,20 +79,15 @@ class Memories:
     def unhide(self, user_id: str, request_id: str) -> Hidden:
         """Undo a request to forget, and return what it hid."""
         with self._core.write() as connection:
-            return hidden.undo(
-                connection, self._core.find_user(connection, user_id), check_id(request_id, "request_id")
-            )
+            user_pk = self._core.find_user(connection, user_id)
+            return hidden.undo(connection, user_pk, check_id(request_id, "request_id"))
 
-    def profile(self, user_id: str, *, agent_id: str | None = None, project: str | None = None) -> Profile:
-        """What is known of the user in a project, or else what holds in all of them."""
-        view = parse(_View, {"agent_id": agent_id, "project": project})
+    @methods.Memories.profile.implementation
+    def profile(self, user_id: str, view: _View) -> Profile:
         with self._core.read_user(user_id) as (connection, user_pk):
             found = profiles.current_profile(connection, user_pk, view.project or "", view.agent_id)
-        return (
-            found.model_copy(update={"profile": masked_json(found.profile)})
-            if self._core.settings.mask_secrets
-            else found
-        )
+        shown = masked_json(found.profile) if self._core.settings.mask_secrets else found.profile
+        return found.model_copy(update={"profile": shown})
 
     def set_profile_schema(self, user_id: str, json_schema: dict[str, Any] | None) -> Profile:
         """Give the profile the shape of a JSON Schema. None restores the default."""

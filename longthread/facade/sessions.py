@@ -8,7 +8,7 @@ from typing import Any
 
 from longthread.client import methods
 from longthread.errors import ConflictError
-from longthread.facade.core import Core
+from longthread.facade.core import Namespace
 from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
@@ -24,10 +24,7 @@ from longthread.retrieval.view import View
 from longthread.store import projects, sessions, summaries
 
 
-class Sessions:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-
+class Sessions(Namespace):
     def create(
         self,
         user_id: str,
@@ -70,9 +67,8 @@ class Sessions:
 
     def get(self, user_id: str, session_id: str) -> Session:
         with self._core.view(user_id) as view:
-            return view.titled(
-                sessions.session_record(self._core.require_session(view.connection, user_id, session_id))
-            )
+            session = self._core.require_session(view.connection, user_id, session_id)
+            return view.titled(sessions.session_record(session))
 
     def close(self, user_id: str, session_id: str) -> Session:
         """Summarise the session to its end, and refuse new messages and state until it is resumed."""
@@ -107,10 +103,7 @@ class Sessions:
         return Added(added=restored.messages, duplicates=len(ids) - restored.messages, ids=ids)
 
 
-class Summaries:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-
+class Summaries(Namespace):
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
         """List the session's own summary, then those of its stretches, coarsest first."""
         with self._core.view(user_id) as view:

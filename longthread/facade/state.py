@@ -6,7 +6,7 @@ from typing import Any
 
 from longthread.client import methods
 from longthread.errors import ConflictError
-from longthread.facade.core import Core
+from longthread.facade.core import Namespace
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id
 from longthread.records.bodies import Restore
@@ -14,11 +14,8 @@ from longthread.records.state import Change, State, StatePatch, StateVersion, di
 from longthread.store import history, states
 
 
-class TaskState:
+class TaskState(Namespace):
     """A session has one shared state, and one more for each `agent_id` that keeps its own."""
-
-    def __init__(self, core: Core) -> None:
-        self._core = core
 
     def get(self, user_id: str, session_id: str, *, agent_id: str | None = None, masked: bool = False) -> State:
         """Read the latest version, or an empty version 0. `masked` leaves out secrets and what is to be forgotten."""
@@ -74,9 +71,8 @@ class TaskState:
                     field="version",
                 )
             if (fields := change(state)) != fields_of(state):
-                state = StateVersion(
-                    **fields, version=state.version + 1, agent_id=agent_id, updated_at=datetime.now(UTC)
-                )
+                now = datetime.now(UTC)
+                state = StateVersion(**fields, version=state.version + 1, agent_id=agent_id, updated_at=now)
                 states.add(connection, session.pk, state)
             return State(**dict(state), pending_tool_calls=history.pending_calls(connection, session))
 

@@ -1,7 +1,7 @@
 """Choose the chunks to recall: the most worth per token first, for as long as the next is worth its tokens."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -11,8 +11,10 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
 from longthread.retrieval.rank import Ranking
-from longthread.retrieval.table import Table
+from longthread.retrieval.section import Section
+from longthread.retrieval.table import Table, best_few
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
+from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 PRICE = 1.3e-5
@@ -33,22 +35,21 @@ class Offer:
     wanted: list[Chunk] = field(default_factory=list)
     rest: list[int] = field(default_factory=list)
     """The keys of those that are not worth their tokens."""
-    repeats: list[Chunk] = field(default_factory=list)
-    """Those of the rest that have the very text of a wanted one, and may be quoted in its place."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    section: Section = field(default_factory=Section)
     chunks: list[Chunk] = field(default_factory=list)
-    message: dict[str, str] | None = None
-    tokens: int = 0
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     """For each wanted candidate, in order of priority."""
 
 
 def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     if not (table := ranking.table) or (effort == "fast" and not ranking.needed):
-        return Offer([], table["pk"][np.argsort(-ranking.relevance, kind="stable")].tolist())
+        return Offer([], [table.pks[at] for at in best_few(ranking.relevance, len(table))])
+    if effort == "sparing":
+        return _sparingly(ranking)
     tokens = table["tokens"] + _LINE_TOKENS
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
     allowance = room * _ASSURED_SHARE
@@ -64,24 +65,26 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     return _offer(table, order[wanted].tolist(), order[~wanted].tolist())
 
 
-def appraise_sparingly(ranking: Ranking, updates: Collection[int]) -> Offer:
-    """Nothing unless one chunk stands out. With it come later statements, close rivals, and the reply that it got."""
-    if not (table := ranking.table):
-        return Offer()
-    order = np.argsort(-(shares := ranking.shares()), kind="stable").tolist()
-    best = order[0]
+def _sparingly(ranking: Ranking) -> Offer:
+    """Nothing unless one chunk stands out. With it come close rivals, and the reply that it got."""
+    table, shares = ranking.table, ranking.shares()
+    best = (order := best_few(shares, len(table)))[0]
     if ranking.need * shares[best] < _CLEAR_CHANCE or ranking.closeness < _CLEAR_CLOSENESS:
         return _offer(table, [], order)
     rivals = [at for at in order[1 : 1 + _MOST_RIVALS] if shares[at] >= _RIVAL * shares[best]]
     follows = (table["session_pk"] == table["session_pk"][best]) & (table["seq"] == table["seq"][best] + 1)
     replies = [at for at in order if follows[at]] if table.from_user[best] else []
-    wanted = dict.fromkeys([best, *(at for at in order if table.pks[at] in updates), *replies[:1], *rivals])
+    wanted = dict.fromkeys([best, *replies[:1], *rivals])
     return _offer(table, list(wanted), [at for at in order if at not in wanted])
 
 
 def _offer(table: Table, wanted: list[int], rest: list[int]) -> Offer:
-    repeats = set(table.twins_of(set(table["fingerprint"][wanted].tolist()))).difference(wanted)
-    return Offer(table.chunks(wanted), [table.pks[at] for at in rest], table.chunks(repeats))
+    """Before a chunk goes the latest one with the very same text, so that a value set back reads as current."""
+    by_time, texts = table["said"].argsort(kind="stable").tolist(), table["fingerprint"].tolist()
+    latest = {texts[at]: at for at in by_time}
+    always_new = (table["tokens"] <= _TINY) | (table["role"] == ROLES["tool"])
+    copies = dict.fromkeys(each for at in wanted for each in (at if always_new[at] else latest[texts[at]], at))
+    return Offer(table.chunks(copies), [table.pks[at] for at in rest])
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:
@@ -114,7 +117,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     while chosen:
         message, tokens = quoting.render(quoting.merged(chosen), counter)
         if (excess := tokens - room) <= 0:
-            return Selection(chosen, message, tokens, outcomes)
+            return Selection(Section([message], tokens), chosen, outcomes)
         while chosen and excess > 0:
             outcomes[chosen[-1].pk] = "out_of_budget"
             excess -= chosen.pop().tokens
@@ -122,36 +125,16 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
 
 
 def _marked(offer: Offer, shown: Mapping[int, int]) -> Iterator[tuple[Chunk, Outcome | None]]:
-    """Each wanted chunk, and why it is ruled out, if it is."""
+    """Each wanted chunk, and why it is ruled out, if it is. Text that is only similar may be a correction."""
     spent: Counter[int] = Counter()
-    calls: set[str | None] = set()
-    for chunk, repeated in _without_repeats(offer):
+    said: set[str | None] = set()
+    for chunk in offer.wanted:
         if shown.get(chunk.message_pk, 0) >= chunk.end:
             yield chunk, "in_window"
-        elif repeated or chunk.text.strip() in calls:  # a result already names the call that made it
-            yield chunk, "duplicate"
-        elif chunk.role in ("tool", "function"):  # only the best passages, or one log could fill the context
+        elif chunk.role in ("tool", "function"):  # Only its best passages come, or one log could fill the context.
             yield chunk, "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
             spent[chunk.message_pk] += chunk.tokens
-            calls.add(chunk.call)
+            said.add(chunk.call)  # A result already names the call that made it.
         else:
-            yield chunk, None
-
-
-def _without_repeats(offer: Offer) -> list[tuple[Chunk, bool]]:
-    """Marks repeats of the very same text. Similar text may be a correction, and stays.
-
-    The latest copy stands in for the others, in the place of the best, so that a value set back reads as current.
-    """
-    latest: dict[int, Chunk] = {}
-    for chunk in (*offer.wanted, *offer.repeats):
-        rival = latest.setdefault(chunk.fingerprint, chunk)
-        if rival is not chunk and (chunk.said, chunk.pk) > (rival.said, rival.pk):
-            latest[chunk.fingerprint] = chunk
-    marks: dict[int, tuple[Chunk, bool]] = {}
-    for chunk in offer.wanted:
-        # The same result of another call is news.
-        copy = chunk if chunk.tokens <= _TINY or chunk.call else latest[chunk.fingerprint]
-        marks.setdefault(copy.pk, (copy, False))
-        marks.setdefault(chunk.pk, (chunk, copy is not chunk))
-    return list(marks.values())
+            yield chunk, "duplicate" if chunk.text.strip() in said else None
+            said.add(chunk.text.strip() if chunk.tokens > _TINY else None)

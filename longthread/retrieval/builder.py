@@ -4,14 +4,14 @@ import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from sqlalchemy import Row
 
 from longthread.errors import BudgetTooSmallError
 from longthread.language.tokens import REPLY_TOKENS, TokenCounter
-from longthread.records.context import Context, ContextRequest, Entry, Passage, Route, SectionName, Trace
+from longthread.records.context import Context, ContextRequest, Entry, Passage, Rewrite, Route, SectionName, Trace
 from longthread.records.messages import StoredMessage, text_of
 from longthread.retrieval import allocate, quoting
 from longthread.retrieval.allocate import Selection
@@ -21,8 +21,8 @@ from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
-from longthread.retrieval.section import Known, Line, Section, in_order, state_section
-from longthread.retrieval.summaries import SummaryReader, summaries_section
+from longthread.retrieval.section import Known, Line, Section, framed, in_order, state_section
+from longthread.retrieval.summaries import SummaryReader
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
 from longthread.store import hidden, history, summaries
@@ -33,7 +33,7 @@ FORGOTTEN = "The user's request to forget something was carried out. What it cov
 
 # The most of the room that the window is assured of, unless the last exchanges need more and can have it.
 _SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
-_FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING, _MOST_FOR_MEMORIES = 0.16, 0.5, 0.25
+_FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING = 0.16, 0.5
 _LEAST_AFTER_STEP = 0.6
 _NO_WINDOW = 2**31 - 1
 _ENTRIES = TypeAdapter(list[Entry])
@@ -60,24 +60,15 @@ def build_context(view: View, request: ContextRequest, counter: TokenCounter) ->
     return context
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The three sections that share what room the others leave."""
 
     summaries: Section
     blocks: list[Block]
     recall: Selection
 
-    def texts(self) -> dict[int, str]:
-        """By message key, what the window and the recalled history show of it."""
-        shown = {turn.pk: turn.text[: block.shown[turn.pk]] for block in self.blocks for turn in block.turns}
-        for chunk in sorted(self.recall.chunks):
-            shown[chunk.message_pk] = shown.get(chunk.message_pk, "") + chunk.text
-        return shown
 
-
-@dataclass(frozen=True)
-class Built:
+class Built(NamedTuple):
     sections: dict[SectionName, Section]
     query: Query
     plan: Route
@@ -98,7 +89,7 @@ class Builder:
         """Fill at most `room` tokens with the sections that stand between the system text and the input."""
         view, request, recent = self.view, self.request, self.window.recent
         followed = [] if "follow_up" in request.without else recent
-        query, vectors = understand(view, request.input, followed, request.now)
+        query = understand(view, request.input, followed, request.now)
 
         memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
         room -= (pinned := memories.pinned(room) if memories else Section()).tokens
@@ -107,25 +98,27 @@ class Builder:
         room -= tokens_of(assured := self._assured_window(plan, room))
 
         last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
-        wanted = Wanted(
-            self.recall_share(plan, room), request.effort, request.without, last_exchange, self._shown(assured)
-        )
-        found = recall(view, query, vectors, wanted, self.session, pick_up=plan.plan == "pick_up")
+        share = self.recall_share(plan, room)
+        wanted = Wanted(share, request.effort, request.without, last_exchange, self._shown(assured))
+        found = recall(view, query, wanted, self.session, pick_up=plan.plan == "pick_up")
         if found.ending and not state.tokens and view.scope and view.scope.pks is None:
             room -= (state := self._state(found.ending.session, room // 2)).tokens
 
         with view.stage("allocate"):
-            notes, shares = self._forgetting_notes(), self._memory_shares(plan, room)
-            relevant = memories.relevant(query, vectors, notes, *shares) if memories else Section()
+            notes, shares = self._forgetting_notes(), (int(room * _FIRM_SHARE), min(plan.shares["memories"], room // 4))
+            shares = (int(room * _FIRM_SHARE_WHEN_SPARING), 0) if request.effort == "sparing" else shares
+            relevant = memories.relevant(query, notes, *shares) if memories else Section()
             layout = self._lay_out(plan, assured, found, room + tokens_of(assured) - relevant.tokens)
+        window = [message for block in layout.blocks for message in block.messages]
+        quoted = "".join([*map(text_of, window), *(chunk.text for chunk in layout.recall.chunks)])
         # What changes least comes first, so that a provider's prompt cache keeps hitting from turn to turn.
         sections: dict[SectionName, Section] = {
             "pinned": pinned,
             "summaries": layout.summaries,
-            "window": Section([each for block in layout.blocks for each in block.messages], tokens_of(layout.blocks)),
+            "window": Section(window, tokens_of(layout.blocks)),
             "state": state,
-            "memories": without_quoted(relevant, layout.texts(), self.counter),
-            "recall": Section([layout.recall.message] if layout.recall.message else [], layout.recall.tokens),
+            "memories": without_quoted(relevant, quoted, self.counter),
+            "recall": layout.recall.section,
         }
         return Built(sections, query, plan, found, layout)
 
@@ -144,11 +137,6 @@ class Builder:
         if session is None or "state" in self.request.without:
             return Section()
         return state_section(self.view, session, self.known, room, self.counter, earlier=session is not self.session)
-
-    def _memory_shares(self, plan: Route, room: int) -> tuple[int, int]:
-        if self.request.effort == "sparing":
-            return int(room * _FIRM_SHARE_WHEN_SPARING), 0
-        return int(room * _FIRM_SHARE), min(plan.shares["memories"], int(room * _MOST_FOR_MEMORIES))
 
     def _forgetting_notes(self) -> list[Line]:
         """Tell the caller and the model of a request to forget among the last turns, without its subject."""
@@ -194,14 +182,13 @@ class Builder:
 
         def beside(blocks: list[Block]) -> Layout:
             left = room - tokens_of(blocks)
-            section = summaries_section(lines, blocks, min(share, left), self.counter)
+            before = [line for line in lines if not blocks or line.seq < blocks[0].seq]
+            section = framed("summaries", before, min(share, left), self.counter)
             most = self.recall_share(plan, left - section.tokens)
             return Layout(section, blocks, allocate.select(offer, self._shown(blocks), most, self.counter))
 
         narrow, starts = beside(assured), range(len(widest) - len(assured) + 1)
-        at = bisect_left(
-            starts, True, key=lambda at: tokens_of(widest[at:]) + _needed_beside(widest[at:], narrow) <= room
-        )
+        at = bisect_left(starts, True, key=lambda at: _tokens_with(widest[at:], narrow) <= room)
         wider = widest[at:] if at in starts else []
         return beside(wider) if tokens_of(wider) > tokens_of(narrow.blocks) else narrow
 
@@ -211,12 +198,11 @@ class Builder:
         built = self.build(max(request.budget - system.tokens - asked.tokens - held_back, 0))
         sections, trace = {"system": system, **built.sections, "input": asked}, None
         if request.trace:
-            candidates = built.found.explained(
-                view.user_id, built.layout.recall.outcomes, self._shown(built.layout.blocks)
-            )
-            trace = Trace(
-                rewrite=built.query.described(), route=built.plan, candidates=candidates, milliseconds=view.milliseconds
-            )
+            layout, query = built.layout, built.query
+            candidates = built.found.explained(view.user_id, layout.recall.outcomes, self._shown(layout.blocks))
+            added = {name: getattr(query, name) for name in ("subject", "periods", "speakers", "entities")}
+            rewrite = Rewrite(queries=list(query.texts), **added)
+            trace = Trace(rewrite=rewrite, route=built.plan, candidates=candidates, milliseconds=view.milliseconds)
         runs = quoting.merged(built.layout.recall.chunks)
         quoted = passages(view, runs, built.found.scores())
         return Context(
@@ -254,12 +240,12 @@ def passage_id(run: Sequence[Chunk]) -> str:
     return "passage:" + "+".join([str(chunk.pk) for chunk in run])
 
 
-def _needed_beside(blocks: list[Block], narrow: Layout) -> int:
-    """About what the summaries and recall would take beside a wider window, which holds some of the same text."""
+def _tokens_with(blocks: list[Block], narrow: Layout) -> int:
+    """About what the layout would take with a wider window, which holds some of what it recalls."""
     shown = {pk: length for block in blocks for pk, length in block.shown.items()}
-    chunks = narrow.recall.chunks
-    rest = sum(chunk.tokens for chunk in chunks if shown.get(chunk.message_pk, 0) < chunk.end)
-    return narrow.summaries.tokens + narrow.recall.tokens * rest // max(sum(chunk.tokens for chunk in chunks), 1)
+    rest = sum(chunk.tokens for chunk in narrow.recall.chunks if shown.get(chunk.message_pk, 0) < chunk.end)
+    recalled = narrow.recall.section.tokens * rest // max(sum(chunk.tokens for chunk in narrow.recall.chunks), 1)
+    return tokens_of(blocks) + narrow.summaries.tokens + recalled
 
 
 def _in_turns(context: Context, counter: TokenCounter) -> Context:

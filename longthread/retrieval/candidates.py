@@ -9,20 +9,19 @@ from typing import Literal
 import numpy as np
 from sqlalchemy import Connection
 
-from longthread.index.vectors import Hits, Scope, Search, Sparse, VectorIndex
+from longthread.index.vectors import Hits, Scope, Search, Sparse
 from longthread.models.embedding import Vectors, unit
-from longthread.models.probes import Probes
 from longthread.records.context import Stage
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.table import Column, Mask, Table
+from longthread.retrieval.table import Column, Table
+from longthread.retrieval.view import View
 from longthread.store import chunks, graph
-from longthread.store.catalogue import ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 
-Signal = Literal["dense", "keyword", "topic", "recent", "lasting"]
+Signal = Literal["dense", "keyword", "topic", "recent", "lasting", "graph", "linked"]
 """`topic` is the likeness to the query's content words, less the likeness to any middling hit. `recent` is that to the
 last exchange, if the input may continue it. `lasting` is the log-odds that a chunk says something about its speaker
-that will matter later."""
+that will matter later. `graph` is how strongly shared names tie it to the question, and `linked` to the best hits."""
 
 _CLOSE_HITS, _RECENT_HITS = 70, 30
 _BY_RANK = [1 / (10 + rank) for rank in range(600)]
@@ -34,22 +33,6 @@ _MOST_MENTIONS = 16  # A name in more chunks than this links everything to every
 
 
 @dataclass(frozen=True)
-class Links:
-    """Chunks by how strongly shared names tie them to the question, and to its best hits."""
-
-    from_question: Hits = field(default_factory=dict)
-    from_hits: Hits = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class QueryVectors:
-    texts: Vectors
-    """A row for each of the query's texts."""
-    topic: Vectors
-    probes: Probes
-
-
-@dataclass(frozen=True)
 class Pool:
     """The candidates, and each signal's scores for them."""
 
@@ -58,37 +41,23 @@ class Pool:
     """NaN where a candidate has no score."""
     chance: tuple[float, float] = (0.0, 1.0)
     """The mean and the standard deviation of the dense scores of unrelated text."""
-    graph: Links = field(default_factory=Links)
     found_by: dict[str, Collection[int]] = field(default_factory=dict)
-
-    @property
-    def searched(self) -> bool:
-        return bool(self.found_by)
 
     def scores(self, signal: Signal, missing: float = np.nan) -> Column:
         if (column := self.columns.get(signal)) is None:
             return np.full(len(self.table), missing)
         return np.where(np.isnan(column), missing, column)
 
-    def known_scores(self, signal: Signal) -> Hits:
-        known = ~np.isnan(scores := self.scores(signal))
-        return dict(zip(self.table["pk"][known].tolist(), scores[known].tolist(), strict=True))
-
-    def only(self, kept: Mask) -> "Pool":
-        columns = {signal: column[kept] for signal, column in self.columns.items()}
-        return replace(self, table=self.table.only(kept), columns=columns)
-
 
 @dataclass(frozen=True)
 class Finder:
-    reader: ChunkReader
-    index: VectorIndex
+    view: View
     scope: Scope
     without: frozenset[Stage]
 
-    def gather(self, query: Query, vectors: QueryVectors | None, depth: int, last_exchange: Sequence[int]) -> Pool:
+    def gather(self, query: Query, depth: int, last_exchange: Sequence[int]) -> Pool:
         """`depth` is how many hits to take from a search. The input may continue the messages in `last_exchange`."""
-        vectors = None if "dense" in self.without else vectors
+        vectors = None if "dense" in self.without else query.vectors
         embedded = list(vectors.texts) if vectors else []
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
@@ -98,15 +67,15 @@ class Finder:
                 "keyword": [Search(vector, *scope) for scope in scopes for vector in keywords],
             }
         )
-        dense, keyword = (_best_first(answers[signal]) for signal in ("dense", "keyword"))
+        dense, keyword = (_best(answers[signal]) for signal in ("dense", "keyword"))
         leaders = _fused(dense, keyword)
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
         topics, subjects = [], []
         if vectors and dense:
-            common = self._common(list(dense))
+            common = self._common(_in_order(dense))
             topics = [] if "topic" in self.without else [unit(vectors.topic - common)]
-            if said := self.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
+            if said := self.view.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
                 subjects = [unit(np.mean(list(said.values()), axis=0) - common)]
         share = 1 if query.broad else 3
         answers |= self._search(
@@ -118,10 +87,8 @@ class Finder:
         hits: dict[Signal, Hits] = {"dense": dense, "keyword": keyword}
         for signal in ("topic", "recent"):
             found[signal] = hits[signal] = _best(answers[signal])
-        links = Links()
-        if "graph" not in self.without:
-            links = _follow_links(self.reader.connection, self.scope, query, leaders)
-            found["graph"] = links.from_question.keys() | links.from_hits.keys()
+        links = {} if "graph" in self.without else _follow_links(self.view.connection, self.scope, query, leaders)
+        found["graph"] = set().union(*links.values())
         if "neighbours" not in self.without:
             found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
 
@@ -129,13 +96,14 @@ class Finder:
         asked: dict[Signal, Sequence[Vectors | Sparse]] = {"keyword": keywords}
         # If no page of keyword hits is full, the other candidates have none of the words.
         complete = all(len(page) < limit for page, (_, limit) in zip(answers["keyword"], scopes[:2], strict=False))
-        if not vectors:
-            return Pool(table, self._columns(table, hits, asked, complete), graph=links, found_by=found)
-        lasting = vectors.probes.lasting
-        asked |= {"dense": embedded, "topic": topics, "recent": subjects, "lasting": [lasting[:-1]]}
+        if vectors:
+            asked |= {"dense": embedded, "topic": topics, "recent": subjects, "lasting": [vectors.probes.lasting[:-1]]}
         columns = self._columns(table, hits, asked, complete)
-        columns["lasting"] += lasting[-1]
-        return Pool(table, columns, vectors.probes.chance(embedded[0]), links, found)
+        columns |= {signal: table.scores(each, np.nan) for signal, each in links.items()}
+        if not vectors:
+            return Pool(table, columns, found_by=found)
+        columns["lasting"] += vectors.probes.lasting[-1]
+        return Pool(table, columns, vectors.probes.chance(embedded[0]), found)
 
     def _columns(
         self, table: Table, hits: dict[Signal, Hits], asked: dict[Signal, Sequence[Vectors | Sparse]], complete: bool
@@ -168,42 +136,38 @@ class Finder:
     def _search(self, searches: dict[Signal, list[Search]]) -> dict[Signal, list[Hits]]:
         """In one call, since the index may be in another process."""
         flat = list(chain(*searches.values()))
-        answers = iter(self.index.search(flat) if flat else ())
+        answers = iter(self.view.index.search(flat) if flat else ())
         return {signal: list(islice(answers, len(each))) for signal, each in searches.items()}
 
     def _common(self, by_likeness: list[int]) -> Vectors:
         """What all middling hits have in common: the language, the tone, the speakers. It is no part of a topic."""
         middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
-        stored = self.index.get_dense(middling)
+        stored = self.view.index.get_dense(middling)
         return np.asarray(_COMMON_WEIGHT * np.sum(list(stored.values()), axis=0) / len(middling), np.float32)
 
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
         close, near = leaders[: min(depth // 4, _CLOSE_HITS)], leaders[: min(depth // 2, 2 * _CLOSE_HITS)]
         centres = {pk >> ORDINAL_BITS for pk in close}
-        messages = chunks.messages_around(self.reader.connection, centres, reach)
-        messages |= chunks.messages_around(self.reader.connection, {pk >> ORDINAL_BITS for pk in near} - centres, 1)
+        messages = chunks.messages_around(self.view.connection, centres, reach)
+        messages |= chunks.messages_around(self.view.connection, {pk >> ORDINAL_BITS for pk in near} - centres, 1)
         return {pk << ORDINAL_BITS for pk in messages} | {pk + step for pk in close for step in (-1, 1)}
 
     def _table(self, pks: set[int]) -> Table:
-        table = Table.of(self.reader, pks)
+        table = Table.of(self.view.reader, pks)
         long = table["pk"][(table["tokens"] < table["message_tokens"]) & table.from_user] >> ORDINAL_BITS
         if rest := set(((long << ORDINAL_BITS)[:, None] + np.arange(_MESSAGE_CHUNKS)).ravel().tolist()) - pks:
-            table = table.joined(Table.of(self.reader, rest)).in_order()
+            table = Table.of(self.view.reader, pks | rest)
         return table if self.scope == Scope(self.scope.user_pk) else table.only(table.within(self.scope))
 
 
-def _follow_links(connection: Connection, scope: Scope, query: Query, leaders: Sequence[int]) -> Links:
+def _follow_links(connection: Connection, scope: Scope, query: Query, leaders: Sequence[int]) -> dict[Signal, Hits]:
     """Search the graph: from the names in the question and in its best hits, to the other chunks that mention them."""
     seeds = {pk: 1 / (1 + rank) ** 0.5 for rank, pk in enumerate(leaders[:_SEED_CHUNKS])}
     named = sorted(graph.entities_in(connection, seeds), key=lambda edge: -seeds[edge[0]])
     names = list(dict.fromkeys([*query.entities, *(name for _, name in named)]))[:_MOST_ENTITIES]
-    others = graph.other_names(connection, scope.user_pk, names, scope.sessions) if names else []
-    mentions: dict[str, set[int]] = defaultdict(set)
-    for name, spelling in [(name, name) for name in names] + others[:_MOST_ENTITIES]:
-        found = graph.chunks_with(connection, scope.user_pk, spelling, _MOST_MENTIONS + 1, scope.sessions)
-        if len(found) <= _MOST_MENTIONS or (name != spelling and name in query.entities):
-            mentions[name].update(found)
+    found = {n: graph.chunks_with(connection, scope.user_pk, n, _MOST_MENTIONS + 1, scope.sessions) for n in names}
+    mentions = {name: set(pks) for name, pks in found.items() if len(pks) <= _MOST_MENTIONS}
     # Each shared name counts in inverse proportion to its mentions. A seed with many names spreads itself thin.
     from_question: dict[int, float] = defaultdict(float)
     for pks in (asked := [mentions.pop(name, set()) for name in query.entities]):
@@ -214,7 +178,7 @@ def _follow_links(connection: Connection, scope: Scope, query: Query, leaders: S
         for pks in (shared := [pks for pks in mentions.values() if seed in pks]):
             for pk in pks - {seed}:
                 from_hits[pk] += 2 * weight / len(pks) / len(shared) ** 0.5
-    return Links(dict(from_question), dict(from_hits))
+    return {"graph": from_question, "linked": from_hits}
 
 
 def _best(answers: Iterable[Hits]) -> Hits:
@@ -227,16 +191,13 @@ def _best(answers: Iterable[Hits]) -> Hits:
     return best
 
 
-def _best_first(answers: Iterable[Hits]) -> Hits:
-    if len(answers := [hits for hits in answers if hits]) == 1:
-        return answers[0]
-    best = _best(answers)
-    return {pk: score for score, pk in sorted(zip(best.values(), best, strict=True), reverse=True)}
+def _in_order(scores: Hits) -> list[int]:
+    return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def _fused(dense: Hits, keyword: Hits) -> list[int]:
     """Reciprocal rank fusion: a first order, good enough to say where to look further."""
-    scores = dict(zip(dense, _BY_RANK, strict=False))
-    for pk, score in zip(keyword, _BY_RANK, strict=False):
+    scores = dict(zip(_in_order(dense), _BY_RANK, strict=False))
+    for pk, score in zip(_in_order(keyword), _BY_RANK, strict=False):
         scores[pk] = scores.get(pk, 0.0) + score
-    return sorted(scores, key=scores.__getitem__, reverse=True)
+    return _in_order(scores)

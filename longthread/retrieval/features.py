@@ -1,19 +1,17 @@
 """Describe each candidate by numbers that mean the same in any history and under any embedding model."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from longthread.language.traits import Trait
 from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.rewrite import KnownSpeakers, Query, rewrite
-from longthread.retrieval.table import Column, Mask, Table
-from longthread.store.catalogue import ENTRY, ROLES, speaker_number
+from longthread.retrieval.rewrite import Query
+from longthread.retrieval.table import Column, Table
+from longthread.store.catalogue import ROLES, speaker_number
 from longthread.store.chunks import ORDINAL_BITS
 
 Feature = tuple[Stage | None, str, Any]
@@ -37,7 +35,7 @@ def describe(pool: Pool, query: Query) -> list[Feature]:
     density = np.log(table.nearby(np.exp(3 * topic), _TOPIC_REACHES) / _TOPIC_REACHES[:, None] + 0.02) / 3
     return [
         (None, "match", match),
-        (None, "match_rank", _closeness_to_top(_at_least_as_good(match))),
+        (None, "match_rank", _closeness_to_top(match)),
         *_signal("dense", dense, table),
         *_signal("keyword", keyword, table),
         *_signal("topic", topic, table),
@@ -53,19 +51,9 @@ def describe(pool: Pool, query: Query) -> list[Feature]:
     ]
 
 
-def feature_names() -> list[str]:
-    """In order. They are read off a blank candidate, so that they cannot differ from what `describe` gives."""
-    query = rewrite("", [], KnownSpeakers(), datetime.now(UTC))
-    return [name for _, name, _ in describe(Pool(Table(np.ones(1, ENTRY))), query)]
-
-
 def likeness(pool: Pool) -> Column:
     """The dense score on an absolute scale: 0 for unrelated text, 1 for the input itself, NaN before it is embedded."""
     return (pool.scores("dense") - pool.chance[0]) / max(1 - pool.chance[0], 0.05)
-
-
-def _clipped(values: Column, least: float, most: float) -> Column:
-    return np.minimum(np.maximum(values, least), most)  # several times quicker than `np.clip` at this size
 
 
 def _spread(scores: Column, missing: Column | float) -> Column:
@@ -76,29 +64,20 @@ def _spread(scores: Column, missing: Column | float) -> Column:
         return np.zeros(len(scores)) + missing
     few = 1 + min(len(known) // 10, 2)
     top, base = known[:few].sum() / few, known[min(40, len(known) - 1)]
-    return np.where(unknown, missing, _clipped((scores - base) / max(top - base, 0.02), -2.0, 2.0))
+    return np.where(unknown, missing, ((scores - base) / max(top - base, 0.02)).clip(-2, 2))
 
 
-def _at_least_as_good(scores: Column, side: Mask | None = None) -> NDArray[np.intp]:
-    """For each score, how many are. With `side`, a second row counts only those on its own side."""
-    order = scores.argsort()
-    ordered, worse = scores[order], np.empty(len(scores), np.intp)
-    worse[order] = ordered.searchsorted(ordered)
-    if side is None:
-        return len(scores) - worse
-    on_side = side[order][::-1].cumsum()[::-1][worse]
-    return np.array([overall := len(scores) - worse, np.where(side, on_side, overall - on_side)])
-
-
-def _closeness_to_top(ranks: NDArray[np.intp]) -> Column:
+def _closeness_to_top(scores: Column) -> Column:
     """1 for the best, falling with the logarithm of the rank, to 0 at about the 400th."""
-    return np.asarray(1 - np.log(ranks) / 6)
+    return np.asarray(1 - np.log(len(scores) - np.sort(scores).searchsorted(scores)) / 6)
 
 
 def _signal(stage: Stage, scores: Column, table: Table) -> Iterator[Feature]:
-    overall, own = _closeness_to_top(_at_least_as_good(scores, table.from_user))
+    own = np.empty(len(scores))
+    for side in (table.from_user, ~table.from_user):
+        own[side] = _closeness_to_top(scores[side])
     yield stage, stage, scores
-    yield stage, f"{stage}_rank", overall
+    yield stage, f"{stage}_rank", _closeness_to_top(scores)
     yield stage, f"{stage}_rank_on_own_side", own
     yield stage, f"{stage}_in_message", table.best_by_step(scores)[0]
 
@@ -114,11 +93,9 @@ def _absolute(pool: Pool, query: Query) -> Iterator[Feature]:
         yield stage, f"best_absolute_{stage}", values.max()
     standing = np.zeros(len(alike))
     for side in (pool.table.from_user, ~pool.table.from_user):
-        if (count := len(best := np.sort(own := alike[side])[::-1][:120])) > 3:
-            median, usual = (best[count // 2] + best[(count - 1) // 2]) / 2, best[count // 10 :]
-            offsets = usual - usual.sum() / len(usual)
-            standing[side] = (own - median) / max((offsets @ offsets / len(usual)) ** 0.5, 0.012) / 8
-    yield "dense", "stands_out_on_own_side", _clipped(standing, -1, 2.5)
+        if len(best := np.sort(own := alike[side])[::-1][:120]) > 3:
+            standing[side] = (own - np.median(best)) / max(best[len(best) // 10 :].std(), 0.012) / 8
+    yield "dense", "stands_out_on_own_side", standing.clip(-1, 2.5)
 
 
 def _recent(pool: Pool, query: Query, match: Column) -> Iterator[Feature]:
@@ -132,12 +109,11 @@ def _recent(pool: Pool, query: Query, match: Column) -> Iterator[Feature]:
 
 
 def _graph(pool: Pool, match: Column) -> Iterator[Feature]:
-    table = pool.table
-    bridged = np.sqrt(np.minimum(table.scores(pool.graph.from_hits, 0.0), 1.0))
-    yield "graph", "named_in_question", np.sqrt(np.minimum(table.scores(pool.graph.from_question, 0.0), 1.0))
+    bridged = np.sqrt(np.minimum(pool.scores("linked", 0.0), 1.0))
+    yield "graph", "named_in_question", np.sqrt(np.minimum(pool.scores("graph", 0.0), 1.0))
     yield "graph", "shares_a_name_with_a_hit", bridged
     # A link matters most where the words alone would not have found the chunk.
-    yield "graph", "second_hop", bridged * _clipped(1 - match, 0, 1) * (table.best_by_step(bridged, 0.0)[-1] == 0)
+    yield "graph", "second_hop", bridged * (1 - match).clip(0, 1) * (pool.table.best_by_step(bridged, 0.0)[-1] == 0)
 
 
 def _neighbours(table: Table, match: Column, keyword: Column, topic: Column, density: Column) -> Iterator[Feature]:

@@ -1,18 +1,22 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 from itertools import chain, islice, zip_longest
+from typing import Any
+
+import numpy as np
 
 from longthread.index.vectors import Dense, Hits, Scope, Search, Sparse
 from longthread.language.frames import indented
 from longthread.language.terms import query_vector, terms
 from longthread.language.tokens import TokenCounter
 from longthread.memory.profiles import profile_values
+from longthread.models.embedding import Vectors
 from longthread.records.base import to_json
-from longthread.records.memories import value_text
-from longthread.retrieval.constraints import bearing_on
-from longthread.retrieval.candidates import QueryVectors
+from longthread.records.memories import Memory, value_text
 from longthread.retrieval.quoting import whose
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.section import Known, Line, Section, digest, framed
@@ -34,6 +38,7 @@ _IF_GENERAL = {"written": 1.0, "instruction": 0.0, "distilled": 2.9}
 _CROWD, _LEAD, _PLAIN = 20, 0.75, 4.0
 _MOST_FACTS = 8
 _CONSTRAINT, _MOST_CONSTRAINTS = 5.5, 6
+_MOST_KINDS, _LEAST_LOG_ODDS = 2, 0.8
 
 
 @dataclass(frozen=True)
@@ -52,34 +57,29 @@ class MemoryReader:
         lines = self._lines(memories.pinned(connection, user_pk, self.view.agent_id) + changed)
         return self._reported(framed("memories", lines, room, self.counter), lines, "pinned")
 
-    def relevant(self, query: Query, vectors: QueryVectors | None, notes: list[Line], firm: int, rest: int) -> Section:
+    def relevant(self, query: Query, notes: list[Line], firm: int, rest: int) -> Section:
         """The caller's memories and the instructions get `firm` tokens, since recall cannot stand in for them.
 
         The profile and the distilled facts get `rest`.
         """
-        view, found = self.view, self._search(query, vectors)
-        rules = memories.instructions(
-            view.connection, view.user_pk or 0, view.agent_id, found["instruction"], view.project
-        )
+        view, found, user_pk = self.view, self._search(query), self.view.user_pk or 0
+        rules = memories.instructions(view.connection, user_pk, view.agent_id, found["instruction"], view.project)
         rules.sort(key=lambda each: -found["instruction"].get(each.point, 0.0))
         applying = islice((rule for rule in self._new(rules) if rule.applies_when), 2 + firm // 640)
         # An instruction that held at a time that the input names is a fact about the past.
         written = self._holding(found["written"] | (found["instruction"] if query.periods else {}), query)
         in_turns = chain(*zip_longest(written, (rule for rule in rules if not rule.applies_when), applying))
         wanted = [*notes, *self._lines(list(filter(None, in_turns)))]
-        for other in view.shared:
-            wanted += replace(self, view=other, shared_by=other.user_id)._shared(query, vectors)
+        for other in view.shared:  # What was distilled is about that user, and is not shared.
+            theirs = replace(self, view=other, shared_by=other.user_id)
+            held = theirs._holding(theirs._search(query)["written"], query)
+            wanted += theirs._lines([each for each in held if each.message_pk is None and not each.memory.valid_to])
         section = self._reported(framed("memories", wanted, firm, self.counter), wanted, "relevant")
         if not rest:
             return section
         facts = self._lines(list(islice(self._holding(found["distilled"], query), _MOST_FACTS)))
         more = [*(self._profile() if query.chance_of("general") < 0.5 else ()), *facts]
         return framed("memories", [*section.lines, *more], section.tokens + rest, self.counter) if more else section
-
-    def _shared(self, query: Query, vectors: QueryVectors | None) -> list[Line]:
-        """The written memories of a shared user. What was distilled is about that user, and is not shared."""
-        found = self._holding(self._search(query, vectors)["written"], query)
-        return self._lines([each for each in found if each.message_pk is None and not each.memory.valid_to])
 
     def _holding(self, hits: Hits, query: Query) -> Iterator[Stored]:
         """The memories behind these hits that hold now, or held at a time that the input names. Best first."""
@@ -94,28 +94,28 @@ class MemoryReader:
                 elif any(memory.valid_from < period.end and period.start < memory.valid_to for period in past):
                     yield each
 
-    def _search(self, query: Query, vectors: QueryVectors | None) -> dict[str, Hits]:
+    def _search(self, query: Query) -> dict[str, Hits]:
         """For each group of memories, the points of those that bear on the input, with their scores."""
         found: dict[str, Hits] = {group: {} for group in _GROUPS}
         with self.view.optional("Memories were not searched."):
-            for group, scores in self._scores(query, vectors).items() if not query.idle else ():
+            for group, scores in self._scores(query).items() if not query.idle else ():
                 least = _RELEVANT[group] + _IF_GENERAL[group] * query.chance_of("general") ** 2
-                if vectors and len(scores) >= _CROWD:
+                if query.vectors and len(scores) >= _CROWD:
                     least = max(least, min(sorted(scores.values())[-_CROWD] + _LEAD, _PLAIN))
                 found[group] = {point: score for point, score in scores.items() if score >= least}
         return found
 
-    def _scores(self, query: Query, vectors: QueryVectors | None) -> dict[str, Hits]:
+    def _scores(self, query: Query) -> dict[str, Hits]:
         matched = self._hits(query_vector(term for term in terms(query.topic) if len(term) > 1), 0.0)
         scale = _SHARED_WORDS / (max(max(hits.values(), default=0.0) for hits in matched.values()) or 1.0)
         scores = {group: {point: score * scale for point, score in hits.items()} for group, hits in matched.items()}
-        if vectors is None:
+        if (vectors := query.vectors) is None:
             return scores
         mean, spread = vectors.probes.chance(vectors.texts[0])
         for group, hits in self._hits(vectors.texts[0], mean).items():
             for point, score in hits.items():
                 scores[group][point] = scores[group].get(point, 0.0) + (score - mean) / spread
-        for direction, least in bearing_on(vectors.texts[0], self.view.embedder.name):
+        for direction, least in _constraints_on(vectors.texts[0], self.view.embedder.name):
             found = [(s, group, p) for group, hits in self._hits(direction, least).items() for p, s in hits.items()]
             for _, group, point in sorted(found, reverse=True)[:_MOST_CONSTRAINTS]:
                 scores[group][point] = max(scores[group].get(point, 0.0), _CONSTRAINT)
@@ -175,10 +175,8 @@ class MemoryReader:
         memory = stored.memory
         days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
         days += f" (in {to_json(memory.project)})" if memory.project and not self.view.project else ""
-        what = {"written": self.view.masked(memory.key), "quoted": f"{stored.speaker} said"}.get(
-            memory.origin, memory.kind
-        )
-        return f"{days}{whose(self.shared_by)} {what}: "
+        what = {"written": self.view.masked(memory.key), "quoted": f"{stored.speaker} said"}
+        return f"{days}{whose(self.shared_by)} {what.get(memory.origin, memory.kind)}: "
 
     def _reported(self, section: Section, wanted: Sequence[Line], which: str) -> Section:
         """Say what did not fit. Only the caller's own memories are named, since a distilled one has no telling key."""
@@ -192,13 +190,31 @@ class MemoryReader:
         return section
 
 
-def without_quoted(section: Section, shown: Mapping[int, str], counter: TokenCounter) -> Section:
-    """The section, less the distilled facts that are in `shown`: what the context holds of each message."""
+def without_quoted(section: Section, shown: str, counter: TokenCounter) -> Section:
+    """The section, less the distilled facts whose words are in `shown`, the rest of the context."""
 
-    def is_quoted(stored: Stored | None) -> bool:
-        if stored is None or stored.memory.origin != "quoted" or stored.memory.kind == "instruction":
-            return False
-        return stored.memory.value in shown.get(stored.message_pk or 0, "")
+    def is_quoted(memory: Memory) -> bool:
+        return memory.origin == "quoted" and memory.kind != "instruction" and memory.value in shown
 
-    rest = [line for line in section.lines if line.later or not is_quoted(line.stored)]
+    rest = [line for line in section.lines if line.later or not (line.stored and is_quoted(line.stored.memory))]
     return section if len(rest) == len(section.lines) else framed("memories", rest, section.tokens, counter)
+
+
+def _constraints_on(request: Vectors, model: str) -> Iterator[tuple[Vectors, float]]:
+    """Some memories bear on a request with no word in common, as an allergy does on "What shall I cook?".
+
+    For each such kind this gives a vector to search with, and the least cosine. benchmarks/fit_constraints.py fits them
+    to one embedding model.
+    """
+    if model == str((weights := _constraint_weights())["model"]):
+        log_odds = request @ weights["requests"][:-1] + weights["requests"][-1]
+        for kind in np.argsort(-log_odds)[:_MOST_KINDS]:
+            if log_odds[kind] >= _LEAST_LOG_ODDS:
+                layer = weights["constraints"][:, kind] / np.linalg.norm(weights["constraints"][:-1, kind])
+                yield layer[:-1], float(-layer[-1])
+
+
+@functools.cache
+def _constraint_weights() -> dict[str, Any]:
+    with (files(__package__) / "constraints.npz").open("rb") as file, np.load(file) as saved:
+        return dict(saved)

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 
 from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
@@ -24,25 +24,16 @@ def time_of(chunk: Chunk) -> datetime:
     return said.astimezone(timezone(timedelta(seconds=chunk.utc_offset))) if chunk.utc_offset else said
 
 
-def day_of(chunk: Chunk) -> int:
-    """Days since 1970, where the speaker was."""
-    return (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
-
-
 def heading(chunk: Chunk) -> str:
-    return _heading(day_of(chunk), chunk.session_title, chunk.session_id, chunk.shared_by)
-
-
-@functools.lru_cache(maxsize=4096)
-def _heading(day: int, title: str | None, session_id: str, shared_by: str | None) -> str:
-    when = date(1970, 1, 1) + timedelta(days=day)
-    return f"[{when.isoformat()} {_WEEKDAYS[when.weekday()]} {conversation_name(title, session_id)}{whose(shared_by)}]"
+    day, name = time_of(chunk).date(), conversation_name(chunk.session_title, chunk.session_id)
+    return f"[{day} {_WEEKDAYS[day.weekday()]} {name}{whose(chunk.shared_by)}]"
 
 
 def whose(shared_by: str | None) -> str:
     return "" if shared_by is None else f", shared by {to_json(' '.join(shared_by.split()))}"
 
 
+@functools.lru_cache(maxsize=4096)
 def conversation_name(title: str | None, session_id: str) -> str:
     """On one line, and in quotation marks unless it is a plain id, so that no title can pass for anything else."""
     name = " ".join((title or "").split()) or session_id

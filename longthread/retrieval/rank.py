@@ -3,22 +3,20 @@
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread.errors import ConfigurationError
 from longthread.language.terms import term_id, terms
 from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, feature_names, likeness
+from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, likeness
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, Table, best_few
-from longthread.store.chunks import Chunk
 
 WEIGHTS_FILE = "ranker.json"
 _BLOCK = 24  # candidates in one product. BLAS shares a larger one among threads, which are slow to wake
@@ -27,49 +25,14 @@ _LEAST_NEED = 0.06  # low, because to recall nothing in error costs far more tha
 _LEADERS = 5
 
 
-class Signals(NamedTuple):
-    """Absolute signs of whether anything in the history bears on an input. The ranker only says what bears most."""
-
-    best_likeness: float
-    leaders_likeness: float
-    best_topic: float
-    shared_keywords: float
-    candidates: float
-    """Among more candidates, the best is better by chance alone."""
-    names_a_speaker: bool
-    names_a_period: bool
-    leans_on_last_exchange: float
-    input_general: float
-    input_advice: float
-    input_edit: float
-    """A follow-up that asks nothing, such as "make it shorter", works on the last reply alone."""
-    input_asks_back: float
-    constant: float = 1.0
-
-
-@dataclass(frozen=True)
 class Model:
     """A weighted sum of the features, plus one hidden layer for how they act together. Beside it, the model of need."""
 
-    direct: NDArray[np.float32]
-    hidden: NDArray[np.float32]
-    bias: NDArray[np.float32]
-    output: NDArray[np.float32]
-    need_weights: NDArray[np.float32]
-
-    @classmethod
-    def from_weights(cls, weights: Mapping[str, Any]) -> Self:
+    def __init__(self, weights: Mapping[str, Any]) -> None:
         """Each feature has its direct weight, and then one for each hidden unit."""
-        for part, names in (("features", feature_names()), ("need", list(Signals._fields))):
-            if list(weights[part]) != names:
-                differing = ", ".join(sorted(set(names) ^ set(weights[part]))) or "their order"
-                raise ConfigurationError(
-                    f"The weights in {WEIGHTS_FILE} are for other features than the code has ({differing}). "
-                    "Reinstall Longthread, or run benchmarks/fit_ranker.py."
-                )
-        rows, of_need = (np.array(list(weights[part].values()), np.float32) for part in ("features", "need"))
-        bias, output = (np.array(weights[name], np.float32) for name in ("bias", "output"))
-        return cls(rows[:, 0].copy(), rows[:, 1:].copy(), bias, output, of_need)
+        rows, self.need_weights = (np.array([*weights[part].values()], np.float32) for part in ("features", "need"))
+        self.direct, self.hidden = rows[:, 0].copy(), rows[:, 1:].copy()
+        self.bias, self.output = (np.array(weights[name], np.float32) for name in ("bias", "output"))
 
     def score(self, matrix: NDArray[np.float32]) -> Column:
         features, size = matrix.shape
@@ -81,13 +44,13 @@ class Model:
         scores = blocks @ self.direct + np.maximum(hidden, 0, out=hidden) @ self.output
         return np.asarray(scores.ravel()[:size], float)
 
-    def need(self, signals: Signals | None) -> float:
-        return 1.0 if signals is None else float(1 / (1 + np.exp(-self.need_weights @ np.array(signals))))
+    def need(self, signals: Mapping[str, float]) -> float:
+        return float(1 / (1 + np.exp(-self.need_weights @ np.array([*signals.values()])))) if signals else 1.0
 
 
 @functools.cache
 def fitted_model() -> Model:
-    return Model.from_weights(json.loads((files(__package__) / WEIGHTS_FILE).read_bytes()))
+    return Model(json.loads((files(__package__) / WEIGHTS_FILE).read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -111,23 +74,11 @@ class Ranking:
     def scores(self) -> dict[int, float]:
         return dict(zip(self.table.pks, self.relevance.tolist(), strict=True))
 
-    def best(self, most: int) -> list[Chunk]:
-        return self.table.chunks(best_few(self.relevance, most))
-
     def shares(self) -> Column:
         """The share of the input's evidence that each chunk is expected to hold, if there is any."""
         parts = self.table["tokens"] / np.minimum(self.table["message_tokens"], LONG_MESSAGE)
         odds = parts * np.exp(self.relevance - self.relevance.max())
         return np.asarray(odds / odds.sum())
-
-    def assuring(self, wanted: Table) -> Self:
-        """With these chunks assured too. One that was no candidate gets the lowest scores."""
-        table, relevance, match = self.table, self.relevance, self.match
-        if new := wanted.only(np.array([pk not in table.pks for pk in wanted.pks], bool)):
-            table = table.joined(new)
-            relevance, match = (np.append(each, [each.min()] * len(new)) for each in (relevance, match))
-        assured = dict.fromkeys([*self.assured, *map(table.pks.index, wanted.pks)])
-        return replace(self, table=table, relevance=relevance, match=match, assured=list(assured))
 
 
 def feature_matrix(features: Sequence[Feature], size: int, without: frozenset[Stage]) -> NDArray[np.float32]:
@@ -149,37 +100,40 @@ def rank(pool: Pool, query: Query, without: frozenset[Stage]) -> Ranking:
     # And what answers a question of two hops may have nothing in common with it.
     floors = {"match": 0.0, "keyword": 0.0, "shares_a_name_with_a_hit": _CLOSE_LINK}
     assured = dict.fromkeys(int(rows[name].argmax()) for name, floor in floors.items() if rows[name].max() > floor)
-    relevance = fitted_model().score(matrix)
+    relevance = (model := fitted_model()).score(matrix)
     if signals := need_signals(pool, query, relevance):
-        closeness = signals.leaders_likeness
+        closeness = signals["leaders_likeness"]
     else:
         closeness = sum(_share_of_keywords(query, best.text) for best in pool.table.chunks(best_few(relevance, 1)))
-    match = rows["match"].astype(float)
-    return Ranking(pool.table, relevance, match, list(assured), fitted_model().need(signals), closeness)
+    return Ranking(pool.table, relevance, rows["match"].astype(float), [*assured], model.need(signals), closeness)
 
 
-def need_signals(pool: Pool, query: Query, relevance: Column) -> Signals | None:
-    """None while the best candidates lack dense vectors, since their words alone cannot rule them out."""
+def need_signals(pool: Pool, query: Query, relevance: Column) -> dict[str, float]:
+    """Absolute signs of whether anything in the history bears on an input. The ranker only says what bears most.
+
+    There are none while the best candidates lack dense vectors, since their words alone cannot rule them out.
+    """
     leaders, by_words = best_few(relevance, _LEADERS), best_few(pool.scores("keyword", 0.0), 2)
     alike = likeness(pool)
     if np.isnan(alike[[leaders[0], by_words[0]]]).any():
-        return None
+        return {}
     follow_up, asks = query.chance_of("follow_up", "resume"), bool(cues.ASKS.search(query.gist))
     telling = pool.table.chunks({*leaders[:2], *by_words})
-    return Signals(
-        best_likeness=float(np.fmax.reduce(alike)),
-        leaders_likeness=float(np.fmax.reduce(alike[leaders])),
-        best_topic=float(pool.scores("topic", 0.0).max()),
-        shared_keywords=max((_share_of_keywords(query, chunk.text) for chunk in telling), default=0.0),
-        candidates=float(np.log(len(pool.table) / 100) / 4),
-        names_a_speaker=bool(query.speakers),
-        names_a_period=bool(query.periods),
-        leans_on_last_exchange=float(pool.scores("recent", 0.0)[leaders].max()),
-        input_general=query.chance_of("general"),
-        input_advice=query.chance_of("advice"),
-        input_edit=follow_up * (not asks),
-        input_asks_back=query.chance_of("fact", "many", "overview") + follow_up * asks,
-    )
+    return {
+        "best_likeness": float(np.fmax.reduce(alike)),
+        "leaders_likeness": float(np.fmax.reduce(alike[leaders])),
+        "best_topic": float(pool.scores("topic", 0.0).max()),
+        "shared_keywords": max((_share_of_keywords(query, chunk.text) for chunk in telling), default=0.0),
+        "candidates": float(np.log(len(pool.table) / 100) / 4),  # Among more, the best is better by chance alone.
+        "names_a_speaker": bool(query.speakers),
+        "names_a_period": bool(query.periods),
+        "leans_on_last_exchange": float(pool.scores("recent", 0.0)[leaders].max()),
+        "input_general": query.chance_of("general"),
+        "input_advice": query.chance_of("advice"),
+        "input_edit": follow_up * (not asks),  # "Make it shorter" works on the last reply alone.
+        "input_asks_back": query.chance_of("fact", "many", "overview") + follow_up * asks,
+        "constant": 1.0,
+    }
 
 
 def _share_of_keywords(query: Query, text: str) -> float:

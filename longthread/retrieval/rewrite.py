@@ -11,11 +11,16 @@ from longthread.language.examples import InputKind, asking_terms
 from longthread.language.frames import without_frames
 from longthread.language.sentences import sentences, without_code
 from longthread.language.terms import CJK, content_words, query_vector, terms
+from longthread.models.embedding import Vectors
 from longthread.models.llm import Llm, json_object
+from longthread.models.probes import Probes
 from longthread.records.base import storable
-from longthread.records.context import Period, Rewrite
+from longthread.records.context import Period
 from longthread.records.messages import StoredMessage
 from longthread.retrieval import cues
+
+Nicknames = Callable[[Collection[str]], Mapping[str, str]]
+"""Of the given names, it gives those that are a speaker's nickname, each with that speaker."""
 
 _GIST_CHARS = 600
 _EDGE_CHARS = 4000  # of a long input, only the two ends are read for the question
@@ -34,12 +39,11 @@ _LLM_INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
-class KnownSpeakers:
-    """Who speaks in a user's history."""
-
-    speakers: Collection[str] = ()
-    called: Callable[[Collection[str]], Mapping[str, str]] = lambda names: {}
-    """Of the given names, those that are a speaker's nickname, each with that speaker."""
+class QueryVectors:
+    texts: Vectors
+    """A row for each of the query's texts."""
+    topic: Vectors
+    probes: Probes
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Query:
     """There is nothing to search for, as in "thanks" or "go on"."""
     kinds: Mapping[InputKind, float] = field(default_factory=lambda: {"fact": 1.0})
     """How likely each kind of input is. Until the input is embedded, it is taken for a question of fact."""
+    vectors: QueryVectors | None = None
+    """None when there is nothing to search for, or no model."""
 
     def chance_of(self, *kinds: InputKind) -> float:
         return sum(self.kinds.get(kind, 0.0) for kind in kinds)
@@ -69,24 +75,17 @@ class Query:
         """It asks for many things: a list, a sequence, a summary."""
         return self.chance_of("many", "overview") > 0.5
 
-    def described(self) -> Rewrite:
-        return Rewrite(
-            queries=list(self.texts),
-            subject=self.subject,
-            periods=list(self.periods),
-            speakers=list(self.speakers),
-            entities=list(self.entities),
-        )
 
-
-def rewrite(text: str, recent: Sequence[StoredMessage], known: KnownSpeakers, now: datetime) -> Query:
-    """`recent` is the last few turns, newest first."""
+def rewrite(
+    text: str, recent: Sequence[StoredMessage], now: datetime, speakers: Collection[str], called: Nicknames
+) -> Query:
+    """`recent` is the last few turns, newest first. `speakers` names all who speak in the history."""
     text = storable(text).strip()
     gist = _gist(text)
     subject = _subject(recent) if _follows_up(gist) else None
     main = f"{subject} {gist}" if subject else gist
     mentioned = entities(main)[: 2 * _MOST_ENTITIES]
-    spelt = _speakers(gist, mentioned, known) or _speakers(subject or "", mentioned, known)
+    spelt = _speakers(gist, mentioned, speakers, called) or _speakers(subject or "", mentioned, speakers, called)
     named = tuple(dict.fromkeys(spelt.values()))
     # A speaker's name mostly occurs in what others say to them, so it is a weak keyword and no entity.
     labels = set(terms(" ".join([*spelt, *named])))
@@ -104,7 +103,7 @@ def rewrite(text: str, recent: Sequence[StoredMessage], known: KnownSpeakers, no
     things = [entity for entity in mentioned if not labels.issuperset(terms(entity))]
     return Query(
         gist=gist,
-        texts=(_relabelled(main, spelt), *(questions if apart and not subject else ()))[:_MOST_QUERIES],
+        texts=(main, *(questions if apart and not subject else ()))[:_MOST_QUERIES],
         topic=" ".join(word for word in content_words(substance(main)) if not labels.issuperset(terms(word))) or main,
         keywords=keywords,
         periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
@@ -196,24 +195,14 @@ def _subject(recent: Sequence[StoredMessage]) -> str | None:
     return " ".join([*said, *names]).strip() or None
 
 
-def _speakers(text: str, mentioned: Collection[str], known: KnownSpeakers) -> dict[str, str]:
+def _speakers(text: str, mentioned: Collection[str], speakers: Collection[str], called: Nicknames) -> dict[str, str]:
     """The speakers whom a text names (in full, in part, or by a nickname), by the word that it uses for each."""
     # In a text that uses capitals, "will" and "mark" are not Will and Mark.
-    words = {w.casefold() for w in _NAME_PART.findall(text) if text.islower() or not w.islower() or w in known.speakers}
+    words = {w.casefold() for w in _NAME_PART.findall(text) if text.islower() or not w.islower() or w in speakers}
     found = {}
-    for name in known.speakers:
+    for name in speakers:
         parts = [part for part in _NAME_PART.findall(name.casefold()) if part in words and terms(part)]
         whole = [part for part in (name, name[1:]) if not name.isascii() and len(part) > 1 and part in text]
         found.update(dict.fromkeys([*parts, *whole][:1], name))
     unknown = [name for name in mentioned if name not in found and name in text.casefold()]
-    return {**found, **known.called(unknown)} if unknown else found
-
-
-def _relabelled(text: str, spelt: Mapping[str, str]) -> str:
-    """With each nickname replaced by the label under which that speaker's turns were embedded."""
-    for word, speaker in spelt.items():
-        if word not in speaker.casefold() and speaker not in ("user", "assistant"):
-            text = re.sub(
-                rf"(?<![a-z]){re.escape(word)}(?![a-z])", speaker.replace("\\", ""), text, flags=re.IGNORECASE
-            )
-    return text
+    return {**found, **called(unknown)} if unknown else found

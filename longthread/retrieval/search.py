@@ -7,15 +7,14 @@ from functools import partial
 
 import numpy as np
 from pydantic import TypeAdapter
-from sqlalchemy import Connection
 
 from longthread.models.embedding import Embedder, Vectors
 from longthread.records.context import Effort, Passage, SearchRequest, SearchResults, Stage
 from longthread.records.messages import StoredMessage
 from longthread.retrieval import quoting
-from longthread.retrieval.candidates import Finder, Pool, QueryVectors
+from longthread.retrieval.candidates import Finder, Pool
 from longthread.retrieval.rank import Ranking, rank
-from longthread.retrieval.rewrite import KnownSpeakers, Query, expand, rewrite, stands_alone
+from longthread.retrieval.rewrite import Query, QueryVectors, expand, rewrite, stands_alone
 from longthread.retrieval.view import View
 from longthread.store import graph, history, metadata
 from longthread.store.chunks import ORDINAL_BITS, Chunk
@@ -49,19 +48,16 @@ class Wanted:
 
 def understand(
     view: View, text: str, recent: Sequence[StoredMessage], now: datetime | None, *, literal: bool = False
-) -> tuple[Query, QueryVectors | None]:
-    """The rewritten query and its embeddings, which are None when there is nothing to search for, or no model.
-
-    With `literal`, even "thanks" is something to search for.
-    """
+) -> Query:
+    """The rewritten query, with its embeddings. With `literal`, even "thanks" is something to search for."""
     with view.stage("rewrite"):
-        rewritten = partial(
-            rewrite, text, known=_known_speakers(view.connection, view.user_pk), now=now or datetime.now(UTC)
-        )
+        user = view.connection, view.user_pk or 0
+        speakers, called = history.speaker_names(*user), partial(graph.speakers_called, *user)
+        rewritten = partial(rewrite, text, now=now or datetime.now(UTC), speakers=speakers, called=called)
         query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
         if (view.user_pk is None and not view.shared_users) or query.idle:
-            return query, None
+            return query
         if view.llm is not None and "rewrite" in view.llm.tasks:
             if (expanded := expand(query, recent, view.llm)) is None:
                 view.notices.append("The LLM gave no rewrite, so the built-in rewriter answered.")
@@ -73,8 +69,9 @@ def understand(
         if query.subject and stands_alone(query):
             query = replace(rewritten([]), kinds=query.kinds)
         rows = _embedded(view.embedder, [*query.texts, query.topic], rows)
-        return query, QueryVectors(np.stack([rows[text] for text in query.texts]), rows[query.topic], probes)
-    return query, None
+        texts = np.stack([rows[text] for text in query.texts])
+        return replace(query, vectors=QueryVectors(texts, rows[query.topic], probes))
+    return query
 
 
 def _embedded(embedder: Embedder, texts: Sequence[str], known: dict[str, Vectors]) -> dict[str, Vectors]:
@@ -82,25 +79,26 @@ def _embedded(embedder: Embedder, texts: Sequence[str], known: dict[str, Vectors
     return known | dict(zip(new, embedder.embed(new, query=True), strict=True)) if new else known
 
 
-def find(view: View, query: Query, vectors: QueryVectors | None, wanted: Wanted) -> tuple[Pool, Ranking]:
+def find(view: View, query: Query, wanted: Wanted) -> tuple[Pool, Ranking]:
     """What the context holds already is found but not ranked, or it would make all else look poor beside it."""
     pool = Pool()
     with view.stage("search"), view.optional("History was not searched."):
         if view.scope is not None and not query.idle:
-            finder = Finder(view.reader, view.index, view.scope, wanted.without)
-            pool = finder.gather(query, vectors, wanted.depth(query), wanted.last_exchange)
+            pool = Finder(view, view.scope, wanted.without).gather(query, wanted.depth(query), wanted.last_exchange)
     with view.stage("rank"):
-        return pool, rank(pool.only(pool.table.beyond(wanted.shown)) if wanted.shown else pool, query, wanted.without)
+        new = pool.table.beyond(wanted.shown)
+        columns = {signal: column[new] for signal, column in pool.columns.items()}
+        return pool, rank(replace(pool, table=pool.table.only(new), columns=columns), query, wanted.without)
 
 
 def search(view: View, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
     view = replace(view, project=request.project, filters=request)
-    query, vectors = understand(view, request.query, [], request.now, literal=True)
+    query = understand(view, request.query, [], request.now, literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
     tokens = request.limit * _TOKENS_PER_HIT
     wanted = Wanted(tokens, "thorough" if tokens > _MOST_WHEN_FAST else request.effort, frozenset({"neighbours"}))
-    _, ranking = find(view, query, vectors, wanted)
+    _, ranking = find(view, query, wanted)
     ranking = replace(ranking, relevance=ranking.relevance + _SEARCH_MATCH_WEIGHT * ranking.match)
     best: dict[int, int] = {}
     for at in np.argsort(-ranking.relevance, kind="stable").tolist():
@@ -135,11 +133,3 @@ def passages(view: View, runs: Sequence[list[Chunk]], scores: Mapping[int, float
         }
         found.append(passage)
     return _PASSAGES.validate_python(found)
-
-
-def _known_speakers(connection: Connection, user_pk: int | None) -> KnownSpeakers:
-    if user_pk is None:
-        return KnownSpeakers()
-    return KnownSpeakers(
-        history.speaker_names(connection, user_pk), partial(graph.speakers_called, connection, user_pk)
-    )

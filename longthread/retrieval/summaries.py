@@ -17,10 +17,9 @@ from longthread.records.context import Plan
 from longthread.retrieval import cues
 from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.rank import Ranking
-from longthread.retrieval.section import Line, Section, digest, framed
+from longthread.retrieval.section import Line, digest
 from longthread.retrieval.table import best_few
 from longthread.retrieval.view import View
-from longthread.retrieval.window import Block
 from longthread.store import history, revisions, sessions, summaries
 from longthread.store.summaries import Node
 
@@ -85,7 +84,7 @@ class SummaryReader:
         for turn in self.view.turns(self.session.pk, first) if first else ():
             text = without_frames(turn.text).strip()
             if not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
-                short = self._ends(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
+                short = self._short(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
                 title = self.session.title and self.view.scrubbed(self.session.title)
                 name = "this session" if own else conversation_name(title, self.session.id)
                 label = f"[{turn.created_at:%Y-%m-%d}, how {name} began]\n{turn.speaker}: "
@@ -93,16 +92,12 @@ class SummaryReader:
                 yield from [replace(line, seq=turn.seq * own)] if short else []
                 return
 
-    def _ends(self, text: str, tokens: int) -> str:
+    def _short(self, text: str, tokens: int) -> str:
         """Of a long text, both ends, since people state their goal before or after what they paste."""
         if (start := self.counter.head(text, tokens)) in (text, ""):
             return start
-        ending = ""
-        for sentence in reversed(sentences(text[-_ENDING_CHARS:])[1:]):
-            if self.counter.count(longer := f" {sentence}{ending}") > tokens // 3:
-                break
-            ending = longer
-        return f"{self.counter.head(text, tokens - self.counter.count(ending))}…{ending}"
+        ending = self.counter.head("".join(sentences(text[-_ENDING_CHARS:])[-1:]), tokens // 3)
+        return f"{self.counter.head(text, tokens - self.counter.count(ending) - 1)}… {ending}"
 
     def _before(self, window_start: int, room: int) -> list[Node]:
         """A cover of the session up to the window, newest and finest first."""
@@ -131,9 +126,3 @@ class SummaryReader:
 @functools.lru_cache(maxsize=4096)
 def _terms_of(text: str) -> frozenset[str]:
     return frozenset(terms(text))
-
-
-def summaries_section(lines: list[Line], window: list[Block], room: int, counter: TokenCounter) -> Section:
-    """Those of the lines that fit, and that say more than the window does."""
-    wanted = [line for line in lines if not window or line.seq < window[0].seq]
-    return framed("summaries", wanted, room, counter) if room >= _LEAST_ROOM else Section()

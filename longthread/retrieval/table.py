@@ -41,19 +41,9 @@ class Table:
     def only(self, kept: Mask) -> "Table":
         return Table(self._entries.compress(kept), self._reader)
 
-    def joined(self, other: "Table") -> "Table":
-        return Table(np.concatenate([self._entries, other._entries], dtype=ENTRY), self._reader)
-
-    def in_order(self) -> "Table":
-        return Table(self._entries.take(self["pk"].argsort(kind="stable")), self._reader)
-
     def chunks(self, positions: Iterable[int]) -> list[Chunk]:
         """With their text. One that was deleted a moment ago is left out."""
         return self._reader.chunks([self.pks[at] for at in positions]) if self._reader else []
-
-    def twins_of(self, fingerprints: Set[int]) -> list[int]:
-        """The positions of the chunks that have one of these texts."""
-        return [at for at, fingerprint in enumerate(self["fingerprint"].tolist()) if fingerprint in fingerprints]
 
     @cached_property
     def pks(self) -> list[int]:
@@ -87,8 +77,6 @@ class Table:
         return {places[pk]: spans for pk, spans in named.items()}
 
     def scores(self, hits: Mapping[int, float], missing: float) -> Column:
-        if not hits:
-            return np.full(len(self), missing)
         return np.fromiter(map(hits.get, self.pks, repeat(missing)), float, len(self))
 
     def within(self, scope: Scope) -> Mask:
@@ -152,6 +140,4 @@ class Table:
 
 def best_few(scores: Column, most: int) -> list[int]:
     """The positions of the highest scores, best first. Of equal ones, the earlier goes first."""
-    least = np.partition(scores, -most)[-most] if most < len(scores) else -np.inf
-    few = np.flatnonzero(scores >= least)
-    return list(few[(-scores[few]).argsort(kind="stable")[:most]].tolist())
+    return list(np.argsort(-scores, kind="stable")[:most].tolist())

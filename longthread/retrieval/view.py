@@ -94,9 +94,9 @@ class View:
         if self.user_pk is None or (only.session_id and not session):
             return None
         of_project = projects.visible_sessions(self.connection, self.user_pk, self.project)
-        matched, pks = (
-            metadata.matching(self.connection, self.user_pk, only.metadata) if only.metadata else (None, None)
-        )
+        matched, pks = None, None
+        if only.metadata:
+            matched, pks = metadata.matching(self.connection, self.user_pk, only.metadata)
         limits = [each for each in (of_project, matched) if each is not None]
         among = frozenset.intersection(*limits) if limits else None
         since, until = (moment.timestamp() if moment else None for moment in (only.since, only.until))
@@ -205,12 +205,9 @@ class View:
     def turns(self, session_pk: int, found: Iterable[StoredMessage], *, live: bool = False) -> Iterator[StoredMessage]:
         """Whole messages of one session, without their hidden spans. Only a `live` conversation keeps its secrets."""
         for turn in map(hidden.mask(self.connection, session_pk).turn, found):
-            is_kept = live or not self.mask_secrets
-            yield (
-                turn
-                if is_kept
-                else replace(turn, body=secrets.masked_message(turn.body, credentials=not turn.from_user))
-            )
+            if self.mask_secrets and not live:
+                turn = replace(turn, body=secrets.masked_message(turn.body, credentials=not turn.from_user))
+            yield turn
 
     def masked(self, text: str, *, credentials: bool = False) -> str:
         """Mask keys and tokens of known formats, or with `credentials` whatever looks like a credential."""
@@ -244,9 +241,8 @@ class View:
 
 def masked_memory(memory: Memory) -> Memory:
     """Read by its key, what the caller wrote comes back as it was. What was distilled loses its secrets."""
-    return (
-        memory if memory.origin == "written" else memory.model_copy(update={"value": secrets.masked_json(memory.value)})
-    )
+    value = memory.value if memory.origin == "written" else secrets.masked_json(memory.value)
+    return memory.model_copy(update={"value": value})
 
 
 def _is_in(revised: Revised, text: str) -> bool:

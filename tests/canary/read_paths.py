@@ -1,15 +1,19 @@
-"""Calls every read path: the routes in the API's description, the MCP tools, and the proxy in each protocol.
+"""Calls every read path: the routes in the API's description, the MCP tools, the proxy and the hooks.
 
 A new route or tool is called without being named here. Its arguments are taken by name from `asked`.
 """
 
 import json
 import re
+import socket
+import time
+import uuid
 from urllib.parse import quote
 
 USER = "/v1/users/{user_id}"
 WRITING_POSTS = {
-    "/sessions", "/archive", "/imports", "/forget", "/messages", "/move", "/close", "/resume", "/restore", "/regenerate",
+    "/sessions", "/archive", "/imports", "/forget", "/messages", "/move", "/close", "/resume", "/restore",
+    "/regenerate",
 }  # fmt: skip
 """Any other POST under a user is taken for a read."""
 PROTOCOLS = {"chat/completions": "messages", "messages": "messages", "responses": "input"}
@@ -18,8 +22,8 @@ _DEFAULTS = {"user_id": "ana", "version": 1, "start": 0, "end": 1, "budget": 800
 
 
 class ReadPaths:
-    def __init__(self, client, provider):
-        self._client, self._provider = client, provider
+    def __init__(self, client, provider, hooks):
+        self._client, self._provider, self._hooks = client, provider, hooks
         self.sent = set()
         """The requests that were made already, and are not made again until this is cleared."""
         self._described = client.get("/openapi.json").json()
@@ -47,6 +51,20 @@ class ReadPaths:
         assert answer.status_code == 200, answer.text
         self._client.delete("/v1/users/ana/sessions/probe")
         yield f"proxy {protocol}", json.dumps(self._provider.requests[-1], ensure_ascii=False)
+
+    def hooked(self, prompt, project):
+        """Yields what the hooks add when a session starts, and for its first prompt."""
+        for name in ("SessionStart", "UserPromptSubmit"):
+            event = {"hook_event_name": name, "session_id": uuid.uuid4().hex, "project": project, "time": time.time()}
+            if not self._is_new(name, project, name == "SessionStart" or prompt):
+                continue
+            ours, theirs = socket.socketpair()
+            with ours, ours.makefile("rb") as answers:
+                ours.sendall(json.dumps(event | {"prompt": prompt}).encode() + b"\n")
+                self._hooks.answer(theirs)
+                answer = json.load(answers)
+            assert not answer["problems"]
+            yield f"hook {name}", answer["text"]
 
     def _is_new(self, *request):
         known = (key := json.dumps(request)) in self.sent

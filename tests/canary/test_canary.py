@@ -3,15 +3,26 @@
 import json
 import time
 from collections import defaultdict
+from contextlib import ExitStack
 from itertools import cycle
 
 import httpx
 import pytest
 
+from longthread import Longthread, Settings
+from longthread.coding.folder import Folder
+from longthread.coding.handler import EventHandler
+from longthread.server.app import create_app
 from tests.canary.read_paths import PROTOCOLS, ReadPaths
+from tests.databases import POSTGRES_URL, fresh_schema
+from tests.fakes import FakeEmbedder
 from tests.making import assistant, calls, chatter, day, result, settle, user
 from tests.proxy.fake_providers import FakeProviders
+from tests.serving import serving
 
+pytestmark = pytest.mark.storage
+
+PROJECT = "parcels"
 WORD = "Quokkaford"
 ADDRESS = f"12 {WORD} Lane"
 TOKEN = "ghp_x7Kq9mZt2LpV4nRw8YbC3dFh6JsA1eGu5TiO"
@@ -39,24 +50,31 @@ RECORDS = {
 """These give the owner what is stored, as it was sent. A state lists the calls that an agent has yet to run."""
 
 
-@pytest.fixture
-def provider():
-    with FakeProviders() as fake:
-        yield fake
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """One server for all the tests, since starting one takes longer than a test does."""
+    with ExitStack() as opened:
+        provider, folder = opened.enter_context(FakeProviders()), tmp_path_factory.mktemp("canary")
+        database = opened.enter_context(fresh_schema()) if POSTGRES_URL else None
+        settings = Settings(data_dir=folder, database_url=database, upstream_url=provider.url, compact_messages=4)
+        lt = opened.enter_context(Longthread(settings=settings, embedder=FakeEmbedder()))
+        client = opened.enter_context(httpx.Client(base_url=opened.enter_context(serving(create_app(lt))), timeout=60))
+        (hooks := Folder(folder, "ana", None, None)).make()
+        yield lt, ReadPaths(client, provider, EventHandler(lt, hooks))
 
 
 @pytest.fixture
-def lt(open_lt, provider):
-    return open_lt(upstream_url=provider.url, compact_messages=4)
+def lt(served):
+    yield served[0]
+    served[0].delete_user("ana")
 
 
 @pytest.fixture
-def paths(lt, serve, provider):
-    with httpx.Client(base_url=serve(lt), timeout=60) as client:
-        yield ReadPaths(client, provider)
+def paths(served):
+    return served[1]
 
 
-def plant(lt, text, **placement):
+def plant(lt, text):
     """One session with `text` in a title, in each role's words, in calls and in a result, and in the task state."""
     thinking = {"type": "thinking", "thinking": f"They live at {text}.", "signature": "sealed"}
     said = [
@@ -70,7 +88,7 @@ def plant(lt, text, **placement):
         *chatter(8),
         calls("c3", arguments=json.dumps({"track_parcel": text})) | {"id": "pending"},
     ]
-    lt.sessions.create("ana", "planted", title=f"Parcel for {text}", **placement)
+    lt.sessions.create("ana", "planted", title=f"Parcel for {text}", project=PROJECT)
     lt.add("ana", "planted", [each | {"created_at": day(3, 2)} for each in said])
     lt.state.update("ana", "planted", goal="Send the parcel")
     lt.sessions.close("ana", "planted")  # It gets its summary.
@@ -101,6 +119,7 @@ def sightings(paths, words, scope=None, *, inside=True):
             look(answers)
         if not scope or set(scope) == {"project"}:
             look(paths.proxied(question, next(protocols), {"X-Project": scope["project"]} if scope else None))
+            look(paths.hooked(question, scope["project"] if scope else PROJECT))
     assert {"POST /context"} <= seen
     return {name: places[0] for name, places in found.items()}
 
@@ -117,6 +136,7 @@ def test_the_word_shows_on_every_kind_of_path_while_it_is_in_sight(lt, paths):
     expected = {"POST /context", "POST /search", "POST /explanation", "GET /memories", "GET /sessions", "GET /entities"}
     expected |= {f"tool {name}" for name in ("search_history", "get_context", "get_message", "list_sessions", "recall")}
     expected |= {f"proxy {name}" for name in ("chat/completions", "messages", "responses")}
+    expected |= {"hook SessionStart", "hook UserPromptSubmit"}
     assert expected | {"GET /archive", "GET /sessions/{session_id}/messages"} <= set(sightings(paths, [WORD]))
 
 

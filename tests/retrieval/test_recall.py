@@ -1,18 +1,15 @@
 """What search must find, on the real model and real Qdrant, among the demo history's 700 other messages."""
 
-import json
 from datetime import UTC, datetime, timedelta
-from importlib.resources import files
 from typing import get_args
 
 import pytest
 
-from longthread import ConfigurationError, Longthread
+from longthread import Longthread
 from longthread.cli.demo import LAST_SESSION, NOW, QUESTION, history
 from longthread.evals.indexes import CachedEmbedder
 from longthread.records.context import Stage
 from longthread.retrieval.builder import NOTHING_RECALLED
-from longthread.retrieval.rank import WEIGHTS_FILE, Model
 from longthread.settings import Settings
 
 pytestmark = pytest.mark.model
@@ -221,14 +218,3 @@ def test_thorough_effort_fills_the_budget_and_fast_does_not(memory, text):
 @pytest.mark.parametrize("stage", get_args(Stage))
 def test_every_stage_can_be_switched_off(memory, stage):
     assert "violin" in recalled(memory, "When did I play the violin?", without=[stage])
-
-
-def test_weights_for_other_features_are_refused():
-    weights = json.loads((files("longthread.retrieval") / WEIGHTS_FILE).read_bytes())
-    assert len(Model.from_weights(weights).direct) == len(weights["features"])
-    for part, name in (("features", "match"), ("need", "best_topic")):
-        renamed = {"other" if key == name else key: value for key, value in weights[part].items()}
-        with pytest.raises(ConfigurationError, match=f"{name}, other"):
-            Model.from_weights(weights | {part: renamed})
-    with pytest.raises(ConfigurationError, match="their order"):
-        Model.from_weights(weights | {"features": dict(reversed(weights["features"].items()))})

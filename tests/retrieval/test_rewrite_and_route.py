@@ -5,7 +5,7 @@ import pytest
 
 from longthread.language.terms import term_id
 from longthread.records.messages import StoredMessage
-from longthread.retrieval.rewrite import KnownSpeakers, rewrite, stands_alone
+from longthread.retrieval.rewrite import rewrite, stands_alone
 from longthread.retrieval.route import route
 
 NOW = datetime(2025, 6, 13, 12, tzinfo=UTC)
@@ -21,8 +21,8 @@ def turns_of(said):
     ]
 
 
-def query(text, said=(), known=None):
-    return rewrite(text, turns_of(said), known or KnownSpeakers(), NOW)
+def query(text, said=(), speakers=(), called=lambda names: {}):
+    return rewrite(text, turns_of(said), NOW, speakers, called)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_dates_are_read_against_now(text, day):
     [("What does Ana's dog eat?", ("Ana Silva",)), ("晓雨住在哪里？", ("林晓雨",)), ("Who will win the banana?", ())],
 )
 def test_speakers_are_recognised(text, named):
-    assert query(text, known=KnownSpeakers(["Ana Silva", "林晓雨", "Will"])).speakers == named
+    assert query(text, speakers=["Ana Silva", "林晓雨", "Will"]).speakers == named
 
 
 @pytest.mark.parametrize("question", ["Which timeout did we choose for uploads?", "我们之前把上传超时设成了多少？"])

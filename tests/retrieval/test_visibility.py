@@ -137,3 +137,11 @@ def test_the_session_is_told_that_a_request_to_forget_was_carried_out(open_lt, r
     assert "Quokkaford" not in context.model_dump_json()
     assert [each["content"] for each in context.messages].count(request) == stored_first
     assert FORGOTTEN not in lt.context("ana", "Is it done?", session_id="old").notices
+
+
+def test_a_shared_users_change_is_not_put_down_to_the_user(lt):
+    lt.add("team", "s", [user("I live in Porto.", created_at=day(3, 1))])
+    lt.add("team", "t", [user("I moved to Lisbon.", created_at=day(3, 9))])
+    settle(lt, "team")
+    shown = text_in(lt.context("ana", "Who lives in Porto?", also_from=["team"], filters={"until": day(3, 2)}))
+    assert '"team" said: "I moved to Lisbon."' in shown and "the user said" not in shown

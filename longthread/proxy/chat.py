@@ -4,111 +4,88 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ConfigDict, Field
-from sqlalchemy import Row
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from longthread.errors import BudgetTooSmallError
 from longthread.facade.core import Core
-from longthread.language.tokens import REPLY_TOKENS, TokenCounter, token_counter
-from longthread.proxy.chat_history import HistoryPosition, add_reply, follow
+from longthread.language.tokens import REPLY_TOKENS, token_counter
+from longthread.proxy.chat_history import HistoryPosition, OvertakenError, add_reply, follow
 from longthread.proxy.prompt import stored
 from longthread.proxy.prompt.compaction import size
-from longthread.proxy.prompt.exchanges import PROMPT_ROLES, RequestParts, split
-from longthread.proxy.prompt.growing import PromptBuilder, Room
-from longthread.proxy.prompt.stored import Change
-from longthread.records.base import Record, parse, to_json
-from longthread.records.messages import Message, text_of
-from longthread.records.native import Body
+from longthread.proxy.prompt.exchanges import PROMPT_ROLES, RequestParts
+from longthread.proxy.prompt.growing import Grown, PromptBuilder
+from longthread.proxy.protocols.base import ChatRequest
+from longthread.records.base import parse, to_json
+from longthread.records.messages import Message
+from longthread.records.native import Body, without
 
-_TRIES = 4  # the last recalls nothing, so that it can hold nothing that is being erased
-_MOST_DEFAULT_RESERVE = 4096
 _DEFINITIONS = ("tools", "functions", "response_format")
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
-
-
-class ChatRequest(Record):
-    """OpenAI's request. Whatever else it holds goes to the upstream as it came."""
-
-    model_config = ConfigDict(extra="allow")
-
-    messages: list[dict[str, Any]] = Field(min_length=1)
-    user: str | None = None
-    """Whose memory to use. A key that is narrowed to one user needs none."""
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
+_MOST_MARGIN = 1024  # A provider counts tokens in its own way, so compaction comes a little before the budget.
+_OVERRUN = "The prompt has {:,} tokens, over the budget of {:,}: the system text, tools and last turn are never cut."
+_WHILE_OVERTAKEN = Retrying(
+    retry=retry_if_exception_type(OvertakenError),
+    wait=wait_random_exponential(0.05, max=2),
+    stop=stop_after_delay(60),
+    reraise=True,
+)
 
 
 @dataclass(frozen=True)
 class Prompt:
     messages: list[Body]
     tokens: int
-    """Of the messages and the tool definitions."""
+    """The size of the messages and the tool definitions."""
     notices: list[str]
     position: HistoryPosition
 
 
+@dataclass(frozen=True)
 class Chat:
-    def __init__(self, core: Core, user_id: str, project: str | None = None) -> None:
-        self.settings = core.settings
-        self._core = core
-        self._user_id = user_id
-        self._project = project
+    core: Core
+    user_id: str
+    project: str | None = None
 
     def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
         """Store the request's new turns, and return the messages to send in place of its own."""
-        counter = token_counter(self.settings.encoding)
+        counter = token_counter(self.core.settings.encoding)
         sent = [_message(body, f"messages[{at}]") for at, body in enumerate(request.messages)]
-        parts = split(request.messages)
+        parts = RequestParts(request.messages)
         given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
-        definitions = counter.count(to_json(given)) if given else 0
-        room = _room(request, parts, definitions, budget, counter)
+        fixed = REPLY_TOKENS + size(parts.system, counter) + (counter.count(to_json(given)) if given else 0)
+        # However long the system text and the tools are, the conversation needs room to go on.
+        room = max(budget - fixed - min(budget // 8, _MOST_MARGIN), budget // 4)
         spoken = [message for message in sent if message.role not in PROMPT_ROLES]
-        position = follow(self._core, self._user_id, session_id, spoken, self._project)
-        for tries_left in reversed(range(_TRIES)):
-            with self._core.access(self._user_id) as view:
-                session = self._core.require_session(view.connection, self._user_id, position.session_id)
-                grown = PromptBuilder(view, session, position, parts, room, counter).build(recall=tries_left > 0)
-            if (excess := grown.tokens - room.most) > 0:
-                raise _too_small(f"the tool calls that these results answer do not fit in {budget:,}", budget + excess)
-            if self._keep(session, grown.change):
-                break
-        tokens = REPLY_TOKENS + size(parts.system, counter) + grown.tokens + definitions
-        return Prompt(grown.messages, tokens, list(dict.fromkeys(view.notices)), position)
+        position = None
+        for attempt in _WHILE_OVERTAKEN.copy():
+            with attempt:
+                if position is None or not self._stands_at(position):
+                    position = follow(self.core, self.user_id, session_id, spoken, self.project)
+                grown, notices = self._build(position, parts, room)
+        assert position is not None
+        if (tokens := fixed + grown.tokens) > budget:
+            notices.append(_OVERRUN.format(tokens, budget))
+        return Prompt(grown.messages, tokens, notices, position)
 
-    def _keep(self, session: Row[Any], change: Change) -> bool:
-        """False if something was erased meanwhile, or another request was first. The prompt is built again then."""
-        if not (change.compaction or change.recollection):
-            return True
-        with self._core.database.write() as connection:
-            locked = self._core.find_session(connection, self._user_id, session.id, lock=True)
-            return locked is not None and locked.pk == session.pk and stored.write(connection, locked, change)
+    def _build(self, position: HistoryPosition, parts: RequestParts, room: int) -> tuple[Grown, list[str]]:
+        """A prompt counts only if nothing that it was made from has been moved or erased by the time it is ready."""
+        with self.core.access(self.user_id) as view:
+            if (session := view.session(position.session_id)) is None:
+                raise OvertakenError
+            counter = token_counter(self.core.settings.encoding)
+            grown = PromptBuilder(view, session, position, parts, room, counter).build()
+        with self.core.database.write() as connection:
+            locked = self.core.find_session(connection, self.user_id, session.id, lock=True)
+            if not (locked and position.holds(connection, locked) and stored.write(connection, locked, grown.change)):
+                raise OvertakenError
+        return grown, list(dict.fromkeys(view.notices))
+
+    def _stands_at(self, position: HistoryPosition) -> bool:
+        with self.core.view(self.user_id) as view:
+            return bool((session := view.session(position.session_id)) and position.holds(view.connection, session))
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
-        message = _message({**reply, "role": "assistant"}, "reply")
-        if text_of(message.body()):
-            add_reply(self._core, self._user_id, prompt.position, message)
+        add_reply(self.core, self.user_id, prompt.position, _message({**reply, "role": "assistant"}, "reply"))
 
 
 def _message(body: Mapping[str, Any], where: str) -> Message:
-    return parse(Message, {key: value for key, value in body.items() if key not in _OURS}, where)
-
-
-def _room(request: ChatRequest, parts: RequestParts, definitions: int, budget: int, counter: TokenCounter) -> Room:
-    system, last = size(parts.system, counter), REPLY_TOKENS + size(parts.asked + parts.closing, counter)
-    reserve = max(request.max_completion_tokens or request.max_tokens or 0, 0)
-    if (excess := system + last + definitions + reserve - budget) > 0:
-        raise _too_small(
-            f"the system text ({system:,} tokens), the last messages ({last:,}), the tool definitions "
-            f"({definitions:,}) and the reply's limit ({reserve:,}) do not fit in {budget:,}",
-            budget + excess,
-        )
-    most = budget - system - definitions - reserve - REPLY_TOKENS
-    return Room(most if reserve else max(most - min(budget // 8, _MOST_DEFAULT_RESERVE), 0), most)
-
-
-def _too_small(cause: str, needed: int) -> BudgetTooSmallError:
-    return BudgetTooSmallError(
-        f"messages: {cause}. Shorten them, or raise LONGTHREAD_PROXY_BUDGET or the X-Budget header "
-        f"to at least {needed:,}.",
-        field="messages",
-    )
+    return parse(Message, without(body, *_OURS), where)

@@ -1,6 +1,7 @@
 """What a Responses request refers to by id: the history up to an earlier response, and single items of one."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice
 
@@ -10,10 +11,11 @@ from longthread.errors import NotFoundError
 from longthread.facade.core import Core
 from longthread.proxy import queries
 from longthread.proxy.masking import Masking
+from longthread.proxy.prompt.exchanges import answered, paired
 from longthread.proxy.protocols.responses import Responses, to_items
 from longthread.records.base import storable, to_json
-from longthread.records.messages import StoredMessage, text_of
-from longthread.records.native import RESPONSES, Body, kept, without
+from longthread.records.messages import StoredMessage
+from longthread.records.native import RESPONSES, Body, kept
 from longthread.records.response_items import kind_of
 from longthread.store import history
 
@@ -41,13 +43,13 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
         if user_pk is None or found is None:
             raise _unknown(previous)
         turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
-        request.earlier = _as_history(_masked(connection, user_pk, reversed(turns)))
+        request.earlier = _as_history(list(_masked(connection, user_pk, reversed(turns))))
     return str(found.abandoned_from or found.session_id)
 
 
-def _masked(connection: Connection, user_pk: int, turns: Iterable[StoredMessage]) -> Iterator[Body]:
+def _masked(connection: Connection, user_pk: int, turns: Iterable[StoredMessage]) -> Iterator[StoredMessage]:
     masking = cache(partial(Masking, connection, user_pk))
-    return (masking(turn.session_pk).body(turn.body, [turn]) for turn in turns)
+    return (replace(turn, body=masking(turn.session_pk).body(turn.body, [turn])) for turn in turns)
 
 
 def _leading_to(
@@ -65,28 +67,12 @@ def _leading_to(
     return chain(branch, history.turns_backwards(connection, place.session_pk, place.seq))
 
 
-def _as_history(stored: Iterable[Body]) -> list[Body]:
+def _as_history(turns: list[StoredMessage]) -> list[Body]:
     """As a client would send them: with its system messages, and with no call or result whose partner was erased."""
-    messages = [body for body in stored if body["role"] not in ("system", "developer")]
-    prompts: dict[str, Body] = {}
-    for body in messages:
-        if isinstance(given := kept(body, RESPONSES, "prompts"), list):
-            prompts |= {to_json(prompt): prompt for prompt in given}
-    exchanges: list[list[Body]] = []
-    for body in messages:
-        if body["role"] != "tool":
-            exchanges.append([body])
-        elif exchanges and body.get("tool_call_id") in _call_ids(exchanges[-1][0]):
-            exchanges[-1].append(body)
-    for exchange in exchanges[:-1]:
-        if len(exchange) - 1 < len(_call_ids(exchange[0])):
-            said = without(exchange[0], "tool_calls")
-            exchange[:] = [said] if text_of(said) else []
-    return [*prompts.values(), *chain.from_iterable(exchanges)]
-
-
-def _call_ids(body: Body) -> list[str]:
-    return [call["id"] for call in body.get("tool_calls") or ()]
+    given = (kept(turn.body, RESPONSES, "prompts") for turn in turns)
+    prompts = {to_json(prompt): prompt for each in given if isinstance(each, list) for prompt in each}
+    found = [[turn.body for turn in each.turns] for each in paired(turns) if each.role in ("user", "assistant")]
+    return [*prompts.values(), *chain.from_iterable([*map(answered, found[:-1]), *found[-1:]])]
 
 
 def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) -> list[Body]:
@@ -94,7 +80,7 @@ def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) 
     wanted = {str(item.get("id")) for item in items if kind_of(item) == "item_reference"}
     found: dict[str, Body] = {}
     for reply in _masked(connection, user_pk, queries.latest_responses(connection, user_pk, _REFERABLE_REPLIES)):
-        found |= {item["id"]: item for item in to_items([reply]) if str(item.get("id")) in wanted and "id" in item}
+        found |= {item["id"]: item for item in to_items([reply.body]) if str(item.get("id")) in wanted and "id" in item}
     return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
 
 

@@ -1,7 +1,6 @@
 """The queries by which the proxy recognises a resent history."""
 
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +8,7 @@ from sqlalchemy import Connection, Row, Select, bindparam, func, select
 
 from longthread.records.messages import StoredMessage
 from longthread.store import history
-from longthread.store.paging import streamed
+from longthread.store.database import in_batches
 from longthread.store.schema import messages, proxied_messages, sessions
 
 Place = Row[*tuple[Any, ...]]
@@ -41,26 +40,20 @@ def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]
     return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
 
 
-def others_bodies(connection: Connection, session_pk: int, first_seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The seq and body of each message that the proxy did not store, one at a time."""
-    query = select(messages.c.seq, messages.c.body).outerjoin(proxied_messages).where(_ORIGIN.is_(None))
-    with streamed(connection, query.where(messages.c.session_pk == session_pk, messages.c.seq >= first_seq)) as rows:
-        yield from ((row.seq, json.loads(row.body)) for row in rows)
-
-
-def unnamed_with(connection: Connection, user_pk: int, fingerprints: Collection[str], most: int) -> list[Row[Any]]:
+def unnamed_with(connection: Connection, user_pk: int | None, prints: Collection[str], most: int) -> list[Row[Any]]:
     """The user's open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
     found = func.count(_FINGERPRINT.distinct())
     query = select(sessions).join(proxied_messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
-    query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(fingerprints)).group_by(sessions.c.pk)
+    query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(prints)).group_by(sessions.c.pk)
     return list(connection.execute(query.order_by(found.desc(), sessions.c.last_message_at.desc()).limit(most)))
 
 
-def with_fingerprints(connection: Connection, session_pk: int, fingerprints: Collection[str]) -> list[Row[Any]]:
+def with_fingerprints(
+    connection: Connection, session_pk: int, prints: Iterable[str]
+) -> Iterator[Row[*tuple[Any, ...]]]:
     query = select(messages.c.seq, messages.c.id, _FINGERPRINT, _RESPONSE_ID, _FOLLOWS).join(proxied_messages)
-    return list(
-        connection.execute(query.where(proxied_messages.c.session_pk == session_pk, _FINGERPRINT.in_(fingerprints)))
-    )
+    for batch in in_batches(list(set(prints))):
+        yield from connection.execute(query.where(proxied_messages.c.session_pk == session_pk, _FINGERPRINT.in_(batch)))
 
 
 def with_response_id(connection: Connection, user_pk: int, response_id: str) -> Place | None:
@@ -86,4 +79,5 @@ def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
 def first_asked_after(connection: Connection, session_pk: int, moment: datetime) -> int | None:
     """The seq of the session's first user message that is later than `moment`."""
     later = messages.c.session_pk == session_pk, messages.c.role == "user", messages.c.created_at > moment
-    return connection.scalar(select(func.min(messages.c.seq)).where(*later))
+    seq: int | None = connection.scalar(select(func.min(messages.c.seq)).where(*later))
+    return seq

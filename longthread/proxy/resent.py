@@ -1,16 +1,9 @@
 """Line up the history that a chat client resends with the history that is stored. No I/O."""
 
-import hashlib
-import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
-
-from longthread.records.base import to_json
-from longthread.records.messages import call_arguments
-from longthread.records.native import native_of, without
 
 _DISTINCTIVE_BYTES = 40  # a shorter answer, such as "Done.", turns up in unrelated conversations
 _PROBES = 8
@@ -40,32 +33,6 @@ class Alignment:
     @property
     def shared(self) -> int:
         return self.new - self.first
-
-
-def fingerprint(body: Mapping[str, Any]) -> str:
-    """Survives what clients do to a message between calls: trimming, naming, parts for text, reformatted arguments."""
-    content = body.get("content") or body.get("refusal") or ""
-    parts = content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
-    words = " ".join(part["text"] for part in parts if part["type"] == "text").split()
-    media = [part.get(part["type"]) or _attached(part) for part in parts if part["type"] != "text"]
-    calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
-    if isinstance(body.get("function_call"), dict):
-        calls.append(("", body["function_call"]))
-    made = [(call_id, target.get("name"), _canonical(call_arguments(target))) for call_id, target in calls]
-    essence = to_json([body["role"], " ".join(words), media, made, body.get("tool_call_id")], sort_keys=True)
-    return hashlib.blake2b(essence.encode(), digest_size=8).hexdigest()
-
-
-def _attached(part: Mapping[str, Any]) -> Any:
-    """What tells apart two of another protocol's documents or items. A client may drop their ids."""
-    return without(native, "id", "status") if (native := native_of(part)) else None
-
-
-def _canonical(arguments: str) -> str:
-    try:
-        return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
-    except (ValueError, RecursionError):
-        return arguments
 
 
 def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignment | None:

@@ -11,18 +11,17 @@ from urllib.parse import quote
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
-from longthread.errors import BudgetTooSmallError, LongthreadError
+from longthread.errors import LongthreadError
 from longthread.facade.core import Core
 from longthread.language.tokens import token_counter
 from longthread.proxy.chat import Chat, Prompt
-from longthread.proxy.chat_history import add_silence
 from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols.base import Adapter
 from longthread.proxy.protocols.responses import Responses
 from longthread.proxy.relay import Relay, failure, not_set_up
 from longthread.proxy.upstream import Upstream
 from longthread.records.base import parse, to_json
-from longthread.records.messages import Message, text_of
+from longthread.records.messages import Message
 from longthread.records.native import Body
 
 T = TypeVar("T")
@@ -56,20 +55,13 @@ class Call:
         if self.core.settings.llm_model and not adapter.body.get("model"):
             adapter.body["model"] = self.core.settings.llm_model
         try:
-            prompt, content = await self._run(user_id, self._prepare, chat, user_id, session_id, budget)
-        except BudgetTooSmallError as error:
-            return failure(adapter.path, 400, str(error), "context_length_exceeded", error.field)
+            prompt, content = await self._run(user_id, self._prepare, chat, session_id, budget)
         except UnknownResponseError as error:
             return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
 
-        def store(reply: Body) -> None:
-            chat.store_reply(prompt, reply)
-            if not text_of(reply):
-                add_silence(self.core, user_id, prompt.position, reply)
-
         async def keep(reply: Body) -> None:
             try:
-                await self._run(user_id, store, reply)
+                await self._run(user_id, chat.store_reply, prompt, reply)
             except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
                 log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
 
@@ -103,11 +95,10 @@ class Call:
         async with self.turn(user_id):
             return await run_in_threadpool(work, *arguments)
 
-    def _prepare(self, chat: Chat, user_id: str, session_id: str | None, budget: int) -> tuple[Prompt, bytes]:
+    def _prepare(self, chat: Chat, session_id: str | None, budget: int) -> tuple[Prompt, bytes]:
         """Store what is new, and write the upstream's request."""
-        continued = self._fill_in(user_id)
-        request = self.adapter.to_chat()
-        prompt = chat.prompt(request, session_id or continued, budget)
+        continued = self._fill_in(chat.user_id)
+        prompt = chat.prompt(self.adapter.to_chat(), session_id or continued, budget)
         return prompt, to_json(self.adapter.to_upstream(prompt.messages)).encode()
 
     def _fill_in(self, user_id: str) -> str | None:

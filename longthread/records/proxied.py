@@ -1,12 +1,16 @@
 """What the proxy knows of the sessions and messages that it stored."""
 
+import hashlib
+import json
 import re
-from collections.abc import Collection
-from typing import Literal
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
 
 from pydantic import Field
 
-from longthread.records.base import Identifier, Record
+from longthread.records.base import Identifier, Record, to_json
+from longthread.records.messages import call_arguments
+from longthread.records.native import native_of, without
 
 ABANDONED_SUFFIX = "~abandoned"
 
@@ -35,6 +39,32 @@ class ProxyFacts(Record):
     """The client named no session, so this one is recognised from the history that it resends."""
     messages: dict[str, ProxiedMessage] = {}
     """By message id."""
+
+
+def fingerprint(body: Mapping[str, Any]) -> str:
+    """A hash that survives what clients do to a message: trimming, naming, parts for text, reformatted arguments."""
+    content = body.get("content") or body.get("refusal") or ""
+    parts = content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
+    words = " ".join(part["text"] for part in parts if part["type"] == "text").split()
+    media = [part.get(part["type"]) or _attached(part) for part in parts if part["type"] != "text"]
+    calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
+    if isinstance(body.get("function_call"), dict):
+        calls.append(("", body["function_call"]))
+    made = [(call_id, target.get("name"), _canonical(call_arguments(target))) for call_id, target in calls]
+    essence = to_json([body["role"], " ".join(words), media, made, body.get("tool_call_id")], sort_keys=True)
+    return hashlib.blake2b(essence.encode(), digest_size=8).hexdigest()
+
+
+def _attached(part: Mapping[str, Any]) -> Any:
+    """What tells apart two of another protocol's documents or items. A client may drop their ids."""
+    return without(native, "id", "status") if (native := native_of(part)) else None
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def facts_in_old_ids(session_id: str, title: str | None, closed: bool, message_ids: Collection[str]) -> ProxyFacts:

@@ -10,8 +10,7 @@ from urllib.parse import unquote_to_bytes
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
 
 from longthread.errors import InvalidInputError
-from longthread.proxy.chat import ChatRequest
-from longthread.proxy.protocols.base import Adapter
+from longthread.proxy.protocols.base import Adapter, ChatRequest
 from longthread.proxy.protocols.completions import Completions
 from longthread.proxy.protocols.errors import COMPLETIONS, MESSAGES, RESPONSES
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user

@@ -123,7 +123,6 @@ def test_our_own_refusals_have_the_protocols_shape(open_lt, serve, provider, pat
     check(post(url, path), 401, "authentication_error")
     check(post(url, path, "x" * 2000, key), 413, "request_too_large")
     check(post(url, path, headers=key | {"X-Memory": "no"}), bad, "invalid_request_error")
-    check(post(url, path, headers=key | {"X-Budget": "5"}), 400, "invalid_request_error")
     check(post(url, path, headers=key | {"X-Session-Id": "closed"}), 409, "conflict_error")
     check(httpx.post(f"{url}/v1/{path}", content="{", headers=key, timeout=120), bad, "invalid_request_error")
     check(post(url, f"{path}/other", headers=key), 404, "not_found_error")

@@ -11,8 +11,9 @@ from sqlalchemy import update
 
 from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
-from longthread.proxy.chat import Chat, ChatRequest
+from longthread.proxy.chat import Chat
 from longthread.proxy.prompt import growing
+from longthread.proxy.protocols.base import ChatRequest
 from longthread.records.messages import text_of
 from longthread.store import schema
 from tests.looking import tables_with
@@ -53,11 +54,11 @@ class Agent:
         self.history += new
         chat = Chat(self.lt._core, "ana")
         messages = [self.system, *(self.history if self.resends else new)]
-        made = chat.prompt(ChatRequest(messages=messages, max_tokens=100, **self.options), self.session, self.budget)
+        made = chat.prompt(ChatRequest(messages=messages, **self.options), self.session, self.budget)
         self.prompts.append(prompt := made.messages)
         self.compacted = any("compacted" in notice for notice in made.notices)
         self.compactions += self.compacted
-        assert token_counter().messages(prompt) <= made.tokens <= self.budget - 100
+        assert token_counter().messages(prompt) <= made.tokens <= self.budget
         assert is_valid(prompt)
         assert [prompt[0], prompt[1]["role"]] == [self.system, "user"]
         assert all(a["role"] != b["role"] or a["role"] == "tool" for a, b in itertools.pairwise(prompt))

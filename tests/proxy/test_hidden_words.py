@@ -75,3 +75,13 @@ def test_the_first_prompt_after_an_edit_is_masked_with_no_worker(open_lt, serve,
     post(url, "chat/completions", [*history, user("What is my address?")])
     assert "Tell me a joke." in sent(provider)
     assert "Quokkaford" not in sent(provider)
+
+
+def test_a_secret_that_a_tool_read_stays_in_its_own_chat(memory, proxy_url, provider):
+    env = "# Settings of the billing service\nDB_PASSWORD=Vq7mZt2xLp9w\n"
+    read = [user("Show the billing settings."), assistant([tool_use("a", "bash", command="cat .env")])]
+    post(proxy_url, "messages", [*read, user([tool_result("a", env)])])
+    assert "Vq7mZt2xLp9w" in sent(provider)
+    settle(memory)
+    post(proxy_url, "messages", "Which settings did the billing service have in its .env?")
+    assert ("DB_PASSWORD" in sent(provider), "Vq7mZt2xLp9w" in sent(provider)) == (True, False)

@@ -104,7 +104,7 @@ def test_a_tool_loop_ends_with_its_results_whole_and_within_the_budget(lt, ask, 
         if stream:
             assert [chunk.choices[0].finish_reason for chunk in ask_again][-1] == "tool_calls"
         counter = token_counter()
-        assert counter.messages(upstream.prompt) + counter.count(json.dumps(TOOLS)) + 1000 <= 6000 + 20
+        assert counter.messages(upstream.prompt) + counter.count(json.dumps(TOOLS)) <= 6000
         assert upstream.prompt[0] == messages[0]
         assert as_sent(upstream.prompt)[-3 if step else -1 :] == messages[-3 if step else -1 :]
         assert str(as_sent(upstream.prompt)).count(messages[1]["content"]) == 1
@@ -192,12 +192,16 @@ def test_an_upstream_that_is_missing_or_down_is_named(open_lt, serve):
         assert post(serve(down), user="ana", messages=HELLO).status_code == 502
 
 
-def test_what_cannot_fit_is_refused_before_anything_is_stored(lt, ask, upstream):
-    for options in ({"max_completion_tokens": 300}, {"tools": TOOLS}):
-        with pytest.raises(openai.BadRequestError, match="LONGTHREAD_PROXY_BUDGET") as raised:
-            ask(HELLO, budget=300, **options)
-        assert raised.value.code == "context_length_exceeded"
-    assert (lt.status("ana").messages, upstream.requests) == (0, [])
+def test_a_replys_limit_does_not_come_out_of_the_budget(ask, upstream):
+    for limit in ("max_tokens", "max_completion_tokens"):
+        ask(HELLO, **{limit: 32_000})
+        assert (upstream.prompt, upstream.requests[-1][limit]) == (HELLO, 32_000)
+
+
+def test_what_cannot_be_cut_overruns_the_budget_with_a_notice(url, upstream):
+    answer = post(url, headers={"X-Budget": "300"}, user="ana", messages=HELLO, tools=TOOLS)
+    assert "over the budget of 300" in answer.headers["X-Notices"]
+    assert upstream.prompt == HELLO
 
 
 def test_a_callers_mistake_names_its_field(lt, url):
@@ -207,7 +211,6 @@ def test_a_callers_mistake_names_its_field(lt, url):
         ("messages", {"messages": []}),
         ("messages[0].role", {"messages": [{"content": "x"}]}),
         ("messages[1].content", {"messages": [*HELLO, {"role": "user", "content": 5}]}),
-        ("max_tokens", {"max_tokens": "many"}),
         ("body", {"temperature": float("nan")}),
         ("X-Session-Id", {"headers": {"X-Session-Id": "%ff"}}),
     ]:

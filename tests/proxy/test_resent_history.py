@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
-from longthread.proxy.chat import Chat, ChatRequest
+from longthread.proxy.chat import Chat
+from longthread.proxy.protocols.base import ChatRequest
 from tests.proxy.upstream import calls, is_valid
 
 named_or_not = pytest.mark.parametrize("session", ["s", None])

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import takewhile
 
 from longthread.language.frames import frame, without_frames
-from longthread.proxy.resent import fingerprint
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, native_of, without
+from longthread.records.proxied import fingerprint
 
 PROMPT_ROLES = ("system", "developer")
 # Of a message that another route wrote. The rest is its writer's bookkeeping, which a strict upstream refuses.
@@ -18,43 +18,20 @@ _FOR_A_MODEL = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
 class RequestParts:
-    """A request's messages, cut where the proxy treats them differently."""
+    """A request's opening system messages, and the history that follows them."""
 
-    system: list[Body]
-    history: list[Body]
-    """All that follows the opening system messages."""
-    asked: list[Body]
-    """The user's last words, if the request has them."""
-    closing: list[Body]
-    """The last tool calls with their results, or the beginning of an answer."""
+    def __init__(self, messages: Sequence[Body]) -> None:
+        self.system = list(takewhile(lambda body: body["role"] in PROMPT_ROLES, messages))
+        self.history = messages[len(self.system) :]
+        self._places = defaultdict(list)
+        for at, body in enumerate(self.history):
+            self._places[fingerprint(body)].append(at)
 
     def places(self, turns: Sequence[StoredMessage]) -> dict[int, int]:
         """By seq, where in `history` the request repeats each of these turns, the latest of a session."""
-        sent = {mark: list(places) for mark, places in self._by_fingerprint.items()}
+        sent = {mark: list(places) for mark, places in self._places.items()}
         return {turn.seq: same.pop() for turn in reversed(turns) if (same := sent.get(fingerprint(turn.body)))}
-
-    @cached_property
-    def _by_fingerprint(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for at, body in enumerate(self.history):
-            places[fingerprint(body)].append(at)
-        return places
-
-
-def split(messages: Sequence[Body]) -> RequestParts:
-    roles = [message["role"] for message in messages]
-    start = next((at for at, role in enumerate(roles) if role not in PROMPT_ROLES), len(roles))
-    answer = max((at for at, role in enumerate(roles) if role == "assistant"), default=start)
-    since = set(roles[answer:]) - set(PROMPT_ROLES)
-    closing = answer if since & {"tool", "function"} or "user" not in since else len(roles)
-    end = max((at + 1 for at in range(closing) if roles[at] == "user"), default=start)
-    begin = end
-    while begin > start and roles[begin - 1] in ("user", *PROMPT_ROLES):
-        begin -= 1
-    cuts = ((0, start), (start, len(roles)), (begin, end), (closing, len(roles)))
-    return RequestParts(*(list(messages[first:last]) for first, last in cuts))
 
 
 @dataclass
@@ -107,7 +84,7 @@ def exchanges(turns: Sequence[StoredMessage], proxied: Collection[int], request:
             for turn in exchange.turns
         ]
         if exchange.role in ("user", "assistant"):
-            exchange.messages = bodies if exchange is found[-1] and len(bodies) == 1 else _answered(bodies)
+            exchange.messages = bodies if exchange is found[-1] and len(bodies) == 1 else answered(bodies)
         elif (text := exchange.turns[0].text) not in system:
             exchange.messages = [frame("earlier_message", f"{exchange.turns[0].speaker}: {text}")]
     _place_prompts(found, places, request.history)
@@ -138,12 +115,12 @@ def _is_media(part: Body) -> bool:
     return part["type"] != "text" and (native_of(part) is not None or (isinstance(image, dict) and "url" in image))
 
 
-def _answered(bodies: list[Body]) -> list[Body]:
-    """Without the calls that have no result, which an upstream refuses."""
+def answered(bodies: list[Body]) -> list[Body]:
+    """Leave out of an exchange the calls that have no result, which an upstream refuses."""
     first, *results = bodies
-    answered = {result.get("tool_call_id") for result in results}
+    ids = {result.get("tool_call_id") for result in results}
     made = first.get("tool_calls") or []
-    if len(calls := [call for call in made if call["id"] in answered]) < len(made):
+    if len(calls := [call for call in made if call["id"] in ids]) < len(made):
         first = without(first, "tool_calls") | ({"tool_calls": calls} if calls else {})
     return [first, *results] if first["role"] == "user" or text_of(first) else []
 

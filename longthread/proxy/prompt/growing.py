@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.chat_history import HistoryPosition
+from longthread.proxy.chat_history import HistoryPosition, OvertakenError
 from longthread.proxy.masking import Masking
 from longthread.proxy.prompt import stored
 from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill, shortened, size
@@ -27,15 +27,6 @@ _MOST_CHARS = 6_000_000
 _CHARS_A_MESSAGE = 64
 _USER_TURNS = 400
 _COMPACTED = "The conversation filled the budget and was compacted."
-
-
-@dataclass(frozen=True)
-class Room:
-    """Tokens for all that follows the opening system messages."""
-
-    usual: int
-    most: int
-    """Without the share that is kept for a reply whose limit the client did not give."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +58,13 @@ class PromptBuilder:
     session: Row[Any]
     position: HistoryPosition
     request: RequestParts
-    room: Room
+    room: int
+    """The tokens for all that follows the opening system messages."""
     counter: TokenCounter
 
-    def build(self, *, recall: bool) -> Grown:
+    def build(self) -> Grown:
         """The prompt before with the new turns after it, if that fits."""
-        connection, room = self.view.connection, self.room.usual
+        connection, room = self.view.connection, self.room
         before = stored.read(connection, self.session, self.position.last_seq, room)
         change = Change(before.version, before.compaction_pk)
         kept = before.compaction or Compaction(room, room // 4)
@@ -80,28 +72,26 @@ class PromptBuilder:
         notices = list(self.view.notices)
         if complete:
             parts = PromptParts(kept, self._earlier(kept), self._exchanges(turns), before.recalled)
-            grown = self._finished(parts, change, recall=recall and bool(turns), may_overflow=True)
+            grown = self._finished(parts, change, may_overflow=True)
             if grown.tokens <= room or not turns:
                 return grown
 
         def compacted(held_back: int) -> Grown:
             self.view.notices[:] = [*notices, _COMPACTED]
             parts = self._compacted(held_back)
-            return self._finished(
-                parts, replace(change, compaction=parts.kept), recall=recall, may_overflow=not held_back
-            )
+            return self._finished(parts, replace(change, compaction=parts.kept), may_overflow=not held_back)
 
         grown = compacted(0)
         # What the turn recalls may not use up the room to grow in, or the next request would be compacted again.
         return compacted(grown.recalled) if grown.recalled > max(room - grown.tokens, 0) else grown
 
-    def _finished(self, parts: PromptParts, change: Change, *, recall: bool, may_overflow: bool) -> Grown:
+    def _finished(self, parts: PromptParts, change: Change, *, may_overflow: bool) -> Grown:
         """With what the user's last turn recalls, unless the prompt has that already."""
         change = replace(change, message_pk=max((t.pk for each in parts.tail for t in each.turns), default=None))
-        bare, room = self._grown(parts, change), self.room.usual
+        bare, room = self._grown(parts, change), self.room
         asked = next((each for each in reversed(parts.whole) if each.role == "user"), None)
         free = room - bare.tokens
-        if not recall or asked is None or free < 0 or any(each.seq == asked.seq for each in parts.recalled):
+        if asked is None or not parts.tail or free < 0 or any(each.seq == asked.seq for each in parts.recalled):
             return bare
         turns = [turn for each in parts.whole for turn in each.turns]
         text, whole = "\n".join(map(text_of, bare.messages)), room if asked is parts.tail[-1] else 0
@@ -119,8 +109,10 @@ class PromptBuilder:
         return replace(grown, recalled=max(grown.tokens - bare.tokens, 0))
 
     def _compacted(self, held_back: int) -> PromptParts:
-        room = self.room.usual
+        room = self.room
         turns, _ = self._latest(0, min(room * _CHARS_RECONSIDERED, _MOST_CHARS))
+        if not turns:
+            raise OvertakenError
         before = history.user_turns_before(self.view.connection, self.session.pk, turns[0].seq, _USER_TURNS)
         found = self._exchanges(before + turns)
         start, asked = never_cut(found)
@@ -131,12 +123,8 @@ class PromptBuilder:
             return parts, size(self._messages(parts), self.counter)
 
         smallest, needed = laid_out(least)
-        # The request's own last messages are known to fit. What the session adds to them may have to go.
-        if needed > self.room.most and found[-1].role == "user":
-            sent = sum(body["role"] == "user" for body in self.request.asked + self.request.closing)
-            smallest, needed = laid_out(least := replace(least, tail=found[-min(max(sent, 1), len(found))].seq))
-        elif needed > self.room.most and not self.request.asked:
-            smallest, needed = laid_out(least := replace(least, whole=[]))
+        if needed > room:
+            smallest, needed = laid_out(least := replace(least, tail=found[-1].seq, whole=[]))
         with_carried, needed = laid_out(least := replace(least, carried=max(room - needed, 0) // 4))
         smallest = with_carried if needed <= room else smallest
         spare = int((room - needed) * share_to_fill(found, room))

@@ -22,7 +22,6 @@ from longthread.retrieval.recall import Recall
 from longthread.retrieval.section import Known
 from longthread.retrieval.view import View
 from longthread.retrieval.window import Block, Window
-from longthread.store import history
 from longthread.store.chunks import Chunk
 
 _ASKED_CHARS = 2000
@@ -69,9 +68,8 @@ def recollect(
     ids = [*(line.id for line in lines), passage_id(chunks := built.layout.recall.chunks)]
     expiry = min(filter(None, (line.stored.memory.expires_at for line in lines if line.stored)), default=None)
     sources: list[Source] = [("memory", line.stored.pk, line.stored.pk) for line in lines if line.stored]
-    sources += [("message", chunk.message_pk, chunk.message_pk) for chunk in chunks]
-    for chunk in (each for each in chunks if each.call):  # A result is labelled with its call.
-        sources.append(stored.stretch(view.connection, chunk.session_pk, chunk.seq - history.PENDING_REACH, chunk.seq))
+    # A result is labelled with its call, which is some earlier message.
+    sources += [("message", 0 if chunk.call else chunk.message_pk, chunk.message_pk) for chunk in chunks]
     if any(line.kind in ("summary", "state") for line in lines):
         sources.append(stored.everything(view.connection, "message"))
     if any(line.later or line.kind == "profile" for line in lines) or any(chunk.later for chunk in chunks):

@@ -149,9 +149,3 @@ def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int
 def everything(connection: Connection, kind: Literal["message", "memory"]) -> Source:
     """For text that may come from any record so far, such as a summary or a profile."""
     return kind, 0, connection.scalar(select(func.max((messages if kind == "message" else memories).c.pk))) or 0
-
-
-def stretch(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> Source:
-    query = select(func.min(messages.c.pk), func.max(messages.c.pk)).where(messages.c.session_pk == session_pk)
-    first, last = connection.execute(query.where(messages.c.seq.between(first_seq, last_seq))).one()
-    return "message", first or 0, last or 0

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from pydantic import ConfigDict, Field
+
 from longthread.errors import InvalidInputError
-from longthread.proxy.chat import ChatRequest
-from longthread.records.base import require_json
+from longthread.records.base import Record, require_json, to_json
 from longthread.records.native import Body
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -17,8 +18,20 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 
 
+class ChatRequest(Record):
+    """OpenAI's request. Whatever else it holds goes to the upstream as it came."""
+
+    model_config = ConfigDict(extra="allow")
+
+    messages: list[dict[str, Any]] = Field(min_length=1)
+    user: str | None = None
+    """Whose memory to use. A key that is narrowed to one user needs none."""
+
+
 class StreamedAnswer(ABC):
     """Cuts a stream into server-sent events, and makes of them the answer that would have come unstreamed."""
+
+    ends_with_done = False
 
     def __init__(self) -> None:
         self.finished = False
@@ -47,13 +60,10 @@ class StreamedAnswer(ABC):
     def read(self, event: bytes) -> None:
         with suppress(*MALFORMED):
             if (data := _data(event)) == b"[DONE]":
-                self._done()
+                self.finished |= self.ends_with_done
             else:
                 self._read(json.loads(data))
         self.finished &= not self.failed
-
-    def _done(self) -> None:  # noqa: B027  # only chat completions give this line a meaning
-        pass
 
     @abstractmethod
     def _read(self, data: Body) -> None: ...
@@ -61,9 +71,9 @@ class StreamedAnswer(ABC):
     @abstractmethod
     def whole(self) -> Body: ...
 
-    @abstractmethod
     def error_event(self, error: Body) -> bytes:
         """An event that makes the protocol's clients raise."""
+        return f"event: error\ndata: {to_json(error)}\n\n".encode()
 
 
 class Adapter(ABC):

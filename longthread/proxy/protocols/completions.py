@@ -4,9 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from longthread.proxy.chat import ChatRequest
 from longthread.proxy.protocols import markers
-from longthread.proxy.protocols.base import Adapter, StreamedAnswer, image_url, whole_characters
+from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, image_url, whole_characters
 from longthread.proxy.protocols.errors import COMPLETIONS
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import parse, to_json
@@ -20,13 +19,12 @@ _SENT_WHOLE = ("role", "id", "type", "format")  # some servers repeat these in e
 class _Chunks(StreamedAnswer):
     """Keeps the first choice."""
 
+    ends_with_done = True
+
     def __init__(self) -> None:
         super().__init__()
         self._fields: Body = {}
         self._calls: list[tuple[Any, Body]] = []
-
-    def _done(self) -> None:
-        self.finished = True
 
     def _read(self, data: Body) -> None:
         self.failed |= bool(data.get("error")) or data.get("object") == "error"

@@ -1,5 +1,6 @@
 """Puts a client's cache markers, which are never stored, at the same places in the prompt that replaces its own."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,8 @@ def count(value: Any) -> int:
     return len(_markers(value)) + sum(count(value.get(key)) for key in ("content", "source", "output"))
 
 
-def marked(prompt: Sequence[Body], sent: Sequence[Body], most: int | None = None) -> list[Body]:
-    """A marker goes where its block went, and leaves if that left. Of more than `most`, the latest stay."""
-    if not (left := count(list(sent)) if most is None else min(most, count(list(sent)))):
-        return list(prompt)
+def marked(prompt: Sequence[Body], sent: Sequence[Body], left: int = sys.maxsize) -> list[Body]:
+    """A marker goes where its block went, and leaves if that left. Of more than `left`, the latest stay."""
     messages = [{**each, "content": [*each["content"]]} if _has_blocks(each) else each for each in prompt]
     ours, theirs = _places(messages), [holder[at] for holder, at in _places(list(sent))]
     for back, block in enumerate(reversed(theirs)):

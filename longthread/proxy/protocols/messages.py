@@ -10,12 +10,19 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from longthread.proxy.chat import ChatRequest
 from longthread.proxy.protocols import markers
-from longthread.proxy.protocols.base import MALFORMED, Adapter, StreamedAnswer, image_url, parts_of, whole_characters
+from longthread.proxy.protocols.base import (
+    MALFORMED,
+    Adapter,
+    ChatRequest,
+    StreamedAnswer,
+    image_url,
+    parts_of,
+    whole_characters,
+)
 from longthread.proxy.protocols.errors import MESSAGES
 from longthread.records.anthropic_blocks import from_anthropic, unmarked
-from longthread.records.base import Record, parse, to_json
+from longthread.records.base import Record, parse
 from longthread.records.messages import call_arguments, text_of
 from longthread.records.native import ANTHROPIC, Body, fields_of, layout_of, without
 
@@ -41,7 +48,6 @@ class MessagesRequest(Record):
     messages: list[dict[str, Any]] = Field(min_length=1)
     system: str | list[dict[str, Any]] | None = None
     metadata: Metadata | None = None
-    max_tokens: int | None = None
 
 
 def claude_code_user(user_id: str | None) -> str | None:
@@ -95,9 +101,6 @@ class _Events(StreamedAnswer):
                     blocks[index]["input"] = json.loads(text)
         return {"content": [blocks[index] for index in sorted(blocks)]}
 
-    def error_event(self, error: Body) -> bytes:
-        return f"event: error\ndata: {to_json(error)}\n\n".encode()
-
 
 class Messages(Adapter):
     path = MESSAGES
@@ -111,24 +114,12 @@ class Messages(Adapter):
         config = self.body.get("output_config")
         shape = config.get("format") if isinstance(config, dict) else self.body.get("output_format")
         counted = {"tools": unmarked(self.body.get("tools")), "response_format": shape}
-        # Claude Code asks for all that the model can write, 128,000 tokens or more. No budget is meant to hold that.
-        limit = (
-            None if claude_code_user((self.body.get("metadata") or {}).get("user_id")) else self.body.get("max_tokens")
-        )
-        return parse(ChatRequest, {"messages": messages, "max_tokens": limit, **counted})
+        return parse(ChatRequest, {"messages": messages, **counted})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
-        written = to_anthropic(prompt)
-        head = list(takewhile(_is_system, written))
-        later = [unmarked(each) for each in dropwhile(_is_system, self.body["messages"]) if _is_system(each)]
-        messages = _after_the_first_turn([each for each in head if each in later], written[len(head) :])
-        request, head = dict(self.body), [each for each in head if each not in later]
-        if [message["content"] for message in head] not in ([], [unmarked(request.get("system"))]):
-            system = [{"content": [block for message in head for block in parts_of(message["content"])]}]
-            request["system"] = markers.marked(system, [{"content": request.get("system")}])[0]["content"]
-        elsewhere = markers.count([request.get("tools"), request.get("system"), without(request, "messages")])
-        most = max(_MOST_MARKERS - elsewhere, 0)
-        return request | {"messages": markers.marked(messages, self.body["messages"], most)}
+        messages = _after_the_first_turn(to_anthropic(prompt[bool(self.body.get("system")) :]))
+        elsewhere = markers.count([self.body.get("tools"), self.body.get("system"), without(self.body, "messages")])
+        return self.body | {"messages": markers.marked(messages, self.body["messages"], _MOST_MARKERS - elsewhere)}
 
     def reply_in(self, answer: Body) -> Body | None:
         return from_anthropic({"role": "assistant", "content": answer["content"]}, "reply")[0]
@@ -138,8 +129,9 @@ def _is_system(message: Body) -> bool:
     return message.get("role") == "system"
 
 
-def _after_the_first_turn(moved: list[Body], messages: list[Body]) -> list[Body]:
-    """System messages that the prompt has moved to its start. Here one may only stand between a user and an answer."""
+def _after_the_first_turn(written: list[Body]) -> list[Body]:
+    """Move the system messages that open a prompt, since one may only stand between a user and an answer."""
+    moved, messages = list(takewhile(_is_system, written)), list(dropwhile(_is_system, written))
     at = next((at for at, message in enumerate(messages) if message["role"] != "user"), len(messages))
     there = list(takewhile(_is_system, messages[at:])) if moved else []
     if len(together := moved + there) > 1:
@@ -150,7 +142,7 @@ def _after_the_first_turn(moved: list[Body], messages: list[Body]) -> list[Body]
 
 def to_anthropic(messages: Sequence[Body]) -> list[Body]:
     written: list[Body] = []
-    ids = _CallIds()
+    ids: dict[str, list[str]] = {}
     results: Body | None = None  # the user turn that the last tool results opened
     for at, message in enumerate(messages):
         role, fields = message["role"], fields_of(message, ANTHROPIC)
@@ -169,45 +161,29 @@ def to_anthropic(messages: Sequence[Body]) -> list[Body]:
     return written
 
 
-class _CallIds:
-    """Other protocols allow any character in an id, and the same id in several turns."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._latest: dict[str, str] = {}
-
-    def new(self, given: str, *, native: bool) -> str:
-        fit = given if native else _NOT_IN_IDS.sub("_", given) or "call"
-        while not native and fit in self._taken:
-            fit += f"_{len(self._taken)}"
-        self._taken.add(fit)
-        self._latest[given] = fit
-        return fit
-
-    def answered(self, given: str) -> str:
-        return self._latest.get(given, given)
+def _new_id(given: str, ids: dict[str, list[str]]) -> str:
+    """Other protocols allow any character in a call's id, and the same id in several turns."""
+    same = ids.setdefault(fit := _NOT_IN_IDS.sub("_", given) or "call", [])
+    same.append(f"{fit}_{len(same)}" if same else fit)
+    return same[-1]
 
 
-def _answer(message: Body, ids: _CallIds) -> str | list[Body] | None:
+def _answer(message: Body, ids: dict[str, list[str]]) -> str | list[Body] | None:
     layout, calls = layout_of(message, ANTHROPIC), message.get("tool_calls") or []
     if layout is None and not calls:
         return _content(message.get("content") or text_of(message))
-    texts = [text_of({"content": [part]}) if part["type"] != "text" else part["text"] for part in _said(message)]
-    uses = [_use(call, ids.new(call["id"], native=layout is not None)) for call in calls]
+    said = [part for part in parts_of(message.get("content")) if part["type"] != "thinking"]
+    texts = [part["text"] if part["type"] == "text" else text_of({"content": [part]}) for part in said]
+    uses = {call["id"]: _use(call, _new_id(call["id"], ids)) for call in calls}
     blocks = []
     for block in layout or ():
         if block.get("type") == "text":
             blocks += [block | {"text": texts.pop(0)}] if texts else []
         elif block.get("type") == "tool_use":
-            use = next((each for each in uses if each["id"] == block.get("id")), None)
-            blocks += [block | uses.pop(uses.index(use))] if use else []
+            blocks += [block | uses.pop(block["id"])] if block.get("id") in uses else []
         else:
             blocks.append(block)
-    return blocks + [{"type": "text", "text": text} for text in texts if text.strip()] + uses
-
-
-def _said(message: Body) -> list[Body]:
-    return [part for part in parts_of(message.get("content")) if part["type"] != "thinking"]
+    return blocks + [{"type": "text", "text": text} for text in texts if text.strip()] + list(uses.values())
 
 
 def _use(call: Body, call_id: str) -> Body:
@@ -220,8 +196,9 @@ def _use(call: Body, call_id: str) -> Body:
     return {"type": "tool_use", "id": call_id, "name": target["name"], "input": given}
 
 
-def _result(message: Body, ids: _CallIds) -> Body:
-    block = {"type": "tool_result", "tool_use_id": ids.answered(message.get("tool_call_id") or "")}
+def _result(message: Body, ids: dict[str, list[str]]) -> Body:
+    given = message.get("tool_call_id") or ""
+    block = {"type": "tool_result", "tool_use_id": ids.get(_NOT_IN_IDS.sub("_", given) or "call", [given])[-1]}
     content = _content(message.get("content"))
     return block | ({} if content is None else {"content": content}) | fields_of(message, ANTHROPIC)
 

@@ -7,11 +7,10 @@ from typing import Any
 from pydantic import ConfigDict
 
 from longthread.errors import InvalidInputError
-from longthread.proxy.chat import ChatRequest
 from longthread.proxy.protocols import errors, markers
-from longthread.proxy.protocols.base import Adapter, StreamedAnswer, image_url, parts_of
+from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, image_url, parts_of
 from longthread.records.anthropic_blocks import unmarked
-from longthread.records.base import Record, check_id, parse, to_json
+from longthread.records.base import Record, check_id, parse
 from longthread.records.messages import call_arguments, text_of
 from longthread.records.native import RESPONSES, Body, fields_of, layout_of, without
 from longthread.records.response_items import ITEM, PLAIN_CALLS, TEXT_FIELD, answer_of, from_items, is_call, kind_of
@@ -30,7 +29,6 @@ class ResponsesRequest(Record):
     """Whose memory to use, unless the header X-User-Id says."""
     safety_identifier: str | None = None
     """Stands in for `user`."""
-    max_output_tokens: int | None = None
 
 
 class _Events(StreamedAnswer):
@@ -57,8 +55,7 @@ class _Events(StreamedAnswer):
     def error_event(self, error: Body) -> bytes:
         # The protocol has the fields at the top, but OpenAI's clients raise only for an `error` object.
         fields = {name: error["error"][name] for name in ("code", "message", "param")}
-        data = {"type": "error", "sequence_number": self._seen, **fields, **error}
-        return f"event: error\ndata: {to_json(data)}\n\n".encode()
+        return super().error_event({"type": "error", "sequence_number": self._seen, **fields, **error})
 
 
 class Responses(Adapter):
@@ -82,8 +79,7 @@ class Responses(Adapter):
         instructions = [{"role": "system", "content": text}] if (text := self.body.get("instructions")) else []
         shape = self.body["text"].get("format") if isinstance(self.body.get("text"), dict) else None
         counted = {"tools": self.body.get("tools"), "response_format": shape}
-        limit = self.body.get("max_output_tokens")
-        return parse(ChatRequest, {"messages": instructions + messages, "max_tokens": limit, **counted})
+        return parse(ChatRequest, {"messages": instructions + messages, **counted})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
         if prompt[:1] == [{"role": "system", "content": self.body.get("instructions")}]:

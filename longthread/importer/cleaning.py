@@ -11,17 +11,12 @@ _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])?"
 )
 _DATA_URL = re.compile(r"data:[\w.+/-]{1,80};base64,[A-Za-z0-9+/]{64,}={0,2}")
-_BARE_LENGTH = 1024
-_BARE = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_BARE_LENGTH},}}={{0,2}}")
+_BARE = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1024,}={0,2}")
 _PLACEHOLDER = "[base64 data]"
 
 
 def clean_body(body: Json, file: FileImport) -> Json:
-    cleaned = dict(body)
-    for key in ("content", "tool_calls", "function_call"):
-        if key in body:
-            cleaned[key] = _clean(body[key], file)
-    return cleaned
+    return body | {key: _clean(body[key], file) for key in ("content", "tool_calls", "function_call") if key in body}
 
 
 def answer_of(body: Json) -> Json:
@@ -44,22 +39,11 @@ def _clean(value: Any, file: FileImport) -> Any:
         return {key: _clean(item, file) for key, item in value.items()}
     if not isinstance(value, str):
         return value
-    if "\x1b" in value:
-        value = _ESCAPES.sub("", value)
-        file.leave_out("terminal escape codes")
-    before = len(value)
-    if ";base64," in value:
-        value = _DATA_URL.sub(_PLACEHOLDER, value)
-    if _has_long_word(value):
-        value = _BARE.sub(_unless_text, value)
-    file.leave_out("base64 data", len(value) != before)
-    return value
-
-
-def _has_long_word(text: str) -> bool:
-    """This cheap test spares ordinary prose the regular expression."""
-    step = _BARE_LENGTH // 2
-    return any(text.find(" ", start, start + step) < 0 for start in range(0, len(text) - step + 1, step))
+    plain = _ESCAPES.sub("", value)
+    file.leave_out("terminal escape codes", plain != value)
+    cleaned = _BARE.sub(_unless_text, _DATA_URL.sub(_PLACEHOLDER, plain))
+    file.leave_out("base64 data", cleaned != plain)
+    return cleaned
 
 
 def _unless_text(match: re.Match[str]) -> str:

@@ -9,7 +9,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import islice
 from typing import IO, Any, TextIO
 
@@ -18,36 +17,28 @@ import pyjson5
 import yaml
 
 from longthread.importer import limits
-from longthread.importer.entries import TOO_DEEP, Entry, LongList, Scratch
+from longthread.importer.entries import TOO_DEEP, Entry
 from longthread.importer.limits import UnknownShapeError, UnreadableError
+from longthread.importer.readers import FileImport
 from longthread.records.base import MAX_NESTING
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp932", "euc-jp"]
-_ENCODINGS += ["cp949", "koi8-r", "cp874", *(f"cp{page}" for page in range(1250, 1257))]
-_ASCII_RUN = re.compile(rb"([\t-~]{8})[\t-~]+([\t-~]{8})")
+WRAPPERS = ("conversations", "sessions", "chats", "threads", "data", "items", "results")
+"""The keys under which an object may hold a whole file's list of records."""
+
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5", "cp932"]
+_ENCODINGS += ["euc-jp", "cp949", "koi8-r", "cp874", *(f"cp{page}" for page in range(1250, 1257))]
 # JSON opens with a bracket, a comment or a code fence. JSON Lines may have up to three broken lines first.
 _JSON = re.compile(r'[\s\ufeff\x1e]*+(?:\{|\[\s*+(?:[\[\]{"/]|null|\Z)|/[/*]|```\w*\s++[\[{]|(?:.*+\n++){1,3}\{")')
 _YAML = re.compile(r"^(?:full_context:|messages:|- (?:role|content): )", re.MULTILINE)
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_LIST_KEYS = frozenset(
-    "messages conversations conversation chat_history history chat_messages full_context context_window "  # noqa: SIM905
-    "sessions chats threads data items results".split()
-)
-"""Members of a top-level object that may be longer than a record, since they are read item by item."""
-
 _WINDOW = 1 << 20
 # Comments count as blank, and so does the fence around JSON that was copied from a chat.
 _BLANK = re.compile(r"(?:[ \t\n\r\ufeff\x00\x1a\x1e]++|(?:```|//|#).*+)*+")
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
-def detect_encoding(stream: IO[bytes]) -> str:
-    """Ask chardet about the first text that is not plain ASCII, which may follow megabytes of English."""
-    blocks = iter(partial(stream.read, 1024), b"")
-    window = next((block for block in blocks if not block.isascii() or 0 in block), b"") + stream.read(1 << 18)
-    sample = _ASCII_RUN.sub(rb"\1 \2", window)[:1024]
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False, no_match_encoding=None)
-    return found["encoding"] or "utf-8"
+def detect_encoding(start: bytes) -> str:
+    found = chardet.detect(start, max_bytes=_WINDOW, include_encodings=_ENCODINGS, compat_names=False)
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 @contextmanager
@@ -64,19 +55,19 @@ def as_text(stream: IO[bytes], encoding: str) -> Iterator[TextIO]:
         text.detach()
 
 
-def read_entries(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
+def read_entries(text: TextIO, file: FileImport) -> Iterator[Entry]:
     text.seek(0)
-    head = text.read(limits.IN_MEMORY_CHARS)
-    whole = len(head) < limits.IN_MEMORY_CHARS
+    head = text.read(limits.MAX_RELAXED_CHARS)
+    whole = len(head) < limits.MAX_RELAXED_CHARS
     text.seek(0)
     if _JSON.match(head[:65536]):
         relaxed = _from_json5(head) if whole else None
-        return read_json(text if relaxed is None else io.StringIO(relaxed), scratch)
-    if _YAML.search(head[:65536]):
-        if not whole:
-            raise UnknownShapeError(f"YAML is read up to {limits.IN_MEMORY_CHARS:,} characters; save it as JSON", 1)
-        return read_json(io.StringIO(_from_yaml(head)), scratch)
-    raise UnknownShapeError("is neither JSON nor a table with a heading row such as role,text")
+        return _read_json(text if relaxed is None else io.StringIO(relaxed), file)
+    if not _YAML.search(head[:65536]):
+        raise UnknownShapeError("is neither JSON nor a table with a heading row such as role,text")
+    if not whole:
+        raise UnknownShapeError(f"YAML is read up to {limits.MAX_RELAXED_CHARS:,} characters; save it as JSON", 1)
+    return _read_json(io.StringIO(_from_yaml(head)), file)
 
 
 def _from_json5(text: str) -> str | None:
@@ -90,28 +81,19 @@ def _from_json5(text: str) -> str | None:
 
 
 def _from_yaml(text: str) -> str:
+    strict = io.StringIO()
     try:
-        depth = 0
-        for event in yaml.parse(text, _YAML_LOADER):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_NESTING:
-                raise UnreadableError(TOO_DEEP)
-        pieces, size = [], 0
-        # Aliases can make a small file stand for a vast one.
-        for piece in json.JSONEncoder(default=str, ensure_ascii=False).iterencode(yaml.load(text, _YAML_LOADER)):
-            pieces.append(piece)
-            if (size := size + len(piece)) > 10 * len(text) + 10_000:
-                raise UnreadableError("its YAML aliases expand it more than tenfold; save it as JSON")
-    except UnreadableError:
-        raise
+        for piece in json.JSONEncoder(default=str, ensure_ascii=False).iterencode(yaml.safe_load(text)):
+            if strict.write(piece) + strict.tell() > 10 * len(text) + 10_000:
+                raise ValueError("its aliases expand it more than tenfold; save it as JSON")
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or error
         raise UnknownShapeError(f"malformed YAML: {cause}", mark.line + 1 if mark else None) from None
-    return "".join(pieces)
+    return strict.getvalue()
 
 
-def read_json(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
+def _read_json(text: TextIO, file: FileImport) -> Iterator[Entry]:
     """Yield the file's top-level values, with arrays taken apart into their items.
 
     In JSON Lines a bad line is an entry with a fault. Any other file ends at its first fault, with UnreadableError.
@@ -119,24 +101,21 @@ def read_json(text: TextIO, scratch: Scratch) -> Iterator[Entry]:
     by_line = _is_json_lines(text)
     text.seek(0)
     if not by_line:
-        yield from _Scanner(text, scratch, 1).values()
+        yield from _Scanner(text, file, 1).values()
         return
     for number, line in enumerate(_lines(text, limits.MAX_RECORD_CHARS + 1), 1):
-        if len(line) > limits.MAX_RECORD_CHARS:
-            yield Entry(None, number, fault=limits.record_too_large())
-        elif isinstance(value := _whole(line), dict):
-            yield Entry(value, number)
-        else:
-            try:
-                yield from list(_Scanner(io.StringIO(line.rstrip("\n")), scratch, number).values())
-            except UnreadableError as error:
-                yield Entry(None, number, fault=str(error))
+        try:
+            if len(line) > limits.MAX_RECORD_CHARS:
+                raise UnreadableError(limits.record_too_large())
+            yield from list(_Scanner(io.StringIO(line.rstrip("\n")), file, number).values())
+        except UnreadableError as error:
+            yield Entry(None, number, fault=str(error))
 
 
-def _whole(line: str) -> Any:
+def _parses(line: str) -> bool:
     with suppress(ValueError, RecursionError):
-        return _DECODER.decode(line)
-    return None
+        return _DECODER.decode(line) is not None
+    return False
 
 
 def _lines(text: TextIO, most: int) -> Iterator[str]:
@@ -148,53 +127,49 @@ def _lines(text: TextIO, most: int) -> Iterator[str]:
 
 
 def _is_json_lines(text: TextIO) -> bool:
-    lines = (line.rstrip() for line in _lines(text, limits.IN_MEMORY_CHARS) if not line.isspace())
-    if _whole(first := next(lines, "")) is not None:
+    lines = (line.rstrip() for line in _lines(text, limits.MAX_RELAXED_CHARS) if not line.isspace())
+    if _parses(first := next(lines, "")):
         return next(lines, None) is not None
     opens_document = first.lstrip().startswith(("[", "```")) or first.endswith(("{", "["))
-    return not opens_document and any(line[:1] == "{" and _whole(line) is not None for line in islice(lines, 3))
+    return not opens_document and any(line[:1] == "{" and _parses(line) for line in islice(lines, 3))
+
+
+class _TooLongError(UnreadableError):
+    """The value that starts here is longer than a record may be."""
 
 
 class _Scanner:
-    def __init__(self, file: TextIO, scratch: Scratch, line: int) -> None:
+    def __init__(self, stream: TextIO, file: FileImport, line: int) -> None:
+        self._stream = stream
         self._file = file
-        self._scratch = scratch
         self._line = line
         self._text = ""
         self._at = self._passed = 0
 
     def values(self) -> Iterator[Entry]:
         while first := self._peek():
-            if first == "[":
-                yield from self._array(next(self._scratch.numbers))
-            elif first == "{":
-                yield Entry(line=self._line, value=self._object())
-            else:
+            if first not in "[{":
                 raise self._malformed("expected an object or an array", self._at)
+            yield from self._array() if first == "[" else self._object()
             self._takes(",")
 
-    def _array(self, array: int) -> Iterator[Entry]:
+    def _array(self) -> Iterator[Entry]:
+        array = next(self._file.scratch.numbers)
         for _ in self._members("]"):
             yield Entry(line=self._line, value=self._value(), array=array)
 
-    def _object(self) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        held = 0
-        for _ in self._members("}"):
-            start = self._passed + self._at
-            if not isinstance(key := self._value(), str) or not self._takes(":"):
-                raise self._malformed("expected a key in double quotes and a colon", self._at)
-            if self._peek() == "[" and key in _LIST_KEYS:
-                members[key] = LongList(self._scratch)
-                for entry in self._array(0):
-                    members[key].append(entry, self._passed + self._at - start)
-                held += min(members[key].chars, limits.IN_MEMORY_CHARS)
-            else:
-                members[key] = self._value()
-                held += self._passed + self._at - start
-            if held > limits.MAX_RECORD_CHARS:
-                raise UnreadableError(limits.record_too_large(), self._line)
-        return members
+    def _object(self) -> Iterator[Entry]:
+        """An object that is too long to be one record may still wrap a list of records."""
+        try:
+            yield Entry(line=self._line, value=self._value())
+        except _TooLongError:
+            for _ in self._members("}"):
+                key = self._value()
+                if self._takes(":") and self._peek() == "[" and key in WRAPPERS:
+                    self._file.notice(f"is too long to be read in one piece, so only its {key!r} were imported")
+                    yield from self._array()
+                else:
+                    self._value()
 
     def _members(self, closing: str) -> Iterator[None]:
         """Stop in front of each member of the array or object that opens here."""
@@ -241,8 +216,8 @@ class _Scanner:
     def _widen(self) -> bool:
         """Drop what is behind and at least double what is ahead, so that parsing again stays linear."""
         if (ahead := len(self._text) - self._at) >= limits.MAX_RECORD_CHARS:
-            raise UnreadableError(limits.record_too_large(), self._line)
-        if more := self._file.read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead)):
+            raise _TooLongError(limits.record_too_large(), self._line)
+        if more := self._stream.read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead)):
             self._passed += self._at
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

@@ -5,11 +5,10 @@ import pickle
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from longthread.errors import InvalidInputError
-from longthread.importer import limits
 from longthread.records.base import MAX_NESTING
 
 Json = dict[str, Any]
@@ -29,43 +28,18 @@ class Entry:
     fault: str | None = None
 
 
-class LongList:
-    """An array whose items know their lines. Beyond a size they wait on disk."""
-
-    def __init__(self, scratch: "Scratch") -> None:
-        self.head: list[Entry] = []
-        self.rest: Spool[Entry] = Spool(scratch)
-        self.chars = 0
-
-    def append(self, entry: Entry, chars_so_far: int) -> None:
-        self.chars = chars_so_far
-        try:
-            (self.rest if self.chars > limits.IN_MEMORY_CHARS and self.head else self.head).append(entry)
-        except RecursionError:
-            raise limits.UnreadableError(f"this record {TOO_DEEP}", entry.line) from None
-
-    def __bool__(self) -> bool:
-        return bool(self.head)
-
-
-def is_list(value: object) -> bool:
-    return isinstance(value, list | LongList)
-
-
 def entries_of(value: object, line: int) -> Iterator[Entry]:
-    """Return the items of either kind of array; nothing for anything else."""
-    if isinstance(value, LongList):
-        return chain(value.head, value.rest.values())
     return (Entry(item, line) for item in (value if isinstance(value, list) else ()))
 
 
-def values_of(value: object) -> list[Any]:
-    return [entry.value for entry in entries_of(value, 0)]
+def sample_of(value: object) -> list[Json]:
+    """Return the objects among the first few items of a list, to recognise a format by."""
+    return [item for item in map(as_record, value[:20]) if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def sample_of(value: object) -> list[Any]:
-    """Return the first few items of an array, to recognise a format by."""
-    return [entry.value for entry in islice(value.head if isinstance(value, LongList) else entries_of(value, 0), 20)]
+def as_record(value: Any) -> Any:
+    """A list that stands for a conversation is given the shape of one."""
+    return {"messages": value} if isinstance(value, list) else value
 
 
 def object_in(entry: Entry) -> Json:

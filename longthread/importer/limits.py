@@ -11,11 +11,9 @@ EXPANSION_ALLOWANCE = 256 << 20
 MAX_ARCHIVE_MEMBERS = 200_000
 MAX_ARCHIVE_DEPTH = 3
 MAX_RECORD_CHARS = 64_000_000
-"""One ChatGPT conversation, one transcript line, one message or one table row."""
-MAX_SNAPSHOT_CHARS = 16_000_000
-"""An export of our own is loaded in memory. Of a longer one, the messages are streamed and the rest is left."""
-IN_MEMORY_CHARS = 4_000_000
-"""A list that takes more text than this waits on disk."""
+"""One conversation, one line or one table row."""
+MAX_RELAXED_CHARS = 4_000_000
+"""A YAML or JSON5 file, which is parsed in one piece."""
 MAX_LISTED = 1_000
 """Entries in each list of the report."""
 

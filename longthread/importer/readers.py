@@ -1,14 +1,15 @@
 """What the importer and the reader of one format share: the file, its conversations, and the count of their fates."""
 
 import hashlib
+import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import TOO_DEEP, Entry, Json, Scratch, id_text, object_in
@@ -18,13 +19,10 @@ from longthread.importer.times import TimeParser
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import storable
 from longthread.records.imports import ImportFailure, ImportOptions, ImportReport
-from longthread.records.memories import Memory
 from longthread.records.messages import Added, Message
-from longthread.records.metadata import Flat
 
 Reader = Callable[[Iterator[Entry], "FileImport"], Iterator["Conversation"]]
 
-_MAX_REASONS = 100
 UNIQUE_ID_CHARS = 16
 """An id this long is taken to be unique everywhere, as a UUID is and "1" or "msg_2" is not."""
 
@@ -48,11 +46,14 @@ class ParsedMessage:
     """For a message that grows with its file: each earlier state of it, paired with what has come since."""
 
 
+Drafts = Iterable[ParsedMessage]
+
+
 @dataclass
 class Conversation:
     """What becomes one session. Its drafts are made as they are asked for, and can be gone through once."""
 
-    drafts: Iterable[ParsedMessage]
+    drafts: Drafts
     name: str | None = None
     """The session id it should have, if the file gives one."""
     unique: bool = False
@@ -74,20 +75,11 @@ class InputFile:
     name: str
     modified: datetime | None = None
     size: int = 0
-    named: bool = True
-    """The user pointed at this very file, so it is a failure if it yields no message."""
     expected: bool = True
     """Its name and place suggest chats, so it is a failure if its shape is unknown."""
     path: Path | None = None
     """Where it lies on this machine. A stream has none, whatever its name says."""
-
-
-class Reasons(Counter[str]):
-    def add(self, reason: str, count: int = 1) -> None:
-        # Reasons quote type names from the file, so there can be any number of them.
-        reason = storable(reason[:80])
-        if count > 0:
-            self[reason if reason in self or len(self) < _MAX_REASONS else "other"] += count
+    open: Callable[[], AbstractContextManager[IO[bytes]]] = io.BytesIO
 
 
 @dataclass
@@ -99,8 +91,8 @@ class Tally:
     memories: int = 0
     failed: int = 0
     formats: Counter[str] = field(default_factory=Counter)
-    skipped_by_reason: Reasons = field(default_factory=Reasons)
-    left_out: Reasons = field(default_factory=Reasons)
+    skipped_by_reason: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
     skipped_files: list[str] = field(default_factory=list)
     failures: list[ImportFailure] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -108,12 +100,8 @@ class Tally:
 
     @property
     def outcomes(self) -> int:
-        """It stands still over a file that gives neither a message nor a failure."""
+        """This count stands still over a file that gives neither a message nor a failure."""
         return self.added + self.duplicates + self.failed
-
-    @property
-    def passed_over(self) -> Counter[str]:
-        return self.skipped_by_reason + self.left_out
 
     def stored(self, added: int, duplicates: int) -> None:
         self.added += added
@@ -121,7 +109,7 @@ class Tally:
         self.on_stored()
 
     def skip_file(self, name: str, reason: str = "file that is not a chat") -> None:
-        self.skipped_by_reason.add(reason)
+        self.skipped_by_reason[reason] += 1
         if len(self.skipped_files) < MAX_LISTED:
             self.skipped_files.append(storable(name))
 
@@ -132,49 +120,23 @@ class Tally:
 
     def report(self, *, dry_run: bool) -> ImportReport:
         counted = {name: value for name, value in vars(self).items() if name in ImportReport.model_fields}
-        ranked = {name: dict(value.most_common()) for name, value in counted.items() if isinstance(value, Reasons)}
-        return ImportReport(**counted | ranked, skipped=self.skipped_by_reason.total(), dry_run=dry_run)
-
-
-class StateWriter(Protocol):
-    def update(self, user_id: str, session_id: str, **changes: Any) -> object: ...
-
-
-class MemoryWriter(Protocol):
-    def history(self, user_id: str, key: str) -> list[Memory]: ...
-
-    def remember(
-        self,
-        user_id: str,
-        key: str,
-        value: Any,
-        *,
-        ttl_seconds: float | None = ...,
-        valid_from: datetime | None = ...,
-        metadata: Flat | None = ...,
-    ) -> object: ...
+        for name in ("skipped_by_reason", "left_out"):
+            counted[name] = {storable(reason): count for reason, count in (+counted[name]).most_common(MAX_LISTED)}
+        return ImportReport(**counted, skipped=self.skipped_by_reason.total(), dry_run=dry_run)
 
 
 class Target(Protocol):
-    @property
-    def memories(self) -> MemoryWriter: ...
+    """What an import writes to: a Longthread or a Client, which stand above this package."""
 
     @property
-    def state(self) -> StateWriter: ...
+    def memories(self) -> Any: ...
+
+    @property
+    def state(self) -> Any: ...
 
     def import_user(self, user_id: str, archive: Archive) -> Restored: ...
 
-    def add(
-        self,
-        user_id: str,
-        session_id: str,
-        messages: Sequence[Message],
-        *,
-        title: str | None = ...,
-        project: str | None = ...,
-        background: bool = ...,
-        dry_run: bool = ...,
-    ) -> Added: ...
+    def add(self, user_id: str, session_id: str, messages: Sequence[Message], *args: Any, **options: Any) -> Added: ...
 
 
 @dataclass
@@ -191,24 +153,24 @@ class FileImport:
     mask_secrets: bool = True
     puzzled: bool = False
     """The reader met something that it does not know, and that may hold text."""
-    speakers: dict[str, None] = field(default_factory=dict)
-    """Those whose role was decided by their name."""
 
     @cached_property
     def humans(self) -> frozenset[str]:
         return frozenset(name.strip().casefold() for name in self.options.human)
 
-    def skip(self, reason: str, count: int = 1) -> None:
-        """Count whole records that are passed over on purpose."""
-        self.tally.skipped_by_reason.add(reason, count)
+    def conversation(self, app: str, own_id: object, started: object, drafts: Drafts, **about: Any) -> Conversation:
+        """Return a conversation that is named after its app and the id that the app gave it."""
+        name = (own := id_text(own_id)) and f"{app}-{own}"
+        return Conversation(drafts, name, unique=bool(name), time=self.times.parse_if_valid(started), **about)
 
-    def skip_unknown(self, reason: str, *, holds_text: bool) -> None:
-        self.skip(reason)
+    def skip(self, reason: str, count: int = 1, *, holds_text: bool = False) -> None:
+        """Count whole records that are passed over."""
         self.puzzled |= holds_text
+        self.tally.skipped_by_reason[reason[:80]] += count
 
     def leave_out(self, reason: str, count: int = 1) -> None:
         """Count parts of a record that are not kept."""
-        self.tally.left_out.add(reason, count)
+        self.tally.left_out[reason[:80]] += count
 
     def count_session(self, session_id: str) -> None:
         if self.scratch.first_time("session", session_id):
@@ -245,10 +207,13 @@ class Format:
     """One format. The first entry of a file that some format claims decides who reads the whole file."""
 
     name: str
-    claims: Callable[[Any], bool]
+    matches: Callable[[Json], bool]
     read: Reader
     may_be_silent: bool = False
     """The app also writes files in which nobody says anything. Of any other format, such a file is a failure."""
+
+    def claims(self, value: object) -> bool:
+        return isinstance(value, dict) and self.matches(value)
 
 
 def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]) -> Reader:
@@ -265,11 +230,12 @@ def per_entry(convert: Callable[[Json, int, FileImport], Iterable[Conversation]]
 def with_origin(
     drafts: list[ParsedMessage], line: int, own_id: object, time: datetime | None, position: object = ""
 ) -> list[ParsedMessage]:
-    """Give the drafts made from one record its line, id, time and position. The first keeps the id as it is."""
+    """Give the drafts made from one record its line, id, time and position. An id that the first has already wins."""
+    own = id_text((drafts and drafts[0].id) or own_id)
     for number, draft in enumerate(drafts):
         suffix = f".{number}" if number else ""
         draft.line, draft.time, draft.position = line, draft.time or time, f"{position}{suffix}"
-        draft.id = f"{own}{suffix}" if (own := id_text(own_id)) else None
+        draft.id = f"{own}{suffix}" if own else None
     return drafts
 
 

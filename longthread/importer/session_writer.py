@@ -7,11 +7,12 @@ it meets a conflict, and moves on to a session named after everything up to the 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property, partial
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.cleaning import answer_of, clean_body
@@ -19,11 +20,12 @@ from longthread.importer.entries import Spool
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, fingerprint
 from longthread.importer.redaction import redacted
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
-from longthread.records.messages import MAX_MESSAGE_CHARS, Added, Message, digest_of
+from longthread.records.messages import Added, Message, digest_of
 from longthread.records.sessions import MAX_TITLE_CHARS
 
 BATCH_MESSAGES = 500
 BATCH_CHARS = 2_000_000
+_LOOK_AHEAD = 50
 
 _NOT_IN_IDS = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _NOT_IN_PATHS = re.compile("[\x00-\x1f\x7f\ud800-\udfff/\\\\?#%]|\\A\\.+\\Z")
@@ -57,28 +59,24 @@ class SessionWriter:
         self._added = self._duplicates = 0
 
     def write(self) -> str | None:
-        """Returns the session's id, or None if the conversation has no message."""
+        """Return the session's id, or None if the conversation has no message."""
         batches = self._batches()
         if (first := next(batches, None)) is None:
             return None
-        self._choose_session(first)
+        opening = next((ready for ready in first if ready.message.role == "user"), first[0])
+        name, self._first_id = self._conversation.name, first[0].id
+        own = _fitted(name, _NOT_IN_PATHS) if name else self._session_after(opening)
+        self._move_to(self._file.options.session_id or own)
+        self._fixed |= not name and len(opening.draft.id or "") >= UNIQUE_ID_CHARS
         try:
             self._store_all(chain([first], batches))
         except ConflictError as error:  # It names no message, so the session is closed.
             self._file.fail(first[0].draft.line, str(error))
         self._count()
-        if self._conversation.name and len(self._tried) > 1:
-            name = self._conversation.name[:100]
-            self._file.notice(f"the session {name!r} holds another conversation, so this is {self._session_id!r}")
+        if name and len(self._tried) > 1:
+            self._file.notice(f"the session {own!r} holds another conversation, so this is {self._session_id!r}")
         self._file.count_session(self._session_id)
         return self._session_id
-
-    def _choose_session(self, batch: list[_Prepared]) -> None:
-        opening = next((ready for ready in batch if ready.message.role == "user"), batch[0])
-        name = self._conversation.name
-        self._move_to(self._file.options.session_id or (_path_safe(name) if name else self._session_after(opening)))
-        self._fixed |= not name and len(opening.draft.id or "") >= UNIQUE_ID_CHARS
-        self._first_id = batch[0].id
 
     def _store_all(self, batches: Iterator[list[_Prepared]]) -> None:
         # Until something is added, a later batch may yet show that this is another conversation, to be sent again.
@@ -100,14 +98,14 @@ class SessionWriter:
         self._tried.add(session_id)
 
     def _session_after(self, ready: _Prepared) -> str:
-        return _path_safe(f"{self._conversation.name or self._conversation.label}-{ready.history}")
+        return _fitted(f"{self._conversation.name or self._conversation.label}-{ready.history}", _NOT_IN_PATHS)
 
     def _count(self) -> None:
         self._file.tally.stored(self._added, self._duplicates)
         self._added = self._duplicates = 0
 
     def _store(self, batch: list[_Prepared]) -> _Prepared | None:
-        """Returns the message at which the conversation departs from the stored one, if it does."""
+        """Return the message at which the conversation departs from the stored one, if it does."""
         while batch:
             try:
                 outcome = self._send(batch)
@@ -131,7 +129,7 @@ class SessionWriter:
         return None
 
     def _departs_at(self, ready: _Prepared) -> bool:
-        """This conflict shows another conversation, rather than a changed message of the stored one."""
+        """True if this conflict shows another conversation, rather than a changed message of the stored one."""
         if self._fixed or self._added or self._session_after(ready) in self._tried:
             return False
         return not (self._conversation.name and ready.draft.id and ready.id != self._first_id)
@@ -153,38 +151,29 @@ class SessionWriter:
         return []
 
     def _conflict(self, ready: _Prepared) -> None:
-        self._file.fail(
-            ready.draft.line,
-            f"the id {ready.id!r} already belongs to a message with other content, which was kept; "
-            "delete that message or give this one another id",
-        )
+        cause = f"the id {ready.id!r} already belongs to a message with other content, which was kept"
+        self._file.fail(ready.draft.line, f"{cause}; delete that message or give this one another id")
 
     def _send(self, batch: list[_Prepared]) -> Added:
         if self._file.options.dry_run:
             return self._count_without_writing(batch)
         messages = [ready.message for ready in batch]
-        project = self._project if self._project and self._is_new(messages[0]) else None
-        return self._add(self._session_id, messages, background=True, title=self._title(), project=project)
+        if self._file.options.session_id:
+            return self._add(self._session_id, messages, background=True)
+        directory, title = self._conversation.directory, self._title()
+        project = _fitted(directory, _NOT_IN_IDS) if isinstance(directory, str) and self._is_new(messages[0]) else None
+        return self._add(self._session_id, messages, background=True, title=title, project=project or None)
 
     def _is_new(self, opening: Message) -> bool:
         """Naming a project moves a session, and one that is stored already stays where it was put."""
         if self._session_id not in self._new:
-            try:
+            self._new[self._session_id] = False
+            with suppress(ConflictError):
                 self._new[self._session_id] = bool(self._add(self._session_id, [opening], dry_run=True).added)
-            except ConflictError:
-                self._new[self._session_id] = False
         return self._new[self._session_id]
 
-    @cached_property
-    def _project(self) -> str | None:
-        directory = self._conversation.directory
-        if not isinstance(directory, str) or not directory or self._file.options.session_id:
-            return None
-        return _fitted(directory, _NOT_IN_IDS)
-
     def _title(self) -> str | None:
-        title = self._conversation.title
-        if not isinstance(title, str) or self._file.options.session_id:
+        if not isinstance(title := self._conversation.title, str):
             return None
         if self._conversation.redactor:
             title = redacted(title, mask_secrets=self._file.mask_secrets, typed=True)
@@ -206,7 +195,8 @@ class SessionWriter:
     def _batches(self) -> Iterator[list[_Prepared]]:
         batch: dict[str, _Prepared] = {}
         size, history = 0, ""
-        for draft in _with_times(self._conversation.drafts, self._conversation.time or self._file.source.modified):
+        started = self._conversation.time or self._file.source.modified
+        for draft in _with_times(iter(self._conversation.drafts), started):
             if (ready := self._prepare(draft, history)) is None:
                 continue
             if (twin := batch.get(ready.id)) is not None:
@@ -226,8 +216,6 @@ class SessionWriter:
         with self._file.record(draft.line):
             body = draft.body if draft.verbatim else clean_body(draft.body, self._file)
             size, digest = len(to_json(body)), digest_of(body)
-            if size > MAX_MESSAGE_CHARS:
-                raise InvalidInputError(f"this message is longer than the limit of {MAX_MESSAGE_CHARS:,} characters")
             said_at = int(draft.time.timestamp()) if draft.time and not draft.time_inferred else None
             history = fingerprint(history, digest, draft.id, said_at)
             message_id = _fitted(draft.id, _NOT_IN_IDS) if draft.id else self._id_by_position(draft, digest, history)
@@ -253,25 +241,13 @@ class SessionWriter:
         return f"at-{draft.position}-{digest[:8]}" if self._conversation.unique else f"at-{draft.position}"
 
 
-def _with_times(drafts: Iterable[ParsedMessage], fallback: datetime | None) -> Iterator[ParsedMessage]:
-    """A missing time borrows from the message before, else the next that has one, else the conversation or file."""
-    waiting: list[ParsedMessage] | None = []
-    latest, size = fallback, 0
-    for draft in drafts:
+def _with_times(drafts: Iterator[ParsedMessage], fallback: datetime | None) -> Iterator[ParsedMessage]:
+    """A missing time borrows from the message before, else from one soon after, else from the conversation or file."""
+    head = list(islice(drafts, _LOOK_AHEAD))
+    latest = next((draft.time for draft in head if draft.time), fallback)
+    for draft in chain(head, drafts):
         latest = draft.time or latest
-        if waiting is not None:
-            if draft.time is None and len(waiting) < BATCH_MESSAGES and size < BATCH_CHARS:
-                waiting.append(draft)
-                size += len(content) if isinstance(content := draft.body.get("content"), str) else 10_000
-                continue
-            yield from (replace(early, time=latest, time_inferred=True) for early in waiting)
-            waiting = None
         yield draft if draft.time else replace(draft, time=latest, time_inferred=True)
-    yield from (replace(early, time=fallback, time_inferred=True) for early in waiting or ())
-
-
-def _path_safe(name: str) -> str:
-    return _fitted(name, _NOT_IN_PATHS)
 
 
 def _fitted(name: str, forbidden: re.Pattern[str]) -> str:

@@ -74,7 +74,6 @@ class TimeParser:
         """Return the time that `value` states, or None if it states none. Raises InvalidInputError if it is no time."""
         if value is None or value == 0 or (isinstance(value, str) and value.strip().lower() in _ABSENT):
             return None
-
         if isinstance(value, str | int | float) and not isinstance(value, bool) and len(text := str(value)) < 100:
             self.observe(value, line)
             self.require_order()
@@ -102,7 +101,8 @@ class TimeParser:
             return datetime.fromisoformat(text)
         text = _NUMERIC_DATE.sub(self._iso_date, _in_western_form(text), count=1)
         if not re.search(r"\d{4}|[A-Za-z]{3}", text) or re.fullmatch(r"[\d.,]+([Ee]\+?\d+)?", text):
-            text = _dotted_date(text)
+            # Of what has only digits and points, 2025.03.04 is a date; 1.7E+12 is a time that a spreadsheet rounded.
+            return datetime.strptime(text.rstrip("."), "%Y.%m.%d")  # noqa: DTZ007
         # dateutil reads GMT+8 as POSIX does, with the sign reversed, and fills in a missing day from its default.
         text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)", "", re.sub(r"\([^()]*\)$", "", text))
         one, other = (parser.parse(text, default=default, tzinfos=self._zone_of) for default in _DEFAULTS)
@@ -129,13 +129,6 @@ class TimeParser:
         if name and not self._zone:
             raise ValueError("ambiguous zone")
         return None
-
-
-def _dotted_date(text: str) -> str:
-    """Of what has only digits and points, 2025.03.04 is a date; 1.7E+12 is a time that a spreadsheet rounded."""
-    if not re.fullmatch(r"\d{4}\.\d{1,2}\.\d{1,2}\.?", text):
-        raise ValueError("no date")
-    return text.rstrip(".").replace(".", "-")
 
 
 def _from_number(text: str) -> datetime:

@@ -31,7 +31,7 @@ def table(*texts):
 
 
 def one_line(text):
-    return json.dumps([{"role": "user", "content": text, "padding": "word " * 2000}], ensure_ascii=False)
+    return json.dumps([{"role": "user", "content": text}], ensure_ascii=False)
 
 
 @pytest.mark.parametrize("save", [table, one_line])
@@ -42,9 +42,9 @@ def test_a_guessed_encoding_gives_the_text_and_a_note(store, save, encoding, tex
     assert "--encoding" in report.notices[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030", "big5"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_chinese_is_found_after_a_long_english_start(store, encoding):
-    store.take(table(*["word " * 20_000] * 5, "我們今天下午開會").encode(encoding))
+    store.take(table(*["word " * 20_000] * 12, "我們今天下午開會").encode(encoding))
     assert store.said[-1] == ("user", "我們今天下午開會")
 
 

@@ -1,16 +1,13 @@
 """Seeded properties: importing is repeatable and loses nothing, and no damage to a file raises."""
 
 import gzip
-import io
 import json
-from contextlib import closing
 from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread.importer import documents, session_writer
-from longthread.importer.entries import Scratch
 from tests.importer import (
     test_api_logs,
     test_chat_apps,
@@ -84,10 +81,12 @@ def test_any_bytes_may_be_damaged(new_store, data, where, removed, inserted):
 
 @seeded
 @given(st.lists(values, max_size=6), st.integers(1, 20), st.sampled_from([None, 1]))
-def test_the_stream_agrees_with_the_standard_parser_at_any_window(items, window, indent):
-    with closing((scratch := Scratch()).db), mock.patch.object(documents, "_WINDOW", window):
-        entries = list(documents.read_json(io.StringIO(json.dumps(items, indent=indent)), scratch))
-    assert [(entry.value, entry.fault) for entry in entries] == [(item, None) for item in items]
+def test_a_file_reads_alike_through_any_window(new_store, items, window, indent):
+    store, text = new_store(), json.dumps([{"role": "tool", "content": item} for item in items], indent=indent)
+    first = store.take(text)
+    with mock.patch.object(documents, "_WINDOW", window):
+        again = store.take(text)
+    assert (again.added, again.duplicates, again.failures) == (0, first.added, first.failures)
 
 
 @seeded

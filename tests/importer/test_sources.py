@@ -37,7 +37,7 @@ def tarred(name, data):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(limits, "IN_MEMORY_CHARS", 300)
+    monkeypatch.setattr(limits, "MAX_RELAXED_CHARS", 300)
     monkeypatch.setattr(limits, "MAX_RECORD_CHARS", 1000)
 
 
@@ -153,7 +153,7 @@ def test_awkward_text_is_kept_exactly(store):
     assert store.messages[0].content == text
 
 
-@pytest.mark.parametrize("wrap", [lambda items: items, lambda items: {"messages": items, "session_id": "s"}])
+@pytest.mark.parametrize("wrap", [lambda items: items, lambda items: {"version": 2, "data": items, "next": None}])
 def test_a_list_may_be_longer_than_the_record_limit(store, small_limits, wrap):
     texts = [f"message {n}" for n in range(200)]
     assert (store.take(wrap(chat(*texts))).failed, [text for _, text in store.said]) == (0, texts)

@@ -96,12 +96,14 @@ def test_an_archive_imported_again_leaves_a_resumed_and_renamed_session_alone(lt
 
 
 def test_an_archive_too_long_for_one_piece_gives_its_sessions_whole(lt, monkeypatch):
-    lt.add("me", "s", chat("a", "b"))
+    for session in "stuv":
+        lt.add("me", session, chat("a", "b"))
     lt.state.update("me", "s", goal="ship")
-    monkeypatch.setattr(limits, "MAX_SNAPSHOT_CHARS", 100)
-    report = take(lt, lt.export_user("me").model_dump_json(), "copy")
+    archive = lt.export_user("me").model_dump_json()
+    monkeypatch.setattr(limits, "MAX_RECORD_CHARS", len(archive) * 3 // 4)
+    report = take(lt, archive, "copy")
     assert (texts(lt, "s", "copy"), lt.state.get("copy", "s").goal) == (["a", "b"], "ship")
-    assert report.notices == ["chat.json: only the sessions of this archive are imported, not its memories or profile"]
+    assert "only its 'sessions' were imported" in report.notices[0]
 
 
 def test_an_agently_memo_becomes_state(lt):
@@ -112,10 +114,9 @@ def test_an_agently_memo_becomes_state(lt):
     assert (state.goal, state.plan, state.facts, state.version) == ("tea", ["boil"], ["city: Oslo"], 1)
 
 
-def test_a_long_memo_becomes_a_message(lt):
-    snapshot = {"id": "a", "full_context": chat("hi"), "memo": "note " * 5000}
-    assert (take(lt, snapshot).added, take(lt, snapshot).added) == (2, 0)
-    assert texts(lt, "agently-a") == ["hi", snapshot["memo"]]
+def test_a_memo_too_long_for_task_state_fails_alone(lt):
+    report = take(lt, {"id": "a", "full_context": chat("hi"), "memo": "note " * 50_000})
+    assert (texts(lt, "agently-a"), report.failed, "memo" in report.failures[0].reason) == (["hi"], 1, True)
 
 
 def test_a_session_is_dated_by_its_chat(lt):

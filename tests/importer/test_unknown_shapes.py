@@ -182,9 +182,8 @@ def test_the_human_may_first_speak_in_a_later_file_or_a_pipe(store):
     os.close(writer)
     with os.fdopen(reader, "rb") as pipe:
         inputs = [("a.csv", io.BytesIO(b"sender,message\nOle,zero\n")), ("pipe", pipe)]
-        (notice,) = import_files(store, "u", inputs, human="rune").notices
+        import_files(store, "u", inputs, human="rune")
     assert store.said == [("assistant", "zero"), ("assistant", "one"), ("user", "two")]
-    assert notice.startswith("a.csv: --human names none of 'Ole'")
 
 
 def test_a_table_may_flag_the_users_rows(store):

@@ -6,27 +6,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.importer.entries import Json, id_text, is_list
-from longthread.importer.formats import lists, openai
-from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, per_entry
-from longthread.records.base import storable, to_json
-from longthread.records.messages import Message
-from longthread.records.state import MAX_ITEM_CHARS, MAX_STATE_CHARS, StateFields
+from longthread.importer.entries import Json, id_text
+from longthread.importer.formats import content, lists, openai
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
+from longthread.records.base import storable
+from longthread.records.state import MAX_ITEM_CHARS, StateFields
 
 _HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
 _AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
 
 
-def _claims(value: object) -> bool:
-    if not isinstance(value, dict) or not is_list(messages := value.get("full_context")):
-        return False
-    return not messages or lists.holds(messages, openai.is_message)
+def _claims(snapshot: Json) -> bool:
+    return snapshot.get("full_context") == [] or lists.holds(snapshot.get("full_context"), openai.is_message)
 
 
 def _conversations(snapshot: Json, line: int, file: FileImport) -> Iterator[Conversation]:
-    if not is_list(snapshot.get("full_context")):
-        raise InvalidInputError('this snapshot has no list under "full_context"')
-    conversation = lists.conversation_in(snapshot["full_context"], line, file, _Converter)
+    conversation = lists.conversation_in({"messages": snapshot["full_context"]}, line, file, _Converter)
     if own := id_text(snapshot.get("id")):
         conversation.name = f"agently-{own}"
     conversation.memo = snapshot.get("memo")
@@ -61,28 +56,18 @@ def _input_of(prompt: str) -> str:
     return text
 
 
-def store_memo(memo: Any, session_id: str, file: FileImport) -> None:
-    """A memo becomes the session's task state, or a message if it is more than short notes."""
-    if memo in (None, "", [], {}) or file.options.dry_run:
-        return
-    with file.record(None, "memo"):
+def store_memo(memo: Any, session_id: str | None, file: FileImport) -> None:
+    """A memo becomes the session's task state."""
+    if memo and session_id and not file.options.dry_run:
         try:
-            try:
-                file.target.state.update(file.user_id, session_id, **_as_state(memo))
-            except InvalidInputError:
-                text = _text(memo)
-                message = Message(role="assistant", name="memo", content=text, id=f"memo-{fingerprint(text)}")
-                outcome = file.target.add(file.user_id, session_id, [message], background=True)
-                file.tally.stored(outcome.added, outcome.duplicates)
-                file.notice("the memo does not fit task state, so it was stored as a message")
-        except ConflictError as error:
-            file.notice(f"the memo was not stored ({error})")
+            file.target.state.update(file.user_id, session_id, **_as_state(memo))
+        except (InvalidInputError, ConflictError) as error:
+            file.fail(None, f"the memo cannot become the session's task state ({error})")
+    file.skip("memo of a conversation without messages", bool(memo and not session_id))
 
 
 def _as_state(memo: Any) -> dict[str, Any]:
     """Keys that name a field of the state fill it. Everything else is listed under `facts`."""
-    if len(_text(memo)) > MAX_STATE_CHARS:
-        raise InvalidInputError("memo: is too long")
     fields: dict[str, Any] = {}
     notes = [] if isinstance(memo, dict) else [_text(item) for item in (memo if isinstance(memo, list) else [memo])]
     for key, value in memo.items() if isinstance(memo, dict) else ():
@@ -97,7 +82,7 @@ def _as_state(memo: Any) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    return storable(value if isinstance(value, str) else to_json(value))
+    return storable(content.as_text(value))
 
 
 FORMAT = Format("agently", _claims, per_entry(_conversations))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from longthread.importer.entries import Entry, Json, Spool, first_of, id_text, is_list, values_of
+from longthread.importer.entries import Entry, Json, Spool, first_of, id_text
 from longthread.importer.formats import lists, openai
 from longthread.importer.formats.content import blocks_of, holds_text, is_reasoning, keys_of, kind_of
 from longthread.importer.readers import Conversation, FileImport, Format
@@ -15,13 +15,13 @@ from longthread.importer.readers import Conversation, FileImport, Format
 _ANSWER_KEYS = ("response", "choices", "candidates", "output")
 
 
-def _claims(record: Any) -> bool:
-    if not isinstance(record, dict) or "role" in record:
+def _claims(record: Json) -> bool:
+    if "role" in record:
         return False
     request, response = _side(record, "request"), _side(record, "response")
     if lists.holds(request.get("contents"), lambda turn: "parts" in turn):
         return True
-    if is_list(request.get("input")) and lists.holds(request["input"], openai.is_message):
+    if isinstance(request.get("input"), list) and lists.holds(request["input"], openai.is_message):
         return True
     if lists.holds(request.get("messages"), openai.is_message):
         return request is not record or bool(_answer(response)) or isinstance(record.get("response"), str)
@@ -39,13 +39,9 @@ def _side(record: Json, key: str) -> Json:
 
 
 def _asked(request: Json) -> list[Any]:
-    turns = first_of(request, "contents", "input", "messages")
-    turns = values_of(turns) if is_list(turns) else blocks_of(turns)
-    return [{"role": "user", "content": turn} if isinstance(turn, str) else _with_role(turn) for turn in turns]
-
-
-def _with_role(turn: Any) -> Any:
-    return {**turn, "role": turn.get("role") or "user"} if isinstance(turn, dict) and "parts" in turn else turn
+    turns = blocks_of(first_of(request, "contents", "input", "messages"))
+    turns = [{"role": "user", "content": turn} if isinstance(turn, str) else turn for turn in turns]
+    return [{**t, "role": t.get("role") or "user"} if isinstance(t, dict) and "parts" in t else t for t in turns]
 
 
 def _answer(response: Json) -> list[Json]:
@@ -75,7 +71,7 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
 
     def others() -> Iterator[Entry]:
         for number, entry in enumerate(entries):
-            if not _claims(entry.value):
+            if not FORMAT.claims(entry.value):
                 yield entry
                 continue
             with file.record(entry.line):

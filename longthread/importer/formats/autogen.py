@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, is_list, sample_of, values_of
+from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, openai, speakers
 from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
@@ -24,7 +24,7 @@ def _kind(item: Json) -> str:
     return str(item.get("type")).partition("[")[0]
 
 
-def _claims(value: Any) -> bool:
+def _claims(value: Json) -> bool:
     return lists.holds(value, _is_message) or bool(_saved_threads(value) or _histories(value))
 
 
@@ -40,21 +40,20 @@ def _saved_threads(value: Any) -> list[Any]:
             state["llm_context"].get("messages") for state in level if isinstance(state.get("llm_context"), dict)
         ]
         level = [] if threads else [child for state in level for child in state.values() if isinstance(child, dict)]
-    return [messages for messages in threads or contexts if is_list(messages)]
+    return [messages for messages in threads or contexts if isinstance(messages, list)]
 
 
 def _histories(value: Any, depth: int = 2) -> list[tuple[str, Any]]:
     """Return the lists in a map from peers to messages, or in a map from agents to such maps."""
     if not isinstance(value, dict) or not value:
         return []
-    if "chat_history" in value and "human_input" in value and is_list(value["chat_history"]):
+    if "chat_history" in value and "human_input" in value and isinstance(value["chat_history"], list):
         return [("", value["chat_history"])]
     if lists.messages_in(value) is not None:
         return []
-    if all(map(is_list, value.values())):
-        samples = [sample_of(messages) for messages in value.values() if messages]
-        chats = samples and all(lists.holds(sample, openai.is_message) for sample in samples)
-        return list(value.items()) if chats else []
+    if all(isinstance(each, list) for each in value.values()):
+        chats = [lists.holds(messages, openai.is_message) for messages in value.values() if messages]
+        return list(value.items()) if chats and all(chats) else []
     inner = [_histories(child, depth - 1) for child in value.values() if child] if depth > 1 else []
     return [history for found in inner for history in found] if all(inner) else []
 
@@ -67,7 +66,7 @@ def _opened(entry: Entry, file: FileImport) -> Iterator[Entry]:
     found = _saved_threads(entry.value)
     for peer, messages in _histories(entry.value):
         with file.record(entry.line):
-            found.append(_named(peer, values_of(messages), file))
+            found.append(_named(peer, messages, file))
     yield from [replace(entry, value={"messages": messages}) for messages in found] or [entry]
 
 
@@ -101,8 +100,9 @@ class _Converter(openai.Converter):
         kind, source, said = _kind(item), str(item.get("source") or ""), item.get("content", [])
         if kind in _RESULTS:
             self._has_results = True
-            return [self._result(result) for result in said]
-        if kind in ("ToolCallRequestEvent", "ToolCallMessage") or (kind == "AssistantMessage" and is_list(said)):
+            texts = ((each, content.output(each.get("content"), self._file)) for each in said)
+            return [content.tool_result(each.get("call_id"), text, each.get("name")) for each, text in texts]
+        if kind in ("ToolCallRequestEvent", "ToolCallMessage", "AssistantMessage") and isinstance(said, list):
             draft = content.call_message([openai.as_call(call) for call in said])
             draft.body |= {"name": source} if source else {}
             return [draft]
@@ -120,11 +120,7 @@ class _Converter(openai.Converter):
         human = source == "user" or speakers.is_human(source, self._file)
         role = "system" if kind == "SystemMessage" else "user" if human else "assistant"
         drafts = [content.text_message(role, text, None if source == role else source)] if text.strip() else []
-        return lists.unless_empty(drafts, self._file, item, ("content",))
-
-    def _result(self, result: Json) -> ParsedMessage:
-        text = content.output(result.get("content"), self._file)
-        return content.tool_result(result.get("call_id"), text, result.get("name"))
+        return lists.unless_empty(drafts, self._file, item, "content")
 
 
 FORMAT = Format("autogen", _claims, _read)

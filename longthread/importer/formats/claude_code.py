@@ -10,19 +10,12 @@ from itertools import chain
 from typing import Any
 
 from longthread.errors import InvalidInputError
+from longthread.importer import readers
 from longthread.importer.cleaning import without_tagged
 from longthread.importer.entries import Entry, Json, Spool, first_of, id_text, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, text_in
-from longthread.importer.readers import (
-    UNIQUE_ID_CHARS,
-    Conversation,
-    FileImport,
-    Format,
-    ParsedMessage,
-    fingerprint,
-    with_origin,
-)
+from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, with_origin
 from longthread.importer.redaction import Redactor
 
 _TAGS = re.compile(
@@ -42,9 +35,7 @@ _BOOKKEEPING = ("system", "attachment", "progress", "queue-operation")
 _MAX_REPLY_LINES = 200
 
 
-def _claims(line: Any) -> bool:
-    if not isinstance(line, dict):
-        return False
+def _claims(line: Json) -> bool:
     if "sessionId" not in line:
         return {"leafUuid", "summary"} <= line.keys() or line.get("type") == "file-history-snapshot"
     if isinstance(message := line.get("message"), dict):
@@ -66,16 +57,14 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
             else:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
                 known = line.get("type") in _BOOKKEEPING
-                file.skip_unknown(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
+                file.skip(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
     for _, lines in by_agent.groups():
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""
-        if len(root) < UNIQUE_ID_CHARS:
+        if len(root) < readers.UNIQUE_ID_CHARS:
             root = fingerprint(root, first[1]["timestamp"], first[1]["message"])
-        drafts = _drafts(chain([first], lines), file)
-        yield Conversation(
-            drafts, f"claude-code-{root}", unique=True, title=title, directory=first[1]["cwd"], redactor=Redactor()
-        )
+        drafts, cwd = _drafts(chain([first], lines), file), first[1]["cwd"]
+        yield file.conversation("claude-code", root, None, drafts, title=title, directory=cwd, redactor=Redactor())
 
 
 def _as_message(line: Json) -> Json:
@@ -83,9 +72,8 @@ def _as_message(line: Json) -> Json:
     queued = line.get("attachment")
     if not isinstance(queued, dict) or queued.get("type") != "queued_command":
         return line
-    typed = (
-        queued.get("commandMode", "prompt") == "prompt" and (queued.get("origin") or {}).get("kind", "human") == "human"
-    )
+    origin = (queued.get("origin") or {}).get("kind", "human")
+    typed = queued.get("commandMode", "prompt") == "prompt" and origin == "human"
     message = {"content": first_of(queued, "prompt", "content")}
     return {**line, "type": "user", "message": message, "isMeta": queued.get("isMeta") or not typed}
 
@@ -118,8 +106,7 @@ def _drafts(lines: Iterator[tuple[int, Json]], file: FileImport) -> Iterator[Par
                 results += drafts
             else:
                 yield from drafts
-    yield from _merged(pieces)
-    yield from results
+    yield from [*_merged(pieces), *results]
 
 
 def _merged(pieces: list[ParsedMessage], start: int = 0) -> list[ParsedMessage]:
@@ -158,19 +145,14 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
         file.skip("note written by the agent's program")
         return []
     if line["isCompactSummary"]:
-        return [content.text_message("assistant", content.flatten(blocks, file), "summary", machine_written=True)]
+        return [content.recap_message(content.flatten(blocks, file))]
     if line["type"] == "assistant":
-        drafts = content.split_blocks("assistant", blocks, file)
-        file.skip("reasoning or empty message", not drafts)
-        return drafts
+        return content.of_agent(content.split_blocks("assistant", blocks, file), file)
     drafts = content.split_blocks("user", [_typed(block) for block in blocks], file)
     for draft in drafts:
         if draft.body["role"] == "tool":
             draft.body["content"] = without_tagged(draft.body["content"], _REMINDER)
-    if line["isSidechain"]:
-        content.mark_delegated(drafts)
-    file.skip("note written by the agent's program", not drafts)
-    return drafts
+    return content.of_agent(drafts, file, delegated=line["isSidechain"])
 
 
 def _typed(block: Any) -> Any:

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
 
 from longthread.errors import InvalidInputError
 from longthread.importer.cleaning import without_tagged
-from longthread.importer.entries import Entry, Json, Spool, id_text, object_in
+from longthread.importer.entries import Entry, Json, Spool, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, keys_of
-from longthread.importer.formats.lists import unless_empty
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, with_origin
 from longthread.importer.redaction import OWN_TOOLS, Redactor
 
@@ -24,9 +22,7 @@ _IMAGE_TAG = re.compile(r"</?image[^<>]{0,1000}>")
 _REQUEST = "## My request for Codex:"
 
 
-def _claims(line: Any) -> bool:
-    if not isinstance(line, dict):
-        return False
+def _claims(line: Json) -> bool:
     enveloped = isinstance(line.get("payload"), dict) and line.get("type") in _LINE_TYPES
     return enveloped or line == {"record_type": "state"} or _is_old_header(line)
 
@@ -37,19 +33,13 @@ def _is_old_header(line: Json) -> bool:
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     # A fork also holds its parent's header, further down; only the first is this file's own.
-    head: list[Entry] = []
-    for entry in entries:
-        head.append(entry)
-        if isinstance(entry.value, dict):
-            break
-    first = head[-1].value if isinstance(head[-1].value, dict) else {}
+    head = list(islice(entries, 4))
+    first = next((entry.value for entry in head if isinstance(entry.value, dict)), {})
     header = first.get("payload") if first.get("type") == "session_meta" else first if _is_old_header(first) else None
     header = header if isinstance(header, dict) else {}
-    own = id_text(header.get("id"))
-    started = file.times.parse_if_valid(header.get("timestamp"))
-    name, redactor = own and f"codex-{own}", Redactor()
-    drafts = _drafts(chain(head, entries), header, file, redactor)
-    yield Conversation(drafts, name, bool(own), time=started, directory=header.get("cwd"), redactor=redactor)
+    drafts = _drafts(chain(head, entries), header, file, redactor := Redactor())
+    about = {"directory": header.get("cwd"), "redactor": redactor}
+    yield file.conversation("codex", header.get("id"), header.get("timestamp"), drafts, **about)
 
 
 def _drafts(entries: Iterator[Entry], header: Json, file: FileImport, redactor: Redactor) -> Iterator[ParsedMessage]:
@@ -86,12 +76,12 @@ def _drafts(entries: Iterator[Entry], header: Json, file: FileImport, redactor: 
 def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
     kind = line.get("type")
     if kind == "compacted" and (recap := content.as_text(line["payload"].get("message"))).strip():
-        return [content.text_message("assistant", recap, "summary", machine_written=True)]
+        return [content.recap_message(recap)]
     if kind is None and holds_text(line):
         raise InvalidInputError(f'this line has text but no "type" (its keys: {keys_of(line)})')
     if kind is None or (kind != "response_item" and "payload" in line):
         reason = f"line of type {kind or line.get('record_type') or 'session_meta'}"
-        file.skip_unknown(reason, holds_text=kind not in _LINE_TYPES and holds_text(line))
+        file.skip(reason, holds_text=kind not in _LINE_TYPES and holds_text(line))
         return []
     item = line.get("payload", line)
     return _message(item, file) if item.get("type") == "message" else content.drafts_of_item(item, file)
@@ -99,12 +89,9 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
 
 def _message(item: Json, file: FileImport) -> list[ParsedMessage]:
     role, blocks = content.role_of(item.get("role")), blocks_of(item["content"])
-    if role == "assistant":
-        return unless_empty(content.split_blocks(role, blocks, file), file)
-    texts = [_typed(content.flatten([block], file)) for block in blocks] if role == "user" else []
-    drafts = content.split_blocks(role, texts, file)
-    file.skip("note written by the agent's program", not drafts)
-    return drafts
+    if role != "assistant":
+        blocks = [_typed(content.flatten([block], file)) for block in blocks] if role == "user" else []
+    return content.of_agent(content.split_blocks(role, blocks, file), file)
 
 
 def _typed(text: str) -> str:

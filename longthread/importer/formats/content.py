@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, first_of, id_text, is_list, sample_of
+from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.readers import FileImport, ParsedMessage
 from longthread.records.base import to_json
 from longthread.records.metadata import Flat, of_body
@@ -57,7 +57,7 @@ def is_result(block: object) -> bool:
 
 
 def is_reasoning(record: Json) -> bool:
-    """The record is a block or a whole message."""
+    """True for a block, or a whole message, that holds a model's reasoning."""
     flagged = record.get("thought") is True or record.get("isThought") is True
     return flagged or names_reasoning(kind_of(record))
 
@@ -104,8 +104,8 @@ def holds_text(value: object, key: str = "") -> bool:
         key, value = pending.pop()
         if isinstance(value, str) and key.lower() in _PROSE_KEYS and value.strip():
             return True
-        if is_list(value):
-            pending += [(key, item) for item in sample_of(value)]
+        if isinstance(value, list):
+            pending += [(key, item) for item in value[:20]]
         elif isinstance(value, dict) and not is_reasoning(value):
             pending += [(name, item) for name, item in value.items() if not names_reasoning(name)]
     return False
@@ -149,11 +149,17 @@ def tool_result(call_id: object, text: str, name: object = None) -> ParsedMessag
     return draft
 
 
-def mark_delegated(drafts: list[ParsedMessage]) -> None:
-    """In a subagent's session, the user is the agent that started it."""
+def recap_message(text: str) -> ParsedMessage:
+    return text_message("assistant", text, "summary", machine_written=True)
+
+
+def of_agent(drafts: list[ParsedMessage], file: FileImport, *, delegated: object = False) -> list[ParsedMessage]:
+    """Finish the messages of one line of a coding agent. In a subagent's session, the user is the parent agent."""
     for draft in drafts:
-        if draft.body["role"] == "user":
+        if delegated and draft.body["role"] == "user":
             draft.body["name"], draft.machine_written = "parent_agent", True
+    file.skip("reasoning, or note written by the agent's program", not drafts)
+    return drafts
 
 
 def file_names(attachments: Any, file: FileImport) -> list[str]:
@@ -316,7 +322,7 @@ def drafts_of_item(item: Json, file: FileImport) -> list[ParsedMessage]:
     if is_reasoning(item):
         file.skip("reasoning")
     else:
-        file.skip_unknown(f"item of type {kind}", holds_text=holds_text(item))
+        file.skip(f"item of type {kind}", holds_text=holds_text(item))
     return []
 
 

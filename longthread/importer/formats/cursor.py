@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from longthread.importer.cleaning import without_tagged
-from longthread.importer.entries import Entry, Json, Spool
+from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.content import blocks_of, holds_text, is_call, kind_of, text_in
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
@@ -19,13 +20,11 @@ _TAGS = re.compile(
     r"|external_links|project_layout|[a-z_]{1,30}_(?:files|skills|transcripts|selection))>"
 )
 _WORKSPACE = re.compile(r"^Workspace Path: (.+)", re.M)
-_HIDDEN_REASONING = "[REDACTED]"
 
 
-def _claims(line: Any) -> bool:
-    if not isinstance(line, dict) or line.get("role") not in ("user", "assistant"):
-        return False
-    if not isinstance(message := line.get("message"), dict) or "content" not in message:
+def _claims(line: Json) -> bool:
+    message = line.get("message")
+    if line.get("role") not in ("user", "assistant") or not isinstance(message, dict) or "content" not in message:
         return False
     bare = line.keys() == {"role", "message"} and message.keys() == {"content"}
     return bare or any("<user_query>" in (text_in(block) or "") for block in blocks_of(message["content"]))
@@ -35,14 +34,11 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     path = PurePosixPath(str(file.source.path.absolute() if file.source.path else file.source.name).replace("\\", "/"))
     own = _UUID.match(path.name)
     slug = next((folder.parent.name for folder in path.parents if folder.name == "agent-transcripts"), "")
-    lines: Spool[Entry] = Spool(file.scratch)
-    directory = None
-    for entry in entries:
-        with file.record(entry.line):
-            lines.append(entry)
-            directory = directory or _directory_in(entry.value, slug)
-    drafts = lists.drafts_of(lines.values(), file, _Converter(file, delegated=path.parent.name == "subagents"))
-    yield Conversation(drafts, own and f"cursor-{own[0]}", bool(own), directory=directory or slug, redactor=Redactor())
+    lines = list(entries)
+    directory = next(filter(None, (_directory_in(entry.value, slug) for entry in lines)), None)
+    convert = partial(_drafts, file=file, pairing=content.Calls(), delegated=path.parent.name == "subagents")
+    drafts = lists.drafts_of(lines, file, convert)
+    yield file.conversation("cursor", own and own[0], None, drafts, directory=directory or slug, redactor=Redactor())
 
 
 def _directory_in(line: Any, slug: str) -> str | None:
@@ -59,47 +55,30 @@ def _directory_in(line: Any, slug: str) -> str | None:
     return None
 
 
-class _Converter:
-    def __init__(self, file: FileImport, *, delegated: bool) -> None:
-        self._file = file
-        self._delegated = delegated
-        self._pairing = content.Calls()
-
-    def __call__(self, line: Json) -> list[ParsedMessage]:
-        file = self._file
-        if "role" not in line and "type" in line:
-            file.skip_unknown(f"line of type {kind_of(line)}", holds_text=holds_text(line))
-            return []
-        role, blocks = content.role_of(line.get("role")), blocks_of(line["message"]["content"])
-        texts = [text_in(block) for block in blocks]
-        own_words = self._typed if role == "user" else self._replied
-        blocks = [block if text is None else own_words(text) for block, text in zip(blocks, texts, strict=True)]
-        drafts = content.split_blocks(
-            role, [each for each in blocks if kind_of(each) != "turn_ended"], file, self._pairing
-        )
-        file.skip("reasoning, or note written by the agent's program", not drafts)
-        stamp = _TIME.search("".join(filter(None, texts)).partition("<user_query>")[0]) if role == "user" else None
-        # As in "Wednesday, Sep 16, 2026, 3:37 PM (UTC-4)".
-        time = stamp and file.times.parse_if_valid(stamp[1].replace("(", "").replace(")", ""))
-        if stamp and not time:
-            file.notice("its times are in a form that is not known, and were not used")
+def _drafts(line: Json, file: FileImport, pairing: content.Calls, *, delegated: bool) -> list[ParsedMessage]:
+    if "role" not in line and "type" in line:
+        file.skip(f"line of type {kind_of(line)}", holds_text=holds_text(line))
+        return []
+    role, blocks = content.role_of(line.get("role")), blocks_of(line["message"]["content"])
+    said = [_own_words(block, role) for block in blocks if kind_of(block) != "turn_ended"]
+    drafts = content.split_blocks(role, said, file, pairing)
+    notes = "".join(filter(None, map(text_in, blocks))).partition("<user_query>")[0]
+    if role == "user" and (stamp := _TIME.search(notes)):
         for draft in drafts:
-            draft.time = time
-        if self._delegated:
-            content.mark_delegated(drafts)
-        return drafts
+            # A time is written as "Wednesday, Sep 16, 2026, 3:37 PM (UTC-4)".
+            draft.time = file.times.parse_if_valid(stamp[1].replace("(", "").replace(")", ""))
+    return content.of_agent(drafts, file, delegated=delegated)
 
-    def _typed(self, text: str) -> str:
-        _, tagged, rest = text.partition("<user_query>")
-        if tagged:
-            return rest.rsplit("</user_query>", 1)[0].strip()
-        return without_tagged(text, _TAGS) if _TAGS.match(text.lstrip()) else text
 
-    def _replied(self, text: str) -> str:
-        if not text.rstrip().endswith(_HIDDEN_REASONING):
-            return text
-        self._file.leave_out("reasoning")
-        return text.rstrip().removesuffix(_HIDDEN_REASONING).rstrip()
+def _own_words(block: Any, role: str) -> Any:
+    """Return a block without the program's notes around a query, and without its mark for hidden reasoning."""
+    if (text := text_in(block)) is None:
+        return block
+    if role != "user":
+        return text.rstrip().removesuffix("[REDACTED]").rstrip() if text.rstrip().endswith("[REDACTED]") else text
+    if "<user_query>" in text:
+        return text.partition("<user_query>")[2].rsplit("</user_query>", 1)[0].strip()
+    return without_tagged(text, _TAGS) if _TAGS.match(text.lstrip()) else text
 
 
 FORMAT = Format("cursor", _claims, _read, may_be_silent=True)

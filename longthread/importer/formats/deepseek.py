@@ -5,31 +5,23 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, id_text
+from longthread.importer.entries import Json
 from longthread.importer.formats import content
 from longthread.importer.formats.content import kind_of
 from longthread.importer.formats.lists import unless_empty
-from longthread.importer.formats.trees import Node, claims_mapping, visible_drafts
+from longthread.importer.formats.trees import claims_mapping, nodes_of_mapping, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
 
 
-def _claims(value: Any) -> bool:
+def _claims(value: Json) -> bool:
     return claims_mapping(value, lambda message: isinstance(message.get("fragments"), list), "inserted_at")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
-    if not isinstance(chat.get("mapping"), dict):
-        raise InvalidInputError('this conversation has no "mapping" of messages')
-    nodes = {
-        key: Node(id_text(node.get("parent")), (node.get("message") or {}).get("inserted_at"), node.get("message"))
-        for key, node in chat["mapping"].items()
-    }
-    own, started = id_text(chat.get("id")), file.times.parse_if_valid(chat.get("inserted_at"))
-    drafts = visible_drafts(nodes, chat.get("current_node"), _drafts, line, file)
-    yield Conversation(drafts, own and f"deepseek-{own}", bool(own), title=chat.get("title"), time=started)
+    drafts = visible_drafts(nodes_of_mapping(chat, "inserted_at"), chat.get("current_node"), _drafts, line, file)
+    yield file.conversation("deepseek", chat.get("id"), chat.get("inserted_at"), drafts, title=chat.get("title"))
 
 
 def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
@@ -40,7 +32,7 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     for asked, run in groupby(fragments, lambda fragment: kind_of(fragment) in ("REQUEST", "FILE")):
         blocks = [block for fragment in run for block in _blocks(fragment, file)]
         drafts += content.split_blocks("user" if asked else "assistant", blocks, file)
-    return unless_empty(drafts, file, message, ("fragments",))
+    return unless_empty(drafts, file, message, "fragments")
 
 
 def _blocks(fragment: Json, file: FileImport) -> list[Any]:

@@ -4,15 +4,14 @@
 """
 
 import re
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, Spool, entries_of, id_text, object_in
+from longthread.importer.entries import Entry, Json, entries_of, object_in
 from longthread.importer.formats import content
 from longthread.importer.formats.content import blocks_of, holds_text, is_call, is_result, keys_of, text_in, typed
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, with_origin
@@ -30,8 +29,8 @@ _RECAP = "<state_snapshot>"
 _REFERENCED = "--- Content from referenced files ---"
 
 
-def _claims(value: Any) -> bool:
-    return isinstance(value, dict) and {"sessionId", "projectHash"} <= value.keys()
+def _claims(value: Json) -> bool:
+    return {"sessionId", "projectHash"} <= value.keys()
 
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
@@ -49,49 +48,37 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
 class _Chat:
     def __init__(self, file: FileImport) -> None:
         self._file = file
-        self._versions: Spool[Entry] = Spool(file.scratch)
-        self._order: dict[str, None] = {}
-        self._scope = next(file.scratch.numbers)
+        self._messages: dict[str, Entry] = {}
         self._run = 0
         self.about: Json = {}
 
     def take(self, line: Json, number: int) -> None:
         self._run += "id" not in line
         if "$rewindTo" in line:
-            while line["$rewindTo"] in self._order:
-                self._order.popitem()
+            while line["$rewindTo"] in self._messages:
+                self._messages.popitem()
                 self._file.skip("message on an abandoned branch")
         elif "id" in line and not _claims(line):
-            self._keep(line, number)
+            self._messages[str(line["id"])] = Entry(line, number, self._run)
         elif "$set" in line or _claims(line):
             fields = line.get("$set", line)
             self.about |= {key: value for key, value in fields.items() if key != "messages"}
             for entry in entries_of(fields.get("messages"), number):
                 with self._file.record(entry.line):
-                    if str((message := object_in(entry))["id"]) not in self._order:
-                        self._keep(message, entry.line)
+                    self._messages.setdefault(str(object_in(entry)["id"]), replace(entry, array=self._run))
         elif "$patch" not in line:
             raise InvalidInputError(f"this line is of an unknown shape (its keys: {keys_of(line)})")
 
-    def _keep(self, message: Json, number: int) -> None:
-        self._order[own := str(message["id"])] = None
-        self._versions.append(Entry(message, number, array=self._run), own)
-
     def conversation(self) -> Conversation:
-        own, started = (
-            id_text(self.about.get("sessionId")),
-            self._file.times.parse_if_valid(self.about.get("startTime")),
-        )
         self._file.puzzled |= holds_text(self.about)
-        name, title = own and f"gemini-cli-{own}", self.about.get("summary")
-        return Conversation(
-            self._drafts(), name, bool(own), title=title, time=started, directory=self._directory(), redactor=Redactor()
-        )
+        own, started = self.about.get("sessionId"), self.about.get("startTime")
+        about = {"title": self.about.get("summary"), "directory": self._directory(), "redactor": Redactor()}
+        return self._file.conversation("gemini-cli", own, started, self._drafts(), **about)
 
     def _directory(self) -> object:
         """A chat names it in its opening note, if it has one. Newer versions also write it beside the chats."""
-        for own in islice(self._order, 1):
-            for part in blocks_of(next(self._versions.values(own)).value.get("content")):
+        for entry in islice(self._messages.values(), 1):
+            for part in blocks_of(entry.value.get("content")):
                 if (note := text_in(part) or "").startswith(_NOTES) and (found := _WORKSPACE.search(note)):
                     return found[1].strip()
         folders = self._file.source.path.absolute().parents if self._file.source.path else ()
@@ -102,22 +89,19 @@ class _Chat:
 
     def _drafts(self) -> Iterator[ParsedMessage]:
         file, run_of_recap = self._file, None
-        for own in self._order:
-            entry = deque(self._versions.values(own), maxlen=1)[0]
+        seen: set[str] = set()
+        for own, entry in self._messages.items():
             with file.record(entry.line):
                 time = file.times.parse(entry.value.get("timestamp"), entry.line)
                 for draft in with_origin(self._from_message(entry.value), entry.line, own, time):
-                    if call_id := draft.body.get("tool_call_id"):
-                        # A result is recorded with its call, and again as the user's next turn.
-                        draft.id = f"{call_id}.result"
-                        if file.scratch.first_time(self._scope, draft.id):
-                            yield draft
-                        continue
+                    # A result is recorded with its call, and again as the user's next turn.
                     # After a recap, the turns that it spared are recorded again under new ids, in one run.
-                    repeated = not file.scratch.first_time(self._scope, fingerprint(draft.body))
-                    if repeated and entry.array == run_of_recap:
-                        file.skip("repeated line")
+                    if call_id := draft.body.get("tool_call_id"):
+                        draft.id = f"{call_id}.result"
+                    if (key := call_id or fingerprint(draft.body)) in seen and (call_id or entry.array == run_of_recap):
+                        file.skip("repeated line", not call_id)
                         continue
+                    seen.add(key)
                     run_of_recap = entry.array if draft.body.get("name") == "summary" else run_of_recap
                     draft.earlier_states = partial(_before_its_calls, draft)
                     yield draft
@@ -133,7 +117,7 @@ class _Chat:
         parts = [typed(part) for part in blocks_of(message.get("displayContent") or message.get("content"))]
         texts = [(text_in(part) or "").strip() for part in parts]
         if role == "user" and texts and (texts[0].startswith(_RECAP) or texts[0].endswith("</state_snapshot>")):
-            return [content.text_message("assistant", content.flatten(parts, file), "summary", machine_written=True)]
+            return [content.recap_message(content.flatten(parts, file))]
         if _REFERENCED in texts:
             parts = parts[: texts.index(_REFERENCED)]
         parts = [part for part, text in zip(parts, texts, strict=False) if not text.startswith(_NOTES)]
@@ -142,11 +126,8 @@ class _Chat:
             parts += [{**call, "type": "tool_use"} for call in calls]
             parts += [result for call in calls for result in _result_of(call)]
         file.leave_out("reasoning", bool(message.get("thoughts")))
-        drafts = content.split_blocks(role, parts, file)
-        if self.about.get("kind") == "subagent":
-            content.mark_delegated(drafts)
-        file.skip("reasoning, or note written by the agent's program", not drafts)
-        return drafts
+        delegated = self.about.get("kind") == "subagent"
+        return content.of_agent(content.split_blocks(role, parts, file), file, delegated=delegated)
 
 
 def _result_of(call: Json) -> list[Json]:
@@ -161,10 +142,8 @@ def _result_of(call: Json) -> list[Json]:
 def _before_its_calls(draft: ParsedMessage) -> Iterator[tuple[ParsedMessage, ParsedMessage]]:
     """A reply is recorded first with its text alone, and may have been imported so."""
     if draft.body.get("tool_calls") and draft.body["content"]:
-        said, called = (
-            content.text_message("assistant", draft.body["content"]),
-            content.call_message(draft.body["tool_calls"]),
-        )
+        said = content.text_message("assistant", draft.body["content"])
+        called = content.call_message(draft.body["tool_calls"])
         with_origin([said, called], draft.line, draft.id, draft.time)
         yield said, called
 

@@ -6,7 +6,7 @@ An envelope names a class. It is read as plain data, and nothing is imported or 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.readers import Format, ParsedMessage
+from longthread.importer.readers import ParsedMessage
 
 _TYPES = ("human", "ai", "system", "tool", "function", "chat", "remove")
 
@@ -57,8 +57,4 @@ class _Converter(openai.Converter):
         return drafts
 
 
-FORMAT = Format(
-    "langchain",
-    lambda value: lists.holds(value, _is_message),
-    lambda entries, file: lists.read_lists(entries, file, _Converter),
-)
+FORMAT = lists.of_messages("langchain", _is_message, _Converter)

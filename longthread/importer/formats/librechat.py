@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, entries_of, first_of, id_text, is_list, object_in
+from longthread.importer.entries import Json, entries_of, first_of, id_text, object_in
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
@@ -16,22 +15,18 @@ _NO_PARENT = "00000000-0000-0000-0000-000000000000"
 _CITATION = re.compile(r"(?:\\ue20[0-6]|[\ue200-\ue206])(?:turn\d{1,4}[a-z]{1,12}\d{1,4})?")
 
 
-def _claims(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    return lists.holds(_roots(value), lambda item: {"messageId", "isCreatedByUser"} <= item.keys())
+def _claims(chat: Json) -> bool:
+    return lists.holds(_roots(chat), lambda item: {"messageId", "isCreatedByUser"} <= item.keys())
 
 
 def _roots(chat: Json) -> Any:
-    return next((chat[key] for key in ("messagesTree", "messages") if is_list(chat.get(key))), None)
+    return chat["messagesTree"] if isinstance(chat.get("messagesTree"), list) else chat.get("messages")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
-    if (roots := _roots(chat)) is None:
-        raise InvalidInputError('this conversation has neither "messages" nor a "messagesTree"')
     nodes: dict[str, Node] = {}
     previous: str | None = None
-    for entry in entries_of(roots, line):
+    for entry in entries_of(_roots(chat) or chat["messages"], line):
         with file.record(entry.line):
             pending: list[tuple[str | None, Json]] = [(previous, object_in(entry))]
             while pending:
@@ -39,9 +34,8 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
                 previous, parent = str(message["messageId"]), id_text(message.get("parentMessageId", above))
                 nodes[previous] = Node(None if parent == _NO_PARENT else parent, message.get("createdAt"), message)
                 pending += [(previous, child) for child in reversed(message.get("children") or ())]
-    own = id_text(chat.get("conversationId"))
     drafts = visible_drafts(nodes, None, _drafts, line, file)
-    yield Conversation(drafts, own and f"librechat-{own}", bool(own), title=chat.get("title"))
+    yield file.conversation("librechat", chat.get("conversationId"), None, drafts, title=chat.get("title"))
 
 
 def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
@@ -58,7 +52,7 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     for draft in drafts:
         if draft.body["role"] == "assistant" and draft.body["content"]:
             draft.body["content"] = _CITATION.sub("", draft.body["content"])
-    return lists.unless_empty(drafts, file, message, ("text", "content", "children"))
+    return lists.unless_empty(drafts, file, message, "text", "content", "children")
 
 
 def _blocks(part: Any, file: FileImport) -> list[Any]:

@@ -4,26 +4,15 @@ A bare list, an object with `messages`, a list or lines of such objects, or one 
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import (
-    Entry,
-    Json,
-    Spool,
-    entries_of,
-    first_of,
-    id_text,
-    is_list,
-    object_in,
-    sample_of,
-    values_of,
-)
+from longthread.importer.entries import Entry, Json, Spool, entries_of, first_of, id_text, object_in, sample_of
 from longthread.importer.formats.content import flatten, holds_text, text_message
-from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, with_origin
+from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, Format, ParsedMessage, with_origin
 from longthread.importer.times import clock_only
 
 TIME_KEYS = ["created_at", "timestamp", "time", "create_time", "createdAt", "created", "datetime", "date", "sent_at"]
@@ -39,14 +28,18 @@ Dialect = Callable[[FileImport], Convert]
 
 def messages_in(value: object) -> Any:
     """Return the list of messages that a value is or has, if any."""
-    if isinstance(value, dict):
-        return next((value[key] for key in _MESSAGE_LISTS if is_list(value.get(key))), None)
-    return value if is_list(value) else None
+    found = (value.get(key) for key in _MESSAGE_LISTS) if isinstance(value, dict) else [value]
+    return next((each for each in found if isinstance(each, list)), None)
 
 
 def holds(value: object, is_message: Callable[[Json], bool]) -> bool:
-    """The value is a message of this dialect, or a container of such."""
-    return any(isinstance(item, dict) and is_message(item) for item in (value, *sample_of(messages_in(value))))
+    """True if the value is a message of this dialect, or a container of such."""
+    return (isinstance(value, dict) and is_message(value)) or any(map(is_message, sample_of(messages_in(value))))
+
+
+def of_messages(name: str, is_message: Callable[[Json], bool], dialect: Dialect) -> Format:
+    """Return the format of one dialect's messages, in any container."""
+    return Format(name, partial(holds, is_message=is_message), partial(read_lists, dialect=dialect))
 
 
 def read_lists(entries: Iterator[Entry], file: FileImport, dialect: Dialect) -> Iterator[Conversation]:
@@ -59,46 +52,34 @@ def read_lists(entries: Iterator[Entry], file: FileImport, dialect: Dialect) -> 
         loose = Spool[Entry](file.scratch) if array else lines
         for entry in run:
             with file.record(entry.line):
-                if messages_in(entry.value) is None or "role" in entry.value:
-                    _set_aside(entry, loose, file)
+                value = entry.value if isinstance(entry.value, dict) else {}
+                if messages_in(value) is None or "role" in value:
+                    file.times.observe(first_of(value, *TIME_KEYS), entry.line)
+                    loose.append(entry, loose.last_key if entry.fault else id_text(first_of(value, *SESSION_KEYS)))
                 else:
-                    yield conversation_in(entry.value, entry.line, file, dialect)
+                    yield conversation_in(value, entry.line, file, dialect)
         if array:
-            yield from _gathered(loose, file, dialect)
-    yield from _gathered(lines, file, dialect)
+            yield from gathered(loose, file, dialect)
+    yield from gathered(lines, file, dialect)
 
 
-def _gathered(loose: Spool[Entry], file: FileImport, dialect: Dialect) -> Iterator[Conversation]:
+def gathered(loose: Spool[Entry], file: FileImport, dialect: Dialect) -> Iterator[Conversation]:
+    """Return a conversation for each session of the messages that waited."""
     file.times.require_order()
     for name, entries in loose.groups():
         yield Conversation(drafts_of(entries, file, dialect(file)), name)
 
 
-def _set_aside(entry: Entry, loose: Spool[Entry], file: FileImport) -> None:
-    value, name = entry.value, None
-    if isinstance(value, dict):
-        name = id_text(first_of(value, *SESSION_KEYS))
-        file.times.observe(first_of(value, *TIME_KEYS), entry.line)
-        value = {key: values_of(got) if is_list(got) else got for key, got in value.items()}
-    loose.append(replace(entry, value=value), loose.last_key if entry.fault else name)
-
-
-def conversation_in(value: Any, line: int, file: FileImport, dialect: Dialect) -> Conversation:
-    """Return the conversation of a list, or of an object that has one and perhaps an id, title and system prompt."""
-    messages = messages_in(value)
-    about: Json = value if isinstance(value, dict) else {}
-    unread = _unread_text(about, ["system", *(key for key in about if about[key] is messages)])
+def conversation_in(about: Json, line: int, file: FileImport, dialect: Dialect) -> Conversation:
+    """Return the conversation of an object that has a list of messages, and perhaps an id, title and system prompt."""
+    messages = messages_in(about)
+    read = ["system", *(key for key in about if about[key] is messages)]
     if not messages:
-        if unread:
-            raise InvalidInputError(
-                f"this conversation has its text under {unread[0][:40]!r}, where it is not expected"
-            )
-        file.skip("empty conversation")
-    for key in unread:
+        unless_empty([], file, about, *read, what="conversation")
+    for key in _unread_text(about, read):
         file.leave_out(f"key {key}")
-    for entry in entries_of(messages, line) if isinstance(messages, list) else getattr(messages, "head", ()):
-        if isinstance(entry.value, dict):
-            file.times.observe(first_of(entry.value, *TIME_KEYS), entry.line)
+    for message in messages:
+        file.times.observe(isinstance(message, dict) and first_of(message, *TIME_KEYS), line)
     file.times.require_order()
     system = flatten(about.get("system"), file)
     opening = with_origin([text_message("system", system)], line, None, None, 0) if system.strip() and messages else []
@@ -121,10 +102,8 @@ def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> I
         with file.record(entry.line, "" if entry.fault else f"message {position}"):
             message = object_in(entry)
             time = _time_of(message, entry.line, file)
-            made = convert(message)
-            own_id = made[0].id if made and made[0].id else first_of(message, "id", "message_id")
-            own_id = None if own_id == _PLACEHOLDER_ID else own_id
-            yield from with_origin(made, entry.line, own_id, time, position)
+            own_id = first_of(message, "id", "message_id")
+            yield from with_origin(convert(message), entry.line, own_id != _PLACEHOLDER_ID and own_id, time, position)
 
 
 def _time_of(message: Json, line: int, file: FileImport) -> datetime | None:
@@ -137,13 +116,13 @@ def _time_of(message: Json, line: int, file: FileImport) -> datetime | None:
 
 
 def unless_empty(
-    drafts: list[ParsedMessage], file: FileImport, message: Json | None = None, read: Collection[str] = ()
+    drafts: list[ParsedMessage], file: FileImport, record: Json, *read: str, what: str = "message"
 ) -> list[ParsedMessage]:
-    """A message that gave nothing is empty only if no field, besides those that were `read`, holds text."""
+    """A record that gave nothing is empty only if no field, besides those that were `read`, holds text."""
     if not drafts:
-        if unread := _unread_text(message or {}, read):
-            raise InvalidInputError(f"this message has its text under {unread[0][:40]!r}, where it is not expected")
-        file.skip("empty message")
+        if unread := _unread_text(record, read):
+            raise InvalidInputError(f"this {what} has its text under {unread[0][:40]!r}, where it is not expected")
+        file.skip(f"empty {what}")
     return drafts
 
 

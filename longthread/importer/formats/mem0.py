@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.importer.entries import Entry, Json, Spool, entries_of, first_of, id_text, is_list, object_in, sample_of
+from longthread.importer.entries import Entry, Json, entries_of, first_of, id_text, object_in, sample_of
 from longthread.importer.formats import lists
 from longthread.importer.formats.content import as_text, blocks_of, holds_text, keys_of, metadata_in
 from longthread.importer.formats.speakers import listed
@@ -22,12 +22,12 @@ _MARKS = ("hash", "user_id", "agent_id", "run_id", "created_at", "event")
 _NOT_IN_USE = ("deleted", "archived", "paused")
 
 
-def _claims(value: Any) -> bool:
+def _claims(value: Json) -> bool:
     return any(map(_is_memory, (value, *sample_of(_list_in(value)))))
 
 
-def _is_memory(item: Any) -> bool:
-    if not isinstance(item, dict) or lists.messages_in(item) is not None:
+def _is_memory(item: Json) -> bool:
+    if lists.messages_in(item) is not None:
         return False
     if isinstance(item.get("memory"), str):  # an agent's saved state or a chat's line may have such a key too
         rest = {key: value for key, value in item.items() if key != "metadata"}
@@ -37,11 +37,11 @@ def _is_memory(item: Any) -> bool:
 
 def _list_in(page: Any) -> Any:
     candidates = (page.get(key) for key in ("results", "memories")) if isinstance(page, dict) else ()
-    return next(filter(is_list, candidates), None)
+    return next((each for each in candidates if isinstance(each, list)), None)
 
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
-    by_owner: Spool[Entry] = Spool(file.scratch)
+    memories: list[tuple[str | None, Entry]] = []
     page: Json = {}
     for entry in entries:
         if (items := _list_in(entry.value)) is not None:
@@ -51,18 +51,16 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
             with file.record(item.line):
                 # OpenMemory gives each memory the number of its one user, and that user's name apart.
                 owner = page["user"] if isinstance(page.get("user"), dict) else object_in(item)
-                by_owner.append(item, id_text(owner.get("user_id")))
+                memories.append((id_text(owner.get("user_id")), item))
     if page.get("next"):
         file.notice("this is one page of several; export and import the others too")
-    owners = [owner for owner, _ in by_owner.groups() if owner]
-    chosen = _chosen(owners, file)
-    for owner, memories in by_owner.groups():
-        for entry in memories:
-            if owner not in chosen and (owner or len(owners) > 1):
-                file.skip("memory of another user")
-                continue
-            with file.record(entry.line):
+    chosen = _chosen(owners := sorted({owner for owner, _ in memories if owner}), file)
+    for name, entry in memories:
+        with file.record(entry.line):
+            if name in chosen or (not name and len(owners) <= 1):
                 _store(object_in(entry), entry.line, file)
+            else:
+                file.skip("memory of another user")
     yield from ()
 
 

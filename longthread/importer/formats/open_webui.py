@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Json, entries_of, first_of, id_text, is_list, object_in
+from longthread.importer.entries import Json, entries_of, first_of, id_text, object_in
 from longthread.importer.formats import content, lists, openai
 from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
@@ -18,9 +18,7 @@ _TOOL = re.compile(r'<details type="(tool_calls|code_interpreter)"((?:\s++\w++="
 _ATTRIBUTE = re.compile(r'(\w++)="([^"]*+)"')
 
 
-def _claims(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
+def _claims(value: Json) -> bool:
     chat = value["chat"] if isinstance(value.get("chat"), dict) else value
     if (tree := _tree_in(chat)) is None:
         return chat is not value and lists.holds(chat.get("messages"), openai.is_message)
@@ -38,7 +36,7 @@ def _conversations(record: Json, line: int, file: FileImport) -> Iterator[Conver
     if tree := _tree_in(chat):
         nodes = {key: Node(id_text(each.get("parentId")), each.get("timestamp"), each) for key, each in tree.items()}
         current = chat["history"].get("currentId")
-    elif is_list(chat.get("messages")) or "history" in chat:
+    elif isinstance(chat.get("messages"), list) or "history" in chat:
         nodes, current = {}, None
         for position, message in enumerate(map(object_in, entries_of(chat.get("messages"), line)), 1):
             key = id_text(message.get("id")) or f"at-{position}"
@@ -49,10 +47,9 @@ def _conversations(record: Json, line: int, file: FileImport) -> Iterator[Conver
         file.scratch.first_time("owner", file.source.name, value=str(owner))
         if file.scratch.get("owner", file.source.name) != str(owner):
             file.notice("it holds the chats of several accounts, which were all imported for this user")
-    own = id_text(record.get("id"))
-    started = file.times.parse_if_valid(record.get("created_at") or chat.get("timestamp"))
     drafts, title = visible_drafts(nodes, current, _drafts, line, file), record.get("title") or chat.get("title")
-    yield Conversation(drafts, own and f"openwebui-{own}", bool(own), title=title, time=started)
+    started = record.get("created_at") or chat.get("timestamp")
+    yield file.conversation("openwebui", record.get("id"), started, drafts, title=title)
 
 
 def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
@@ -62,7 +59,7 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     else:
         blocks = _with_calls(said) if role == "assistant" and isinstance(said, str) else blocks_of(said)
         drafts = content.split_blocks(role, [*blocks, *content.file_names(message.get("files"), file)], file)
-    return lists.unless_empty(drafts, file, message, ("content", "output", "error", "sources", "statusHistory"))
+    return lists.unless_empty(drafts, file, message, "content", "output", "error", "sources", "statusHistory")
 
 
 def _from_item(item: Json, file: FileImport) -> list[ParsedMessage]:

@@ -10,21 +10,13 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, id_text
 from longthread.importer.formats import content, lists, speakers
-from longthread.importer.formats.content import (
-    blocks_of,
-    is_reasoning,
-    is_result,
-    keys_of,
-    kind_of,
-    names_reasoning,
-    typed,
-)
-from longthread.importer.readers import FileImport, Format, ParsedMessage
+from longthread.importer.formats.content import blocks_of, is_reasoning, is_result, keys_of, kind_of, typed
+from longthread.importer.readers import FileImport, ParsedMessage
 
 _CONTENT_KEYS = ("content", "text", "message", "parts")
 _READ = {*_CONTENT_KEYS, "refusal", "tool_calls", "function_call", "tool_responses", "base64_image"}
 _KNOWN_KEYS = {*_READ, *lists.TIME_KEYS, *lists.SESSION_KEYS, "role", "name", "id", "message_id", "tool_call_id"}
-_KNOWN_KEYS |= {"type", "status", "time_inferred", "machine_written"}
+_KNOWN_KEYS |= {"type", "status", "metadata", "time_inferred", "machine_written"}
 # What OpenManus says in the user's role before every step.
 _NEXT_STEP = re.compile(
     r"\s*+(?:Observed duplicate responses\. Consider new strategies|Current browser screenshot:\s*\Z"
@@ -65,12 +57,14 @@ class Converter:
         if self.any_role and not content.known_role(message.get("role") or "user"):
             message = {**message, "role": "assistant", "name": message.get("name") or str(message["role"])}
         role = content.role_of(message.get("role"))
-        if message.keys().isdisjoint(_READ) and (role != "assistant" or _has_other_text(message)):
+        others = [key for key in message if key not in _KNOWN_KEYS and message[key] not in (None, [], {})]
+        # A reply may have no more than a role, bookkeeping and reasoning.
+        is_bare = role == "assistant" and all(content.names_reasoning(key) or not message[key] for key in others)
+        if message.keys().isdisjoint(_READ) and not is_bare:
             raise InvalidInputError(f'this {role} message needs "content" (its keys: {keys_of(message)})')
-        is_labelled = isinstance(message.get("metadata"), dict)
-        labels = content.metadata_in(message["metadata"], self._file) if is_labelled else {}
-        for key in message.keys() - _KNOWN_KEYS - ({"metadata"} if is_labelled else set()):
-            self._file.leave_out(f"key {key}", message[key] not in (None, [], {}))
+        labels = isinstance(message.get("metadata"), dict) and content.metadata_in(message["metadata"], self._file)
+        for key in others:
+            self._file.leave_out(f"key {key}")
         if role == "user" and isinstance(text := message.get("content"), str) and _NEXT_STEP.match(text):
             self._file.skip("prompt written by the agent's program")
             return []
@@ -81,7 +75,7 @@ class Converter:
             if labels:
                 draft.body["metadata"] = labels
             self.roles.assign(draft)
-        return lists.unless_empty(drafts, self._file, message, _READ)
+        return lists.unless_empty(drafts, self._file, message, *_READ)
 
     def _drafts(self, role: str, message: Json) -> list[ParsedMessage]:
         file, name = self._file, id_text(message.get("name"))
@@ -90,13 +84,12 @@ class Converter:
                 content.tool_result(reply.get("tool_call_id"), content.output(reply.get("content"), file))
                 for reply in replies
             ]
-        said = next(
-            (message[key] for key in (*_CONTENT_KEYS, "refusal") if message.get(key) not in (None, "", [])), None
-        )
+        texts = (message.get(key) for key in (*_CONTENT_KEYS, "refusal"))
+        said = next((each for each in texts if each not in (None, "", [])), None)
         blocks = blocks_of(said)
         if message.get("base64_image"):
             blocks = [*blocks, {"type": "image"}]
-        if role in ("tool", "function") and not _are_results(blocks):
+        if role in ("tool", "function") and not (blocks and all(is_result(typed(block)) for block in blocks)):
             text = content.output(blocks, file)
             text = text[observed.end() :] if (observed := _OBSERVED.match(text)) else text
             legacy = content.text_message(role, text, name)
@@ -114,15 +107,6 @@ class Converter:
             if name and draft.body["role"] != "tool":
                 draft.body["name"] = name
         return drafts
-
-
-def _has_other_text(message: Json) -> bool:
-    """True if a reply without content is more than a role, bookkeeping and reasoning."""
-    return any(value and not names_reasoning(key) for key, value in message.items() if key not in _KNOWN_KEYS)
-
-
-def _are_results(blocks: list[Any]) -> bool:
-    return bool(blocks) and all(is_result(typed(block)) for block in blocks)
 
 
 def _is_plain_part(part: Any) -> bool:
@@ -154,8 +138,4 @@ def add_calls(drafts: list[ParsedMessage], calls: list[Json]) -> None:
         drafts[-1].body.setdefault("tool_calls", []).append(call)
 
 
-FORMAT = Format(
-    "openai or anthropic",
-    lambda value: lists.holds(value, is_message),
-    lambda entries, file: lists.read_lists(entries, file, Converter),
-)
+FORMAT = lists.of_messages("openai or anthropic", is_message, Converter)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, entries_of, id_text, is_list, object_in
+from longthread.importer.entries import Entry, Json, entries_of, object_in
 from longthread.importer.formats import content, lists
 from longthread.importer.formats.content import kind_of
 from longthread.importer.limits import UnknownShapeError, UnreadableError
@@ -23,27 +23,20 @@ _PARTS = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
 _NEWER_MESSAGES = "SELECT 1 FROM session_message WHERE session_id = ? AND type = 'user'"
 
 
-def _claims(value: Any) -> bool:
-    if not isinstance(value, dict) or not isinstance(value.get("info"), dict) or not is_list(value.get("messages")):
-        return False
-    if not value["messages"]:
-        return "projectID" in value["info"]
-    return lists.holds(value["messages"], lambda message: {"info", "parts"} <= message.keys())
+def _claims(export: Json) -> bool:
+    if isinstance(export.get("info"), dict) and export.get("messages") == []:
+        return "projectID" in export["info"]
+    return "info" in export and lists.holds(export.get("messages"), lambda each: {"info", "parts"} <= each.keys())
 
 
 def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conversation]:
-    if not _claims(export):
-        raise InvalidInputError('this session needs an "info", and "messages" with an "info" and "parts" each')
     yield _conversation(export["info"], entries_of(export["messages"], line), file)
 
 
 def _conversation(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
-    own, started = id_text(info.get("id")), file.times.parse_if_valid((info.get("time") or {}).get("created"))
-    drafts = _drafts(info, messages, file)
-    name, directory = own and f"opencode-{own}", info.get("directory")
-    return Conversation(
-        drafts, name, bool(own), title=info.get("title"), time=started, directory=directory, redactor=Redactor()
-    )
+    started, drafts = (info.get("time") or {}).get("created"), _drafts(info, messages, file)
+    about = {"title": info.get("title"), "directory": info.get("directory"), "redactor": Redactor()}
+    return file.conversation("opencode", info.get("id"), started, drafts, **about)
 
 
 def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Iterator[ParsedMessage]:
@@ -70,12 +63,8 @@ def _from_message(info: Json, parts: list[Json], file: FileImport, *, delegated:
     role = content.role_of(info.get("role"))
     blocks = [block for part in parts for block in _blocks(part, file)]
     if info.get("summary") is True and (recap := content.flatten(blocks, file)).strip():
-        return [content.text_message("assistant", recap, "summary", machine_written=True)]
-    drafts = content.split_blocks(role, blocks, file)
-    if delegated:
-        content.mark_delegated(drafts)
-    file.skip("reasoning, or note written by the agent's program", not drafts)
-    return drafts
+        return [content.recap_message(recap)]
+    return content.of_agent(content.split_blocks(role, blocks, file), file, delegated=delegated)
 
 
 def _blocks(part: Json, file: FileImport) -> list[Any]:

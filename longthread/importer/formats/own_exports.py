@@ -3,65 +3,54 @@
 The target loads them itself. Where it cannot, an archive is taken as its snapshots, and a snapshot as its messages.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.importer import limits
-from longthread.importer.entries import Entry, Json, LongList, entries_of, id_text, is_list, values_of
+from longthread.importer.entries import Json, entries_of, id_text
 from longthread.importer.formats.lists import drafts_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 from longthread.records.archives import Archive
 from longthread.records.base import parse, require_json
-from longthread.records.proxied import ABANDONED_SUFFIX, facts_in_old_ids
+from longthread.records.proxied import ABANDONED_SUFFIX
 from longthread.records.sessions import Snapshot
 
-_LISTS = {"longthread.user": "sessions", "longthread.session": "messages"}
-
-
-def _claims(value: Any) -> bool:
-    return isinstance(value, dict) and str(value.get("format")) in _LISTS
+_ARCHIVE, _SNAPSHOT = "longthread.user", "longthread.session"
 
 
 def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conversation]:
-    if not _claims(export) or not is_list(items := export.get(key := _LISTS[export["format"]])):
-        raise InvalidInputError('this is no export with a "format", and "messages" or "sessions"')
-    if key == "messages" and export.get("version", 1) != 1:
+    is_archive = export["format"] == _ARCHIVE
+    if not is_archive and export.get("version", 1) != 1:
         raise InvalidInputError(f"this snapshot has version {export['version']!r}; upgrade Longthread to read it")
-    if key == "sessions":
-        loss = "only the sessions of this archive are imported, not its memories or profile"
-    else:
-        loss = f"only the messages of {export['session']['id']!r} are imported, not its summaries or state"
-    if file.options.session_id or (isinstance(items, LongList) and items.chars > limits.MAX_SNAPSHOT_CHARS):
-        if key == "sessions" or export.get("states") or export.get("summaries"):
-            file.notice(loss)
-    elif not file.options.dry_run:
-        try:
-            _load(require_json({**export, key: values_of(items)}), key, file)
+    try:
+        if file.options.session_id:
+            raise InvalidInputError("everything goes into one session")
+        if not file.options.dry_run:
+            _load(require_json(export), file, is_archive=is_archive)
             return
-        except (ValueError, ConflictError) as error:
-            file.notice(f"{loss} ({error})")
-    if key == "sessions":
-        yield from FORMAT.read(entries_of(items, line), file)
-    elif _is_abandoned_branch(export, entries_of(items, line)):
+    except (ValueError, ConflictError) as error:
+        if is_archive:
+            file.notice(f"only the sessions of this archive are imported, not its memories or profile ({error})")
+        else:
+            file.notice(f"only the messages of {export['session']['id']!r} are imported, not its state ({error})")
+    if is_archive:
+        yield from FORMAT.read(entries_of(export["sessions"], line), file)
+    elif _is_abandoned_branch(export):
         file.notice(f"{export['session']['id']!r} holds turns that were edited away, and is left out")
     else:
-        drafts, about = drafts_of(entries_of(items, line), file, _verbatim), export["session"]
+        drafts, about = drafts_of(entries_of(export["messages"], line), file, _verbatim), export["session"]
         yield Conversation(drafts, id_text(about["id"]), title=about.get("title"))
 
 
-def _is_abandoned_branch(snapshot: Json, messages: Iterable[Entry]) -> bool:
-    """Stored as plain messages, its turns would be recalled again."""
+def _is_abandoned_branch(snapshot: Json) -> bool:
+    """True for turns that were edited away, which would be recalled again if they were stored as plain messages."""
     if isinstance(facts := snapshot.get("proxy"), dict):
         return bool(facts.get("abandoned_from"))
-    if not (name := str((about := snapshot["session"])["id"])).endswith(ABANDONED_SUFFIX):
-        return False
-    ids = [str(entry.value.get("id")) for entry in messages if isinstance(entry.value, dict)]
-    return bool(facts_in_old_ids(name, str(about.get("title") or ""), bool(about.get("closed_at")), ids).abandoned_from)
+    named_so = snapshot["session"]["id"].endswith(ABANDONED_SUFFIX)
+    return named_so and all(message["id"].startswith("proxy-") for message in snapshot["messages"])
 
 
-def _load(export: Json, key: str, file: FileImport) -> None:
-    archive = parse(Archive, export) if key == "sessions" else Archive.of_session(parse(Snapshot, export))
+def _load(export: Json, file: FileImport, *, is_archive: bool) -> None:
+    archive = parse(Archive, export) if is_archive else Archive.of_session(parse(Snapshot, export))
     restored = file.target.import_user(file.user_id, archive)
     if restored.memories:
         file.notice(f"memories restored: {restored.memories}")
@@ -76,4 +65,4 @@ def _verbatim(message: Json) -> list[ParsedMessage]:
     return [ParsedMessage(body, verbatim=True, **flags)]
 
 
-FORMAT = Format("longthread", _claims, per_entry(_conversations))
+FORMAT = Format("longthread", lambda export: export.get("format") in (_ARCHIVE, _SNAPSHOT), per_entry(_conversations))

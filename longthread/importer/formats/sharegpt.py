@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from longthread.errors import InvalidInputError
-from longthread.importer.entries import Entry, Json, is_list, values_of
+from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, openai
 from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
@@ -28,7 +28,7 @@ def _is_turn(item: Json) -> bool:
     return "from" in item and "value" in item
 
 
-def _claims(value: Any) -> bool:
+def _claims(value: Json) -> bool:
     # "from" and "value" alone could be a payment or a graph's edge.
     return lists.holds(value, lambda item: _is_turn(item) and bool(content.known_role(item["from"])))
 
@@ -44,8 +44,8 @@ def _with_chosen(entry: Entry, file: FileImport) -> Entry:
         return entry
     file.skip("rejected reply", bool(chat.get("rejected")))
     chosen = {"from": "gpt", "value": chat["chosen"]} if isinstance(chat["chosen"], str) else chat["chosen"]
-    turns = values_of(lists.messages_in(chat))
-    about = {key: value for key, value in chat.items() if key not in ("chosen", "rejected") and not is_list(value)}
+    turns = lists.messages_in(chat)
+    about = {key: value for key, value in chat.items() if key not in ("chosen", "rejected") and value is not turns}
     return replace(entry, value={**about, "messages": [*turns, *blocks_of(chosen)]})
 
 
@@ -66,7 +66,7 @@ class _Converter(openai.Converter):
             return [content.tool_result(self._pairing.answered(None, None), text)]
         text = _plain(text) if _PAGE_MARKUP.match(text) else text
         text = _PAGE_COUNTER.sub("", text) if role == "user" else text
-        return lists.unless_empty(content.split_blocks(role, text, self._file), self._file)
+        return lists.unless_empty(content.split_blocks(role, text, self._file), self._file, {})
 
     def _calls_in(self, text: str) -> list[Json]:
         """The format has no call ids, so results pair with calls by position."""

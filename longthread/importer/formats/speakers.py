@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from itertools import islice
 
-from longthread.importer.limits import MAX_LISTED
 from longthread.importer.readers import FileImport, ParsedMessage
 
 _USUAL_NAMES = re.compile(r"(user|human|admin|用户)([ _-]?proxy)?([ _-]?agent)?|.*user[ _-]?proxy.*")
@@ -22,18 +21,12 @@ _PERSON, _MODEL = (
 _DATED_LINE = re.compile(r"^\W{0,2}\d{1,4}[./-]\d\d?[./-]\d{1,4},? \d\d?:\d\d[^\n]{0,12}(?:\]| -) [^:\n]{1,40}: ", re.M)
 
 
-def names_a_speaker(text: str) -> bool:
-    return bool(_PERSON.search(text) or _MODEL.search(text))
-
-
 def looks_like_chat(text: str) -> bool:
     """A chat that no reader takes must be refused, and not mistaken for notes or a table."""
     return bool(_PERSON.search(text) and _MODEL.search(text)) or bool(_DATED_LINE.match(text))
 
 
 def is_human(name: str, file: FileImport) -> bool:
-    if len(file.speakers) < MAX_LISTED or name.strip().casefold() in file.humans:
-        file.speakers[name.strip()] = None
     name = name.strip().casefold()[:200]
     return name in file.humans if file.humans else bool(_USUAL_NAMES.fullmatch(name))
 

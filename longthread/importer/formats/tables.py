@@ -9,8 +9,8 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TextIO
+from functools import partial
+from typing import NamedTuple, TextIO
 
 from longthread.errors import InvalidInputError
 from longthread.importer import limits
@@ -41,8 +41,7 @@ _HEAD_LINES = 30
 _RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:-]+")
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     delimiter: str
     header: list[str]
     line: int
@@ -69,11 +68,9 @@ def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
 
 
 def _is_quoted(lines: list[str], heading: int) -> bool:
-    """The table stands in a transcript or a Markdown document, and is not what the file is."""
-    if speakers.names_a_speaker("\n".join(lines[:heading])) and speakers.looks_like_chat("\n".join(lines)):
-        return True
+    """True if the table stands in a transcript or a Markdown document, and is not what the file is."""
     if not _RULE.fullmatch("".join(lines[heading + 1 : heading + 2])):
-        return False
+        return speakers.looks_like_chat("\n".join(lines[:heading]))
     above = [line for line in lines[:heading] if line.strip()]
     return len(above) > 1 or any(line.strip() and "|" not in line for line in lines[heading:-1])
 
@@ -81,11 +78,8 @@ def _is_quoted(lines: list[str], heading: int) -> bool:
 def _columns(header: list[str]) -> dict[str, int]:
     plain = (unicodedata.normalize("NFKC", cell[:100]).casefold() for cell in header)
     names = [re.sub(r"\([^()]*\)|[\W_]", "", cell) for cell in plain]
-    columns = {}
-    for column, headings in _HEADINGS.items():
-        if found := [heading for heading in headings.split() if heading in names]:
-            columns[column] = names.index(found[0])
-    return columns
+    found = {key: [names.index(each) for each in known.split() if each in names] for key, known in _HEADINGS.items()}
+    return {key: places[0] for key, places in found.items() if places}
 
 
 def _conversations(text: TextIO, layout: _Layout, file: FileImport) -> Iterator[Conversation]:
@@ -95,9 +89,7 @@ def _conversations(text: TextIO, layout: _Layout, file: FileImport) -> Iterator[
         file.times.observe(entry.value.get("time"), entry.line)
         # A spreadsheet with merged cells names the session on its first row only.
         sessions.append(entry, entry.value.get("session") or sessions.last_key)
-    file.times.require_order()
-    for name, entries in sessions.groups():
-        yield Conversation(lists.drafts_of(entries, file, lambda row: _drafts(row, file)), name)
+    yield from lists.gathered(sessions, file, lambda file: partial(_drafts, file=file))
 
 
 def _entry(cells: list[str], line: int, layout: _Layout) -> Entry:
@@ -128,7 +120,7 @@ def _drafts(row: Json, file: FileImport) -> list[ParsedMessage]:
             file.notice("named speakers were all imported as users; pass --human NAME to say which one is you")
     elif not row.get("role"):
         name = None
-    return lists.unless_empty([content.text_message(role, row["text"], name)] if row["text"] else [], file)
+    return lists.unless_empty([content.text_message(role, row["text"], name)] if row["text"] else [], file, {})
 
 
 def _rows(text: TextIO, layout: _Layout) -> Iterator[Entry]:

@@ -64,8 +64,8 @@ class Metrics:
         self.in_flight = Gauge(
             "longthread_requests_in_flight", "Requests being served.", registry=self._own, multiprocess_mode="livesum"
         )
-        self._requests = self._counter("requests", "Requests answered.", "method", "route", "status")
-        self._request_seconds = self._histogram("request", "Time to answer a request.", "method", "route")
+        self.requests = self._counter("requests", "Requests answered.", "method", "route", "status")
+        self.request_seconds = self._histogram("request", "Time to answer a request.", "method", "route")
         self._stage_seconds = self._histogram("stage", "Time in a stage of the read path.", "stage")
         self._job_runs = self._counter("job_runs", "Background jobs that ended.", "kind", "outcome")
         self._job_seconds = self._histogram("job", "Time in a stage of the write path.", "kind")
@@ -81,10 +81,6 @@ class Metrics:
         except (OSError, OverflowError) as error:
             cause = getattr(error, "strerror", None) or error
             raise ConfigurationError(f"Cannot serve metrics on {host}:{port}: {cause}. Choose another port.") from None
-
-    def request(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(method, route, status).inc()
-        self._request_seconds.labels(method, route).observe(seconds)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         readiness, queue = self.health.check()
@@ -166,8 +162,7 @@ class Observe:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = [header for header in message.get("headers", ()) if header[0] != b"x-request-id"]
-                present = {name for name, _ in headers}
-                headers += [header for header in _DEFAULT_HEADERS if header[0] not in present]
+                headers += [header for header in _DEFAULT_HEADERS if header[0] not in dict(headers)]
                 if scope["method"] == "GET" and (
                     "transfer-encoding" in asked or asked.get("content-length", "0") != "0"
                 ):
@@ -190,7 +185,8 @@ class Observe:
         """Record the route's template, never its path: ids and memory keys are the users' text, and without number."""
         route = getattr(scope.get("route"), "path", "none")
         method = scope["method"] if scope["method"] in _METHODS else "other"
-        self._metrics.request(method, route, status, seconds)
+        self._metrics.requests.labels(method, route, status).inc()
+        self._metrics.request_seconds.labels(method, route).observe(seconds)
         level = logging.WARNING if status >= 500 else logging.DEBUG if route in _POLLED else logging.INFO
         if log.isEnabledFor(level):
             fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 CHECK_FAILED = 3
 """The exit status of a run that worked but fell short. 1 is an error, and 2 a wrong command line."""
@@ -17,6 +18,7 @@ _METADATA_FILTER = {
     "metavar": "KEY=VALUE",
     "help": "only what has this value; repeat a key to allow several",
 }
+_USERS: dict[str, Any] = {"action": "append", "default": [], "metavar": "U"}
 _NO_WAIT_HELP = "leave the indexing to the server or the workers"
 
 
@@ -158,20 +160,10 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="for planting and sampling (default: 0)")
 
     add = parser.add_argument_group("what to run").add_argument
-    add(
-        "--baselines",
-        type=_names,
-        metavar="NAME,NAME",
-        help="of recent, bm25, dense and hybrid (default: all), or none",
-    )
+    add("--baselines", type=_names, metavar="A,B", help="of recent, bm25, dense and hybrid (default: all), or none")
     add("--without", type=_names, action="extend", default=[], metavar="STAGE", help="switch stages off throughout")
     add("--ablate", action="store_true", help="also run once without each stage")
-    add(
-        "--effort",
-        choices=["fast", "thorough"],
-        default="fast",
-        help="thorough searches deeply and fills the budget (default: fast)",
-    )
+    add("--effort", choices=["fast", "thorough"], default="fast", help="thorough searches deeply and fills the budget")
     add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
     add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
     add("--fresh", action="store_true", help="build the cached indexes again")
@@ -197,9 +189,7 @@ def _mcp(parser: argparse.ArgumentParser) -> None:
     project = parser.add_mutually_exclusive_group().add_argument
     project("--project", metavar="P", help="the project of the calls that name none")
     project("--here", action="store_true", help="take that project from the working directory, as the hooks do")
-    parser.add_argument(
-        "--also-from", action="append", default=[], metavar="U", help="another user for contexts to draw on; repeatable"
-    )
+    parser.add_argument("--also-from", **_USERS, help="another user for contexts to draw on; repeatable")
     parser.add_argument("--read-only", action="store_true", help="refuse the tools that write")
 
 
@@ -210,7 +200,7 @@ def _hooks(command: _Command) -> None:
     add("--user", default="me", metavar="U", help="whose memory it is (%(default)s)")
     add("--dry-run", action="store_true", help="show the changes, and write nothing")
     add("--remove", action="store_true", help="take them out again; what was stored is kept")
-    hook = command("hook", "hook:run", "handle a coding agent's event, given as JSON on standard input")
+    hook = command("hook", "hook:main", "handle a coding agent's event, given as JSON on standard input")
     hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
     for parser in (setup, hook):
         _target(parser)
@@ -221,13 +211,7 @@ def _keys(parser: argparse.ArgumentParser) -> None:
     create = actions.add_parser("create", help="make a key and print it, once; from then on the server asks for keys")
     create.add_argument("--tenant", default="default", metavar="T", help="whose users the key reaches (%(default)s)")
     create.add_argument("--user", metavar="U", help="narrow the key to this user")
-    create.add_argument(
-        "--also-reads",
-        action="append",
-        default=[],
-        metavar="U",
-        help="with --user, another user whom the key may read; repeatable",
-    )
+    create.add_argument("--also-reads", **_USERS, help="with --user, another user whom the key may read; repeatable")
     create.add_argument("--read-only", action="store_true", help="narrow the key to reading")
     create.add_argument("--label", metavar="TEXT", help="a note on what the key is for")
     listing = actions.add_parser("list", help="list the keys, without their secrets")

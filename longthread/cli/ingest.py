@@ -1,11 +1,11 @@
-"""Import past chats from files, folders, archives or standard input."""
+"""`longthread ingest`"""
 
 import argparse
 import sys
 
 from longthread.cli.progress import progress_bars, wait_for_indexing
 from longthread.cli.target import Target, open_target
-from longthread.cli.terminal import printable, show, show_json, show_notices
+from longthread.cli.terminal import printable, show_answer, show_notices
 from longthread.errors import InvalidInputError
 from longthread.importer.run import STANDARD_INPUT, Input, import_files
 from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
@@ -22,10 +22,7 @@ def run(args: argparse.Namespace) -> int:
     with open_target(args, worker=waits) as target:
         report = _import(target, inputs, args)
         # The messages are safe by now, so the report does not wait for the index.
-        if args.json:
-            show_json(report)
-        else:
-            show("\n".join(_summary(report)))
+        show_answer(args.json, report, _summary(report))
         sys.stdout.flush()
         _print_problems(report)
         if waits and report.added + report.duplicates:
@@ -57,9 +54,8 @@ def _summary(report: ImportReport) -> list[str]:
         return [f"{label:<16}{count:>10,}", *(f"{n:>26,}  {reason}" for reason, n in (reasons or {}).items())]
 
     lines = ["Dry run: nothing was written."] if report.dry_run else []
-    lines += row("Sessions", report.sessions) + row(
-        "Added", report.added, {"memories": report.memories} if report.memories else None
-    )
+    lines += row("Sessions", report.sessions)
+    lines += row("Added", report.added, {"memories": report.memories} if report.memories else None)
     lines += row("Already present", report.duplicates)
     lines += row("Skipped", report.skipped, report.skipped_by_reason)
     if report.left_out:

@@ -14,10 +14,8 @@ from longthread.errors import LongthreadError
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if words[:1] == ["hook"]:  # it has no status but 0, even for a bad argument
-        from longthread.cli.hook import main as hook
-
-        return hook(words)
+    if words[:1] == ["hook"]:  # It has no status but 0, even for a bad argument.
+        return int(resolve_name("longthread.cli.hook:main")(words))
     args = build_parser().parse_args(words)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe gets UTF-8, whatever the locale
@@ -25,14 +23,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("longthread").setLevel(logging.INFO)
     try:
-        status: int = resolve_name(args.run)(args)
+        status: int = resolve_name(args.run)(args) or 0
         sys.stdout.flush()
-    except LongthreadError as error:
-        print(f"longthread: {printable(str(error))}", file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (LongthreadError, OSError) as error:
+        print(f"longthread: {printable(str(error))}", file=sys.stderr)
+        return 1
     return status

@@ -11,7 +11,7 @@ from longthread.server.mcp_server import ToolServer
 from longthread.server.tools import Caller
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     user_id = None if args.user is None else check_id(args.user, "--user")
     project, read_only = args.project or None, args.read_only
     if args.here:
@@ -20,4 +20,3 @@ def run(args: argparse.Namespace) -> int:
     with open_target(args) as memory:
         caller = Caller(memory, Grant(read_only=read_only), user_id, project, args.also_from)
         ToolServer(lambda _: caller).run()
-    return 0

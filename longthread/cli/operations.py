@@ -14,7 +14,7 @@ from typing import Any
 from longthread.admin import maintenance, transfer
 from longthread.admin.keys import ApiKey, Keys
 from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
-from longthread.cli.terminal import show, show_json, show_notices
+from longthread.cli.terminal import show, show_answer, show_json, show_notices
 from longthread.errors import ConfigurationError, InvalidInputError, NotFoundError
 from longthread.facade.core import open_core, open_database
 from longthread.facade.longthread import Longthread
@@ -38,7 +38,7 @@ def _tidy_termination() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def work(args: argparse.Namespace) -> int:
+def work(args: argparse.Namespace) -> None:
     settings = load_settings(data_dir=args.data_dir)
     configure_logging(settings)
     with open_core(settings) as core:
@@ -52,13 +52,11 @@ def work(args: argparse.Namespace) -> int:
         log.info("Running the jobs of %s", core.database.name)
         while not stop.wait(1):
             pass
-    return 0
 
 
 @_tidy_termination()
-def backup(args: argparse.Namespace) -> int:
+def backup(args: argparse.Namespace) -> None:
     show(f"Wrote {args.file}: {_listed(transfer.backup(load_settings(data_dir=args.data_dir), args.file))}.")
-    return 0
 
 
 @_tidy_termination()
@@ -73,25 +71,23 @@ def reindex(args: argparse.Namespace) -> int:
     return _finish_indexing(settings, wait=not args.no_wait)
 
 
-def move(args: argparse.Namespace) -> int:
+def move(args: argparse.Namespace) -> None:
     settings = load_settings(data_dir=args.data_dir)
     with progress_bars() as bars:
         bars.live.transient = True
         task = bars.add_task("Copying", total=None)
         counts = transfer.move(settings, lambda points: bars.update(task, description=f"Copying ({points:,} points)"))
     show(f"Copied {_listed(counts)}. Delete {settings.data_dir} once the new installation serves.")
-    return 0
 
 
-def purge(args: argparse.Namespace) -> int:
+def purge(args: argparse.Namespace) -> None:
     with open_core(_existing(args)) as core:
         show(f"Purged; {maintenance.purge(core):,} points remain.")
     if core.settings.qdrant_url:
         show("The Qdrant server drops deleted points from its disk in its own time. `longthread reindex` forces it.")
-    return 0
 
 
-def delete(args: argparse.Namespace) -> int:
+def delete(args: argparse.Namespace) -> None:
     if args.everything and args.message is not None:
         raise InvalidInputError("--message needs --session")
     with Longthread(settings=_existing(args), worker=False) as opened:
@@ -105,13 +101,11 @@ def delete(args: argparse.Namespace) -> int:
     if not found:
         raise NotFoundError(f"There is no such {what}. Nothing was erased.")
     show(f"Erased the {what}.")
-    return 0
 
 
-def export_user(args: argparse.Namespace) -> int:
+def export_user(args: argparse.Namespace) -> None:
     with Longthread(settings=_existing(args), worker=False) as memory:
         show_json(memory.for_tenant(args.tenant).export_user(args.user))
-    return 0
 
 
 def import_user(args: argparse.Namespace) -> int:
@@ -146,8 +140,6 @@ def _listed(counts: Mapping[str, int]) -> str:
 def _read_archive(file: str) -> Any:
     try:
         archive = json.loads(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         archive = None
     if not isinstance(archive, dict) or archive.get("format") != "longthread.user":
@@ -157,7 +149,7 @@ def _read_archive(file: str) -> Any:
     return archive
 
 
-def keys(args: argparse.Namespace) -> int:
+def keys(args: argparse.Namespace) -> None:
     settings = load_settings(data_dir=args.data_dir)
     if args.action != "create" and not has_data(settings):
         raise ConfigurationError(f"{settings.data_dir} holds no data and no keys. Check --data-dir.")
@@ -177,11 +169,7 @@ def keys(args: argparse.Namespace) -> int:
                 show_notices(["No stored key is left. The server stays locked; `longthread keys create` makes one."])
         else:
             answer, lines = {"keys": stored.list()}, list(map(_key_line, stored.list()))
-    if args.json:
-        show_json(answer)
-    elif lines:
-        show("\n".join(lines))
-    return 0
+    show_answer(args.json, answer, lines)
 
 
 def _key_line(key: ApiKey) -> str:
@@ -194,7 +182,7 @@ def _key_line(key: ApiKey) -> str:
 
 
 @_tidy_termination()
-def fetch(args: argparse.Namespace) -> int:
+def fetch(args: argparse.Namespace) -> None:
     settings = load_settings()
     embedder = open_embedder(settings)
     width = embedder.embed(["ready"], query=True).shape[1]
@@ -203,4 +191,3 @@ def fetch(args: argparse.Namespace) -> int:
     show(f"{settings.embedding_model} is ready ({width} dimensions).")
     more = "" if settings.embedding_model == DEFAULT_MODEL else " and the Hugging Face cache (HF_HOME)"
     show(f"For a machine with no network, copy {settings.cache_dir}{more} to it.")
-    return 0

@@ -8,7 +8,7 @@ from longthread.server.serving import bind, check_exposure, serve
 from longthread.settings import load_settings
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     """Check the quick things first, and write to the data folder last."""
 
     def announce() -> None:
@@ -20,4 +20,3 @@ def run(args: argparse.Namespace) -> int:
     check_exposure(args.host, settings, allow_keyless=args.allow_keyless)
     with bind(args.host, args.port) as listener:
         serve(settings, listener, args.workers, jobs=not args.no_worker, ready=announce)
-    return 0

@@ -13,7 +13,7 @@ _NEXT_STEP = {
 }
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     folder = Folder(data_folder(args.data_dir), args.user, args.url, args.tenant)
     for change in changes_for(args.agent, None if args.remove else folder):
         if change.after == change.before:
@@ -32,4 +32,3 @@ def run(args: argparse.Namespace) -> int:
     else:
         place = folder.url or folder.data_dir
         show(f"Sessions are stored for the user {args.user!r} at {place}. {_NEXT_STEP[args.agent]}")
-    return 0

@@ -21,6 +21,14 @@ def show_json(value: object) -> None:
     print(_CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", to_json(value)))
 
 
+def show_answer(as_json: bool, answer: object, lines: Iterable[str]) -> None:
+    """Print what the HTTP API would answer, or else the lines for a person."""
+    if as_json:
+        show_json(answer)
+    else:
+        sys.stdout.writelines(f"{printable(line)}\n" for line in lines)
+
+
 def show_notices(notices: Iterable[str]) -> None:
     for notice in notices:
         print(f"note: {printable(notice)}", file=sys.stderr)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from longthread.cli.target import open_target
-from longthread.cli.terminal import budget_line, show, show_json, show_notices
+from longthread.cli.terminal import budget_line, show_answer, show_notices
 from longthread.errors import InvalidInputError
 from longthread.records.base import Record, every_item
 from longthread.records.context import ContextRequest, SearchRequest
@@ -18,108 +18,84 @@ _MOST_BYTES = 64_000_000
 _ALSO_JSON = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
-def context(args: argparse.Namespace) -> int:
+def context(args: argparse.Namespace) -> None:
     args.input, args.filters = _text(args.input), {"metadata": _choices(args.metadata)}
     with open_target(args, worker=False) as target:
         context = target.context(args.user, **_given(args, ContextRequest))
         show_notices(context.notices)
         if len(context.messages) == 1 + bool(args.system) and not target.status(args.user).messages:
             show_notices([f"The user {args.user!r} has no messages here."])
-    if args.json:
-        show_json(context)
-        return 0
-    for message in context.messages:
-        show(f"--- {message['role']}\n{text_of(message)}\n")
+    lines = [f"--- {message['role']}\n{text_of(message)}\n" for message in context.messages]
     if trace := context.trace:
-        show(f"Searched for: {' | '.join(trace.rewrite.queries)}\nRoute: {trace.route.plan}, as {trace.route.reason}")
+        lines.append(f"Searched for: {' | '.join(trace.rewrite.queries)}")
+        lines.append(f"Route: {trace.route.plan}, as {trace.route.reason}")
         for each in trace.candidates:
             source = f"{each.session_id}/{each.message_id}"
-            show(f"{each.score:8.2f}  {each.outcome:<14}  {source}  {', '.join(each.found_by)}")
-    show(budget_line(context.tokens, context.budget, context.sections))
-    return 0
+            lines.append(f"{each.score:8.2f}  {each.outcome:<14}  {source}  {', '.join(each.found_by)}")
+    show_answer(args.json, context, [*lines, budget_line(context.tokens, context.budget, context.sections)])
 
 
-def search(args: argparse.Namespace) -> int:
+def search(args: argparse.Namespace) -> None:
     args.query, args.metadata = _text(args.query), _choices(args.metadata)
     with open_target(args, worker=False) as target:
         found = target.search(args.user, **_given(args, SearchRequest))
     show_notices(found.notices if found.results else [*found.notices, f"Nothing was found for the user {args.user!r}."])
-    if args.json:
-        show_json(found)
-        return 0
-    for each in found.results:
-        show(f"{each.created_at:%Y-%m-%d} {each.speaker} ({each.session_id}/{each.message_id})\n{each.text}\n")
-    return 0
+    show_answer(args.json, found, (f"{_source(each)}\n{each.text}\n" for each in found.results))
 
 
-def sessions(args: argparse.Namespace) -> int:
+def sessions(args: argparse.Namespace) -> None:
     with open_target(args, worker=False) as target:
         found = list(every_item(partial(target.sessions.list, args.user, project=args.project)))
-    if args.json:
-        show_json({"sessions": found, "next_cursor": None})
-        return 0
     show_notices([] if found else [f"The user {args.user!r} has no sessions."])
+    lines = []
     for each in found:
         latest, title = each.last_message_at or each.created_at, " ".join((each.title or "").split())
         project = f"[{each.project}]  " if each.project else ""
-        show(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {project}{title}".rstrip())
-    return 0
+        lines.append(f"{latest:%Y-%m-%d}  {each.messages:>6,} messages  {each.id}  {project}{title}".rstrip())
+    show_answer(args.json, {"sessions": found, "next_cursor": None}, lines)
 
 
-def messages(args: argparse.Namespace) -> int:
+def messages(args: argparse.Namespace) -> None:
     with open_target(args, worker=False) as target:
-        found = every_item(partial(target.messages, args.user, args.session))
-        if args.json:
-            show_json({"messages": list(found), "next_cursor": None})
-        for each in found:
-            show(f"{each.created_at:%Y-%m-%d %H:%M} {speaker_of(each.body())} ({each.id})\n{text_of(each.body())}\n")
-    return 0
+        found = list(every_item(partial(target.messages, args.user, args.session)))
+    lines = (f"{m.created_at:%Y-%m-%d %H:%M} {speaker_of(m.body())} ({m.id})\n{text_of(m.body())}\n" for m in found)
+    show_answer(args.json, {"messages": found, "next_cursor": None}, lines)
 
 
-def status(args: argparse.Namespace) -> int:
+def status(args: argparse.Namespace) -> None:
     from longthread.cli.progress import wait_for_indexing  # the commands above need not wait for rich to load
 
     with open_target(args, worker=args.wait) as target:
         found = wait_for_indexing(target, args.user) if args.wait else target.status(args.user)
-    if args.json:
-        show_json(found)
-    else:
-        show(f"{found.messages:,} messages; {found.pending:,} jobs pending, {found.failed:,} failed")
-        show_notices([*found.errors, *found.notices])
-    return 0
+    show_notices([*found.errors, *found.notices])
+    counts = f"{found.messages:,} messages; {found.pending:,} jobs pending, {found.failed:,} failed"
+    show_answer(args.json, found, [counts])
 
 
-def projects(args: argparse.Namespace) -> int:
+def projects(args: argparse.Namespace) -> None:
     if (args.move is None) != (args.to is None):
         raise InvalidInputError('--move and --to go together. For no project, write --to "".')
     with open_target(args, worker=False) as target:
         if args.move is not None:
             target.sessions.move(args.user, args.move, args.to)
         found = target.sessions.projects(args.user)
-    if args.json:
-        show_json({"projects": found})
-        return 0
     show_notices([] if found else [f"The user {args.user!r} has no projects."])
-    for each in found:
-        latest = f"{each.last_message_at:%Y-%m-%d}" if each.last_message_at else ""
-        show(f"{latest:<10}  {each.sessions:>5,} sessions  {each.memories:>5,} memories  {each.id}")
-    return 0
+    counts = "{0!s:<10.10}  {1.sessions:>5,} sessions  {1.memories:>5,} memories  {1.id}"
+    show_answer(args.json, {"projects": found}, (counts.format(each.last_message_at or "", each) for each in found))
 
 
-def forget(args: argparse.Namespace) -> int:
+def forget(args: argparse.Namespace) -> None:
     with open_target(args, worker=False) as target:
         gone = target.forget(args.user, args.about, dry_run=args.dry_run)
     show_notices(gone.notices)
-    if args.json:
-        show_json(gone)
-        return 0
-    for each in gone.messages:
-        show(f"{each.created_at:%Y-%m-%d} {each.speaker} ({each.session_id}/{each.message_id}): {each.text}")
-    for memory in gone.memories:
-        show(f"{memory.valid_from:%Y-%m-%d} memory {memory.key}: {str(memory.value)[:300]}")
-    done = "Would erase" if gone.dry_run else "Erased"
-    show(f"{done} messages: {len(gone.messages):,}; memories: {len(gone.memories):,}.")
-    return 0
+    lines = [f"{_source(each)}: {each.text}" for each in gone.messages]
+    lines += [f"{each.valid_from:%Y-%m-%d} memory {each.key}: {str(each.value)[:300]}" for each in gone.memories]
+    counts = f"messages: {len(gone.messages):,}; memories: {len(gone.memories):,}."
+    show_answer(args.json, gone, [*lines, f"{'Would erase' if gone.dry_run else 'Erased'} {counts}"])
+
+
+def _source(passage: Any) -> str:
+    return f"{passage.created_at:%Y-%m-%d} {passage.speaker} ({passage.session_id}/{passage.message_id})"
 
 
 def _given(args: argparse.Namespace, request: type[Record]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from typing import IO, Any, cast
 
 from longthread.coding.events import Ending, Event, Mark, endings_of, masks_secrets
 from longthread.coding.folder import digest
-from longthread.coding.state import HookState, Progress
-from longthread.coding.tasks import Memory, Tasks
+from longthread.coding.state import HookState, Memory, Progress
+from longthread.coding.tasks import Tasks
 from longthread.importer.cleaning import clean_body
 from longthread.importer.entries import Entry, Scratch
 from longthread.importer.formats import claude_code, codex
@@ -46,7 +46,8 @@ class Capture:
     def __init__(self, memory: Memory, user: str, events: list[Event], state: HookState) -> None:
         self._memory, self._user, self._state, self._session = memory, user, state, events[0].session
         self._project, self._stored_as, _ = state.place(self._session, events[0].project)
-        self._progress, self._early = state.progress(self._session), state.stored_early(self._session)
+        self._progress = state.progress(self._session)
+        self._early = [Mark(*mark) for mark in self._progress.early]
         self._tasks, self._tally = Tasks(self._progress.tasks), Tally()
         self._sent: set[str] = set()
         self._endings: list[tuple[int, Ending]] = []
@@ -76,7 +77,8 @@ class Capture:
             self._progress.last_mark = digest(*event.messages[-1][1]) if event.messages else self._progress.last_mark
         if self._stored_as:
             self._tasks.store(self._memory, self._user, self._stored_as)
-        self._state.save(self._session, self._stored_as, self._progress, self._sent, self._early if path else [])
+        self._progress.early = self._early if path else []
+        self._state.save(self._session, self._stored_as, self._progress, self._sent)
         faults = self._tally.failures[:_MOST_FAULTS]
         return waiting, [f"{each.file}{f', line {each.line}' if each.line else ''}: {each.reason}" for each in faults]
 
@@ -164,7 +166,7 @@ class Capture:
             if is_new and (line := self._line_of(event.messages[-1][1])):
                 waiting, self._early, self._progress.matched = [], [], max(line, self._progress.matched)
             elif is_new or waiting:
-                waiting.append(event if is_new else replace(event, messages=[]))
+                waiting.append(event if is_new else event._replace(messages=[]))
         return waiting
 
     def _line_of(self, mark: Mark) -> int | None:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,8 +39,7 @@ def endings_of(body: Mapping[str, Any]) -> list[Ending]:
     return [(body["role"], text), *calls] if text else calls
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     file: Path
     name: str
     session: str

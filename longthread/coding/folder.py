@@ -58,7 +58,8 @@ class Folder:
         if self.url:  # Release 0.2.0 had one folder for all keys. The first key to come takes it over.
             with suppress(OSError):
                 self.path.with_name(digest(self.user, self.url, self.tenant)).rename(self.path)
-        _make_private(self.data_dir, self.path.parent, self.path, self.inbox)
+        for each in (self.data_dir, self.path.parent, self.path, self.inbox):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def log_file(data_dir: Path) -> Path:
@@ -66,16 +67,12 @@ def log_file(data_dir: Path) -> Path:
 
 
 def log(data_dir: Path, text: str) -> None:
-    _make_private(data_dir, (file := log_file(data_dir)).parent)
+    for each in (data_dir, (file := log_file(data_dir)).parent):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
     if file.exists() and file.stat().st_size > _LOG_BYTES:
         file.replace(file.with_suffix(".old"))
     with file.open("a", encoding="utf-8", errors="backslashreplace") as lines:
         lines.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
-
-
-def _make_private(*folders: Path) -> None:
-    for each in folders:
-        each.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def socket_name() -> str:

@@ -4,6 +4,7 @@ import json
 import socket
 import time
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,15 +12,15 @@ from typing import Any
 from filelock import FileLock
 
 from longthread.client import Client
-from longthread.coding.briefing import Briefer, Briefing
+from longthread.coding import briefing
 from longthread.coding.capture import Capture
 from longthread.coding.events import Event, read_events
 from longthread.coding.folder import Folder, log
-from longthread.coding.state import HookState
-from longthread.coding.tasks import Memory
+from longthread.coding.state import HookState, Memory
 from longthread.errors import LongthreadError
 from longthread.importer.redaction import scanner
 from longthread.records.base import check_id
+from longthread.records.context import Context
 
 _CLOSING = ("Stop", "PostCompact", "SessionEnd")
 # A transcript gets this long to catch up with an event, or only the shorter time when a session ends or starts.
@@ -43,16 +44,14 @@ class EventHandler:
     def __init__(self, memory: Memory, folder: Folder) -> None:
         self._memory, self._folder = memory, folder
         self._state = HookState(folder.path / "ledger.db")
-        self._briefer = Briefer(memory, folder.user, self._state)
         self._storing = FileLock(folder.path / "inbox.lock")
-        self._logged: list[str] = []
+        self._logged = deque[str](maxlen=5)
         self._lagging = False
 
     def warm_up(self) -> None:
         self.catch_up()
         with self._noting([]):
-            with self._storing:
-                scanner()
+            scanner()
             if not isinstance(self._memory, Client):
                 self._memory.prepare()
 
@@ -67,23 +66,25 @@ class EventHandler:
     def answer(self, line: socket.socket) -> None:
         with line, suppress(OSError, ValueError):  # The hook may not have waited.
             event = json.loads(line.makefile("rb").readline())
-            briefing, problems = self._handle(event)
-            line.sendall(json.dumps({"text": briefing.text, "problems": problems}).encode())
-            self._state.note_given(event["session_id"], briefing.keys)
+            name, context = event["hook_event_name"], None
+            # A session that was interrupted and then killed has had no closing event, and may be the one to pick up.
+            problems = [] if name == "UserPromptSubmit" else self.catch_up(open_turns_too=name == "SessionStart")
+            with self._noting(problems):
+                context = self._context_for(name, event["session_id"], event)
+            line.sendall(json.dumps({"text": context and briefing.text_of(context), "problems": problems}).encode())
+            self._state.note_given(event["session_id"], (entry.id for entry in context.entries) if context else ())
 
-    def _handle(self, event: dict[str, Any]) -> tuple[Briefing, list[str]]:
-        """Return the text to add, and what went wrong."""
-        name, briefing = event["hook_event_name"], Briefing()
-        # A session that was interrupted and then killed has had no closing event, and may be the one to pick up.
-        problems = [] if name == "UserPromptSubmit" else self.catch_up(open_turns_too=name == "SessionStart")
-        with self._noting(problems):
-            if name == "PostCompact":
-                self._state.note_compaction(event["session_id"], event["time"])
-            elif name == "SessionStart":
-                briefing = self._briefer.at_start(event)
-            elif name == "UserPromptSubmit":
-                briefing = self._briefer.for_prompt(event)
-        return briefing, problems
+    def _context_for(self, name: str, session: str, event: dict[str, Any]) -> Context | None:
+        place, source = self._state.place(session, event["project"]), event["source"]
+        if name == "PostCompact" or source == "compact":
+            self._state.note_compaction(session, event["time"])
+        if name == "SessionStart":
+            if source != "resume":
+                self._state.clear_given(session)
+            return briefing.at_start(self._memory, self._folder.user, source, place, self._state.given(session))
+        if name == "UserPromptSubmit" and (prompt := event.get("prompt", "").strip()):
+            return briefing.for_prompt(self._memory, self._folder.user, prompt, place, self._state.given(session))
+        return None
 
     def catch_up(self, open_turns_too: bool = False) -> list[str]:
         """Store each turn that has ended. What cannot be stored stays in the inbox."""
@@ -124,6 +125,6 @@ class EventHandler:
     def _note(self, problem: str, problems: list[str]) -> None:
         problems.append(problem)
         if problem not in self._logged:  # Each retry would log it again.
-            self._logged = [*self._logged[-4:], problem]
+            self._logged.append(problem)
             with suppress(OSError):
                 log(self._folder.data_dir, problem)

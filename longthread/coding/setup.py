@@ -7,10 +7,9 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
@@ -26,8 +25,7 @@ _SERVER = "longthread"
 _Settings = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     file: Path
     before: str
     after: str
@@ -35,14 +33,11 @@ class Change:
     def write(self) -> None:
         file = self.file.resolve()  # A link into someone's dotfiles stays a link.
         draft = file.with_name(f"{file.name}.longthread")
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            draft.touch(mode=0o600)
-            draft.write_bytes(self.after.encode(errors="backslashreplace"))
-            draft.chmod(file.stat().st_mode if file.exists() else 0o600)
-            draft.replace(file)
-        except OSError as error:
-            raise ConfigurationError(f"Cannot write {self.file}: {error.strerror}.") from None
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(mode=0o600)
+        draft.write_bytes(self.after.encode(errors="backslashreplace"))
+        draft.chmod(file.stat().st_mode if file.exists() else 0o600)
+        draft.replace(file)
 
 
 def hooks_of(command: str) -> dict[str, list[_Settings]]:
@@ -64,9 +59,8 @@ def changes_for(agent: str, folder: Folder | None) -> list[Change]:
         home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
         hooks_file, servers_file, servers_key = home / "hooks.json", home / "config.toml", "mcp_servers"
         if server:  # Codex passes an MCP server no other variables than those named.
-            server["env_vars"] = sorted(
-                {"LONGTHREAD_API_KEY", *(it for it in os.environ if it.startswith("LONGTHREAD_"))}
-            )
+            ours = (name for name in os.environ if name.startswith("LONGTHREAD_"))
+            server["env_vars"] = sorted({"LONGTHREAD_API_KEY", *ours})
     else:
         home = Path(own := os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         beside = home if isinstance(own, str) else home.parent

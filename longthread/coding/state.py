@@ -6,17 +6,21 @@ import threading
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from longthread.coding.events import Mark
 from longthread.coding.folder import digest
+
+if TYPE_CHECKING:
+    from longthread.client import Client
+    from longthread.facade.longthread import Longthread
+
+Memory: TypeAlias = "Longthread | Client"
 
 _TABLES = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS sessions (key PRIMARY KEY, project, stored_as, compacted_at);
 CREATE TABLE IF NOT EXISTS progress (session PRIMARY KEY, value);
 CREATE TABLE IF NOT EXISTS sent (key PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS stand_ins (session, message_id, kind, length, hash, PRIMARY KEY (session, message_id));
 CREATE TABLE IF NOT EXISTS given (session, key, PRIMARY KEY (session, key)) WITHOUT ROWID;
 """
 
@@ -46,21 +50,16 @@ class Progress:
     """The file name of the last event that was dealt with, and a hash of the last such message."""
     tasks: dict[str, list[str]] = field(default_factory=dict)
     """For each task, the ids of the message and the call that name it, and its status."""
+    early: list[Any] = field(default_factory=list)
+    """The marks of the messages that were stored from events, and that the transcript may yet bring."""
 
 
-class HookState:
+class HookState(threading.local):
     """Sessions are named by the agent's own id. Each thread has its own connection."""
 
     def __init__(self, file: Path) -> None:
-        self._file, self._local = file, threading.local()
+        self._db = sqlite3.connect(file, timeout=30)
         self._db.executescript(_TABLES)
-
-    @property
-    def _db(self) -> sqlite3.Connection:
-        if not hasattr(self._local, "db"):
-            self._local.db = sqlite3.connect(self._file, timeout=30)
-        db: sqlite3.Connection = self._local.db
-        return db
 
     def place(self, session: str, project: str) -> Place:
         """A session stays in the project in which it was first seen."""
@@ -82,25 +81,16 @@ class HookState:
         """A message that was sent is never sent again, so one that the user erases stays erased."""
         return self._db.execute("SELECT 1 FROM sent WHERE key = ?", [key]).fetchone() is not None
 
-    def stored_early(self, session: str) -> list[Mark]:
-        """Return the marks of the messages that were stored from events, and that the transcript may yet bring."""
-        query = "SELECT kind, length, hash FROM stand_ins WHERE session = ? ORDER BY rowid"
-        return [Mark(*row) for row in self._db.execute(query, [digest(session)])]
-
-    def save(self, session: str, stored_as: str | None, progress: Progress, sent: set[str], early: list[Mark]) -> None:
+    def save(self, session: str, stored_as: str | None, progress: Progress, sent: set[str]) -> None:
         """Record a capture, all at once. After a crash before this, the store takes the repeats as duplicates."""
         key = digest(session)
         with self._db as db:
             db.execute("UPDATE sessions SET stored_as = ? WHERE key = ?", [stored_as, key])
             db.execute("REPLACE INTO progress VALUES (?, ?)", [key, json.dumps(asdict(progress))])
             db.executemany("INSERT OR IGNORE INTO sent VALUES (?)", ([each] for each in sent))
-            db.execute("DELETE FROM stand_ins WHERE session = ?", [key])
-            db.executemany(
-                "INSERT INTO stand_ins VALUES (?, ?, ?, ?, ?)", ([key, n, *it] for n, it in enumerate(early))
-            )
 
-    def given(self, session: str) -> set[str]:
-        return {key for (key,) in self._db.execute("SELECT key FROM given WHERE session = ?", [digest(session)])}
+    def given(self, session: str) -> list[str]:
+        return [key for (key,) in self._db.execute("SELECT key FROM given WHERE session = ?", [digest(session)])]
 
     def note_given(self, session: str, keys: Iterable[str]) -> None:
         with self._db as db:

@@ -7,16 +7,12 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from longthread.coding.events import Body, masks_secrets
+from longthread.coding.state import Memory
 from longthread.errors import NotFoundError
 from longthread.importer.redaction import redacted
-
-if TYPE_CHECKING:
-    from longthread import Client, Longthread
-
-Memory: TypeAlias = "Longthread | Client"
 
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update) File: ([^\n\\\"]{1,300})")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")

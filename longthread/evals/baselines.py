@@ -4,8 +4,7 @@ import bisect
 import functools
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +21,13 @@ Ranking = NDArray[np.intp]
 
 # The textbook constants of BM25 and of reciprocal rank fusion.
 _K1, _B, _FUSION_OFFSET = 1.2, 0.75, 60
-_EMBEDDING_BATCH = 256
 
 
-@dataclass(frozen=True, slots=True)
-class _Chunk:
+class _Chunk(NamedTuple):
     line: int
     text: str
     indexed: str
-    """What the product embeds for this span, so that its cached vector is found."""
+    """This is what the product embeds for this span, so that its cached vector is found."""
     tokens: int
 
 
@@ -48,7 +45,7 @@ class Baselines:
                     self._chunks.append(_Chunk(number, piece, speaker + piece.strip(), counter.count(piece)))
 
     def rank(self, name: Baseline, query: str, seen: float = math.inf) -> Ranking:
-        """Chunk numbers, best first, from the first `seen` messages."""
+        """Return chunk numbers, best first, from the first `seen` messages."""
         count = bisect.bisect_left(self._chunks, seen, key=lambda chunk: chunk.line)
         if name == "recent" or not count:
             return np.arange(count)[::-1]
@@ -63,7 +60,7 @@ class Baselines:
         return _best_first(fused)
 
     def context(self, ranking: Ranking, query: str, budget: int) -> list[dict[str, Any]]:
-        """The best chunks up to the first that does not fit, in history order, and then the query."""
+        """Return the best chunks up to the first that does not fit, in history order, and then the query."""
         asked = {"role": "user", "content": query}
         room = budget - self._counter.messages([asked]) - MESSAGE_TOKENS
         costs = np.cumsum([self._chunks[number].tokens + 1 for number in ranking[: max(room, 0)]])
@@ -92,7 +89,7 @@ class Baselines:
 
     @functools.cached_property
     def _postings(self) -> dict[str, dict[int, float]]:
-        """For each term, its saturated frequency in each chunk that has it."""
+        """Each term has its saturated frequency in each chunk that has it."""
         counts = [Counter(terms(chunk.indexed)) for chunk in self._chunks]
         typical = max(sum(count.total() for count in counts) / len(counts), 1)
         postings: dict[str, dict[int, float]] = defaultdict(dict)
@@ -104,9 +101,7 @@ class Baselines:
 
     @functools.cached_property
     def _vectors(self) -> Vectors:
-        texts = [chunk.indexed for chunk in self._chunks]
-        starts = range(0, len(texts), _EMBEDDING_BATCH)
-        return np.concatenate([self._embedder.embed(texts[start : start + _EMBEDDING_BATCH]) for start in starts])
+        return self._embedder.embed([chunk.indexed for chunk in self._chunks])
 
 
 def _best_first(scores: NDArray[Any]) -> Ranking:

@@ -1,10 +1,8 @@
-"""Find the cases in files and folders. A format is known by its structure, not by the file's name."""
+"""Finds the cases in files and folders. A format is known by its structure, not by the file's name."""
 
 import contextlib
-import itertools
 import json
 import random
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,33 +11,28 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.evals import benchmarks
 from longthread.evals.cases import Case, Line
-from longthread.evals.indexes import USER, apart
+from longthread.evals.indexes import USER, temporary
 from longthread.evals.labelled_lines import line_of, read_labelled_lines
-from longthread.facade.longthread import Longthread
 from longthread.importer.run import import_files
 from longthread.settings import Settings
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_PLANT = "For a chat without questions, add --plant."
 _BEAM_QUESTIONS = Path("probing_questions", "probing_questions.json")
 
 
-def labelled_cases(paths: Sequence[Path], limit: int | None) -> list[Case]:
-    return list(itertools.islice((case for path in paths for case in load_cases(path) if case.questions), limit))
-
-
-def histories(paths: Sequence[Path], limit: int | None, settings: Settings, warn: Callable[[str], None]) -> list[Case]:
+def histories(paths: Sequence[Path], settings: Settings, warn: Callable[[str], None]) -> list[Case]:
     """The histories to plant in are each labelled case, and then all other chat files as one history."""
     cases, chats = [], []
     for path in paths:
         found = []
-        for file in data_files(path):
-            with contextlib.suppress(InvalidInputError):  # the importer has the last word on it
-                found += read_file(file)
+        with contextlib.suppress(InvalidInputError):  # The importer has the last word on it.
+            found = list(load_cases(path))
         if any(case.questions for case in found):
             cases += found
         else:
             chats.append(path)
-    return [*cases, *([_imported(chats, settings, warn)] if chats else [])][:limit]
+    return [*cases, *([_imported(chats, settings, warn)] if chats else [])]
 
 
 def sample(case: Case, count: int, seed: int) -> Case:
@@ -51,10 +44,7 @@ def sample(case: Case, count: int, seed: int) -> Case:
 
 def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], None]) -> Case:
     """Read chat files through a temporary store, so that the history is exactly what `longthread ingest` would keep."""
-    with (
-        tempfile.TemporaryDirectory(prefix="longthread-eval-") as folder,
-        Longthread(settings=apart(settings, Path(folder)), worker=False) as store,
-    ):
+    with temporary(settings, worker=False) as store:
         report = import_files(store, USER, paths)
         problems = [f"{one.file}: {f'line {one.line}: ' if one.line else ''}{one.reason}" for one in report.failures]
         if not report.added:
@@ -71,31 +61,21 @@ def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], N
 
 
 def load_cases(path: Path) -> Iterator[Case]:
-    """The cases in a file, or in the JSON files below a folder."""
-    for file in data_files(path):
-        yield from read_file(file)
-
-
-def data_files(path: Path) -> list[Path]:
+    """Yield the cases in a file, or in the JSON files below a folder."""
     if not path.exists():
         raise InvalidInputError(f"{path}: no such file or folder")
-    if not path.is_dir():
-        return [path]
-    found = (file for file in path.rglob("*") if file.suffix in _SUFFIXES and file.is_file())
-    return sorted(file for file in found if file.parts[-2:] != _BEAM_QUESTIONS.parts)
-
-
-def read_file(file: Path) -> list[Case]:
-    try:
-        return [case for case in _cases(file) if case.lines]
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{file}: {error}") from None
+    below = (file for file in path.rglob("*") if file.suffix in _SUFFIXES and file.parts[-2:] != _BEAM_QUESTIONS.parts)
+    for file in sorted(filter(Path.is_file, below)) if path.is_dir() else [path]:
+        try:
+            yield from (case for case in _cases(file) if case.lines)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{file}: {error}") from None
 
 
 def _cases(file: Path) -> list[Case]:
     text = _read(file)
     rows = [(number, row) for number, row in enumerate(text.split("\n"), start=1) if row.strip()]
-    if rows and _is_json_lines(rows[0][1], more=len(rows) > 1):
+    if rows and _is_labelled_line(rows[0][1]):
         return read_labelled_lines(file.stem, ((number, _parse(row, number)) for number, row in rows))
     data = _parse(text)
     first = data[0] if isinstance(data, list) and data else data
@@ -108,30 +88,19 @@ def _cases(file: Path) -> list[Case]:
     if "haystack_sessions" in keys:
         return _each("LongMemEval", entries, benchmarks.read_longmemeval)
     if {"batch_number", "turns"} <= keys:
-        folder = file.resolve().parent
-        name, probes = f"beam-{folder.parent.name}-{folder.name}", _beam_probes(folder)
+        if not ((folder := file.resolve().parent) / _BEAM_QUESTIONS).is_file():
+            raise InvalidInputError(f"a BEAM chat needs {_BEAM_QUESTIONS} beside it")
+        name, probes = f"beam-{folder.parent.name}-{folder.name}", _parse(_read(folder / _BEAM_QUESTIONS))
         return _each("BEAM", [entries], lambda batches: benchmarks.read_beam(name, batches, probes))
-    raise InvalidInputError(
-        "not LoCoMo, REALTALK, BEAM, LongMemEval or Longthread's JSON Lines. For a chat without questions, add --plant."
-    )
+    raise InvalidInputError(f"not LoCoMo, REALTALK, BEAM, LongMemEval or Longthread's JSON Lines. {_PLANT}")
 
 
-def _is_json_lines(first_row: str, *, more: bool) -> bool:
-    if not first_row.lstrip().startswith("{"):
-        return False
+def _is_labelled_line(row: str) -> bool:
     try:
-        keys = set(json.loads(first_row))
-    except (ValueError, RecursionError):
-        # The opening of an indented document, or else a damaged first line.
-        return more and first_row.rstrip().endswith("}")
-    if keys & {"role", "question", "input", "evidence"} and "haystack_sessions" not in keys:
-        return True
-    if more:
-        raise InvalidInputError(
-            'line 1: expected an object with "role" (a message), "question" or "input". '
-            "For another chat format, add --plant."
-        )
-    return False
+        keys = json.loads(row).keys()
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    return bool(keys & {"role", "question", "input", "evidence"}) and "haystack_sessions" not in keys
 
 
 def _each(kind: str, entries: list[Any], read: Callable[[Any], Case]) -> list[Case]:
@@ -146,21 +115,12 @@ def _each(kind: str, entries: list[Any], read: Callable[[Any], Case]) -> list[Ca
     return cases
 
 
-def _beam_probes(folder: Path) -> Any:
-    try:
-        return _parse(_read(folder / _BEAM_QUESTIONS))
-    except InvalidInputError as error:
-        raise InvalidInputError(f"a BEAM chat needs {_BEAM_QUESTIONS} beside it: {error}") from None
-
-
 def _read(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InvalidInputError(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInputError(f"line {line}: not UTF-8 text. For a chat export, add --plant.") from None
+        raise InvalidInputError(f"line {line}: not UTF-8 text. {_PLANT}") from None
 
 
 def _parse(text: str, first_line: int = 1) -> Any:
@@ -168,6 +128,6 @@ def _parse(text: str, first_line: int = 1) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         where = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise InvalidInputError(f"{where}: not valid JSON ({error.msg})") from None
+        raise InvalidInputError(f"{where}: not valid JSON ({error.msg}). {_PLANT}") from None
     except (ValueError, RecursionError):
         raise InvalidInputError(f"line {first_line}: the JSON is nested too deeply, or a number is too long") from None

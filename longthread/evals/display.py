@@ -1,108 +1,172 @@
-"""Show a report in the terminal, or as one HTML file that loads nothing and runs no script."""
+"""Shows a report in the terminal, as a plot in SVG, or as one HTML file that loads nothing and runs no script."""
 
+import math
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
 from html import escape
 
-import rich.box
-import rich.table
+from rich.box import SIMPLE_HEAD
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
-from longthread.evals import plots, tables
-from longthread.evals.comparison import Comparison
-from longthread.evals.results import Report
+from longthread.evals.results import PRODUCT, Estimate, Report, Slice
+
+_Row = dict[str, str]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNWRAPPED = 200
-_HEAD = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Longthread evaluation</title>
-<style>
-:root { color-scheme: light dark; --paper: #fff; --ink: #1f2328; --faint: #59636e; --rule: #e1e4e8 }
-@media (prefers-color-scheme: dark) { :root { --paper: #0d1117; --ink: #e6edf3; --faint: #9198a1; --rule: #2b3138 } }
-body { margin: 2rem auto; padding: 0 1rem; max-width: 82rem; font: 15px/1.5 system-ui, sans-serif;
-  background: var(--paper); color: var(--ink) }
-h2 { margin: 2.5rem 0 1rem; font-size: 1.25rem }
-p { color: var(--faint); margin: .4rem 0 }
-.blocks { display: flex; flex-wrap: wrap; gap: 2rem }
-section { flex: 1 1 auto; min-width: min(100%, 36rem); overflow-x: auto }
-section p { contain: inline-size }
-svg { max-width: 100%; height: auto }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-caption { text-align: left; font-weight: 600; padding-bottom: .3rem }
-th { color: var(--faint); font-weight: 500 }
-th, td { padding: .25rem .5rem; border-bottom: 1px solid var(--rule); text-align: left }
-.figure { text-align: right }
-td.figure { white-space: nowrap }
-</style>
-<h1>Longthread evaluation</h1>"""
+_UNWRAPPED, _MOST_ROWS = 200, 200
 _MEASURE = (
-    "Evidence recall is the share of the labelled messages that a context holds word for word. "
-    "It is not answer accuracy. Tokens are the mean used: the budget is a ceiling. "
-    "Bars and brackets are 95% confidence intervals."
+    "Recall is the share of the labelled messages that a context holds word for word, with its 95% interval. "
+    "It is not answer accuracy. Tokens are the mean used: the budget is a ceiling."
 )
+_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Longthread evaluation</title>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"><style>
+body { margin: 2rem auto; padding: 0 1rem; max-width: 70rem; font: 15px/1.5 system-ui, sans-serif }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .75rem; border-bottom: 1px solid #e1e4e8; text-align: left }
+</style><h1>Longthread evaluation</h1>"""
+_LEFT, _RIGHT, _TOP, _BOTTOM, _INSET = 48, 620, 72, 348, 44
+# Readers with a colour deficiency can tell these colours apart, and those who print can tell the dashes apart.
+_LOOKS = {
+    PRODUCT: 'stroke="#1f7fd1" stroke-width="3"',
+    "hybrid": 'stroke="#d55e00" stroke-dasharray="8 4"',
+    "dense": 'stroke="#009e73" stroke-dasharray="3 3"',
+    "bm25": 'stroke="#cc79a7" stroke-dasharray="10 3 2 3"',
+    "recent": 'stroke="#8a8f98" stroke-dasharray="1 4"',
+}
 
 
-def html_page(report: Report, comparison: Comparison | None = None) -> str:
-    misses = tables.worst_misses(report)
-    figures = (plots.recall_by_age(report, budget) for budget in report.setup.budgets)
-    parts = [
-        _HEAD,
-        *map(_paragraph, [tables.headline(report), _MEASURE, *(f"Notice: {one}" for one in report.notices)]),
-        _chapter("Plots", [plots.recall_by_budget(report), *figures]) if report.has_recall else "",
-        _chapter("Results", map(_table, tables.overview(report, comparison))),
-        _chapter("Breakdowns", map(_table, tables.breakdowns(report))),
-        _chapter("Misses", [_table(misses)]) if misses.rows else "",
-    ]
+def print_report(report: Report) -> None:
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED, highlight=False)
+    # The end of the output stays on the screen, so the details come first.
+    for title, rows in [*_breakdowns(report), *_overview(report)]:
+        if cells := _cells(rows):
+            grid = Table(*cells[0], box=SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            for row in cells[1:]:
+                grid.add_row(*map(Text, row))
+            console.print(Text(title, "bold"), grid, "")
+    for note in _notes(report):
+        console.print(Text(note, "dim"))
+
+
+def html_page(report: Report) -> str:
+    parts = [_HEAD, *(f"<p>{escape(note)}</p>" for note in _notes(report)), recall_plot(report)]
+    for title, rows in [*_overview(report), *_breakdowns(report), _misses(report)]:
+        if cells := _cells(rows):
+            parts.append(f"<h2>{escape(title)}</h2><table>")
+            for tag, row in zip(["th"] + ["td"] * len(rows), cells, strict=False):
+                parts.append(f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>")
+            parts.append("</table>")
     return "\n".join([*parts, "</html>\n"])
 
 
-def _chapter(title: str, blocks: Iterable[str]) -> str:
-    return "\n".join([f'<h2>{title}</h2><div class="blocks">', *blocks, "</div>"])
+def recall_plot(report: Report) -> str:
+    logs = {one.budget: math.log(one.budget) for one in report.of(PRODUCT)}
+    first, span, room = min(logs.values()), max(logs.values()) - min(logs.values()), _RIGHT - _LEFT - 2 * _INSET
+    xs = {budget: round(_LEFT + _INSET + room * ((at - first) / span if span else 0.5)) for budget, at in logs.items()}
+    parts = [
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 420" width="640" role="img" font-size="13" '
+        'font-family="system-ui,sans-serif" text-anchor="middle"><rect width="640" height="420" fill="#fff"/>',
+        '<text x="320" y="24" font-size="15">Evidence recall against budget in tokens (log scale)</text>',
+    ]
+    for one in report.of(PRODUCT):
+        parts.append(f'<text x="{xs[one.budget]}" y="{_BOTTOM + 20}">{one.budget:,}</text>')
+        parts.append(f'<text x="{xs[one.budget]}" y="{_BOTTOM + 38}">used {one.mean_tokens:,.0f}</text>')
+    for level in (0, 0.2, 0.4, 0.6, 0.8, 1):
+        parts.append(f'<path stroke="#e1e4e8" d="M{_LEFT} {_y(level)}H{_RIGHT}"/>')
+        parts.append(f'<text x="{_LEFT - 20}" y="{_y(level) + 4}">{level:.1f}</text>')
+    for number, (name, look) in enumerate(_LOOKS.items()):
+        if points := [(xs[one.budget], _y(one.recall.mean)) for one in report.of(name) if one.recall]:
+            legend, line = _LEFT + 116 * number, "L".join(f"{x} {y}" for x, y in points)
+            parts.append(f'<path d="M{legend} 48h26M{line}" fill="none" {look}/>')
+            parts.append(f'<text x="{legend + 32}" y="52" text-anchor="start">{name}</text>')
+            parts += [f'<circle cx="{x}" cy="{y}" r="3" fill="#fff" {look}/>' for x, y in points]
+    return "\n".join([*parts, "</svg>\n"])
 
 
-def _paragraph(text: str) -> str:
-    return f"<p>{escape(text)}</p>" if text else ""
+def _y(recall: float) -> int:
+    return round(_BOTTOM - recall * (_BOTTOM - _TOP))
 
 
-def _table(table: tables.Table) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        kinds = ("text" if number < table.text_columns else "figure" for number in range(len(cells)))
-        tagged = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))
-        return f"<tr>{''.join(tagged)}</tr>\n"
-
-    body = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
-    return f"<section><table><caption>{escape(table.title)}</caption>\n{body}</table>{_paragraph(table.note)}</section>"
+def _cells(rows: list[_Row]) -> list[list[str]]:
+    """Return a header and rows, without empty columns. Names come from users' files, and must not steer a terminal."""
+    header = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    body = [[_CONTROLS.sub("\ufffd", row[name]) or "-" for name in header] for row in rows[:_MOST_ROWS]]
+    return [header, *body] if header else []
 
 
-def print_report(report: Report, comparison: Comparison | None = None) -> None:
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED, highlight=False)
-    console.print(_text(tables.headline(report)))
-    # The end of the output stays on the screen, so the details come first.
-    for table in [*tables.breakdowns(report), *tables.overview(report, comparison)]:
-        console.print()
-        console.print(_text(table.title, "bold"))
-        console.print(_grid(table))
-        if table.note:
-            console.print(_text(table.note, "dim"))
-    for notice in report.notices:
-        console.print(_text(f"Notice: {notice}", "yellow"))
+def _notes(report: Report) -> list[str]:
+    setup, cases = report.setup, {question.case for question in report.questions}
+    facts = [
+        f"Questions: {len(report.questions):,}; histories: {len(cases):,}; effort {setup.effort}",
+        f"asked in {'the last' if setup.in_session else 'a new'} session, unless they name one",
+        *(f"without {stage}" for stage in setup.without),
+        report.embedding_model + (" (remote)" if report.remote_embedding else ""),
+        f"{report.llm_model if setup.pipeline_llm else 'no LLM'} in the pipeline.",
+    ]
+    return [_CONTROLS.sub("\ufffd", note) for note in ("; ".join(facts), _MEASURE, *report.notices)]
 
 
-def _grid(table: tables.Table) -> rich.table.Table:
-    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for number, title in enumerate(table.header):
-        grid.add_column(_text(title), justify="left" if number < table.text_columns else "right", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*map(_text, row))
-    return grid
+def _overview(report: Report) -> Iterator[tuple[str, list[_Row]]]:
+    asked = {question.key: question for question in report.questions}
+    for budget in report.setup.budgets:
+        rows = [
+            {"Method": one.method, **_figures(one), "Against Longthread": _estimate(one.against_product, "+")}
+            | {"p50 ms": f"{one.p50_ms:,.0f}", "p95 ms": f"{one.p95_ms:,.0f}"}
+            for one in report.summaries
+            if one.budget == budget
+        ]
+        yield f"Evidence recall at {budget:,} tokens", rows
+    idle = [(one, one.no_evidence) for one in report.summaries if one.no_evidence]
+    yield "Inputs that need nothing", [{"Method": a.method, "Budget": f"{a.budget:,}", **_figures(b)} for a, b in idle]
+    rows = [
+        {"Cause": cause.replace("_", " ")} | {f"{it.budget:,}": f"{it.lost_to[cause]:.3f}" for it in report.of(PRODUCT)}
+        for cause in report.of(PRODUCT)[0].lost_to
+    ]
+    yield "Where Longthread lost recall", rows
+    rows = [
+        {"Case": asked[it.question].case, "Question": asked[it.question].text[:100], "Text": text[:100]}
+        | {"Budget": f"{it.budget:,}"}
+        for it in report.trials
+        for text in (it.method == PRODUCT and it.forbidden) or ()
+    ]
+    yield "Forbidden text in Longthread's contexts", rows
+    for one in report.comparison:
+        after = {"Run": "this", **_figures(one.after), "Change": _estimate(one.difference, "+")}
+        rows = [{"Run": "saved", **_figures(one.before), "Change": ""}, after]
+        yield f"Against the saved run, at {one.budget:,} tokens: {'REGRESSED' if one.regressed else 'ok'}", rows
 
 
-def _text(text: str, style: str = "") -> Text:
-    """Names come from the user's files, and must not steer the terminal."""
-    return Text(_CONTROLS.sub("\ufffd", text), style)
+def _breakdowns(report: Report) -> Iterator[tuple[str, list[_Row]]]:
+    for one in report.of(PRODUCT):
+        others = [it for it in report.summaries if it.budget == one.budget and it.method in report.setup.baselines]
+        for title, field in (("Question type", "by_category"), ("Age of the fact", "by_age")):
+            rows = [
+                {title: label, **_figures(part)}
+                | {it.method: _estimate(getattr(it, field)[label].recall).partition(" ")[0] for it in others}
+                for label, part in getattr(one, field).items()
+            ]
+            yield f"By {title.lower()}, at {one.budget:,} tokens", rows
+
+
+def _misses(report: Report) -> tuple[str, list[_Row]]:
+    budget, asked = max(report.setup.budgets), {question.key: question for question in report.questions}
+    found = [(asked[it.question], miss) for it in report.trials if it.budget == budget for miss in it.misses]
+    return f"The costliest misses at {budget:,} tokens", [
+        {"Case": question.case, "Question": question.text[:300], "Message": miss.message_id}
+        | {"Cause": miss.cause.replace("_", " "), "Shown": f"{miss.share:.0%}"}
+        for question, miss in sorted(found, key=lambda pair: -pair[1].loss)
+    ]
+
+
+def _figures(part: Slice) -> _Row:
+    rates = {"Complete": part.complete, "Outdated": part.outdated_alone, "Forbidden": part.forbidden}
+    rates |= {"Empty recall": part.empty_recall, "Judged correct": part.accuracy}
+    figures = {"n": f"{part.questions:,}", "Recall": _estimate(part.recall), "Tokens": f"{part.mean_tokens:,.0f}"}
+    return figures | {name: f"{rate.mean:.1%}" if rate else "" for name, rate in rates.items()}
+
+
+def _estimate(one: Estimate | None, sign: str = "") -> str:
+    return f"{one.mean:{sign}.3f} ({one.low:{sign}.2f} to {one.high:{sign}.2f})" if one else ""

@@ -1,4 +1,4 @@
-"""Judge from a context's text alone how much of each labelled message it holds, and name the stage that lost the rest.
+"""Judges how much of each labelled message a context's text holds, and names the stage that lost the rest.
 
 A message is known by its phrases of six words (or Chinese and Japanese characters) that no other message has, so a
 citation, a paraphrase or shared boilerplate earns nothing, and half a message earns about half. A message without a
@@ -32,12 +32,12 @@ Phrase = tuple[str, ...]
 
 
 def context_text(messages: Iterable[Mapping[str, Any]]) -> str:
-    """All that a model would read in these chat messages."""
+    """Return all that a model would read in these chat messages."""
     return "\n".join(map(text_of, messages))
 
 
 def forbidden_shown(question: Question, messages: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
-    """The question's forbidden texts that a context holds. Its last message, the input itself, does not count."""
+    """Return the forbidden texts that a context holds. Its last message, the input itself, does not count."""
     shown = [_squeezed(text_of(message)) for message in messages[:-1]]
     return tuple(text for text in question.forbidden if any(_squeezed(text) in one for one in shown))
 
@@ -69,7 +69,7 @@ class EvidenceJudge:
         self._prints = {key: {one for one in own if holders[one] == 1} or own for key, own in phrases.items()}
 
     def shares(self, message_ids: Iterable[str], text: str) -> dict[str, float]:
-        """For each labelled message, the share of it that `text` holds, from 0 to 1."""
+        """Return the share of each labelled message that `text` holds, from 0 to 1."""
         prints = {key: self._prints[key] for key in message_ids}
         wanted = set[Phrase]().union(*prints.values())
         words = _split(text)
@@ -79,12 +79,12 @@ class EvidenceJudge:
         return {key: len(own & found) / len(own) for key, own in prints.items()}
 
     def recall(self, question: Question, text: str) -> float:
-        """The mean share of the question's evidence that `text` holds."""
+        """Return the mean share of the question's evidence that `text` holds."""
         return fmean(self.shares(question.evidence, text).values())
 
 
 def cause_of_miss(line: Line, candidates: Iterable[Candidate]) -> Cause:
-    """The stage at which most of the message's missing text stopped."""
+    """Return the stage at which most of the message's missing text stopped."""
     reached = np.zeros(len(line.text), dtype=np.int8)
     for candidate in candidates:
         if (candidate.session_id, candidate.message_id) == (line.session, line.id):

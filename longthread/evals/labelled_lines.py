@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,14 +17,12 @@ _UNDATED_START = datetime(2024, 1, 1, tzinfo=UTC)
 _PAUSE = timedelta(minutes=1)
 
 
-class _CaseAndSession(Record):
-    case: Identifier | None = None
-    session: Identifier = "default"
-
-
-class _QuestionLine(Record):
+class _Place(Record):
     case: Identifier | None = None
     session: Identifier | None = None
+
+
+class _QuestionLine(_Place):
     question: str = Field("", min_length=1)
     input: str = Field("", min_length=1)
     """This replaces `question` for one that is asked where it stands."""
@@ -34,13 +32,6 @@ class _QuestionLine(Record):
     category: Identifier = "general"
     answer: str | int | float | None = None
     now: Moment | None = None
-
-
-@dataclass
-class _PartialCase:
-    lines: dict[str, Line] = field(default_factory=dict)
-    questions: dict[int, Question] = field(default_factory=dict)
-    """The keys are line numbers."""
 
 
 def line_of(message: Message, line_id: str, session: str, previous: Line | None) -> Line:
@@ -55,29 +46,24 @@ def line_of(message: Message, line_id: str, session: str, previous: Line | None)
 
 def read_labelled_lines(default_name: str, rows: Iterable[tuple[int, Any]]) -> list[Case]:
     """`rows` pairs each parsed line with its number, which any error names."""
-    cases: dict[str, _PartialCase] = defaultdict(_PartialCase)
+    lines: dict[str, dict[str, Line]] = defaultdict(dict)
+    questions: dict[str, dict[int, Question]] = defaultdict(dict)
     for number, row in rows:
         try:
             if not isinstance(row, dict) or not row.keys() & {"role", "question", "input"}:
                 raise InvalidInputError('expected an object with "role" (a message), "question" or "input"')
-            if "role" in row:
-                place = parse(_CaseAndSession, {key: row[key] for key in ("case", "session") if key in row})
-                _add_message(cases[place.case or default_name], place.session, row)
-            else:
-                asked = parse(_QuestionLine, row)
-                partial = cases[asked.case or default_name]
-                partial.questions[number] = _question(asked, len(partial.lines))
+            place = parse(_Place, {key: row[key] for key in _Place.model_fields if key in row})
+            said = lines[name := place.case or default_name]
+            if "role" not in row:
+                questions[name][number] = _question(parse(_QuestionLine, row), len(said))
+                continue
+            message = parse(Message, {key: row[key] for key in row if key not in _Place.model_fields})
+            if (line_id := message.id or f"#{len(said) + 1}") in said:
+                raise InvalidInputError(f"id: {line_id!r} is used twice. Give each message of a case its own id.")
+            said[line_id] = line_of(message, line_id, place.session or "default", next(reversed(said.values()), None))
         except InvalidInputError as error:
             raise InvalidInputError(f"line {number}: {error}") from None
-    return [_finish(name, partial) for name, partial in cases.items()]
-
-
-def _add_message(partial: _PartialCase, session: str, row: dict[str, Any]) -> None:
-    message = parse(Message, {key: value for key, value in row.items() if key not in ("case", "session")})
-    line_id = message.id or f"#{len(partial.lines) + 1}"
-    if line_id in partial.lines:
-        raise InvalidInputError(f"id: {line_id!r} is used twice. Give each message of a case its own id.")
-    partial.lines[line_id] = line_of(message, line_id, session, next(reversed(partial.lines.values()), None))
+    return [_checked(name, tuple(said.values()), questions[name]) for name, said in lines.items()]
 
 
 def _question(row: _QuestionLine, messages_before: int) -> Question:
@@ -100,27 +86,17 @@ def _question(row: _QuestionLine, messages_before: int) -> Question:
     )
 
 
-def _finish(name: str, partial: _PartialCase) -> Case:
-    lines, positions = tuple(partial.lines.values()), {label: at for at, label in enumerate(partial.lines)}
-    for number, question in partial.questions.items():
-        for label in (*question.evidence, *question.outdated):
-            if label not in partial.lines:
-                raise InvalidInputError(f"line {number}: case {name!r} has no message with the id {label!r}")
-            if not partial.lines[label].text.strip():
-                raise InvalidInputError(f"line {number}: message {label!r} has no text, so it cannot be evidence")
-            if question.after is not None and positions[label] >= question.after:
-                raise InvalidInputError(
-                    f"line {number}: message {label!r} comes after this input, which sees only the messages above it. "
-                    'Move the line down, or write "question" for "input".'
-                )
+def _checked(name: str, lines: tuple[Line, ...], questions: dict[int, Question]) -> Case:
+    """The questions are keyed by their line numbers. An input with no time is asked a minute after the last message."""
+    positions = {line.id: at for at, line in enumerate(lines) if line.text.strip()}
+    for number, question in questions.items():
         if not lines:
             raise InvalidInputError(f"line {number}: case {name!r} has no messages. Put them in the same file.")
-    return Case(name, lines, tuple(_timed(question, lines) for question in partial.questions.values()))
-
-
-def _timed(question: Question, lines: tuple[Line, ...]) -> Question:
-    if question.after is None or question.now:
-        return question
-    return replace(
-        question, now=lines[question.after - 1].created_at + _PAUSE if question.after else lines[0].created_at
-    )
+        for label in (*question.evidence, *question.outdated):
+            if label not in positions:
+                raise InvalidInputError(f"line {number}: case {name!r} has no message with the id {label!r} and text")
+            if question.after is not None and positions[label] >= question.after:
+                raise InvalidInputError(f"line {number}: message {label!r} comes after this input, which cannot see it")
+        if question.after is not None and not question.now:
+            questions[number] = replace(question, now=lines[max(question.after - 1, 0)].created_at + _PAUSE)
+    return Case(name, lines, tuple(questions.values()))

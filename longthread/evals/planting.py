@@ -1,4 +1,4 @@
-"""Plant facts in any history and ask about them, so that recall can be measured without labels."""
+"""Plants facts in any history and asks about them, so that recall can be measured without labels."""
 
 import functools
 import random
@@ -6,10 +6,9 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from longthread.errors import InvalidInputError
 from longthread.evals.cases import Case, Line, Question
@@ -26,8 +25,7 @@ _OTHER_DAYS = 4
 _HAN = re.compile("[\u3400-\u9fff]")
 
 
-@dataclass(frozen=True)
-class _Voice:
+class _Voice(NamedTuple):
     """The languages in which a fact is told and asked about."""
 
     told: int
@@ -55,9 +53,10 @@ def _wording() -> dict[str, Any]:
 
 
 def plant(case: Case, *, seed: int = 0, language: Language = "auto") -> Case:
-    """The same history with planted exchanges in it, and questions about those in place of its own."""
+    """Return the same history with planted exchanges in it, and questions about those in place of its own."""
     planter = _Planter(case, random.Random(f"{seed} {case.name}"))
-    voices = _VOICES[_main_language(case) if language == "auto" else language]
+    chinese = [bool(_HAN.search(line.text[:200])) for line in case.lines if line.role == "user"]
+    voices = _VOICES[language if language != "auto" else "zh" if 2 * sum(chinese) > len(chinese) else "en"]
     topics = {kind: _wording()[kind] for kind in ("personal", "assistant", "two_hop", "dated")}
     topics = {kind: planter.random.sample(group, len(group)) for kind, group in topics.items()}
     half = len(topics["personal"]) // 2
@@ -74,11 +73,6 @@ def plant(case: Case, *, seed: int = 0, language: Language = "auto") -> Case:
     return planter.result()
 
 
-def _main_language(case: Case) -> str:
-    openings = [line.text[:200] for line in case.lines if line.role == "user"]
-    return "zh" if 2 * sum(bool(_HAN.search(text)) for text in openings) > len(openings) else "en"
-
-
 class _Planter:
     """An exchange goes just before a user's turn, at its time, so it never parts a tool call from its result."""
 
@@ -92,7 +86,6 @@ class _Planter:
             )
         self._places = sorted(turns, key=lambda line: line.created_at)
         self._partners = {line.session: line.name for line in case.lines if line.role == "assistant"}
-        self._ids = {line.id for line in case.lines}
         self._before: dict[str, list[Line]] = defaultdict(list)
         self._questions: list[Question] = []
         self._people = self.random.sample(_wording()["pools"]["person"], len(_wording()["pools"]["person"]))
@@ -105,7 +98,7 @@ class _Planter:
         value, *others = self._values(topic, 1 + _LOOK_ALIKES)
         told = self._tell(self._place(), topic["fact"], voice, value=value)
         self._distract(topic, voice, others)
-        self._ask("fact", topic, voice, value, [told])
+        self._ask("fact", topic, voice, value, told)
 
     def corrected_fact(self, topic: Topic, voice: _Voice) -> None:
         old, new, *others = self._values(topic, 2 + _LOOK_ALIKES)
@@ -113,7 +106,7 @@ class _Planter:
         outdated = self._tell(early, topic["fact"], voice, value=old)
         correction = self._tell(late, topic["correction"], voice, value=new)
         self._distract(topic, voice, others)
-        self._ask("corrected", topic, voice, new, [correction], outdated=[outdated])
+        self._ask("corrected", topic, voice, new, correction, outdated=(outdated,))
 
     def assistant_fact(self, topic: Topic, voice: _Voice) -> None:
         value, *others = self._values(topic, 1 + _LOOK_ALIKES)
@@ -121,7 +114,7 @@ class _Planter:
         self._say(place, "user", topic["prompt"][voice.told])
         told = self._say(place, "assistant", topic["fact"][voice.told].format(value=value[voice.told]))
         self._distract(topic, voice, others)
-        self._ask("said by assistant", topic, voice, value, [told])
+        self._ask("said by assistant", topic, voice, value, told)
 
     def two_hops(self, topic: Topic, voice: _Voice) -> None:
         value, other = self._values(topic, 2)
@@ -130,7 +123,7 @@ class _Planter:
         link = self._tell(early, topic["link"], voice, name=name)
         told = self._tell(late, topic["fact"], voice, name=name, value=value)
         self._tell(self._place(), topic["fact"], voice, name=stranger, value=other)
-        self._ask("two-hop", topic, voice, value, [link, told])
+        self._ask("two-hop", topic, voice, value, link, told)
 
     def dated_fact(self, topic: Topic, voice: _Voice) -> None:
         """This is left out where the history has fewer than two days, since a date would then tell nothing apart."""
@@ -147,13 +140,13 @@ class _Planter:
         ]
         day = chosen[0] - timedelta(days=1)
         spelt = (f"{day.day} {day:%B} {day.year}", f"{day.year}年{day.month}月{day.day}日")
-        self._ask("dated", topic, voice, values[0], told[:1], day=spelt[voice.asked])
+        self._ask("dated", topic, voice, values[0], told[0], day=spelt[voice.asked])
 
     def _place(self) -> Line:
         return self.random.choice(self._places)
 
     def _far_apart(self) -> tuple[Line, Line]:
-        """Two places in time order, with at least a third of the history between them."""
+        """Return two places in time order, with at least a third of the history between them."""
         gap = len(self._places) // 3
         early = self.random.randrange(len(self._places) - gap)
         return self._places[early], self.random.choice(self._places[early + gap :])
@@ -180,24 +173,13 @@ class _Planter:
         return told
 
     def _say(self, place: Line, role: str, text: str) -> str:
-        while (line_id := f"planted-{self.random.getrandbits(32):08x}") in self._ids:
-            pass
-        self._ids.add(line_id)
+        line_id = f"planted-{self.random.getrandbits(32):08x}"
         name = place.name if role == "user" else self._partners.get(place.session)
         self._before[place.id].append(Line(line_id, place.session, role, text, place.created_at, name))
         return line_id
 
     def _ask(
-        self,
-        kind: str,
-        topic: Topic,
-        voice: _Voice,
-        answer: Pair,
-        evidence: Sequence[str],
-        *,
-        outdated: Sequence[str] = (),
-        day: str = "",
+        self, kind: str, topic: Topic, voice: _Voice, answer: Pair, *evidence: str, day: str = "", **labels: Any
     ) -> None:
         text = topic["question"][voice.asked].format(date=day)
-        question = Question(text, tuple(evidence), kind + voice.suffix, answer[voice.told], outdated=tuple(outdated))
-        self._questions.append(question)
+        self._questions.append(Question(text, evidence, kind + voice.suffix, answer[voice.told], **labels))

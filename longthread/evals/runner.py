@@ -1,14 +1,12 @@
-"""Put every question to the production pipeline, its ablations and the baselines."""
+"""Puts every question to the production pipeline, its ablations and the baselines."""
 
 import hashlib
 import itertools
 import re
-import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
 from datetime import timedelta
 from statistics import fmean
 from typing import Any, get_args
@@ -17,11 +15,11 @@ from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidIn
 from longthread.evals.baselines import Baselines
 from longthread.evals.cases import Case, Question
 from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
-from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played, unusable_cache
+from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
-from longthread.evals.summaries import summarise
+from longthread.evals.summaries import summarised
 from longthread.facade.longthread import Longthread
-from longthread.language.tokens import TokenCounter, token_counter
+from longthread.language.tokens import token_counter
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
@@ -29,14 +27,9 @@ from longthread.records.base import storable, to_json
 from longthread.records.context import Context, Stage
 from longthread.settings import Settings
 
-SHOWN = 0.5
-"""The share of a message from which it counts as shown, in judging outdated values."""
-
-_Messages = Sequence[Mapping[str, Any]]
-
-_MOST_NOTICES = 10
-_ANSWER_TOKENS = 1000
-_VERDICT_TOKENS = 200
+_SHOWN = 0.5
+"""In judging outdated values, a message counts as shown from this share on."""
+_MOST_NOTICES, _ANSWER_TOKENS, _VERDICT_TOKENS = 10, 1000, 200
 _VERDICT = re.compile(r"\W*(correct|incorrect)\b", re.IGNORECASE)
 _GRADING = (
     "You grade an answer against a reference. The JSON holds a question, the reference (the right answer, or what "
@@ -46,192 +39,132 @@ _GRADING = (
 )
 
 
-@dataclass
-class _Run:
-    """What the cases of a run share."""
-
-    setup: Setup
-    embedder: Embedder
-    counter: TokenCounter
-    llm: Llm | None
-    notices: Counter[str] = field(default_factory=Counter)
-    labels: Counter[str] = field(default_factory=Counter)
-
-    def key(self, case: Case, question: Question) -> str:
-        place = [question.session] if question.session else []
-        label = to_json([case.name, question.text, question.evidence, question.now, *place])
-        self.labels[label] += 1  # data sets repeat some questions
-        return hashlib.sha256(f"{label}{self.labels[label]}".encode()).hexdigest()[:16]
-
-
-def evaluate(
-    cases: Iterable[Case],
-    setup: Setup,
-    settings: Settings,
-    *,
-    embedder: Embedder | None = None,
-    fresh: bool = False,
-    progress: Progress = lambda *_: None,
-) -> Report:
+def evaluate(cases: Sequence[Case], setup: Setup, settings: Settings, progress: Progress, *, fresh: bool) -> Report:
     uses_llm = setup.answer or setup.pipeline_llm
     if uses_llm and not (settings.llm_base_url and settings.llm_model):
         raise ConfigurationError("--answer and --pipeline-llm need LONGTHREAD_LLM_BASE_URL and LONGTHREAD_LLM_MODEL.")
-    cases = [case for case in cases if case.questions]
     if not cases:
         raise InvalidInputError("No question was found. To measure a history without labels, add --plant.")
     settings = for_endpoint(settings)
     pipeline = settings if setup.pipeline_llm else settings.model_copy(update={"llm_base_url": None, "llm_model": None})
-    try:
-        embedder = CachedEmbedder(embedder or open_embedder(settings), settings.cache_dir)
-    except (OSError, sqlite3.Error) as error:
-        raise unusable_cache(settings, error) from None
+    embedder = CachedEmbedder(open_embedder(settings), settings.cache_dir)
     # With a cached index, an embedder that is down would otherwise go on to measure keyword search alone.
     embedder.embed(["ready"], query=True)
     llm = connect_llm(settings) if setup.answer else None
-    run = _Run(setup, embedder, token_counter(settings.encoding), llm)
-    questions: list[Asked] = []
-    trials: list[Trial] = []
+    questions, trials, notices, labels = list[Asked](), list[Trial](), Counter[str](), Counter[str]()
     with closing(llm) if llm else nullcontext():
         for case in cases:
-            case_run = None
+            run = _CaseRun(case, setup, embedder, settings.encoding, llm, notices)
             with closing(played(case, pipeline, embedder, progress, fresh=fresh)) as steps:
-                for done, (memory, question) in enumerate(steps):
+                for done, (memory, question) in enumerate(steps, 1):
+                    questions.append(asked := run.describe(question, labels))
+                    trials += run.trials(memory, question, asked.key)
                     progress(f"Asking {case.name}", done, len(case.questions))
-                    case_run = case_run or _CaseRun(run, case, memory)
-                    questions.append(asked := case_run.describe(question))
-                    trials += case_run.trials(question, asked.key)
-            progress(f"Asking {case.name}", len(case.questions), len(case.questions))
-    return Report(
+    report = Report(
         setup=setup,
         embedding_model=embedder.name,
         remote_embedding=settings.embedding_base_url is not None,
         encoding=settings.encoding,
         llm_model=settings.llm_model if uses_llm else None,
-        notices=tuple(f"{text} ({count}×)" for text, count in run.notices.most_common(_MOST_NOTICES)),
-        summaries=summarise(questions, trials),
+        notices=tuple(f"{text} ({count}×)" for text, count in notices.most_common(_MOST_NOTICES)),
         questions=tuple(questions),
         trials=tuple(trials),
     )
+    return summarised(report)
 
 
 class _CaseRun:
     """The questions of one case, put to its index."""
 
-    def __init__(self, run: _Run, case: Case, memory: Longthread) -> None:
-        self._run, self._case, self._memory = run, case, memory
-        self._now = case.now
-        self._judge = EvidenceJudge(case)
+    def __init__(
+        self, case: Case, setup: Setup, embedder: Embedder, encoding: Any, llm: Llm | None, notices: Counter[str]
+    ) -> None:
+        self._case, self._setup, self._llm, self._notices = case, setup, llm, notices
+        self._now, self._counter, self._judge = case.now, token_counter(encoding), EvidenceJudge(case)
         self._lines = {line.id: line for line in case.lines}
-        self._baselines = Baselines(case, run.embedder, run.counter)
-        # Loading the models and building the baselines' indexes is not part of any question's latency.
-        self._context(case.questions[0], max(run.setup.budgets))
-        for name in run.setup.baselines:
+        self._baselines = Baselines(case, embedder, self._counter)
+        for name in setup.baselines:  # Building their indexes is no part of a question's latency.
             self._baselines.rank(name, "warm up")
 
-    def describe(self, question: Question) -> Asked:
-        age = None
-        if question.evidence:
-            said = min(self._lines[label].created_at for label in question.evidence)
-            age = round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2)
+    def describe(self, question: Question, labels: Counter[str]) -> Asked:
+        place = [question.session] if question.session else []
+        label = to_json([self._case.name, question.text, question.evidence, question.now, *place])
+        labels[label] += 1  # Data sets repeat some questions.
+        said = min((self._lines[one].created_at for one in question.evidence), default=None)
         return Asked(
-            key=self._run.key(self._case, question),
+            key=hashlib.sha256(f"{label}{labels[label]}".encode()).hexdigest()[:16],
             case=storable(self._case.name),
             text=storable(question.text),
             category=storable(question.category),
-            age_days=age,
-            session=question.session,
+            age_days=round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2) if said else None,
         )
 
-    def trials(self, question: Question, key: str) -> Iterator[Trial]:
-        setup = self._run.setup
+    def trials(self, memory: Longthread, question: Question, key: str) -> Iterator[Trial]:
+        setup = self._setup
         for stage, budget in itertools.product((None, *setup.ablate), setup.budgets):
             started = time.perf_counter()
-            context = self._context(question, budget, stage)
+            context = self._context(memory, question, budget, stage)
+            found, shares = self._measure(question, context.messages, started)
+            if stage is None:
+                self._notices.update(context.notices)
+                found |= {"misses": tuple(self._misses(memory, question, budget, shares))}
+                found |= self._answer(question, context)
             method, empty = f"without {stage}" if stage else PRODUCT, not context.sections.get("recall")
-            trial, shares = self._trial(key, method, budget, question, context.messages, started, empty_recall=empty)
-            yield trial if stage else self._explained(trial, question, shares, context)
+            yield Trial(question=key, method=method, budget=budget, empty_recall=empty, **found)
         for name, budget in itertools.product(setup.baselines, setup.budgets):
             started = time.perf_counter()
             ranking = self._baselines.rank(name, question.text, self._case.seen_by(question))
-            messages = self._baselines.context(ranking, question.text, budget)
-            yield self._trial(key, name, budget, question, messages, started, empty_recall=len(messages) == 1)[0]
+            found, _ = self._measure(question, sent := self._baselines.context(ranking, question.text, budget), started)
+            yield Trial(question=key, method=name, budget=budget, empty_recall=len(sent) == 1, **found)
 
-    def _context(self, question: Question, budget: int, stage: str | None = None, *, trace: bool = False) -> Context:
-        setup, seen = self._run.setup, self._case.seen_by(question)
-        last_session = self._case.lines[seen - 1].session if setup.in_session and seen else None
+    def _context(self, memory: Longthread, question: Question, budget: int, stage: str | None, **more: Any) -> Context:
+        setup, seen = self._setup, self._case.seen_by(question)
+        session = question.session or (self._case.lines[seen - 1].session if setup.in_session and seen else None)
+        more |= {"now": question.now or self._now, "effort": setup.effort, "session_id": session, "budget": budget}
+        without = [one for one in get_args(Stage) if one == stage or one in setup.without]
         try:
-            return self._memory.context(
-                USER,
-                question.text,
-                session_id=question.session or last_session,
-                budget=budget,
-                now=question.now or self._now,
-                effort=setup.effort,
-                without=[one for one in get_args(Stage) if one == stage or one in setup.without],
-                trace=trace,
-            )
+            return memory.context(USER, question.text, without=without, **more)
         except BudgetTooSmallError:
             problem = f"{self._case.name}: the question {question.text[:60]!r} alone exceeds {budget} tokens"
             raise InvalidInputError(f"{problem}. Raise --budgets.") from None
 
-    def _trial(
-        self,
-        key: str,
-        method: str,
-        budget: int,
-        question: Question,
-        messages: _Messages,
-        started: float,
-        *,
-        empty_recall: bool,
-    ) -> tuple[Trial, dict[str, float]]:
-        """The trial of a context that has just been built, and the share that it holds of each labelled message."""
-        seconds = time.perf_counter() - started
+    def _measure(
+        self, question: Question, messages: Sequence[Mapping[str, Any]], started: float
+    ) -> tuple[dict[str, Any], dict[str, float]]:
+        """Return the figures of a context that has just been built, and its share of each labelled message."""
+        milliseconds = round((time.perf_counter() - started) * 1000, 2)
         shares = self._judge.shares((*question.evidence, *question.outdated), context_text(messages))
-        shown = {label for label, share in shares.items() if share >= SHOWN}
+        shown = {label for label, share in shares.items() if share >= _SHOWN}
         outdated_alone = not shown.isdisjoint(question.outdated) and shown.isdisjoint(question.corrections)
-        trial = Trial(
-            question=key,
-            method=method,
-            budget=budget,
-            recall=fmean(shares[label] for label in question.evidence) if question.evidence else None,
-            tokens=self._run.counter.messages(messages),
-            milliseconds=round(seconds * 1000, 2),
-            empty_recall=empty_recall,
-            forbidden=forbidden_shown(question, messages) if question.forbidden else None,
-            outdated_alone=outdated_alone if question.corrections else None,
-        )
-        return trial, shares
+        return {
+            "recall": fmean(shares[label] for label in question.evidence) if question.evidence else None,
+            "tokens": self._counter.messages(messages),
+            "milliseconds": milliseconds,
+            "forbidden": forbidden_shown(question, messages) if question.forbidden else None,
+            "outdated_alone": outdated_alone if question.corrections else None,
+        }, shares
 
-    def _explained(self, trial: Trial, question: Question, shares: Mapping[str, float], context: Context) -> Trial:
-        self._run.notices.update(context.notices)
-        misses = []
-        if missing := [label for label in question.evidence if shares[label] < 1]:
-            # A second call, since tracing would add to the latency of the first.
-            trace = self._context(question, trial.budget, trace=True).trace
-            for label in missing:
-                cause = cause_of_miss(self._lines[label], trace.candidates if trace else ())
-                loss = (1 - shares[label]) / len(question.evidence)
-                misses.append(Miss(message_id=label, share=shares[label], loss=loss, cause=cause))
-        answer, correct = self._answer(question, context)
-        return trial.model_copy(update={"misses": tuple(misses), "answer": answer, "correct": correct})
+    def _misses(self, memory: Longthread, question: Question, budget: int, shares: dict[str, float]) -> Iterator[Miss]:
+        """The context is built a second time, since tracing would add to the latency of the first."""
+        missing = [label for label in question.evidence if shares[label] < 1]
+        trace = self._context(memory, question, budget, None, trace=True).trace if missing else None
+        for label in missing:
+            cause, share = cause_of_miss(self._lines[label], trace.candidates if trace else ()), shares[label]
+            yield Miss(message_id=label, share=share, loss=(1 - share) / len(question.evidence), cause=cause)
 
-    def _answer(self, question: Question, context: Context) -> tuple[str | None, bool | None]:
+    def _answer(self, question: Question, context: Context) -> dict[str, Any]:
         """The LLM answers from the very context whose recall was measured, and then grades its answer."""
-        run = self._run
-        if run.llm is None:
-            return None, None
-        if question.answer is None:
-            run.notices["Not graded: the question has no reference answer."] += 1
-            return None, None
+        if self._llm is None:
+            return {}
         try:
-            answer = storable(run.llm.chat(context.messages, max_tokens=_ANSWER_TOKENS))
+            if question.answer is None:
+                raise InvalidInputError("the question has no reference answer.")
+            answer = storable(self._llm.chat(context.messages, max_tokens=_ANSWER_TOKENS))
             sheet = to_json({"question": question.text, "reference": question.answer, "answer": answer})
             grading = [{"role": "system", "content": _GRADING}, {"role": "user", "content": sheet}]
-            verdict = _VERDICT.match(run.llm.chat(grading, max_tokens=_VERDICT_TOKENS))
-        except UnavailableError as error:
-            run.notices[f"Not graded: {error}"] += 1
-            return None, None
-        if verdict is None:
-            run.notices["Not graded: the judge said neither CORRECT nor INCORRECT."] += 1
-        return answer, verdict[1].lower() == "correct" if verdict else None
+            if not (verdict := _VERDICT.match(self._llm.chat(grading, max_tokens=_VERDICT_TOKENS))):
+                raise UnavailableError("the judge said neither CORRECT nor INCORRECT.")
+        except (InvalidInputError, UnavailableError) as error:
+            self._notices[f"Not graded: {error}"] += 1
+            return {}
+        return {"answer": answer, "correct": verdict[1].lower() == "correct"}

@@ -1,113 +1,139 @@
-"""Turn trials into means with confidence intervals."""
+"""Turns trials into means with confidence intervals, and compares two runs question by question."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from statistics import fmean
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
-from longthread.evals.results import PRODUCT, Asked, Cause, Estimate, NoEvidence, Slice, Summary, Trial
+from longthread.errors import InvalidInputError
+from longthread.evals.results import PRODUCT, Cause, Change, Estimate, Report, Slice, Summary, Trial
+from longthread.records.base import parse
 
-# Each band's label, and the value that it stays below.
-AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
-
-_RESAMPLES = 2000
-_FEWEST_TO_RESAMPLE = 10
-_Z = 1.96
+# Each band of age has a label, and the number of days that it stays below.
+_AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
+_RESAMPLES, _FEWEST_TO_RESAMPLE, _Z, _ROUNDING = 2000, 10, 1.96, 1e-9
 
 
 def bootstrap(values: Sequence[float]) -> Estimate:
-    """A percentile interval from resampling the questions. Seeded, so that a run repeats exactly."""
+    """Return a percentile interval from resampling the questions. It is seeded, so that a run repeats exactly."""
     levels, counts = np.unique(values, return_counts=True)
     means = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES) @ levels / len(values)
     low, high = np.quantile(means, [0.025, 0.975])
-    mean = math.fsum(values) / len(values)
-    return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=len(values))
+    return Estimate(mean=(mean := fmean(values)), low=min(low, mean), high=max(high, mean), n=len(values))
 
 
-def proportion(values: Sequence[float]) -> Estimate:
-    """The mean of values from 0 to 1. If they are few or all alike, resampling claims too much, so Wilson's serves."""
+def proportion(shares: Iterable[float | None]) -> Estimate | None:
+    """Return the mean of the known shares. If they are few or all alike, Wilson's interval is the honest one."""
+    if not (values := [float(share) for share in shares if share is not None]):
+        return None
     if len(values) >= _FEWEST_TO_RESAMPLE and len(set(values)) > 1 and not set(values) <= {0, 1}:
         return bootstrap(values)
-    n, mean = len(values), math.fsum(values) / len(values)
+    n, mean = len(values), fmean(values)
     centre = (n * mean + _Z**2 / 2) / (n + _Z**2)
     reach = _Z * math.sqrt(n * mean * (1 - mean) + _Z**2 / 4) / (n + _Z**2)
     return Estimate(mean=mean, low=min(max(centre - reach, 0), mean), high=max(min(centre + reach, 1), mean), n=n)
 
 
-def paired(pairs: Iterable[tuple[float | None, float | None]]) -> list[tuple[float, float]]:
-    """Two recalls for each question that has evidence."""
-    return [(first, second) for first, second in pairs if first is not None and second is not None]
+def summarised(report: Report) -> Report:
+    """Return the report with a summary for each method and budget, in the order of its trials."""
+    asked, product = {question.key: question for question in report.questions}, _of_product(report)
+
+    def age_band(trial: Trial) -> str | None:
+        days = asked[trial.question].age_days
+        return None if days is None else next(label for label, limit in _AGES.items() if days < limit)
+
+    summaries = []
+    for (method, budget), trials in _grouped(report.trials, lambda trial: (trial.method, trial.budget)).items():
+        p50, p95 = np.quantile([trial.milliseconds for trial in trials], [0.5, 0.95])
+        ages, kinds = _grouped(trials, age_band), _grouped(trials, lambda trial: asked[trial.question].category)
+        whole, losses = _slice(trials), dict.fromkeys(get_args(Cause), 0.0)
+        for miss in (miss for trial in trials for miss in trial.misses):
+            losses[miss.cause] += miss.loss / (len(trials) - len(ages.get(None, ())))
+        summary = Summary(
+            **dict(whole),
+            method=method,
+            budget=budget,
+            over_budget=sum(trial.tokens > budget for trial in trials),
+            p50_ms=p50,
+            p95_ms=p95,
+            against_product=None if method == PRODUCT else _gain(trials, product),
+            no_evidence=_slice(ages[None]) if None in ages else None,
+            by_category={kind: _slice(kinds[kind]) for kind in sorted(kinds)},
+            by_age={band: _slice(ages[band]) for band in _AGES if band in ages},
+            lost_to=losses if method == PRODUCT and whole.recall else {},
+        )
+        summaries.append(summary)
+    return report.model_copy(update={"summaries": tuple(summaries)})
 
 
-def summarise(questions: Iterable[Asked], trials: Sequence[Trial]) -> tuple[Summary, ...]:
-    """One summary for each method and budget, in the order of the trials."""
-    asked = {question.key: question for question in questions}
-    product = {(trial.question, trial.budget): trial.recall for trial in trials if trial.method == PRODUCT}
-    groups: dict[tuple[str, int], list[Trial]] = defaultdict(list)
+def is_saved_run(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(200).translate(None, b" \t\r\n").startswith(b'{"format":"longthread-eval-')
+
+
+def load_report(path: Path) -> Report:
+    try:
+        data = json.loads(path.read_bytes())
+        report = summarised(parse(Report, data | {"comparison": (), "summaries": ()}))
+        if not report.of(PRODUCT):
+            raise ValueError("it has no results")
+    except (ValueError, KeyError, TypeError, ZeroDivisionError, RecursionError) as error:
+        cause = "its trials do not match its questions" if isinstance(error, KeyError) else error
+        raise InvalidInputError(f"{path}: not a run saved by `longthread eval --output`: {cause}") from None
+    return report
+
+
+def compared(before: Report, after: Report, tolerance: float) -> Report:
+    """Return `after` with its changes. A budget has regressed if its mean recall fell by more than `tolerance`."""
+    old, new, changes = _of_product(before), _of_product(after), []
+    for budget, trials in _grouped((new[key] for key in new if key in old), lambda trial: trial.budget).items():
+        then, gain = _slice([old[budget, trial.question] for trial in trials]), _gain(trials, old)
+        fell = gain is not None and gain.mean < -tolerance - _ROUNDING
+        changes.append(Change(budget=budget, before=then, after=_slice(trials), difference=gain, regressed=fell))
+    if not changes:
+        raise InvalidInputError(
+            "The two runs share no question under the same budget. Run both with the same files, --budgets and --seed."
+        )
+    was, now = ({**dict(run.setup), "embedding_model": run.embedding_model} for run in (before, after))
+    notices = [*after.notices, *(f"The runs differ in {name}." for name in now if was[name] != now[name])]
+    if unpaired := len(old.keys() ^ new.keys()):
+        notices.append(f"{unpaired} results are in only one of the runs, and were left out of the comparison.")
+    return after.model_copy(update={"comparison": tuple(changes), "notices": tuple(notices)})
+
+
+def _of_product(report: Report) -> dict[tuple[int, str], Trial]:
+    return {(trial.budget, trial.question): trial for trial in report.trials if trial.method == PRODUCT}
+
+
+def _grouped(trials: Iterable[Trial], label: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
+    groups = defaultdict(list)
     for trial in trials:
-        groups[trial.method, trial.budget].append(trial)
-    return tuple(_summary(group, asked, product) for group in groups.values())
+        groups[label(trial)].append(trial)
+    return dict(groups)
 
 
-def _summary(
-    trials: list[Trial], asked: Mapping[str, Asked], product: Mapping[tuple[str, int], float | None]
-) -> Summary:
-    method, budget, whole = trials[0].method, trials[0].budget, _slice(trials)
-    p50, p95 = np.quantile([trial.milliseconds for trial in trials], [0.5, 0.95])
-    gaps = [own - other for own, other in paired((trial.recall, product[trial.question, budget]) for trial in trials)]
-    misses = [miss for trial in trials for miss in trial.misses]
-    losses = {
-        cause: sum(miss.loss for miss in misses if miss.cause == cause) / whole.recall.n
-        for cause in get_args(Cause)
-        if whole.recall
-    }
-
-    def sliced(label: Callable[[Asked], str | None], order: Iterable[str]) -> dict[str, Slice]:
-        groups = defaultdict(list)
-        for trial in trials:
-            groups[label(asked[trial.question])].append(trial)
-        return {name: _slice(groups[name]) for name in order if name in groups}
-
-    return Summary(
-        method=method,
-        budget=budget,
-        **dict(whole),
-        outdated_alone=_rate(trial.outdated_alone for trial in trials),
-        no_evidence=_no_evidence([trial for trial in trials if trial.recall is None]),
-        forbidden=_rate(bool(trial.forbidden) for trial in trials if trial.forbidden is not None),
-        over_budget=sum(trial.tokens > budget for trial in trials),
-        p50_ms=p50,
-        p95_ms=p95,
-        against_product=bootstrap(gaps) if gaps and method != PRODUCT else None,
-        by_category=sliced(lambda one: one.category, sorted({one.category for one in asked.values()})),
-        by_age=sliced(lambda one: _age_band(one.age_days), AGES),
-        lost_to=losses if method == PRODUCT else {},
-        accuracy=_rate(trial.correct for trial in trials),
-    )
+def _gain(trials: Iterable[Trial], others: dict[tuple[int, str], Trial]) -> Estimate | None:
+    """Return how much more these trials recall than the others, paired by budget and question."""
+    pairs = ((trial.recall, others[trial.budget, trial.question].recall) for trial in trials)
+    gaps = [own - other for own, other in pairs if own is not None and other is not None]
+    return bootstrap(gaps) if gaps else None
 
 
 def _slice(trials: Sequence[Trial]) -> Slice:
-    recalls = [trial.recall for trial in trials if trial.recall is not None]
     return Slice(
         questions=len(trials),
         mean_tokens=fmean(trial.tokens for trial in trials),
-        recall=proportion(recalls) if recalls else None,
-        complete=_rate(recall == 1 for recall in recalls),
+        recall=proportion(trial.recall for trial in trials),
+        complete=proportion(trial.recall == 1 for trial in trials if trial.recall is not None),
+        outdated_alone=proportion(trial.outdated_alone for trial in trials),
+        forbidden=proportion(bool(trial.forbidden) for trial in trials if trial.forbidden is not None),
+        empty_recall=proportion(trial.empty_recall for trial in trials if trial.recall is None),
+        accuracy=proportion(trial.correct for trial in trials),
     )
-
-
-def _no_evidence(trials: Sequence[Trial]) -> NoEvidence | None:
-    empty = _rate(trial.empty_recall for trial in trials)
-    return NoEvidence(mean_tokens=fmean(trial.tokens for trial in trials), empty_recall=empty) if empty else None
-
-
-def _rate(flags: Iterable[bool | None]) -> Estimate | None:
-    known = [float(flag) for flag in flags if flag is not None]
-    return proportion(known) if known else None
-
-
-def _age_band(days: float | None) -> str | None:
-    return None if days is None else next(label for label, limit in AGES.items() if days < limit)

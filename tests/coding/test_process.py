@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,9 @@ def test_with_the_server_down_it_says_why_and_exits_with_0(hook, begin):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        (folder := Folder(data_folder(None), "ana", url, None)).make()
+        with chdir(folder.path), socket.socket(socket.AF_UNIX) as killed:  # A killed daemon leaves its socket behind.
+            killed.bind(socket_name())
         done = hook(begin("s").event("UserPromptSubmit", prompt="Hello there"), "--url", url)
     assert done.stdout == "" and url in done.stderr
     assert url in (data_folder(None) / "hooks" / "log").read_text()

@@ -131,15 +131,15 @@ def test_reports_keep_the_users_text_as_text(capsys):
     shown, page = capsys.readouterr().out, Path("r.html").read_text()
     assert "<script>[bold]\ufffdx</script>" in shown and "Evidence recall at 400 tokens" in shown
     assert "&lt;script&gt;" in page and not re.search(r"<script|src=|href=|url\(", page)
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 1
     assert len(ElementTree.parse("r.svg").findall("{*}circle")) == 5 * 2
 
 
 def test_comparison_sets_the_exit_status(report):
     report("--output", "good.json")
-    assert report("--compare", "good.json")["comparison"]["changes"][0]["difference"]["mean"] == 0
+    assert report("--compare", "good.json")["comparison"][0]["difference"]["mean"] == 0
     worse = report("--without", "keyword,dense", "--compare", "good.json", "--output", "bad.json", status=3)
-    assert worse["comparison"]["changes"][0]["worse"] >= 2
+    assert worse["comparison"][0]["difference"]["mean"] < -0.6
     report("--compare", "good.json", path="bad.json", status=3)
     report("--compare", "good.json", "--tolerance", "1", path="bad.json")
     report("--compare", "bad.json", path="good.json")
@@ -163,9 +163,9 @@ def test_tokens_stand_beside_recall_and_can_fail_the_run(report, capsys):
     assert main(["eval", "run.json", "--tokens-at-most", str(sum(spent) // 3 - 1)]) == 3
     shown = capsys.readouterr()
     assert f"use {sum(spent) / 3:.1f} on average" in shown.err
-    assert re.search(rf"\ngeneral +1 +1\.000 \S+ +{spent[1]} ", shown.out)
-    (change,) = report("--without", "keyword,dense", "--compare", "run.json", status=3)["comparison"]["changes"]
-    assert change["tokens_after"] < change["tokens_before"] == sum(spent) / 3
+    assert re.search(rf"\ngeneral +1 +1\.000 \(.*\) +{spent[1]} ", shown.out)
+    (change,) = report("--without", "keyword,dense", "--compare", "run.json", status=3)["comparison"]
+    assert change["after"]["mean_tokens"] < change["before"]["mean_tokens"] == sum(spent) / 3
 
 
 def test_an_input_that_needs_nothing_counts_in_tokens_but_not_in_recall(report):
@@ -255,8 +255,8 @@ def test_a_run_saved_without_token_breakdowns_gains_them_and_still_pairs(report,
     assert summary(report(path=str(old)))["by_category"]["update"]["mean_tokens"] == 77
     message = {"id": "m2", "role": "user", "content": "They moved my desk to the ninth floor."}
     write("mine.jsonl", [message, {"question": "Which floor is my desk on?", "evidence": ["m2"]}])
-    (change,) = report("--compare", str(old), "--tolerance", "1")["comparison"]["changes"]
-    assert (change["questions"], change["before"], change["tokens_before"]) == (1, 1, 77)
+    (change,) = report("--compare", str(old), "--tolerance", "1")["comparison"]
+    assert [change["before"][name] for name in ("questions", "mean_tokens")] == [1, 77]
     Path("damaged.json").write_text(json.dumps(json.loads(old.read_text()) | {"questions": []}))
     assert main(["eval", "damaged.json"]) == 1
     assert "trials do not match" in capsys.readouterr().err

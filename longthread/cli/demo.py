@@ -10,7 +10,6 @@ from longthread.cli.progress import wait_for_indexing
 from longthread.cli.terminal import budget_line, show
 from longthread.evals.indexes import temporary
 from longthread.language.tokens import token_counter
-from longthread.records.context import Context
 from longthread.records.messages import text_of
 from longthread.settings import load_settings
 
@@ -45,16 +44,9 @@ def run(args: argparse.Namespace) -> None:
         wait_for_indexing(memory, _USER)
         for text, session in ((QUESTION, LAST_SESSION), (_GENERAL_KNOWLEDGE, None)):
             show(f"\n=== The whole context, {'in the last' if session else 'in a new'} session, for: {text}")
-            _report(memory.context(_USER, text, session_id=session, now=NOW, budget=_BUDGET), size)
-
-
-def _report(context: Context, history_tokens: int) -> None:
-    for message in context.messages:
-        show(f"--- {message['role']}\n{text_of(message)}")
-    show("".join(f"\n{notice}" for notice in context.notices))
-    show(budget_line(context.tokens, context.budget, context.sections))
-    saved = context.budget - context.tokens
-    show(
-        f"Saved: {saved:,} tokens against a full budget ({saved / context.budget:.0%}), "
-        f"and {history_tokens - context.tokens:,} against sending the whole history."
-    )
+            context = memory.context(_USER, text, session_id=session, now=NOW, budget=_BUDGET)
+            for message in context.messages:
+                show(f"--- {message['role']}\n{text_of(message)}")
+            show("".join(f"\n{notice}" for notice in context.notices))
+            show(budget_line(context.tokens, context.budget, context.sections))
+            show(f"Saved: {size - context.tokens:,} tokens against sending the whole history.")

@@ -43,10 +43,7 @@ def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> Im
 
         options = {name: getattr(args, name) for name in ImportOptions.model_fields}
         options["mask_secrets"] = load_settings().mask_secrets
-        report = import_files(target, args.user, inputs, progress=show_progress, **options)
-        # A full bar would misstate a run that read nothing.
-        bars.live.transient = not report.sessions
-    return report
+        return import_files(target, args.user, inputs, progress=show_progress, **options)
 
 
 def _summary(report: ImportReport) -> list[str]:
@@ -61,10 +58,7 @@ def _summary(report: ImportReport) -> list[str]:
     if report.left_out:
         lines += row("Parts left out", sum(report.left_out.values()), report.left_out)
     lines += row("Failed", report.failed)
-    lines += [f"Skipped file: {name}" for name in report.skipped_files[:5]]
-    if len(report.skipped_files) > 5:
-        lines.append("More skipped files are listed with --json.")
-    return lines
+    return lines + [f"Skipped file: {name}" for name in report.skipped_files[:_SHOWN]]
 
 
 def _print_problems(report: ImportReport) -> None:

@@ -9,14 +9,6 @@ from longthread.cli.target import Target
 from longthread.records.messages import Status
 from longthread.waiting import wait_until_done
 
-# Each bar, with the kinds of job that a message has to pass before it counts there.
-_BARS = {
-    "Keywords": ("index",),
-    "Vectors, the user's turns": ("index", "embed_user"),
-    "Vectors, the rest": ("index", "embed_rest"),
-    "Entities": ("index", "link"),
-}
-
 
 def progress_bars() -> Progress:
     console = Console(stderr=True)
@@ -33,17 +25,11 @@ def wait_with_bars(ask: Callable[[], Status]) -> Status:
     """Wait until the background work is done. Interrupting it loses nothing."""
     if not (status := ask()).pending:
         return status
-    total = max(1, *(_left(status, kinds) for kinds in _BARS.values()))
     with progress_bars() as progress:
-        bars = {progress.add_task(name, total=total): kinds for name, kinds in _BARS.items()}
+        bar = progress.add_task("Indexing", total=(total := max(sum(status.backlog.values()), 1)))
 
         def draw(status: Status) -> None:
-            for bar, kinds in bars.items():
-                progress.update(bar, completed=max(total - _left(status, kinds), 0))
+            progress.update(bar, completed=max(total - sum(status.backlog.values()), 0))
 
         draw(status := wait_until_done(ask, watch=draw))
     return status
-
-
-def _left(status: Status, kinds: tuple[str, ...]) -> int:
-    return sum(status.backlog.get(kind, 0) for kind in kinds)

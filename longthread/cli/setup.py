@@ -5,7 +5,7 @@ import difflib
 
 from longthread.cli.terminal import show
 from longthread.coding.folder import Folder, data_folder
-from longthread.coding.setup import changes_for, stop_daemons
+from longthread.coding.setup import changes_for
 
 _NEXT_STEP = {
     "claude-code": "Start a new Claude Code session.",
@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run:
         show("Dry run: nothing was written.")
     elif args.remove:
-        stop_daemons(folder.data_dir)
+        for address in folder.data_dir.glob("hooks/*/*.socket"):  # A daemon ends when its socket is deleted.
+            address.unlink(missing_ok=True)
         show("What was stored is kept.")
     else:
         place = folder.url or folder.data_dir

@@ -71,12 +71,6 @@ def changes_for(agent: str, folder: Folder | None) -> list[Change]:
     ]
 
 
-def stop_daemons(data_dir: Path) -> None:
-    """A daemon ends when its socket is deleted."""
-    for address in data_dir.glob("hooks/*/*.socket"):
-        address.unlink(missing_ok=True)
-
-
 def _flags(folder: Folder) -> list[str]:
     folder.check()
     if any((each / "CACHEDIR.TAG").exists() for each in Path(sys.prefix).parents):

@@ -66,18 +66,10 @@ class Baselines:
         costs = np.cumsum([self._chunks[number].tokens + 1 for number in ranking[: max(room, 0)]])
         # Joined text can cost more than its parts, so the result is counted.
         for count in range(int(np.searchsorted(costs, room, side="right")), 0, -1):
-            messages = [{"role": "user", "content": self._join(sorted(ranking[:count].tolist()))}, asked]
-            if self._counter.messages(messages) <= budget:
+            text = "\n".join(self._chunks[number].text for number in sorted(ranking[:count]))
+            if self._counter.messages(messages := [{"role": "user", "content": text}, asked]) <= budget:
                 return messages
         return [asked]
-
-    def _join(self, numbers: list[int]) -> str:
-        pieces, follows = [], None
-        for number in numbers:
-            chunk = self._chunks[number]
-            pieces.append(chunk.text if follows in (None, (chunk.line, number)) else "\n" + chunk.text)
-            follows = (chunk.line, number + 1)
-        return "".join(pieces)
 
     def _bm25(self, query: str) -> NDArray[np.float64]:
         scores = np.zeros(len(self._chunks))

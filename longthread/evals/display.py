@@ -53,7 +53,7 @@ def print_report(report: Report) -> None:
 
 def html_page(report: Report) -> str:
     parts = [_HEAD, *(f"<p>{escape(note)}</p>" for note in _notes(report)), recall_plot(report)]
-    for title, rows in [*_overview(report), *_breakdowns(report), _misses(report)]:
+    for title, rows in [*_overview(report), *_breakdowns(report)]:
         if cells := _cells(rows):
             parts.append(f"<h2>{escape(title)}</h2><table>")
             for tag, row in zip(["th"] + ["td"] * len(rows), cells, strict=False):
@@ -114,7 +114,6 @@ def _overview(report: Report) -> Iterator[tuple[str, list[_Row]]]:
     for budget in report.setup.budgets:
         rows = [
             {"Method": one.method, **_figures(one), "Against Longthread": _estimate(one.against_product, "+")}
-            | {"p50 ms": f"{one.p50_ms:,.0f}", "p95 ms": f"{one.p95_ms:,.0f}"}
             for one in report.summaries
             if one.budget == budget
         ]
@@ -149,16 +148,6 @@ def _breakdowns(report: Report) -> Iterator[tuple[str, list[_Row]]]:
                 for label, part in getattr(one, field).items()
             ]
             yield f"By {title.lower()}, at {one.budget:,} tokens", rows
-
-
-def _misses(report: Report) -> tuple[str, list[_Row]]:
-    budget, asked = max(report.setup.budgets), {question.key: question for question in report.questions}
-    found = [(asked[it.question], miss) for it in report.trials if it.budget == budget for miss in it.misses]
-    return f"The costliest misses at {budget:,} tokens", [
-        {"Case": question.case, "Question": question.text[:300], "Message": miss.message_id}
-        | {"Cause": miss.cause.replace("_", " "), "Shown": f"{miss.share:.0%}"}
-        for question, miss in sorted(found, key=lambda pair: -pair[1].loss)
-    ]
 
 
 def _figures(part: Slice) -> _Row:

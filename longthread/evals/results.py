@@ -14,6 +14,10 @@ PRODUCT = "longthread"
 """The name of the method under test. The others are its ablations, and the baselines."""
 
 
+class _Saved(Record):
+    model_config = ConfigDict(extra="ignore")  # A run saved by an earlier release may say more.
+
+
 class Setup(Record):
     budgets: tuple[int, ...]
     baselines: tuple[Baseline, ...] = ()
@@ -26,10 +30,8 @@ class Setup(Record):
     answer: bool = False
 
 
-class Asked(Record):
+class Asked(_Saved):
     """A question of the run. Its key is the same in two runs if its case, its text and its labels are."""
-
-    model_config = ConfigDict(extra="ignore")  # A saved run may say more about it.
 
     key: str
     case: str
@@ -48,7 +50,7 @@ class Miss(Record):
     cause: Cause
 
 
-class Trial(Record):
+class Trial(_Saved):
     """One question, named by its key, put to one method under one budget. A figure that does not apply is None."""
 
     question: str
@@ -56,7 +58,6 @@ class Trial(Record):
     budget: int
     recall: float | None = Field(ge=0, le=1)
     tokens: int
-    milliseconds: float
     outdated_alone: bool | None = None
     """True if an outdated value was shown without its correction."""
     empty_recall: bool | None = None
@@ -94,8 +95,6 @@ class Summary(Slice):
     method: str
     budget: int
     over_budget: int
-    p50_ms: float
-    p95_ms: float
     against_product: Estimate | None
     """This method's recall minus Longthread's, paired by question."""
     no_evidence: Slice | None

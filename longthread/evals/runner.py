@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
@@ -24,9 +23,10 @@ from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
 from longthread.records.base import storable, to_json
-from longthread.records.context import Context, Stage
+from longthread.records.context import Context, Stage, Trace
 from longthread.settings import Settings
 
+_Messages = Sequence[Mapping[str, Any]]
 _SHOWN = 0.5
 """In judging outdated values, a message counts as shown from this share on."""
 _MOST_NOTICES, _ANSWER_TOKENS, _VERDICT_TOKENS = 10, 1000, 200
@@ -83,8 +83,6 @@ class _CaseRun:
         self._now, self._counter, self._judge = case.now, token_counter(encoding), EvidenceJudge(case)
         self._lines = {line.id: line for line in case.lines}
         self._baselines = Baselines(case, embedder, self._counter)
-        for name in setup.baselines:  # Building their indexes is no part of a question's latency.
-            self._baselines.rank(name, "warm up")
 
     def describe(self, question: Question, labels: Counter[str]) -> Asked:
         place = [question.session] if question.session else []
@@ -102,54 +100,45 @@ class _CaseRun:
     def trials(self, memory: Longthread, question: Question, key: str) -> Iterator[Trial]:
         setup = self._setup
         for stage, budget in itertools.product((None, *setup.ablate), setup.budgets):
-            started = time.perf_counter()
             context = self._context(memory, question, budget, stage)
-            found, shares = self._measure(question, context.messages, started)
-            if stage is None:
+            found, shares = self._measure(question, context.messages)
+            if context.trace:
                 self._notices.update(context.notices)
-                found |= {"misses": tuple(self._misses(memory, question, budget, shares))}
+                found |= {"misses": tuple(self._misses(question, context.trace, shares))}
                 found |= self._answer(question, context)
             method, empty = f"without {stage}" if stage else PRODUCT, not context.sections.get("recall")
             yield Trial(question=key, method=method, budget=budget, empty_recall=empty, **found)
         for name, budget in itertools.product(setup.baselines, setup.budgets):
-            started = time.perf_counter()
             ranking = self._baselines.rank(name, question.text, self._case.seen_by(question))
-            found, _ = self._measure(question, sent := self._baselines.context(ranking, question.text, budget), started)
+            found, _ = self._measure(question, sent := self._baselines.context(ranking, question.text, budget))
             yield Trial(question=key, method=name, budget=budget, empty_recall=len(sent) == 1, **found)
 
-    def _context(self, memory: Longthread, question: Question, budget: int, stage: str | None, **more: Any) -> Context:
+    def _context(self, memory: Longthread, question: Question, budget: int, stage: str | None) -> Context:
         setup, seen = self._setup, self._case.seen_by(question)
         session = question.session or (self._case.lines[seen - 1].session if setup.in_session and seen else None)
-        more |= {"now": question.now or self._now, "effort": setup.effort, "session_id": session, "budget": budget}
+        asked: dict[str, Any] = {"now": question.now or self._now, "effort": setup.effort, "session_id": session}
         without = [one for one in get_args(Stage) if one == stage or one in setup.without]
         try:
-            return memory.context(USER, question.text, without=without, **more)
+            return memory.context(USER, question.text, budget=budget, without=without, trace=not stage, **asked)
         except BudgetTooSmallError:
             problem = f"{self._case.name}: the question {question.text[:60]!r} alone exceeds {budget} tokens"
             raise InvalidInputError(f"{problem}. Raise --budgets.") from None
 
-    def _measure(
-        self, question: Question, messages: Sequence[Mapping[str, Any]], started: float
-    ) -> tuple[dict[str, Any], dict[str, float]]:
-        """Return the figures of a context that has just been built, and its share of each labelled message."""
-        milliseconds = round((time.perf_counter() - started) * 1000, 2)
+    def _measure(self, question: Question, messages: _Messages) -> tuple[dict[str, Any], dict[str, float]]:
+        """Return the figures of a context, and its share of each labelled message."""
         shares = self._judge.shares((*question.evidence, *question.outdated), context_text(messages))
         shown = {label for label, share in shares.items() if share >= _SHOWN}
         outdated_alone = not shown.isdisjoint(question.outdated) and shown.isdisjoint(question.corrections)
         return {
             "recall": fmean(shares[label] for label in question.evidence) if question.evidence else None,
             "tokens": self._counter.messages(messages),
-            "milliseconds": milliseconds,
             "forbidden": forbidden_shown(question, messages) if question.forbidden else None,
             "outdated_alone": outdated_alone if question.corrections else None,
         }, shares
 
-    def _misses(self, memory: Longthread, question: Question, budget: int, shares: dict[str, float]) -> Iterator[Miss]:
-        """The context is built a second time, since tracing would add to the latency of the first."""
-        missing = [label for label in question.evidence if shares[label] < 1]
-        trace = self._context(memory, question, budget, None, trace=True).trace if missing else None
-        for label in missing:
-            cause, share = cause_of_miss(self._lines[label], trace.candidates if trace else ()), shares[label]
+    def _misses(self, question: Question, trace: Trace, shares: dict[str, float]) -> Iterator[Miss]:
+        for label in (label for label in question.evidence if shares[label] < 1):
+            cause, share = cause_of_miss(self._lines[label], trace.candidates), shares[label]
             yield Miss(message_id=label, share=share, loss=(1 - share) / len(question.evidence), cause=cause)
 
     def _answer(self, question: Question, context: Context) -> dict[str, Any]:

@@ -49,7 +49,6 @@ def summarised(report: Report) -> Report:
 
     summaries = []
     for (method, budget), trials in _grouped(report.trials, lambda trial: (trial.method, trial.budget)).items():
-        p50, p95 = np.quantile([trial.milliseconds for trial in trials], [0.5, 0.95])
         ages, kinds = _grouped(trials, age_band), _grouped(trials, lambda trial: asked[trial.question].category)
         whole, losses = _slice(trials), dict.fromkeys(get_args(Cause), 0.0)
         for miss in (miss for trial in trials for miss in trial.misses):
@@ -59,8 +58,6 @@ def summarised(report: Report) -> Report:
             method=method,
             budget=budget,
             over_budget=sum(trial.tokens > budget for trial in trials),
-            p50_ms=p50,
-            p95_ms=p95,
             against_product=None if method == PRODUCT else _gain(trials, product),
             no_evidence=_slice(ages[None]) if None in ages else None,
             by_category={kind: _slice(kinds[kind]) for kind in sorted(kinds)},

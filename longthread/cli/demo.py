@@ -49,4 +49,4 @@ def run(args: argparse.Namespace) -> None:
                 show(f"--- {message['role']}\n{text_of(message)}")
             show("".join(f"\n{notice}" for notice in context.notices))
             show(budget_line(context.tokens, context.budget, context.sections))
-            show(f"Saved: {size - context.tokens:,} tokens against sending the whole history.")
+            show(f"Saved: {_BUDGET - context.tokens:,} tokens against a full budget.")

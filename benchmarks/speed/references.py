@@ -12,7 +12,7 @@ from typing import Any
 from longthread.evals.cases import Case
 from longthread.language.chunking import chunk_spans
 from longthread.language.tokens import token_counter
-from longthread.models.torch_models import TorchEmbedder
+from longthread.models.embedders import TorchEmbedder
 
 _SAMPLED_CHUNKS = 192
 _MEM0_RESULTS = 50  # a default context on LoCoMo quotes about 60 messages

@@ -41,8 +41,6 @@ class Readiness(Record):
 
 @dataclass
 class QueueDepth(Backlog):
-    """The work that waits, for all users and tenants."""
-
     unswept: int = 0
     """The number of deletions whose points are still in the index."""
 
@@ -54,12 +52,12 @@ class Health:
         self._index = _StoreCheck("index", self._ask_index)
 
     def check(self) -> tuple[Readiness, QueueDepth | None]:
-        """Answers within `ANSWER_SECONDS`, even if a store hangs."""
-        self._queue.refresh()
-        self._index.refresh()
-        queue = self._queue.result()
-        index: IndexState = self._index.result() or "down"
-        work, full = _backlog_state(queue), self._disk_is_full()
+        """A store that hangs is given `ANSWER_SECONDS`."""
+        queue, settings = self._queue.answer(), self._core.settings
+        index: IndexState = self._index.answer() or "down"
+        work, full = _backlog_state(queue), False
+        with suppress(OSError):
+            full = settings.database_url is None and shutil.disk_usage(settings.data_dir).free < _LOW_DISK_BYTES
         well = index == "ok" and work == "ok" and not full
         readiness = Readiness(
             status="unavailable" if queue is None else "ready" if well else "degraded",
@@ -72,21 +70,13 @@ class Health:
     def _ask_index(self) -> IndexState:
         self._core.index.scan(0, 1)
         with suppress(UnavailableError), self._core.database.read() as connection:
-            if repair_notices(connection):
-                return "repairing"
+            return "repairing" if repair_notices(connection) else "ok"
         return "ok"
 
     def _read_queue(self) -> QueueDepth:
         with self._core.database.read() as connection:
-            unswept = sum(note.erased and not note.swept for note in erasure.notes(connection).values())
+            unswept = sum(note.erased for note in erasure.notes(connection).values())
             return QueueDepth(**vars(backlog(connection, None)), unswept=unswept)
-
-    def _disk_is_full(self) -> bool:
-        settings = self._core.settings
-        try:
-            return settings.database_url is None and shutil.disk_usage(settings.data_dir).free < _LOW_DISK_BYTES
-        except OSError:
-            return False
 
 
 def _backlog_state(found: Backlog | None) -> BacklogState:
@@ -110,16 +100,14 @@ class _StoreCheck(Generic[T]):
         self._asked_at = -math.inf
         self._answer: T | None = None
 
-    def refresh(self) -> None:
+    def answer(self) -> T | None:
+        """None if the store failed, or took too long."""
         with self._lock:
             if not self._thread.is_alive() and time.monotonic() - self._asked_at >= FRESH_SECONDS:
-                (thread := threading.Thread(target=self._run, name="longthread-health", daemon=True)).start()
-                self._asked_at, self._thread = time.monotonic(), thread
-
-    def result(self) -> T | None:
-        """None if the store failed, or took too long."""
-        (thread := self._thread).join(max(self._asked_at + ANSWER_SECONDS - time.monotonic(), 0))
-        return None if thread.is_alive() else self._answer
+                self._asked_at, self._thread = time.monotonic(), threading.Thread(target=self._run, daemon=True)
+                self._thread.start()
+            self._thread.join(max(self._asked_at + ANSWER_SECONDS - time.monotonic(), 0))
+            return None if self._thread.is_alive() else self._answer
 
     def _run(self) -> None:
         try:

@@ -63,8 +63,7 @@ class Keys:
             return [ApiKey(**row) for row in connection.execute(query.order_by(api_keys.c.pk)).mappings()]
 
     def any_made(self) -> bool:
-        with self.database.read() as connection:
-            return connection.scalar(select(api_keys.c.pk).limit(1)) is not None
+        return bool(self.list())
 
     def revoke(self, id_or_secret: str) -> ApiKey:
         whole = KEY_SHAPE.fullmatch(id_or_secret)

@@ -23,7 +23,7 @@ from longthread.store.schema import api_keys, meta, metadata, users
 from longthread.tempdirs import temporary_folder
 
 _DERIVED = ("chunks", "mentions", "aliases")  # the tables that indexing makes again
-_ROWS, _BYTES = 500, 8 << 20
+_ROWS = 50  # since one message may have megabytes
 
 Counts = dict[str, int]
 """Rows by table, and for a move the "points"."""
@@ -55,10 +55,15 @@ def restore(settings: Settings, file: Path) -> Counts:
     with temporary_folder(Path(tempfile.gettempdir())) as aside:
         copy = aside / DATABASE_FILE  # an older backup is migrated, which must not change the original
         try:
-            shutil.copyfile(file, copy)
+            with closing(sqlite3.connect(shutil.copyfile(file, copy))) as connection:
+                connection.execute("SELECT 1 FROM alembic_version, messages, mentions LIMIT 1")
+                if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(verdict)
         except OSError as error:
             raise InvalidInputError(f"Cannot copy {file} to {aside}: {error.strerror}.", field="file") from None
-        _check_backup(copy, file)
+        except sqlite3.Error as error:
+            cause = f"{file} is damaged, or not made by `longthread backup`: {error}"
+            raise InvalidInputError(cause, field="file") from None
         with closing(Database(copy)) as source, open_database(settings) as target:
             return _copy_without_index(source, target)
 
@@ -106,16 +111,10 @@ def _copy_tables(source: Connection, target: Connection, without: Collection[str
     for table in metadata.sorted_tables:
         if table is meta or table.name in without:
             continue
-        counts[table.name], batch, size = 0, [], 0
-        for row in source.execute(select(table).execution_options(yield_per=50)).mappings():
-            batch.append(dict(row))
-            size += sum(len(value) for value in row.values() if isinstance(value, str))
-            counts[table.name] += 1
-            if len(batch) >= _ROWS or size >= _BYTES:
-                target.execute(table.insert(), batch)
-                batch, size = [], 0
-        if batch:
-            target.execute(table.insert(), batch)
+        counts[table.name] = 0
+        for batch in source.execute(select(table).execution_options(yield_per=_ROWS)).mappings().partitions():
+            target.execute(table.insert(), list(map(dict, batch)))
+            counts[table.name] += len(batch)
         if target.dialect.name != "sqlite" and counts[table.name] and table.autoincrement_column is not None:
             sequence = func.pg_get_serial_sequence(table.name, "pk")
             target.execute(select(func.setval(sequence, func.max(table.c.pk))))
@@ -128,19 +127,7 @@ def _require_empty(target: Database, connection: Connection) -> None:
         connection.execute(text("LOCK TABLE users, api_keys IN EXCLUSIVE MODE"))
     if any(connection.scalar(select(table.c.pk).limit(1)) is not None for table in (users, api_keys)):
         raise ConflictError(f"The database {target.name} holds users or keys already. Use a new database or folder.")
-    for key in erasure.notes(connection):  # they name keys that now come to mean something else
-        erasure.replace_note(connection, key, None)
-
-
-def _check_backup(copy: Path, file: Path) -> None:
-    try:
-        with closing(sqlite3.connect(copy)) as connection:
-            connection.execute("SELECT 1 FROM alembic_version, messages, mentions LIMIT 1")
-            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
-    except sqlite3.Error as error:
-        verdict = str(error)
-    if verdict != "ok":
-        raise InvalidInputError(f"{file} is damaged, or not made by `longthread backup`: {verdict}", field="file")
+    erasure.drop_notes(connection, erasure.notes(connection))  # They name keys that now come to mean something else.
 
 
 def _require_unused(folder: Path) -> None:

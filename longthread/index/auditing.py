@@ -7,11 +7,10 @@ then differ in their newest points, so those are compared too.
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from longthread.errors import UnavailableError
 from longthread.index import reindexing
@@ -28,20 +27,20 @@ from longthread.store.memories import with_keys
 from longthread.store.schema import chunks, jobs, memories, messages
 
 _NEWEST, _PAGE = 8, 32  # points
-_LAST_KEY = 2**62
 _REST_FACTOR = 200  # so that counting takes half a percent of the time, whatever the size
 
 log = logging.getLogger(__name__)
 
 
 class Expected(NamedTuple):
-    """A point that was written. A memory's has session 0."""
+    """A point that SQL calls for. A memory's has session 0."""
 
     pk: int
     user_pk: int
     session_pk: int
     text: str
-    embedded: bool
+    queued: bool
+    """True while a job is still to write it, so that it cannot be compared."""
 
 
 class Auditor:
@@ -56,8 +55,9 @@ class Auditor:
         """Compare the label and the newest points, which takes the same time at any size."""
         reindexing.check_label(self._database, self._index)
         with self._database.read() as connection:
-            starts = _newest_keys(connection, _NEWEST)
-        for first in starts:
+            chunk = connection.scalar(select(chunks.c.pk).order_by(chunks.c.pk.desc()).offset(_NEWEST - 1).limit(1))
+            memory = connection.scalar(select(func.max(memories.c.pk)))
+        for first in {chunk or 0, chunk_pk(memory or 0, 0)}:
             # All points beyond a restored database must go now, before new messages take their keys.
             while (compared := self._compare(first))[0] and compared[1]:
                 first = compared[1]
@@ -66,28 +66,27 @@ class Auditor:
         """Also compare the counts, and all points if anything differs."""
         try:
             self.check_newest()
-            self._audit(stopping)
+            with self._database.read() as connection:
+                found = reindexing.standing(connection)
+                repaired = found.repair == QUEUED and not queue.points_to_come(connection, live=False)
+            if repaired:
+                self._set_repair(None)
+            if (started := time.monotonic()) >= self._rest_until or found.awaits_audit:
+                if found.awaits_audit or self._counts_differ():
+                    self._compare_all(stopping)
+                self._rest_until = started + (time.monotonic() - started) * _REST_FACTOR
             self.trouble = None
         except UnavailableError as error:
             self.trouble = str(error)
             raise
 
-    def _audit(self, stopping: threading.Event) -> None:
-        with self._database.read() as connection:
-            found = reindexing.standing(connection)
-            repaired = found.repair == QUEUED and not queue.points_to_come(connection, live=False)
-        if repaired:
-            self._set_repair(None)
-        if (started := time.monotonic()) < self._rest_until and not found.awaits_audit:
-            return
-        if found.awaits_audit or self._counts_differ():
-            first = 0
-            while first := self._compare(first)[1]:
-                if stopping.is_set():
-                    return
-            if self._awaits_audit():
-                self._set_repair(QUEUED)
-        self._rest_until = started + (time.monotonic() - started) * _REST_FACTOR
+    def _compare_all(self, stopping: threading.Event) -> None:
+        first = 0
+        while first := self._compare(first)[1]:
+            if stopping.is_set():
+                return
+        if self._awaits_audit():
+            self._set_repair(QUEUED)
 
     def _counts_differ(self) -> bool:
         """False while jobs are writing points, since the counts say nothing then."""
@@ -102,27 +101,19 @@ class Auditor:
 
         SQL is read before the index, because a point is written before the commit that says so.
         """
-        with self._database.snapshot() as connection:
-            last = _key_after(connection, first, _PAGE)
-            expected = _expected(connection, first, last)
-        page = self._index.scan(first, _PAGE)
-        last = min(last, page[-1][0].pk) if len(page) == _PAGE else last
-        held = {point.pk: (point, dense is not None) for point, dense in page if point.pk <= last}
-        lacking, wrong = [], []
-        for each in (each for each in expected if each.pk <= last):
-            point, embedded = held.pop(each.pk, (None, False))
-            if point is not None and not _is_of(point, each):
-                wrong.append(point)
-                lacking.append(each)
-            elif point is None or (each.embedded and not embedded):
-                lacking.append(each)
-        others = [point for point, _ in held.values()]
-        chunked = {each.pk >> ORDINAL_BITS for each in expected if each.session_pk}
-        wrong += [point for point in others if point.session_pk and point.pk >> ORDINAL_BITS in chunked]
-        if lacking:  # unless they were deleted or queued just now
-            with self._database.snapshot() as connection:
-                still = set(_expected(connection, first, last))
-            lacking = [each for each in lacking if each in still]
+        expected, page = self._expected(first), self._index.scan(first, _PAGE)
+        runs = [each.pk for each in expected], [point.pk for point, _ in page]
+        last = min((keys[-1] for keys in runs if len(keys) == _PAGE), default=None)
+        written = {each.pk: each for each in expected if not each.queued and (last is None or each.pk <= last)}
+        page = [(point, dense) for point, dense in page if last is None or point.pk <= last]
+        chunked = {each.pk >> ORDINAL_BITS for each in written.values() if each.session_pk}
+        sound = {point.pk: dense is not None for point, dense in page if _is_of(point, written.get(point.pk))}
+        others = [point for point, _ in page if point.pk not in sound]
+        wrong = [
+            each for each in others if each.pk in written or (each.session_pk and each.pk >> ORDINAL_BITS in chunked)
+        ]
+        if lacking := {each for each in written.values() if not sound.get(each.pk)}:
+            lacking.intersection_update(self._expected(first))  # They may have been deleted or queued just now.
         if lacking and not self._awaits_audit():
             log.warning("The index does not match the database, and is being repaired.")
             self._set_repair(AUDIT_DUE)
@@ -133,7 +124,21 @@ class Auditor:
                 if users.lock_user(connection, user_pk):
                     _queue_again(connection, user_pk, [each for each in lacking if each.user_pk == user_pk])
         orphans = drop_orphans(self._database, self._index, others)
-        return bool(lacking or orphans), 0 if last == _LAST_KEY else last + 1
+        return bool(lacking or orphans), 0 if last is None else last + 1
+
+    def _expected(self, first: int) -> list[Expected]:
+        """A page of the points from this key on."""
+        spans = messages.c.seq.between(jobs.c.first_seq, jobs.c.last_seq)
+        queued = exists().where(jobs.c.session_pk == messages.c.session_pk, jobs.c.kind.in_(queue.POINT_KINDS), spans)
+        of_chunks = select(chunks.c.pk, chunks.c.user_pk, messages.c.session_pk, chunks.c.text, queued).join(messages)
+        of_chunks = of_chunks.where(chunks.c.pk >= first).order_by(chunks.c.pk).limit(_PAGE)
+        of_memories = select(memories.c.pk, memories.c.user_pk, memories.c.indexed).order_by(memories.c.pk)
+        with self._database.snapshot() as connection:
+            found = [Expected(*row) for row in connection.execute(of_chunks)]
+            rows = connection.execute(of_memories.where(memories.c.pk >= first >> ORDINAL_BITS).limit(_PAGE)).all()
+            texts = {each.pk: each.searched for each in with_keys(connection, [row.pk for row in rows])}
+        found += [Expected(chunk_pk(pk, MEMORY_ORDINAL), user, 0, texts[pk], level < 2) for pk, user, level in rows]
+        return sorted(found)[:_PAGE]
 
     def _awaits_audit(self) -> bool:
         with self._database.read() as connection:
@@ -144,58 +149,10 @@ class Auditor:
             set_meta(connection, REPAIR_KEY, state)
 
 
-def _is_of(point: Point, expected: Expected) -> bool:
-    same_place = (point.user_pk, point.session_pk) == (expected.user_pk, expected.session_pk)
-    return same_place and point.terms.keys() == document_vector(terms(expected.text)).keys()
-
-
-def _expected(connection: Connection, first: int, last: int) -> list[Expected]:
-    """The points with keys in this range, except those that are queued again. It needs a snapshot."""
-    return [*_of_chunks(connection, first, last), *_of_memories(connection, first, last)]
-
-
-def _of_chunks(connection: Connection, first: int, last: int) -> list[Expected]:
-    query = select(chunks.c.pk, chunks.c.user_pk, chunks.c.text, messages.c.session_pk, messages.c.seq).join(messages)
-    rows = connection.execute(query.where(chunks.c.pk.between(first, last))).all()
-    spans = select(jobs.c.session_pk, jobs.c.kind, jobs.c.first_seq, jobs.c.last_seq)
-    spans = spans.where(jobs.c.session_pk.in_({row.session_pk for row in rows}), jobs.c.kind.in_(queue.POINT_KINDS))
-    unfinished = defaultdict(list)
-    for session_pk, *span in connection.execute(spans):
-        unfinished[session_pk].append(span)
-    found = []
-    for pk, user_pk, text, session_pk, seq in rows:
-        coming = {kind for kind, low, high in unfinished[session_pk] if low <= seq <= high}
-        if "index" not in coming:
-            found.append(Expected(pk, user_pk, session_pk, text, embedded=not coming))
-    return found
-
-
-def _of_memories(connection: Connection, first: int, last: int) -> list[Expected]:
-    within = memories.c.pk.between(first >> ORDINAL_BITS, ((last + 1) >> ORDINAL_BITS) - 1)
-    query = select(memories.c.pk, memories.c.user_pk, memories.c.indexed).where(within, memories.c.indexed > 0)
-    rows = connection.execute(query).all()
-    failed = select(jobs.c.user_pk).where(jobs.c.kind == "embed_memories", jobs.c.state == "failed")
-    rejected = set(connection.scalars(failed.where(jobs.c.user_pk.in_({row.user_pk for row in rows}))))
-    texts = {each.pk: each.searched for each in with_keys(connection, [row.pk for row in rows])}
-    return [
-        Expected(chunk_pk(pk, MEMORY_ORDINAL), user_pk, 0, texts[pk], embedded=level == 2 and user_pk not in rejected)
-        for pk, user_pk, level in rows
-    ]
-
-
-def _key_after(connection: Connection, first: int, count: int) -> int:
-    """The key up to which, from `first`, there are at most `count` chunks and as many memories."""
-    of_chunk = select(chunks.c.pk).where(chunks.c.pk >= first).order_by(chunks.c.pk)
-    of_memory = select(memories.c.pk * (1 << ORDINAL_BITS) + MEMORY_ORDINAL)
-    of_memory = of_memory.where(memories.c.pk >= first >> ORDINAL_BITS).order_by(memories.c.pk)
-    ends = (connection.scalar(query.offset(count - 1).limit(1)) for query in (of_chunk, of_memory))
-    return min((end for end in ends if end is not None), default=_LAST_KEY)
-
-
-def _newest_keys(connection: Connection, count: int) -> set[int]:
-    """The key at which the newest `count` chunks begin, and the newest memory's."""
-    newest = select(chunks.c.pk).order_by(chunks.c.pk.desc()).offset(count - 1).limit(1)
-    return {connection.scalar(newest) or 0, chunk_pk(connection.scalar(select(func.max(memories.c.pk))) or 0, 0)}
+def _is_of(point: Point, expected: Expected | None) -> bool:
+    if expected is None or (point.user_pk, point.session_pk) != (expected.user_pk, expected.session_pk):
+        return False
+    return point.terms.keys() == document_vector(terms(expected.text)).keys()
 
 
 def _queue_again(connection: Connection, user_pk: int, points: Sequence[Expected]) -> None:

@@ -18,22 +18,8 @@ import numpy as np
 import qdrant_edge as edge
 
 from longthread.errors import UnavailableError
-from longthread.index.vectors import (
-    DENSE,
-    FIELDS,
-    SPARSE,
-    Counts,
-    Dense,
-    Hits,
-    IndexedPoint,
-    Point,
-    Scope,
-    Search,
-    Sparse,
-    indexed_point,
-    pages,
-    put,
-)
+from longthread.index import vectors
+from longthread.index.vectors import DENSE, FIELDS, SPARSE, Dense, Hits, IndexedPoint, Point, Scope, Search, Sparse
 from longthread.store.database import in_batches
 
 _BATCH = 64  # Edge holds the GIL throughout a call, so long calls would freeze every request
@@ -77,14 +63,14 @@ class EdgeIndex:
                 shard.update(edge.UpdateOperation.upsert_points(made, update_mode=edge.UpdateMode.InsertOnly))
             self._seal()
 
-    def set_dense(self, vectors: dict[int, Dense]) -> None:
-        for batch in in_batches(list(vectors), _BATCH):
+    def set_dense(self, dense: dict[int, Dense]) -> None:
+        for batch in in_batches(list(dense), _BATCH):
             with self._open(writing=True) as shard:
                 if not self._has_dense:
-                    shard.update(dense_vector(len(vectors[batch[0]])))
+                    shard.update(dense_vector(len(dense[batch[0]])))
                     self._has_dense = True
                 present = [record.id for record in shard.retrieve(list(batch), False, False)]
-                made = [edge.PointVectors(pk, {DENSE: vectors[int(pk)].tolist()}) for pk in present]
+                made = [edge.PointVectors(pk, {DENSE: dense[int(pk)].tolist()}) for pk in present]
                 shard.update(edge.UpdateOperation.update_vectors(made))
             self._seal()
 
@@ -97,7 +83,7 @@ class EdgeIndex:
     def search(self, searches: Sequence[Search]) -> list[Hits]:
         with self._open() as shard:
             asked = {at: each for at, each in enumerate(searches) if self._has_dense or isinstance(each.vector, dict)}
-            requests = _requests(list(asked.values()))
+            requests = [_request(each) for each in asked.values()]
             answers: list[Any] = shard.query_batch(edge.QueryBatchRequest(requests)) if requests else []
         found = {at: {hit.id: hit.score for hit in hits} for at, hits in zip(asked, answers, strict=True)}
         return [found.get(at, {}) for at in range(len(searches))]
@@ -112,14 +98,14 @@ class EdgeIndex:
             return []
         with self._open() as shard:
             records: list[Any] = shard.scroll(edge.ScrollRequest(first, limit, with_payload=True, with_vector=True))[0]
-        return [indexed_point(record.id, record.payload, record.vector) for record in records]
+        return [vectors.indexed_point(record.id, record.payload, record.vector) for record in records]
 
-    def counts(self) -> Counts:
+    def counts(self) -> tuple[int, int]:
         if not self._exists():
-            return Counts(0, 0)
+            return 0, 0
         embedded = edge.CountRequest(filter=edge.Filter(must=[edge.HasVectorCondition(DENSE)]))
         with self._open() as shard:
-            return Counts(shard.count(edge.CountRequest()), shard.count(embedded) if self._has_dense else 0)
+            return shard.count(edge.CountRequest()), shard.count(embedded) if self._has_dense else 0
 
     def purge_deleted(self) -> None:
         with self._open(writing=True):
@@ -157,12 +143,15 @@ class EdgeIndex:
         try:
             self._draft.mkdir()
             with closing(edge.EdgeShard.create(str(self._draft), _config())) as shard:
-                for operation in _field_indexes():
-                    shard.update(operation)
+                for field, kind in FIELDS.items():
+                    params = (edge.KeywordIndexParams if kind == "keyword" else edge.FloatIndexParams)(memory=_COLD)
+                    shard.update(
+                        edge.UpdateOperation.create_field_index(_VOICE if field == "author" else field, params)
+                    )
             (self._draft / _LAYOUT_FILE).touch()
             with closing(EdgeIndex(self._draft)) as copy:
-                for page in pages(self):
-                    put(copy, page)
+                for page in vectors.pages(self):
+                    vectors.put(copy, page)
                 if label := self.label():
                     copy.set_label(label)
             self._draft.rename(self._successor)
@@ -179,9 +168,7 @@ class EdgeIndex:
 
         A failure costs only memory, so the write before it stands.
         """
-        if time.monotonic() < self._rest_until:
-            return
-        if shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES_TO_SEAL:
+        if time.monotonic() < self._rest_until or shutil.disk_usage(self._folder.parent).free < _SPARE_BYTES_TO_SEAL:
             return
         try:
             with self._open(writing=True) as shard:
@@ -254,35 +241,17 @@ def dense_vector(width: int) -> edge.UpdateOperation:
     return edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF)
 
 
-def _field_indexes() -> list[edge.UpdateOperation]:
-    kinds: dict[str, Any] = {"keyword": edge.KeywordIndexParams, "float": edge.FloatIndexParams}
-    fields = {_VOICE if field == "author" else field: kind for field, kind in FIELDS.items()}
-    return [edge.UpdateOperation.create_field_index(field, kinds[kind](memory=_COLD)) for field, kind in fields.items()]
-
-
 def _point(made: Point) -> edge.Point:
     payload = made.payload() | {_VOICE: f"{made.user_pk}/{made.author}"}
     return edge.Point(made.pk, {SPARSE: _sparse(made.terms)}, payload)
 
 
-def _requests(searches: Sequence[Search]) -> list[edge.QueryRequest]:
-    vectors = {id(each.vector): each.vector for each in searches}  # one often serves several searches
-    queries = {key: _query(vector) for key, vector in vectors.items()}
-    return [
-        edge.QueryRequest(
-            each.limit,
-            query=queries[id(each.vector)],
-            filter=_filter(each.scope),
-            params=_rarity_among(each.scope.user_pk) if isinstance(each.vector, dict) else _EXACT,
-        )
-        for each in searches
-    ]
-
-
-def _query(vector: Dense | Sparse) -> edge.Query:
-    if isinstance(vector, dict):
-        return edge.Query.Nearest(_sparse(vector), using=SPARSE)
-    return edge.Query.Nearest(vector.tolist(), using=DENSE)
+def _request(search: Search) -> edge.QueryRequest:
+    if isinstance(search.vector, dict):
+        query, params = edge.Query.Nearest(_sparse(search.vector), using=SPARSE), _rarity_among(search.scope.user_pk)
+    else:
+        query, params = edge.Query.Nearest(search.vector.tolist(), using=DENSE), _EXACT
+    return edge.QueryRequest(search.limit, query=query, filter=_filter(search.scope), params=params)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -306,10 +275,8 @@ def _sparse(vector: Sparse) -> edge.SparseVector:
 def as_filter(node: dict[str, Any]) -> Any:
     """Make Edge's objects for a filter in Qdrant's JSON."""
     if "match" in node:
-        match = (
-            edge.MatchAny(node["match"]["any"]) if "any" in node["match"] else edge.MatchValue(node["match"]["value"])
-        )
-        return edge.FieldCondition(node["key"], match=match)
+        ((kind, value),) = node["match"].items()
+        return edge.FieldCondition(node["key"], match=edge.MatchAny(value) if kind == "any" else edge.MatchValue(value))
     if "range" in node:
         return edge.FieldCondition(node["key"], range=edge.RangeFloat(**node["range"]))
     if "has_id" in node:

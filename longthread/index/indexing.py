@@ -6,25 +6,24 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from longthread.errors import UnavailableError
-from longthread.index.vectors import Dense, Point, Scope, VectorIndex
+from longthread.index.vectors import Author, Dense, Point, Scope, VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.jobs.worker import Commit, StoppingError
 from longthread.language.chunking import chunk_spans
 from longthread.language.dates import periods
-from longthread.language.entities import aliases, entities, names_called, names_claimed
+from longthread.language.entities import entities, names_called, names_claimed
 from longthread.language.frames import spans_outside_frames
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits
-from longthread.models.embedding import Embedder, Vectors, embed_accepted
+from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage
 from longthread.store import chunks, graph, history, memories, schema, users
@@ -33,13 +32,13 @@ from longthread.store.database import Database, get_meta, in_batches, set_meta
 from longthread.store.memories import Stored
 
 EMBEDDER_KEY = "embedder"
-_EMBED_BATCH, _EMBED_TOKENS = 48, 6000
-_POINTS_AT_ONCE = 32  # the embedded index holds the interpreter for as long as a call takes
+_POINTS_AT_ONCE = 32  # so that another user's search or text does not wait long behind them
 _TURN_SECONDS = 0.5  # after which embedding makes room for another user's
 _EDGES_AT_ONCE = 200
 _EMBEDDED_MEMORY_CHARS = 4000
 _MOST_PERIODS = 6
 _LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
+_OUTDATED = "The data was reindexed with another model than {!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
 
 
 @dataclass(frozen=True)
@@ -73,32 +72,30 @@ class Indexer:
         with self.database.read() as connection:
             found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
         waiting = [chunk for chunk in found if chunk.from_user == from_user]
-        turn_ends, advanced, rejection = time.monotonic() + _TURN_SECONDS, False, None
-        for batch in _embedded_together(waiting):
+        turn_ends, advanced = time.monotonic() + _TURN_SECONDS, False
+        for batch in in_batches(waiting, _POINTS_AT_ONCE):
             if self.stopping.is_set() or (advanced and time.monotonic() >= turn_ends and self._others_wait(work)):
                 raise StoppingError
-            stored, cause = self._embed_chunks(work.user_pk, batch)
-            advanced, rejection = advanced or stored, rejection or cause
+            advanced |= self._embed_chunks(work.user_pk, batch)
+        return lambda connection: None
 
-        return partial(_note_rejection, "embed_user" if from_user else "embed_rest", work, rejection)
-
-    def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> tuple[bool, str | None]:
-        """Returns whether any chunk got a vector, and why some were rejected. Known text reuses its vector."""
+    def _embed_chunks(self, user_pk: int, batch: Sequence[Chunk]) -> bool:
+        """True if any of them lacked its vector. Known text reuses the one that it has."""
         with self.database.read() as connection:
             twins = chunks.first_twins(connection, user_pk, {chunk.fingerprint for chunk in batch})
         stored = self.index.get_dense(list({twin.pk for twin in twins} | {chunk.pk for chunk in batch}))
         lacking = [chunk for chunk in batch if chunk.pk not in stored]
         vectors = {twin.fingerprint: stored[twin.pk] for twin in twins if twin.pk in stored}
-        texts = {chunk.fingerprint: _embedded_text(chunk) for chunk in lacking if chunk.fingerprint not in vectors}
-        made, rejection = embed_accepted(self.embedder, texts)
-        vectors.update(made)
-        new = {chunk.pk: vectors[chunk.fingerprint] for chunk in lacking if chunk.fingerprint in vectors}
-        self._set_dense(new)
-        return bool(new), rejection
+        vectors |= self._embedded({c.fingerprint: _embedded_text(c) for c in lacking if c.fingerprint not in vectors})
+        self._set_dense({chunk.pk: vectors[chunk.fingerprint] for chunk in lacking})
+        return bool(lacking)
+
+    def _embedded(self, texts: dict[int, str]) -> dict[int, Dense]:
+        return dict(zip(texts, self.embedder.embed(list(texts.values())), strict=True)) if texts else {}
 
     def _others_wait(self, work: Work) -> bool:
         with self.database.read() as connection:
-            return queue.others_wait(connection, queue.EMBEDDING_KINDS, work)
+            return queue.next_user(connection, queue.EMBEDDING_KINDS, after=work.user_pk) not in (None, work.user_pk)
 
     def index_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
@@ -110,15 +107,8 @@ class Indexer:
     def embed_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
             waiting = memories.unindexed(connection, work.user_pk, 1)
-        texts = {each.point: each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting}
-        vectors, rejection = embed_accepted(self.embedder, texts)
-        self._set_dense(dict(vectors))
-
-        def commit(connection: Connection) -> None:
-            _memories_reached(2, waiting, work, "embed_memories", "review")(connection)
-            _note_rejection("embed_memories", work, rejection, connection)
-
-        return commit
+        self._set_dense(self._embedded({each.point: each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting}))
+        return _memories_reached(2, waiting, work, "embed_memories", "review")
 
     def link(self, work: Work) -> Commit:
         with self.database.read() as connection:
@@ -126,31 +116,25 @@ class Indexer:
             before = chunks.between(connection, work.session_pk, work.first_seq - 2, work.first_seq - 1)
         nicknames = list(_nicknames(before, found))
         mentions: list[tuple[int, str]] = []
-        same: list[tuple[int, str, str]] = []
-
-        def add_edges(connection: Connection) -> None:
-            graph.add_mentions(connection, work.user_pk, mentions)
-            graph.add_aliases(connection, work.user_pk, same)
-
         for chunk in found:
-            if len(mentions) + len(same) >= _EDGES_AT_ONCE:  # adding them again does no harm, should the job be rerun
+            if len(mentions) >= _EDGES_AT_ONCE:  # adding them again does no harm, should the job be rerun
                 with self.database.write(durable=False) as connection:
                     if self.stopping.is_set() or not users.lock_user(connection, work.user_pk):
                         raise StoppingError
-                    add_edges(connection)
-                mentions, same = [], []
+                    graph.add_mentions(connection, work.user_pk, mentions)
+                mentions = []
             mentions += [(chunk.pk, entity) for entity in entities(chunk.text)]
-            same += [(chunk.pk, one, two) for one, two in aliases(chunk.text)]
 
         def commit(connection: Connection) -> None:
-            add_edges(connection)
+            graph.add_mentions(connection, work.user_pk, mentions)
             graph.add_nicknames(connection, work.user_pk, nicknames)
 
         return commit
 
     def _add(self, points: Sequence[Point]) -> None:
         """What the points are of may have been deleted meanwhile. A later deletion sweeps them itself."""
-        self.index.add(points)
+        for batch in in_batches(points, _POINTS_AT_ONCE):
+            self.index.add(batch)
         drop_orphans(self.database, self.index, points)
 
     def _set_dense(self, vectors: dict[int, Dense]) -> None:
@@ -163,7 +147,7 @@ class Indexer:
             with self.database.write() as connection:
                 set_meta(connection, EMBEDDER_KEY, self.embedder.name)
         elif known != self.embedder.name:
-            raise _outdated(self.embedder.name)
+            raise UnavailableError(_OUTDATED.format(self.embedder.name))
         self.index.set_dense(vectors)
 
 
@@ -179,13 +163,7 @@ class OutdatedEmbedder:
     name: str
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        raise _outdated(self.name)
-
-
-def _outdated(model: str) -> UnavailableError:
-    return UnavailableError(
-        f"The data was reindexed with another model than {model!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
-    )
+        raise UnavailableError(_OUTDATED.format(self.name))
 
 
 def without_source(connection: Connection, points: Sequence[Point]) -> list[Point]:
@@ -206,23 +184,6 @@ def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]
     for user_pk in {point.user_pk for point in orphans}:
         index.delete(Scope(user_pk, pks=[point.pk for point in orphans if point.user_pk == user_pk]))
     return len(orphans)
-
-
-def _embedded_together(waiting: Sequence[Chunk]) -> Iterator[list[Chunk]]:
-    """Batches that another user's text does not wait long behind."""
-    batch, tokens = [], 0
-    for chunk in waiting:
-        batch.append(chunk)
-        if (tokens := tokens + chunk.tokens) >= _EMBED_TOKENS or len(batch) == _EMBED_BATCH:
-            yield batch
-            batch, tokens = [], 0
-    if batch:
-        yield batch
-
-
-def _note_rejection(kind: Kind, work: Work, cause: str | None, connection: Connection) -> None:
-    if cause is not None:
-        queue.note_failure(connection, kind, work, f"{kind}: {cause}")
 
 
 def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:
@@ -253,6 +214,7 @@ def _chunked(user_pk: int, turn: StoredMessage) -> Iterator[tuple[dict[str, Any]
     counter = token_counter(chunks.CHUNK_ENCODING)
     counts = [counter.count(f" {text[start:end].strip()}\n") for start, end in spans]
     total = sum(counts)
+    author: Author = "user" if turn.from_user else "other"
     for ordinal, ((start, end), tokens) in enumerate(zip(spans, counts, strict=True)):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
         named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
@@ -273,10 +235,7 @@ def _chunked(user_pk: int, turn: StoredMessage) -> Iterator[tuple[dict[str, Any]
         }
         about = [(since + until) / 2 for since, until in times]
         vector, said = document_vector(terms(piece)), turn.created_at.timestamp()
-        yield (
-            row,
-            Point(pk, vector, user_pk, turn.session_pk, turn.role, "user" if turn.from_user else "other", said, about),
-        )
+        yield row, Point(pk, vector, user_pk, turn.session_pk, turn.role, author, said, about)
 
 
 def _embedded_text(chunk: Chunk) -> str:

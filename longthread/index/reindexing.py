@@ -14,7 +14,6 @@ from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.store import chunks, history, memories, schema, sessions
 from longthread.store.database import INDEX_VERSION, Database, get_meta, insert_new, set_meta
-from longthread.store.schema import meta
 
 VERSION_KEY, LABEL_KEY, REPAIR_KEY = "index_version", "index_label", "index_repair"
 REBUILDING = "rebuilding"
@@ -22,7 +21,7 @@ AUDIT_DUE, QUEUED = "audit due", "queued"
 
 _INDEX_KINDS: tuple[Kind, ...] = (*queue.POINT_KINDS, "link")
 _LAST_WRITE_SECONDS = 1
-_KEYS = (VERSION_KEY, LABEL_KEY, EMBEDDER_KEY, REPAIR_KEY)
+_ONE_PROCESS_AT_A_TIME = select(schema.meta).where(schema.meta.c.key == VERSION_KEY).with_for_update()
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,6 @@ class Standing(NamedTuple):
     version: str | None
     label: str | None
     """The index bears the same one, if it is this database's and from its last reindex."""
-    model: str | None
     repair: str | None
     """None if all is well, `QUEUED` while the jobs of a repair run, and anything else while an audit is due."""
 
@@ -41,8 +39,7 @@ class Standing(NamedTuple):
 
 
 def standing(connection: Connection) -> Standing:
-    values = {row.key: row.value for row in connection.execute(select(meta).where(meta.c.key.in_(_KEYS)))}
-    found = Standing(*map(values.get, _KEYS))
+    found = Standing(*(get_meta(connection, key) for key in (VERSION_KEY, LABEL_KEY, REPAIR_KEY)))
     if found.version is not None and found.version.isdigit() and int(found.version) > INDEX_VERSION:
         raise ConfigurationError(f"This data was indexed by a newer Longthread (index {found.version}). Upgrade first.")
     return found
@@ -50,7 +47,7 @@ def standing(connection: Connection) -> Standing:
 
 def require_model(database: Database, name: str) -> None:
     with database.read() as connection:
-        model = standing(connection).model
+        model = get_meta(connection, EMBEDDER_KEY)
     if model not in (None, name):
         raise ConfigurationError(
             f"This data was indexed with the model {model!r}, not {name!r}. Set LONGTHREAD_EMBEDDING_MODEL back, "
@@ -78,15 +75,15 @@ def check_label(database: Database, index: VectorIndex) -> None:
         return
     with database.write() as connection:
         new = {VERSION_KEY: str(INDEX_VERSION), LABEL_KEY: uuid.uuid4().hex}
-        insert_new(connection, meta, [{"key": key, "value": value} for key, value in new.items()])
-        connection.execute(select(meta).where(meta.c.key == VERSION_KEY).with_for_update())  # one process at a time
+        insert_new(connection, schema.meta, [{"key": key, "value": value} for key, value in new.items()])
+        connection.execute(_ONE_PROCESS_AT_A_TIME)
         found, label = standing(connection), index.label()
         if found.version != str(INDEX_VERSION):
             for key, value in new.items():
                 set_meta(connection, key, value)
             _start_afresh(connection, index, rechunk=True)
         # An index without a label is new, lost, or of release 0.1.0.
-        elif label != found.label and (label is not None or index.counts().points != count_points(connection)):
+        elif label != found.label and (label is not None or index.counts()[0] != count_points(connection)):
             log.warning("The index is lost or another database's, and is being rebuilt from the stored messages.")
             _start_afresh(connection, index, rechunk=False)
         index.set_label(str(get_meta(connection, LABEL_KEY)))

@@ -13,26 +13,15 @@ from qdrant_client.http.exceptions import ApiException
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from longthread.errors import UnavailableError
-from longthread.index.vectors import (
-    DENSE,
-    FIELDS,
-    SPARSE,
-    Counts,
-    Dense,
-    Hits,
-    IndexedPoint,
-    Point,
-    Scope,
-    Search,
-    Sparse,
-    indexed_point,
-)
+from longthread.index import vectors
+from longthread.index.vectors import DENSE, FIELDS, SPARSE, Dense, Hits, IndexedPoint, Point, Scope, Search, Sparse
 from longthread.settings import Settings
 from longthread.store.database import in_batches
 
 _BATCH = 256
 _ATTEMPTS, _FIRST_PAUSE_SECONDS = 4, 0.02
 _REST_SECONDS = 2
+_DOT, _HALF = models.Distance.DOT, models.VectorStorageDatatype.FLOAT16
 
 T = TypeVar("T")
 
@@ -43,7 +32,7 @@ def connect(settings: Settings, collection: str) -> "ServerIndex":
     timeout = settings.qdrant_timeout_seconds
     port = 443 if str(settings.qdrant_url).startswith("https://") else 6333  # unless the URL names one
     client = QdrantClient(settings.qdrant_url, port=port, api_key=key, timeout=timeout, check_compatibility=False)
-    return ServerIndex(client, collection, settings.qdrant_shards, settings.qdrant_replicas, settings.qdrant_on_disk)
+    return ServerIndex(client, collection, settings)
 
 
 class ServerIndex:
@@ -53,14 +42,10 @@ class ServerIndex:
     nothing when a filter's other conditions exclude the graph's entry point.
     """
 
-    def __init__(
-        self, client: QdrantClient, collection: str, shards: int = 1, replicas: int = 1, on_disk: bool = False
-    ) -> None:
+    def __init__(self, client: QdrantClient, collection: str, settings: Settings) -> None:
         self._client = client
         self._collection = collection
-        self._shards = shards
-        self._replicas = replicas
-        self._on_disk = on_disk
+        self._settings = settings
         self._ready = False
         self._dense_seen = False
         self._resting = (0.0, "")  # until when, and why
@@ -71,21 +56,17 @@ class ServerIndex:
             made = [models.PointStruct(id=p.pk, vector={SPARSE: _sparse(p.terms)}, payload=p.payload()) for p in batch]
             self._call(partial(upsert, made))
 
-    def set_dense(self, vectors: dict[int, Dense]) -> None:
+    def set_dense(self, dense: dict[int, Dense]) -> None:
         def write(batch: Sequence[int]) -> None:
             if not self._has_dense():
-                dense = models.DenseVectorConfig(
-                    size=len(vectors[batch[0]]),
-                    distance=models.Distance.DOT,
-                    datatype=models.VectorStorageDatatype.FLOAT16,
-                )
-                self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=dense))
+                config = models.DenseVectorConfig(size=len(dense[batch[0]]), distance=_DOT, datatype=_HALF)
+                self._client.create_vector_name(self._collection, DENSE, models.DenseVectorNameConfig(dense=config))
                 self._has_dense()
             present = [int(r.id) for r in self._client.retrieve(self._collection, batch, with_payload=False)]
-            if made := [models.PointVectors(id=pk, vector={DENSE: vectors[pk].tolist()}) for pk in present]:
+            if made := [models.PointVectors(id=pk, vector={DENSE: dense[pk].tolist()}) for pk in present]:
                 self._client.update_vectors(self._collection, made, wait=True)
 
-        for batch in in_batches(list(vectors), _BATCH):
+        for batch in in_batches(list(dense), _BATCH):
             self._call(partial(write, batch))
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
@@ -115,18 +96,15 @@ class ServerIndex:
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
         scroll = partial(self._client.scroll, self._collection, offset=first, limit=limit, with_vectors=True)
         records: list[Any] = self._call(scroll)[0]
-        return [indexed_point(record.id, record.payload, record.vector) for record in records]
+        return [vectors.indexed_point(record.id, record.payload, record.vector) for record in records]
 
     def purge_deleted(self) -> None:
         """A server drops deleted points from its disk when its own optimiser rebuilds their segment."""
 
-    def counts(self) -> Counts:
-        def ask() -> Counts:
-            count = partial(self._client.count, self._collection)
-            embedded = models.Filter(must=[models.HasVectorCondition(has_vector=DENSE)])
-            return Counts(count().count, count(embedded).count if self._has_dense() else 0)
-
-        return self._call(ask)
+    def counts(self) -> tuple[int, int]:
+        count = partial(self._client.count, self._collection)
+        embedded = models.Filter(must=[models.HasVectorCondition(has_vector=DENSE)])
+        return self._call(lambda: (count().count, count(embedded).count if self._has_dense() else 0))
 
     def label(self) -> str | None:
         metadata = self._call(lambda: self._client.get_collection(self._collection)).config.metadata
@@ -180,26 +158,23 @@ class ServerIndex:
                 vectors_config={},
                 sparse_vectors_config={SPARSE: models.SparseVectorParams(modifier=models.Modifier.IDF)},
                 hnsw_config=models.HnswConfigDiff(m=0, payload_m=0),  # no graphs
-                shard_number=self._shards,
-                replication_factor=self._replicas,
-                write_consistency_factor=self._replicas // 2 + 1,
+                shard_number=self._settings.qdrant_shards,
+                replication_factor=self._settings.qdrant_replicas,
+                write_consistency_factor=self._settings.qdrant_replicas // 2 + 1,
             )
         indexed = self._client.get_collection(self._collection).payload_schema
-        schemas: dict[str, Any] = {
-            "keyword": models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD),
-            "float": models.FloatIndexParams(type=models.FloatIndexType.FLOAT),
-        }
-        tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
         for field, kind in FIELDS.items():
             if field not in indexed:
-                self._client.create_payload_index(self._collection, field, tenant if field == "user" else schemas[kind])
+                keyword = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=field == "user")
+                schema = keyword if kind == "keyword" else models.FloatIndexParams(type=models.FloatIndexType.FLOAT)
+                self._client.create_payload_index(self._collection, field, schema)
 
     def _has_dense(self) -> bool:
         """This also moves dense vectors to disk if that is wanted, which the request that creates them cannot do."""
         if not self._dense_seen:
-            vectors = self._client.get_collection(self._collection).config.params.vectors
-            dense = vectors.get(DENSE) if isinstance(vectors, dict) else None
-            if dense is not None and self._on_disk and dense.memory != models.Memory.COLD:
+            named = self._client.get_collection(self._collection).config.params.vectors
+            dense = named.get(DENSE) if isinstance(named, dict) else None
+            if dense is not None and self._settings.qdrant_on_disk and dense.memory != models.Memory.COLD:
                 cold = models.VectorParamsDiff(memory=models.Memory.COLD)
                 self._client.update_collection(self._collection, vectors_config={DENSE: cold})
             self._dense_seen = dense is not None

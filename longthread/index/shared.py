@@ -6,14 +6,13 @@ caller takes the lock over.
 """
 
 import json
-import math
 import os
 import secrets
 import socket
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partialmethod
 from multiprocessing import AuthenticationError
@@ -26,13 +25,11 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from longthread.errors import UnavailableError
 from longthread.index.edge import EdgeIndex
-from longthread.index.vectors import Point
-from longthread.store.database import in_batches
 from longthread.store.forking import release_at_fork
 
 _HANDOVER_SECONDS = 15
 _GREETING_SECONDS = 3  # an owner that takes longer is taken to be suspended
-_PATIENCE_SECONDS, _ANSWER_SECONDS = 0.5, 60
+_PATIENCE_SECONDS = 0.5
 _REST_SECONDS = 5
 _SOCKET_CHECK_SECONDS = 1
 _SOCKET = "longthread.socket"
@@ -129,10 +126,6 @@ class SharedIndex:
         self._closed = False
         release_at_fork(self)
 
-    def add(self, points: Sequence[Point]) -> None:
-        for batch in in_batches(points, 64):  # searches get their turn in between
-            self._call("add", batch)
-
     def close(self) -> None:
         with self.released():
             self._closed = True
@@ -161,15 +154,17 @@ class SharedIndex:
         with self._lock:
             if self._closed:
                 raise UnavailableError("This Longthread has been closed.")
-            if time.monotonic() < self._silent_until:  # so that each of a request's searches does not wait anew
-                raise self._silence()
-            try:
-                return retrying(self._try, method, arguments)
-            except _BROKEN as error:
+            if time.monotonic() >= self._silent_until:  # so that each of a request's searches does not wait anew
+                with suppress(*_BROKEN):
+                    return retrying(self._try, method, arguments)
                 self._silent_until = time.monotonic() + _REST_SECONDS
-                raise self._silence() from error
+        raise UnavailableError(
+            f"Another process holds the index in {self._folder} and does not answer. "
+            "Stop or resume it, or go through its HTTP API with --url."
+        )
 
     # These take the arguments of `VectorIndex`, and only travel to the owner.
+    add = partialmethod(_call, "add")
     set_dense = partialmethod(_call, "set_dense")
     get_dense = partialmethod(_call, "get_dense")
     search = partialmethod(_call, "search")
@@ -181,12 +176,6 @@ class SharedIndex:
     set_label = partialmethod(_call, "set_label")
     clear = partialmethod(_call, "clear")
 
-    def _silence(self) -> UnavailableError:
-        return UnavailableError(
-            f"Another process holds the index in {self._folder} and does not answer. "
-            "Stop or resume it, or go through its HTTP API with --url."
-        )
-
     def _try(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if self._owner is None and self._line is None:
             self._join()
@@ -195,11 +184,8 @@ class SharedIndex:
             return self._owner.call(method, arguments)
         try:
             self._line.send((method, arguments))
-            deadline = math.inf if method == "purge_deleted" else time.monotonic() + _ANSWER_SECONDS
             while not self._line.poll(_PATIENCE_SECONDS):
                 self._knock().close()  # a busy owner still greets
-                if time.monotonic() > deadline:
-                    raise TimeoutError
             if isinstance(answer := self._line.recv(), Exception):
                 raise answer
         except BaseException:  # after Ctrl-C too, the next call must not be given this one's answer

@@ -2,20 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 DENSE, SPARSE = "dense", "terms"
-FIELDS = {
-    "user": "keyword",
-    "session": "keyword",
-    "role": "keyword",
-    "author": "keyword",
-    "said": "float",
-    "about": "float",
-}
+FIELDS = dict.fromkeys(("user", "session", "role", "author"), "keyword") | dict.fromkeys(("said", "about"), "float")
 
 Author = Literal["user", "other", "memory"]
 """A chunk that the user wrote, any other chunk, or a long-term memory."""
@@ -104,19 +97,13 @@ class Search:
     limit: int
 
 
-class Counts(NamedTuple):
-    points: int
-    embedded: int
-    """Those that have their dense vector."""
-
-
 class VectorIndex(Protocol):
     """Every method raises UnavailableError when Qdrant cannot be used."""
 
     def add(self, points: Sequence[Point]) -> None:
         """Insert points, with their keyword vectors only. One that is there already keeps its dense vector."""
 
-    def set_dense(self, vectors: dict[int, Dense]) -> None:
+    def set_dense(self, dense: dict[int, Dense]) -> None:
         """Give points their dense vectors. A point that is gone stays gone."""
 
     def get_dense(self, pks: Sequence[int]) -> dict[int, Dense]:
@@ -132,7 +119,8 @@ class VectorIndex(Protocol):
     def purge_deleted(self) -> None:
         """Take what was deleted off the disk, where that is in our hands."""
 
-    def counts(self) -> Counts: ...
+    def counts(self) -> tuple[int, int]:
+        """The number of points, and of those that have their dense vector."""
 
     def label(self) -> str | None:
         """What ties the index to its database. It is kept with the points, so that a copy of them bears it too."""

@@ -1,14 +1,15 @@
 """Erasure. One transaction makes a thing unreadable; a sweep then takes it out of the index and the files.
 
-The transaction leaves a note, so a sweep that a crash or an outage prevents is made up for by any worker.
+The transaction leaves a note, so a sweep that a crash or an outage prevents is made up for by any worker. A job
+that writes points after the sweep drops them itself, and if it is killed first, the audit of the index does.
 """
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -23,7 +24,6 @@ from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
 
-_STRAGGLER_SECONDS = 120
 _EXPIRED_AT_ONCE = 500
 # The largest SQLite files that are rewritten while the caller waits, and by a worker. Larger ones wait for a purge.
 _REWRITE_NOW_BYTES, _REWRITE_LATER_BYTES = 16 << 20, 256 << 20
@@ -34,33 +34,27 @@ log = logging.getLogger(__name__)
 def erase(connection: Connection, user_pk: int, session_id: str | None, message_id: str | None) -> list[str]:
     """Erase a user, a session with its abandoned branch, or a message.
 
-    Like those below, this needs the user held alone, and returns the keys of its notes.
+    Like those below, this needs the user locked exclusively, and returns the keys of its notes.
     """
     if session_id is None:
-        keep_until = _stragglers_until(queue.restart(connection, user_pk))
         erasure.delete_user(connection, user_pk)
-        return [erasure.put_note(connection, PendingSweep(user_pk, keep_until=keep_until))]
+        return [erasure.put_note(connection, PendingSweep(user_pk))]
     session = sessions.find_session(connection, user_pk, session_id)
     if message_id is None:
         found = [session, *proxied.abandoned_branches(connection, user_pk, session_id)]
         return [note for each in found if each for note in _erase_session(connection, user_pk, each.pk)]
-    turn = history.find_turn(connection, session.pk, message_id) if session else None
-    return (
-        remove_messages(connection, user_pk, turn.session_pk, history.seqs_of_whole(connection, turn)) if turn else []
-    )
+    if session is None or (turn := history.find_turn(connection, session.pk, message_id)) is None:
+        return []
+    return remove_messages(connection, user_pk, turn.session_pk, history.seqs_of_whole(connection, turn))
 
 
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
-    keep_until = _stragglers_until(
-        invalidate(connection, user_pk, erasure.message_pks(connection, session_pk), summaries=False)
-    )
+    invalidate(connection, user_pk, erasure.message_pks(connection, session_pk), summaries=False)
     distilled = erasure.memory_points(connection, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         queue.enqueue_once(connection, "summarise_user", Work(user_pk))
-    notes = [PendingSweep(user_pk, session_pk, keep_until=keep_until)]
-    if distilled:
-        notes.append(PendingSweep(user_pk, points=distilled, keep_until=keep_until))
+    notes = PendingSweep(user_pk, session_pk), PendingSweep(user_pk, points=distilled)
     return [erasure.put_note(connection, note) for note in notes]
 
 
@@ -68,27 +62,22 @@ def remove_messages(
     connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int], *, erase: bool = True
 ) -> list[str]:
     """Delete messages with all that derives from them. `erase` is False if the caller stores them again."""
-    keep_until = _stragglers_until(invalidate(connection, user_pk, erasure.message_pks(connection, session_pk, seqs)))
+    invalidate(connection, user_pk, erasure.message_pks(connection, session_pk, seqs))
     points = erasure.memory_points(connection, session_pk, seqs) + erasure.chunk_points(connection, session_pk, seqs)
     for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
         (turn,) = history.turns_between(connection, session_pk, seq, seq)
         points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
     erasure.delete_messages(connection, session_pk, seqs)
-    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until, erased=erase))]
+    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, erased=erase))]
 
 
 def remove_memories(connection: Connection, user_pk: int, values: Sequence[memories.Stored]) -> list[str]:
     if not values:
         return []
     pks = [each.pk for each in values]
-    keep_until = _stragglers_until(invalidate(connection, user_pk, memory_pks=pks))
+    invalidate(connection, user_pk, memory_pks=pks)
     memories.delete(connection, pks)
-    points = [each.point for each in values]
-    return [erasure.put_note(connection, PendingSweep(user_pk, points=points, keep_until=keep_until))]
-
-
-def _stragglers_until(interrupted: bool) -> float:
-    return time.time() + _STRAGGLER_SECONDS if interrupted else 0
+    return [erasure.put_note(connection, PendingSweep(user_pk, points=[each.point for each in values]))]
 
 
 @dataclass(frozen=True)
@@ -98,33 +87,26 @@ class Sweeper:
 
     def sweep_now(self, keys: Sequence[str]) -> None:
         """Clean up after a caller's deletion, which stands whatever happens here."""
-        try:
-            self.database.rewrite(_REWRITE_NOW_BYTES)
-        except UnavailableError as error:
-            log.warning("The database file is not rewritten yet: %s", error)
-        try:
-            self.sweep(keys)
-        except UnavailableError as error:
-            log.warning("A deletion is committed, and a worker will finish cleaning up after it: %s", error)
+        for step in (partial(self.database.rewrite, _REWRITE_NOW_BYTES), partial(self.sweep, keys)):
+            try:
+                step()
+            except UnavailableError as error:
+                log.warning("A deletion is committed, and a worker will finish cleaning up after it: %s", error)
 
     def rewrite(self) -> None:
         self.database.rewrite(_REWRITE_LATER_BYTES)
 
     def sweep(self, keys: Sequence[str] | None = None) -> None:
-        """Carry out these notes, or all that are due."""
-        now = time.time()
+        """Carry out these notes, or all."""
         with self.database.read() as connection:
-            due = {k: n for k, n in erasure.notes(connection, keys).items() if not n.swept or n.keep_until <= now}
-        if not due:
-            return
-        scrubbed = all(note.swept or not note.erased for note in due.values()) or self.database.scrub()
-        for note in due.values():
+            notes = erasure.notes(connection, keys)
+        scrubbed = not any(note.erased for note in notes.values()) or self.database.scrub()
+        for note in notes.values():
             for points in [None] if note.points is None else in_batches(note.points):
                 self.index.delete(Scope(note.user_pk, note.session_pk, pks=points))
-        if scrubbed:
+        if notes and scrubbed:
             with self.database.write(durable=False) as connection:
-                for key, note in due.items():
-                    erasure.replace_note(connection, key, replace(note, swept=True) if note.keep_until > now else None)
+                erasure.drop_notes(connection, notes)
 
     def expire(self, days: float) -> int:
         """Erase a batch of the messages stored more than `days` ago, and return their number."""

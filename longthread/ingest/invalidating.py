@@ -17,15 +17,14 @@ def invalidate(
     *,
     everything: bool = False,
     summaries: bool = True,
-) -> bool:
+) -> None:
     """Drop the stored prompts, summaries, caches and LLM's profile that may hold their text, and queue new ones.
 
     Call it while the messages still exist, since their memories count too. `everything` drops all stored prompts.
-    True if a job that writes to the index was running.
     """
     if not (message_pks or memory_pks or everything):
-        return False
-    interrupted = queue.restart(connection, user_pk)  # A running job might commit what it read before.
+        return
+    queue.restart(connection, user_pk)  # A running job might commit what it read before.
     memory_pks = {*memory_pks, *(each.pk for each in memories.from_messages(connection, user_pk, message_pks))}
     prompts.drop(connection, user_pk, None if everything else {"message": message_pks, "memory": memory_pks})
     for session_pk, seqs in erasure.seqs_by_session(connection, message_pks).items() if summaries else ():
@@ -35,7 +34,6 @@ def invalidate(
     if memory_pks:
         profiles.drop_value(connection, user_pk)
         memories_changed(connection, user_pk)
-    return interrupted
 
 
 def memories_changed(connection: Connection, user_pk: int, background: bool = False) -> None:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, func, literal, select
 
 from longthread.records.base import storable
 from longthread.store.prepared import Prepared
@@ -18,32 +18,13 @@ Kind = Literal[
     "hide", "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
     "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
 ]  # fmt: skip
+"""The most urgent comes first. The user's turns are a tenth of the text and most of its use."""
+_RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind), -1)}
 
-# The lowest number runs first. Stored jobs are found by these numbers, so a kind keeps its own for good, and a new kind
-# takes one below 100 that none has had. The user's turns are a tenth of the text and most of its use.
-_PRIORITIES: dict[Kind, int] = {
-    "hide": -1,
-    "index": 0,
-    "index_memories": 1,
-    "embed_memories": 2,
-    "embed_user": 3,
-    "embed_rest": 4,
-    "link": 5,
-    "distil": 6,
-    "resummarise": 7,
-    "summarise": 8,
-    "wrap_up": 9,
-    "summarise_user": 10,
-    "profile": 11,
-    "reread": 12,
-    "review": 13,
-}
-
-KEYWORD_KINDS: tuple[Kind, ...] = ("index", "index_memories")
-BEFORE_READING: tuple[Kind, ...] = ("hide", *KEYWORD_KINDS)
+BEFORE_READING: tuple[Kind, ...] = ("hide", "index", "index_memories")
 """A read first runs these jobs of the user's live writes."""
 EMBEDDING_KINDS: tuple[Kind, ...] = ("embed_memories", "embed_user", "embed_rest")
-POINT_KINDS = (*KEYWORD_KINDS, *EMBEDDING_KINDS)
+POINT_KINDS: tuple[Kind, ...] = ("index", "index_memories", *EMBEDDING_KINDS)
 LEASE = timedelta(seconds=10)
 MAX_ATTEMPTS = 5
 _RETRY = timedelta(seconds=0.1)
@@ -51,7 +32,8 @@ _STALL = timedelta(seconds=3)
 # One job is short enough for a live write to wait behind it.
 _JOB_MESSAGES, _JOB_BYTES = 200, 200_000
 _HUGE_BYTES = 1_000_000
-_FEW_MESSAGES, _JOINED_MESSAGES = 16, 64
+_JOINED_MESSAGES = 64
+_IMPORTED = 100  # This is added to a rank, so that live writes go before imports.
 
 
 @dataclass(frozen=True)
@@ -75,12 +57,10 @@ class Job:
 
 
 def _priority(kind: Kind, background: bool) -> int:
-    """Live writes go before imports."""
-    return _PRIORITIES[kind] + 100 * background
+    return _RANKS[kind] + _IMPORTED * background
 
 
 # Built once, since building a statement costs more than running it.
-_INSERT = jobs.insert()
 _CHANGE = jobs.update().where(jobs.c.pk == bindparam("job"))
 _FINISH = jobs.delete().where(jobs.c.lease == bindparam("held"))
 _OF_USER = select(jobs.c.pk, jobs.c.state).where(jobs.c.user_pk == bindparam("user"))
@@ -91,13 +71,9 @@ _SAME_IN_SESSION = (jobs.c.session_pk == bindparam("session"), jobs.c.priority +
 # The lock keeps a worker from starting that job before this transaction's writes are visible.
 _WAITING = select(jobs.c.pk).where(jobs.c.state == "ready").limit(1).with_for_update(skip_locked=True)
 _WAITING_FOR_SESSION = _WAITING.where(*_SAME_IN_SESSION)
-_WAITING_FOR_USER = _WAITING.where(
-    jobs.c.user_pk == bindparam("user"), jobs.c.priority == bindparam("rank"), jobs.c.session_pk.is_(None)
-)
+_WAITING_FOR_USER = _WAITING.filter_by(user_pk=bindparam("user"), priority=bindparam("rank"), session_pk=None)
 _JUST_BEFORE = (jobs.c.attempts == 0, jobs.c.last_seq == bindparam("after"), jobs.c.first_seq > bindparam("since"))
-_LENGTHEN = jobs.update().where(
-    jobs.c.pk == _WAITING_FOR_SESSION.where(*_JUST_BEFORE).correlate(None).scalar_subquery()
-)
+_LENGTHEN = jobs.update().filter_by(pk=_WAITING_FOR_SESSION.where(*_JUST_BEFORE).correlate(None).scalar_subquery())
 
 
 def portions(user_pk: int, session_pk: int, sizes: Sequence[tuple[int, int]], background: bool) -> Iterator[Work]:
@@ -120,24 +96,22 @@ def enqueue(
     common = {"due_at": datetime.now(UTC) + delay, "attempts": attempts}
     rows = [{"kind": k, "priority": _priority(k, work.background), **common, **vars(work)} for k, work in entries]
     if rows:
-        connection.execute(_INSERT, rows)
+        connection.execute(jobs.insert(), rows)
 
 
 def make_due(connection: Connection, user_pk: int, kind: Kind) -> None:
     """End the delay of an import's jobs."""
-    delayed = (jobs.c.user_pk == user_pk, jobs.c.priority == _priority(kind, True), jobs.c.state == "ready")
+    delayed = (jobs.c.user_pk == user_pk, jobs.c.kind == kind, jobs.c.state == "ready")
     connection.execute(jobs.update().where(*delayed), {"due_at": datetime.now(UTC)})
 
 
 def enqueue_joined(connection: Connection, kinds: Iterable[Kind], work: Work) -> None:
     """Enqueue, or lengthen a waiting job that ends where this begins. A backlog then goes in batches."""
-    apart = []
+    span = {"after": work.first_seq - 1, "since": work.last_seq - _JOINED_MESSAGES, "last_seq": work.last_seq}
     for kind in kinds:
-        values = {"session": work.session_pk, "rank": _priority(kind, work.background)}
-        values |= {"after": work.first_seq - 1, "since": work.last_seq - _JOINED_MESSAGES, "last_seq": work.last_seq}
-        if work.last_seq - work.first_seq >= _FEW_MESSAGES or not connection.execute(_LENGTHEN, values).rowcount:
-            apart.append((kind, work))
-    enqueue(connection, apart)
+        values = {"session": work.session_pk, "rank": _priority(kind, work.background), **span}
+        if not connection.execute(_LENGTHEN, values).rowcount:
+            enqueue(connection, [(kind, work)])
 
 
 def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
@@ -147,12 +121,6 @@ def enqueue_once(connection: Connection, kind: Kind, work: Work) -> None:
         enqueue(connection, [(kind, work)])
 
 
-def note_failure(connection: Connection, kind: Kind, work: Work, error: str) -> None:
-    """A job is done but for a part that no retry would mend. The status shows it, and a restart tries it again."""
-    row = {"kind": kind, "priority": _priority(kind, work.background), "due_at": datetime.now(UTC), **vars(work)}
-    connection.execute(_INSERT, row | {"state": "failed", "attempts": MAX_ATTEMPTS, "error": storable(error)})
-
-
 def _is_due(kinds: frozenset[Kind], live: bool, priority: ColumnElement[int] = jobs.c.priority) -> ColumnElement[bool]:
     backgrounds = (False,) if live else (False, True)
     priorities = sorted(_priority(kind, background) for kind in kinds for background in backgrounds)
@@ -160,7 +128,7 @@ def _is_due(kinds: frozenset[Kind], live: bool, priority: ColumnElement[int] = j
 
 
 @functools.cache
-def _most_urgent(kinds: frozenset[Kind], *, live: bool, of_user: bool, lock: bool = False) -> Select[Any]:
+def _most_urgent(kinds: frozenset[Kind], live: bool, of_user: bool, lock: bool = False) -> Select[Any]:
     query = select(jobs).where(_is_due(kinds, live)).order_by(jobs.c.priority, jobs.c.pk).limit(1)
     query = query.where(jobs.c.user_pk == bindparam("user")) if of_user else query
     return query.with_for_update(skip_locked=True) if lock else query
@@ -172,32 +140,21 @@ def _next_user(kinds: frozenset[Kind], live: bool) -> Select[Any]:
     return select(jobs.c.user_pk).where(due, jobs.c.user_pk > bindparam("user")).order_by(jobs.c.user_pk).limit(1)
 
 
-def next_user(connection: Connection, kinds: Collection[Kind], after: int) -> int | None:
-    """Whose turn it is after this user's, among those with a job due. Live writes go before imports."""
-    now = {"now": datetime.now(UTC)}
-    first = connection.execute(_most_urgent(frozenset(kinds), live=False, of_user=False), now).first()
-    if first is None:
-        return None
+def next_user(connection: Connection, kinds: Collection[Kind], after: int, live_for: int | None = None) -> int | None:
+    """Whose turn it is after this user's, among those with a job due. Live writes go before imports.
+
+    With `live_for`, only that user's live writes count.
+    """
+    now, alone = {"now": datetime.now(UTC)}, live_for is not None
+    first = connection.execute(_most_urgent(frozenset(kinds), alone, alone), now | {"user": live_for}).first()
+    if first is None or alone:
+        return None if first is None else live_for
     query = _next_user(frozenset(kinds), not first.background)
     found: int | None = connection.scalar(query, now | {"user": after}) or connection.scalar(query, now | {"user": 0})
     return found
 
 
-def others_wait(connection: Connection, kinds: Collection[Kind], work: Work) -> bool:
-    """Whether another user has a job due that is as urgent as this work."""
-    query, now = _next_user(frozenset(kinds), not work.background), {"now": datetime.now(UTC)}
-    found = (connection.scalar(query, now | {"user": after}) for after in (0, work.user_pk))
-    return any(user_pk not in (None, work.user_pk) for user_pk in found)
-
-
-def any_live(connection: Connection, kinds: Collection[Kind], user_pk: int) -> bool:
-    query = _most_urgent(frozenset(kinds), live=True, of_user=True)
-    return connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first() is not None
-
-
-def claim(
-    connection: Connection, kinds: Collection[Kind], user_pk: int | None = None, *, live: bool = False
-) -> Job | None:
+def claim(connection: Connection, kinds: Collection[Kind], user_pk: int | None, *, live: bool = False) -> Job | None:
     """Lease the most urgent job that is due, or whose lease ran out: of one user or of any, and perhaps no import's."""
     query = _most_urgent(frozenset(kinds), live=live, of_user=user_pk is not None, lock=True)
     row = connection.execute(query, {"now": datetime.now(UTC), "user": user_pk}).first()
@@ -240,13 +197,10 @@ def fail(connection: Connection, job: Job, error: str) -> None:
     _release(connection, job, _RETRY * 2**job.attempts, state=state, error=storable(error))
 
 
-def stall(connection: Connection, job: Job, error: str) -> None:
-    """Something the job needs is down. That costs no attempt, so everything catches up after any outage."""
-    _release(connection, job, _STALL, state="stalled", error=storable(error), attempts=job.attempts - 1)
-
-
-def hand_back(connection: Connection, job: Job) -> None:
-    _release(connection, job, timedelta(), state="ready", attempts=job.attempts - 1)
+def hand_back(connection: Connection, job: Job, outage: str | None = None) -> None:
+    """This costs no attempt. With an `outage` the job stalls for a while, so everything catches up after any."""
+    state, delay = ("stalled", _STALL) if outage else ("ready", timedelta())
+    _release(connection, job, delay, state=state, error=outage and storable(outage), attempts=job.attempts - 1)
 
 
 def _release(connection: Connection, job: Job, delay: timedelta, **values: Any) -> None:
@@ -255,23 +209,23 @@ def _release(connection: Connection, job: Job, delay: timedelta, **values: Any) 
 
 
 def revive(connection: Connection) -> None:
-    """Give failed and stalled jobs a fresh start, and drop jobs of a kind that this release no longer has."""
-    connection.execute(jobs.delete().where(jobs.c.kind.not_in(_PRIORITIES)))
-    fresh = {"state": "ready", "attempts": 0, "error": None, "due_at": datetime.now(UTC)}
-    connection.execute(jobs.update().where(jobs.c.state.in_(["failed", "stalled"])), fresh)
+    """Give failed and stalled jobs a fresh start, and bring those of an earlier release to today's kinds and ranks."""
+    connection.execute(jobs.delete().where(jobs.c.kind.not_in(_RANKS)))
+    priority = case(_RANKS, value=jobs.c.kind) + case((jobs.c.background, _IMPORTED), else_=0)
+    connection.execute(jobs.update().where(jobs.c.priority != priority).values(priority=priority))
+    _start_afresh(connection, jobs.c.state.in_(["failed", "stalled"]))
 
 
-def restart(connection: Connection, user_pk: int) -> bool:
-    """Have a user's jobs start afresh, so that none commits, or tells in its error, what it read before this.
-
-    True if one that writes points was running.
-    """
-    theirs = jobs.c.user_pk == user_pk
+def restart(connection: Connection, user_pk: int) -> None:
+    """Have a user's jobs start afresh, so that none commits, or tells in its error, what it read before this."""
     # Waiting jobs are locked too, so that none starts until the caller's changes are visible.
-    rows = connection.execute(select(jobs.c.kind, jobs.c.state).where(theirs).with_for_update()).all()
+    connection.execute(select(jobs.c.pk).where(jobs.c.user_pk == user_pk).with_for_update()).all()
+    _start_afresh(connection, (jobs.c.user_pk == user_pk) & ((jobs.c.state != "ready") | jobs.c.error.is_not(None)))
+
+
+def _start_afresh(connection: Connection, which: ColumnElement[bool]) -> None:
     fresh = {"state": "ready", "attempts": 0, "error": None, "lease": None, "due_at": datetime.now(UTC)}
-    connection.execute(jobs.update().where(theirs, (jobs.c.state != "ready") | jobs.c.error.is_not(None)), fresh)
-    return any(row.state == "running" and row.kind in KEYWORD_KINDS for row in rows)
+    connection.execute(jobs.update().where(which), fresh)
 
 
 def discard(connection: Connection, kinds: Collection[Kind]) -> bool:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -60,18 +61,15 @@ class Worker:
         self._held: dict[str, Job] = {}
         self._threads: list[threading.Thread] = []
         self._last_served: dict[frozenset[Kind], int] = {}
-        self._spawn(self._keep_leases)
+        self._repeat(queue.LEASE.total_seconds() / 4, self._renew_leases)
 
     def start(self) -> None:
-        try:
-            with self._database.write() as connection:
-                queue.revive(connection)
-        except UnavailableError as error:  # a full disk must not keep what is stored from being read
-            log.warning("The worker cannot reach its queue: %s", error)
+        with suppress(UnavailableError), self._database.write() as connection:  # A full disk must not stop reads.
+            queue.revive(connection)
         for seconds, chore in self._chores:
-            self._spawn(self._repeat, seconds, chore)
+            self._repeat(seconds, chore)
         for kinds, waker in zip(_LANES, self._wakers, strict=True):
-            self._spawn(self._run_lane, kinds, waker)
+            self._repeat(1, partial(self._serve, kinds, waker))
 
     def wake(self) -> None:
         for waker in self._wakers:
@@ -96,12 +94,14 @@ class Worker:
         with self._database.read() as connection:
             if not self._may_embed(connection):
                 kinds = set(kinds).difference(queue.EMBEDDING_KINDS)
-            if (user_pk := self._whose_turn(connection, frozenset(kinds), live_for)) is None:
+            lane = frozenset(kinds)
+            if (user_pk := queue.next_user(connection, kinds, self._last_served.get(lane, 0), live_for)) is None:
                 return None
+        self._last_served[lane] = user_pk
         with self._database.write(durable=False) as connection:
             job = queue.claim(connection, kinds, user_pk, live=live_for is not None)
             if job is None and live_for is None:  # another worker was first
-                job = queue.claim(connection, kinds)
+                job = queue.claim(connection, kinds, None)
         if job is None:
             return None
         self._held[job.lease] = job
@@ -117,28 +117,19 @@ class Worker:
 
     def catch_up(self, user_pk: int) -> bool:
         """Make a user's live writes keyword-searchable before a read. False if some messages still are not."""
-        started = time.monotonic()
-        newest = None
-        while True:
+        deadline, newest = time.monotonic() + _CATCH_UP_SECONDS, 0
+        while time.monotonic() < deadline:
             with self._database.read() as connection:
                 coming, others = queue.unindexed(connection, user_pk)
             newest = newest or max(coming, default=0)  # later writes are not this read's concern
             if all(pk > newest for pk in coming):
                 return not others
-            if time.monotonic() - started > _CATCH_UP_SECONDS:
-                return False
             try:
                 if not self.run_one(queue.BEFORE_READING, live_for=user_pk):
                     time.sleep(0.003)
-            except UnavailableError:  # with the disk full, reading still works
-                return False
-
-    def _whose_turn(self, connection: Connection, kinds: frozenset[Kind], live_for: int | None) -> int | None:
-        if live_for is not None:
-            return live_for if queue.any_live(connection, kinds, live_for) else None
-        if (user_pk := queue.next_user(connection, kinds, self._last_served.get(kinds, 0))) is not None:
-            self._last_served[kinds] = user_pk
-        return user_pk
+            except UnavailableError:  # With the disk full, reading still works.
+                break
+        return False
 
     def _run(self, job: Job) -> Outcome:
         try:
@@ -150,64 +141,52 @@ class Worker:
                     return "superseded"
                 commit(connection)
         except Exception as error:
-            with self._database.write(durable=False) as connection:
-                return self._put_back(connection, job, error)
+            return self._put_back(job, error)
         return "done"
 
-    def _put_back(self, connection: Connection, job: Job, error: Exception) -> Outcome:
-        if not (users.lock_user(connection, job.work.user_pk) and queue.is_held(connection, job)):
-            return "superseded"  # most likely it tripped over a deletion
-        if isinstance(error, StoppingError) or self._stopping.is_set():
-            queue.hand_back(connection, job)
-            return "handed_back"
-        if isinstance(error, UnavailableError):
-            log.warning("A job (%s) waits: %s", job.kind, error)
-            queue.stall(connection, job, str(error))
-            return "stalled"
-        log.warning("A job (%s) failed on attempt %d: %s", job.kind, job.attempts, type(error).__name__)
-        queue.fail(connection, job, f"{job.kind}: {type(error).__name__}: {str(error)[:300]}")
-        return "retried" if job.attempts < queue.MAX_ATTEMPTS else "failed"
+    def _put_back(self, job: Job, error: Exception) -> Outcome:
+        with self._database.write(durable=False) as connection:
+            if not (users.lock_user(connection, job.work.user_pk) and queue.is_held(connection, job)):
+                return "superseded"  # Most likely it tripped over a deletion.
+            if isinstance(error, StoppingError) or self._stopping.is_set():
+                queue.hand_back(connection, job)
+                return "handed_back"
+            if isinstance(error, UnavailableError):
+                log.warning("A job (%s) waits: %s", job.kind, error)
+                queue.hand_back(connection, job, str(error))
+                return "stalled"
+            log.warning("A job (%s) failed on attempt %d: %s", job.kind, job.attempts, type(error).__name__)
+            queue.fail(connection, job, f"{job.kind}: {type(error).__name__}: {str(error)[:300]}")
+            return "retried" if job.attempts < queue.MAX_ATTEMPTS else "failed"
+
+    def _serve(self, kinds: Collection[Kind], waker: threading.Event) -> bool:
+        """Run a lane's next job, or wait for one."""
+        waker.clear()
+        if (outcome := self.run_one(kinds)) is None:
+            waker.wait(_POLL_SECONDS)
+        elif outcome == "stalled":  # the next job would find the same thing down
+            self._stopping.wait(_POLL_SECONDS)
+        elif "link" in kinds and any(job.kind == "index" for job in list(self._held.values())):
+            self._stopping.wait(0.25)  # both lanes need the GIL, and keywords come first
+        return True
+
+    def _renew_leases(self) -> None:
+        if leases := list(self._held):
+            with self._database.write(durable=False) as connection:
+                queue.renew(connection, leases)
 
     def _repeat(self, seconds: float, chore: Callable[[], object]) -> None:
-        while not self._stopping.is_set():
-            try:
-                if chore():
-                    continue
-            except Exception as error:
-                log.warning("Cleaning up has to wait: %s", _safe(error))
-            self._stopping.wait(seconds)
+        """Run a chore in a thread of its own until the worker stops."""
 
-    def _run_lane(self, kinds: Collection[Kind], waker: threading.Event) -> None:
-        while not self._stopping.is_set():
-            waker.clear()
-            try:
-                outcome = self.run_one(kinds)
-            except Exception as error:  # the job's lease runs out, and it is tried again
-                log.warning("The worker cannot reach its queue: %s", _safe(error))
-                self._stopping.wait(1)
-                continue
-            if outcome is None:
-                waker.wait(_POLL_SECONDS)
-            elif outcome == "stalled":  # the next job would find the same thing down
-                self._stopping.wait(_POLL_SECONDS)
-            elif "link" in kinds and any(job.kind == "index" for job in list(self._held.values())):
-                self._stopping.wait(0.25)  # both lanes need the GIL, and keywords come first
-
-    def _keep_leases(self) -> None:
-        while not self._stopping.wait(queue.LEASE.total_seconds() / 4):
-            if leases := list(self._held):
+        def loop() -> None:
+            while not self._stopping.is_set():
                 try:
-                    with self._database.write(durable=False) as connection:
-                        queue.renew(connection, leases)
-                except Exception as error:
-                    log.warning("The worker cannot renew its leases: %s", _safe(error))
+                    if chore():
+                        continue
+                except Exception as error:  # Only our own errors are known to quote no message.
+                    cause = error if isinstance(error, UnavailableError) else type(error).__name__
+                    log.warning("Background work has to wait: %s", cause)
+                self._stopping.wait(seconds)
 
-    def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
-        thread = threading.Thread(target=target, args=arguments, name="longthread-worker", daemon=True)
-        self._threads.append(thread)
+        self._threads.append(thread := threading.Thread(target=loop, name="longthread-worker", daemon=True))
         thread.start()
-
-
-def _safe(error: Exception) -> str:
-    """Only our own errors are known to quote no message."""
-    return str(error) if isinstance(error, UnavailableError) else type(error).__name__

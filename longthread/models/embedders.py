@@ -3,20 +3,23 @@
 import math
 import threading
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
-from tenacity import RetryError, Retrying, retry_if_result, stop_after_attempt
 
 from longthread.errors import UnavailableError
-from longthread.models.embedding import Embedder, RejectedTextError, Vectors, unit
+from longthread.models.embedding import REVISIONS, Embedder, Vectors, unit
 from longthread.models.int8_embedder import Int8Embedder, int8_copy
-from longthread.models.torch_models import TorchEmbedder
 from longthread.settings import Settings, below
 
 _QUERY_SECONDS, _BATCH_SECONDS = 10, 120
 _MAY_BE_THE_TEXT = (400, 413, 422, 500)  # some servers answer a text that is too long with 500
+_SHORTEST_HALVED = 32  # characters
+_FEWEST_TEXTS = 8  # A smaller batch is refused for one of its texts, and not for its size.
+_HARMLESS = "ready"
 
 
 class RemoteEmbedder:
@@ -32,23 +35,29 @@ class RemoteEmbedder:
         self._most_texts = math.inf
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """A refused batch is halved. If both halves pass, its size was the cause, and later batches are smaller."""
-        half = -(-len(texts) // 2)
-        if len(texts) <= self._most_texts:
-            try:
-                return self._embed_together(texts, query)
-            except RejectedTextError:
-                if len(texts) < 2:
-                    raise
-        vectors = np.concatenate([self.embed(texts[:half], query=query), self.embed(texts[half:], query=query)])
-        self._most_texts = min(self._most_texts, len(texts) - 1)
-        return vectors
+        """What the endpoint refuses is halved: a batch, which also makes later ones smaller, or else the one text.
 
-    def _embed_together(self, texts: Sequence[str], query: bool) -> Vectors:
-        # The second try is for an endpoint that came back between the refusal and the check.
-        retrying = Retrying(retry=retry_if_result(self._refuses_these_texts), stop=stop_after_attempt(2))
+        A short piece that is still refused adds nothing to the vector, and is found by its keywords alone.
+        """
+        if len(texts) <= self._most_texts and (vectors := self._ask(texts, query)) is not None:
+            return vectors
+        if len(texts) > 1:
+            self._most_texts, half = min(self._most_texts, max(len(texts) - 1, _FEWEST_TEXTS)), len(texts) // 2
+            return np.concatenate([self.embed(texts[:half], query=query), self.embed(texts[half:], query=query)])
+        if len(text := texts[0]) < _SHORTEST_HALVED:
+            return 0 * self.embed([_HARMLESS], query=query)
+        halves = self.embed([text[: len(text) // 2], text[len(text) // 2 :]], query=query)
+        return unit(halves.sum(axis=0, keepdims=True))
+
+    def _ask(self, texts: Sequence[str], query: bool) -> Vectors | None:
+        """None if the endpoint refuses these texts. A wrong setting gets the same statuses, but for any text."""
         try:
-            items = retrying(self._post, texts, query).raise_for_status().json()["data"]
+            response = self._post(texts, query)
+            if response.status_code in _MAY_BE_THE_TEXT and self._post([_HARMLESS], query).is_success:
+                response = self._post(texts, query)  # The endpoint may only just have come back.
+                if response.status_code in _MAY_BE_THE_TEXT and list(texts) != [_HARMLESS]:
+                    return None
+            items = response.raise_for_status().json()["data"]
             # Gemini leaves out an index of 0, or all of them.
             by_index = {item.get("index") or 0: item["embedding"] for item in items}
             if all(item.get("index") is None for item in items):
@@ -57,11 +66,6 @@ class RemoteEmbedder:
             if vectors.ndim != 2 or not vectors.size:
                 raise ValueError("not a list of vectors")
             return unit(vectors)
-        except RetryError as error:
-            raise RejectedTextError(
-                f"The embeddings endpoint rejects a text (status {error.last_attempt.result().status_code}), "
-                "which is therefore found by keywords only."
-            ) from None
         except httpx.HTTPStatusError as error:
             cause = f"answered with status {error.response.status_code}"
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -75,9 +79,57 @@ class RemoteEmbedder:
         body = {"model": self._model, "input": prefixed, "encoding_format": "float"}
         return self._http.post(self._url, json=body, timeout=_QUERY_SECONDS if query else _BATCH_SECONDS)
 
-    def _refuses_these_texts(self, response: httpx.Response) -> bool:
-        """A wrong setting gets the same statuses as a bad text does, but for any text."""
-        return response.status_code in _MAY_BE_THE_TEXT and self._post(["ready"], True).is_success
+
+class TorchEmbedder:
+    """The model as published, run by the extra sentence-transformers, on a GPU when there is one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.model = _load(name)
+        self._busy = threading.Lock()  # its tokenizer cannot be shared between threads
+
+    def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        encode = self.model.encode_query if query else self.model.encode_document
+        with self._busy:
+            pieces = [self._pieces(text) for text in texts]
+            vectors = encode([piece for group in pieces for piece in group], show_progress_bar=False)
+        groups = np.split(vectors, np.cumsum([len(group) for group in pieces])[:-1])
+        return unit(np.stack([group.mean(axis=0) for group in groups]))
+
+    def _pieces(self, text: str) -> list[str]:
+        """Halve a text until each piece is within the model's length limit, so that none of it is cut off."""
+        limit = self.model.max_seq_length
+        if len(text) < 16 or not limit or len(self.model.tokenizer.encode(text)) <= limit:
+            return [text]
+        middle = len(text) // 2
+        return self._pieces(text[:middle]) + self._pieces(text[middle:])
+
+
+def _load(name: str) -> Any:
+    """The model is loaded in float32, because bfloat16 is many times slower on most CPUs."""
+    if find_spec("sentence_transformers") is None:
+        raise UnavailableError(
+            f"The model {name!r} needs sentence-transformers. In a clone of Longthread, install it with "
+            "`pip install '.[sentence-transformers]'`, or the same with `uv tool install` or `pipx install --force`."
+        )
+    import torch
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    options = {"revision": REVISIONS.get(name), "model_kwargs": {"dtype": torch.float32}}
+    try:
+        try:
+            return SentenceTransformer(name, local_files_only=True, **options)
+        except (OSError, ValueError):
+            return SentenceTransformer(name, **options)
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise UnavailableError(
+            f"Cannot load the model {name!r}: {cause} Check the name and the connection to huggingface.co, "
+            "or set LONGTHREAD_EMBEDDING_MODEL to a folder that holds the model."
+        ) from error
 
 
 class LocalEmbedder:

@@ -1,23 +1,17 @@
 """What an embedder is. `embedders` has the built-in ones."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread.errors import UnavailableError
 from longthread.settings import DEFAULT_MODEL
 
 # Our weights were fitted on this revision's vectors, and every replica must make the same ones.
 REVISIONS = {DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5"}
 
 Vectors = NDArray[np.float32]
-K = TypeVar("K")
-
-
-class RejectedTextError(UnavailableError):
-    """The model works, but not on these texts together, or not on one of them."""
 
 
 class Embedder(Protocol):
@@ -36,19 +30,3 @@ def unit(vectors: Vectors) -> Vectors:
         raise ValueError("the embedding model returned NaN or infinity")
     lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
     return np.asarray(vectors / lengths, dtype=np.float32)
-
-
-def embed_accepted(embedder: Embedder, texts: Mapping[K, str]) -> tuple[dict[K, Vectors], str | None]:
-    """The vectors of the texts that the model takes, and the cause if it rejects any."""
-    if not texts:
-        return {}, None
-    try:
-        return dict(zip(texts, embedder.embed(list(texts.values())), strict=True)), None
-    except RejectedTextError as error:
-        if len(texts) == 1:
-            return {}, str(error)
-    items, middle = list(texts.items()), len(texts) // 2
-    (first, cause), (second, later) = (
-        embed_accepted(embedder, dict(half)) for half in (items[:middle], items[middle:])
-    )
-    return first | second, cause or later

@@ -8,7 +8,10 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from shutil import which
 
 import numpy as np
 from filelock import FileLock
@@ -16,7 +19,6 @@ from pydantic import BaseModel
 
 from longthread.errors import UnavailableError
 from longthread.models.embedding import Vectors, unit
-from longthread.models.torch_models import has_gpu
 from longthread.settings import DEFAULT_MODEL
 
 _MANIFEST = "manifest.json"
@@ -38,16 +40,14 @@ class Int8Copy(BaseModel):
 
 def int8_copy(name: str, cache_dir: Path) -> Int8Copy:
     """The cached copy of a model. The first call for the default model makes it."""
-    if has_gpu():
+    # Without NVIDIA's driver, PyTorch is not even imported.
+    if which("nvidia-smi") and find_spec("sentence_transformers") and import_module("torch").cuda.is_available():
         return Int8Copy(unusable="it runs on the GPU")
     local = Path(name).expanduser()
     files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
     folder = cache_dir / "models" / hashlib.sha256(repr((name, files, _RECIPE)).encode()).hexdigest()[:16]
     if name == DEFAULT_MODEL and _read(folder).unusable:
-        try:
-            _prepare(folder)
-        except OSError as error:
-            raise UnavailableError(f"Cannot write to {folder} ({error.strerror}). Set LONGTHREAD_CACHE_DIR.") from None
+        _prepare(folder)
     return _read(folder)
 
 
@@ -62,12 +62,14 @@ def _prepare(folder: Path) -> None:
     """The manifest is written last, so an interrupted run is simply repeated."""
     from longthread.models.default_model import write_files
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if _read(folder).unusable:
-            log.info("Downloading %s (220 MB) and preparing it. This happens once.", DEFAULT_MODEL)
-            write_files(folder)
-            (folder / _MANIFEST).write_text(Int8Copy().model_dump_json(exclude={"folder"}), encoding="utf-8")
+    try:
+        with FileLock(folder / "lock"):
+            if _read(folder).unusable:
+                log.info("Downloading %s (220 MB) and preparing it. This happens once.", DEFAULT_MODEL)
+                write_files(folder)
+                (folder / _MANIFEST).write_text(Int8Copy().model_dump_json(exclude={"folder"}), encoding="utf-8")
+    except OSError as error:
+        raise UnavailableError(f"Cannot write to {folder} ({error.strerror}). Set LONGTHREAD_CACHE_DIR.") from None
 
 
 def usable_cores() -> int:

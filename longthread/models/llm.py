@@ -5,7 +5,6 @@ import logging
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
@@ -29,24 +28,11 @@ _ABOUT_LENGTH = re.compile(rb"token|context|length", re.IGNORECASE)
 _OTHER_NAME = re.compile(rb"(?:use|support)[^{}]{0,80}max_completion_tokens", re.IGNORECASE)
 _OPENING, _CLOSING = (re.compile("|".join(map(re.escape, each)), re.I) for each in (MARKERS, MARKERS.values()))
 _WRAPPING = re.compile(r"\A<answer>|(?:</answer>|<\|return\|>|<\|end\|>)\Z")
-_STOPPED_SHORT = {
-    "length": "was cut off at its token limit",
-    "model_length": "was cut off at its token limit",
-    "max_tokens": "was cut off at its token limit",
-    "content_filter": "was stopped by a content filter",
-}
+_CUT_OFF = ("length", "model_length", "max_tokens")
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-
-
-class _RefusedError(Exception):
-    """The endpoint answered, with something that a retry would not change."""
-
-
-class _TooLongError(_RefusedError):
-    """The prompt and the limit together are more than the model takes."""
 
 
 class _UnfinishedError(Exception):
@@ -118,8 +104,6 @@ class Llm:
         )
         try:
             return retrying(self._ask, messages, max_tokens, min(self._timeout, 5) if hurry else self._timeout)
-        except _RefusedError as error:
-            raise UnavailableError(f"The LLM {error}. Check the LONGTHREAD_LLM_* settings.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             why = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
             setting = "TIMEOUT_SECONDS" if isinstance(error, httpx.ReadTimeout) and not hurry else "BASE_URL"
@@ -130,13 +114,20 @@ class Llm:
             raise UnavailableError(cause) from None
 
     def _ask(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:
-        for room in _ROOM_TO_THINK[:-1]:
-            with suppress(_TooLongError):
-                return self._post(messages, max_tokens + room, timeout)
-        return self._post(messages, max_tokens + _ROOM_TO_THINK[-1], timeout)
+        for room in _ROOM_TO_THINK:
+            response, received = self._post(messages, max_tokens + room, timeout)
+            if response.status_code not in (400, 413, 422) or not _ABOUT_LENGTH.search(received):
+                break
+            if self._limit_field == "max_tokens" and _OTHER_NAME.search(received):
+                self._limit_field = "max_completion_tokens"  # Newer OpenAI models know the limit by this name only.
+                return self._ask(messages, max_tokens, timeout)
+        if response.is_client_error and response.status_code not in (408, 429):
+            raise _refusal(f"refused the request with status {response.status_code}")
+        response.raise_for_status()
+        return _answer_in(received)
 
-    def _post(self, messages: Sequence[Mapping[str, Any]], max_tokens: int, timeout: float) -> str:
-        body = to_json({"model": self._model, "messages": list(messages), self._limit_field: max_tokens})
+    def _post(self, messages: Sequence[Mapping[str, Any]], limit: int, timeout: float) -> tuple[httpx.Response, bytes]:
+        body = to_json({"model": self._model, "messages": list(messages), self._limit_field: limit})
         deadline, received = time.monotonic() + timeout, bytearray()
         headers = {"Content-Type": "application/json"}
         with self._http.stream("POST", self._url, content=body, headers=headers, timeout=timeout) as response:
@@ -144,29 +135,22 @@ class Llm:
                 received += piece
                 if time.monotonic() > deadline or len(received) > _MOST_BYTES:
                     raise httpx.ReadTimeout("the answer does not end")
-        if response.status_code == 400 and self._limit_field == "max_tokens" and _OTHER_NAME.search(received):
-            self._limit_field = "max_completion_tokens"  # newer OpenAI models know the limit by this name only
-            return self._post(messages, max_tokens, timeout)
-        if response.status_code in (400, 413, 422) and _ABOUT_LENGTH.search(received):
-            raise _TooLongError(f"refused the request's length with status {response.status_code}")
-        if response.is_client_error and response.status_code not in (408, 429):
-            raise _RefusedError(f"refused the request with status {response.status_code}")
-        response.raise_for_status()
-        try:
-            return _answer_in(bytes(received))
-        except ValueError:
-            raise _RefusedError("answered with something other than a chat completion") from None
+        return response, bytes(received)
 
 
 def _answer_in(completion: bytes) -> str:
-    """The answer without the model's reasoning. Raises ValueError if this is no chat completion."""
+    """The answer without the model's reasoning."""
     try:
         choice = json.loads(completion)["choices"][0]
-        if why := _STOPPED_SHORT.get(str(choice.get("finish_reason")).lower()):
-            raise _UnfinishedError(why)
-        text = _text(choice["message"]["content"])
-    except (LookupError, TypeError, AttributeError, RecursionError):
-        raise ValueError("not a chat completion") from None
+        if (reason := str(choice.get("finish_reason")).lower()) in _CUT_OFF:
+            raise _UnfinishedError("was cut off at its token limit")
+        if reason == "content_filter":
+            raise _UnfinishedError("was stopped by a content filter")
+        if isinstance(content := choice["message"]["content"], list):  # Mistral sends thinking and text as parts.
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        text = storable(content)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise _refusal("answered with something other than a chat completion") from None
     # Some chat templates open the reasoning in the prompt, so that the reply has only its end.
     answer = _CLOSING.split(text)[-1].strip()
     if _OPENING.search(answer):
@@ -174,10 +158,8 @@ def _answer_in(completion: bytes) -> str:
     return _WRAPPING.sub("", answer).strip()
 
 
-def _text(content: Any) -> str:
-    if isinstance(content, list):  # Mistral sends thinking and text as parts
-        content = "".join(part["text"] for part in content if part["type"] == "text")
-    return storable(content)
+def _refusal(what: str) -> UnavailableError:
+    return UnavailableError(f"The LLM {what}. Check the LONGTHREAD_LLM_* settings.")
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -54,28 +54,19 @@ class ProbeCache:
         """Raises UnavailableError if they have yet to be learnt and the model is down."""
         with self._learning:
             if width not in self._by_width:
-                source = (
-                    self._embedder.name,
-                    width,
-                    _SHRINKAGE,
-                    _TEMPERATURE,
-                    examples("inputs"),
-                    examples("statements"),
-                )
-                self._by_width[width] = self._load(
-                    self._folder / hashlib.sha256(repr(source).encode()).hexdigest()[:16]
-                )
+                source = self._embedder.name, width, _SHRINKAGE, _TEMPERATURE, *map(examples, ("inputs", "statements"))
+                self._by_width[width] = self._load(hashlib.sha256(repr(source).encode()).hexdigest()[:16])
             return self._by_width[width]
 
-    def _load(self, file: Path) -> Probes:
-        with suppress(Exception), np.load(file) as saved:  # absent, or damaged in any way
+    def _load(self, name: str) -> Probes:
+        with suppress(Exception), np.load(self._folder / name) as saved:  # absent, or damaged in any way
             return Probes(**saved)
         probes = _learn(self._embedder)
         with suppress(OSError):  # without a writable cache, each process learns them anew
             self._folder.mkdir(parents=True, exist_ok=True)
             with temporary_folder(self._folder) as aside:
                 np.savez(aside / "probes.npz", **vars(probes))
-                (aside / "probes.npz").replace(file)
+                (aside / "probes.npz").replace(self._folder / name)
         return probes
 
 

@@ -28,9 +28,6 @@ class PendingSweep:
     user_pk: int
     session_pk: int | None = None
     points: Sequence[int] | None = None
-    keep_until: float = 0
-    """Until then, in seconds since 1970, a job that was running might yet write such points and be killed."""
-    swept: bool = False
     erased: bool = True
     """False if the text only moved to another session. The database's files need no cleaning then."""
 
@@ -45,11 +42,15 @@ def put_note(connection: Connection, note: PendingSweep) -> str:
 
 def notes(connection: Connection, keys: Collection[str] | None = None) -> dict[str, PendingSweep]:
     found = meta_starting(connection, _NOTE)
-    return {key: PendingSweep(**json.loads(value)) for key, value in found.items() if keys is None or key in keys}
+    stored = {key: json.loads(value) for key, value in found.items() if keys is None or key in keys}
+    return {
+        k: PendingSweep(n["user_pk"], n["session_pk"], n["points"], n.get("erased", True)) for k, n in stored.items()
+    }
 
 
-def replace_note(connection: Connection, key: str, note: PendingSweep | None) -> None:
-    set_meta(connection, key, to_json(vars(note)) if note else None)
+def drop_notes(connection: Connection, keys: Collection[str]) -> None:
+    for key in keys:
+        set_meta(connection, key, None)
 
 
 def _of_messages(session_pk: int, seqs: Collection[int] | None) -> list[ColumnElement[bool]]:

@@ -7,7 +7,6 @@ import signal
 import pytest
 
 from longthread.cli.main import main
-from longthread.store import copying
 from longthread.tempdirs import temporary_folder
 from tests.looking import said
 
@@ -33,7 +32,7 @@ def test_a_stopped_backup_removes_its_draft_and_the_next_that_of_a_killed_one(
     (folder := tmp_path / "backups").mkdir()
     command = ["backup", str(folder / "monday.db"), "--data-dir", str(tmp_path / "data")]
     with monkeypatch.context() as patch:
-        patch.setattr(copying, "copy_tables", lambda *_, **__: signal.raise_signal(sent))
+        patch.setattr(os, "fsync", lambda _: signal.raise_signal(sent))
         assert exit_code(main, command) == status
     assert len(list(folder.iterdir())) == left
     assert main(command) == 0

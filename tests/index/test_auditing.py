@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
@@ -95,6 +96,18 @@ def test_the_whole_index_of_0_1_0_is_kept(open_lt, embedder, tmp_path):
     lt = open_lt(worker=False)
     assert (lt.status("ana").pending, len(points(lt))) == (0, 4)
     assert lt._core.index.label()
+
+
+@pytest.mark.sqlite
+def test_the_index_that_release_0_2_0_made_is_used_as_it_is(open_lt, embedder, tmp_path, caplog):
+    (tmp_path / "data").mkdir()
+    subprocess.run(["tar", "-xf", Path(__file__).with_name("data-0.2.0.tar.xz"), "-C", tmp_path / "data"], check=True)
+    lt = open_lt(worker=False)
+    assert shown(lt) == [False] * 4
+    mend(lt)
+    assert (embedder.seen, "The index" in caplog.text) == ([], False)
+    assert [lt.search("ana", each).results[0].message_id for each in ("ferry", "hot", "年糕")] == ["m1", "m3", "m4"]
+    assert "dense" in lt.context("ana", "Is the ferry late?", trace=True).trace.candidates[0].signals
 
 
 def test_an_older_copy_of_the_index_gets_only_what_it_lacks(open_lt, embedder, tmp_path):

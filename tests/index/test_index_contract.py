@@ -29,7 +29,7 @@ def index(request, tmp_path):
                 owner.counts()
                 yield guest
         case "local_mode":
-            yield ServerIndex(QdrantClient(":memory:"), "test")
+            yield ServerIndex(QdrantClient(":memory:"), "test", Settings())
         case "stand_in":
             with QdrantStandIn() as qdrant, closing(connect(Settings(qdrant_url=qdrant.url), "test")) as index:
                 yield index

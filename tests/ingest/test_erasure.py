@@ -64,9 +64,7 @@ def test_nothing_derived_remains_and_the_rest_is_untouched(open_lt, tmp_path, ta
     lt = open_lt(worker=False, compact_messages=2, summariser=everything)
     fill(lt)
     drain(lt)
-    assert tables_with(lt, MARKER) == {
-        "messages", "speakers", "chunks", "mentions", "aliases", "summaries", "memories", "profiles",
-    }  # fmt: skip
+    assert tables_with(lt, MARKER) == {"messages", "speakers", "chunks", "mentions", "summaries", "memories"}
     ben, work = lt.export_user("ben"), lt.sessions.export("ana", "work")
 
     assert TARGETS[target](lt)
@@ -136,7 +134,7 @@ def test_points_written_after_the_deletion_go_too(manual, monkeypatch, kind, tar
     assert_index_matches(lt)
 
 
-def test_points_of_a_job_that_is_killed_after_the_deletion_go_too(manual, monkeypatch):
+def test_points_of_a_job_that_is_killed_after_the_deletion_go_too(manual, open_quick, monkeypatch):
     lt, core = manual, manual._core
     lt.add("ana", "home", [said("h1", SECRET)])
     add = core.index.add
@@ -150,10 +148,8 @@ def test_points_of_a_job_that_is_killed_after_the_deletion_go_too(manual, monkey
     with pytest.raises(SystemExit):
         drain(lt)
     assert points(lt)
-    (note,) = notes(lt)
-    monkeypatch.setattr(erasing.time, "time", lambda: note.keep_until + 1)
-    core.sweeper.sweep()
-    assert (points(lt), notes(lt)) == ({}, [])
+    restarted = open_quick()
+    until(lambda: not points(restarted))
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -20,7 +20,7 @@ class BrokenOffError(Exception):
 
 @pytest.fixture
 def between(lt, monkeypatch):
-    """Makes each step a transaction. What is put under (user, n) runs in the first gap at which they have n messages."""
+    """Makes each step a transaction. What is under (user, n) runs in the first gap at which they have n messages."""
     actions = {}
 
     def gap(_):

@@ -16,7 +16,7 @@ def expire_leases(lt):
 
 def claim(lt, kind="index"):
     with lt._core.database.write() as connection:
-        return queue.claim(connection, [kind])
+        return queue.claim(connection, [kind], None)
 
 
 def test_live_writes_go_before_imports(open_quick):
@@ -44,11 +44,12 @@ def test_a_read_does_not_wait_for_a_huge_message_but_finds_those_around_it(open_
     assert "not searchable yet" in found.notices[0]
 
 
-def test_jobs_of_a_kind_that_no_longer_exists_are_dropped(open_quick):
+def test_jobs_of_a_release_with_other_kinds_and_ranks_are_run_or_dropped(open_quick):
     with open_quick(worker=False) as lt:
         lt.add("ana", "s", [said("m1", "Hello")])
         with lt._core.database.write() as connection:
             connection.execute(schema.jobs.update().filter_by(kind="distil").values(kind="gone", priority=99))
+            connection.execute(schema.jobs.update().filter_by(kind="index").values(priority=98))
     assert settled(open_quick(), "ana").failed == 0
 
 

@@ -10,10 +10,9 @@ import pytest
 
 from longthread import Settings, UnavailableError
 from longthread.cli.main import main
-from longthread.models.embedders import LocalEmbedder, open_embedder
+from longthread.models.embedders import LocalEmbedder, TorchEmbedder, open_embedder
 from longthread.models.embedding import unit
 from longthread.models.int8_embedder import ModelTokenizer, int8_copy
-from longthread.models.torch_models import TorchEmbedder
 from longthread.settings import DEFAULT_MODEL
 from tests.fakes import FakeEmbedder, FakeLlm
 
@@ -184,6 +183,14 @@ def test_an_endpoint_that_takes_ten_texts_a_call_is_soon_sent_no_more(query):
         fake.requests.clear()
         embedder.embed(texts, query=query)
     assert max(len(each["input"]) for each in fake.requests) <= 10 and len(fake.requests) <= 8
+
+
+def test_a_text_too_long_for_the_endpoint_is_embedded_in_pieces():
+    text = "The ferry is late. " * 20 + "My greyhound sleeps. " * 20
+    with FakeLlm(lambda request: 500 if max(map(len, request["input"])) > 250 else ten_at_most(request)) as fake:
+        whole, query = open_embedder(Settings(embedding_base_url=fake.url)).embed([text, "greyhound"])
+    assert whole @ query == pytest.approx(np.dot(*FakeEmbedder().embed([text, "greyhound"])), abs=0.1)
+    assert whole @ query > 0.2
 
 
 def test_such_an_endpoint_serves_the_whole_job_with_no_setting(open_lt, tmp_path):

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from qdrant_client import QdrantClient
 
+from longthread import Settings
 from longthread.facade import core
 from longthread.index import server
 from longthread.jobs import queue
@@ -28,7 +29,7 @@ def open_quick(open_lt, monkeypatch):
 
 class _InMemory(server.ServerIndex):
     def __init__(self):
-        super().__init__(QdrantClient(":memory:"), "test")
+        super().__init__(QdrantClient(":memory:"), "test", Settings())
         self._lock = threading.RLock()
 
     def _call(self, *arguments, **options):

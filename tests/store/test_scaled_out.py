@@ -34,6 +34,12 @@ def test_compose_has_no_default_secret_and_publishes_only_the_api():
     assert all(re.search(r":v?\d+\.\d+", service["image"]) for service in SERVICES.values() if "image" in service)
 
 
+def test_compose_gives_the_api_and_the_workers_every_setting_in_the_env_file():
+    for service in (SERVICES["api"], SERVICES["worker"]):
+        assert service["env_file"] == ".env"
+        assert all(value.startswith(f"${{{name}:") for name, value in service["environment"].items())
+
+
 def start(running, service, log, **settings):
     """Returns the process and its URL."""
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -3,12 +3,46 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from longthread.language.chinese_names import HAN, chinese_names, with_given_name
-from longthread.language.name_lists import ALSO_NAMES, FILE_ENDINGS, NEVER_NAMES, NOT_IN_NAMES, RELATIONS
+from longthread.language.chinese_names import HAN, chinese_names
+from longthread.language.terms import STOP_WORDS, word_set
 from longthread.language.tokens import vocabulary
-from longthread.language.word_lists import STOP_WORDS
+
+# Capitalised or upper-case by custom, and no name of anything worth linking.
+_NEVER_NAMES = word_set("""
+january february march april may june july august september october november december jan feb mar apr jun jul aug sep
+sept oct nov dec monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur thurs fri sat sun
+mondays tuesdays wednesdays thursdays fridays saturdays sundays i im ive id ill ok okay am pm utc gmt tv lol lmao
+lmfao omg btw fyi asap tbh imo idk ikr ngl brb diy faq todo ps hi hey heya hiya hello howdy bye goodbye goodnight wow
+woah whoa woo woohoo yay yeah yea yep yup nope nah oh ooh ah aha aw aww ugh um uh hmm oof oops ouch phew yikes yum
+gosh geez jeez dang damn bummer congrats kudos cheers thanks thank thx alright gotcha gotta gonna wanna lemme yo bro
+dude god dear ha haha hehe anyways mr mrs ms dr prof sir madam miss uncle aunt auntie mom mum dad grandma grandpa true
+false none null let isn aren wasn weren doesn didn haven hasn won wouldn couldn shouldn yes hm mm ohh ahh umm theyre
+theyll youre youll thats whats lets heres theres hes shes meanwhile furthermore moreover additionally nevertheless
+nonetheless alternatively conversely luckily fortunately unfortunately thankfully hopefully lastly firstly secondly
+interestingly sadly please sorry welcome congratulations greetings doctype
+""")
+
+# Ordinary words that are likely a person or a pet when they open a sentence.
+_ALSO_NAMES = word_set("""
+amber autumn basil bill bob brook buddy carol chase cliff crystal daisy dawn dean drew faith frank ginger grace grant
+hazel heather holly hunter iris ivy jack jade jasmine joy lily luna mark mason max miles nick olive pat pearl penny
+pepper poppy ray rob robin rocky rose ruby sandy sue violet willow
+""")
+
+# Ordinary words that open a sentence as a name would.
+_NOT_ACTORS = word_set("""
+cousin sister brother mother father niece nephew son daughter wife husband partner girlfriend boyfriend friend roommate
+neighbor neighbour colleague coworker boss manager teacher coach dentist doctor landlord dog puppy cat kitten
+never even still already almost well life work people today
+""")
+
+_FILE_ENDINGS = word_set("""
+py js ts tsx jsx json jsonl yaml yml toml ini cfg conf env md txt csv tsv sql db sh rs go java kt rb php cpp c h cs
+swift html css scss vue xml pdf doc docx xls xlsx ppt pptx png jpg jpeg svg zip gz lock log ipynb com org net io dev
+ai cn
+""")
 
 _LONGEST_KEY = 80
 _HAS_HAN = re.compile(f"[{HAN}]")
@@ -25,7 +59,6 @@ _TITLED = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof)\. $")
 _ACTS = re.compile(
     r" (?:said|says|told|moved|lives|got|went|loves|hates|likes|ate|came|wants|asked|bought|sold|took|quit|and I)\b"
 )
-_NOT_ACTORS = RELATIONS | {"never", "even", "still", "already", "almost", "well", "life", "work", "people", "today"}
 _HEADING = re.compile(r"\n[ \t]{0,8}#{1,6} [^\n]*|\*\*[^*\n]{1,80}(?::\*\*|\*\*(?=:| ?\n| [-–—]))")
 
 _TECHNICAL_MARK = re.compile(r"[_@/\\.\d](?:(?<=[_@/\\.])\w|(?<=[A-Za-z]\d)|(?<=[A-Z]-\d))", re.ASCII)
@@ -36,14 +69,6 @@ _IDENTIFIER = re.compile(
     r"|[A-Za-z]{2,}\d|[A-Za-z]{2,}(?:-[A-Za-z]+)*-[A-Za-z]*\d[A-Za-z\d]*"
 )
 
-_INTRODUCED = re.compile(
-    rf" (?:named|called|name is|name's|goes by|aka|(?<=my )(?:best |little |big |old |new )?"
-    rf"(?:{'|'.join(sorted(RELATIONS))}),?)"
-    rf" [\"']?([{_LOWER}]{{2,20}})\b(?!'t)"
-)
-_OPENING_ACTOR = re.compile(
-    rf"([{_LOWER}]{{3,20}})(?:'s\b| (?:just |has |is )?(?:[a-z]{{2,12}}ed|is|was|has)\b|{_ACTS.pattern})"
-)
 _LOWER_IN_CHINESE = re.compile(rf"[a-z](?:(?<=[{HAN}].)|(?<=[{HAN}] .)|(?<=^.))[a-z]{{2,20}}(?= ?[{HAN}]|[,。!?]|$)")
 
 _ENDINGS = {
@@ -65,28 +90,28 @@ def entities(text: str) -> list[str]:
     A name of several words gives itself and its distinctive words, so that "Priya Nair" meets "Priya".
     """
     text = _plain(text)
-    found = [*_capitalised(text), *_lower_case(text), *_technical(text)]
+    found = [*_capitalised(text), *_technical(text)]
     if not text.isascii() and _HAS_HAN.search(text):
         found += chinese_names(text)
         found += [word for word in _LOWER_IN_CHINESE.findall(text) if _distinctive(word)]
-    return _keys(found)
+    keys = (_plain(name.casefold())[:_LONGEST_KEY].strip() for name in dict.fromkeys(found))
+    return [key for key in dict.fromkeys(keys) if len(key) > 1]
 
 
 def _plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("’", "'")
 
 
-def _keys(names: Iterable[str]) -> list[str]:
-    keys = (_plain(name.casefold())[:_LONGEST_KEY].strip() for name in dict.fromkeys(names))
-    return [key for key in dict.fromkeys(keys) if len(key) > 1]
-
-
 def _never(word: str) -> bool:
-    return len(word) < 2 or word in NEVER_NAMES or word in STOP_WORDS
+    return len(word) < 2 or word in _NEVER_NAMES or word in STOP_WORDS
 
 
 def _distinctive(word: str) -> bool:
     return not _never(word) and not is_ordinary(word)
+
+
+def _is_name(word: str) -> bool:
+    return word in _ALSO_NAMES or _distinctive(word)
 
 
 @functools.cache
@@ -147,7 +172,7 @@ def _capitalised(text: str) -> Iterator[str]:
 
 def _opens_with_name(words: list[str], match: re.Match[str]) -> bool:
     first = words[0].lower()
-    if first in ALSO_NAMES or _distinctive(first) or (first in ("new", "north", "south") and len(words) > 1):
+    if _is_name(first) or (first in ("new", "north", "south") and len(words) > 1):
         return True
     may_act = len(words) == 1 and first not in _NOT_ACTORS and not first.endswith(("s", "ing", "ly", "one", "body"))
     return may_act and bool(_ACTS.match(match.string, match.end()))
@@ -165,23 +190,8 @@ def _names(words: list[str]) -> Iterator[str]:
         if 0 < len(name) <= 4:
             yield " ".join(name)
         if len(name) > 1:
-            yield from (
-                part
-                for part in name
-                if part.lower() in ALSO_NAMES or (part[0].isupper() and _distinctive(part.lower()))
-            )
+            yield from (part for part in name if part[0].isupper() and _is_name(part.lower()))
         name = []
-
-
-def _lower_case(text: str) -> Iterator[str]:
-    """Names typed without a capital, where the words around them give them away."""
-    if "my " in text or "My " in text or " name" in text or " called " in text or " goes by " in text:
-        for match in _INTRODUCED.finditer(" " + text.replace("My ", "my ")):
-            word = match[1]
-            if _distinctive(word) or word in ALSO_NAMES or (match[0].startswith(" named") and not _never(word)):
-                yield word
-    if (opening := _OPENING_ACTOR.match(text)) and _distinctive(opening[1]):
-        yield opening[1]
 
 
 def _technical(text: str) -> Iterator[str]:
@@ -210,87 +220,12 @@ def _token_names(token: str) -> list[str]:
     if "@" in token:
         return [token.removeprefix("@")]
     parts = token.replace("\\", "/").partition(":")[0 if token[1:2] != ":" else 2].split("/")
-    base = parts[-1]
-    if "." in base and base.rpartition(".")[2].lower() in FILE_ENDINGS:
-        return ["/".join(parts).removeprefix("./"), base]
+    path, base = "/".join(parts).removeprefix("./"), parts[-1]
+    if "." in base and base.rpartition(".")[2].lower() in _FILE_ENDINGS:
+        return [path, base]
     if len(parts) > 2 and parts[0] in ("", "~", ".", ".."):
-        return [
-            "/".join(parts).removeprefix("./"),
-            *([base] if _distinctive(base.lower()) and base[:1].isalpha() else []),
-        ]
+        return [path, base] if _distinctive(base.lower()) and base[:1].isalpha() else [path]
     return [part for part in re.split(r"[/\\.:+~]", token) if _IDENTIFIER.fullmatch(part.lstrip("-")) and len(part) > 2]
-
-
-_NAME = rf"[{_UPPER}][{_LETTER}]{{1,30}}(?: [{_UPPER}][{_LETTER}]{{1,30}}){{0,3}}"
-_ALIAS_CUE = re.compile(
-    r" (?:\(?(?:aka|a\.k\.a\.?|AKA|(?:also |better )?known as|nicknamed)|(?:goes|go|going) by"
-    r"|calls? (?:him|her|me|them)|nickname is|(?:prefers|likes) to be called)"
-    rf" [\"'“]?(?P<alias>{_NAME}|[{_LOWER}]{{2,20}})"
-    rf"| \([\"'“]?(?P<bracketed>{_NAME})[\"'”]?(?: for short)?\)"
-    rf"| (?:or |just )[\"'“]?(?P<short>{_NAME})[\"'”]? for short"
-)
-_NAME_BEFORE = re.compile(rf"(?<![{_LETTER}]){_NAME}")
-_CHINESE_ALIAS = re.compile(
-    r"(?:(?:[都就也们家般]|平时|可以)(?:叫|喊|称呼?)[他她它我]|管[他她它我]叫|[外绰]号|小名|昵称|英文名|又名|又叫|简称|人称)"
-    r"[叫是为做作]{0,2}[ :]?[“\"「]?"
-    rf"(?P<alias>{_NAME}|(?:(?![{''.join(sorted(NOT_IN_NAMES))}什啥])[{HAN}]){{2,4}})"
-    rf"|\((?P<bracketed>[小老阿][{HAN}]|{_NAME})\)"
-)
-_MAY_BE_AN_ORDER = re.compile('(?:[就也们般]|可以)[叫喊][他她它我](?![“"「])')  # 我们叫他休息
-_ALIAS_REACH = 60
-_SHORT_FORMS = {
-    "bob": "robert", "bobby": "robert", "bill": "william", "billy": "william", "dick": "richard", "peggy": "margaret",
-    "jack": "john", "ted": "edward",
-}  # fmt: skip
-
-
-def aliases(text: str) -> list[tuple[str, str]]:
-    """The pairs of keys, name first, that a text declares to mean the same thing."""
-    text = _plain(text)
-    pairs = [(_english_owner(match), match[match.lastgroup or 0]) for match in _ALIAS_CUE.finditer(text)]
-    if not text.isascii() and _HAS_HAN.search(text):
-        pairs += [(_chinese_owner(match), match[match.lastgroup or 0]) for match in _CHINESE_ALIAS.finditer(text)]
-    keys = (_keys(pair) for pair in pairs if not _never(pair[1].lower()))
-    return list(dict.fromkeys((pair[0], pair[1]) for pair in keys if len(pair) == 2))
-
-
-def _english_owner(match: re.Match[str]) -> str:
-    """The name that an alias belongs to, or nothing."""
-    alias = match[match.lastgroup or 0]
-    before = match.string[max(0, match.start() - _ALIAS_REACH) : match.start()].rpartition("\n")[2]
-    if alias.islower() and not _distinctive(alias):
-        return ""
-    known = entities(before)
-    for found in reversed(_NAME_BEFORE.findall(before)):
-        words = found.split()
-        for name in (" ".join(words[skip:]) for skip in range(len(words))):
-            if match["bracketed"]:
-                if before.endswith(name) and not _never(name.split()[0].lower()) and _abbreviates(alias, name):
-                    return name
-            elif name.casefold() in known:
-                return name
-    return known[-1] if known and alias.islower() else ""
-
-
-def _abbreviates(short: str, name: str) -> bool:
-    """Brackets hold many things, as in "Lisbon (Portugal)". An alias there must look like a short form."""
-    if short.isupper():
-        return short == "".join(word[0] for word in name.split() if word[0].isupper())
-    first, short = name.split()[0].lower(), short.lower()
-    if " " in short or is_ordinary(first) or len(short) > len(first):
-        return False
-    return _SHORT_FORMS.get(short) == first or short[:3] in first or short[:2] == first[:2]
-
-
-def _chinese_owner(match: re.Match[str]) -> str:
-    alias = match[match.lastgroup or 0]
-    if _MAY_BE_AN_ORDER.match(match[0]) and not (entities(alias) or alias[0] in "小老阿大" or alias[0] == alias[-1]):
-        return ""
-    before = match.string[max(0, match.start() - _ALIAS_REACH // 2) : match.start() + (not match["bracketed"])]
-    known = entities(before.rpartition("\n")[2])
-    people = [key for key in known if len(with_given_name(key)) > 1] or known
-    owner = max(people, key=lambda key: (before.casefold().rfind(key) + len(key), len(key)), default="")
-    return owner if not match["bracketed"] or (before.endswith(owner) and not owner.isascii()) else ""
 
 
 _FIRST_NAME = r"([A-Z][a-z]{1,19})"

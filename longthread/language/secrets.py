@@ -12,9 +12,9 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-MASK = "[secret]"
+from longthread.language.matching import Span, joined, replaced
 
-Span = tuple[int, int]
+MASK = "[secret]"
 
 # These are the starts by which providers mark their keys. What follows must look random.
 _PREFIXES = r"""
@@ -119,12 +119,7 @@ def secret_spans(text: str, *, credentials: bool = False) -> list[Span]:
     # A secret that was named once is a secret wherever else it stands.
     values = {value for start, end in found if _is_random(value := plain[start:end])}
     found += [word.span() for word in _WORD.finditer(plain) if word[0] in values]
-    spans: list[Span] = []
-    for start, end in sorted(found):
-        if spans and start <= spans[-1][1]:
-            spans[-1] = spans[-1][0], max(end, spans[-1][1])
-        else:
-            spans.append((start, end))
+    spans = joined(found)
     return spans if len(plain) == len(text) else _before_unescaping(text, spans)
 
 
@@ -134,11 +129,7 @@ def masked(text: str, *, credentials: bool = False) -> str:
 
 
 def with_masks(text: str, spans: list[Span]) -> str:
-    pieces, position = [], 0
-    for start, end in sorted(spans):
-        pieces += [text[position:start], MASK] if start >= position else []
-        position = max(position, end)
-    return "".join(pieces) + text[position:]
+    return replaced(text, dict.fromkeys(spans, MASK))
 
 
 def masked_json(value: Any, *, credentials: bool = False) -> Any:

@@ -85,7 +85,7 @@ def _said(excerpt: Excerpt) -> Iterator[_Said]:
     if excerpt.role == "summary":
         for line in excerpt.text.split("\n"):
             if quotation := _QUOTED_LINE.fullmatch(line):
-                if any(prose(quotation[2])):  # a summary made by an earlier release may quote tool calls
+                if any(prose(quotation[2])):  # A summary made by an earlier release may quote tool calls.
                     yield _Said(line[: quotation.start(2)], quotation[1], quotation[2])
             else:
                 yield from (_Said("", "", sentence) for sentence in prose(line))

@@ -9,11 +9,44 @@ import re
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 import Stemmer
 
-from longthread.language.word_lists import IRREGULAR_FORMS, STOP_CHARACTERS, STOP_WORDS
+from longthread.language.matching import Span, joined
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Changing one of these lists changes the index's terms.
+STOP_WORDS = word_set("""
+a about above after again all also am an and any are arent as at be because been before being below between both but by
+can cant could couldnt did didnt do does doesnt doing dont down during each few for from further had hadnt has hasnt
+have havent having he her here hers herself him himself his how i if im in into is isnt it its itself ive just me might
+more most my myself no nor not of off on once only or other our ours ourselves out over own same shall she should
+shouldnt so some such than that the their theirs them themselves then there these they this those through to too under
+until up us very was wasnt we were werent what when where which while who whom whose why will with would wouldnt you
+your yours yourself yourselves
+什么 怎么 怎样 哪儿 哪里 哪个 哪些 为什 可以 一个 一下 一些 时候 如何
+""")
+_STOP_CHARACTERS = frozenset("的了是在我你您他她它们这那吗呢吧啊呀么什哪和与就都也还很个有不儿")
+
+# Forms that a stemmer cannot trace to their base, as "base:form,form". Ambiguous ones ("left", "rose") are left out.
+_IRREGULAR = """
+become:became begin:began,begun blow:blew,blown break:broke,broken bring:brought build:built buy:bought catch:caught
+child:children choose:chose,chosen come:came dig:dug draw:drew,drawn drink:drank,drunk drive:drove,driven
+eat:ate,eaten fall:fell,fallen feed:fed feel:felt fight:fought find:found fly:flew,flown foot:feet
+forget:forgot,forgotten freeze:froze,frozen get:got,gotten give:gave,given go:went,gone,goes grow:grew,grown hang:hung
+hear:heard hide:hid,hidden hold:held keep:kept know:knew,known lead:led learn:learnt lend:lent lose:lost make:made
+man:men mean:meant meet:met mouse:mice pay:paid person:people ride:rode,ridden run:ran say:said see:saw,seen
+seek:sought sell:sold send:sent shoot:shot show:shown sing:sang,sung sit:sat sleep:slept speak:spoke,spoken
+spend:spent stand:stood steal:stole,stolen swim:swam,swum take:took,taken teach:taught tell:told think:thought
+throw:threw,thrown tooth:teeth understand:understood wake:woke,woken wear:wore,worn wife:wives win:won woman:women
+write:wrote,written
+"""
+_BASES = {form: base for base, forms in (entry.split(":") for entry in _IRREGULAR.split()) for form in forms.split(",")}
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 _LETTER = rf"[^\W_{CJK}]"
@@ -56,9 +89,9 @@ def content_words(text: str) -> list[str]:
 
 
 def _cjk_terms(run: str) -> list[str]:
-    singles = [character for character in run if character not in STOP_CHARACTERS]
+    singles = [character for character in run if character not in _STOP_CHARACTERS]
     pairs = (run[at : at + 2] for at in range(len(run) - 1))
-    return singles + [pair for pair in pairs if pair not in STOP_WORDS and not STOP_CHARACTERS.issuperset(pair)]
+    return singles + [pair for pair in pairs if pair not in STOP_WORDS and not _STOP_CHARACTERS.issuperset(pair)]
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -76,7 +109,36 @@ def _fold(word: str) -> str:
 
 def _stem(word: str) -> str:
     """Threads cannot share a stemmer, and one with no cache costs little to make."""
-    return str(Stemmer.Stemmer("english", 0).stemWord(IRREGULAR_FORMS.get(word, word))) if word.isalpha() else word
+    return str(Stemmer.Stemmer("english", 0).stemWord(_BASES.get(word, word))) if word.isalpha() else word
+
+
+class Wording:
+    """A query's content words. Chinese has no spaces, so there a word is a run of characters that match in pairs."""
+
+    def __init__(self, query: str) -> None:
+        self._text = " ".join(dict.fromkeys(content_words(query)))
+        spans = list(term_spans(self._text))
+        # A pair that runs into a particle counts only where its other character has no better partner.
+        clean = {at for a, b, _ in spans if b - a > 1 and self._is_clean(a, b) for at in range(a, b)}
+        spans = [(a, b, found) for a, b, found in spans if self._is_clean(a, b) or clean.isdisjoint(range(a, b))]
+        paired = {at for start, end, _ in spans if end - start > 1 for at in range(start, end)}
+        self._terms = {(a, b): found[0] for a, b, found in spans if b - a > 1 or a not in paired}
+        self.terms = frozenset(self._terms.values())
+
+    def _is_clean(self, start: int, end: int) -> bool:
+        return _STOP_CHARACTERS.isdisjoint(self._text[start:end])
+
+    def marks(self, text: str) -> list[Span]:
+        return joined((start, end) for start, end, found in term_spans(text) if not self.terms.isdisjoint(found))
+
+    def terms_in(self, text: str) -> set[str]:
+        return {term for _, _, found in term_spans(text) for term in found if term in self.terms}
+
+    def lacking(self, present: Set[str]) -> list[str]:
+        """The words that are not among these terms, as the query spells them."""
+        covered = {at for span, term in self._terms.items() if term in present for at in range(*span)}
+        rest = {at for span in self._terms for at in range(*span)} - covered
+        return [self._text[start:end] for start, end in joined((at, at + 1) for at in rest)]
 
 
 def term_id(term: str) -> int:
@@ -98,8 +160,4 @@ def _telling(term: str) -> float:
     """A lone Chinese character says less than a word. A whole identifier must outweigh its scattered parts."""
     if len(term) == 1 and _IS_CJK.match(term):
         return 0.5
-    return (
-        2.0
-        if len(term) > 4 and not term.isalpha() and not term.isdigit() and not term.replace("-", "").isalpha()
-        else 1.0
-    )
+    return 2.0 if len(term) > 4 and not term.isdigit() and not term.replace("-", "").isalpha() else 1.0

@@ -12,7 +12,7 @@ from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
 from longthread.records.metadata import Flat
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
-from longthread.store.key_lists import among, among_texts
+from longthread.store.key_lists import among
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared
 from longthread.store.schema import Instant, memories, messages, revisions, sessions
@@ -166,13 +166,13 @@ _HOLDING = select(memories.c.pk).where(_SEEN_BY_AGENT, _STANDS, _unexpired(_NOW)
 _OVERRIDING = Prepared(
     _HOLDING.with_only_columns(memories.c.key, memories.c.agent_id).where(
         memories.c.user_pk == bindparam("user"),
-        among_texts(memories.c.key, "keys"),
+        among(memories.c.key, "keys"),
         (memories.c.agent_id != "") | ((memories.c.project != "") & (memories.c.project == bindparam("project"))),
     )
 )
 _FOR_PROFILE = [
     Prepared(_CURRENT.where(_IN_PROJECT, which).order_by(*_NEWEST).limit(200))
-    for which in (memories.c.in_profile == True, among_texts(memories.c.key, "keys"))  # noqa: E712
+    for which in (memories.c.in_profile == True, among(memories.c.key, "keys"))  # noqa: E712
 ]
 _CURRENT_AMONG = Prepared(_HOLDING.where(_IS_USERS, among(memories.c.pk, "pks")))
 

@@ -6,25 +6,14 @@ and then goes straight to the driver. On PostgreSQL the round trip is the greate
 
 import sqlite3
 from collections import namedtuple
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, Select, exc
 from sqlalchemy.dialects import sqlite
 
 _DIALECT = sqlite.dialect(paramstyle="named")
-
-_Convert = Callable[[Any], Any]
-
-
-class _Compiled(NamedTuple):
-    sql: str
-    constants: dict[str, Any]
-    made: dict[str, Callable[[], Any]]
-    to_driver: dict[str, _Convert]
-    from_driver: dict[int, _Convert]
-    make_row: _Convert
 
 
 class Prepared:
@@ -32,19 +21,17 @@ class Prepared:
 
     def __init__(self, query: Select[*tuple[Any, ...]]) -> None:
         self._query = query
+        self._row = namedtuple("Row", query.selected_columns.keys(), rename=True)  # type: ignore[misc]
 
     def rows(self, connection: Connection, **values: Any) -> Sequence[Any]:
-        """Named tuples."""
-        found = self.tuples(connection, **values)
-        return list(map(self._compiled.make_row, found)) if connection.dialect.name == "sqlite" else found
+        return list(map(self._row._make, self.tuples(connection, **values)))
 
     def tuples(self, connection: Connection, **values: Any) -> Sequence[Any]:
         if connection.dialect.name != "sqlite":
             return connection.execute(self._query, values).all()
-        sql, constants, made, to_driver, from_driver, _ = self._compiled
-        values = constants | {name: make() for name, make in made.items()} | values
-        for name, convert in to_driver.items():
-            values[name] = convert(values[name])
+        compiled, to_driver, from_driver = self._compiled
+        sql, values = compiled.string, compiled.construct_params(values)
+        values |= {name: convert(values[name]) for name, convert in to_driver.items() if convert}
         try:
             rows: list[Any] = connection.connection.cursor().execute(sql, values).fetchall()
         except sqlite3.Error as error:
@@ -66,16 +53,10 @@ class Prepared:
         return next(iter(self.scalars(connection, **values)), None)
 
     @cached_property
-    def _compiled(self) -> _Compiled:
+    def _compiled(self) -> tuple[Any, dict[str, Any], dict[int, Any]]:
+        """The statement, and the conversions of its parameters and of its columns."""
         compiled, columns = self._query.compile(dialect=_DIALECT), self._query.selected_columns
         binds = {name: each for each, name in compiled.bind_names.items()}
         to_driver = {name: each.type.dialect_impl(_DIALECT).bind_processor(_DIALECT) for name, each in binds.items()}
         from_driver = [each.type.dialect_impl(_DIALECT).result_processor(_DIALECT, None) for each in columns]
-        return _Compiled(
-            compiled.string,
-            {name: each.value for name, each in binds.items() if not each.required},
-            {name: each.callable for name, each in binds.items() if each.callable},
-            {name: convert for name, convert in to_driver.items() if convert},
-            {at: convert for at, convert in enumerate(from_driver) if convert},
-            namedtuple("Row", columns.keys(), rename=True)._make,  # type: ignore[attr-defined]
-        )
+        return compiled, to_driver, {at: convert for at, convert in enumerate(from_driver) if convert}

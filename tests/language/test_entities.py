@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.language.entities import aliases, entities
+from longthread.language.entities import entities
 
 
 @pytest.mark.parametrize(
@@ -13,8 +13,6 @@ from longthread.language.entities import aliases, entities
     [
         ("My cousin Priya just got a puppy", "Priya moved to Lisbon", "priya"),
         ("I met Tomasz Wrona at work", "Tomasz's flat is tiny", "tomasz"),
-        ("my cousin priya is visiting", "priya moved again", "priya"),
-        ("we have a cat named miso", "Miso hates the vet", "miso"),
         ("Our dog Biscuit is ill", "Biscuit ate a sock", "biscuit"),
         ("Lunch with Mark Ellis", "Mark is leaving", "mark"),
         ("I saw Dr. Okafor", "Okafor’s clinic is shut", "okafor"),
@@ -30,7 +28,6 @@ from longthread.language.entities import aliases, entities
         ("我表姐林晓雨养了只猫", "晓雨搬到成都了", "晓雨"),
         ("我和冉思远住了三年", "冉思远刚被录用了", "冉思远"),
         ("我和表姐习嘉树睡上下铺", "习嘉树总算搬走了", "习嘉树"),
-        ("我的账是裴景行在做", "裴景行搬走了", "裴景行"),
         ("柯映雪嫁给我哥了", "听了柯映雪演奏", "柯映雪"),
         ("陈思远去了杭州", "我和思远吃了饭", "思远"),
         ("同事张伟明天请假", "张伟换工作了", "张伟"),
@@ -73,32 +70,6 @@ def test_a_ticket_does_not_link_to_every_other_in_its_project():
     assert entities("see JIRA-123") == ["jira-123"]
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("This is Robert, everyone calls him Bobby.", [("robert", "bobby")]),
-        ("My aunt Elizabeth (Liz) is here", [("elizabeth", "liz")]),
-        ("Dmitri Volkov, aka Dima", [("dmitri volkov", "dima")]),
-        ("Margaret goes by “Peggy” at work", [("margaret", "peggy")]),
-        ("I asked Alexandra, or Sasha for short", [("alexandra", "sasha")]),
-        ("We use a Content Delivery Network (CDN)", [("content delivery network", "cdn")]),
-        ("王建国，大家都叫他老王", [("王建国", "老王")]),
-        ("林晓雨的小名叫豆豆", [("林晓雨", "豆豆")]),
-        ("陈思远，外号“胖虎”", [("陈思远", "胖虎")]),
-        ("周婷的英文名是Tina", [("周婷", "tina")]),
-        ("I flew to Lisbon (Portugal)", []),
-        ("Robert said to call him tomorrow", []),
-        ("Robert said to call him Monday", []),
-        ("Nadia goes by train", []),
-        ("王建国的外号是什么", []),
-        ("王建国病了，我们叫他休息", []),
-    ],
-)
-def test_aliases(text, expected):
-    assert aliases(text) == expected
-    assert {key for pair in expected for key in pair} <= set(entities(text))
-
-
 PIECES = [
     *("Priya", "Of", "of", "my cousin", "aka", "calls him", "named", "(", ")", "'s", "**", "# ", "\n", "/", "\\", "."),
     *(
@@ -130,7 +101,6 @@ def test_any_text_gives_distinct_bounded_keys(pieces, gap):
     keys = entities(gap.join(pieces))
     assert len(keys) == len(set(keys))
     assert all(1 < len(key) <= 80 and key == key.strip() for key in keys)
-    assert all(name != alias for name, alias in aliases(gap.join(pieces)))
 
 
 def test_english_does_not_load_the_chinese_dictionary():

@@ -3,7 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longthread.language.matching import Wording, unescaped
+from longthread.language.matching import unescaped
+from longthread.language.terms import Wording
 
 
 def test_words_are_marked_in_any_form_that_search_would_find():

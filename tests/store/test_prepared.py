@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import bindparam, column, select, table
 
 from longthread import UnavailableError
-from longthread.store.key_lists import among, among_texts
+from longthread.store.key_lists import among
 from longthread.store.prepared import Prepared
 from longthread.store.schema import Instant, sessions
 
@@ -26,8 +26,8 @@ def database(open_quick):
     [
         (among(sessions.c.pk, "pks"), {"pks": {3, 1, 99}}, 2),
         (among(sessions.c.pk, "pks"), {"pks": []}, 0),
-        (among_texts(sessions.c.id, "names"), {"names": NAMES[1:]}, 5),
-        (among_texts(sessions.c.id, "names"), {"names": []}, 0),
+        (among(sessions.c.id, "names"), {"names": NAMES[1:]}, 5),
+        (among(sessions.c.id, "names"), {"names": []}, 0),
         (sessions.c.created_at > bindparam("at"), {"at": datetime(2020, 1, 1, tzinfo=UTC)}, 6),
         (sessions.c.created_at <= bindparam("now", callable_=lambda: datetime.now(UTC), type_=Instant), {}, 6),
         (sessions.c.id == "it's", {}, 1),

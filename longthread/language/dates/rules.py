@@ -87,9 +87,13 @@ Reader = Callable[[re.Match[str], DatedText], list[Span]]
 @dataclass(frozen=True, eq=False)
 class Rule:
     cues: str
-    """Words or single characters, space-separated, with 0 for any digit. The pattern is tried only near one."""
+    """Words or single characters, space-separated, with 0 for any digit. A text without one is not searched."""
     source: str
     read: Reader
+
+    @functools.cached_property
+    def cue_set(self) -> frozenset[str]:
+        return frozenset(self.cues.split())
 
     @functools.cached_property
     def pattern(self) -> re.Pattern[str]:

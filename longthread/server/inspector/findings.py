@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from longthread.index.vectors import Search
-from longthread.language.matching import LEFT_OUT, Wording, unescaped
+from longthread.language.matching import LEFT_OUT, unescaped
 from longthread.language.sentences import sentence_spans
-from longthread.language.terms import query_vector, terms
+from longthread.language.terms import Wording, query_vector, terms
 from longthread.records.context import Passage, SearchRequest
 from longthread.records.inspection import Excerpt, Findings, FoundMemory, FoundPassage
 from longthread.retrieval.search import passages, search

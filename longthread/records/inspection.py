@@ -129,10 +129,6 @@ class Explanation(Record):
     history_tokens: int
 
 
-class SessionIds(Record):
-    ids: list[Identifier] = Field(max_length=500)
-
-
 class Neighbourhood(Entity):
     neighbours: list[Entity]
     """Each with the number of chunks that it shares with this entity, among the latest 200."""

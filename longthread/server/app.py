@@ -16,7 +16,7 @@ from longthread.facade.longthread import Longthread
 from longthread.records.base import to_json
 from longthread.server import monitoring, proxy, routes
 from longthread.server.guard import OPEN, Guard, Keyring
-from longthread.server.inspector import explaining, graph, page, reading
+from longthread.server.inspector import findings, graph, page, reading
 from longthread.server.limits import Limits, RateLimit, UserLimiter
 from longthread.server.monitoring import Metrics, Observe
 from longthread.server.replies import ERRORS, RouteOnRawPath, explain_errors
@@ -54,7 +54,7 @@ def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
     )
     app.state.memory, app.state.core, app.state.metrics, app.state.turns = memory, core, metrics, turns
     explain_errors(app)
-    for module in (routes, proxy, page, reading, graph, explaining, monitoring):
+    for module in (routes, proxy, page, reading, graph, findings, monitoring):
         app.include_router(module.router)
     app.mount("/ui", page.files)
 

@@ -37,7 +37,7 @@ _SELF_AUTHORISING = re.compile(
 """Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 
 _DECLARED = [(each.verb, compile_path(each.path)[0], each.access) for each in OPERATIONS.values()]
-_INSPECTING = re.compile("/v1/users/[^/]+/(explanation|tracing|findings|titles)")
+_INSPECTING = re.compile("/v1/users/[^/]+/(explanation|tracing|findings)")
 """The inspector posts to these, and they only read."""
 
 FRESH_SECONDS = 1.0

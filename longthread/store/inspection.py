@@ -2,29 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
 from longthread.records.inspection import Task
 from longthread.store.schema import chunks, memories, mentions, messages, sessions, states
 
-_OPENING_TURNS, _MOST_NAMES = 8, 600
-_OPENING = (
-    select(chunks.c.pk)
-    .select_from(chunks.join(messages))
-    .where(messages.c.session_pk == sessions.c.pk, messages.c.seq <= _OPENING_TURNS)
-    .where(messages.c.role == "user", ~messages.c.machine_written)
-    .order_by(messages.c.seq, chunks.c.pk)
-    .limit(1)
-    .scalar_subquery()
-)
-
-
-def titles(connection: Connection, user_pk: int | None, ids: Sequence[str]) -> Sequence[Row[Any, Any, Any]]:
-    """The `id`, the `title` and the key of the `opening` chunk of each session."""
-    query = select(sessions.c.id, sessions.c.title, _OPENING.label("opening")).where(sessions.c.user_pk == user_pk)
-    return connection.execute(query.where(sessions.c.id.in_(ids))).all()
+_MOST_NAMES = 600
 
 
 def history_tokens(connection: Connection, user_pk: int | None) -> int:

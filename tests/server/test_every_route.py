@@ -41,7 +41,6 @@ INSPECTING = {
     USER + "/explanation": {"input": "What is my pet?"},
     USER + "/tracing": {"request": {"input": "Hello"}, "expected": "my pet"},
     USER + "/findings": {"query": "my pet"},
-    USER + "/titles": {"ids": ["s"]},
 }
 READING_POSTS = {USER + "/context", USER + "/search", *INSPECTING, *COUNTING}
 

@@ -1,27 +1,62 @@
-"""Searches history and memories, tells what has the words from what is merely nearest, and marks the words."""
+"""The page's routes that find a query's words in a context, the history and the memories, and mark them."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fastapi import APIRouter, Request
+
+from longthread.client.operation import USER
 from longthread.index.vectors import Search
 from longthread.language.matching import LEFT_OUT, unescaped
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import Wording, query_vector, terms
-from longthread.records.context import Passage, SearchRequest
-from longthread.records.inspection import Excerpt, Findings, FoundMemory, FoundPassage
+from longthread.records.context import ContextRequest, Passage, SearchRequest
+from longthread.records.inspection import Excerpt, Explanation, Findings, FoundMemory, FoundPassage, Tracing
 from longthread.retrieval.search import passages, search
 from longthread.retrieval.view import View
+from longthread.server.grants import grant_of
 from longthread.server.inspector.fates import Fates
-from longthread.store import memories
+from longthread.server.replies import Json, Library, PathId, TenantCore
+from longthread.store import inspection, memories
+
+router = APIRouter(tags=["inspector"])
 
 _MOST_FOUND, _MEMORY_CHARS = 20, 4000
 _BARRED = ("other_project", "other_agent", "filtered", "hidden", "expired")
 _BLANK = Excerpt(text=LEFT_OUT, marks=[], focus=None, lacks=[])
 
 
-def find(view: View, request: SearchRequest, fates: Fates | None = None) -> Findings:
+@router.post(f"{USER}/explanation", response_model=Explanation)
+def explain_context(memory: Library, core: TenantCore, request: Request, user_id: PathId, body: ContextRequest) -> Json:
+    """Build a context with its trace, and mark the input's words in each of its entries."""
+    grant_of(request.scope).authorise_shared(body.also_from)
+    fates = Fates(memory, user_id, body)
+    with core.read_user(user_id) as (connection, user_pk):
+        size = inspection.history_tokens(connection, user_pk)
+    shown = excerpts([each.text for each in fates.context.entries], " ".join(fates.trace.rewrite.queries))
+    judged = list(map(fates.of_candidate, fates.trace.candidates))
+    return Json(Explanation(context=fates.context, excerpts=shown, fates=judged, history_tokens=size))
+
+
+@router.post(f"{USER}/tracing", response_model=Findings)
+def trace_words(memory: Library, core: TenantCore, request: Request, user_id: PathId, body: Tracing) -> Json:
+    """Find the passages and memories that have the expected words, each with its fate in a context."""
+    grant_of(request.scope).authorise_shared(body.request.also_from)
+    fates = Fates(memory, user_id, body.request)
+    with core.access(user_id) as view:
+        return Json(_find(view, SearchRequest(query=body.expected, now=body.request.now), fates))
+
+
+@router.post(f"{USER}/findings", response_model=Findings)
+def find_words(core: TenantCore, user_id: PathId, body: SearchRequest) -> Json:
+    """Search, and say which words each passage lacks and which are nowhere."""
+    with core.access(user_id) as view:
+        return Json(_find(view, body))
+
+
+def _find(view: View, request: SearchRequest, fates: Fates | None = None) -> Findings:
     """What may not be shown is listed with its place and the reason, and without its words."""
     view = replace(view, project=request.project, filters=request)
     wording, ranked, hidden = Wording(request.query), search(view, request).results, []

@@ -1,6 +1,5 @@
-"""The page's routes for transcripts, titles, past memories and tasks. They may change with it."""
+"""The page's routes for transcripts, past memories and tasks. They may change with it."""
 
-import re
 from bisect import bisect_left, bisect_right
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from longthread.client.operation import SESSION, USER
 from longthread.errors import NotFoundError
 from longthread.language.matching import unescaped
 from longthread.records.base import Record
-from longthread.records.inspection import LINE_CHARS, Ended, Line, LineRange, PastView, SessionIds, Task, Transcript
+from longthread.records.inspection import LINE_CHARS, Ended, Line, LineRange, PastView, Task, Transcript
 from longthread.records.memories import value_text
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
@@ -23,8 +22,7 @@ from longthread.store import history, inspection, memories
 
 router = APIRouter(tags=["inspector"])
 
-_MOST_LISTED, _CALL_CHARS, _NAME_CHARS = 200, 300, 60
-_GENERATED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{12}|(?=[a-zA-Z]*\d)[0-9a-zA-Z]{20}")
+_MOST_LISTED, _CALL_CHARS = 200, 300
 
 
 class Allowed(Record):
@@ -72,18 +70,6 @@ def _line(connection: Connection, turn: StoredMessage, offset: int) -> Line:
         calls_from=len(text) - len(calls) if calls else None,
         answers=call and unescaped(call[: 6 * _CALL_CHARS])[:_CALL_CHARS],
     )
-
-
-@router.post(f"{USER}/titles", response_model=holder("titles", list[str]))
-def get_titles(core: TenantCore, user_id: PathId, body: SessionIds) -> Json:
-    """Name each session by its title, or its id, or by the user's first words if a program made that id."""
-    titles = {}
-    with core.view(user_id) as view:
-        for session_id, title, opening in inspection.titles(view.connection, view.user_pk, body.ids):
-            chunks = view.reader.chunks([opening] if opening and _GENERATED_ID.search(session_id) else [])
-            words = " ".join(chunks[0].text.split()) if chunks else ""
-            titles[session_id] = view.scrubbed(title or "") or words[:_NAME_CHARS] + "…" * (len(words) > _NAME_CHARS)
-    return Json({"titles": [titles.get(each) or each for each in body.ids]})
 
 
 @router.get(f"{USER}/past", response_model=holder("ended", list[Ended]))

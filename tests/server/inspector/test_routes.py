@@ -113,15 +113,6 @@ def test_mentions_are_in_the_order_of_time_and_a_name_is_not_listed_by_its_parts
     assert named(found["neighbours"]) == {"src/OldApp.py": 1, "Tomasz McKay": 1}
 
 
-def test_a_session_is_called_by_its_title_or_else_by_what_means_most(lt, client):
-    ids = ["titled", "house", "chat-0123456789abcdef", "absent"]
-    for own in ids[:3]:
-        lt.add("ana", own, said("The boiler\nleaks."), title="Repairs" if own == "titled" else None)
-    lt.wait("ana")
-    titles = client.post(f"{U}/titles", json={"ids": ids}).json()["titles"]
-    assert titles == ["Repairs", "house", "The boiler leaks.", "absent"]
-
-
 def test_tasks_and_agents(lt, client):
     lt.state.update("ana", "s", goal="first")
     lt.state.update("ana", "s", goal="second")

@@ -1,34 +1,27 @@
-// Shows a session by its title. The titles that a view needs are asked for together.
+// Shows a session by its title. A user's sessions are read once for each view that is drawn.
 
-import { call } from "./api.js";
+import { apiFor, everything } from "./api.js";
 import { languageOf, stored } from "./dom.js";
 import { here } from "./links.js";
 
-const MOST_AT_ONCE = 500;
-let waiting = [];
+const known = new Map();
+addEventListener("hashchange", () => known.clear());
+
+/** Maps the ids of a user's sessions to their titles. It is empty if the key may not list them. */
+function titlesOf(user) {
+  const read = async () => new Map((await everything(apiFor(user), "sessions").catch(() => [])).map(({ id, title }) => [id, title]));
+  return known.get(user) ?? known.set(user, read()).get(user);
+}
 
 /** The element has the id until the title comes, and keeps it if there is none. */
 export function sessionName(id, user = here().params.user) {
   const element = stored("span.title", id);
   element.title = id;
   element.setAttribute("aria-busy", "true");
-  if (waiting.push({ id, user, element }) === 1) setTimeout(askForAll);
-  return element;
-}
-
-function askForAll() {
-  for (const [user, wanted] of Map.groupBy(waiting, (each) => each.user)) {
-    while (wanted.length) ask(user, wanted.splice(0, MOST_AT_ONCE));
-  }
-  waiting = [];
-}
-
-async function ask(user, wanted) {
-  const body = { ids: wanted.map(({ id }) => id) };
-  const { titles } = await call("POST", ["users", user, "titles"], { body }).catch(() => ({ titles: [] }));
-  wanted.forEach(({ id, element }, at) => {
-    element.textContent = titles[at] ?? id;
+  titlesOf(user).then((titles) => {
+    element.textContent = titles.get(id) || id;
     element.lang = languageOf(element.textContent) ?? "";
     element.removeAttribute("aria-busy");
   });
+  return element;
 }

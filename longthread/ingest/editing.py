@@ -16,7 +16,7 @@ from longthread.jobs.queue import Kind, Work
 from longthread.records.base import parse
 from longthread.records.messages import Message, MessageEdit, StoredMessage
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, without
-from longthread.store import history, prompts, proxied
+from longthread.store import history, proxied
 
 _OF_THE_OLD_TEXT = ("refusal", "annotations", "audio", "reasoning", "reasoning_content", "reasoning_details")
 
@@ -35,7 +35,7 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     # The first version is still known by its hashes, so that a retry, an import or a chat client cannot bring it back.
     draft, facts = replace(draft, digest=history.digest(connection, turn.pk)), proxied.facts_of(connection, turn.pk)
     notes = erasing.remove_messages(connection, session.user_pk, session.pk, [turn.seq])
-    prompts.drop_compactions(connection, session.pk)  # they hold offsets into the old text
+    proxied.drop_compactions(connection, session.pk)  # they hold offsets into the old text
     history.put_back(connection, session, turn.seq, draft)
     proxied.mark_messages(connection, session.pk, {turn.id: facts} if facts else {})
     if session.abandoned_from is None:

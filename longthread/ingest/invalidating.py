@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.store import erasure, memories, profiles, prompts
+from longthread.store import erasure, memories, profiles, proxied
 
 
 def invalidate(
@@ -26,7 +26,9 @@ def invalidate(
         return
     queue.restart(connection, user_pk)  # A running job might commit what it read before.
     memory_pks = {*memory_pks, *(each.pk for each in memories.from_messages(connection, user_pk, message_pks))}
-    prompts.drop(connection, user_pk, None if everything else {"message": message_pks, "memory": memory_pks})
+    proxied.drop_recollections(
+        connection, user_pk, None if everything else {"message": message_pks, "memory": memory_pks}
+    )
     for session_pk, seqs in erasure.seqs_by_session(connection, message_pks).items() if summaries else ():
         if covered := erasure.delete_summaries(connection, session_pk, seqs):
             erasure.delete_user_summary(connection, user_pk)

@@ -23,9 +23,8 @@ from longthread.language.tokens import token_counter
 from longthread.records.messages import Role
 from longthread.store import chunks
 from longthread.store.chunks import CHUNK_ENCODING, ORDINAL_BITS, Chunk
-from longthread.store.key_lists import among
 from longthread.store.paging import streamed
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import chunks as chunk_rows
 from longthread.store.schema import messages, users
 

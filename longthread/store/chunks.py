@@ -9,8 +9,7 @@ from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, lit
 from longthread.language.matching import Span
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.revisions import Later
 from longthread.store.schema import chunks, forget_requests, hidden_spans, messages, sessions, users
 

@@ -15,7 +15,7 @@ from longthread.records.state import StateFields, StateVersion
 from longthread.store import graph
 from longthread.store.chunks import MEMORY_ORDINAL, chunk_pk
 from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
-from longthread.store.key_lists import among
+from longthread.store.prepared import among
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 
 _NOTE = "erase:"

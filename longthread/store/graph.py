@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Connection, bindparam, exists, select
 
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import aliases, chunks, mentions, messages, speakers
 
 # A nickname is stored after the way in which it came up. It takes two votes,

@@ -15,8 +15,7 @@ from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage, argument_spans
 from longthread.records.native import Body
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import forget_requests, hidden_spans, memories, messages
 
 

@@ -12,9 +12,8 @@ from longthread.records.base import Page, to_json
 from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
 from longthread.records.metadata import Flat
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
-from longthread.store.key_lists import among
 from longthread.store.paging import page
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import Instant, memories, messages, revisions, sessions
 
 _INDEX_BATCH = 128

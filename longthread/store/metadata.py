@@ -11,8 +11,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from longthread.records.metadata import Choices, Flat, matching_keys, spelling, spellings
 from longthread.store.database import in_batches
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import chunks, memories, message_metadata, messages, sessions
 
 _entries = message_metadata.c
@@ -77,8 +76,8 @@ def matching(
     for at, (key, values) in enumerate(wanted.items()):
         with_key = theirs.where(_entries.key == key)
         passing: Any = with_key.where(_entries.value.in_(values))
-        if lending := [pk for pk, keys in met.items() if key in keys]:
-            lists[f"sessions{at}"] = lending
+        if inherited := [pk for pk, keys in met.items() if key in keys]:
+            lists[f"sessions{at}"] = inherited
             heirs = select(messages.c.pk).where(among(messages.c.session_pk, f"sessions{at}"))
             passing = passing.union_all(heirs.where(messages.c.pk.not_in(with_key)))
         query = query.where(chunks.c.message_pk.in_(passing))

@@ -4,14 +4,17 @@ SQLite answers one in a few microseconds, and SQLAlchemy takes several times as 
 and then goes straight to the driver. On PostgreSQL the round trip is the greater cost, and they go the usual way.
 """
 
+import json
 import sqlite3
 from collections import namedtuple
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Select, exc
+from sqlalchemy import ColumnElement, Connection, Select, Text, TypeDecorator, bindparam, cast, exc, literal_column
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 _DIALECT = sqlite.dialect(paramstyle="named")
 
@@ -60,3 +63,28 @@ class Prepared:
         to_driver = {name: each.type.dialect_impl(_DIALECT).bind_processor(_DIALECT) for name, each in binds.items()}
         from_driver = [each.type.dialect_impl(_DIALECT).result_processor(_DIALECT, None) for each in columns]
         return compiled, to_driver, {at: convert for at, convert in enumerate(from_driver) if convert}
+
+
+class _Keys(TypeDecorator[Collection[Any]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Collection[Any] | None, dialect: object) -> str:
+        return json.dumps(sorted(value or ()), default=int)
+
+
+class _Rows(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_Rows)
+def _from_json(rows: _Rows, compiler: Any, **options: Any) -> str:
+    value, keys = (compiler.process(clause, **options) for clause in rows.clauses)
+    is_sqlite = compiler.dialect.name == "sqlite"
+    source = f"json_each({keys})" if is_sqlite else f"json_array_elements_text(CAST({keys} AS JSON))"
+    return f"(SELECT {value} FROM {source})"
+
+
+def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """Make `column IN (keys)` with one parameter, where SQLAlchemy would compile a placeholder for each key."""
+    return column.bool_op("IN")(_Rows(cast(literal_column("value"), column.type), bindparam(parameter, type_=_Keys)))

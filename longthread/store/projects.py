@@ -8,17 +8,17 @@ from longthread.records.sessions import Project
 from longthread.store.schema import memories, sessions
 
 _SESSIONS = select(sessions.c.pk).where(sessions.c.user_pk == bindparam("user"))
-_IN_SIGHT = sessions.c.project.in_(["", bindparam("project")])
-_SESSIONS_IN_SIGHT = _SESSIONS.where(_IN_SIGHT)
-_ONE_OUT_OF_SIGHT = _SESSIONS.where(~_IN_SIGHT).limit(1)
+_IS_VISIBLE = sessions.c.project.in_(["", bindparam("project")])
+_VISIBLE_SESSIONS = _SESSIONS.where(_IS_VISIBLE)
+_ONE_INVISIBLE = _SESSIONS.where(~_IS_VISIBLE).limit(1)
 
 
 def visible_sessions(connection: Connection, user_pk: int, project: str | None) -> frozenset[int] | None:
     """Those of this project and of none. None if that is all of them."""
     values = {"user": user_pk, "project": project}
-    if project is None or connection.scalar(_ONE_OUT_OF_SIGHT, values) is None:
+    if project is None or connection.scalar(_ONE_INVISIBLE, values) is None:
         return None
-    return frozenset(connection.scalars(_SESSIONS_IN_SIGHT, values).all())
+    return frozenset(connection.scalars(_VISIBLE_SESSIONS, values).all())
 
 
 def move_sessions(connection: Connection, pks: Collection[int], project: str) -> None:

@@ -1,13 +1,22 @@
-"""The proxy's facts about sessions and messages, which edits, deletions and snapshots carry along."""
+"""What the proxy has stored, as far as edits, deletions and snapshots must carry it along or drop it."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts
 from longthread.store.database import in_batches, insert_new
-from longthread.store.schema import messages, proxied_messages, sessions
+from longthread.store.schema import (
+    compactions,
+    messages,
+    proxied_messages,
+    recollection_sources,
+    recollections,
+    sessions,
+    users,
+)
 
 _BY_ID = select(messages.c.id, messages.c.pk).where(
     messages.c.session_pk == bindparam("session"), messages.c.id.in_(bindparam("ids", expanding=True))
@@ -54,3 +63,32 @@ def load_facts(connection: Connection, session: Row[Any], exported_as: str, fact
         if (session.abandoned_from, session.unnamed) != tuple(columns.values()):
             connection.execute(sessions.update().where(sessions.c.pk == session.pk), columns)
     return parent is not None
+
+
+def drop_compactions(connection: Connection, session_pk: int) -> None:
+    connection.execute(compactions.delete().where(compactions.c.session_pk == session_pk))
+
+
+def drop_recollections(connection: Connection, user_pk: int, keys: Mapping[str, Collection[int]] | None) -> None:
+    """Drop each recollection that may hold these messages or memories, and the later ones that relied on it.
+
+    With None, all the user's recollections go.
+    """
+    # This comes first, so that a prompt that is being built from these records is either refused or seen below.
+    connection.execute(users.update().where(users.c.pk == user_pk).values(cache_epoch=users.c.cache_epoch + 1))
+    sources, own = recollection_sources.c, recollections.c
+    if keys is None:
+        theirs = select(sessions.c.pk).where(sessions.c.user_pk == user_pk)
+        connection.execute(recollections.delete().where(own.session_pk.in_(theirs)))
+    near = select(own.session_pk, own.compaction_pk, own.pk, sources.first, sources.last)
+    near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk).order_by(own.pk)
+    for kind, gone in ((kind, sorted(pks)) for kind, pks in (keys or {}).items() if pks):
+        earliest: dict[tuple[int, int | None], int] = {}
+        for row in connection.execute(
+            near.where(sources.kind == kind, sources.last >= gone[0], sources.first <= gone[-1])
+        ):
+            if gone[bisect_left(gone, row.first)] <= row.last:
+                earliest.setdefault((row.session_pk, row.compaction_pk), row.pk)
+        for (session_pk, compaction_pk), pk in earliest.items():
+            later = (own.session_pk == session_pk, own.compaction_pk == compaction_pk, own.pk >= pk)
+            connection.execute(recollections.delete().where(*later))

@@ -10,8 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from longthread.records.memories import value_text
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import deleted_memories, memories, messages, revisions, sessions
 
 _MOST_LATER = 3

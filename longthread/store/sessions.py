@@ -9,9 +9,8 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 from longthread.records.base import Page
 from longthread.records.sessions import Session
 from longthread.store.database import insert_new
-from longthread.store.key_lists import among
 from longthread.store.paging import page
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import sessions, users
 
 # Building a statement costs several times more than running it, so those of every request are built once.

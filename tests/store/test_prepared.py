@@ -6,8 +6,7 @@ import pytest
 from sqlalchemy import bindparam, column, select, table
 
 from longthread import UnavailableError
-from longthread.store.key_lists import among
-from longthread.store.prepared import Prepared
+from longthread.store.prepared import Prepared, among
 from longthread.store.schema import Instant, sessions
 
 NAMES = ["plain", 'a "quoted", {braced} \\ one', "it's", "会话🙂", "NULL", "%_:name"]

@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import select
 
 from longthread.store import schema
-from longthread.store.key_lists import among
+from longthread.store.prepared import among
 from tests.looking import said
 from tests.store.make_released_data import RELEASED
 

@@ -23,7 +23,6 @@ _FIRST_TOKENS, _FIRST_DISCOUNT = 1800, 0.7
 _LINE_TOKENS = 16  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
-_MOST_MISSES = 12  # then the last few tokens are not worth what could still fit in them
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
 _RIVAL, _MOST_RIVALS = 0.25, 3
 
@@ -92,11 +91,10 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
     outcomes: dict[int, Outcome] = {}
     chosen: list[Chunk] = []
     left = room - room // 400 - counter.message(quoting.EMPTY, recurring=True)
-    misses = 0
     headings: set[str] = set()
     count_label = cache(counter.count_recurring)
     for chunk, mark in _marked(offer, shown):
-        if mark is not None or left < _TINY or misses >= _MOST_MISSES:
+        if mark is not None or left < chunk.tokens:
             outcomes[chunk.pk] = mark or "out_of_budget"
             continue
         label, heading = quoting.label(chunk), quoting.heading(chunk)
@@ -107,7 +105,6 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
             chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
             cost += counter.count(quoting.note(later, "", chunk.shared_by))
         if cost > left:
-            misses += 1
             outcomes[chunk.pk] = "out_of_budget"
             continue
         outcomes[chunk.pk] = "kept"

@@ -1,7 +1,6 @@
 """The one builder of contexts: understand the input, route it, read what each section may hold, and lay that out."""
 
 import sys
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -25,7 +24,7 @@ from longthread.retrieval.section import Known, Line, Section, framed, in_order,
 from longthread.retrieval.summaries import SummaryReader
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
-from longthread.store import hidden, history, summaries
+from longthread.store import hidden, history
 from longthread.store.chunks import Chunk
 
 NOTHING_RECALLED = "Nothing was recalled: no earlier message bears on this input."
@@ -34,7 +33,7 @@ FORGOTTEN = "The user's request to forget something was carried out. What it cov
 # The most of the room that the window is assured of, unless the last exchanges need more and can have it.
 _SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
 _FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING = 0.16, 0.5
-_LEAST_AFTER_STEP = 0.6
+_STEP, _LEAST_AFTER_STEP = 8, 0.6
 _NO_WINDOW = 2**31 - 1
 _ENTRIES = TypeAdapter(list[Entry])
 
@@ -152,11 +151,9 @@ class Builder:
         held = self.window.fit(room, self.request.window_messages, last_only=True)[1]
         last = self._fit(room if held else share, last_only=True)[0]
         offered, whole = self._fit(min(plan.shares["window"], share))
-        if self.session and not whole and len(offered) > len(last):
-            # A window that starts where a summarised stretch does changes in steps, so prompt caches keep hitting.
-            step = summaries.next_stretch_start(self.view.connection, self.session.pk, offered[0].seq)
-            stepped = [block for block in offered if step is not None and block.seq >= step]
-            offered = stepped if tokens_of(stepped) > _LEAST_AFTER_STEP * tokens_of(offered) else offered
+        # A window that moves on in steps keeps hitting a provider's prompt cache in between.
+        stepped = [block for block in offered if whole or block.seq >= offered[0].seq + (1 - offered[0].seq) % _STEP]
+        offered = stepped if tokens_of(stepped) > _LEAST_AFTER_STEP * tokens_of(offered) else offered
         return offered if len(offered) > len(last) else last
 
     def _fit(self, tokens: int, *, last_only: bool = False) -> tuple[list[Block], bool]:
@@ -176,7 +173,7 @@ class Builder:
         if found.ending:
             session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
         share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
-        lines = SummaryReader(self.view, session, self.counter).lines(plan.plan, start, share, found.ranking)
+        lines = SummaryReader(self.view, session, self.counter).lines(plan.plan, start, share, found.ranking.needed)
         lines = [line for line in lines if not self.known.has("summary", line.key) and line.text not in self.known.text]
         offer = replace(found.offer, wanted=self.worth_adding(plan, found))
 
@@ -187,10 +184,9 @@ class Builder:
             most = self.recall_share(plan, left - section.tokens)
             return Layout(section, blocks, allocate.select(offer, self._shown(blocks), most, self.counter))
 
-        narrow, starts = beside(assured), range(len(widest) - len(assured) + 1)
-        at = bisect_left(starts, True, key=lambda at: _tokens_with(widest[at:], narrow) <= room)
-        wider = widest[at:] if at in starts else []
-        return beside(wider) if tokens_of(wider) > tokens_of(narrow.blocks) else narrow
+        narrow = beside(assured)
+        wider = self._fit(room - narrow.summaries.tokens - narrow.recall.section.tokens)[0][-len(widest) :]
+        return beside(wider) if widest and tokens_of(wider) > tokens_of(assured) else narrow
 
     def context(self, held_back: int) -> Context:
         view, request = self.view, self.request
@@ -238,14 +234,6 @@ def _passage_entry(run: Sequence[Chunk], passage: Passage) -> dict[str, Any]:
 
 def passage_id(run: Sequence[Chunk]) -> str:
     return "passage:" + "+".join([str(chunk.pk) for chunk in run])
-
-
-def _tokens_with(blocks: list[Block], narrow: Layout) -> int:
-    """About what the layout would take with a wider window, which holds some of what it recalls."""
-    shown = {pk: length for block in blocks for pk, length in block.shown.items()}
-    rest = sum(chunk.tokens for chunk in narrow.recall.chunks if shown.get(chunk.message_pk, 0) < chunk.end)
-    recalled = narrow.recall.section.tokens * rest // max(sum(chunk.tokens for chunk in narrow.recall.chunks), 1)
-    return tokens_of(blocks) + narrow.summaries.tokens + recalled
 
 
 def _in_turns(context: Context, counter: TokenCounter) -> Context:

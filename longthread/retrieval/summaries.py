@@ -1,4 +1,4 @@
-"""The summaries in a context: of what precedes the window, or of the stretches that an input asks about."""
+"""The summaries in a context: of what precedes the window, or of all sessions for an overview."""
 
 import functools
 from collections.abc import Iterator
@@ -16,9 +16,7 @@ from longthread.language.tokens import TokenCounter
 from longthread.records.context import Plan
 from longthread.retrieval import cues
 from longthread.retrieval.quoting import conversation_name
-from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Line, digest
-from longthread.retrieval.table import best_few
 from longthread.retrieval.view import View
 from longthread.store import history, revisions, sessions, summaries
 from longthread.store.summaries import Node
@@ -26,7 +24,7 @@ from longthread.store.summaries import Node
 _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
 _LEAST_ROOM = 45  # a frame, a heading and a few words
-_HITS_READ, _SESSIONS_READ = 24, 4
+_SESSIONS_READ = 4
 _RETOLD = 0.6  # the share of a statement's terms that a summary of it keeps
 
 
@@ -36,7 +34,7 @@ class SummaryReader:
     session: Row[Any] | None
     counter: TokenCounter
 
-    def lines(self, plan: Plan, start: int, room: int, topic: Ranking) -> list[Line]:
+    def lines(self, plan: Plan, start: int, room: int, needed: bool) -> list[Line]:
         """The most wanted first. `start` is the first turn of the session that the context shows word for word."""
         own, scope = plan != "pick_up", self.view.scope
         # A summary cannot leave out single messages, as a filter on their metadata does.
@@ -44,8 +42,8 @@ class SummaryReader:
         if room < _LEAST_ROOM or not (own or whole_sessions):
             return []
         lines = list(self._opening(start, room, own=own))
-        if plan == "sum_up" and topic.needed and whole_sessions:
-            lines += [self._line(node) for node in (*self._about(topic), *self._overall(whole_sessions)) if node.text]
+        if plan == "sum_up" and needed and whole_sessions:
+            lines += [self._line(node) for node in self._overall(whole_sessions) if node.text]
         elif plan in ("carry_on", "pick_up"):
             lines += [self._line(node, node.first_seq * own) for node in self._before(start, room) if node.text]
         return self._with_later_words(list(dict.fromkeys(lines)))
@@ -109,18 +107,6 @@ class SummaryReader:
         is_cut = len(cover) > 1 and sum(each.tokens + _HEADING_TOKENS for each in cover) > room - _OPENING_TOKENS
         whole = summaries.of_whole_session(connection, session_pk) if is_cut else None
         return [*([whole] if whole else []), *cover[::-1]]
-
-    def _about(self, topic: Ranking) -> Iterator[Node]:
-        """The stretches that hold the best matches, best first."""
-        seen: list[Node] = []
-        order = best_few(topic.match, _HITS_READ)
-        close = [at for at in order if topic.match[at] >= topic.match[order[0]] * 0.7]
-        for session_pk, seq in zip(*(topic.table[name][close].tolist() for name in ("session_pk", "seq")), strict=True):
-            if not any(n.session_pk == session_pk and n.first_seq <= seq <= n.last_seq for n in seen):
-                node = summaries.stretch_at(self.view.connection, session_pk, seq)
-                if node is not None:
-                    seen.append(node)
-                    yield node
 
 
 @functools.lru_cache(maxsize=4096)

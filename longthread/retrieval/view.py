@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -163,7 +163,7 @@ class View:
         A tool's result says little without its call. Calls are read for as many results as could fit in `room`.
         """
         calls: dict[int, str] = {}
-        titles: dict[str, str] = {}
+        scrubbed = cache(self.scrubbed)
         ready = []
         for chunk in found:
             if chunk.role in ("tool", "function"):
@@ -175,10 +175,8 @@ class View:
                     calls[chunk.message_pk] = line if len(line) <= CALL_CHARS else f"{line[:CALL_CHARS]}…)"
                     room -= chunk.tokens
                 chunk = chunk._replace(call=calls[chunk.message_pk])
-            if title := chunk.session_title:
-                titles[title] = titles.get(title) or self.scrubbed(title)
-                chunk = chunk if titles[title] == title else chunk._replace(session_title=titles[title])
-            ready.append(chunk)
+            title = chunk.session_title and scrubbed(chunk.session_title)
+            ready.append(chunk if title == chunk.session_title else chunk._replace(session_title=title))
         return self.with_later_words(ready)
 
     def titled(self, session: Session) -> Session:

@@ -73,10 +73,10 @@ class Window:
         taken: list[Block] = []
         uncut = True
         for turns in self._newest_first():
-            if tokens <= 0:
-                return taken[::-1], False
             if last_only and _are_several_exchanges(taken):
                 break
+            if tokens <= 0:
+                return taken[::-1], False
             if messages is not None and (messages := messages - len(turns)) < 0:
                 break
             block = self._whole(turns, tokens)

@@ -40,7 +40,6 @@ _STRETCHES = _NODES.where(summaries.c.session_pk == bindparam("session"), summar
 _TOP_LEVEL = _STRETCHES.with_only_columns(func.max(summaries.c.level))
 _AT_LEVEL = _STRETCHES.where(summaries.c.level == bindparam("level"))
 _LEVEL_FROM = _AT_LEVEL.where(summaries.c.first_seq >= bindparam("seq")).order_by(summaries.c.first_seq)
-_LAST_UP_TO = _AT_LEVEL.where(summaries.c.first_seq <= bindparam("seq")).order_by(summaries.c.first_seq.desc()).limit(1)
 
 
 def _nodes(connection: Connection, query: Select[Any], **values: int) -> list[Node]:
@@ -65,18 +64,6 @@ def frontier(connection: Connection, session_pk: int) -> list[Node]:
         first = found[-1].last_seq + 1 if found else 0
         found += _nodes(connection, _LEVEL_FROM, session=session_pk, level=level, seq=first)
     return found
-
-
-def stretch_at(connection: Connection, session_pk: int, seq: int) -> Node | None:
-    """The finest summary that covers a message."""
-    found = _nodes(connection, _LAST_UP_TO, session=session_pk, level=0, seq=seq)
-    return found[0] if found and found[0].last_seq >= seq else None
-
-
-def next_stretch_start(connection: Connection, session_pk: int, seq: int) -> int | None:
-    """Where the first stretch at or after `seq` begins. None if no summary covers `seq` yet."""
-    node = stretch_at(connection, session_pk, seq)
-    return None if not node else seq if node.first_seq == seq else node.last_seq + 1
 
 
 def of_session(connection: Connection, session_pk: int) -> list[Node]:

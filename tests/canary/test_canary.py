@@ -110,10 +110,11 @@ def sightings(paths, words, scope=None, *, inside=True):
 
     seen, protocols = set(), cycle(PROTOCOLS)
     paths.sent.clear()
-    for question, message_id in zip(QUESTIONS, ["said", "echo", "call", "result", "pending"], strict=True):
-        asked = {"input": question, "query": question, "expected": question, "key": "home", "name": "lane"}
-        asked |= {"message_id": message_id, "ids": ["planted"], "trace": True, "effort": "thorough"}
-        for place in [{"session_id": "planted"}, {}] if inside else [{}]:
+    for at, message_id in enumerate(["said", "echo", "call", "result", "pending"]):
+        question, from_inside = QUESTIONS[at], (QUESTIONS[at % 2 * 3], {"session_id": "planted"})
+        for text, place in [from_inside, (question, {})] if inside else [(question, {})]:
+            asked = {"input": text, "query": text, "expected": text, "key": "home", "name": "lane"}
+            asked |= {"message_id": message_id, "ids": ["planted"], "trace": True, "effort": "thorough"}
             answers = list(paths.answers(asked | place, scope))
             seen.update(name for name, _ in answers)
             look(answers)

@@ -26,7 +26,7 @@ def test_it_keeps_its_place_and_all_that_came_from_the_old_text_goes(lt, indexed
     before = lt.sessions.close("ana", "s")
     if indexed:
         drain(lt)
-        assert tables_with(lt, "zanzibar") >= {"messages", "chunks", "mentions", "memories", "summaries", "profiles"}
+        assert tables_with(lt, "zanzibar") >= {"messages", "chunks", "mentions", "memories", "summaries"}
     edited = lt.edit_message("ana", "s", "b", NEW)
     assert tables_with(lt, "zanzibar") == set()
     if not lt.settings.database_url:

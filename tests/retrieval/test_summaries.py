@@ -1,8 +1,6 @@
 import re
 from datetime import timedelta
 
-import pytest
-
 from tests.making import assistant, chatter, day, framed, settle, user
 
 GOAL = "The goal is to move the warehouse ledger to Kestrel before the June audit."
@@ -64,13 +62,13 @@ def test_one_new_message_never_summarises_everything_again(open_lt):
 
 def test_older_summaries_are_coarser_and_leave_no_gap(open_lt):
     lt = open_lt(compact_messages=2, summariser=Recorder())
-    lt.add("ana", "s", chatter(140))
+    lt.add("ana", "s", chatter(142))
     settle(lt)
     context = lt.context("ana", "Carry on.", session_id="s", window_messages=4)
     spans = [(int(a), int(b)) for a, b in re.findall(r"n(\d+) to n(\d+)", framed(context, "summaries"))]
-    assert [first for first, _ in spans] == [0, *(last + 1 for _, last in spans[:-1])] and spans[-1][1] == 135
+    assert [first for first, _ in spans] == [0, *(last + 1 for _, last in spans[:-1])] and spans[-1][1] == 137
     sizes = [last - first + 1 for first, last in spans]
-    assert sizes == sorted(sizes, reverse=True) and (sizes[0], sizes[-1]) == (32, 2)
+    assert sizes == sorted(sizes, reverse=True) and (sizes[0], sizes[-1]) == (128, 2)
 
 
 def test_in_a_small_budget_the_sessions_summary_stands_in_for_the_oldest(open_lt):
@@ -98,31 +96,6 @@ def test_the_first_turns_goal_is_there_two_thousand_turns_later(lt):
 def test_a_goal_stated_after_a_paste_is_kept(lt):
     lt.add("ana", "s", [user("hi"), assistant("Hello."), user("One row of the ledger. " * 200 + GOAL), *chatter(8)])
     assert GOAL in framed(lt.context("ana", "Carry on.", session_id="s", window_messages=2), "summaries")
-
-
-@pytest.mark.parametrize(
-    ("text", "about", "not_about"),
-    [
-        ("Sum up our work on the billing migration", "Stripe", "tomatoes"),
-        ("Sum up our work on the greenhouse", "tomatoes", "Stripe"),
-        ("总结一下我们在推荐系统上的工作", "协同过滤", "瓷砖"),
-        ("总结一下厨房装修的进展", "瓷砖", "协同过滤"),
-    ],
-)
-@pytest.mark.model
-def test_summing_up_fetches_the_summaries_about_the_subject(open_lt, real_embedder, text, about, not_about):
-    lt = open_lt(compact_messages=4, embedder=real_embedder)
-    subjects = [
-        "We decided that the billing migration goes to Stripe.",
-        "The greenhouse gets drip lines for the tomatoes.",
-        "推荐系统决定先用协同过滤。",
-        "厨房装修打算用灰色瓷砖。",
-    ]
-    lt.add("ana", "s", [*chatter(4), *(m for at, s in enumerate(subjects, 1) for m in [user(s), *chatter(3, at * 9)])])
-    lt.add("ana", "s", chatter(4, start=90))
-    settle(lt)
-    summaries = framed(lt.context("ana", text, session_id="s", window_messages=2), "summaries")
-    assert about in summaries and not_about not in summaries
 
 
 def test_regenerating_uses_the_present_summariser(open_lt):

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -72,25 +72,18 @@ def _store(conversation: Conversation, file: FileImport) -> None:
     agently.store_memo(conversation.memo, SessionWriter(conversation, file).write(), file)
 
 
-class _AllFoundError(Exception):
-    """Ends the search for speakers early."""
-
-
 def _check_speakers(trial: "_Import", inputs: list[InputFile]) -> None:
-    """Read without writing until each name in `human` has spoken. With a wrong name, the user would become a bot."""
-    missing, found = {name.strip().casefold(): name for name in trial.options.human}, {}
+    """Read the files without writing. With a wrong name in `human`, the user would become a bot."""
+    found: dict[str, str] = {}
 
     def note_speakers(conversation: Conversation, file: FileImport) -> None:
-        for draft in conversation.drafts:
-            if draft.body.get("role") in ("user", "assistant"):
-                found[name := str(draft.body.get("name") or draft.body["role"]).strip()] = True
-                if missing.pop(name.casefold(), None) and not missing:
-                    raise _AllFoundError
+        bodies = (draft.body for draft in conversation.drafts if draft.body.get("role") in ("user", "assistant"))
+        found.update({(name := str(body.get("name") or body["role"]).strip()).casefold(): name for body in bodies})
 
-    with suppress(_AllFoundError):
-        trial.run(inputs, note_speakers)
+    trial.run(inputs, note_speakers)
+    missing = [name for name in trial.options.human if name.strip().casefold() not in found]
     if missing and found:
-        names = speakers.listed(missing.values()), speakers.listed(found)
+        names = speakers.listed(missing), speakers.listed(found.values())
         raise InvalidInputError("human: no speaker is called {}; found {}".format(*names), field="human")
 
 

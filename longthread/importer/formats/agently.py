@@ -7,11 +7,13 @@ from typing import Any
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.entries import Json, id_text
-from longthread.importer.formats import content, lists, openai
+from longthread.importer.formats import lists, openai
+from longthread.importer.formats.content import as_text, blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 from longthread.records.base import storable
 from longthread.records.state import MAX_ITEM_CHARS, StateFields
 
+_STATE_FIELDS = {name: str if name in ("goal", "next_action") else list for name in StateFields.model_fields}
 _HEADING = re.compile(r"^\[([^\[\]\n]{1,60})\]:[ \t]*+$", re.MULTILINE)
 _AFTER_INPUT = re.compile(r"^\[OUTPUT(?: REQUIREMENT)?\]:[ \t]*+$", re.MULTILINE)
 
@@ -68,21 +70,12 @@ def store_memo(memo: Any, session_id: str | None, file: FileImport) -> None:
 
 def _as_state(memo: Any) -> dict[str, Any]:
     """Keys that name a field of the state fill it. Everything else is listed under `facts`."""
-    fields: dict[str, Any] = {}
-    notes = [] if isinstance(memo, dict) else [_text(item) for item in (memo if isinstance(memo, list) else [memo])]
-    for key, value in memo.items() if isinstance(memo, dict) else ():
-        if key in ("goal", "next_action"):
-            fields[key] = _text(value) if value else None
-        elif key in StateFields.model_fields and key != "facts" and isinstance(value, list):
-            fields[key] = [_text(item) for item in value]
-        else:
-            notes.append(f"{storable(key)}: {_text(value)}")
-    facts = [line for note in notes for line in textwrap.wrap(note, MAX_ITEM_CHARS)]
-    return fields | ({"facts": facts} if facts else {})
-
-
-def _text(value: Any) -> str:
-    return storable(content.as_text(value))
+    named = memo if isinstance(memo, dict) else {}
+    fields = {key: value for key, value in named.items() if isinstance(value, _STATE_FIELDS.get(key, ()))}
+    notes = [f"{key}: {as_text(value)}" for key, value in named.items() if key not in fields]
+    texts = map(as_text, notes if named else blocks_of(memo))
+    facts = [line for text in texts for line in textwrap.wrap(storable(text), MAX_ITEM_CHARS)]
+    return fields | ({"facts": fields.get("facts", []) + facts} if facts else {})
 
 
 FORMAT = Format("agently", _claims, per_entry(_conversations))

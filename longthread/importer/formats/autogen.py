@@ -7,7 +7,6 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, openai, speakers
-from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _SPEECH = {"TextMessage", "MultiModalMessage", "HandoffMessage", "StructuredMessage", "StopMessage"}
@@ -115,7 +114,7 @@ class _Converter(openai.Converter):
         if kind == "StructuredMessage":
             text = content.as_text(said)
         else:
-            parts = [{"type": "image"} if isinstance(part, dict) else part for part in blocks_of(said)]
+            parts = [{"type": "image"} if isinstance(part, dict) else part for part in content.blocks_of(said)]
             text = content.flatten(parts, self._file)
         human = source == "user" or speakers.is_human(source, self._file)
         role = "system" if kind == "SystemMessage" else "user" if human else "assistant"

@@ -9,7 +9,6 @@ from dataclasses import replace
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.formats import content
-from longthread.importer.formats.content import blocks_of, keys_of
 from longthread.importer.formats.trees import claims_mapping, nodes_of_mapping, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, fingerprint, per_entry
 
@@ -18,10 +17,6 @@ _CITATION = re.compile("【[^【】†]{0,100}†[^【】]{0,500}】|[\ue200-\ue
 _NOT_SPEECH = {"thoughts": "reasoning", "reasoning_recap": "reasoning", "model_editable_context": "hidden message"}
 _FETCHED = {"tether_quote", "tether_browsing_display", "sonic_webpage"}
 _RESULTS = _FETCHED | {"execution_output", "system_error", "computer_output"}
-
-
-def _claims(value: Json) -> bool:
-    return claims_mapping(value, lambda message: {"author", "content"} <= message.keys(), "current_node")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
@@ -49,7 +44,7 @@ class _Thread:
 
     def convert(self, message: Json, file: FileImport) -> list[ParsedMessage]:
         if "content" not in message:
-            raise InvalidInputError(f'this message has no "content" (its keys: {keys_of(message)})')
+            raise InvalidInputError(f'this message has no "content" (its keys: {content.keys_of(message)})')
         body, metadata = message.get("content") or {}, message.get("metadata") or {}
         kind = body.get("content_type")
         if kind == "user_editable_context":
@@ -83,7 +78,7 @@ class _Thread:
 
 def _text(body: Json, file: FileImport) -> str:
     if body.get("parts") is not None:
-        return content.flatten([_as_block(part) for part in blocks_of(body["parts"])], file)
+        return content.flatten([_as_block(part) for part in content.blocks_of(body["parts"])], file)
     keys = ("title", "url", "text", "result", "summary") if body.get("content_type") in _FETCHED else ("text",)
     return content.flatten([body.get(key) for key in keys], file)
 
@@ -106,4 +101,4 @@ def _shown(span: re.Match[str]) -> str:
     return span[1] + words if kind in ("entity", "product_entity", "url", "link_title", "video") else ""
 
 
-FORMAT = Format("chatgpt", _claims, per_entry(_conversations))
+FORMAT = Format("chatgpt", claims_mapping({"author", "content"}, "current_node"), per_entry(_conversations))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from longthread.importer.entries import Json, entries_of, id_text, sample_of
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_keys
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
@@ -39,15 +38,15 @@ def _visible(messages: list[Json], current: object, file: FileImport) -> list[Js
 
 def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     role = content.role_of(message.get("sender"))
-    blocks = blocks_of(message.get("content"))
-    kinds = {kind_of(block) for block in blocks}
-    has_text = any(kind_of(block) in ("text", "voice_note") and block.get("text") for block in blocks)
+    blocks = content.blocks_of(message.get("content"))
+    kinds = {content.kind_of(block) for block in blocks}
+    has_text = any(content.kind_of(block) in ("text", "voice_note") and block.get("text") for block in blocks)
     if not has_text and (flat := content.as_text(message.get("text"))):
         for block in blocks if "thinking" in kinds else ():
             flat = flat.replace(block.get("thinking") or "", "")
         blocks = [*blocks, {"type": "text", "text": flat}]
     blocks = [
-        {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if kind_of(block) == "text" else block
+        {**block, "text": _NOTICE.sub("\n", block.get("text") or "")} if content.kind_of(block) == "text" else block
         for block in blocks
     ]
     attached = [doc for doc in message.get("attachments") or () if doc.get("extracted_content")]

@@ -7,16 +7,11 @@ from typing import Any
 
 from longthread.importer.entries import Json
 from longthread.importer.formats import content
-from longthread.importer.formats.content import kind_of
 from longthread.importer.formats.lists import unless_empty
 from longthread.importer.formats.trees import claims_mapping, nodes_of_mapping, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
 _CITATION = re.compile(r"\[(?:citation|reference):\d{1,4}\]")
-
-
-def _claims(value: Json) -> bool:
-    return claims_mapping(value, lambda message: isinstance(message.get("fragments"), list), "inserted_at")
 
 
 def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversation]:
@@ -29,14 +24,14 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     if message.get("files"):
         fragments = [{"type": "FILE", "files": message["files"]}, *fragments]
     drafts: list[ParsedMessage] = []
-    for asked, run in groupby(fragments, lambda fragment: kind_of(fragment) in ("REQUEST", "FILE")):
+    for asked, run in groupby(fragments, lambda fragment: content.kind_of(fragment) in ("REQUEST", "FILE")):
         blocks = [block for fragment in run for block in _blocks(fragment, file)]
         drafts += content.split_blocks("user" if asked else "assistant", blocks, file)
     return unless_empty(drafts, file, message, "fragments")
 
 
 def _blocks(fragment: Json, file: FileImport) -> list[Any]:
-    kind = kind_of(fragment)
+    kind = content.kind_of(fragment)
     if kind == "REQUEST":
         return [fragment["content"]]
     if kind == "RESPONSE":
@@ -52,4 +47,4 @@ def _blocks(fragment: Json, file: FileImport) -> list[Any]:
     return [fragment]
 
 
-FORMAT = Format("deepseek", _claims, per_entry(_conversations))
+FORMAT = Format("deepseek", claims_mapping({"fragments"}, "inserted_at"), per_entry(_conversations))

@@ -6,7 +6,6 @@ from typing import Any
 
 from longthread.importer.entries import Json, entries_of, first_of, id_text, object_in
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
@@ -44,8 +43,8 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
         return []
     role = "user" if message["isCreatedByUser"] else "assistant"
     # Where there are parts, the flat text repeats them.
-    parts = [part for part in blocks_of(message.get("content")) if part]
-    if not any(kind_of(part) == "text" for part in parts):
+    parts = [part for part in content.blocks_of(message.get("content")) if part]
+    if not any(content.kind_of(part) == "text" for part in parts):
         parts.append(message.get("text"))
     blocks = [block for part in parts for block in _blocks(part, file)]
     drafts = content.split_blocks(role, [*blocks, *content.file_names(message.get("files"), file)], file)
@@ -56,16 +55,16 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
 
 
 def _blocks(part: Any, file: FileImport) -> list[Any]:
-    if kind_of(part) == "error":
+    if content.kind_of(part) == "error":
         file.leave_out("notice written by the app")
         return []
-    if kind_of(part) != "tool_call":
+    if content.kind_of(part) != "tool_call":
         return [part]
     call = part["tool_call"]
     # Assistants keep a call's fields under the name of its type.
-    fields = inner if isinstance(inner := call.get(kind_of(call)), dict) else call
+    fields = inner if isinstance(inner := call.get(content.kind_of(call)), dict) else call
     arguments, result = first_of(fields, "args", "arguments", "input"), first_of(fields, "output", "outputs")
-    return content.call_with_result(call.get("id"), fields.get("name") or kind_of(call), arguments, result)
+    return content.call_with_result(call.get("id"), fields.get("name") or content.kind_of(call), arguments, result)
 
 
 FORMAT = Format("librechat", _claims, per_entry(_conversations))

@@ -10,7 +10,6 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, entries_of, first_of, id_text, object_in
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.formats.content import blocks_of, kind_of
 from longthread.importer.formats.trees import Node, visible_drafts
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry
 
@@ -57,16 +56,16 @@ def _drafts(message: Json, file: FileImport) -> list[ParsedMessage]:
     if role == "assistant" and isinstance(message.get("output"), list) and message["output"]:
         drafts = [draft for item in message["output"] for draft in _from_item(item, file)]
     else:
-        blocks = _with_calls(said) if role == "assistant" and isinstance(said, str) else blocks_of(said)
+        blocks = _with_calls(said) if role == "assistant" and isinstance(said, str) else content.blocks_of(said)
         drafts = content.split_blocks(role, [*blocks, *content.file_names(message.get("files"), file)], file)
     return lists.unless_empty(drafts, file, message, "content", "output", "error", "sources", "statusHistory")
 
 
 def _from_item(item: Json, file: FileImport) -> list[ParsedMessage]:
     """Newer versions keep a reply as the items of OpenAI's Responses API."""
-    if kind_of(item) == "message":
+    if content.kind_of(item) == "message":
         return content.split_blocks("assistant", item["content"], file)
-    if kind_of(item) == "open_webui:code_interpreter":
+    if content.kind_of(item) == "open_webui:code_interpreter":
         item = {**item, "type": "code_interpreter_call"}
     return content.drafts_of_item(item, file)
 

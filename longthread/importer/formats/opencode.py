@@ -11,7 +11,6 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, entries_of, object_in
 from longthread.importer.formats import content, lists
-from longthread.importer.formats.content import kind_of
 from longthread.importer.limits import UnknownShapeError, UnreadableError
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage, per_entry, with_origin
 from longthread.importer.redaction import Redactor
@@ -55,7 +54,7 @@ def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Itera
 
 
 def _is_being_written(info: Json, parts: list[Json]) -> bool:
-    steps = [kind for kind in map(kind_of, parts) if kind.startswith("step-")]
+    steps = [kind for kind in map(content.kind_of, parts) if kind.startswith("step-")]
     return steps[-1:] == ["step-start"] and not info.get("error") and "completed" not in (info.get("time") or {})
 
 
@@ -68,7 +67,7 @@ def _from_message(info: Json, parts: list[Json], file: FileImport, *, delegated:
 
 
 def _blocks(part: Json, file: FileImport) -> list[Any]:
-    kind = kind_of(part)
+    kind = content.kind_of(part)
     if part.get("synthetic") or part.get("ignored"):
         file.leave_out("note written by the agent's program")
         return []

@@ -11,7 +11,6 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json
 from longthread.importer.formats import content, lists, openai
-from longthread.importer.formats.content import blocks_of
 from longthread.importer.readers import Conversation, FileImport, Format, ParsedMessage
 
 _PAGE_MARKUP = re.compile(r'\s*+(?:<div class="[^"<>]{0,200}(?:markdown|prose)|<div><p>)')
@@ -46,7 +45,7 @@ def _with_chosen(entry: Entry, file: FileImport) -> Entry:
     chosen = {"from": "gpt", "value": chat["chosen"]} if isinstance(chat["chosen"], str) else chat["chosen"]
     turns = lists.messages_in(chat)
     about = {key: value for key, value in chat.items() if key not in ("chosen", "rejected") and value is not turns}
-    return replace(entry, value={**about, "messages": [*turns, *blocks_of(chosen)]})
+    return replace(entry, value={**about, "messages": [*turns, *content.blocks_of(chosen)]})
 
 
 class _Converter(openai.Converter):
@@ -72,7 +71,7 @@ class _Converter(openai.Converter):
         """The format has no call ids, so results pair with calls by position."""
         wanted: list[Any] = []
         with suppress(ValueError):
-            wanted = [call for call in blocks_of(json.loads(text)) if isinstance(call, dict)]
+            wanted = [call for call in content.blocks_of(json.loads(text)) if isinstance(call, dict)]
         calls = []
         for call in wanted or [{"arguments": text}]:
             self._calls += 1

@@ -15,12 +15,14 @@ class Node(NamedTuple):
     """None for a node that only joins others."""
 
 
-def claims_mapping(chat: Json, is_message: Callable[[Json], bool], key_if_empty: str) -> bool:
-    """True for a chat with a `mapping` of nodes whose messages are of one app, or with that key if it has none."""
-    if not isinstance(nodes := chat.get("mapping"), dict):
-        return False
-    messages = [node["message"] for node in nodes.values() if isinstance(node, dict) and node.get("message")]
-    return any(isinstance(each, dict) and is_message(each) for each in messages) if messages else key_if_empty in chat
+def claims_mapping(keys: set[str], key_if_empty: str) -> Callable[[Json], bool]:
+    """Return the test for a chat with a `mapping` of nodes whose messages have these keys, or that has that key."""
+
+    def claims(chat: Json) -> bool:
+        said = [node.message for node in nodes_of_mapping(chat, "").values() if isinstance(node.message, dict)]
+        return any(keys <= message.keys() for message in said) if said else key_if_empty in chat
+
+    return lambda chat: isinstance(chat.get("mapping"), dict) and claims(chat)
 
 
 def nodes_of_mapping(chat: Json, time_key: str) -> dict[str, Node]:

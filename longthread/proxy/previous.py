@@ -30,12 +30,9 @@ class UnknownResponseError(NotFoundError):
 def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
     """Give the request what it refers to. Returns the session that it continues, if it names a response."""
     previous = request.body.get("previous_response_id")
-    refers = any(kind_of(item) == "item_reference" for item in request.items)
-    if not (previous or refers):
-        return None
-    with core.access(user_id) as view:
+    with core.access(user_id) if previous else core.view(user_id) as view:
         connection, user_pk = view.connection, view.user_pk
-        if refers and user_pk is not None:
+        if user_pk is not None and any(kind_of(item) == "item_reference" for item in request.items):
             request.items = _with_referred(connection, user_pk, request.items)
         if not previous:
             return None

@@ -64,14 +64,12 @@ class PromptBuilder:
 
     def build(self) -> Grown:
         """The prompt before with the new turns after it, if that fits."""
-        connection, room = self.view.connection, self.room
-        before = stored.read(connection, self.session, self.position.last_seq, room)
-        change = Change(before.version, before.compaction_pk)
-        kept = before.compaction or Compaction(room, room // 4)
+        room = self.room
+        change, kept, recalled = stored.read(self.view.connection, self.session, self.position.last_seq, room)
         turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
         notices = list(self.view.notices)
         if complete:
-            parts = PromptParts(kept, self._earlier(kept), self._exchanges(turns), before.recalled)
+            parts = PromptParts(kept, self._earlier(kept), self._exchanges(turns), recalled)
             grown = self._finished(parts, change, may_overflow=True)
             if grown.tokens <= room or not turns:
                 return grown

@@ -6,7 +6,7 @@ prompt is again what it was before.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -64,14 +64,6 @@ class Recollection:
 
 
 @dataclass(frozen=True)
-class StoredPrompt:
-    version: Version
-    compaction_pk: int | None
-    compaction: Compaction | None
-    recalled: list[Recollection]
-
-
-@dataclass(frozen=True)
 class Change:
     """What a request adds to the prompt that it read."""
 
@@ -83,7 +75,10 @@ class Change:
     sources: Sequence[Source] = ()
 
 
-def read(connection: Connection, session: Row[Any], last_seq: int, room: int) -> StoredPrompt:
+def read(
+    connection: Connection, session: Row[Any], last_seq: int, room: int
+) -> tuple[Change, Compaction, list[Recollection]]:
+    """Return an empty change, the compaction in force, and what has been recalled since."""
     version = _version(connection, session, lock=False)  # first, so that it is never newer than what is read after it
     made = select(compactions).join(messages).where(compactions.c.session_pk == session.pk, messages.c.seq <= last_seq)
     made = made.where(compactions.c.room >= int(room / _OUTGROWN))
@@ -96,11 +91,9 @@ def read(connection: Connection, session: Row[Any], last_seq: int, room: int) ->
         if each.expires_at is not None and each.expires_at <= now:
             break  # the later ones left out what this one showed
         recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.entries), each.expires_at))
-    if row is None:
-        return StoredPrompt(version, None, None, recalled)
-    kept = json.loads(row.kept)
-    kept["spans"] = {key: [tuple(span) for span in spans] for key, spans in kept["spans"].items()}
-    return StoredPrompt(version, row.pk, Compaction(**kept), recalled)
+    kept = Compaction(**json.loads(row.kept)) if row else Compaction(room, room // 4)
+    spans = {key: [(start, end) for start, end in spans] for key, spans in kept.spans.items()}
+    return Change(version, row and row.pk), replace(kept, spans=spans), recalled
 
 
 def write(connection: Connection, session: Row[Any], change: Change) -> bool:

@@ -35,9 +35,6 @@ def marked(prompt: Sequence[Body], sent: Sequence[Body], left: int = sys.maxsize
         else:
             continue
         left -= count(block)
-    # A marker on a whole message that has blocks, as some chat clients set it.
-    if sent and messages and left > 0 and _has_blocks(sent[-1]):
-        messages[-1] = messages[-1] | _markers(sent[-1])
     return messages
 
 

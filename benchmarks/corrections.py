@@ -14,7 +14,7 @@ from longthread.evals.datasets import load_cases
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, CachedEmbedder, indexed
 from longthread.evals.planting import plant
-from longthread.evals.summaries import bootstrap
+from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder
 from longthread.settings import Settings
 

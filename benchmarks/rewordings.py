@@ -19,7 +19,7 @@ from longthread.evals.cases import Case
 from longthread.evals.datasets import load_cases
 from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, CachedEmbedder, for_endpoint, indexed
-from longthread.evals.summaries import bootstrap
+from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder
 from longthread.settings import Settings
 

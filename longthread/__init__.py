@@ -47,24 +47,14 @@ __all__ = [
     "UnavailableError",
 ]
 
-# Imported on first use, so that `longthread --help` does not wait for SQLAlchemy and NumPy.
-_HOMES = {
-    "Context": "records.context",
-    "Embedder": "models.embedding",
-    "Excerpt": "records.summaries",
-    "Longthread": "facade.longthread",
-    "Memory": "records.memories",
-    "Message": "records.messages",
-    "Passage": "records.context",
-    "Settings": "settings",
-    "Snapshot": "records.sessions",
-    "State": "records.state",
-    "Stretch": "records.summaries",
-}
+# These are imported on first use, so that `longthread --help` does not wait for SQLAlchemy and NumPy.
+_RECORDS = ("records.context", "records.memories", "records.messages", "records.sessions", "records.state")
+_HOMES = (*_RECORDS, "records.summaries", "settings", "models.embedding", "facade.longthread")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'longthread' has no attribute {name!r}")
-        return getattr(import_module(f"longthread.{_HOMES[name]}"), name)
+        modules = (import_module(f"longthread.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))

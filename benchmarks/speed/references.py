@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from longthread.evals.cases import Case
-from longthread.language.chunking import chunk_spans
+from longthread.language.sentences import chunk_spans
 from longthread.language.tokens import token_counter
 from longthread.models.embedders import TorchEmbedder
 

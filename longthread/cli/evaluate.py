@@ -15,9 +15,8 @@ from longthread.errors import InvalidInputError
 from longthread.evals.datasets import histories, load_cases, sample
 from longthread.evals.display import html_page, print_report, recall_plot
 from longthread.evals.planting import plant
-from longthread.evals.results import PRODUCT, Baseline, Report, Setup
+from longthread.evals.results import PRODUCT, Baseline, Report, Setup, compared, is_saved_run, load_report
 from longthread.evals.runner import evaluate
-from longthread.evals.summaries import compared, is_saved_run, load_report
 from longthread.records.base import to_json
 from longthread.records.context import MAX_BUDGET, Stage
 from longthread.settings import load_settings

@@ -15,7 +15,6 @@ from longthread.client.calls import Call
 from longthread.client.operation import SESSION, USER, Arguments, Driver, Operation, Part, route
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, parse
-from longthread.records.bodies import NewMessages, Restore
 from longthread.records.context import (
     DEFAULT_BUDGET,
     Context,
@@ -29,13 +28,12 @@ from longthread.records.context import (
     SearchResults,
     Stage,
 )
-from longthread.records.forgetting import ForgetRequest, Forgotten
-from longthread.records.hidden import Hidden
+from longthread.records.hidden import ForgetRequest, Forgotten, Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
-from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
-from longthread.records.state import Change, State, StatePatch, StateVersion
+from longthread.records.sessions import NewMessages, NewSession, Placement, Project, Session, Snapshot
+from longthread.records.state import Change, Restore, State, StatePatch, StateVersion
 from longthread.records.summaries import Summary
 
 _MESSAGE, _MEMORY, _STATE = SESSION + "/messages/{message_id}", USER + "/memories/{key}", SESSION + "/state"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from longthread.evals.cases import Case
 from longthread.evals.results import Baseline
-from longthread.language.chunking import chunk_spans
+from longthread.language.sentences import chunk_spans
 from longthread.language.terms import terms
 from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter
 from longthread.models.embedding import Embedder, Vectors

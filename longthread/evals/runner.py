@@ -15,8 +15,7 @@ from longthread.evals.baselines import Baselines
 from longthread.evals.cases import Case, Question
 from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
 from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played
-from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial
-from longthread.evals.summaries import summarised
+from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial, summarised
 from longthread.facade.longthread import Longthread
 from longthread.language.tokens import token_counter
 from longthread.models.embedders import open_embedder

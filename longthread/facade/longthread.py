@@ -24,12 +24,11 @@ from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse, storable
-from longthread.records.bodies import NewMessages
 from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults
-from longthread.records.forgetting import ForgetRequest, Forgotten
+from longthread.records.hidden import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
-from longthread.records.sessions import MAX_TITLE_CHARS
+from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.builder import build_context
 from longthread.retrieval.search import search

@@ -9,8 +9,7 @@ from longthread.errors import ConflictError
 from longthread.facade.core import Namespace
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id
-from longthread.records.bodies import Restore
-from longthread.records.state import Change, State, StatePatch, StateVersion, differences, fields_of, patched
+from longthread.records.state import Change, Restore, State, StatePatch, StateVersion, differences, fields_of, patched
 from longthread.store import history, states
 
 

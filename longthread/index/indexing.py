@@ -16,10 +16,10 @@ from longthread.index.vectors import Author, Dense, Point, Scope, VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.jobs.worker import Commit, StoppingError
-from longthread.language.chunking import chunk_spans
 from longthread.language.dates import periods
 from longthread.language.entities import entities, names_called, names_claimed
 from longthread.language.frames import spans_outside_frames
+from longthread.language.sentences import chunk_spans
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.language.traits import traits

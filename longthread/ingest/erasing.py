@@ -18,7 +18,7 @@ from longthread.index.vectors import Scope, VectorIndex
 from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.language.chunking import chunk_spans
+from longthread.language.sentences import chunk_spans
 from longthread.store import erasure, history, memories, proxied, sessions, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches

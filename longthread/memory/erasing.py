@@ -12,7 +12,7 @@ from longthread.ingest.erasing import Sweeper
 from longthread.ingest.invalidating import invalidate
 from longthread.memory.subjects import Finder, Text, search, subject_of, texts_of
 from longthread.records.base import storable
-from longthread.records.forgetting import ForgetRequest, Forgotten, ForgottenMessage
+from longthread.records.hidden import ForgetRequest, Forgotten, ForgottenMessage
 from longthread.records.state import LIST_FIELDS, StateVersion
 from longthread.store import archives, erasure, history, memories, sessions, users
 from longthread.store.database import in_batches

@@ -1,4 +1,4 @@
-"""What a user has asked, in chat, to be forgotten. It is hidden and not erased, since we may have misread them."""
+"""Forgetting: a request in chat hides, since we may have misread it, and an erasure by subject deletes."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -60,3 +60,28 @@ class ArchivedRequest(Record):
     memory_keys: list[Identifier]
     names_subject: bool | None = Field(None, exclude=True)
     """Version 1 had this in place of `subject`. It is ignored."""
+
+
+class ForgetRequest(Record):
+    about: str = Field(max_length=500)
+    """The subject, in words that were used for it: "my address", "Marek"."""
+    dry_run: bool = False
+    """List what would go, and erase nothing."""
+
+
+class ForgottenMessage(Record):
+    session_id: str
+    message_id: str
+    speaker: str
+    created_at: datetime
+    text: str
+    """The words for which it goes. The whole message is erased."""
+
+
+class Forgotten(Record):
+    dry_run: bool
+    messages: list[ForgottenMessage] = []
+    memories: list[Memory] = []
+    """Every value that goes: those on the subject, and all that were distilled from the messages."""
+    notices: list[str] = []
+    """The titles and task states that the subject goes from."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from longthread.records.base import Identifier, Moment, ProjectName, Record, storable
-from longthread.records.messages import Message
+from longthread.records.messages import MAX_BATCH_MESSAGES, Message
 from longthread.records.metadata import Metadata
 from longthread.records.proxied import ProxyFacts
 from longthread.records.state import StateVersion
@@ -68,3 +68,17 @@ class Snapshot(Record):
     """Every version, shared and private."""
     proxy: ProxyFacts | None = Field(None, exclude_if=lambda facts: facts is None)
     """Only for a session that the proxy wrote to."""
+
+
+class NewMessages(Record):
+    messages: list[Message] = Field(max_length=MAX_BATCH_MESSAGES)
+    title: str | None = None
+    """Sets the session's title."""
+    project: ProjectName | None = None
+    """The project that the session belongs to. A session that is in another is moved."""
+    metadata: Metadata | None = None
+    """Flat keys and values to filter by, for each of these messages. A message's own `metadata` goes over them."""
+    background: bool = False
+    """Marks an import, which is indexed after live writes."""
+    dry_run: bool = False
+    """Count what would be added, and write nothing."""

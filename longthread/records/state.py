@@ -167,3 +167,11 @@ def _added(items: list[Item], more: Iterable[Item]) -> list[Item]:
             seen.add(_identity(item))
             result.append(item)
     return result
+
+
+class Restore(Record):
+    to: int
+    """The version whose content becomes the latest."""
+    version: int | None = None
+    """The version this change is based on. If the state has moved on, the change is refused."""
+    agent_id: Identifier | None = None

@@ -7,7 +7,7 @@ import pytest
 
 from longthread.evals.cases import Case, Line, Question
 from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
-from longthread.evals.summaries import bootstrap, proportion
+from longthread.evals.results import bootstrap, proportion
 from longthread.records.context import Candidate
 
 NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)

@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longthread.language.chunking import CHUNK_BYTES, chunk_spans
 from longthread.language.entities import names_called, names_claimed
-from longthread.language.sentences import sentences
+from longthread.language.sentences import CHUNK_BYTES, chunk_spans, sentences
 from longthread.language.terms import content_words, terms
 
 

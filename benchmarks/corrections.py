@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-from longthread.evals.cases import Case
+from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, CachedEmbedder, indexed
 from longthread.evals.planting import plant
 from longthread.evals.results import bootstrap

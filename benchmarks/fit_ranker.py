@@ -23,8 +23,7 @@ import numpy as np
 import torch
 from ranker_data import WEIGHTS_WITHOUT_EVIDENCE, Group, groups
 
-from longthread.evals.cases import Case
-from longthread.evals.evidence import EvidenceJudge, context_text
+from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.indexes import USER, CachedEmbedder, indexed, played
 from longthread.models.embedders import open_embedder
 from longthread.retrieval import rank, search

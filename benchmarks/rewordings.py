@@ -15,9 +15,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from longthread.evals.cases import Case
+from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import USER, CachedEmbedder, for_endpoint, indexed
 from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder

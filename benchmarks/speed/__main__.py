@@ -25,9 +25,8 @@ from benchmarks.speed.approximate import approximations
 from benchmarks.speed.servers import Server, serving
 from benchmarks.speed.throughput import throughput
 from longthread import Longthread, Settings
-from longthread.evals.cases import Case
+from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.evidence import EvidenceJudge, context_text
 from longthread.evals.indexes import CachedEmbedder
 from longthread.models.embedders import open_embedder
 

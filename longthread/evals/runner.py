@@ -12,8 +12,7 @@ from typing import Any, get_args
 
 from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.baselines import Baselines
-from longthread.evals.cases import Case, Question
-from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
+from longthread.evals.cases import Case, EvidenceJudge, Question, cause_of_miss, context_text, forbidden_shown
 from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial, summarised
 from longthread.facade.longthread import Longthread

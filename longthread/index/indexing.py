@@ -19,10 +19,10 @@ from longthread.jobs.worker import Commit, StoppingError
 from longthread.language.dates import periods
 from longthread.language.entities import entities, names_called, names_claimed
 from longthread.language.frames import spans_outside_frames
+from longthread.language.prose import traits
 from longthread.language.sentences import chunk_spans
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
-from longthread.language.traits import traits
 from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from longthread.language.prose import prose
+from longthread.language.prose import Trait, prose, traits
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
-from longthread.language.traits import Trait, traits
 from longthread.records.summaries import Excerpt
 
 FindChanges = Callable[[Sequence[str]], Iterable[tuple[int, int]]]

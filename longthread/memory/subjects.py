@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from longthread.language.entities import is_ordinary
+from longthread.language.prose import Trait, traits
 from longthread.language.sentences import sentence_spans, sentences
 from longthread.language.terms import CJK, content_words, term_id, term_spans, terms
-from longthread.language.traits import Trait, traits
 from longthread.memory.changes import topic_named, topics
 from longthread.memory.clauses import clauses
 from longthread.memory.statements import is_personal, kind_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from longthread.language.traits import Trait
+from longthread.language.prose import Trait
 from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool

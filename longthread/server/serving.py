@@ -1,8 +1,7 @@
-"""Runs the API under uvicorn, in one process or in several. Slow imports are made while the model loads."""
+"""Runs the API under uvicorn, in one process or in several. Slow imports wait until the settings are checked."""
 
 import errno
 import gc
-import importlib
 import ipaddress
 import logging
 import multiprocessing
@@ -13,7 +12,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -25,7 +23,6 @@ from uvicorn.supervisors import Multiprocess
 from longthread.errors import ConfigurationError, LongthreadError, UnavailableError
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
-from longthread.models.int8_embedder import int8_copy
 from longthread.server.logs import configure_logging
 from longthread.settings import Settings
 from longthread.store.folder import check_folder, has_data
@@ -138,12 +135,7 @@ def _shared_folder(opened: ExitStack) -> Path:
 def _load_embedder(settings: Settings) -> Embedder:
     embedder = open_embedder(settings)
     try:
-        with ThreadPoolExecutor(1) as meanwhile:
-            # An int8 copy loads without the GIL. PyTorch would race this thread for the modules that both import.
-            local = settings.embedding_base_url is None
-            if local and int8_copy(settings.embedding_model, settings.cache_dir).unusable is None:
-                meanwhile.submit(importlib.import_module, "longthread.server.app")
-            embedder.embed(["ready"], query=True)
+        embedder.embed(["ready"], query=True)
     except UnavailableError as error:
         if settings.embedding_base_url is None:
             raise

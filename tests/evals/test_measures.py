@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from longthread.evals.cases import Case, Line, Question
-from longthread.evals.evidence import EvidenceJudge, cause_of_miss, context_text, forbidden_shown
+from longthread.evals.cases import Case, EvidenceJudge, Line, Question, cause_of_miss, context_text, forbidden_shown
 from longthread.evals.results import bootstrap, proportion
 from longthread.records.context import Candidate
 

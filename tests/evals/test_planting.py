@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longthread.errors import InvalidInputError
-from longthread.evals.cases import Case, Line
-from longthread.evals.evidence import EvidenceJudge
+from longthread.evals.cases import Case, EvidenceJudge, Line
 from longthread.evals.planting import plant
 
 START = datetime(2024, 3, 1, 9, tzinfo=UTC)

@@ -35,7 +35,6 @@ from sqlalchemy import Engine, event
 from longthread import Longthread, Settings
 from longthread.admin.maintenance import purge, reset_index
 from longthread.index.vectors import pages
-from longthread.ingest import erasing
 from longthread.jobs import queue
 from longthread.language.terms import document_vector, terms
 from longthread.memory.reading import readings
@@ -367,7 +366,7 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    queue.LEASE, erasing._STRAGGLER_SECONDS = timedelta(seconds=2), 2
+    queue.LEASE = timedelta(seconds=2)
     logging.getLogger("longthread.index").addHandler(audit := Repairs())
     found, kills = Counter(dict.fromkeys(FAULTS, 0)), Counter()
     with tempfile.TemporaryDirectory() as folder:

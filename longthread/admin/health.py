@@ -12,7 +12,7 @@ from typing import Generic, Literal, TypeVar
 
 from longthread.errors import UnavailableError
 from longthread.facade.core import Core
-from longthread.index.reindexing import repair_notices
+from longthread.index.repairing import repair_notices
 from longthread.jobs.queue import Backlog, backlog
 from longthread.records.base import Record
 from longthread.store import erasure

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from longthread.admin import maintenance, transfer
+from longthread.admin import maintenance
 from longthread.admin.keys import ApiKey, Keys
 from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
 from longthread.cli.terminal import show, show_answer, show_json, show_notices
@@ -56,13 +56,13 @@ def work(args: argparse.Namespace) -> None:
 
 @_tidy_termination()
 def backup(args: argparse.Namespace) -> None:
-    show(f"Wrote {args.file}: {_listed(transfer.backup(load_settings(data_dir=args.data_dir), args.file))}.")
+    show(f"Wrote {args.file}: {_listed(maintenance.backup(load_settings(data_dir=args.data_dir), args.file))}.")
 
 
 @_tidy_termination()
 def restore(args: argparse.Namespace) -> int:
     settings = load_settings(data_dir=args.data_dir)
-    show(f"Restored {_listed(transfer.restore(settings, args.file))}.")
+    show(f"Restored {_listed(maintenance.restore(settings, args.file))}.")
     return _finish_indexing(settings, wait=not args.no_wait)
 
 
@@ -76,7 +76,9 @@ def move(args: argparse.Namespace) -> None:
     with progress_bars() as bars:
         bars.live.transient = True
         task = bars.add_task("Copying", total=None)
-        counts = transfer.move(settings, lambda points: bars.update(task, description=f"Copying ({points:,} points)"))
+        counts = maintenance.move(
+            settings, lambda points: bars.update(task, description=f"Copying ({points:,} points)")
+        )
     show(f"Copied {_listed(counts)}. Delete {settings.data_dir} once the new installation serves.")
 
 

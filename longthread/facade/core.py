@@ -12,9 +12,8 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import NotFoundError, UnavailableError
-from longthread.index.auditing import Auditor
 from longthread.index.indexing import Indexer, OutdatedEmbedder, is_current
-from longthread.index.reindexing import repair_notices, require_model, standing
+from longthread.index.repairing import Auditor, repair_notices, require_model, standing
 from longthread.index.shared import SharedIndex
 from longthread.index.vectors import VectorIndex
 from longthread.ingest.erasing import Sweeper

@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from longthread import ConflictError, InvalidInputError, UnavailableError
-from longthread.admin.transfer import backup, move, restore
+from longthread.admin.maintenance import backup, move, restore
 from longthread.cli.main import main
 from longthread.records.archives import Archive
 from longthread.records.base import to_json
@@ -75,7 +75,7 @@ def test_a_later_archive_adds_only_what_is_new(full):
 @pytest.mark.parametrize(
     ("spoil", "error"),
     [
-        (lambda archive: archive.update(version=2), InvalidInputError),
+        (lambda archive: archive.update(version=99), InvalidInputError),
         (lambda archive: archive.update(profile_schema={"type": 3}), InvalidInputError),
         (lambda archive: archive["memories"][-1]["source"].update(message_id="nowhere"), InvalidInputError),
         (lambda archive: archive["sessions"][0]["summaries"][0].update(sources=["nowhere"]), InvalidInputError),
@@ -160,7 +160,7 @@ def test_the_data_of_each_release_opens(open_lt, tmp_path, released):
     shutil.copytree(released, tmp_path / "data")
     lt = open_lt(worker=False)
     archive = json.loads((released / "archive.json").read_bytes())
-    assert lt.export_user("ana") == Archive(**{"hidden": []} | archive)
+    assert lt.export_user("ana") == Archive(**{"hidden": []} | archive | {"version": 2})
     assert lt.import_user("copy", archive).messages == 6
     drain(lt)
     assert lt.status("ana").failed == 0

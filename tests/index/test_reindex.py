@@ -54,7 +54,7 @@ def test_another_model_is_refused_until_reindexed(open_lt, width):
 
 
 def test_a_server_with_the_old_model_falls_back_to_keywords_and_writes_no_vector(open_quick, embedder, monkeypatch):
-    monkeypatch.setattr("longthread.index.reindexing._LAST_WRITE_SECONDS", 0)
+    monkeypatch.setattr("longthread.index.repairing._LAST_WRITE_SECONDS", 0)
     old, other, embed = open_quick(worker=False), FakeEmbedder("other", 64), embedder.embed
     fill(old)
     old.delete_message("ana", "s", "m2")

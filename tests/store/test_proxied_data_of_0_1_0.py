@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sql
 from alembic import command, config
 
-from longthread.admin.transfer import restore
+from longthread.admin.maintenance import restore
 from longthread.records.base import to_json
 from longthread.settings import Settings
 from longthread.store.database import MIGRATIONS

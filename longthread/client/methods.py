@@ -34,7 +34,7 @@ from longthread.records.messages import Added, Message, MessageEdit, Role, Statu
 from longthread.records.metadata import Choices, Flat
 from longthread.records.sessions import NewMessages, NewSession, Placement, Project, Session, Snapshot
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion
-from longthread.records.summaries import Summary
+from longthread.records.summaries import Digest, Summary
 
 _MESSAGE, _MEMORY, _STATE = SESSION + "/messages/{message_id}", USER + "/memories/{key}", SESSION + "/state"
 
@@ -123,6 +123,10 @@ class Sessions(Part[Driver]):
 
 
 class Summaries(Part[Driver]):
+    @route(f"GET {SESSION}/digest", "get_session_digest")
+    def digest(self, user_id: str, session_id: str) -> Digest:
+        """Read what was asked in a session, what came of it, which files changed and what was left open."""
+
     @route(f"GET {SESSION}/summaries", "list_session_summaries", key="summaries")
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
         """List the session's own summary, then those of its stretches, coarsest first."""

@@ -111,6 +111,7 @@ class Longthread:
                 # Messages that are sent again do not undo a move.
                 if given.project is not None and (fresh or not session.project):
                     projects.move(connection, session, given.project)
+                    session = self._core.ensure_session(connection, user_id, session_id)
                 writing.append_unseen(connection, session, fresh, background=given.background)
                 if given.title and given.title != session.title:
                     sessions.update(connection, session.pk, title=storable(given.title[:MAX_TITLE_CHARS]))

@@ -19,7 +19,7 @@ from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
 from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
-from longthread.records.summaries import Summary
+from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
 from longthread.store import projects, sessions, summaries
 
@@ -62,13 +62,12 @@ class Sessions(Namespace):
         """List the sessions, or those of one `project`, in the order in which they were first stored."""
         place = parse(Placement, {"project": project})
         with self._core.view(user_id) as view:
-            page = sessions.list_sessions(view.connection, view.user_pk, limit, cursor, place.project)
-            return page.model_copy(update={"items": [view.titled(each) for each in page.items]})
+            return sessions.list_sessions(view.connection, view.user_pk, limit, cursor, place.project, view.titled)
 
     def get(self, user_id: str, session_id: str) -> Session:
         with self._core.view(user_id) as view:
             session = self._core.require_session(view.connection, user_id, session_id)
-            return view.titled(sessions.session_record(session))
+            return view.titled(session)
 
     def close(self, user_id: str, session_id: str) -> Session:
         """Summarise the session to its end, and refuse new messages and state until it is resumed."""
@@ -104,6 +103,11 @@ class Sessions(Namespace):
 
 
 class Summaries(Namespace):
+    def digest(self, user_id: str, session_id: str) -> Digest:
+        """Read what was asked in a session, what came of it, which files changed and what was left open."""
+        with self._core.view(user_id) as view:
+            return view.digest(self._core.require_session(view.connection, user_id, session_id))
+
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
         """List the session's own summary, then those of its stretches, coarsest first."""
         with self._core.view(user_id) as view:

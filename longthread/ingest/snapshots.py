@@ -48,7 +48,9 @@ class SessionLoad:
         self._background = background
         self._messages = history.draft(snapshot.messages)
         self._states = sorted(snapshot.states, key=lambda each: each.version)
-        self._nodes = [node_of(each) for each in snapshot.summaries if each.scope != "user"]
+        self._nodes = [
+            node_of(each) for each in snapshot.summaries if each.scope != "user" and each.method != "extractive"
+        ]
         about, ids = snapshot.session, [each.id for each in self._messages]
         self._facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
         self._outgrown = self._is_news = False
@@ -148,8 +150,10 @@ class SessionLoad:
             nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
             summaries.forget(connection, session.user_pk, session.pk)
             summaries.add(connection, session.user_pk, nodes)
-            if all(node.scope != "session" for node in nodes):  # It was exported just after a deletion.
-                queue.enqueue(connection, [("resummarise", work)])
+        # It may have been exported just after a deletion, or with summaries of a kind that is made no longer.
+        reach = history.positions(connection, session.pk)
+        if covered := [reach.get(each.sources[-1], 0) for each in self._snapshot.summaries if each.scope != "user"]:
+            queue.enqueue(connection, [("resummarise", replace(work, first_seq=max(covered), last_seq=max(covered)))])
         queue.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
 
     def _placed_nodes(self, seqs: dict[str, int], session_pk: int) -> list[Node]:

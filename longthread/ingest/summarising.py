@@ -9,11 +9,13 @@ from itertools import count, groupby
 
 from sqlalchemy import Connection
 
+from longthread.ingest.digests import Digester, FindChanges
 from longthread.ingest.fallbacks import note_fallback
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.language import secrets, summarising
+from longthread.language import secrets
+from longthread.language.digests import as_text
 from longthread.language.frames import without_frames
 from longthread.language.prose import holds_json
 from longthread.language.sentences import sentence_spans
@@ -51,7 +53,7 @@ class SummaryJobs:
     summariser: Summariser | None
     llm: Llm | None
     mask_secrets: bool
-    find_changes: summarising.FindChanges
+    find_changes: FindChanges
 
     def summarise(self, work: Work, *, to_the_end: bool) -> Commit:
         """Summarise the next stretch, if one is due. `to_the_end` also takes a last one that is under the threshold."""
@@ -175,33 +177,52 @@ class SummaryJobs:
             for turn in turns
             if (text := without_frames(turn.text if self.summariser else _without_calls(turn)))
         ]
-        text, method = self._write(excerpts, _TOKENS["stretch"])
         first, last = turns[0], turns[-1]
         times = [turn.created_at for turn in turns]
-        return Node(
-            "stretch", 0, first.seq, last.seq, min(times), max(times), method, [first.id, last.id],
-            token_counter().count(text), text, first.session_pk,
-        )  # fmt: skip
+        span = Node("stretch", 0, first.seq, last.seq, min(times), max(times), "", [first.id, last.id], 0, "")
+        return self._written(replace(span, session_pk=first.session_pk), excerpts)
 
     def _rolled_up(self, parts: Sequence[Node], scope: str, level: int = 0) -> Node:
-        if len(parts) == 1:
+        if len(parts) == 1 and parts[0].method != "digest":
             return replace(parts[0], scope=scope, level=level)
         excerpts = [Excerpt("summary", "summary", part.started_at, part.text) for part in parts if part.text]
-        text, method = self._write(excerpts, _TOKENS[scope])
         first, last = parts[0], parts[-1]
         started, ended = min(part.started_at for part in parts), max(part.ended_at for part in parts)
-        return Node(
-            scope, level, first.first_seq, last.last_seq, started, ended, method, [first.sources[0], last.sources[-1]],
-            token_counter().count(text), text, first.session_pk,
-        )  # fmt: skip
+        sources = [first.sources[0], last.sources[-1]]
+        span = Node(scope, level, first.first_seq, last.last_seq, started, ended, "", sources, 0, "", first.session_pk)
+        return self._written(span, excerpts if len(parts) > 1 else [], parts)
 
-    def _write(self, excerpts: Sequence[Excerpt], max_tokens: int) -> tuple[str, str]:
-        counter = token_counter()
+    def _written(self, span: Node, excerpts: Sequence[Excerpt], parts: Sequence[Node] = ()) -> Node:
+        """Give a node its text: the caller's summary, or else the LLM's, or else the digest."""
+        counter, most = token_counter(), _TOKENS[span.scope]
         if excerpts and self.summariser is not None:
-            return counter.head(storable(self.summariser(excerpts, max_tokens)), max_tokens), "custom"
-        if excerpts and self.llm is not None and (text := _by_llm(self.llm, excerpts, max_tokens, counter)):
-            return text, "llm"
-        return summarising.extract(excerpts, max_tokens, counter, self.find_changes), "extractive"
+            text, method = counter.head(storable(self.summariser(excerpts, most)), most), "custom"
+        elif excerpts and self.llm is not None and (answer := _by_llm(self.llm, excerpts, most, counter)):
+            text, method = answer, "llm"
+        else:
+            text, method = self._titles(parts) if span.scope == "user" else self._digest(span), "digest"
+        return replace(span, text=text, method=method, tokens=counter.count(text))
+
+    def _digest(self, span: Node) -> str:
+        with self.database.read() as connection:
+            session = sessions.session_by_pk(connection, span.session_pk or 0)
+            if session is None:
+                return ""
+            ends_session = span.scope == "session" and span.last_seq == session.last_seq
+            digester = Digester(connection, session.pk, self.mask_secrets, self.find_changes)
+            digest = digester.digest(span.first_seq, span.last_seq, ends_session=ends_session)
+        return as_text(digest, _TOKENS[span.scope], token_counter(), session.project)
+
+    def _titles(self, parts: Sequence[Node]) -> str:
+        """List what as many of the latest sessions as fit began with, oldest first."""
+        lines: list[str] = []
+        with self.database.read() as connection:
+            for part in reversed(parts):
+                digester = Digester(connection, part.session_pk or 0, self.mask_secrets, self.find_changes)
+                line = [f"{part.started_at:%Y-%m-%d} {title}"] if (title := digester.title(part.last_seq)) else []
+                if token_counter().count("\n".join(line + lines)) <= _TOKENS["user"]:
+                    lines = line + lines
+        return "\n".join(lines)
 
 
 def _without_calls(turn: StoredMessage) -> str:

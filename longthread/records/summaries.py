@@ -1,4 +1,4 @@
-"""Summaries, and the two points at which a library user can take over."""
+"""Digests, summaries, and the two points at which a library user can take over."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,37 @@ from pydantic import Field
 from longthread.records.base import Moment, Record
 
 
+class Exchange(Record):
+    """One of the user's requests or remarks, and the last reply before the next. Both are quoted in short."""
+
+    message_id: str
+    speaker: str
+    asked: str
+    """It is empty if the messages begin in the middle of the assistant's work."""
+    replier: str
+    outcome: str
+
+
+class Digest(Record):
+    """What was asked in a session, what came of it, which files changed and what was left open. No LLM is involved."""
+
+    exchanges: list[Exchange] = []
+    """The first and the last, and the fullest few between them, in order. A stub has none."""
+    files: list[str] = []
+    """The files that the agent edited, with the latest last."""
+    to_do: list[str] = []
+    """The unfinished items of the agent's to-do list, with those in progress first."""
+    done: list[str] = []
+    question: str | None = None
+    """The assistant's closing question, which the user has not answered."""
+    interrupted: bool = False
+    """True if the session ends before the assistant's reply does."""
+
+    @property
+    def left_open(self) -> list[str]:
+        return [*["The last reply was not finished."] * self.interrupted, *self.to_do, *filter(None, [self.question])]
+
+
 class Summary(Record):
     scope: Literal["stretch", "session", "user"]
     level: int = Field(ge=0, le=32)
@@ -17,7 +48,8 @@ class Summary(Record):
     text: str
     started_at: Moment
     ended_at: Moment
-    method: Literal["extractive", "llm", "custom"]
+    method: Literal["digest", "llm", "custom", "extractive"]
+    """Only an archive of an earlier release has the last, and loading it makes a digest in its place."""
     sources: list[str] = Field(min_length=1)
     """The ids of the first and the last message covered; for a user's summary, the ids of the sessions."""
 

@@ -16,9 +16,11 @@ from sqlalchemy import Connection, Row
 
 from longthread.errors import UnavailableError
 from longthread.index.vectors import Scope, Search, VectorIndex
+from longthread.ingest.digests import Digester
 from longthread.language import secrets
 from longthread.language.matching import LEFT_OUT, replaced
 from longthread.language.terms import query_vector, term_spans, terms
+from longthread.memory.changes import changes_among
 from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
@@ -28,6 +30,7 @@ from longthread.records.messages import StoredMessage
 from longthread.records.metadata import matching_keys, spellings
 from longthread.records.sessions import Session
 from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
+from longthread.records.summaries import Digest
 from longthread.store import hidden, history, memories, metadata, projects, revisions, sessions, states
 from longthread.store.catalogue import Catalogue, ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, Chunk
@@ -179,8 +182,16 @@ class View:
             ready.append(chunk if title == chunk.session_title else chunk._replace(session_title=title))
         return self.with_later_words(ready)
 
-    def titled(self, session: Session) -> Session:
-        return session.model_copy(update={"title": self.scrubbed(session.title)}) if session.title else session
+    def titled(self, session: Row[Any]) -> Session:
+        """Return a session's record. One that has no title is named after its first request."""
+        title = self.scrubbed(session.title) if session.title else self._digester(session).title(session.last_seq)
+        return sessions.session_record(session).model_copy(update={"title": title})
+
+    def digest(self, session: Row[Any]) -> Digest:
+        return self._digester(session).digest(1, session.last_seq)
+
+    def _digester(self, session: Row[Any]) -> Digester:
+        return Digester(self.connection, session.pk, self.mask_secrets, changes_among)
 
     def _call(self, text: str) -> str:
         return self.scrubbed(text[:_SCANNED_CHARS], credentials=True)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, select
+from sqlalchemy import Connection, Row, Select, bindparam, or_, select
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
@@ -34,7 +34,7 @@ from longthread.store.schema import messages, sessions, speakers
 
 PENDING_REACH = 100  # A call still unanswered after this many messages was given up.
 _FIRST_TURNS = 8
-_SMALL_CHARS = 20_000
+_SMALL_CHARS, _ERROR_BYTES = 20_000, 600
 _BETWEEN = (
     select(messages)
     .where(messages.c.session_pk == bindparam("session"), messages.c.seq.between(bindparam("first"), bindparam("last")))
@@ -49,11 +49,8 @@ _BACKWARDS = (
 _BY_USER = (messages.c.role == "user", ~messages.c.machine_written)
 _USER_TURNS = _BETWEEN.where(*_BY_USER)
 _TOOL_TURNS = _BETWEEN.where(messages.c.tool_exchange)
-_CALLS_BACKWARDS = (
-    _BETWEEN.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
-    .order_by(None)
-    .order_by(messages.c.seq.desc())
-)
+_NEWEST_FIRST = _BETWEEN.order_by(None).order_by(messages.c.seq.desc())
+_CALLS_BACKWARDS = _NEWEST_FIRST.where((messages.c.role == "assistant") | (messages.c.seq == bindparam("last")))
 _SPEAKERS = Prepared(
     select(speakers.c.name)
     .where(speakers.c.user_pk == bindparam("user"))
@@ -293,6 +290,29 @@ def call_before(connection: Connection, session_pk: int, seq: int, hidden: Colle
                 text = text_of({"tool_calls": calls[:1], "function_call": legacy})
                 return text.partition("(")[0] + "(…)" if pk in hidden else text
     return None
+
+
+def user_seqs(connection: Connection, session_pk: int, first: int, last: int, most: int | None = None) -> list[int]:
+    query = _USER_TURNS.with_only_columns(messages.c.seq).limit(most)
+    return list(connection.scalars(query, {"session": session_pk, "first": first, "last": last}))
+
+
+def replies(connection: Connection, session_pk: int, first: int, last: int, most: int) -> list[StoredMessage]:
+    """Return the assistant's latest messages, newest first, as in `texts_between`."""
+    query = _NEWEST_FIRST.where(messages.c.role == "assistant", ~messages.c.machine_written)
+    return _texts(connection, query.limit(most), session_pk, first, last)
+
+
+def tool_turns(
+    connection: Connection, session_pk: int, first: int, last: int, most: int, naming: Collection[str] = ()
+) -> list[StoredMessage]:
+    """Return the latest calls, with those results that are short enough to be errors, or the calls `naming` a tool."""
+    calls = messages.c.role == "assistant"
+    wanted = (
+        calls & or_(*map(messages.c.body.contains, naming)) if naming else calls | (messages.c.bytes < _ERROR_BYTES)
+    )
+    query = _NEWEST_FIRST.where(messages.c.tool_exchange, wanted).limit(most)
+    return _texts(connection, query, session_pk, first, last)[::-1]
 
 
 def last_user_seq(connection: Connection, session_pk: int) -> int | None:

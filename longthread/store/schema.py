@@ -117,6 +117,7 @@ sessions = keyed_table(
     required("unnamed", Boolean, server_default=false()),  # the proxy started it, and recognises it by its messages
     required("project", Text, server_default=""),  # empty for none
     required("metadata", Json, server_default="{}"),
+    required("stub", Boolean, server_default=false()),  # a warm-up or a greeting, which is neither listed nor indexed
     UniqueConstraint("user_pk", "id"),
     Index(None, "user_pk", "project"),
     Index(None, "user_pk", "abandoned_from"),

@@ -1,6 +1,6 @@
 """Users and their sessions. Every other table is reached through the keys found here."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +12,8 @@ from longthread.store.database import insert_new
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared, among
 from longthread.store.schema import sessions, users
+
+AsRecord = Callable[[Row[Any]], Session]
 
 # Building a statement costs several times more than running it, so those of every request are built once.
 _USER = Prepared(select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id")))
@@ -57,8 +59,8 @@ def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False
 
 
 def recallable(connection: Connection) -> list[Row[Any]]:
-    """Return the sessions of all users, but for abandoned branches."""
-    query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None))
+    """Return the sessions of all users, but for abandoned branches and stubs."""
+    query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None), ~sessions.c.stub)
     return list(connection.execute(query.order_by(sessions.c.pk)))
 
 
@@ -78,6 +80,7 @@ def latest(
 ) -> list[Row[Any]]:
     """Return the most recently active of `pks`, or of all sessions. Those of `project` go first."""
     query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.last_message_at.is_not(None))
+    query = query.where(sessions.c.abandoned_from.is_(None), ~sessions.c.stub)
     query = query if pks is None else query.where(among(sessions.c.pk, "pks"))
     query = query.order_by(sessions.c.project != project) if project else query
     query = query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)
@@ -85,11 +88,11 @@ def latest(
 
 
 def list_sessions(
-    connection: Connection, user_pk: int | None, limit: int, cursor: str | None, project: str | None
+    connection: Connection, user_pk: int | None, limit: int, cursor: str | None, project: str | None, record: AsRecord
 ) -> Page[Session]:
-    query = select(sessions).where(sessions.c.user_pk == user_pk)
+    query = select(sessions).where(sessions.c.user_pk == user_pk, ~sessions.c.stub)
     query = query if project is None else query.where(sessions.c.project == project)
-    return page(connection, query, sessions.c.pk, session_record, limit, cursor)
+    return page(connection, query, sessions.c.pk, record, limit, cursor)
 
 
 def count_messages(connection: Connection, user_pk: int | None) -> int:

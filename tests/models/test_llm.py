@@ -102,7 +102,7 @@ def test_on_any_failure_the_built_in_path_answers_and_says_so(with_llm, failure)
     released.set()
     assert "I live in Lisbon." in framed(context, "recalled_history") and "built-in" in context.notices[0]
     assert remembered(lt) == [("quoted", "I live in Lisbon."), ("quoted", "I like tea.")]
-    assert lt.summaries.of_user("ana").method == "extractive"
+    assert lt.summaries.of_user("ana").method == "digest"
     assert (profile := lt.memories.profile("ana")).method == "built-in" and profile.profile["location"] == "Lisbon"
     assert [notice.split(".")[0] for notice in lt.status("ana").notices] == [
         f"The built-in path answered for {task}" for task in sorted(TASKS.values())

@@ -61,7 +61,7 @@ def test_only_the_answer_is_stored(summarised, reply):
 )
 def test_an_unfinished_answer_is_not_taken_and_the_status_says_why(summarised, reply, why):
     summary, notices = summarised(lambda _: reply)
-    assert summary.method == "extractive" and "Hmm" not in summary.text
+    assert summary.method == "digest" and "Hmm" not in summary.text
     assert "built-in path answered for summaries" in notices and why in notices
 
 

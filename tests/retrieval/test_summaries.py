@@ -103,7 +103,7 @@ def test_regenerating_uses_the_present_summariser(open_lt):
     first.add("ana", "s", chatter(8))
     settle(first)
     made = first.summaries.of_session("ana", "s")
-    assert {each.method for each in made} == {"extractive"}
+    assert {each.method for each in made} == {"digest"}
     first.summaries.regenerate("ana", "s")
     settle(first)
     assert first.summaries.of_session("ana", "s") == made

@@ -1,4 +1,6 @@
-"""Summaries hold talk, and the values that stand at the end."""
+"""A digest holds what was asked and what came of it, the values that stand at the end, and what is left open."""
+
+import json
 
 import pytest
 
@@ -21,8 +23,63 @@ def test_no_tool_call_result_or_pasted_output_is_quoted(lt):
         user('{"build": "zorp", "ok": true}'),
         assistant('It answered {"status": "zorp"} again. We decided to pin the compiler.'),
     ]
-    quoted = [line.partition(": ")[2] for line in summary(lt, messages).text.split("\n")]
-    assert quoted == ["The goal is to mend the build.", "The lock file is stale.", "We decided to pin the compiler."]
+    assert (
+        summary(lt, messages).text
+        == "- user: The goal is to mend the build. → assistant: We decided to pin the compiler."
+    )
+
+
+def tool(name, output="ok", **given):
+    call = {"id": f"{name}-{given}", "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+    return [{"role": "assistant", "tool_calls": [call]}, result(call["id"], output)]
+
+
+def test_a_coding_session_gives_its_request_outcome_files_and_open_work(lt):
+    todos = [{"content": "Port the orders", "status": "completed"}, {"content": "Port the invoices"}]
+    closing = "Perfect! Here's a summary:\n\n## Summary\n\n- **Orders** are ported\n- 12 tests pass\n\nShall I go on?"
+    messages = [
+        user("Hi!"),
+        assistant("Hello! How can I help?"),
+        user("Move billing to PostgreSQL"),
+        assistant("That takes two steps. Start now?"),
+        user("yes"),
+        *tool("Edit", file_path="/shop/orders.py"),
+        *tool("Write", "<tool_use_error>Denied</tool_use_error>", file_path="/shop/refused.py"),
+        *tool("Read", file_path="/shop/read.py"),
+        *tool("TodoWrite", todos=todos),
+        assistant(closing),
+    ]
+    lt.sessions.create("ana", "s", project="/shop")
+    assert summary(lt, messages).text.split("\n") == [
+        "- user: Move billing to PostgreSQL → assistant: Orders are ported; 12 tests pass",
+        "Changed: orders.py",
+        "Left open: Port the invoices; Shall I go on?",
+    ]
+    assert lt.sessions.get("ana", "s").title == "Move billing to PostgreSQL"
+    assert lt.sessions.export("ana", "s").session.title is None
+    lt.add("ana", "s", [user("go on"), *tool("Edit", file_path="/shop/invoices.py")])
+    digest = lt.summaries.digest("ana", "s")
+    assert (digest.files, digest.done) == (["/shop/orders.py", "/shop/invoices.py"], ["Port the orders"])
+    assert digest.interrupted and digest.question is None
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "expected"),
+    [
+        (
+            "Hello! How long do I boil an egg?",
+            "Certainly! Great question.\n\n### Timing\nBoil it for seven minutes. Let me know if you need more!",
+            "- user: How long do I boil an egg? → assistant: Boil it for seven minutes.",
+        ),
+        (
+            "你好，鸡蛋要煮多久？",
+            "当然可以！以下是建议：\n\n**时间**\n1. 水开后煮七分钟。\n希望这对你有帮助！还有什么可以帮你的吗？",
+            "- user: 鸡蛋要煮多久？ → assistant: 水开后煮七分钟。",
+        ),
+    ],
+)
+def test_an_ordinary_chat_has_no_courtesies_or_headings(lt, asked, reply, expected):
+    assert summary(lt, [user(asked), assistant(reply), user("thanks"), assistant("You're welcome!")]).text == expected
 
 
 @pytest.mark.parametrize(
@@ -63,4 +120,4 @@ def test_an_llms_summary_that_quotes_json_is_refused(open_lt):
     with FakeLlm(lambda _: 'The build of the ledger gave {"status": "green"}.') as fake:
         lt = open_lt(llm_base_url=fake.url, llm_model="fake", llm_tasks={"summaries"})
         made = summary(lt, [user("Build the ledger."), calls("a"), result("a", '{"status": "green"}')])
-    assert made.method == "extractive" and "status" not in made.text
+    assert made.method == "digest" and "status" not in made.text

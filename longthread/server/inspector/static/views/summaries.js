@@ -6,7 +6,7 @@ import { link, placeOf } from "../links.js";
 import { badge, empty, folded, longList } from "../parts.js";
 import { sessionName } from "../titles.js";
 
-const METHODS = { extractive: "quoted sentences", llm: "written by the LLM", custom: "custom summariser" };
+const METHODS = { digest: "digest", llm: "written by the LLM", custom: "custom summariser" };
 
 function about(title, { started_at, ended_at, method }, ...more) {
   return el(

@@ -1,0 +1,64 @@
+"""Reads off a coding agent's tool calls which files it has changed, and how its to-do list stands."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyjson5
+
+from longthread.records.messages import call_arguments, text_of
+
+TO_DO_TOOLS = ("TodoWrite", "todowrite", "update_plan", "TaskCreate", "TaskUpdate")
+
+_EDITOR = re.compile(
+    r"(?:multi|notebook)?_?(?:edit|write|replace)(?:_?(?:to_)?file)?|(?:search|str)_replace", re.IGNORECASE
+)
+_PATH_FIELDS = ("file_path", "notebook_path", "filePath", "path", "target_file")
+_PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\\"`]{1,300})")
+_FAILED = re.compile(r"\s*(?:<tool_use_error>|Error\b|The user doesn't want|apply_patch verification failed)")
+_SCRIPTED_PLAN = re.compile(r"\bupdate_plan\(\s*(?=\{)")
+_FAULTS = (ValueError, TypeError, LookupError, AttributeError, RecursionError, pyjson5.Json5Exception)
+
+Body = Mapping[str, Any]
+
+
+def changed_files(bodies: Iterable[Body]) -> list[str]:
+    """Return each file once, with the latest edited last. An edit that failed or was refused does not count."""
+    edits: dict[str, list[str]] = {}
+    for body in bodies:
+        if body["role"] == "tool" and _FAILED.match(text_of(body)):
+            edits.pop(body.get("tool_call_id") or "", None)
+        for call_id, tool, arguments in _calls(body):
+            edits[call_id] = _PATCHED.findall(arguments)
+            with suppress(*_FAULTS):  # A model wrote the arguments.
+                if _EDITOR.fullmatch(tool):
+                    edits[call_id] = [path for path in map(json.loads(arguments).get, _PATH_FIELDS) if path][:1]
+    paths = [path for each in edits.values() for path in each if isinstance(path, str)]
+    return list(dict.fromkeys(reversed(paths)))[::-1]
+
+
+def to_do_list(bodies: Iterable[Body]) -> list[tuple[str, str]]:
+    """Return the text and the status of each item. Claude Code numbers the tasks that it creates from 1."""
+    items: list[dict[str, Any]] = []
+    created: list[dict[str, Any]] = []
+    for _, tool, arguments in (call for body in bodies for call in _calls(body)):
+        with suppress(*_FAULTS):
+            if tool == "TaskCreate":
+                (items := created).append({})
+                created[-1] |= json.loads(arguments)
+            elif tool == "TaskUpdate":
+                created[int(json.loads(arguments)["taskId"]) - 1] |= json.loads(arguments)
+            elif tool in TO_DO_TOOLS:
+                items = [dict(each) for each in json.loads(arguments)["plan" if tool == "update_plan" else "todos"]]
+            elif scripted := [*_SCRIPTED_PLAN.finditer(arguments)]:  # Codex calls its tools from JavaScript.
+                items = [dict(each) for each in pyjson5.decode(arguments[scripted[-1].end() :], some=True)["plan"]]
+    named = ((each.get("subject") or each.get("content") or each.get("step"), each) for each in items)
+    return [(text, str(each.get("status", "pending"))) for text, each in named if isinstance(text, str)]
+
+
+def _calls(body: Body) -> Iterator[tuple[str, str, str]]:
+    for call in body.get("tool_calls") or ():
+        target = call.get("function") or call["custom"]
+        yield call["id"], target["name"], call_arguments(target)

@@ -177,7 +177,8 @@ def isolated(agent: str, program: str, keep: bool) -> int:
     (home / ".cache/huggingface").symlink_to(HF_HOME)
     folders = [Path(sys.executable).parent, Path(shutil.which("node") or "/usr/bin/node").parent, "/usr/sbin", "/bin"]
     environment = {"HOME": str(home), "PATH": ":".join(map(str, folders))}
-    again = [sys.executable, "-m", "benchmarks.real_agents", agent, str(Path(program).absolute()), "--inside"]
+    module = sys.modules["__main__"].__spec__.name
+    again = [sys.executable, "-m", module, agent, str(Path(program).absolute()), "--inside"]
     try:
         return subprocess.run(["unshare", "--net", *again], env=environment, cwd=ROOT).returncode
     finally:

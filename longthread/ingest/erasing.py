@@ -19,7 +19,7 @@ from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.sentences import chunk_spans
-from longthread.store import erasure, history, memories, proxied, sessions, users
+from longthread.store import erasure, history, memories, proxied, sessions, tombstones, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
@@ -37,6 +37,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
     Like those below, this needs the user locked exclusively, and returns the keys of its notes.
     """
     if session_id is None:
+        tombstones.bury(connection, user_pk, None)
         erasure.delete_user(connection, user_pk)
         return [erasure.put_note(connection, PendingSweep(user_pk))]
     session = sessions.find_session(connection, user_pk, session_id)
@@ -51,6 +52,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
     invalidate(connection, user_pk, erasure.message_pks(connection, session_pk), summaries=False)
     distilled = erasure.memory_points(connection, session_pk)
+    tombstones.bury(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         queue.enqueue_once(connection, "summarise_user", Work(user_pk))
@@ -67,6 +69,8 @@ def remove_messages(
     for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
         (turn,) = history.turns_between(connection, session_pk, seq, seq)
         points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
+    if erase:
+        tombstones.bury(connection, user_pk, session_pk, set(seqs))
     erasure.delete_messages(connection, session_pk, seqs)
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, erased=erase))]
 

@@ -6,14 +6,17 @@ import gzip
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
 import tiktoken
+from cachetools import LRUCache, cached
 
 from longthread.errors import ConfigurationError
+from longthread.language import pdfs
 from longthread.records.context import Encoding
 from longthread.records.messages import call_arguments
 from longthread.records.native import prose
@@ -25,6 +28,8 @@ REPLY_TOKENS = 3
 CALL_TOKENS = 8
 IMAGE_TOKENS = {"low": 85, "high": 1445}
 """What OpenAI bills for a low-detail image, and the most for any other: eight tiles of 170, plus 85."""
+PDF_PAGE_TOKENS = 2250
+"""Anthropic reckons 1,500 to 3,000 for a page, which it reads as text and as an image."""
 
 _COUNTED = ("role", "content", "name", "tool_calls", "tool_call_id")
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
@@ -48,6 +53,7 @@ _SLICE_CHARS = 400_000
 _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its parts
 # Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
 _CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
+_INLINE_PDF = re.compile("(?:data:[^,]{0,100};base64,)?(?=JVBERi)")  # The last is "%PDF-" in base64.
 _PARALLEL_CHARS = 30_000
 
 
@@ -124,13 +130,25 @@ class TokenCounter:
         if part["type"] == "image_url":
             image = part.get("image_url")
             return IMAGE_TOKENS["low" if isinstance(image, dict) and image.get("detail") == "low" else "high"]
-        return self._prose(part)
+        pages = sum(map(_pdf_pages, _inline_pdfs(part)))
+        return pages * PDF_PAGE_TOKENS or self._prose(part)
 
     def _prose(self, value: object) -> int:
         """Reasoning, documents and unknown fields. A file or a sound counts as an image does, not as its base64."""
         return sum(IMAGE_TOKENS["high"] if text is None else self.count(text) + 1 for text in prose(value))
 
 
+def _inline_pdfs(value: object) -> Iterator[str]:
+    """Yield the base64 of each PDF in a part, whichever protocol it is written in."""
+    if isinstance(value, str) and (start := _INLINE_PDF.match(value)):
+        yield value[start.end() :]
+    elif isinstance(value, dict) and value.get("type") != "text":
+        for each in value.values():
+            yield from _inline_pdfs(each)
+
+
+# A prompt is counted several times for each request. The cache keeps only a hash of the file.
+_pdf_pages = cached(LRUCache(256), key=hash, lock=threading.Lock())(pdfs.pages)
 _loaded = functools.cache(TokenCounter)
 
 

@@ -7,11 +7,11 @@ from itertools import chain, islice
 
 from sqlalchemy import Connection
 
+from longthread.chat import queries
+from longthread.chat.masking import Masking
+from longthread.chat.prompt.exchanges import answered, paired
 from longthread.errors import NotFoundError
 from longthread.facade.core import Core
-from longthread.proxy import queries
-from longthread.proxy.masking import Masking
-from longthread.proxy.prompt.exchanges import answered, paired
 from longthread.proxy.protocols.responses import Responses, to_items
 from longthread.records.base import storable, to_json
 from longthread.records.messages import StoredMessage

@@ -1,5 +1,6 @@
 """Where each protocol's requests go, and with which key, headers and query."""
 
+import logging
 from collections.abc import Mapping
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -14,6 +15,8 @@ _TIMEOUT = httpx.Timeout(600, connect=10)
 _TO_ANTHROPIC = ("anthropic-", "idempotency-key")
 _TO_OPENAI = ("openai-", "idempotency-key", "x-openai-", "x-codex-", "session-id")  # the last three are Codex's
 _ANTHROPIC_VERSION = "2023-06-01"
+
+log = logging.getLogger(__name__)
 
 
 class Upstream:
@@ -30,7 +33,9 @@ class Upstream:
         self.setting = f"LONGTHREAD_UPSTREAM_{protocol.upper()}_URL" if own_url else "LONGTHREAD_UPSTREAM_URL"
         self._at_anthropic = httpx.URL(self.url or "").host == "api.anthropic.com"
         # A key goes to the address that it was set for, and nowhere else.
-        keys = [(self.url, own_key), (shared_url, settings.upstream_api_key)]
+        keys = [(own_url, own_key), (shared_url, settings.upstream_api_key)]
+        if own_key and not own_url:
+            log.warning("LONGTHREAD_UPSTREAM_%s_API_KEY is not used, because its URL is not set.", protocol.upper())
         keys.append((settings.llm_base_url, settings.llm_api_key))
         self._key: SecretStr | None = next((key for url, key in keys if key and url == self.url), None)
 

@@ -95,7 +95,7 @@ class Guard:
         self._app = app
         self._keyring = keyring
         self._rate = rate
-        self._hosts = {"localhost", *hosts}
+        self._hosts = {"localhost", "host.docker.internal", *hosts}  # No web site can own either name.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":

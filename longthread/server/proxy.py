@@ -16,6 +16,7 @@ from longthread.proxy.protocols.errors import COMPLETIONS, MESSAGES, RESPONSES
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
 from longthread.proxy.protocols.responses import Responses, ResponsesRequest
 from longthread.proxy.relay import Relay, not_set_up
+from longthread.proxy.side_requests import is_side_request
 from longthread.proxy.turn import Call
 from longthread.proxy.upstream import Upstream, connect
 from longthread.records.base import check_id
@@ -23,6 +24,7 @@ from longthread.records.context import MAX_BUDGET
 from longthread.server.grants import grant_of
 from longthread.server.replies import TenantCore, protocol_spoken
 
+_WEBUI_USER = "X-OpenWebUI-User-Id"
 _ASKED = [{"role": "user", "content": "Where is the spare key?"}]
 _COMPLETION = {"model": "gpt-4o-mini", "user": "ana", "messages": _ASKED}
 _MESSAGE = {"model": "claude-sonnet-4-5", "max_tokens": 1024, "metadata": {"user_id": "ana"}, "messages": _ASKED}
@@ -45,9 +47,10 @@ class _Caller:
     core: TenantCore
     request: Request
     x_user_id: Annotated[str | None, Header(description="Whose memory to use. It wins over the body.")] = None
+    x_openwebui_user_id: Annotated[str | None, Header(description="Stands in for X-User-Id.")] = None
     x_session_id: Annotated[str | None, Header(description="Default: recognised from the resent history.")] = None
     x_project: Annotated[str | None, Header(description="The project that the conversation belongs to.")] = None
-    x_memory: Annotated[str | None, Header(description="`off` relays the call untouched, and stores nothing.")] = None
+    x_memory: Annotated[str | None, Header(description="Any value but `on` relays the call untouched.")] = None
     x_budget: Annotated[int | None, Header(ge=1, le=MAX_BUDGET, description="Default: the server's setting.")] = None
 
     async def turn(
@@ -56,9 +59,10 @@ class _Caller:
         """`named` is what the body has under `field`. `fallback` is the user if nothing else names one."""
         call, grant = await self._call(protocol), grant_of(self.request.scope)
         project = _header_id(self.x_project, "X-Project")
-        if not self._remembers():
+        if not (remembers := self._remembers()) or is_side_request(call.adapter.body, self.request.headers):
             grant.authorise(self._user() or grant.user_id or "", write=True)
-            return call.pass_on(await self.request.body())
+            content = await self.request.body()
+            return await call.pass_on_side_request(content) if remembers else call.pass_on(content)
         if (user_id := self._user(field, named) or fallback) is None:
             raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
         grant.authorise(check_id(user_id, field), write=True)
@@ -78,14 +82,12 @@ class _Caller:
         return Call(self.core, upstream, adapter, request.headers, _query(request), turn)
 
     def _user(self, field: str = "", named: str | None = None) -> str | None:
-        if given := _header_id(self.x_user_id, "X-User-Id"):
+        if given := _header_id(self.x_user_id, "X-User-Id") or _header_id(self.x_openwebui_user_id, _WEBUI_USER):
             return given
         return check_id(named, field) if named else grant_of(self.request.scope).user_id
 
     def _remembers(self) -> bool:
-        if (word := (self.x_memory or "on").lower()) not in ("on", "off"):
-            raise InvalidInputError('X-Memory: must be "on" or "off"', field="X-Memory")
-        return word == "on"
+        return (self.x_memory or "").strip().lower() in ("", "on")
 
 
 Caller = Annotated[_Caller, Depends()]

@@ -167,6 +167,15 @@ proxied_messages = Table(
     Index(None, "session_pk", "fingerprint"),
 )
 
+tombstones = Table("tombstones", metadata, required("digest", Text, primary_key=True), required("erased_at", Instant))
+
+thinking_prefixes = Table(
+    "thinking_prefixes",  # the hashes of a thinking block and of the prompt to which Anthropic bound it
+    metadata,
+    required("block", Text, primary_key=True),
+    required("prefix", Text, primary_key=True),
+)
+
 compactions = keyed_table(
     "compactions",
     owner("session_pk", "sessions.pk", index=True),

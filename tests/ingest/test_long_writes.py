@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from longthread import ConflictError, InvalidInputError
+from longthread.chat.chat import Chat
 from longthread.ingest import long_writes
-from longthread.proxy.chat import Chat, ChatRequest
 from tests.looking import drain, rows, said
 from tests.store.make_released_data import fill
 
@@ -50,7 +50,7 @@ def break_off():
 
 
 def send(lt, session=None):
-    return Chat(lt._core, "ana").prompt(ChatRequest(messages=HISTORY), session, 500)
+    return Chat(lt._core, "ana").prompt(HISTORY, session, 500)
 
 
 def stored(lt):

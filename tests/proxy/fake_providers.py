@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from tests.proxy.upstream import FakeUpstream
 
@@ -53,6 +53,7 @@ _BLOCK_FIELDS = {
     "redacted_thinking": {"data"},
     "tool_use": {"id", "name", "input", "caller"},
     "tool_result": {"tool_use_id", "content", "is_error"},
+    "tool_reference": {"tool_name"},
     "server_tool_use": {"id", "name", "input"},
     "web_search_tool_result": {"tool_use_id", "content"},
 }
@@ -60,6 +61,7 @@ _BLOCK_FIELDS = {
 
 def check_messages(request):
     assert isinstance(request["max_tokens"], int)
+    assert "thread" not in request, "a thread's history may not be sent again"
     assert json.dumps(request).count('"cache_control"') <= 4, "more than 4 cache markers"
     assert request["messages"][0]["role"] == "user", "the first message must be the user's"
     waiting, used = [], set()
@@ -78,6 +80,34 @@ def check_messages(request):
         assert not used & set(waiting), "tool_use ids must be unique"
         used.update(waiting)
     assert not waiting
+
+
+def prefixes(request):
+    """All that stands before each message, and before the reply. Markers do not count, and a string is one block."""
+
+    def plain(value):
+        if isinstance(value, dict):
+            return {key: plain(each) for key, each in value.items() if key != "cache_control"}
+        return list(map(plain, value)) if isinstance(value, list) else value
+
+    def blocks(content):
+        return plain([text(content)] if isinstance(content, str) else content)
+
+    pieces = [[blocks(request.get("system")), plain(request.get("tools"))]]
+    pieces += [[message["role"], blocks(message["content"])] for message in request["messages"]]
+    return list(
+        accumulate((json.dumps(each, sort_keys=True) for each in pieces), lambda a, b: hash((a, b)), initial=0)
+    )[1:]
+
+
+def signatures(content):
+    return [block["signature"] for block in content if isinstance(block, dict) and block["type"] == "thinking"]
+
+
+def callable_tools(request):
+    """A deferred tool is hidden from the model until a reference loads it."""
+    loaded = re.findall(r'"tool_name": "(\w+)"', json.dumps(request["messages"]))
+    return {tool["name"] for tool in request["tools"] if not tool.get("defer_loading") or tool["name"] in loaded}
 
 
 def _check_block(block):
@@ -148,14 +178,32 @@ class FakeProviders(FakeUpstream):
 
     counts_tokens = True
 
+    def __init__(self):
+        super().__init__()
+        self.refusals, self.cache_hits = [], []
+        """For each request of Anthropic's, whether all of the one before was read from the cache."""
+        self._made_on, self._cached = {}, None
+
+    def _check_anthropics(self, request):
+        """A thinking block is bound to its prefix, and nothing is cached without a marker."""
+        check_messages(request)
+        before = prefixes(request)
+        for prefix, message in zip(before, request["messages"], strict=False):
+            for signature in signatures(message["content"]):
+                assert prefix in self._made_on.get(signature, [prefix]), "the thinking block's prefix has changed"
+        is_marked = '"cache_control"' in json.dumps(request)
+        self.cache_hits.append(is_marked and self._cached in before)
+        self._cached = before[-1] if is_marked else None
+
     def _answer(self, request, path):
         route = path.partition("?")[0].rpartition("/")[2]
         if route in ("count_tokens", "input_tokens"):
             return (200, {}, [b'{"input_tokens": 77}']) if self.counts_tokens else (404, {}, [b"Not found"])
-        check = {"messages": check_messages, "responses": check_responses, "completions": check_completions}[route]
+        checks = {"messages": self._check_anthropics, "responses": check_responses, "completions": check_completions}
         try:
-            check(request)
+            checks[route](request)
         except (AssertionError, KeyError) as error:
+            self.refusals.append(repr(error))
             problem = {"type": "invalid_request_error", "message": f"The fake upstream refuses this: {error!r}"}
             return 400, {}, [json.dumps({"type": "error", "error": problem}).encode()]
         if route == "completions":
@@ -163,6 +211,8 @@ class FakeProviders(FakeUpstream):
         answer, number = self._next(request), len(self.requests)
         if isinstance(answer, tuple):
             return answer
+        for signature in signatures(answer) if route == "messages" else ():
+            self._made_on.setdefault(signature, []).append(prefixes(request)[-1])
         whole, events = (_message if route == "messages" else _response)(answer, number)
         return (200, EVENTS, events) if request.get("stream") else (200, {}, [json.dumps(whole).encode()])
 

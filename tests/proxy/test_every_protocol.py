@@ -99,8 +99,8 @@ def test_the_header_names_the_user_before_the_body_but_not_beyond_a_key(memory, 
 def test_with_the_memory_off_a_call_is_relayed_untouched_and_not_stored(memory, proxy_url, provider, path, stream):
     memory.add("ana", "s", [user("The title of my book is Bee Mites.")])
     memory.wait("ana")
-    for named in (ANA, {}):
-        answer = post(proxy_url, path, "Write a title.", named | {"X-Memory": "off", "X-Budget": "1"}, stream=stream)
+    for named, value in ((ANA, "off"), ({}, "OFF"), (ANA, "title_generation")):
+        answer = post(proxy_url, path, "Write a title.", named | {"X-Memory": value, "X-Budget": "1"}, stream=stream)
         assert (answer.status_code, "x-session-id" in answer.headers) == (200, False)
         assert provider.requests[-1] == body_for(path, "Write a title.", stream=stream)
     assert list(sessions_of(memory)) == ["s"]
@@ -122,7 +122,7 @@ def test_our_own_refusals_have_the_protocols_shape(open_lt, serve, provider, pat
     memory.sessions.close("ana", "closed")
     check(post(url, path), 401, "authentication_error")
     check(post(url, path, "x" * 2000, key), 413, "request_too_large")
-    check(post(url, path, headers=key | {"X-Memory": "no"}), bad, "invalid_request_error")
+    check(post(url, path, headers=key | {"X-Budget": "no"}), bad, "invalid_request_error")
     check(post(url, path, headers=key | {"X-Session-Id": "closed"}), 409, "conflict_error")
     check(httpx.post(f"{url}/v1/{path}", content="{", headers=key, timeout=120), bad, "invalid_request_error")
     check(post(url, f"{path}/other", headers=key), 404, "not_found_error")
@@ -188,3 +188,42 @@ def test_each_protocol_can_have_its_own_upstream_and_a_key_goes_only_to_its_own(
     assert [each["Authorization"] for each in provider.headers] == ["Bearer shared", "Bearer for-a", None]
     models = httpx.get(f"{url}/v1/models", headers={"anthropic-version": "2023-06-01"}, timeout=120)
     assert models.json()["data"] == [{"id": "/v1/a/models"}]
+
+
+@pytest.mark.parametrize("path", ["messages", "responses"])
+def test_a_protocols_key_is_not_sent_to_the_shared_upstream(open_lt, serve, provider, path):
+    assert post(serve(open_lt(upstream_url=provider.url, **{f"upstream_{path}_api_key": "own"})), path).is_success
+    assert "own" not in " ".join(provider.headers[0].values())
+
+
+@each_protocol
+def test_a_step_that_is_too_large_is_excerpted_and_the_chat_goes_on(proxy_url, provider, path):
+    files = {f"c{n}": "\n".join(f"line {line} of file {n}" for line in range(500 if n else 3)) for n in range(5)}
+    if path == "messages":
+        step = [assistant(list(map(tool_use, files))), user([tool_result(*each) for each in files.items()])]
+    elif path == "responses":
+        results = [{"type": "function_call_output", "call_id": id, "output": said} for id, said in files.items()]
+        step = [*map(function_call, files), *results]
+    else:
+        results = [{"role": "tool", "tool_call_id": id, "content": said} for id, said in files.items()]
+        step = [{"role": "assistant", **calls(*((id, "look", {}) for id in files))}, *results]
+    history, headers = [user("Read the five files."), *step], ANA | {"X-Budget": "6000"}
+    first = post(proxy_url, path, history, headers)
+    assert "excerpted" in first.headers["X-Notices"]
+    ends = ["Read the five files.", "line 1 of file 0", "line 0 of file 4", "line 499 of file 4", "are left out"]
+    assert all(each in str(provider.requests[-1]) for each in ends)
+    then = post(proxy_url, path, [*history, assistant("Answer 1."), user("Go on.")], headers)
+    assert "compacted" not in then.headers.get("X-Notices", "")
+    assert all(each.is_success and int(each.headers["X-Prompt-Tokens"]) <= 6000 for each in (first, then))
+
+
+@each_protocol
+def test_a_message_that_the_model_refused_as_too_long_does_not_block_the_next(proxy_url, provider, path):
+    provider.script += ["Hello.", (400, {}, [b"{}"])]
+    history, headers = [user("I keep bees."), assistant("Hello."), user("log " * 9000)], ANA | {"X-Budget": "4000"}
+    post(proxy_url, path, history[:1], headers)
+    assert "over the budget" in post(proxy_url, path, history, headers).headers["X-Notices"]
+    assert all(each["content"] in str(provider.requests[-1]) for each in history)
+    answer = post(proxy_url, path, [*history, user("Never mind.")], headers)
+    assert int(answer.headers["X-Prompt-Tokens"]) <= 4000
+    assert "Never mind." in str(provider.requests[-1])

@@ -9,11 +9,10 @@ import httpx
 import pytest
 from sqlalchemy import update
 
+from longthread.chat.chat import Chat
+from longthread.chat.prompt import growing
 from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
-from longthread.proxy.chat import Chat
-from longthread.proxy.prompt import growing
-from longthread.proxy.protocols.base import ChatRequest
 from longthread.records.messages import text_of
 from longthread.store import schema
 from tests.looking import tables_with
@@ -54,7 +53,7 @@ class Agent:
         self.history += new
         chat = Chat(self.lt._core, "ana")
         messages = [self.system, *(self.history if self.resends else new)]
-        made = chat.prompt(ChatRequest(messages=messages, **self.options), self.session, self.budget)
+        made = chat.prompt(messages, self.session, self.budget, list(self.options.values()))
         self.prompts.append(prompt := made.messages)
         self.compacted = any("compacted" in notice for notice in made.notices)
         self.compactions += self.compacted

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from longthread.chat.chat import Chat
 from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
-from longthread.proxy.chat import Chat
-from longthread.proxy.protocols.base import ChatRequest
 from tests.proxy.upstream import calls, is_valid
 
 named_or_not = pytest.mark.parametrize("session", ["s", None])
@@ -37,7 +36,7 @@ class App:
     def send(self, *new, reply, budget=8000):
         self.history += [user(each) if isinstance(each, str) else each for each in new]
         chat = Chat(self.lt._core, self.user_id)
-        self.prompt = chat.prompt(ChatRequest(messages=self.history[-self.tail :]), self.session, budget)
+        self.prompt = chat.prompt(self.history[-self.tail :], self.session, budget)
         if reply is not None:
             self.history.append(assistant(reply) if isinstance(reply, str) else {"role": "assistant", **reply})
             chat.store_reply(self.prompt, self.history[-1])

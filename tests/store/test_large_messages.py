@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longthread.proxy.chat import Chat, ChatRequest
+from longthread.chat.chat import Chat
 from longthread.records.messages import text_of, without_media
 from longthread.retrieval import builder
 from longthread.store import paging
@@ -62,7 +62,7 @@ def test_the_proxy_recognises_a_photo_that_came_by_another_route(open_quick):
     lt = open_quick(worker=False)
     history = [{"role": "user", "content": [PHOTO]}, {"role": "assistant", "content": "A heron."}]
     lt.add("ana", "s", history)
-    Chat(lt._core, "ana").prompt(ChatRequest(messages=[*history, {"role": "user", "content": "Where?"}]), "s", 8000)
+    Chat(lt._core, "ana").prompt([*history, {"role": "user", "content": "Where?"}], "s", 8000)
     assert lt.status("ana").messages == 3
 
 

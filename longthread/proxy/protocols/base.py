@@ -15,6 +15,8 @@ from longthread.records.native import Body
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading an upstream's answer can raise. Such an answer is passed on, and not stored."""
 
+KEPT_UPSTREAM = "the upstream would keep messages that the memory never sees. Leave it out, or send X-Memory: off."
+
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 
 
@@ -26,6 +28,10 @@ class ChatRequest(Record):
     messages: list[dict[str, Any]] = Field(min_length=1)
     user: str | None = None
     """Whose memory to use. A key that is narrowed to one user needs none."""
+
+    def definitions(self) -> list[Any]:
+        """Return what counts against the budget besides the messages."""
+        return [each for name in ("tools", "functions", "response_format") if (each := getattr(self, name, None))]
 
 
 class StreamedAnswer(ABC):

@@ -35,6 +35,8 @@ def marked(prompt: Sequence[Body], sent: Sequence[Body], left: int = sys.maxsize
         else:
             continue
         left -= count(block)
+    if sent and messages and left > 0 and _has_blocks(sent[-1]):  # Some chat clients mark the whole message.
+        messages[-1] = messages[-1] | _markers(sent[-1])
     return messages
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from longthread.proxy.protocols import markers
+from longthread.proxy.protocols import deferred, markers
 from longthread.proxy.protocols.base import (
+    KEPT_UPSTREAM,
     MALFORMED,
     Adapter,
     ChatRequest,
@@ -24,7 +25,7 @@ from longthread.proxy.protocols.errors import MESSAGES
 from longthread.records.anthropic_blocks import from_anthropic, unmarked
 from longthread.records.base import Record, parse
 from longthread.records.messages import call_arguments, text_of
-from longthread.records.native import ANTHROPIC, Body, fields_of, layout_of, without
+from longthread.records.native import ANTHROPIC, Body, fields_of, layout_of, refusal, without
 
 _MOST_MARKERS = 4
 _OLDER_CLAUDE_CODE = re.compile("user_([0-9a-f]+)_account_[0-9a-f-]*_session_[0-9a-f-]+")
@@ -107,19 +108,25 @@ class Messages(Adapter):
     streamed = _Events
 
     def to_chat(self) -> ChatRequest:
+        if self.body.get("thread"):
+            raise refusal("thread", KEPT_UPSTREAM)
         system = self.body.get("system")
         messages = from_anthropic({"role": "system", "content": system}, "system") if system else []
         for at, message in enumerate(self.body["messages"]):
             messages += from_anthropic(message, f"messages[{at}]")
         config = self.body.get("output_config")
         shape = config.get("format") if isinstance(config, dict) else self.body.get("output_format")
-        counted = {"tools": unmarked(self.body.get("tools")), "response_format": shape}
-        return parse(ChatRequest, {"messages": messages, **counted})
+        tools = unmarked(deferred.shown(self.body.get("tools"), self.body["messages"]))
+        return parse(ChatRequest, {"messages": messages, "tools": tools, "response_format": shape})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
         messages = _after_the_first_turn(to_anthropic(prompt[bool(self.body.get("system")) :]))
-        elsewhere = markers.count([self.body.get("tools"), self.body.get("system"), without(self.body, "messages")])
-        return self.body | {"messages": markers.marked(messages, self.body["messages"], _MOST_MARKERS - elsewhere)}
+        sent, request = self.body["messages"], self.body
+        request = request | deferred.kept_loaded(request.get("tools"), sent, messages)
+        elsewhere = markers.count([request.get("tools"), request.get("system"), request])
+        if not (elsewhere or markers.count(sent)):  # Anthropic caches nothing unless it is asked to.
+            request["cache_control"] = {"type": "ephemeral"}
+        return request | {"messages": markers.marked(messages, sent, _MOST_MARKERS - elsewhere)}
 
     def reply_in(self, answer: Body) -> Body | None:
         return from_anthropic({"role": "assistant", "content": answer["content"]}, "reply")[0]

@@ -6,13 +6,12 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from longthread.errors import InvalidInputError
-from longthread.proxy.protocols import errors, markers
-from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, image_url, parts_of
+from longthread.proxy.protocols import deferred, errors, markers
+from longthread.proxy.protocols.base import KEPT_UPSTREAM, Adapter, ChatRequest, StreamedAnswer, image_url, parts_of
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import Record, check_id, parse
 from longthread.records.messages import call_arguments, text_of
-from longthread.records.native import RESPONSES, Body, fields_of, layout_of, without
+from longthread.records.native import RESPONSES, Body, fields_of, layout_of, refusal, without
 from longthread.records.response_items import ITEM, PLAIN_CALLS, TEXT_FIELD, answer_of, from_items, is_call, kind_of
 
 
@@ -72,19 +71,20 @@ class Responses(Adapter):
     def to_chat(self) -> ChatRequest:
         waits = self.body.get("background") and not self.body.get("stream")
         if name := "conversation" if self.body.get("conversation") else "background" if waits else None:
-            cause = "the upstream would keep messages that the memory never sees. Leave it out, or send X-Memory: off."
-            raise InvalidInputError(f"{name}: {cause}", field=name)
+            raise refusal(name, KEPT_UPSTREAM)
         if not (messages := self.earlier + from_items(unmarked(self.items))):
-            raise InvalidInputError("input: must be text, or a list of at least one item", field="input")
+            raise refusal("input", "must be text, or a list of at least one item")
         instructions = [{"role": "system", "content": text}] if (text := self.body.get("instructions")) else []
         shape = self.body["text"].get("format") if isinstance(self.body.get("text"), dict) else None
-        counted = {"tools": self.body.get("tools"), "response_format": shape}
+        counted = {"tools": deferred.shown(self.body.get("tools"), self.items), "response_format": shape}
         return parse(ChatRequest, {"messages": instructions + messages, **counted})
 
     def to_upstream(self, prompt: list[Body]) -> Body:
         if prompt[:1] == [{"role": "system", "content": self.body.get("instructions")}]:
             prompt = prompt[1:]
-        return without(self.body, "previous_response_id") | {"input": markers.marked(to_items(prompt), self.items)}
+        items = markers.marked(to_items(prompt), self.items)
+        tools = deferred.kept_loaded(self.body.get("tools"), self.items, items)
+        return without(self.body, "previous_response_id") | tools | {"input": items}
 
     def reply_in(self, answer: Body) -> Body | None:
         if answer.get("status") not in (None, "completed", "incomplete"):

@@ -49,6 +49,8 @@ class Compaction:
     spans: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     explained: bool = False
     """There was room to tell the model that the conversation is shortened."""
+    cut: list[int] = field(default_factory=list)
+    """For a step that is too large: its seq, and the most tokens of each of its results."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def read(
         recalled.append(Recollection(each.seq, json.loads(each.frames), json.loads(each.entries), each.expires_at))
     kept = Compaction(**json.loads(row.kept)) if row else Compaction(room, room // 4)
     spans = {key: [(start, end) for start, end in spans] for key, spans in kept.spans.items()}
-    return Change(version, row and row.pk), replace(kept, spans=spans), recalled
+    return Change(version, row.pk if row else None), replace(kept, spans=spans), recalled
 
 
 def write(connection: Connection, session: Row[Any], change: Change) -> bool:

@@ -3,6 +3,7 @@
 It is paid for until the next compaction, and brings that nearer, so the builder is held to a thriftier share.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,11 +11,11 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.chat.prompt import stored
+from longthread.chat.prompt.stored import Recollection, Source
 from longthread.language.frames import quoted
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.prompt import stored
-from longthread.proxy.prompt.stored import Recollection, Source
 from longthread.records.context import ContextRequest, Held, Route
 from longthread.records.messages import StoredMessage
 from longthread.retrieval.builder import Builder, passage_id
@@ -25,6 +26,8 @@ from longthread.retrieval.window import Block, Window
 from longthread.store.chunks import Chunk
 
 _ASKED_CHARS = 2000
+# What Claude Code and Cline add to the user's words says nothing of what is asked.
+_BOILERPLATE = re.compile(r"^<(system-reminder|environment_details)>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
 _ONE_PASSAGE = 600  # tokens, with its frame: a share of a small budget could hold none
 # Passages get at most a share of the free room, or a share of the whole if that is more.
 _SHARES_WHEN_ASKED, _SHARES_WHEN_CARRYING_ON = (0.5, 0.25), (0.1, 0.02)
@@ -58,7 +61,8 @@ def recollect(
 ) -> tuple[Recollection, list[Source]]:
     """At most `room` tokens of frames, and the records that their text may come from."""
     view = replace(view, project=session.project or None)
-    request = ContextRequest.model_construct(input=asked.text, session_id=session.id, held=Held())
+    said = _BOILERPLATE.sub("", asked.text).strip() or asked.text
+    request = ContextRequest.model_construct(input=said, session_id=session.id, held=Held())
     window = Window((turn for turn in reversed(shown.turns) if turn.seq < asked.seq), asked.text, None, counter)
     ids = [id for each in shown.recalled for id in each.entries]
     known = Known(ids, {turn.pk: len(turn.text) for turn in shown.turns}, shown.text)
@@ -117,4 +121,5 @@ class _Thrifty(Builder):
         """True if the prompt has most of its text, as a compaction's excerpt. A few words may be there by chance."""
         lines = [line.strip() for line in quoted(chunk.text.strip()).splitlines()]
         held = sum(len(line) for line in lines if line in self.shown.text)
-        return len(chunk.text) >= _DISTINCTIVE_CHARS and held >= _MOSTLY * sum(map(len, lines))
+        is_own = self.session is not None and chunk.session_pk == self.session.pk
+        return is_own and len(chunk.text) >= _DISTINCTIVE_CHARS and held >= _MOSTLY * sum(map(len, lines))

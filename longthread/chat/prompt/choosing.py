@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from longthread.chat.prompt.excerpts import Span, Step, Text, bare, blocks_of, outline_of, written
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.prompt.excerpts import Span, Step, Text, bare, blocks_of, outline_of, written
 
 _WORD = re.compile(r"\w+(?:[./-]\w+)*")
 _JOINT = re.compile(r"[./-]")

@@ -1,10 +1,12 @@
 """Line up the history that a chat client resends with the history that is stored. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 
+LOOK_BEHIND = 8
 _DISTINCTIVE_BYTES = 40  # a shorter answer, such as "Done.", turns up in unrelated conversations
 _PROBES = 8
 _DECORATED_PROBES = 64  # of the request's last user messages
@@ -20,6 +22,7 @@ class MessageMark:
     text: str = ""
     """Of a message in the request. A stored one's is read only if it is needed."""
     response_id: str | None = None
+    created_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Alignment:
         return self.new - self.first
 
 
-def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignment | None:
+def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark], *, is_resent: bool) -> Alignment | None:
     """Where a request joins a session, or None if nothing shows that it repeats any of it.
 
     Where two readings are possible, the one that gives up no stored message wins.
@@ -46,6 +49,9 @@ def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> Alignme
         if offset >= 0 and _prints(sent[:overlap]) == _prints(stored[offset:]) and not _answers(sent[overlap:]):
             return Alignment(0, overlap, len(stored))
     anchors = [(*anchor, offset) for offset in offsets if (anchor := _anchor(sent, stored, offset))]
+    # The opening alone is enough in a resent history, or when the session never got past its first answer.
+    is_enough = is_resent or _answers(sent[1:]) or all(mark.role != "user" for mark in stored[1:])
+    anchors += [(0, 1, 0)] if is_enough and sent and _prints(sent[:1]) == _prints(stored[:1]) else []
     if not anchors:
         return None
     last, _, offset = max(anchors)
@@ -82,9 +88,6 @@ def _anchor(sent: Sequence[MessageMark], stored: Sequence[MessageMark], offset: 
     # Neighbours are sure, and so are two matches with only tool results between them, which a client may have blanked.
     sure = [at for before, at in pairwise(equal) if all(sent[gap].role == "tool" for gap in range(before + 1, at))]
     sure += [at for at in equal if sent[at].role != "user" and sent[at].bytes >= _DISTINCTIVE_BYTES]
-    # The opening alone is enough when more follows it, or when the session never got past its first answer.
-    if offset == 0 and equal[:1] == [0] and (_answers(sent[1:]) or all(mark.role != "user" for mark in stored[1:])):
-        sure.append(0)
     return (max(sure), len(equal)) if sure else None
 
 
@@ -174,24 +177,35 @@ def _in_word(text: str, at: int) -> bool:
     return 0 < at < len(text) and (pair := text[at - 1 : at + 1]).isalnum() and pair.isascii()
 
 
-def in_gaps(sent: Sequence[MessageMark], stored: dict[int, MessageMark], last_seq: int) -> set[int]:
-    """The places in `sent` of unknown messages that stand where the session has a gap. `stored` is by seq.
+def erased(
+    sent: Sequence[MessageMark], stored: Sequence[MessageMark], buried: Mapping[tuple[str, ...], datetime]
+) -> list[int]:
+    """Return the places in `sent` of the messages that were erased, by the tombstones in `buried`.
 
-    These were erased, and must not be stored again. Nothing is kept of them, not even a hash.
+    Words that the session still holds, or that open the request's own turn, count only in the place where they stood.
+    Anywhere else the user is saying them afresh.
     """
-    known = {mark.fingerprint for mark in stored.values()}
-    # By the fingerprints on its two sides, how many messages a gap can hold. None is the start or the end.
-    gaps: defaultdict[tuple[str | None, str | None], int] = defaultdict(int)
-    sides = [(0, None), *((seq, mark.fingerprint) for seq, mark in stored.items()), (last_seq + 1, None)]
-    for (start, before), (end, after) in pairwise(sides if stored else ()):
-        gaps[before, after] = max(gaps[before, after], end - start - 1)
-    found: set[int] = set()
-    shared = [(at, mark.fingerprint) for at, mark in enumerate(sent) if mark.fingerprint in known]
-    for (start, before), (end, after) in pairwise([(-1, None), *shared, (len(sent), None)]):
-        between = range(start + 1, end)
-        if after is None:  # what follows the last answer is the request's own turn
-            answers = [at for at in between[:-1][: gaps[before, after]] if sent[at].role == "assistant"]
-            between = range(start + 1, answers[-1] + 1) if answers else range(0)
-        if len(between) <= gaps[before, after]:
-            found.update(between)
-    return found
+    prints, found = _prints(sent), dict[int, None]()
+    held, pairs = {mark.fingerprint: mark for mark in stored}, set(pairwise(["", *_prints(stored)]))
+    own_turn = max((at + 1 for at, mark in enumerate(sent) if mark.role == "assistant"), default=0)
+
+    def stood_here(at: int) -> bool:
+        """What came before it may have been erased earlier, so each of those could have been its neighbour."""
+        for back in range(at - 1, max(at - LOOK_BEHIND, -1) - 1, -1):
+            before = prints[back] if back >= 0 else ""
+            if (when := buried.get(("after", before, prints[at]))) and (before, prints[at]) not in pairs:
+                said_at = held[before].created_at if before in held else None
+                return not (said_at and said_at > when)  # Or else the same conversation is being had again.
+            if back not in found or before == prints[at]:
+                break
+        return False
+
+    for at, mark in enumerate(sent):
+        if at >= own_turn or mark.fingerprint in held:
+            is_erased = stood_here(at)
+        else:  # A turn that was erased with its decoration comes back without, and is known by its answer.
+            is_question = mark.role == "user" and ("before", prints[at + 1]) in buried and sent[at + 1].role != "user"
+            is_erased = ("is", mark.fingerprint) in buried or is_question
+        if is_erased:
+            found[at] = None
+    return list(found)

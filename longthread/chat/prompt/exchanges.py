@@ -78,22 +78,23 @@ def exchanges(turns: Sequence[StoredMessage], proxied: Collection[int], request:
     system = {text_of(body) for body in request.system}
     for exchange in found:
         bodies = [
-            _in_order(request.history[places[turn.seq]], turn)
+            _in_stored_form(request.history[places[turn.seq]], turn)
             if turn.seq in places
             else as_stored(turn, turn.seq in proxied)
             for turn in exchange.turns
         ]
         if exchange.role in ("user", "assistant"):
-            exchange.messages = bodies if exchange is found[-1] and len(bodies) == 1 else answered(bodies)
+            exchange.messages = bodies if bodies[-1:] == bodies == request.history[-1:] else answered(bodies)
         elif (text := exchange.turns[0].text) not in system:
             exchange.messages = [frame("earlier_message", f"{exchange.turns[0].speaker}: {text}")]
     _place_prompts(found, places, request.history)
     return found
 
 
-def _in_order(sent: Body, turn: StoredMessage) -> Body:
-    """With its fields in the stored order, so that the bytes are the same once the client no longer sends it."""
-    return {key: sent[key] for key in turn.body if key in sent} | sent
+def _in_stored_form(sent: Body, turn: StoredMessage) -> Body:
+    """Keep the bytes the same from turn to turn, though a client sends its text as blocks and later as a string."""
+    same = {"content": turn.body["content"]} if turn.role != "assistant" and text_of(sent) == turn.text else {}
+    return {key: sent[key] for key in turn.body if key in sent} | sent | same
 
 
 def as_stored(turn: StoredMessage, proxied: bool) -> Body:

@@ -1,26 +1,26 @@
 """The memory's side of a turn: store what is new, build the prompt, store the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
+from longthread.chat.following import HistoryPosition, OvertakenError, add_reply, follow
+from longthread.chat.prompt import stored
+from longthread.chat.prompt.compaction import size
+from longthread.chat.prompt.exchanges import PROMPT_ROLES, RequestParts
+from longthread.chat.prompt.growing import MOST_MARGIN, Grown, PromptBuilder
 from longthread.facade.core import Core
 from longthread.language.tokens import REPLY_TOKENS, token_counter
-from longthread.proxy.chat_history import HistoryPosition, OvertakenError, add_reply, follow
-from longthread.proxy.prompt import stored
-from longthread.proxy.prompt.compaction import size
-from longthread.proxy.prompt.exchanges import PROMPT_ROLES, RequestParts
-from longthread.proxy.prompt.growing import Grown, PromptBuilder
-from longthread.proxy.protocols.base import ChatRequest
 from longthread.records.base import parse, to_json
-from longthread.records.messages import Message
+from longthread.records.messages import Message, text_of
 from longthread.records.native import Body, without
 
-_DEFINITIONS = ("tools", "functions", "response_format")
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
-_MOST_MARGIN = 1024  # A provider counts tokens in its own way, so compaction comes a little before the budget.
+# Claude Code and Codex hand themselves their summaries in the user's role.
+_SUMMARIES = ("This session is being continued from a previous conv", "Another language model started to solve this")
+_PASSED_OVER = "Of the resent messages, {} had been erased, and were passed over."
 _OVERRUN = "The prompt has {:,} tokens, over the budget of {:,}: the system text, tools and last turn are never cut."
 _WHILE_OVERTAKEN = Retrying(
     retry=retry_if_exception_type(OvertakenError),
@@ -45,16 +45,18 @@ class Chat:
     user_id: str
     project: str | None = None
 
-    def prompt(self, request: ChatRequest, session_id: str | None, budget: int) -> Prompt:
-        """Store the request's new turns, and return the messages to send in place of its own."""
-        counter = token_counter(self.core.settings.encoding)
-        sent = [_message(body, f"messages[{at}]") for at, body in enumerate(request.messages)]
-        parts = RequestParts(request.messages)
-        given = [value for name in _DEFINITIONS if (value := (request.model_extra or {}).get(name))]
-        fixed = REPLY_TOKENS + size(parts.system, counter) + (counter.count(to_json(given)) if given else 0)
+    def sync(self, messages: Sequence[Body], session_id: str | None) -> HistoryPosition:
+        """Store what is new in a resent history."""
+        return _WHILE_OVERTAKEN.copy()(follow, self.core, self.user_id, session_id, _spoken(messages), self.project)
+
+    def prompt(
+        self, messages: Sequence[Body], session_id: str | None, budget: int, definitions: Sequence[Any] = ()
+    ) -> Prompt:
+        """Store the new turns, and return the messages to send instead. Tools are among the `definitions`."""
+        counter, spoken, parts = token_counter(self.core.settings.encoding), _spoken(messages), RequestParts(messages)
+        fixed = REPLY_TOKENS + size(parts.system, counter) + (counter.count(to_json(definitions)) if definitions else 0)
         # However long the system text and the tools are, the conversation needs room to go on.
-        room = max(budget - fixed - min(budget // 8, _MOST_MARGIN), budget // 4)
-        spoken = [message for message in sent if message.role not in PROMPT_ROLES]
+        room = max(budget - fixed - min(budget // 8, MOST_MARGIN), budget // 4)
         position = None
         for attempt in _WHILE_OVERTAKEN.copy():
             with attempt:
@@ -62,6 +64,7 @@ class Chat:
                     position = follow(self.core, self.user_id, session_id, spoken, self.project)
                 grown, notices = self._build(position, parts, room)
         assert position is not None
+        notices += [_PASSED_OVER.format(position.erased)] if position.erased else []
         if (tokens := fixed + grown.tokens) > budget:
             notices.append(_OVERRUN.format(tokens, budget))
         return Prompt(grown.messages, tokens, notices, position)
@@ -87,5 +90,13 @@ class Chat:
         add_reply(self.core, self.user_id, prompt.position, _message({**reply, "role": "assistant"}, "reply"))
 
 
+def _spoken(messages: Sequence[Body]) -> list[Message]:
+    sent = [_message(body, f"messages[{at}]") for at, body in enumerate(messages)]
+    return [message for message in sent if message.role not in PROMPT_ROLES]
+
+
 def _message(body: Mapping[str, Any], where: str) -> Message:
-    return parse(Message, without(body, *_OURS), where)
+    message = parse(Message, without(body, *_OURS), where)
+    last = message.content[-1:] if isinstance(message.content, list) else message.content
+    is_summary = message.role == "user" and text_of({"content": last}).startswith(_SUMMARIES)
+    return message.model_copy(update={"machine_written": True}) if is_summary else message

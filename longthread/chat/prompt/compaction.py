@@ -1,21 +1,24 @@
 """Compact a conversation that has filled its room, and lay out what was kept. No I/O."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from longthread.chat.prompt.choosing import choose
+from longthread.chat.prompt.excerpts import GAP, steps_of, written
+from longthread.chat.prompt.exchanges import Exchange
+from longthread.chat.prompt.stored import Compaction
 from longthread.language.frames import frame
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.prompt.choosing import choose
-from longthread.proxy.prompt.excerpts import GAP, steps_of, written
-from longthread.proxy.prompt.exchanges import Exchange
-from longthread.proxy.prompt.stored import Compaction
 from longthread.records.messages import text_of
 from longthread.records.native import Body
+from longthread.records.response_items import ITEM
 from longthread.retrieval import cues
 
 # The prompt after a compaction is paid for in full, so the faster a run grows, the more room a compaction leaves it.
 _STEPS_AHEAD, _LEAST_FREE, _MOST_FREE = 14, 0.22, 0.29
+_FEWEST_STEPS, _UTMOST_FREE = 3, 0.8  # However large its steps are, a run is not to be compacted at each of them.
 # A plain chat keeps less, and more of that whole: each of its turns can recall what it needs, as a tool loop cannot.
 _CHAT_FILL, _CHAT_TAIL_SHARE = 0.5, 0.5
 _CHARS_A_TOKEN = 4
@@ -23,7 +26,8 @@ _TAIL_SHARE, _USER_SHARE = 0.2, 0.6
 _OPENING_TURNS = 4
 _INSTRUCTION_TOKENS = 400  # a longer message is mostly something pasted
 _LONG_SHARE = 0.25
-_FEWEST_FOR_EXCERPTS = 200
+_FEWEST_FOR_EXCERPTS = _SHORTEST_RESULT = 200
+_RESULTS = ("tool", "function")
 
 _BEGINS = frame(
     "earlier_work",
@@ -32,6 +36,7 @@ _BEGINS = frame(
     "What an excerpt shows may have changed since: look again before relying on its exact text.",
 )
 _ENDS = "[From here on the conversation is complete.]"
+_CUT = "[{:,} characters are left out here to fit the context. To see them, ask for less at a time.]"
 
 
 def size(messages: Sequence[Body], counter: TokenCounter) -> int:
@@ -49,6 +54,25 @@ def never_cut(found: Sequence[Exchange]) -> tuple[int, list[Exchange]]:
     return start, before[-1] if before and found[start].role != "user" else []
 
 
+def result_limit(step: Exchange, excess: int, counter: TokenCounter) -> int:
+    """The most tokens for each result that saves `excess` tokens. Short results stay whole."""
+    sizes = [counter.count(text_of(body)) for body in step.messages if body["role"] in _RESULTS]
+    limits = range(_SHORTEST_RESULT, max(sizes, default=0))
+    return _SHORTEST_RESULT + bisect_left(limits, True, key=lambda most: sum(max(n - most, 0) for n in sizes) < excess)
+
+
+def cut_result(body: Body, most: int, counter: TokenCounter) -> Body:
+    """Keep the two ends of a result's text, and its images and files."""
+    parts = body["content"] if isinstance(body.get("content"), list) else []
+    media = [part for part in parts if part["type"] not in ("text", ITEM, "search_result")]
+    text = text_of({"content": [part for part in parts if part not in media]} if parts else body)
+    if body["role"] not in _RESULTS or counter.count_recurring(text) <= most:
+        return body
+    head, tail = counter.head(text, most * 3 // 4), counter.head(text[::-1], most // 4)[::-1]
+    text = f"{head}\n{_CUT.format(len(text) - len(head) - len(tail))}\n{tail}"
+    return body | {"content": [{"type": "text", "text": text}, *media] if media else text}
+
+
 def _is_chat(found: Sequence[Exchange]) -> bool:
     return all(len(each.turns) == 1 for each in found)
 
@@ -59,7 +83,8 @@ def share_to_fill(found: Sequence[Exchange], room: int) -> float:
         return _CHAT_FILL
     tokens = sum(len(turn.text) for each in found for turn in each.turns) / _CHARS_A_TOKEN
     step = tokens / max(sum(each.role == "assistant" for each in found), 1)
-    return 1 - min(max(_STEPS_AHEAD * step / max(room, 1), _LEAST_FREE), _MOST_FREE)
+    share = step / max(room, 1)
+    return 1 - max(min(max(_STEPS_AHEAD * share, _LEAST_FREE), _MOST_FREE), min(_FEWEST_STEPS * share, _UTMOST_FREE))
 
 
 def compact(found: Sequence[Exchange], least: Compaction, spare: int, counter: TokenCounter) -> Compaction:

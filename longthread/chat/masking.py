@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from longthread.proxy import queries
+from longthread.chat import queries
 from longthread.records.messages import StoredMessage
 from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, Body, without
 from longthread.store import hidden

@@ -6,14 +6,22 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from longthread.chat.following import HistoryPosition, OvertakenError
+from longthread.chat.masking import Masking
+from longthread.chat.prompt import stored
+from longthread.chat.prompt.compaction import (
+    compact,
+    cut_result,
+    never_cut,
+    result_limit,
+    share_to_fill,
+    shortened,
+    size,
+)
+from longthread.chat.prompt.exchanges import PROMPT_ROLES, Exchange, RequestParts, as_stored, exchanges, paired
+from longthread.chat.prompt.recalling import Shown, recollect
+from longthread.chat.prompt.stored import Change, Compaction, Recollection
 from longthread.language.tokens import TokenCounter
-from longthread.proxy.chat_history import HistoryPosition, OvertakenError
-from longthread.proxy.masking import Masking
-from longthread.proxy.prompt import stored
-from longthread.proxy.prompt.compaction import compact, never_cut, share_to_fill, shortened, size
-from longthread.proxy.prompt.exchanges import PROMPT_ROLES, Exchange, RequestParts, as_stored, exchanges, paired
-from longthread.proxy.prompt.recalling import Shown, recollect
-from longthread.proxy.prompt.stored import Change, Compaction, Recollection
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import Body
@@ -21,12 +29,17 @@ from longthread.retrieval.alternating import alternating
 from longthread.retrieval.view import View
 from longthread.store import history
 
+MOST_MARGIN = 1024
+"""A provider counts tokens in its own way, so a prompt is compacted a little before it reaches the budget."""
+
+_LARGE_STEP_SHARE = 0.7
 _MOST_CHARS_A_TOKEN = 16
 _CHARS_RECONSIDERED = 48  # for each token of room: a compaction looks back over about twelve prompts
 _MOST_CHARS = 6_000_000
 _CHARS_A_MESSAGE = 64
 _USER_TURNS = 400
 _COMPACTED = "The conversation filled the budget and was compacted."
+_CUT = "The last tool results were too large for the budget, and were excerpted."
 
 
 @dataclass(frozen=True)
@@ -75,8 +88,8 @@ class PromptBuilder:
                 return grown
 
         def compacted(held_back: int) -> Grown:
-            self.view.notices[:] = [*notices, _COMPACTED]
             parts = self._compacted(held_back)
+            self.view.notices[:] = [*notices, _COMPACTED, *([_CUT] if parts.kept.cut else [])]
             return self._finished(parts, replace(change, compaction=parts.kept), may_overflow=not held_back)
 
         grown = compacted(0)
@@ -121,9 +134,16 @@ class PromptBuilder:
             return parts, size(self._messages(parts), self.counter)
 
         smallest, needed = laid_out(least)
-        if needed > room:
-            smallest, needed = laid_out(least := replace(least, tail=found[-1].seq, whole=[]))
-        with_carried, needed = laid_out(least := replace(least, carried=max(room - needed, 0) // 4))
+        if needed > room and sum(size(each.messages, self.counter) for each in asked) > room // 2:
+            smallest, needed = laid_out(least := replace(least, whole=[]))
+        if needed > room and len((step := found[start]).turns) > 1:
+            most = result_limit(step, needed - int(room * _LARGE_STEP_SHARE), self.counter)
+            smallest, needed = laid_out(least := replace(least, cut=[step.seq, most]))
+        if needed > room and start < len(found) - 1:
+            smallest, needed = laid_out(least := replace(least, tail=found[-1].seq, cut=[]))
+        if needed > room + MOST_MARGIN:  # The budget is overrun anyway, and the turn needs some of what came before.
+            room = needed + room // 3
+        with_carried, needed = laid_out(least := replace(least, carried=max(min(room // 4, (room - needed) // 2), 0)))
         smallest = with_carried if needed <= room else smallest
         spare = int((room - needed) * share_to_fill(found, room))
         spare -= min(held_back, spare // 2)
@@ -187,9 +207,11 @@ class PromptBuilder:
         }
         messages = self._carried_over(parts) + shortened(parts.earlier, parts.kept, recalled)
         for each in parts.tail:
-            at = next((at for at, body in enumerate(each.messages) if body["role"] not in PROMPT_ROLES), 0)
-            messages += [*each.messages[:at], *recalled.get(each.seq, ()), *each.messages[at:]]
-        return alternating(messages)
+            bodies, cut = each.messages, parts.kept.cut
+            bodies = [cut_result(body, cut[1], self.counter) for body in bodies] if cut[:1] == [each.seq] else bodies
+            at = next((at for at, body in enumerate(bodies) if body["role"] not in PROMPT_ROLES), 0)
+            messages += [*bodies[:at], *recalled.get(each.seq, ()), *bodies[at:]]
+        return alternating([*messages, self.position.ending] if self.position.ending else messages)
 
     def _carried_over(self, parts: PromptParts) -> list[Body]:
         """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""

@@ -1,6 +1,6 @@
 """The queries by which the proxy recognises a resent history."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,18 +8,17 @@ from sqlalchemy import Connection, Row, Select, bindparam, func, select
 
 from longthread.records.messages import StoredMessage
 from longthread.store import history
-from longthread.store.database import in_batches
-from longthread.store.schema import messages, proxied_messages, sessions
+from longthread.store.database import in_batches, insert_new
+from longthread.store.schema import messages, proxied_messages, sessions, thinking_prefixes
 
 Place = Row[*tuple[Any, ...]]
-"""A message's `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
+"""A message's `pk`, `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
 
 _ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
 _RESPONSE_ID, _FOLLOWS = proxied_messages.c.response_id, proxied_messages.c.follows
 _PLACES: Select[*tuple[Any, ...]] = (
-    select(
-        messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from, sessions.c.id.label("session_id")
-    )
+    select(messages.c.pk, messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from)
+    .add_columns(sessions.c.id.label("session_id"))
     .select_from(messages.join(sessions).outerjoin(proxied_messages, proxied_messages.c.message_pk == messages.c.pk))
     .where(sessions.c.user_pk == bindparam("user"))
     .order_by(messages.c.pk.desc())
@@ -27,7 +26,7 @@ _PLACES: Select[*tuple[Any, ...]] = (
 )
 _LATEST = (
     select(messages.c.pk, messages.c.seq, messages.c.id, messages.c.role, messages.c.bytes, _ORIGIN, _FINGERPRINT)
-    .add_columns(_RESPONSE_ID)
+    .add_columns(_RESPONSE_ID, messages.c.created_at)
     .select_from(messages.outerjoin(proxied_messages))
     .where(messages.c.session_pk == bindparam("session"))
     .order_by(messages.c.seq.desc())
@@ -81,3 +80,13 @@ def first_asked_after(connection: Connection, session_pk: int, moment: datetime)
     later = messages.c.session_pk == session_pk, messages.c.role == "user", messages.c.created_at > moment
     seq: int | None = connection.scalar(select(func.min(messages.c.seq)).where(*later))
     return seq
+
+
+def prefixes_of(connection: Connection, blocks: Sequence[str]) -> set[tuple[str, str]]:
+    """Return each of these thinking blocks that a reply brought, with the prompt that it was made on."""
+    found = (select(thinking_prefixes).where(thinking_prefixes.c.block.in_(batch)) for batch in in_batches(blocks))
+    return {(row.block, row.prefix) for query in found for row in connection.execute(query)}
+
+
+def add_prefix(connection: Connection, block: str, prefix: str) -> None:
+    insert_new(connection, thinking_prefixes, [{"block": block, "prefix": prefix}])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from longthread.chat.prompt.exchanges import Exchange
 from longthread.language.frames import quoted, without_frames
-from longthread.proxy.prompt.exchanges import Exchange
 from longthread.records.base import require_json, storable, to_json
 from longthread.records.messages import StoredMessage, call_arguments, text_of
 from longthread.records.native import without

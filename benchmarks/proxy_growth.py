@@ -1,0 +1,82 @@
+"""What a turn costs, and how the database grows, over one long proxied chat.
+
+    python -m benchmarks.proxy_growth BEAM_CHAT_DIR... [--turns 2000] [--only-new]
+
+The client resends its whole history, unless it sends `--only-new` turns. The upstream is a fake that replays the data
+set's answers, cut to 1,000 characters. Each turn is timed from the request to the answer, as elapsed time and as the
+CPU time of the whole process. Background work ends between turns, and is not timed.
+"""
+
+import argparse
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from itertools import islice, pairwise
+from pathlib import Path
+from statistics import median, quantiles
+
+import httpx
+
+from longthread import Longthread, Settings
+from longthread.evals.datasets import load_cases
+from longthread.records.base import to_json
+from longthread.server.app import create_app
+from longthread.store.folder import DATABASE_FILE
+from tests.proxy.upstream import FakeUpstream
+from tests.serving import serving
+
+CHARS, TIMED = 1000, 100
+PROXYS_TABLES = ("proxied_messages", "compactions", "recollections", "recollection_sources")
+
+
+def megabytes(database: Path) -> tuple[float, float]:
+    """The size of the whole database, and of the proxy's own tables with their indexes."""
+    query = "SELECT tbl_name, sum(pgsize) / 1e6 FROM dbstat JOIN sqlite_master USING (name) GROUP BY tbl_name"
+    with closing(sqlite3.connect(database)) as connection:
+        sizes = dict(connection.execute(query))
+    return sum(sizes.values()), sum(sizes[table] for table in PROXYS_TABLES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--turns", type=int, default=2000)
+    parser.add_argument("--only-new", action="store_true")
+    args = parser.parse_args()
+    lines = [line for path in args.paths for case in load_cases(path) for line in case.lines]
+    pairs = ((a.text[:CHARS], b.text[:CHARS]) for a, b in pairwise(lines) if (a.role, b.role) == ("user", "assistant"))
+    headers = {"X-User-Id": "ana", **({"X-Session-Id": "s"} if args.only_new else {})}
+    history, elapsed, used = [], [], []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        FakeUpstream() as upstream,
+        Longthread(settings=Settings(data_dir=folder, upstream_url=upstream.url)) as memory,
+        serving(create_app(memory)) as url,
+        httpx.Client(base_url=url, headers=headers, timeout=600) as client,
+    ):
+        print(f"Of the last {TIMED} turns, in ms; in all, in MB")
+        print("turn   median      p95  CPU median    text  database  the proxy's tables")
+        for turn, (asked, answer) in enumerate(islice(pairs, args.turns), 1):
+            upstream.script, upstream.requests = [answer], []
+            history.append({"role": "user", "content": asked})
+            body = to_json({"model": "replay", "messages": history[-1:] if args.only_new else history})
+            started, cpu = time.perf_counter(), time.process_time()
+            client.post("/v1/chat/completions", content=body).raise_for_status()
+            elapsed.append((time.perf_counter() - started) * 1000)
+            used.append((time.process_time() - cpu) * 1000)
+            history.append({"role": "assistant", "content": answer})
+            memory.wait("ana")
+            if turn == TIMED or turn % 500 == 0:
+                text = sum(len(each["content"].encode()) for each in history) / 1e6
+                times = median(elapsed[-TIMED:]), quantiles(elapsed[-TIMED:], n=20)[-1], median(used[-TIMED:])
+                sizes = megabytes(Path(folder) / DATABASE_FILE)
+                print(
+                    "{:4} {:8.0f} {:8.0f} {:11.0f} {:7.1f} {:9.1f} {:9.2f}".format(turn, *times, text, *sizes),
+                    flush=True,
+                )
+        print(f"{memory.status('ana').messages} messages are stored, of {len(history)}.")
+
+
+if __name__ == "__main__":
+    main()

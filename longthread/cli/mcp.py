@@ -7,8 +7,7 @@ from longthread.cli.target import open_target
 from longthread.coding.folder import is_left_out, project_name, project_root
 from longthread.records.base import check_id
 from longthread.server.grants import Grant
-from longthread.server.mcp_server import ToolServer
-from longthread.server.tools import Caller
+from longthread.server.mcp_server import Caller, ToolServer
 
 
 def run(args: argparse.Namespace) -> None:
@@ -18,5 +17,5 @@ def run(args: argparse.Namespace) -> None:
         root = project_root(Path.cwd())
         project, read_only = project_name(root), read_only or is_left_out(Path.cwd(), root)
     with open_target(args) as memory:
-        caller = Caller(memory, Grant(read_only=read_only), user_id, project, args.also_from)
+        caller = Caller(memory, Grant(read_only=read_only), user_id, project, args.also_from, is_local=True)
         ToolServer(lambda _: caller).run()

@@ -27,12 +27,14 @@ from longthread.records.context import (
     SearchRequest,
     SearchResults,
     Stage,
+    ToolCall,
+    ToolResult,
 )
 from longthread.records.hidden import ForgetRequest, Forgotten, Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
-from longthread.records.sessions import NewMessages, NewSession, Placement, Project, Session, Snapshot
+from longthread.records.sessions import NewMessages, NewSession, Placement, Project, Session, Snapshot, TimelineEntry
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion
 from longthread.records.summaries import Digest, Summary
 
@@ -288,8 +290,25 @@ class Methods(Part[Driver]):
         """
 
     @route(f"GET {SESSION}/messages", "list_messages", key="messages")
-    def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
-        """List a session's messages as they were sent, oldest first."""
+    def messages(
+        self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None, around: str | None = None
+    ) -> Page[Message]:
+        """List a session's messages as they were sent, oldest first. With `around`, list that message and those on
+        both sides of it, with their text and calls alone, and without secrets and what is to be forgotten."""
+
+    @route(f"GET {USER}/timeline", "get_timeline", key="sessions")
+    def timeline(
+        self,
+        user_id: str,
+        *,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        project: str | None = None,
+        newest_first: bool = False,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[TimelineEntry]:
+        """List the sessions of a period, oldest first, each with a few lines on what was asked, done and left open."""
 
     @route(f"GET {_MESSAGE}", "get_message")
     def message(self, user_id: str, session_id: str, message_id: str, *, masked: bool = False) -> Message:
@@ -326,8 +345,26 @@ class Methods(Part[Driver]):
         effort: Effort = "fast",
         project: str | None = None,
         metadata: Choices | None = None,
+        exact: bool = False,
+        cursor: str | None = None,
     ) -> SearchResults:
-        """Find the passages of a user's history that best answer a query, best first."""
+        """Find the passages of a user's history that best answer a query, best first. With `exact`, find every
+        message that has the query as typed, oldest first."""
+
+    @route(f"POST {USER}/tools/call", "call_tool", body=ToolCall, access="shared", idempotent=False)
+    def call_tool(
+        self,
+        user_id: str,
+        name: str,
+        arguments: Mapping[str, Any] | str,
+        *,
+        project: str | None = None,
+        agent_id: str | None = None,
+        also_from: Sequence[str] = (),
+        now: datetime | None = None,
+        offered: Sequence[str] | None = None,
+    ) -> ToolResult:
+        """Run a tool that a model has called. The model's own mistake is a result, which it can learn from."""
 
     @route(f"POST {USER}/context", "build_context", body=ContextRequest, access="read", example={"input": "Any news?"})
     def context(

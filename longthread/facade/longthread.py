@@ -1,45 +1,49 @@
 """The library's entry point. A method with a request body has its signature and docstring in `client.methods`."""
 
 import copy
+import json
 import os
 import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from sqlalchemy import Connection
 
 from longthread.client.methods import Methods
-from longthread.errors import NotFoundError
+from longthread.client.tools import dispatch
+from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions, Summaries
 from longthread.facade.state import TaskState
 from longthread.ingest import editing, erasing, writing
+from longthread.language.secrets import masked_json
 from longthread.language.tokens import token_counter
 from longthread.memory import archives, corrections, projects
 from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
-from longthread.records.base import Page, check_id, parse, storable
-from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults
+from longthread.records.base import Page, check_id, parse, storable, to_json
+from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults, ToolCall, ToolResult
 from longthread.records.hidden import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
-from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages
+from longthread.records.native import without
+from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages, TimelineEntry
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.builder import build_context
+from longthread.retrieval.exact import search_exact
 from longthread.retrieval.search import search
+from longthread.retrieval.timeline import TimelineRequest, timeline
 from longthread.settings import Settings, load_settings
 from longthread.store import history, sessions, users
 from longthread.waiting import wait_until_done
 
 if TYPE_CHECKING:
     from longthread.importer.run import Input
-
-_LABELS = {"role", "name", "tool_call_id", "metadata"}
 
 
 class Longthread:
@@ -160,19 +164,33 @@ class Longthread:
         self._core.worker.wake()
         return restored
 
-    def messages(self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None) -> Page[Message]:
-        """List a session's messages as they were sent, oldest first."""
-        with self._core.read_session(user_id, session_id) as (connection, session):
-            return history.list_messages(connection, session.pk, limit, cursor)
+    def messages(
+        self, user_id: str, session_id: str, *, limit: int = 100, cursor: str | None = None, around: str | None = None
+    ) -> Page[Message]:
+        """List a session's messages as they were sent, oldest first, or those `around` one as a model may see them."""
+        with (self._core.view if around is None else self._core.access)(user_id) as view:
+            session = self._core.require_session(view.connection, user_id, session_id)
+            if around is not None and not cursor:
+                cursor = history.cursor_before(
+                    view.connection, _require_turn(view.connection, session.pk, around), limit
+                )
+            page = history.list_messages(view.connection, session.pk, limit, cursor)
+            turns = page.items if around is None else view.texts(session.pk, page.items)
+            return Page(items=[turn.message() for turn in turns], next_cursor=page.next_cursor)
+
+    @Methods.timeline.implementation
+    def timeline(self, user_id: str, request: TimelineRequest) -> Page[TimelineEntry]:
+        with self._core.access(user_id) as view:
+            return timeline(view, request)
 
     def message(self, user_id: str, session_id: str, message_id: str, *, masked: bool = False) -> Message:
         """Read one whole message. `masked` gives only its text, without secrets and what is to be forgotten."""
-        with self._core.view(user_id) as view:
+        with (self._core.access if masked else self._core.view)(user_id) as view:
             session = self._core.require_session(view.connection, user_id, session_id)
             turn = _require_turn(view.connection, session.pk, message_id)
             if masked:
-                labels = {key: turn.body[key] for key in turn.body.keys() & _LABELS}
-                turn = replace(turn, body=labels | {"content": next(view.turns(session.pk, [turn])).text})
+                shown = next(view.texts(session.pk, [turn]))
+                turn = replace(turn, body=without(shown.body, "tool_calls", "function_call") | {"content": shown.text})
             return turn.message()
 
     @Methods.edit_message.implementation
@@ -203,8 +221,21 @@ class Longthread:
 
     @Methods.search.implementation
     def search(self, user_id: str, request: SearchRequest) -> SearchResults:
-        with self._core.access(user_id) as access:
-            return search(access, request)
+        if request.cursor and not request.exact:
+            raise InvalidInputError("cursor: only an exact search has pages", field="cursor")
+        with self._core.access(user_id) as view:
+            return search_exact(view, request) if request.exact else search(view, request)
+
+    @Methods.call_tool.implementation
+    def call_tool(self, user_id: str, call: ToolCall) -> ToolResult:
+        check_id(user_id, "user_id")
+        try:
+            answer = dispatch(cast(Any, self), user_id, call)
+        except (InvalidInputError, NotFoundError, ConflictError) as error:
+            return ToolResult(content=storable(str(error)), is_error=True)
+        plain = json.loads(to_json({name: each for name, each in answer.items() if each or name != "notices"}))
+        plain = masked_json(plain) if self.settings.mask_secrets else plain
+        return ToolResult(content=storable(json.dumps(plain, ensure_ascii=False, separators=(",", ":"))))
 
     @Methods.context.implementation
     def context(self, user_id: str, request: ContextRequest) -> Context:

@@ -1,7 +1,7 @@
 """Requests to the read path, and its answers."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -56,6 +56,10 @@ class SearchRequest(Filters):
     """`thorough` searches more deeply."""
     project: ProjectName | None = None
     """Only this project's history, and that of no project. Default: everything."""
+    exact: bool = False
+    """Find every message that has the query as typed, letter case aside, in time order."""
+    cursor: str | None = None
+    """The `next_cursor` of an exact search's previous page."""
 
 
 class Held(Record):
@@ -137,6 +141,9 @@ class Passage(Record):
 
 class SearchResults(Record):
     results: list[Passage]
+    total: int | None = None
+    """How many messages an exact search finds, on all of its pages."""
+    next_cursor: str | None = None
     notices: list[str] = []
     """Anything that made this answer less than complete."""
 
@@ -232,3 +239,25 @@ class Context(Record):
     project: str | None = None
     """The project that the context kept to."""
     trace: Trace | None = None
+
+
+class ToolCall(Record):
+    name: str
+    arguments: dict[str, Any] | str = {}
+    """What the model gave, as an object or as JSON text."""
+    project: ProjectName | None = None
+    """The tool reaches only this project's things, and those of no project."""
+    agent_id: Identifier | None = None
+    """The tool also sees this agent's private memories, and saves new ones as its own."""
+    also_from: list[Identifier] = Field([], max_length=MAX_SHARED_USERS)
+    """Other users for `get_context` to draw on."""
+    now: Moment | None = None
+    """The moment against which "last week" is read. Dates are read and shown in its zone."""
+    offered: list[str] | None = None
+    """The names of the tools that the model was given, if those are not the default ones. No other is run."""
+
+
+class ToolResult(Record):
+    content: str
+    """The text to give to the model: JSON, or what was wrong with its call."""
+    is_error: bool = False

@@ -32,6 +32,16 @@ class Session(Record):
     metadata: Metadata = {}
 
 
+class TimelineEntry(Session):
+    """A session as far as it lies in the period that was asked for."""
+
+    first_message_at: datetime
+    asked: list[str] = []
+    done: list[str] = []
+    files: list[str] = []
+    left_open: list[str] = []
+
+
 class Project(Record):
     id: str
     sessions: int

@@ -26,7 +26,7 @@ from longthread.models.llm import Llm
 from longthread.models.probes import ProbeCache
 from longthread.records.context import Filters
 from longthread.records.memories import Memory
-from longthread.records.messages import StoredMessage
+from longthread.records.messages import StoredMessage, without_media
 from longthread.records.metadata import matching_keys, spellings
 from longthread.records.sessions import Session
 from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
@@ -38,6 +38,7 @@ from longthread.store.memories import Stored
 from longthread.store.revisions import Later, Revised
 
 CALL_CHARS = 200
+_TEXT_KEYS = ("role", "name", "content", "tool_calls", "function_call", "tool_call_id", "metadata")
 _SCANNED_CHARS = 8000  # of a call: enough to hold the whole of any secret that begins in the part shown
 _ENDS_CHARS = 16
 
@@ -217,6 +218,16 @@ class View:
             if self.mask_secrets and not live:
                 turn = replace(turn, body=secrets.masked_message(turn.body, credentials=not turn.from_user))
             yield turn
+
+    def texts(self, session_pk: int, found: Iterable[StoredMessage]) -> Iterator[StoredMessage]:
+        """As `turns`, but with text and calls alone. Reasoning and documents could repeat what is hidden."""
+
+        def plain(turn: StoredMessage) -> StoredMessage:
+            return replace(
+                turn, body={key: each for key, each in without_media(turn.body).items() if key in _TEXT_KEYS}
+            )
+
+        return self.turns(session_pk, map(plain, found))
 
     def masked(self, text: str, *, credentials: bool = False) -> str:
         """Mask keys and tokens of known formats, or with `credentials` whatever looks like a credential."""

@@ -6,13 +6,15 @@ from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, get_args, get_origin
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Query, Request
 from pydantic import WrapValidator, create_model
 
 from longthread.client.methods import OPERATIONS
 from longthread.client.operation import USER, Operation
+from longthread.client.tools import TOOLS, definitions
 from longthread.facade.longthread import Longthread
 from longthread.records.base import Record, parse
+from longthread.records.context import ToolCall, ToolResult
 from longthread.records.memories import Profile
 from longthread.records.messages import Status
 from longthread.records.sessions import NewSession, Session
@@ -36,7 +38,7 @@ class User(Record):
 def holder(key: str, held: Any, paged: bool = False) -> type[Record]:
     """Make the record of an answer that has its result under `key`."""
     item = get_args(held)[0] if get_origin(held) is list else str
-    name = key.title() if item is str else f"{item.__name__}{'Page' if paged else 'List'}"
+    name = key.title() if item in (str, dict[str, Any]) else f"{item.__name__}{'Page' if paged else 'List'}"
     fields: dict[str, Any] = {key: held} | ({"next_cursor": str | None} if paged else {})
     return create_model(name, __base__=Record, **fields)
 
@@ -115,6 +117,20 @@ def set_profile_schema(
 def reset_profile_schema(memory: Library, user_id: PathId) -> Json:
     """Give the profile its default shape."""
     return Json(memory.memories.set_profile_schema(user_id, None))
+
+
+@router.get("/v1/tools", response_model=holder("tools", list[dict[str, Any]]), tags=["history"])
+def list_tools(names: Annotated[list[str] | None, Query()] = None) -> Json:
+    """Describe these tools, or the default ones, as the `tools` of an OpenAI chat request."""
+    return Json({"tools": definitions(names)})
+
+
+@_route("call_tool", ToolResult)
+def call_tool(memory: Library, request: Request, user_id: PathId, body: ToolCall) -> Json:
+    grant, access = grant_of(request.scope), TOOLS[body.name].access if body.name in TOOLS else "read"
+    grant.authorise(user_id, write=access == "write", shared=access == "shared")
+    grant.authorise_shared(body.also_from)
+    return Json(memory.call_tool(user_id, **dict(body)))
 
 
 @_route("users", holder("users", list[User], True))

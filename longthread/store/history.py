@@ -9,10 +9,11 @@ from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, or_, select
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
+from longthread.records.context import Filters
 from longthread.records.messages import (
     MAX_MESSAGE_CHARS,
     Message,
@@ -28,7 +29,7 @@ from longthread.records.native import PART_OF
 from longthread.records.state import PendingCall
 from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
-from longthread.store.paging import leading_rows, page, streamed
+from longthread.store.paging import PAGE_CHARS, check_page, leading_rows, page, streamed
 from longthread.store.prepared import Prepared
 from longthread.store.schema import messages, sessions, speakers
 
@@ -165,9 +166,46 @@ def digest(connection: Connection, message_pk: int) -> str:
     return str(connection.scalar(select(messages.c.digest).where(messages.c.pk == message_pk)))
 
 
-def list_messages(connection: Connection, session_pk: int, limit: int, cursor: str | None) -> Page[Message]:
+def list_messages(connection: Connection, session_pk: int, limit: int, cursor: str | None) -> Page[StoredMessage]:
     query = select(messages).where(messages.c.session_pk == session_pk)
-    return page(connection, query, messages.c.seq, lambda row: _turn(row).message(), limit, cursor)
+    return page(connection, query, messages.c.seq, _turn, limit, cursor)
+
+
+def cursor_before(connection: Connection, turn: StoredMessage, limit: int) -> str | None:
+    """Return the cursor of the page that has this turn in its middle, or later if large messages stand before it."""
+    check_page(limit, None)
+    earlier = select(messages.c.seq, func.length(messages.c.body)).where(messages.c.session_pk == turn.session_pk)
+    earlier = earlier.where(messages.c.seq < turn.seq).order_by(messages.c.seq.desc()).limit(limit // 2)
+    first, room = turn.seq, PAGE_CHARS // 2
+    for seq, chars in connection.execute(earlier):
+        first = seq if (room := room - chars) >= 0 else first
+    return str(first - 1)
+
+
+def resembling(
+    connection: Connection, user_pk: int, only: Filters, pattern: str, *, escapes: bool
+) -> Iterator[StoredMessage]:
+    """Yield the turns whose JSON has a LIKE pattern, or with `escapes` any escaped character, session by session."""
+    like = messages.c.body.like if connection.dialect.name == "sqlite" else messages.c.body.ilike
+    alike = or_(*(like(f"%{each}%", escape="/") for each in ([pattern, "\\u"] if escapes else [pattern])))
+    query = select(messages).join(sessions).where(*_admitted(user_pk, only), alike).order_by(sessions.c.pk)
+    with streamed(connection, query) as rows:
+        yield from (_turn(row, media=False) for row in rows)
+
+
+def sessions_in(connection: Connection, user_pk: int, only: Filters) -> Sequence[Row[Any]]:
+    """Return the sessions that have such messages, oldest first, with the `first` and `last` time and their `size`."""
+    first, last = func.min(messages.c.created_at).label("first"), func.max(messages.c.created_at).label("last")
+    query = select(sessions, first, last, func.count().label("size")).join(messages).where(*_admitted(user_pk, only))
+    return connection.execute(query.group_by(sessions.c.pk).order_by(first, sessions.c.pk)).all()
+
+
+def _admitted(user_pk: int, only: Filters) -> Iterator[ColumnElement[bool]]:
+    yield from (sessions.c.user_pk == user_pk, sessions.c.abandoned_from.is_(None))
+    yield from [sessions.c.id == only.session_id] if only.session_id else []
+    yield from [messages.c.role == only.role] if only.role else []
+    yield from [messages.c.created_at >= only.since] if only.since else []
+    yield from [messages.c.created_at < only.until] if only.until else []
 
 
 def find_turn(connection: Connection, session_pk: int, message_id: str) -> StoredMessage | None:

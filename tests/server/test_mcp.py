@@ -14,12 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 
 from longthread.admin.keys import Keys
 from longthread.server.grants import Grant
-from longthread.server.mcp_server import ToolServer
-from longthread.server.tools import Caller
+from longthread.server.mcp_server import Caller, ToolServer
 from tests.making import user
 
 TOOLS = {"search_history", "get_context", "list_sessions", "list_projects", "get_message", "recall", "get_task_state"}
-WRITING = {"remember", "forget", "forget_subject", "update_task_state"}
+TOOLS |= {"search_exact", "get_timeline", "read_around"}
+WRITING = {"correct_memory", "remember", "forget", "forget_subject", "update_task_state"}
 
 
 @asynccontextmanager
@@ -106,7 +106,7 @@ def test_null_is_as_if_absent(lt, ask):
     lt.add("ana", "a", [user("The boiler leaks.", id="m")])
     lt.state.update("ana", "a", goal="Mend it", plan=["Call"])
     needed = {"query": "boiler", "input": "boiler", "session_id": "a", "message_id": "m", "about": "boiler"}
-    needed |= {"key": "k", "value": "v"}
+    needed |= {"key": "k", "value": "v", "wrong": "k"}
     for tool in asyncio.run(ToolServer(None).list_tools()):
         arguments = dict.fromkeys(tool.input_schema["properties"])
         answer = ask(tool.name, **arguments | {name: needed[name] for name in tool.input_schema.get("required", ())})

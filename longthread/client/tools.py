@@ -1,0 +1,436 @@
+"""The one definition of the tools that a model can call. Their docstrings and descriptions are what the model reads.
+
+`definitions` describes them, and `call_tool` of a `Longthread` or of a client runs one. MCP serves the same table.
+"""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, Field, create_model
+
+from longthread.client.calls import Blocking
+from longthread.client.methods import Methods
+from longthread.client.operation import Access
+from longthread.errors import InvalidInputError, NotFoundError
+from longthread.records.base import MAX_ID_CHARS, every_item, parse
+from longthread.records.context import Filters, Passage, ToolCall
+from longthread.records.memories import value_text
+from longthread.records.messages import speaker_of, text_of
+from longthread.records.state import ListField
+
+DEFAULT_TOOLS = (
+    "search_history", "search_exact", "get_timeline", "read_around", "get_message", "remember", "correct_memory",
+)  # fmt: skip
+"""They suit a model that is given a context already. None of them destroys anything."""
+
+_PAGE_CHARS, _NEIGHBOUR_CHARS, _MOST_NAMED = 20_000, 1000, 5
+
+Answer: TypeAlias = dict[str, Any]
+Key = Annotated[str, Field(description='A short, stable name, such as "diet" or "project/deploy-target".')]
+Value = Annotated[str, Field(description="The fact, in words that will make sense without this conversation.")]
+Task = Annotated[str, Field(description="The session that the task belongs to. Use one name for one task throughout.")]
+Found = Annotated[str, Field(description="As a search or an excerpt gave it.")]
+Only = Annotated[str, Field(description="Search this session only.")]
+Since = Annotated[str, Field(description="The first day, as 2025-03-04, or a time in ISO 8601.")]
+Until = Annotated[str, Field(description="The last day, itself included, or the time to stop before.")]
+Cursor = Annotated[str, Field(description="The next_cursor of the previous answer, to go on from there.")]
+Role = Annotated[Literal["user", "assistant", "tool"] | None, Field(description="Only what this side wrote.")]
+Having = Annotated[
+    dict[str, Any] | None,
+    Field(description='Only what has this metadata, as {"topic": ["tax", "rent"]}. A list matches any of its values.'),
+]
+Notes = dict[ListField, list[str] | None] | None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What a call reaches. The model has no say in any of it."""
+
+    memory: Methods[Blocking]
+    user: str
+    call: ToolCall
+
+    def time(self, moment: datetime | None) -> str | None:
+        zone = self.call.now.tzinfo if self.call.now else UTC
+        return moment and moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+    def period(self, since: str, until: str) -> dict[str, Any]:
+        """A day or a time without an offset is in the zone of `now`, as the dates that the model is shown are."""
+        given = {name: text for name, text in {"since": since, "until": until}.items() if text}
+        moments = parse(Filters, given).model_dump(include=set(given))
+        for name, text in given.items() if self.call.now else ():
+            with suppress(ValueError):
+                if datetime.fromisoformat(text).tzinfo is None:
+                    moments[name] = moments[name].replace(tzinfo=self.call.now and self.call.now.tzinfo)
+        return moments
+
+    def passage(self, found: Passage) -> Answer:
+        shown = {"text", "speaker", "session_id", "message_id", "project", "metadata", "later"}
+        return {"created_at": self.time(found.created_at), **found.model_dump(include=shown, exclude_defaults=True)}
+
+
+@dataclass(frozen=True)
+class Tool:
+    run: Callable[..., Answer]
+    """It is given the caller, and then the model's arguments."""
+    access: Access
+    by_project: bool
+    """It reads or writes one project's things, rather than what an id names."""
+    erases: bool
+    """Earlier values of a memory and versions of the state are kept, so most writes destroy nothing."""
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        _, *own = inspect.signature(self.run).parameters.values()
+        fields: Any = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in own
+        }
+        return create_model(self.run.__name__, **fields)
+
+    def definition(self) -> Answer:
+        schema = self.arguments.model_json_schema()
+        properties = {name: _plain(each) for name, each in schema["properties"].items()}
+        parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+        description = " ".join(str(self.run.__doc__).split())
+        return {"name": self.run.__name__, "description": description, "parameters": parameters}
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def definitions(names: Iterable[str] | None = None) -> list[Answer]:
+    """Describe these tools, or the default ones, as the `tools` of an OpenAI chat request."""
+    return [{"type": "function", "function": find_tool(name, TOOLS).definition()} for name in names or DEFAULT_TOOLS]
+
+
+def find_tool(name: str, offered: Iterable[str]) -> Tool:
+    if name not in (known := [each for each in offered if each in TOOLS]):
+        raise InvalidInputError(
+            f"name: there is no tool {name[:MAX_ID_CHARS]!r}. Use one of {', '.join(known)}.", field="name"
+        )
+    return TOOLS[name]
+
+
+def dispatch(memory: Methods[Blocking], user_id: str, call: ToolCall) -> Answer:
+    """Run a tool. A model writes arguments from memory as often as from the schema, so an unknown one is refused."""
+    tool = find_tool(call.name, call.offered or DEFAULT_TOOLS)
+    arguments = dict(parse(tool.arguments, _given(tool, call)))
+    if call.project is not None and not tool.by_project and (session_id := arguments.get("session_id")):
+        project = None
+        with suppress(NotFoundError):
+            project = memory.sessions.get(user_id, session_id).project
+        if project not in (None, call.project):
+            raise NotFoundError(f"session_id: this user has no session {session_id!r}", field="session_id")
+    return tool.run(Caller(memory, user_id, call), **arguments)
+
+
+def _given(tool: Tool, call: ToolCall) -> Answer:
+    """An argument that is null, or optional and empty, counts as absent. An object may come as JSON text."""
+    sent, known = _decoded(call.arguments or {}), tool.arguments.model_fields
+    if not isinstance(sent, dict):
+        raise InvalidInputError("arguments: must be a JSON object", field="arguments")
+    if unknown := [name[:MAX_ID_CHARS] for name in sent if name not in known][:_MOST_NAMED]:
+        cause = f"{call.name} has no such argument, so nothing was done. It takes {', '.join(known) or 'none'}."
+        raise InvalidInputError(f"{', '.join(unknown)}: {cause}")
+    given = {name: each if known[name].annotation is str else _decoded(each) for name, each in sent.items()}
+    given |= {name: str(each) for name, each in sent.items() if known[name].annotation is str and type(each) is int}
+    return {
+        name: each for name, each in given.items() if each is not None and (each != "" or known[name].is_required())
+    }
+
+
+def _decoded(value: Any) -> Any:
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(value)
+    return value
+
+
+def _plain(schema: Answer) -> Answer:
+    """Leave out titles, empty defaults and the choice of null, which cost tokens and which some providers refuse."""
+    schema = schema.get("anyOf", [{}])[0] | schema
+    return {key: each for key, each in schema.items() if key not in ("title", "anyOf") and each not in (None, "")}
+
+
+def _tool(access: Access, *, by_project: bool = True, erases: bool = False) -> Callable[[Callable[..., Answer]], Tool]:
+    return lambda run: TOOLS.setdefault(run.__name__, Tool(run, access, by_project, erases))
+
+
+@_tool("shared")
+def search_history(
+    caller: Caller,
+    query: Annotated[str, Field(description='A question or keywords, in any language. "Last week" is understood.')],
+    limit: Annotated[int, Field(ge=1, le=50, description="The most passages to return.")] = 8,
+    session_id: Only = "",
+    since: Since = "",
+    until: Until = "",
+    role: Role = None,
+    metadata: Having = None,
+) -> Answer:
+    """Find what was said in past conversations, by meaning. Returns word-for-word passages, best first. Use it for a
+    specific fact, decision or earlier answer. To count mentions, or to find them all, use search_exact."""
+    only: Answer = caller.period(since, until) | {"session_id": session_id or None, "role": role, "metadata": metadata}
+    found = caller.memory.search(
+        caller.user, query, limit=limit, project=caller.call.project, now=caller.call.now, **only
+    )
+    return {"results": list(map(caller.passage, found.results)), "notices": found.notices}
+
+
+@_tool("shared")
+def search_exact(
+    caller: Caller,
+    query: Annotated[str, Field(description="A name, file, error or part of a word. It is no pattern, and has no OR.")],
+    limit: Annotated[int, Field(ge=1, le=100, description="The most messages to return.")] = 20,
+    session_id: Only = "",
+    since: Since = "",
+    until: Until = "",
+    role: Role = None,
+    cursor: Cursor = "",
+) -> Answer:
+    """Find every past message, tool call and tool result that has this text as typed, letter case aside. Returns their
+    total, and an excerpt of each, oldest first. Use it to count mentions, or to follow one thing through time."""
+    only: Answer = caller.period(since, until) | {
+        "session_id": session_id or None,
+        "role": role,
+        "cursor": cursor or None,
+    }
+    found = caller.memory.search(caller.user, query, exact=True, limit=limit, project=caller.call.project, **only)
+    return {"total": found.total, "results": list(map(caller.passage, found.results)), "next_cursor": found.next_cursor}
+
+
+@_tool("read")
+def get_timeline(
+    caller: Caller,
+    since: Since = "",
+    until: Until = "",
+    limit: Annotated[int, Field(ge=1, le=100, description="The most conversations to return.")] = 20,
+    cursor: Cursor = "",
+) -> Answer:
+    """Walk through past conversations, oldest first: the dates of each, and a few lines on what was asked, done and
+    left open. Use it for an overview, an order of events, or what happened in some period."""
+    period = caller.period(since, until)
+    page = caller.memory.timeline(
+        caller.user, project=caller.call.project, limit=limit, cursor=cursor or None, **period
+    )
+    shown = {"title", "messages", "project", "asked", "done", "files", "left_open"}
+    sessions = [
+        {"session_id": each.id, "from": caller.time(each.first_message_at), "to": caller.time(each.last_message_at)}
+        | {name: value for name, value in each if name in shown and value}
+        for each in page.items
+    ]
+    return {"sessions": sessions, "next_cursor": page.next_cursor}
+
+
+@_tool("read", by_project=False)
+def read_around(
+    caller: Caller,
+    session_id: Found,
+    message_id: Found,
+    before: Annotated[int, Field(ge=0, le=20, description="How many earlier messages to read.")] = 2,
+    after: Annotated[int, Field(ge=0, le=20, description="How many later messages to read.")] = 2,
+) -> Answer:
+    """Read a message with those before and after it, to see what led to it and what came of it. A long message is
+    cut, and has a next_offset with which get_message reads on."""
+    found = caller.memory.messages(caller.user, session_id, around=message_id, limit=2 * max(before, after) + 1).items
+    at = [each.id for each in found].index(message_id)
+    shown = []
+    for each in found[max(at - before, 0) : at + after + 1]:
+        text = text_of(body := each.body())
+        about = {"message_id": each.id, "speaker": speaker_of(body), "created_at": caller.time(each.created_at)}
+        cut = {"next_offset": _NEIGHBOUR_CHARS} if len(text) > _NEIGHBOUR_CHARS else {}
+        shown.append({**about, "text": text[:_NEIGHBOUR_CHARS], **cut})
+    return {"messages": shown}
+
+
+@_tool("read")
+def get_context(
+    caller: Caller,
+    input: Annotated[str, Field(description="The user's request, or the topic that you are about to work on.")],
+    session_id: Annotated[str, Field(description="Adds this session's last turns and its task state.")] = "",
+    budget: Annotated[int, Field(ge=1, description="The most tokens of context to gather.")] = 4000,
+    metadata: Having = None,
+) -> Answer:
+    """Gather everything in memory that bears on a request: pinned and relevant memories, summaries, and quotes from
+    past conversations. Use it when you start a task, or when a question spans several conversations."""
+    context = caller.memory.context(
+        caller.user,
+        input,
+        session_id=session_id or None,
+        budget=budget,
+        project=caller.call.project,
+        filters={"metadata": metadata},
+        also_from=caller.call.also_from,
+        agent_id=caller.call.agent_id,
+        now=caller.call.now,
+        masked=True,
+    )
+    parts = [{"speaker": speaker_of(each), "text": text_of(each)} for each in context.messages[:-1]]
+    return {"context": parts, "tokens": context.tokens, "notices": context.notices}
+
+
+@_tool("read")
+def list_sessions(
+    caller: Caller,
+    limit: Annotated[int, Field(ge=1, le=200, description="The most sessions to return.")] = 20,
+    cursor: Cursor = "",
+) -> Answer:
+    """List past conversations, the most recently active first, with their ids, titles and dates. Give an id to
+    get_context to read how that one ended, or to get_task_state to resume its task."""
+    if not (cursor or "0").isdecimal() or len(cursor) > 18:
+        raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
+    found = list(every_item(partial(caller.memory.sessions.list, caller.user, project=caller.call.project)))
+    found.sort(key=lambda each: each.last_message_at or each.created_at)
+    start = int(cursor or 0)
+    shown, more = found[::-1][start : start + limit], start + limit < len(found)
+    return {"sessions": list(map(_brief, shown)), "next_cursor": str(start + limit) if more else None}
+
+
+@_tool("read", by_project=False)
+def list_projects(caller: Caller) -> Answer:
+    """List the projects that conversations and memories belong to, the most recently active first."""
+    return {"projects": list(map(_brief, caller.memory.sessions.projects(caller.user)))}
+
+
+@_tool("read", by_project=False)
+def get_message(
+    caller: Caller,
+    session_id: Found,
+    message_id: Found,
+    offset: Annotated[int, Field(ge=0, description="The character to start from.")] = 0,
+) -> Answer:
+    """Read a whole stored message of which you have seen only a passage or an excerpt. A long one comes in parts:
+    while next_offset is not null, call again with it as the offset."""
+    message = caller.memory.message(caller.user, session_id, message_id, masked=True)
+    text, end = text_of(body := message.body()), offset + _PAGE_CHARS
+    about = {"speaker": speaker_of(body), "created_at": caller.time(message.created_at), "characters": len(text)}
+    about |= {"metadata": body["metadata"]} if body.get("metadata") else {}
+    return about | {"text": text[offset:end], "next_offset": end if end < len(text) else None}
+
+
+@_tool("write")
+def remember(
+    caller: Caller,
+    key: Key,
+    value: Value,
+    pinned: Annotated[bool, Field(description="Put it in every context, and not just where it matters.")] = False,
+    ttl_seconds: Annotated[float | None, Field(description="Forget it after this long.")] = None,
+    metadata: Annotated[dict[str, Any] | None, Field(description="Flat keys and values to filter by.")] = None,
+) -> Answer:
+    """Save a lasting fact, preference or decision for future conversations, when the user states one or asks you to.
+    Using a key again replaces its value. Do not save what only matters to the task at hand."""
+    saved = caller.memory.memories.remember(
+        caller.user,
+        key,
+        value,
+        pinned=pinned,
+        ttl_seconds=ttl_seconds,
+        project=caller.call.project,
+        agent_id=caller.call.agent_id,
+        metadata=metadata,
+    )
+    return _brief(saved)
+
+
+@_tool("write")
+def correct_memory(
+    caller: Caller,
+    wrong: Annotated[str, Field(min_length=1, description="The memory's key, or some of its words as you were shown.")],
+    value: Value,
+) -> Answer:
+    """Replace a memory that is wrong or out of date, whether it was saved or drawn from what the user said."""
+    memories, words = caller.memory.memories, wrong.casefold()
+    held = list(every_item(partial(memories.list, caller.user, **_owner(caller))))
+    found = [each for each in held if each.key == wrong]
+    found = found or [each for each in held if words in value_text(each.value).casefold()]
+    if len(found) != 1:
+        choices = "; ".join(f"{each.key}: {value_text(each.value)[:200]}" for each in found[:_MOST_NAMED])
+        cause = (
+            f"several memories have these words. Give one key of {choices}" if found else "no memory has these words"
+        )
+        raise InvalidInputError(f"wrong: {cause}. Nothing was changed. To save a new one, use remember.", field="wrong")
+    kept = found[0].model_dump(include={"pinned", "kind", "agent_id", "project", "metadata"})
+    if expires_at := found[0].expires_at:
+        kept["ttl_seconds"] = max((expires_at - datetime.now(UTC)).total_seconds(), 1)
+    return _brief(memories.remember(caller.user, found[0].key, value, **kept))
+
+
+@_tool("read")
+def recall(
+    caller: Caller,
+    key: Annotated[str, Field(description="Leave it out to list all current memories with their keys.")] = "",
+    cursor: Cursor = "",
+) -> Answer:
+    """Read one saved memory by its key, or list them all. To find something by meaning, use get_context."""
+    if key:
+        return _brief(caller.memory.memories.recall(caller.user, key, **_owner(caller)))
+    page = caller.memory.memories.list(caller.user, limit=50, cursor=cursor or None, **_owner(caller))
+    return {"memories": [_brief(each) for each in page.items], "next_cursor": page.next_cursor}
+
+
+@_tool("write", erases=True)
+def forget(caller: Caller, key: Key) -> Answer:
+    """Delete a saved memory and all its earlier values, for good. The conversation that it came from stays."""
+    owner = _owner(caller)
+    if any(each is not None for each in owner.values()):  # The value seen there may be a shared one.
+        seen = caller.memory.memories.recall(caller.user, key, **owner)
+        owner = {"agent_id": seen.agent_id, "project": seen.project or ""}
+    return {"forgotten": caller.memory.memories.forget(caller.user, key, **owner).key}
+
+
+@_tool("write", by_project=False, erases=True)
+def forget_subject(
+    caller: Caller,
+    about: Annotated[str, Field(description='The subject, in words that were used for it, such as "my address".')],
+    dry_run: Annotated[bool, Field(description="Only list what would go. Set it to false to erase.")] = True,
+) -> Answer:
+    """Erase every message and memory that names a subject, for good. Use it only when the user asks for that. Show
+    them the list from a dry run, and erase once they agree."""
+    gone = caller.memory.forget(caller.user, about, dry_run=dry_run)
+    listed = {"messages": gone.messages, "memories": [_brief(each) for each in gone.memories]}
+    return {"dry_run": dry_run, **listed, "notices": gone.notices}
+
+
+@_tool("read", by_project=False)
+def get_task_state(caller: Caller, session_id: Task) -> Answer:
+    """Read where a task stands: its goal, plan, completed steps, errors, important files and next action. Use it
+    when you resume work. Version 0 means that nothing was noted yet."""
+    return _brief(caller.memory.state.get(caller.user, session_id, masked=True))
+
+
+@_tool("write", by_project=False)
+def update_task_state(
+    caller: Caller,
+    session_id: Task,
+    goal: Annotated[str, Field(description="Replaces the goal.")] = "",
+    next_action: Annotated[str, Field(description="Replaces the next action.")] = "",
+    add: Annotated[Notes, Field(description='Notes to append, as {"completed": ["Wrote the parser"]}.')] = None,
+    remove: Annotated[Notes, Field(description="Notes to take out, word for word, such as a fixed error.")] = None,
+    replace: Annotated[Notes, Field(description='Whole lists to set, as {"plan": ["Test", "Ship"]}.')] = None,
+    version: Annotated[int | None, Field(description="Refuse the change unless this is still the version.")] = None,
+) -> Answer:
+    """Note a task's progress, so that the work can be resumed after an interruption. What you leave out stays as it
+    is. Notes are one or two lines each, never logs or tracebacks."""
+    texts = {name: text for name, text in {"goal": goal, "next_action": next_action}.items() if text}
+    changes: dict[str, Any] = {**texts, **_lists(replace)}
+    caller.memory.state.update(
+        caller.user, session_id, add=_lists(add), remove=_lists(remove), version=version, **changes
+    )
+    return _brief(caller.memory.state.get(caller.user, session_id, masked=True))
+
+
+def _owner(caller: Caller) -> dict[str, Any]:
+    return {"agent_id": caller.call.agent_id, "project": caller.call.project}
+
+
+def _lists(notes: Notes) -> dict[str, Any]:
+    return {name: items for name, items in (notes or {}).items() if items is not None}
+
+
+def _brief(record: Any) -> Answer:
+    """Leave out empty fields, which would only cost the model tokens."""
+    return {name: value for name, value in record if name == "value" or value not in (None, [], {})}

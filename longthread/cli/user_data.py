@@ -41,6 +41,17 @@ def search(args: argparse.Namespace) -> None:
         found = target.search(args.user, **_given(args, SearchRequest))
     show_notices(found.notices if found.results else [*found.notices, f"Nothing was found for the user {args.user!r}."])
     show_answer(args.json, found, (f"{_source(each)}\n{each.text}\n" for each in found.results))
+    more = f" For the next ones, add --cursor={found.next_cursor}." if found.next_cursor else ""
+    show_notices([f"Messages that have this text: {found.total:,}.{more}"] if found.total else [])
+
+
+def timeline(args: argparse.Namespace) -> None:
+    with open_target(args, worker=False) as target:
+        read = partial(target.timeline, args.user, since=args.since, until=args.until, project=args.project)
+        found = list(every_item(read))
+    show_notices([] if found else [f"The user {args.user!r} has no sessions in that time."])
+    lines = (f"{each.first_message_at.astimezone():%Y-%m-%d}  {each.id}\n{each.summary}\n" for each in found)
+    show_answer(args.json, {"sessions": found, "next_cursor": None}, lines)
 
 
 def sessions(args: argparse.Namespace) -> None:

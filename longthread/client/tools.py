@@ -217,7 +217,7 @@ def get_timeline(
     page = caller.memory.timeline(
         caller.user, project=caller.call.project, limit=limit, cursor=cursor or None, **period
     )
-    shown = {"title", "messages", "project", "asked", "done", "files", "left_open"}
+    shown = {"title", "messages", "project", "summary"}
     sessions = [
         {"session_id": each.id, "from": caller.time(each.first_message_at), "to": caller.time(each.last_message_at)}
         | {name: value for name, value in each if name in shown and value}

@@ -36,10 +36,8 @@ class TimelineEntry(Session):
     """A session as far as it lies in the period that was asked for."""
 
     first_message_at: datetime
-    asked: list[str] = []
-    done: list[str] = []
-    files: list[str] = []
-    left_open: list[str] = []
+    summary: str
+    """A few lines on what was asked, done and left open."""
 
 
 class Project(Record):

@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+from longthread.language.digests import as_text
+from longthread.language.tokens import token_counter
 from longthread.records.base import Page, ProjectName
 from longthread.records.context import Filters
 from longthread.records.sessions import TimelineEntry
 from longthread.retrieval.view import View
-from longthread.store import history, sessions
+from longthread.store import history
 from longthread.store.paging import check_page
+
+_SUMMARY_TOKENS = 250
 
 
 class TimelineRequest(Filters):
@@ -30,5 +34,6 @@ def timeline(view: View, request: TimelineRequest) -> Page[TimelineEntry]:
     entries = []
     for each in found[start:end]:
         within = {"first_message_at": each.first, "last_message_at": each.last, "messages": each.size}
-        entries.append(TimelineEntry(**dict(view.titled(sessions.session_record(each))) | within))
+        summary = as_text(view.digest(each, each.from_seq, each.to_seq), _SUMMARY_TOKENS, token_counter(), each.project)
+        entries.append(TimelineEntry(**dict(view.titled(each)) | within, summary=summary))
     return Page(items=entries, next_cursor=str(end) if end < len(found) else None)

@@ -188,8 +188,9 @@ class View:
         title = self.scrubbed(session.title) if session.title else self._digester(session).title(session.last_seq)
         return sessions.session_record(session).model_copy(update={"title": title})
 
-    def digest(self, session: Row[Any]) -> Digest:
-        return self._digester(session).digest(1, session.last_seq)
+    def digest(self, session: Row[Any], first_seq: int = 1, last_seq: int | None = None) -> Digest:
+        last_seq = last_seq or session.last_seq
+        return self._digester(session).digest(first_seq, last_seq, ends_session=last_seq == session.last_seq)
 
     def _digester(self, session: Row[Any]) -> Digester:
         return Digester(self.connection, session.pk, self.mask_secrets, changes_among)

@@ -32,7 +32,7 @@ OPEN = re.compile(
 """These are read without a key. None holds anyone's data."""
 
 _SELF_AUTHORISING = re.compile(
-    "/mcp|/v1/(users|grant|models|chat/completions|messages(/count_tokens)?|responses(/input_tokens)?)"
+    "/mcp|/v1/(users|tools|grant|models|chat/completions|messages(/count_tokens)?|responses(/input_tokens)?)"
 )
 """Any key passes to these. Each applies the grant itself, or touches nobody's data."""
 

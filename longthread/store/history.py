@@ -194,10 +194,12 @@ def resembling(
 
 
 def sessions_in(connection: Connection, user_pk: int, only: Filters) -> Sequence[Row[Any]]:
-    """Return the sessions that have such messages, oldest first, with the `first` and `last` time and their `size`."""
-    first, last = func.min(messages.c.created_at).label("first"), func.max(messages.c.created_at).label("last")
-    query = select(sessions, first, last, func.count().label("size")).join(messages).where(*_admitted(user_pk, only))
-    return connection.execute(query.group_by(sessions.c.pk).order_by(first, sessions.c.pk)).all()
+    """Return the sessions that have such messages, oldest first, each with their `size` and their ends."""
+    said, seq = messages.c.created_at, messages.c.seq
+    ends = {"first": func.min(said), "last": func.max(said), "from_seq": func.min(seq), "to_seq": func.max(seq)}
+    query = select(sessions, func.count().label("size"), *(each.label(name) for name, each in ends.items()))
+    query = query.join(messages).where(*_admitted(user_pk, only), ~sessions.c.stub).group_by(sessions.c.pk)
+    return connection.execute(query.order_by("first", sessions.c.pk)).all()
 
 
 def _admitted(user_pk: int, only: Filters) -> Iterator[ColumnElement[bool]]:

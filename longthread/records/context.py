@@ -1,12 +1,12 @@
 """Requests to the read path, and its answers."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from longthread.records.base import Identifier, Moment, ProjectName, Record, Since, Until
-from longthread.records.messages import ChatMessage, Role
+from longthread.records.base import Identifier, Moment, ProjectName, Record, Since, Until, require_json
+from longthread.records.messages import ChatMessage, Role, checked_content
 from longthread.records.metadata import Flat, MetadataFilter
 
 DEFAULT_BUDGET = 32_000
@@ -72,8 +72,8 @@ class Held(Record):
 
 
 class ContextRequest(Record):
-    input: str
-    """The new input. It becomes the last message, word for word, and is not stored."""
+    input: Annotated[str | list[dict[str, Any]], BeforeValidator(checked_content), AfterValidator(require_json)]
+    """The new input, as text or as content parts. It becomes the last message, word for word, and is not stored."""
     session_id: Identifier | None = None
     """The session whose recent turns, summaries and task state belong in the context."""
     project: ProjectName | None = None
@@ -109,6 +109,12 @@ class ContextRequest(Record):
     """Mask secrets in the window too, for a reader from outside that conversation."""
     trace: bool = False
     """Explain the result: rewrites, route, and the fate of each candidate."""
+
+    @property
+    def text(self) -> str:
+        """What the input says in words."""
+        parts = self.input if isinstance(self.input, list) else [{"text": self.input}]
+        return "\n".join(part["text"] for part in parts if isinstance(part.get("text"), str))
 
 
 class Quotation(Record):

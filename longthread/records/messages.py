@@ -33,6 +33,19 @@ _OURS = {"id", "created_at", "time_inferred", "machine_written"}
 _ESSENTIAL = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
 
 
+def checked_content(content: object) -> object:
+    if content is None or isinstance(content, str):
+        return content
+    if not isinstance(content, list):
+        raise ValueError("must be text, a list of content parts, or null")
+    for number, part in enumerate(content):
+        if not isinstance(part, dict) or not isinstance(part.get("type"), str):
+            raise ValueError(f'part {number} must be an object such as {{"type": "text", "text": "..."}}')
+        if part["type"] == "text" and not isinstance(part.get("text"), str):
+            raise ValueError(f'part {number} has type "text" but no "text"')
+    return content
+
+
 class ChatShape(Record):
     """An OpenAI chat message."""
 
@@ -63,19 +76,7 @@ class Message(ChatShape):
     machine_written: bool = False
     """A program wrote this `user` message. It is searchable, but says nothing about the user."""
 
-    @field_validator("content", mode="before")
-    @classmethod
-    def _content_shape(cls, content: object) -> object:
-        if content is None or isinstance(content, str):
-            return content
-        if not isinstance(content, list):
-            raise ValueError("must be text, a list of content parts, or null")
-        for number, part in enumerate(content):
-            if not isinstance(part, dict) or not isinstance(part.get("type"), str):
-                raise ValueError(f'part {number} must be an object such as {{"type": "text", "text": "..."}}')
-            if part["type"] == "text" and not isinstance(part.get("text"), str):
-                raise ValueError(f'part {number} has type "text" but no "text"')
-        return content
+    _content_shape = field_validator("content", mode="before")(checked_content)
 
     @field_validator("tool_calls")
     @classmethod

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from longthread.records.base import to_json
+from pydantic import ConfigDict, Field
+
+from longthread.records.base import Record, to_json
 from longthread.records.native import RESPONSES, Body, answer, refusal, without
 
 ITEM = "item"  # A part of this type holds a whole item.
 TEXT_FIELD = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
+_OWN_PARTS = ("input_text", "output_text", "input_image", "input_file")
 PLAIN_CALLS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
 _FROM_THE_CLIENT = (
     "additional_tools",
@@ -34,6 +37,39 @@ def from_items(items: Sequence[Body]) -> list[Body]:
         together = list(run)
         messages += [answer_of(together)] if models else map(_said, together)
     return messages
+
+
+class Item(Record):
+    """An item of OpenAI's Responses API. The model's consecutive items are stored as one message."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str = Field(pattern="^(message|reasoning)$|_")
+
+
+def with_items_read(given: Any) -> Any:
+    """Replace the items in a list by messages. Each takes the id, time and metadata of its first item."""
+    runs: list[list[Any]] = []
+    for at, each in enumerate(given if isinstance(given, list) else ()):
+        if _is_item(each):
+            _check(each, f"messages[{at}]")
+        joins = runs and all(_is_item(one) and _is_the_models(one) for one in (runs[-1][0], each))
+        runs += [] if joins else [[]]
+        runs[-1].append(each)
+    return [_as_message(run) if _is_item(run[0]) else run[0] for run in runs] or given
+
+
+def _is_item(given: Any) -> bool:
+    if not isinstance(given, dict) or "role" not in given:
+        return isinstance(given, dict) and ("_" in kind_of(given) or kind_of(given) == "reasoning") and "type" in given
+    parts = given["content"] if isinstance(given.get("content"), list) else ()
+    return given["role"] != "tool" and any(isinstance(p, dict) and p.get("type") in _OWN_PARTS for p in parts)
+
+
+def _as_message(items: list[Body]) -> Body:
+    ours = {name: value for name in ("id", "created_at", "metadata") if (value := items[0].get(name))}
+    ours = without(ours, "id") if ours.get("id") == "__fake_id__" else ours  # The Agents SDK gives it to every item.
+    return from_items([without(item, "created_at", "metadata") for item in items])[0] | ours
 
 
 def answer_of(items: list[Body]) -> Body:

@@ -9,10 +9,12 @@ from longthread.records.base import Identifier, Moment, ProjectName, Record, sto
 from longthread.records.messages import MAX_BATCH_MESSAGES, Message
 from longthread.records.metadata import Metadata
 from longthread.records.proxied import ProxyFacts
+from longthread.records.response_items import Item, with_items_read
 from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 
 MAX_TITLE_CHARS = 1000
+_READS_ITEMS = BeforeValidator(with_items_read, json_schema_input_type=list[Message | Item])
 
 
 def _storable(title: object) -> object:
@@ -79,7 +81,7 @@ class Snapshot(Record):
 
 
 class NewMessages(Record):
-    messages: list[Message] = Field(max_length=MAX_BATCH_MESSAGES)
+    messages: Annotated[list[Message], Field(max_length=MAX_BATCH_MESSAGES), _READS_ITEMS]
     title: str | None = None
     """Sets the session's title."""
     project: ProjectName | None = None

@@ -110,7 +110,7 @@ class _Thrifty(Builder):
 
     def _clearly_meant(self, chunks: list[Chunk], found: Recall) -> set[int]:
         """Those far ahead of the rest, and the best one with a word of the turn's that the prompt has nowhere else."""
-        ranking, asked = found.ranking, self.request.input
+        ranking, asked = found.ranking, self.request.text
         shares = zip(ranking.table.pks, ranking.shares() if ranking.table else (), strict=True)
         elsewhere = self.shown.text.replace(asked, "").lower()
         unheard = {term for term in terms(asked[:_ASKED_CHARS]) if term not in elsewhere}

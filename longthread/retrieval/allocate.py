@@ -1,15 +1,17 @@
 """Choose the chunks to recall: the most worth per token first, for as long as the next is worth its tokens."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
+from longthread.language.frames import frame
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
+from longthread.retrieval.excerpts import TINY
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.section import Section
 from longthread.retrieval.table import Table, best_few
@@ -17,14 +19,17 @@ from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-PRICE = 1.3e-5
+PRICE = 2.4e-5
 """The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
-_FIRST_TOKENS, _FIRST_DISCOUNT = 1800, 0.7
-_LINE_TOKENS = 16  # a speaker's label, and a share of a heading
+_CLEAR_PRICE = 3 * PRICE
+_LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
-_TINY = 5  # a repeated "yes" is not a duplicate: it answers another question
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
 _RIVAL, _MOST_RIVALS = 0.25, 3
+
+_TOOLS = "The tools search_exact and get_timeline find more."
+OUTLINE = f"[This is an outline: most turns are cut to a line, and most replies are left out. {_TOOLS}]"
+MUCH_MORE = f"[Much did not fit. {_TOOLS}]"
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,11 @@ class Offer:
     wanted: list[Chunk] = field(default_factory=list)
     rest: list[int] = field(default_factory=list)
     """The keys of those that are not worth their tokens."""
+    clear: Collection[int] = ()
+    """The keys of those that are worth several times their tokens."""
+    is_outline: bool = False
+    is_much_more: bool = False
+    """Far more is worth its tokens than there is room for."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +67,12 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
             allowance -= tokens[at]
             worth[at] += tokens[at]
     order = np.argsort(-worth / tokens, kind="stable")
-    # The first passages distract least, and where something is surely needed they guard against a wrong first choice.
-    discount = _FIRST_DISCOUNT * ranking.need * (np.cumsum(tokens[order]) < _FIRST_TOKENS)
-    wanted = (worth[order] >= PRICE * (1 - discount) * tokens[order]) | (effort == "thorough")
-    wanted[(order == order[0]) | (order == ranking.relevance.argmax())] = True
-    return _offer(table, order[wanted].tolist(), order[~wanted].tolist())
+    wanted = worth[order] >= PRICE * tokens[order]
+    is_much_more = bool(tokens[order][wanted].sum() > 2 * room)
+    wanted[(order == order[0]) | (order == ranking.relevance.argmax()) | (effort == "thorough")] = True
+    clear = table["pk"][(worth >= _CLEAR_PRICE * tokens) | (effort == "thorough")]
+    offer = _offer(table, order[wanted].tolist(), order[~wanted].tolist())
+    return replace(offer, clear=set(clear.tolist()), is_much_more=is_much_more)
 
 
 def _sparingly(ranking: Ranking) -> Offer:
@@ -78,29 +89,32 @@ def _sparingly(ranking: Ranking) -> Offer:
 
 
 def _offer(table: Table, wanted: list[int], rest: list[int]) -> Offer:
-    """Before a chunk goes the latest one with the very same text, so that a value set back reads as current."""
-    by_time, texts = table["said"].argsort(kind="stable").tolist(), table["fingerprint"].tolist()
-    latest = {texts[at]: at for at in by_time}
-    always_new = (table["tokens"] <= _TINY) | (table["role"] == ROLES["tool"])
-    copies = dict.fromkeys(each for at in wanted for each in (at if always_new[at] else latest[texts[at]], at))
-    return Offer(table.chunks(copies), [table.pks[at] for at in rest])
+    """With each wanted chunk come the latest of those that have the very same text, for their dates."""
+    texts, copies = table["fingerprint"].tolist(), defaultdict(list)
+    for at in table["said"].argsort(kind="stable").tolist():
+        copies[texts[at]].append(at)
+    always_new = (table["tokens"] <= TINY) | (table["role"] == ROLES["tool"])
+    found = dict.fromkeys(each for at in wanted for each in (at, *(() if always_new[at] else copies[texts[at]][-8:])))
+    return Offer(table.chunks(found), [table.pks[at] for at in rest], {table.pks[at] for at in wanted})
 
 
 def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCounter) -> Selection:
     """Fill `room` by the stored counts, then count the rendered text, since joining can add tokens."""
     outcomes: dict[int, Outcome] = {}
     chosen: list[Chunk] = []
-    left = room - room // 400 - counter.message(quoting.EMPTY, recurring=True)
+    closing = OUTLINE if offer.is_outline else MUCH_MORE if offer.is_much_more else ""
+    left = room - room // 400 - counter.message(frame("recalled_history", closing), recurring=True)
     headings: set[str] = set()
     count_label = cache(counter.count_recurring)
     for chunk, mark in _marked(offer, shown):
-        if mark is not None or left < chunk.tokens:
+        outcomes |= dict.fromkeys((each.pk for each in chunk.repeats), "duplicate")
+        if mark is not None or left < chunk.tokens or outcomes.get(chunk.follows or 0) == "out_of_budget":
             outcomes[chunk.pk] = mark or "out_of_budget"
             continue
         label, heading = quoting.label(chunk), quoting.heading(chunk)
-        cost = count_label(label)
+        cost = count_label(label) + (counter.count(quoting.dates(chunk)) if chunk.repeats else 0)
         cost += chunk.tokens if counter.name == CHUNK_ENCODING else counter.count(chunk.text) + 1
-        cost += 0 if heading in headings else counter.count_recurring(heading + "\n")
+        cost += (not offer.is_outline) if heading in headings else counter.count_recurring(heading + "\n")
         if chunk.later:
             chunk = chunk._replace(later=(later := tuple(each for each in chunk.later if each.message_pk not in shown)))
             cost += counter.count(quoting.note(later, "", chunk.shared_by))
@@ -112,7 +126,7 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
         headings.add(heading)
         left -= cost
     while chosen:
-        message, tokens = quoting.render(quoting.merged(chosen), counter)
+        message, tokens = quoting.render(quoting.merged(chosen), closing, counter, gaps=not offer.is_outline)
         if (excess := tokens - room) <= 0:
             return Selection(Section([message], tokens), chosen, outcomes)
         while chosen and excess > 0:
@@ -122,16 +136,15 @@ def select(offer: Offer, shown: Mapping[int, int], room: int, counter: TokenCoun
 
 
 def _marked(offer: Offer, shown: Mapping[int, int]) -> Iterator[tuple[Chunk, Outcome | None]]:
-    """Each wanted chunk, and why it is ruled out, if it is. Text that is only similar may be a correction."""
+    """Each wanted chunk, and why it is ruled out, if it is."""
     spent: Counter[int] = Counter()
-    said: set[str | None] = set()
+    calls: set[str | None] = set()
     for chunk in offer.wanted:
         if shown.get(chunk.message_pk, 0) >= chunk.end:
             yield chunk, "in_window"
         elif chunk.role in ("tool", "function"):  # Only its best passages come, or one log could fill the context.
             yield chunk, "ranked_too_low" if spent[chunk.message_pk] >= LARGE_RESULT_TOKENS else None
             spent[chunk.message_pk] += chunk.tokens
-            said.add(chunk.call)  # A result already names the call that made it.
+            calls.add(chunk.call)  # A result already names the call that made it.
         else:
-            yield chunk, "duplicate" if chunk.text.strip() in said else None
-            said.add(chunk.text.strip() if chunk.tokens > _TINY else None)
+            yield chunk, "duplicate" if chunk.text.strip() in calls else None

@@ -21,7 +21,7 @@ from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
 from longthread.retrieval.section import Known, Line, Section, framed, in_order, state_section
-from longthread.retrieval.summaries import SummaryReader
+from longthread.retrieval.summaries import SummaryReader, telling
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
 from longthread.store import hidden, history
@@ -49,7 +49,7 @@ def build_context(view: View, request: ContextRequest, counter: TokenCounter) ->
     if held:
         whole = history.keys_after(view.connection, session.pk, held.since) if session else []
         known = Known(held.entries, dict.fromkeys(whole, sys.maxsize))
-    builder = Builder(view, request, counter, session, Window(turns, request.input, request.system, counter), known)
+    builder = Builder(view, request, counter, session, Window(turns, request.text, request.system, counter), known)
     if request.format == "default":
         return builder.context(0)
     held_back, notices = counter.message(OPENER) if session else 0, list(view.notices)
@@ -88,7 +88,7 @@ class Builder:
         """Fill at most `room` tokens with the sections that stand between the system text and the input."""
         view, request, recent = self.view, self.request, self.window.recent
         followed = [] if "follow_up" in request.without else recent
-        query = understand(view, request.input, followed, request.now)
+        query = understand(view, request.text, followed, request.now)
 
         memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
         room -= (pinned := memories.pinned(room) if memories else Section()).tokens
@@ -126,7 +126,8 @@ class Builder:
         return room
 
     def worth_adding(self, plan: Route, found: Recall) -> list[Chunk]:
-        return [chunk for chunk in found.offer.wanted if not self.known.has("passage", chunk.pk)]
+        held = set(self.known.keys("passage"))
+        return [chunk for chunk in found.offer.wanted if not held or held.isdisjoint((str(chunk.pk), _key(chunk)))]
 
     def summarised_to(self, plan: Route, window: list[Block]) -> int:
         """The first turn of the session that the model sees word for word."""
@@ -173,16 +174,22 @@ class Builder:
         if found.ending:
             session, start = found.ending.session, min(chunk.seq for chunk in found.ending.chunks)
         share = 0 if "summaries" in self.request.without else plan.shares["summaries"]
-        lines = SummaryReader(self.view, session, self.counter).lines(plan.plan, start, share, found.ranking.needed)
+        overall = found.ranking.needed and not found.offer.is_outline
+        lines = SummaryReader(self.view, session, self.counter).lines(plan.plan, start, share, overall)
         lines = [line for line in lines if not self.known.has("summary", line.key) and line.text not in self.known.text]
-        offer = replace(found.offer, wanted=self.worth_adding(plan, found))
+        # A caller that holds the conversation asks again at each turn, and is not told each time that there is more.
+        is_much_more = found.offer.is_much_more and not self.request.held
+        offer = replace(found.offer, wanted=self.worth_adding(plan, found), is_much_more=is_much_more)
+        end = self.session.last_seq if self.session else 0
 
         def beside(blocks: list[Block]) -> Layout:
             left = room - tokens_of(blocks)
-            before = [line for line in lines if not blocks or line.seq < blocks[0].seq]
-            section = framed("summaries", before, min(share, left), self.counter)
+            in_window = {(self.request.session_id, seq) for seq in range(blocks[0].seq, end + 1)} if blocks else set()
+            section = framed("summaries", telling(lines, in_window), min(share, left), self.counter)
             most = self.recall_share(plan, left - section.tokens)
-            return Layout(section, blocks, allocate.select(offer, self._shown(blocks), most, self.counter))
+            chosen = allocate.select(offer, self._shown(blocks), most, self.counter)
+            kept = telling(section.lines, in_window | {(chunk.session_id, chunk.seq) for chunk in chosen.chunks})
+            return Layout(framed("summaries", kept, section.tokens, self.counter), blocks, chosen)
 
         narrow = beside(assured)
         wider = self._fit(room - narrow.summaries.tokens - narrow.recall.section.tokens)[0][-len(widest) :]
@@ -233,7 +240,12 @@ def _passage_entry(run: Sequence[Chunk], passage: Passage) -> dict[str, Any]:
 
 
 def passage_id(run: Sequence[Chunk]) -> str:
-    return "passage:" + "+".join([str(chunk.pk) for chunk in run])
+    return "passage:" + "+".join(map(_key, run))
+
+
+def _key(chunk: Chunk) -> str:
+    """A prompt that has an excerpt may yet be given the whole."""
+    return f"{chunk.pk}.{chunk.start}" if chunk.is_excerpt else str(chunk.pk)
 
 
 def _in_turns(context: Context, counter: TokenCounter) -> Context:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import pairwise
 
 from longthread.language.frames import frame, quoted
 from longthread.language.tokens import TokenCounter
@@ -12,10 +13,11 @@ from longthread.records.base import to_json
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 from longthread.store.revisions import Later
 
-EMPTY = frame("recalled_history", "")
-
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_NAME_CHARS = 80
+_NAME_CHARS, _MOST_DATES, _TAIL_CHARS = 80, 6, 100
+_GAP = "…"
+# A list's number, a heading or the start of a code block belongs to what follows it.
+_DANGLING = re.compile(r"(?:\n[#* \t]*(?:\d+[.)、]|# [^\n]*|```\w+)\s*|(?<=[.:!?。：]) \d\d?[.)]\s*)+$")
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
@@ -25,8 +27,17 @@ def time_of(chunk: Chunk) -> datetime:
 
 
 def heading(chunk: Chunk) -> str:
-    day, name = time_of(chunk).date(), conversation_name(chunk.session_title, chunk.session_id)
-    return f"[{day} {_WEEKDAYS[day.weekday()]} {name}{whose(chunk.shared_by)}]"
+    """A session's id is shown only if it is made of words, since a number or a hash tells a reader nothing."""
+    day, is_named = time_of(chunk).date(), chunk.session_title or not re.search(r"\d", chunk.session_id)
+    name = f" {conversation_name(chunk.session_title, chunk.session_id)}" if is_named else ""
+    return f"[{day} {_WEEKDAYS[day.weekday()]}{name}{whose(chunk.shared_by)}]"
+
+
+def dates(chunk: Chunk) -> str:
+    """A line with the other days on which the same was said."""
+    days = sorted({str(time_of(each).date()) for each in chunk.repeats} - {str(time_of(chunk).date())})
+    listed = ", ".join(days if len(days) <= _MOST_DATES else [days[0], _GAP, *days[2 - _MOST_DATES :]])
+    return f"\n  (Also said on {listed}.)" if days else ""
 
 
 def whose(shared_by: str | None) -> str:
@@ -67,10 +78,13 @@ def merged(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
             runs[-1].append(chunk)
         else:
             runs.append([chunk])
+    for run in runs:
+        if (last := run[-1]).continues and (found := _DANGLING.search(last.text, len(last.text) - _TAIL_CHARS)):
+            run[-1] = last._replace(text=last.text[: found.start()], end=last.end - len(found[0]))
     return runs
 
 
-def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, str], int]:
+def render(runs: list[list[Chunk]], closing: str, counter: TokenCounter, *, gaps: bool) -> tuple[dict[str, str], int]:
     """The message, and its exact size.
 
     Counting is the dearest step of a large context. No token runs on from the end of a line into a letter, a digit
@@ -80,14 +94,18 @@ def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, st
     labels: Counter[str] = Counter()
     noted = any(chunk.later for run in runs for chunk in run)
     said = "".join(chunk.text for run in runs for chunk in run if chunk.from_user) if noted else ""
-    for run in runs:
+    for before, run in pairwise([runs[0], *runs]):
         first, speaker = run[0], label(run[0])
-        if above != (above := heading(first)):
-            lines.append(above)
+        if above != (above := (first.session_pk, heading(first))):
+            lines.append(above[1])
             uncounted.append(lines[-1])
+        elif gaps and first.seq > before[0].seq + 1:
+            lines.append(_GAP)
+            known += 1
         text = "".join([chunk.text for chunk in run]).strip()
-        shown = ("…" if first.start else "") + quoted(text)
-        shown += note((each for chunk in run for each in chunk.later or ()), said, first.shared_by) if noted else ""
+        shown = ("…" if first.start else "") + quoted(text) + ("…" if run[-1].continues else "")
+        shown += dates(first) if first.repeats else ""
+        shown += note((each for chunk in run for each in chunk.later), said, first.shared_by) if noted else ""
         lines.append(f"{speaker} {shown}")
         stored = len(run) == 1 and len(shown) == len(text)
         labels[speaker] += stored
@@ -95,7 +113,7 @@ def render(runs: list[list[Chunk]], counter: TokenCounter) -> tuple[dict[str, st
             known += first.tokens
         else:
             uncounted.append(lines[-1])
-    message = frame("recalled_history", body := "\n".join(lines))
+    message = frame("recalled_history", (body := "\n".join(lines)) + (closing and f"\n{closing}"))
     if counter.name != CHUNK_ENCODING or body not in message["content"] or not all(e[0].isalnum() for e in labels):
         return message, counter.message(message)
     known += sum(counter.count_recurring(speaker) * times for speaker, times in labels.items())

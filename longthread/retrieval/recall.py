@@ -17,6 +17,8 @@ from longthread.records.context import Candidate, Outcome
 from longthread.retrieval import cues
 from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
+from longthread.retrieval.excerpts import once, with_replies_cut, with_subjects
+from longthread.retrieval.outline import outline, wants_outline
 from longthread.retrieval.quoting import time_of
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
@@ -104,8 +106,14 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     ending = _last_ending(view, session and session.pk, subject, wanted.tokens * 2 // 3) if pick_up else None
     last = ending.chunks if ending else []
     sources = {"updates": {chunk.pk for chunk in updates}, "last_session": {chunk.pk for chunk in last}}
-    chosen = dict.fromkeys([*last, *offer.wanted[:1], *updates, *offer.wanted[1:]])
-    offer = replace(offer, wanted=view.quotable(chosen, wanted.tokens))
+    if offer.wanted and wanted.effort != "sparing" and not ending and wants_outline(query, ranking):
+        offer = outline(query, ranking, offer, wanted.tokens, thorough=wanted.effort == "thorough")
+    found = with_replies_cut(offer.wanted, offer.clear, query)
+    found = found if offer.is_outline else list(with_subjects(found, offer.clear, ranking.table, query))
+    chosen: dict[int, Chunk] = {}
+    for chunk in (*last, *found[:1], *updates, *found[1:]):
+        chosen.setdefault(chunk.pk, chunk)
+    offer = replace(offer, wanted=view.quotable(once(list(chosen.values())), wanted.tokens))
     own = Recall(replace(pool, found_by=pool.found_by | sources), ranking, offer, ending, in_vain)
     # Each history is searched and appraised alone, because term rarity, and so every score, is relative to one user.
     shared = {each.user_id: recall(each, query, wanted, None, pick_up=False) for each in view.shared if not ending}

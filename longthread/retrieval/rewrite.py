@@ -73,7 +73,7 @@ class Query:
     @property
     def broad(self) -> bool:
         """It asks for many things: a list, a sequence, a summary."""
-        return self.chance_of("many", "overview") > 0.5
+        return self.chance_of("many", "overview") > 0.5 or self.chance_of("overview") > 0.35
 
 
 def rewrite(
@@ -82,7 +82,7 @@ def rewrite(
     """`recent` is the last few turns, newest first. `speakers` names all who speak in the history."""
     text = storable(text).strip()
     gist = _gist(text)
-    subject = _subject(recent) if _follows_up(gist) else None
+    subject = _subject(recent) if follows_up(gist) else None
     main = f"{subject} {gist}" if subject else gist
     mentioned = entities(main)[: 2 * _MOST_ENTITIES]
     spelt = _speakers(gist, mentioned, speakers, called) or _speakers(subject or "", mentioned, speakers, called)
@@ -166,7 +166,7 @@ def _size(gist: str) -> float:
     return len(terms(gist)) / (1 if gist.isascii() else 2.5)  # Chinese gives about five terms for two words
 
 
-def _follows_up(gist: str) -> bool:
+def follows_up(gist: str) -> bool:
     if cues.CHANGES_SUBJECT.search(gist):
         return False
     size = _size(gist)
@@ -187,7 +187,7 @@ def _subject(recent: Sequence[StoredMessage]) -> str | None:
     for turn in talk:
         if turn.from_user and not cues.is_pleasantry(gist := _gist(without_frames(turn.text))):
             said.insert(0, gist[-_GIST_CHARS // 2 :])
-            if not _follows_up(gist):
+            if not follows_up(gist):
                 break
     reply = talk[0].text[:_GIST_CHARS] if talk and not talk[0].from_user else ""
     known = " ".join(said).casefold()

@@ -41,8 +41,8 @@ class Line:
     stored: Stored | None = None
     session_id: str | None = None
     shared_by: str | None = None
-    seq: int = 0
-    """Where in the live session its subject begins, if the window could come to show that."""
+    covers: range = range(0)
+    """For a summary, the turns that it stands for: of its session, or else so many of all."""
 
     @property
     def id(self) -> str:

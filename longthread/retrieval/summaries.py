@@ -1,7 +1,7 @@
 """The summaries in a context: of what precedes the window, or of all sessions for an overview."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -25,6 +25,7 @@ _OPENING_TURNS, _OPENING_TOKENS, _ENDING_CHARS = 8, 200, 600
 _HEADING_TOKENS = 20
 _LEAST_ROOM = 45  # a frame, a heading and a few words
 _SESSIONS_READ = 4
+_MOSTLY_QUOTED = 0.7
 _RETOLD = 0.6  # the share of a statement's terms that a summary of it keeps
 
 
@@ -34,7 +35,7 @@ class SummaryReader:
     session: Row[Any] | None
     counter: TokenCounter
 
-    def lines(self, plan: Plan, start: int, room: int, needed: bool) -> list[Line]:
+    def lines(self, plan: Plan, start: int, room: int, overall: bool) -> list[Line]:
         """The most wanted first. `start` is the first turn of the session that the context shows word for word."""
         own, scope = plan != "pick_up", self.view.scope
         # A summary cannot leave out single messages, as a filter on their metadata does.
@@ -42,19 +43,20 @@ class SummaryReader:
         if room < _LEAST_ROOM or not (own or whole_sessions):
             return []
         lines = list(self._opening(start, room, own=own))
-        if plan == "sum_up" and needed and whole_sessions:
+        if plan == "sum_up" and overall and whole_sessions:
             lines += [self._line(node) for node in self._overall(whole_sessions) if node.text]
         elif plan in ("carry_on", "pick_up"):
-            lines += [self._line(node, node.first_seq * own) for node in self._before(start, room) if node.text]
+            lines += [self._line(node) for node in self._before(start, room) if node.text]
         return self._with_later_words(list(dict.fromkeys(lines)))
 
-    def _line(self, node: Node, seq: int = 0) -> Line:
+    def _line(self, node: Node) -> Line:
         days = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (node.started_at, node.ended_at)))
         text = quoted(self.view.masked(node.text, credentials=True))
         if node.scope == "user":
-            return Line("summary", digest(text), f"[{days}, across sessions]\n", text, (0,))
-        place = (2, node.started_at, node.first_seq)
-        return Line("summary", digest(text), f"[{days}]\n", text, place, session_id=node.session_id, seq=seq)
+            everything = range(1, sessions.count_messages(self.view.connection, self.view.user_pk) + 1)
+            return Line("summary", digest(text), f"[{days}, across sessions]\n", text, (0,), covers=everything)
+        place, covers = (2, node.started_at, node.first_seq), range(max(node.first_seq, 1), node.last_seq + 1)
+        return Line("summary", digest(text), f"[{days}]\n", text, place, session_id=node.session_id, covers=covers)
 
     def _with_later_words(self, lines: list[Line]) -> list[Line]:
         """A summary may put a statement that has since been changed in other words."""
@@ -87,7 +89,7 @@ class SummaryReader:
                 name = "this session" if own else conversation_name(title, self.session.id)
                 label = f"[{turn.created_at:%Y-%m-%d}, how {name} began]\n{turn.speaker}: "
                 line = Line("summary", digest(short), label, quoted(short), (1,), session_id=self.session.id)
-                yield from [replace(line, seq=turn.seq * own)] if short else []
+                yield from [replace(line, covers=range(turn.seq, turn.seq + 1))] if short else []
                 return
 
     def _short(self, text: str, tokens: int) -> str:
@@ -112,3 +114,9 @@ class SummaryReader:
 @functools.lru_cache(maxsize=4096)
 def _terms_of(text: str) -> frozenset[str]:
     return frozenset(terms(text))
+
+
+def telling(lines: Sequence[Line], quoted: Collection[tuple[str | None, int]]) -> list[Line]:
+    """Those of the summaries whose turns are not quoted anyway. `quoted` has each such turn's session and number."""
+    counts = (sum(line.session_id in (None, name) and seq in line.covers for name, seq in quoted) for line in lines)
+    return [line for line, count in zip(lines, counts, strict=True) if count < _MOSTLY_QUOTED * len(line.covers)]

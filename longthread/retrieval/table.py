@@ -45,6 +45,11 @@ class Table:
         """With their text. One that was deleted a moment ago is left out."""
         return self._reader.chunks([self.pks[at] for at in positions]) if self._reader else []
 
+    def first_of_turns(self, session_pk: int, seqs: list[int]) -> list[int]:
+        """The position of the first candidate in each of these turns that has one."""
+        found = ((self["session_pk"] == session_pk) & (self["seq"] == seq) for seq in seqs)
+        return [int(mask.argmax()) for mask in found if mask.any()]
+
     @cached_property
     def pks(self) -> list[int]:
         return list(self["pk"].tolist())

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, null, select, type_coerce
+from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, select, type_coerce
 
 from longthread.language.matching import Span
 from longthread.records.messages import Role
@@ -47,12 +48,19 @@ class Chunk(NamedTuple):
     session_title: str | None
     near_tool: bool
     """True for a tool's call or result, the reply that follows a result, and a program's message."""
-    call: str | None
+    continues: bool
+    """True if its message goes on after it."""
+    call: str | None = None
     """For a tool's result that is about to be quoted, the call that made it."""
-    shared_by: str | None
+    shared_by: str | None = None
     """The user whose it is, if that is not the one whom the context is for."""
-    later: tuple[Later, ...] | None
+    later: tuple[Later, ...] = ()
     """For a statement that is about to be quoted, what the user has said since that may change it."""
+    repeats: tuple["Chunk", ...] = ()
+    """The earlier chunks that say the same, and for which it stands."""
+    follows: int | None = None
+    """The key of a chunk without which it makes no sense."""
+    is_excerpt: bool = False
 
     @property
     def message_pk(self) -> int:
@@ -68,7 +76,7 @@ class Chunk(NamedTuple):
         return self.role == "user" and not self.machine_written
 
 
-_before = messages.alias("before")
+_before, _next = messages.alias("before"), chunks.alias("next")
 _FOLLOWS_RESULT = exists().where(
     _before.c.session_pk == messages.c.session_pk, _before.c.seq == messages.c.seq - 1, _before.c.role == "tool"
 )
@@ -88,9 +96,7 @@ _CHUNKS = select(
     | messages.c.machine_written
     | messages.c.role.in_([literal("tool"), literal("function")])
     | ((messages.c.role == "assistant") & _FOLLOWS_RESULT),
-    null(),
-    null(),
-    null(),
+    exists().where(_next.c.pk == chunks.c.pk + 1),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
 _OVERLAP = (
     (hidden_spans.c.message_pk == chunks.c.message_pk)
@@ -127,7 +133,7 @@ def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, as they are stored. `ChunkReader` gives them as shown."""
-    return list(map(Chunk._make, _BY_PK.tuples(connection, user=user_pk, pks=pks)))
+    return list(starmap(Chunk, _BY_PK.tuples(connection, user=user_pk, pks=pks)))
 
 
 def texts(connection: Connection, pks: Collection[int]) -> dict[int, str]:
@@ -154,7 +160,7 @@ def messages_around(connection: Connection, message_pks: Collection[int], reach:
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
     span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
-    return [Chunk._make(row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
+    return [Chunk(*row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
 
 
 def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:

@@ -7,6 +7,7 @@ from typing import get_args
 
 from sqlalchemy import select
 
+from longthread.index.indexing import NOT_BULK
 from longthread.index.vectors import pages
 from longthread.jobs.queue import Kind
 from longthread.store import erasure
@@ -77,11 +78,11 @@ def points(lt):
 
 
 def assert_index_matches(lt):
-    """Every chunk and memory has a complete point, and there are no others."""
+    """Every chunk and memory has its point, with a dense vector unless it is bulk, and there are no others."""
     with lt._core.database.read() as connection:
-        expected = set(connection.scalars(select(chunks.c.pk)))
-        expected |= {pk << 20 | 0xFFFFF for pk in connection.scalars(select(memories.c.pk))}
-    assert points(lt) == dict.fromkeys(expected, True)
+        expected = dict(connection.execute(select(chunks.c.pk, NOT_BULK)).all())
+        expected |= {pk << 20 | 0xFFFFF: True for pk in connection.scalars(select(memories.c.pk))}
+    assert points(lt) == expected
 
 
 def files_with(folder, needle):

@@ -19,23 +19,27 @@ from longthread.jobs.worker import Commit, StoppingError
 from longthread.language.dates import periods
 from longthread.language.entities import entities, names_called, names_claimed
 from longthread.language.frames import spans_outside_frames
-from longthread.language.prose import traits
+from longthread.language.prose import BULK, is_mostly_words, traits
 from longthread.language.sentences import chunk_spans
 from longthread.language.terms import document_vector, terms
 from longthread.language.tokens import token_counter
 from longthread.models.embedding import Embedder, Vectors
 from longthread.records.base import to_json
-from longthread.records.messages import StoredMessage
+from longthread.records.messages import StoredMessage, argument_spans
 from longthread.store import chunks, graph, history, memories, schema, users
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.database import Database, get_meta, in_batches, set_meta
 from longthread.store.memories import Stored
+from longthread.store.prepared import Prepared, among
 
 EMBEDDER_KEY = "embedder"
+NOT_BULK = schema.chunks.c.traits.bitwise_and(BULK) == 0
+_NOT_BULK_AMONG = Prepared(select(schema.chunks.c.pk).where(among(schema.chunks.c.pk, "pks"), NOT_BULK))
 _POINTS_AT_ONCE = 32  # so that another user's search or text does not wait long behind them
 _TURN_SECONDS = 0.5  # after which embedding makes room for another user's
 _EDGES_AT_ONCE = 200
 _EMBEDDED_MEMORY_CHARS = 4000
+_SHORT_RESULT_CHARS = 400
 _MOST_PERIODS = 6
 _LONGEST_EVENT = timedelta(days=93)  # a season still dates an event; a year does not
 _OUTDATED = "The data was reindexed with another model than {!r}. Restart with the new LONGTHREAD_EMBEDDING_MODEL."
@@ -69,9 +73,7 @@ class Indexer:
 
     def embed(self, work: Work, *, from_user: bool) -> Commit:
         """A job that runs long makes room for other users' jobs, and later goes on where it left off."""
-        with self.database.read() as connection:
-            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
-        waiting = [chunk for chunk in found if chunk.from_user == from_user]
+        waiting = [chunk for chunk in self._without_bulk(work) if chunk.from_user == from_user]
         turn_ends, advanced = time.monotonic() + _TURN_SECONDS, False
         for batch in in_batches(waiting, _POINTS_AT_ONCE):
             if self.stopping.is_set() or (advanced and time.monotonic() >= turn_ends and self._others_wait(work)):
@@ -111,8 +113,8 @@ class Indexer:
         return _memories_reached(2, waiting, work, "embed_memories", "review")
 
     def link(self, work: Work) -> Commit:
+        found = self._without_bulk(work)
         with self.database.read() as connection:
-            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
             before = chunks.between(connection, work.session_pk, work.first_seq - 2, work.first_seq - 1)
         nicknames = list(_nicknames(before, found))
         mentions: list[tuple[int, str]] = []
@@ -130,6 +132,12 @@ class Indexer:
             graph.add_nicknames(connection, work.user_pk, nicknames)
 
         return commit
+
+    def _without_bulk(self, work: Work) -> list[Chunk]:
+        with self.database.read() as connection:
+            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
+            kept = set(_NOT_BULK_AMONG.scalars(connection, pks=[chunk.pk for chunk in found]))
+        return [chunk for chunk in found if chunk.pk in kept]
 
     def _add(self, points: Sequence[Point]) -> None:
         """What the points are of may have been deleted meanwhile. A later deletion sweeps them itself."""
@@ -207,15 +215,23 @@ def _nicknames(before: list[Chunk], found: list[Chunk]) -> Iterator[tuple[int, s
             yield from ((chunk.pk, name, speaker, False) for speaker in islice(others, 1))
 
 
+def spans_of(turn: StoredMessage) -> list[tuple[int, int, bool]]:
+    """The start and the end of each chunk, and whether it is bulk. An agent's words are cut apart from its calls."""
+    text, calls = turn.text, argument_spans(turn.body)
+    is_result = turn.role in ("tool", "function") and len(text) > _SHORT_RESULT_CHARS
+    traffic = 0 if is_result else text.rfind("\n", 0, calls[0][0]) + 1 if calls else len(text)
+    parts = [part for a, b in spans_outside_frames(text) for part in ((a, min(b, traffic)), (max(a, traffic), b))]
+    spans = ((at + a, at + b, text[at + a : at + b]) for at, stop in parts for a, b in chunk_spans(text[at:stop]))
+    return [(a, b, a >= traffic and not is_mostly_words(piece)) for a, b, piece in spans if not piece.isspace()]
+
+
 def _chunked(user_pk: int, turn: StoredMessage) -> Iterator[tuple[dict[str, Any], Point]]:
-    text = turn.text
-    spans = [(at + a, at + b) for at, stop in spans_outside_frames(text) for a, b in chunk_spans(text[at:stop])]
-    spans = [(start, end) for start, end in spans if not text[start:end].isspace()]
+    text, spans = turn.text, spans_of(turn)
     counter = token_counter(chunks.CHUNK_ENCODING)
-    counts = [counter.count(f" {text[start:end].strip()}\n") for start, end in spans]
+    counts = [counter.count(f" {text[start:end].strip()}\n") for start, end, _ in spans]
     total = sum(counts)
     author: Author = "user" if turn.from_user else "other"
-    for ordinal, ((start, end), tokens) in enumerate(zip(spans, counts, strict=True)):
+    for ordinal, ((start, end, bulk), tokens) in enumerate(zip(spans, counts, strict=True)):
         piece, pk = text[start:end], chunks.chunk_pk(turn.pk, ordinal)
         named = [period for period in periods(piece, turn.created_at) if period.end - period.start <= _LONGEST_EVENT]
         times = [(period.start.timestamp(), period.end.timestamp()) for period in named[:_MOST_PERIODS]]
@@ -228,14 +244,14 @@ def _chunked(user_pk: int, turn: StoredMessage) -> Iterator[tuple[dict[str, Any]
             "end": end,
             "tokens": tokens,
             "message_tokens": total,
-            "traits": traits(piece),
+            "traits": traits(piece) | BULK * bulk,
             "fingerprint": int.from_bytes(digest, signed=True),
             "periods": to_json(times) if times else None,
             "text": piece,
         }
         about = [(since + until) / 2 for since, until in times]
         vector, said = document_vector(terms(piece)), turn.created_at.timestamp()
-        yield row, Point(pk, vector, user_pk, turn.session_pk, turn.role, author, said, about)
+        yield row, Point(pk, vector, user_pk, turn.session_pk, turn.role, "bulk" if bulk else author, said, about)
 
 
 def _embedded_text(chunk: Chunk) -> str:

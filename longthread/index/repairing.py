@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, exists, func, select
 
 from longthread.errors import ConfigurationError, UnavailableError
-from longthread.index.indexing import EMBEDDER_KEY, drop_orphans
+from longthread.index.indexing import EMBEDDER_KEY, NOT_BULK, drop_orphans
 from longthread.index.vectors import Point, Scope, VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
@@ -96,7 +96,7 @@ def check_label(database: Database, index: VectorIndex) -> None:
                 set_meta(connection, key, value)
             _start_afresh(connection, index, rechunk=True)
         # An index without a label is new, lost, or of release 0.1.0.
-        elif label != found.label and (label is not None or index.counts()[0] != count_points(connection)):
+        elif label != found.label and (label is not None or index.counts()[0] != count_points(connection)[0]):
             log.warning("The index is lost or another database's, and is being rebuilt from the stored messages.")
             _start_afresh(connection, index, rechunk=False)
         index.set_label(str(get_meta(connection, LABEL_KEY)))
@@ -114,10 +114,11 @@ def _start_afresh(connection: Connection, index: VectorIndex, *, rechunk: bool) 
     queue.enqueue(connection, [("index_memories", Work(pk)) for pk in mark_all_unindexed(connection)])
 
 
-def count_points(connection: Connection) -> int:
-    """How many points there should be, once no job is left."""
-    queries = select(func.count()).select_from(chunks), select(func.count()).where(memories.c.indexed > 0)
-    return sum(connection.scalar(query) or 0 for query in queries)
+def count_points(connection: Connection) -> tuple[int, int]:
+    """How many points there should be once no job is left, and how many of them with a dense vector."""
+    points, embedded = connection.execute(select(func.count(), func.count().filter(NOT_BULK)).select_from(chunks)).one()
+    remembered = connection.scalar(select(func.count()).where(memories.c.indexed > 0)) or 0
+    return points + remembered, embedded + remembered
 
 
 def repair_notices(connection: Connection) -> list[str]:
@@ -134,6 +135,7 @@ class Expected(NamedTuple):
     user_pk: int
     session_pk: int
     text: str
+    embedded: bool
     queued: bool
     """True while a job is still to write it, so that it cannot be compared."""
 
@@ -189,7 +191,7 @@ class Auditor:
             if queue.points_to_come(connection, live=True):
                 return False
             count = count_points(connection)
-            return self._index.counts() != (count, count) and count_points(connection) == count
+            return self._index.counts() != count and count_points(connection) == count
 
     def _compare(self, first: int) -> tuple[bool, int]:
         """Repair one page. Returns whether it differed, and the key at which the next starts, or 0 after the last.
@@ -207,7 +209,7 @@ class Auditor:
         wrong = [
             each for each in others if each.pk in written or (each.session_pk and each.pk >> ORDINAL_BITS in chunked)
         ]
-        if lacking := {each for each in written.values() if not sound.get(each.pk)}:
+        if lacking := {each for each in written.values() if each.pk not in sound or sound[each.pk] < each.embedded}:
             lacking.intersection_update(self._expected(first))  # They may have been deleted or queued just now.
         if lacking and not self._awaits_audit():
             log.warning("The index does not match the database, and is being repaired.")
@@ -225,14 +227,14 @@ class Auditor:
         """A page of the points from this key on."""
         spans = messages.c.seq.between(jobs.c.first_seq, jobs.c.last_seq)
         queued = exists().where(jobs.c.session_pk == messages.c.session_pk, jobs.c.kind.in_(queue.POINT_KINDS), spans)
-        of_chunks = select(chunks.c.pk, chunks.c.user_pk, messages.c.session_pk, chunks.c.text, queued).join(messages)
-        of_chunks = of_chunks.where(chunks.c.pk >= first).order_by(chunks.c.pk).limit(_PAGE)
+        of_chunks = select(chunks.c.pk, chunks.c.user_pk, messages.c.session_pk, chunks.c.text, NOT_BULK, queued)
+        of_chunks = of_chunks.join(messages).where(chunks.c.pk >= first).order_by(chunks.c.pk).limit(_PAGE)
         of_memories = select(memories.c.pk, memories.c.user_pk, memories.c.indexed).order_by(memories.c.pk)
         with self._database.snapshot() as connection:
             found = [Expected(*row) for row in connection.execute(of_chunks)]
             rows = connection.execute(of_memories.where(memories.c.pk >= first >> ORDINAL_BITS).limit(_PAGE)).all()
             texts = {each.pk: each.searched for each in with_keys(connection, [row.pk for row in rows])}
-        found += [Expected(chunk_pk(pk, MEMORY_ORDINAL), user, 0, texts[pk], level < 2) for pk, user, level in rows]
+        found += [Expected(chunk_pk(pk, MEMORY_ORDINAL), user, 0, texts[pk], True, done < 2) for pk, user, done in rows]
         return sorted(found)[:_PAGE]
 
     def _awaits_audit(self) -> bool:

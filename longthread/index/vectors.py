@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 DENSE, SPARSE = "dense", "terms"
 FIELDS = dict.fromkeys(("user", "session", "role", "author"), "keyword") | dict.fromkeys(("said", "about"), "float")
 
-Author = Literal["user", "other", "memory"]
-"""A chunk that the user wrote, any other chunk, or a long-term memory."""
+Author = Literal["user", "other", "bulk", "memory"]
+"""A chunk that the user wrote, any other with a dense vector, one with keywords only, or a long-term memory."""
 Dense = NDArray[np.float32]
 Sparse = dict[int, float]
 Hits = dict[int, float]

@@ -21,10 +21,18 @@ _OUTPUT = re.compile(
 _ELEMENT = re.compile(r"^\s*<([a-z][\w-]{0,40})>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
 _WORD = re.compile(rf"[(\"“‘'*]*[^\W\d_]+(?:[-'’][^\W_]+)*[.,;:!?)\"”’'*]*|.*[{CJK}].*")
 _LEAST_WORDS = 0.4
+_RUN_OF_WORDS = re.compile(rf"(?<!\w)(?:[^\W\d_]+[,.:]? ){{4,}}|[{CJK}，。]{{6,}}")
+
+BULK = 1 << 16
+"""Stored among a chunk's traits: it is a tool's code, data or log, which gets keywords and no dense vector."""
 
 
 def holds_json(text: str) -> bool:
     return bool(_JSON.search(text))
+
+
+def is_mostly_words(text: str) -> bool:
+    return 2 * sum(map(len, _RUN_OF_WORDS.findall(text))) >= len(text)
 
 
 def prose(text: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ from longthread.retrieval.view import View
 from longthread.store import chunks, graph
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 
-Signal = Literal["dense", "keyword", "topic", "recent", "lasting", "graph", "linked"]
+Signal = Literal["dense", "keyword", "topic", "recent", "lasting", "graph", "linked", "bulk"]
 """`topic` is the likeness to the query's content words, less the likeness to any middling hit. `recent` is that to the
 last exchange, if the input may continue it. `lasting` is the log-odds that a chunk says something about its speaker
 that will matter later. `graph` is how strongly shared names tie it to the question, and `linked` to the best hits."""
@@ -65,10 +65,12 @@ class Finder:
             {
                 "dense": [Search(vector, *scope) for scope in scopes for vector in embedded],
                 "keyword": [Search(vector, *scope) for scope in scopes for vector in keywords],
+                "bulk": [Search(vector, replace(self.scope, author="bulk"), depth // 3) for vector in keywords],
             }
         )
         dense, keyword = (_best(answers[signal]) for signal in ("dense", "keyword"))
         leaders = _fused(dense, keyword)
+        keyword |= _best(answers["bulk"])
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
         topics, subjects = [], []
@@ -96,6 +98,7 @@ class Finder:
         asked: dict[Signal, Sequence[Vectors | Sparse]] = {"keyword": keywords}
         # If no page of keyword hits is full, the other candidates have none of the words.
         complete = all(len(page) < limit for page, (_, limit) in zip(answers["keyword"], scopes[:2], strict=False))
+        complete = complete and all(len(page) < depth // 3 for page in answers["bulk"])
         if vectors:
             asked |= {"dense": embedded, "topic": topics, "recent": subjects, "lasting": [vectors.probes.lasting[:-1]]}
         columns = self._columns(table, hits, asked, complete)

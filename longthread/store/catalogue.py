@@ -37,7 +37,7 @@ ENTRY = np.dtype(
     [
         *((name, np.int64) for name in ("pk", "fingerprint", "session_pk", "said")),
         *((name, np.int32) for name in ("end", "tokens", "message_tokens", "traits", "seq")),
-        *((name, np.bool_) for name in ("dated", "machine_written")),
+        *((name, np.bool_) for name in ("dated", "tool_exchange", "machine_written")),
         ("role", np.uint8),
         ("speaker", np.uint32),
     ],
@@ -61,7 +61,7 @@ _ENTRIES = select(
     *(chunk_rows.c[name] for name in ("end", "tokens", "message_tokens", "traits")),
     messages.c.seq,
     chunk_rows.c.periods.is_not(None),
-    *(messages.c[name] for name in ("machine_written", "role", "speaker")),
+    *(messages.c[name] for name in ("tool_exchange", "machine_written", "role", "speaker")),
 ).join_from(chunk_rows, messages)
 _OF_USER: Any = _ENTRIES.where(chunk_rows.c.user_pk == bindparam("user"))
 _OF_MESSAGES = Prepared(

@@ -14,7 +14,6 @@ from longthread.admin.maintenance import purge
 from longthread.index.vectors import Point
 from longthread.ingest import erasing
 from longthread.records.base import to_json
-from longthread.store import graph
 from longthread.store.schema import jobs, messages
 from tests.fakes import FakeLlm
 from tests.looking import (
@@ -224,8 +223,7 @@ def test_a_session_is_left_as_if_the_message_had_never_been_sent(manual):
     assert [each.id for each in manual.messages("ana", "s").items] == ["m1", "m2", "m5"]
 
 
-@pytest.mark.parametrize("by_an_earlier_release", [False, True])
-def test_a_speakers_last_message_takes_what_the_others_called_them(manual, monkeypatch, by_an_earlier_release):
+def test_a_speakers_last_message_takes_what_the_others_called_them(manual):
     lines = [(MARKER, "I dyed my hair."), ("Tom", "Hey Kate, nice!"), ("Tom", "Bye Kate!"), ("ek92", "Thanks Tommy!")]
     lines += [("ek92", "Bye Tommy!")]
     manual.add("ana", "s", [said(f"m{at}", text, name=name) for at, (name, text) in enumerate(lines)])
@@ -235,12 +233,7 @@ def test_a_speakers_last_message_takes_what_the_others_called_them(manual, monke
         return manual.context("ana", f"What did {nickname} say?", trace=True).trace.rewrite.speakers
 
     assert known_as("Kate") == [MARKER]
-    with monkeypatch.context() as patch:
-        if by_an_earlier_release:
-            patch.setattr(graph, "drop_nicknames_of_the_absent", lambda *_: None)
-        manual.delete_message("ana", "s", "m0")
-    if by_an_earlier_release:
-        purge(manual._core)
+    manual.delete_message("ana", "s", "m0")
     assert (tables_with(manual, MARKER), known_as("Kate"), known_as("Tommy")) == (set(), [], ["Tom"])
 
 

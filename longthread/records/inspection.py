@@ -1,7 +1,7 @@
 """What the inspector reads beyond the public API."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -51,6 +51,9 @@ class Line(Record):
     """Where in the whole text its tool calls begin."""
     answers: str | None
     """For a tool's result, the start of the call that made it."""
+    hidden: list[tuple[int, int]]
+    secrets: list[tuple[int, int]]
+    """With `hidden`, the spans of the whole text that are kept from the model."""
 
 
 class Transcript(Record):
@@ -87,6 +90,7 @@ class FoundPassage(Record):
 
 
 class FoundMemory(Record):
+    user_id: str
     memory: Memory
     excerpt: Excerpt
     fate: Fate | None
@@ -96,6 +100,17 @@ class Ended(Record):
     memory: Memory
     by: Memory | None
     """The value that replaced it, or the statement that retired it."""
+
+
+class Amendment(Record):
+    seen: Memory
+    """The value as it was shown."""
+    action: Literal["confirm", "correct", "move", "restore", "delete"]
+    value: Any = None
+    kind: Identifier | None = None
+    pinned: bool = False
+    project: ProjectName = ""
+    """Where it is moved to."""
 
 
 class PastView(Record):

@@ -1,6 +1,7 @@
 """The inspector's queries. They only read."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, Row, func, select
@@ -9,6 +10,8 @@ from longthread.records.inspection import Task
 from longthread.store.schema import chunks, memories, mentions, messages, sessions, states
 
 _MOST_NAMES = 600
+_SAID = mentions.join(chunks, mentions.c.chunk_pk == chunks.c.pk).join(messages)
+_SAID = _SAID.join(sessions, sessions.c.pk == messages.c.session_pk)
 
 
 def history_tokens(connection: Connection, user_pk: int | None) -> int:
@@ -21,20 +24,19 @@ def seqs(connection: Connection, session_pk: int) -> Sequence[int]:
     return connection.scalars(query.order_by(messages.c.seq)).all()
 
 
-def mention_counts(
-    connection: Connection, user_pk: int | None, containing: str, chunk_pks: Sequence[int] | None = None
-) -> dict[str, int]:
-    """The commonest names, in these chunks or else in all of the user's."""
+def mention_counts(connection: Connection, user_pk: int | None, project: str | None, containing: str) -> Counter[str]:
+    """The commonest names in all that the project sees."""
     query = select(mentions.c.entity, func.count()).where(mentions.c.entity.contains(containing, autoescape=True))
-    query = query.where(mentions.c.user_pk == user_pk if chunk_pks is None else mentions.c.chunk_pk.in_(chunk_pks))
+    query = query if project is None else query.select_from(_SAID).where(sessions.c.project.in_(["", project]))
+    query = query.where(mentions.c.user_pk == user_pk)
     query = query.group_by(mentions.c.entity).order_by(func.count().desc(), mentions.c.entity)
-    return dict(connection.execute(query.limit(_MOST_NAMES)).all())
+    return Counter(dict(connection.execute(query.limit(_MOST_NAMES)).all()))
 
 
-def latest_mentions(connection: Connection, user_pk: int | None, entity: str) -> Sequence[int]:
+def latest_mentions(connection: Connection, user_pk: int | None, project: str | None, entity: str) -> Sequence[int]:
     """They are in the order in which they were said, which for an import is not that in which they were stored."""
-    query = select(chunks.c.pk).select_from(mentions.join(chunks, mentions.c.chunk_pk == chunks.c.pk).join(messages))
-    query = query.where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
+    query = select(chunks.c.pk).select_from(_SAID).where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
+    query = query if project is None else query.where(sessions.c.project.in_(["", project]))
     return connection.scalars(query.order_by(messages.c.created_at.desc(), chunks.c.pk.desc())).all()
 
 
@@ -45,11 +47,11 @@ def end_mentions(connection: Connection, user_pk: int | None, entities: Sequence
     return connection.execute(query.group_by(mentions.c.entity)).all()
 
 
-def latest_tasks(connection: Connection, user_pk: int | None, limit: int) -> list[Task]:
+def latest_tasks(connection: Connection, user_pk: int | None, project: str | None, limit: int) -> list[Task]:
     latest = (
         select(states.c.session_pk, states.c.agent_id, func.max(states.c.version).label("version"))
         .join(sessions)
-        .where(sessions.c.user_pk == user_pk)
+        .where(sessions.c.user_pk == user_pk, *([] if project is None else [sessions.c.project == project]))
         .group_by(states.c.session_pk, states.c.agent_id)
         .subquery()
     )

@@ -45,8 +45,13 @@ def trace_words(memory: Library, core: TenantCore, request: Request, user_id: Pa
     """Find the passages and memories that have the expected words, each with its fate in a context."""
     grant_of(request.scope).authorise_shared(body.request.also_from)
     fates = Fates(memory, user_id, body.request)
-    with core.access(user_id) as view:
-        return Json(_find(view, SearchRequest(query=body.expected, now=body.request.now), fates))
+    with core.access(user_id, body.request.also_from) as view:
+        found = _find(view, wanted := SearchRequest(query=body.expected, now=body.request.now), fates)
+        scope = {**dict(body.request.filters), "project": fates.context.project}
+        for theirs in (_find(each, wanted.model_copy(update=scope), fates, shared=True) for each in view.shared):
+            both = {"passages": found.passages + theirs.passages, "memories": found.memories + theirs.memories}
+            found = found.model_copy(update=both | {"absent": [each for each in found.absent if each in theirs.absent]})
+    return Json(found)
 
 
 @router.post(f"{USER}/findings", response_model=Findings)
@@ -56,14 +61,17 @@ def find_words(core: TenantCore, user_id: PathId, body: SearchRequest) -> Json:
         return Json(_find(view, body))
 
 
-def _find(view: View, request: SearchRequest, fates: Fates | None = None) -> Findings:
-    """What may not be shown is listed with its place and the reason, and without its words."""
+def _find(view: View, request: SearchRequest, fates: Fates | None = None, *, shared: bool = False) -> Findings:
+    """What may not be shown is listed with its place and the reason, and without its words.
+
+    Of a `shared` user, it is not listed at all, and nothing tells that it exists.
+    """
     view = replace(view, project=request.project, filters=request)
     wording, ranked, hidden = Wording(request.query), search(view, request).results, []
     present = set(wording.terms)
     with view.optional("Whether each word occurs could not be checked."):
         literal, hidden, present = _by_keyword(view, request.query, wording)
-        ranked += literal
+        ranked, hidden, present = (ranked + literal, [], set()) if shared else (ranked + literal, hidden, present)
     hits = list({(each.session_id, each.message_id, each.start): each for each in ranked + hidden}.values())
     pairs = zip(hits, excerpts([each.text for each in hits], request.query), strict=True)
     found = []
@@ -72,7 +80,7 @@ def _find(view: View, request: SearchRequest, fates: Fates | None = None) -> Fin
         fate = "hidden" if hit in hidden else fates.of_passage(hit, excerpt) if fates else None
         place = hit.model_copy(update={"text": "", "later": []})  # The search looked beyond the context's project.
         found.append(FoundPassage(passage=place, excerpt=_BLANK if fate in _BARRED else excerpt, fate=fate))
-    held = list(_memories(view, request.query, wording, fates)) if request.session_id is None else []
+    held = list(_memories(view, request.query, fates, shared)) if request.session_id is None else []
     return Findings(
         words=wording.lacking(set()),
         absent=wording.lacking(present.union(*(has for has, _ in held))),
@@ -102,10 +110,12 @@ def _by_keyword(view: View, query: str, wording: Wording) -> tuple[list[Passage]
     return literal, hidden, present
 
 
-def _memories(view: View, query: str, wording: Wording, fates: Fates | None) -> Iterator[tuple[set[str], FoundMemory]]:
+def _memories(view: View, query: str, fates: Fates | None, shared: bool) -> Iterator[tuple[set[str], FoundMemory]]:
     """The best memories, each with the terms that it has. A pin stores the same value again, which is listed once."""
     stored = [each for each in memories.every_value(view.connection, view.user_pk) if each.stored_status == "current"]
-    admitted = view.memory_keys([each.pk for each in stored])
+    if shared:
+        stored = [e for e in stored if e.is_callers and e.memory.status == "current" and not e.memory.agent_id]
+    wording, admitted = Wording(query), view.memory_keys([each.pk for each in stored], searched=shared)
     latest = {(each.timeline, each.searched[:_MEMORY_CHARS]): each for each in stored if each.pk in admitted}
     held = [(has, view.masked(text), each) for (_, text), each in latest.items() if (has := wording.terms_in(text))]
     best = sorted(held, key=lambda one: (-len(one[0]), one[2].memory.status != "current"))[:_MOST_FOUND]
@@ -113,7 +123,8 @@ def _memories(view: View, query: str, wording: Wording, fates: Fates | None) -> 
         memory = each.memory.model_copy(update={"value": view.masked(each.text)[:_MEMORY_CHARS]})
         fate = fates.of_memory(memory) if fates else "other_agent" if memory.agent_id else None
         excerpt = _BLANK if fate in _BARRED or memory.status in _BARRED else excerpt
-        yield has, FoundMemory(memory=memory.model_copy(update={"value": None}), excerpt=excerpt, fate=fate)
+        about = memory.model_copy(update={"value": None})
+        yield has, FoundMemory(user_id=view.user_id, memory=about, excerpt=excerpt, fate=fate)
 
 
 def excerpts(stored: Sequence[str], query: str) -> list[Excerpt]:

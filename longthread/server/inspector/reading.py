@@ -1,24 +1,25 @@
-"""The page's routes for transcripts, past memories and tasks. They may change with it."""
+"""The page's routes for transcripts, the review of memories, and tasks. They may change with it."""
 
 from bisect import bisect_left, bisect_right
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from sqlalchemy import Connection
 
 from longthread.client.operation import SESSION, USER
 from longthread.errors import NotFoundError
 from longthread.language.matching import unescaped
-from longthread.records.base import Record
-from longthread.records.inspection import LINE_CHARS, Ended, Line, LineRange, PastView, Task, Transcript
+from longthread.language.secrets import secret_spans
+from longthread.memory.amending import amend
+from longthread.records.base import ProjectName, Record, check_id
+from longthread.records.inspection import LINE_CHARS, Amendment, Ended, Line, LineRange, PastView, Task, Transcript
 from longthread.records.memories import value_text
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
-from longthread.retrieval.view import masked_memory
+from longthread.retrieval.view import View, masked_memory
 from longthread.server.grants import grant_of
 from longthread.server.replies import Json, PathId, TenantCore
 from longthread.server.routes import holder
-from longthread.store import history, inspection, memories
+from longthread.store import hidden, history, inspection, memories, sessions, users
 
 router = APIRouter(tags=["inspector"])
 
@@ -41,7 +42,8 @@ async def get_grant(request: Request) -> Json:
 @router.get(f"{SESSION}/transcript", response_model=Transcript)
 def get_transcript(core: TenantCore, user_id: PathId, session_id: PathId, at: Annotated[LineRange, Query()]) -> Json:
     """Read the text of the messages around, before or after one message."""
-    with core.read_session(user_id, session_id) as (connection, session):
+    with core.view(user_id) as view:
+        session = core.require_session(connection := view.connection, user_id, session_id)
         seqs = inspection.seqs(connection, session.pk)
         if at.around is not None:
             if (middle := history.find_turn(connection, session.pk, at.around)) is None:
@@ -51,16 +53,18 @@ def get_transcript(core: TenantCore, user_id: PathId, session_id: PathId, at: An
             end = bisect_left(seqs, at.before) if at.after is None else bisect_right(seqs, at.after) + at.limit
         shown = seqs[(start := max(end - at.limit, 0)) : end]
         turns = history.texts_between(connection, session.pk, shown[0], shown[-1]) if shown else []
-        lines = [_line(connection, turn, at.offset if turn.id == at.around else 0) for turn in turns]
+        lines = [_line(view, turn, at.offset if turn.id == at.around else 0) for turn in turns]
     return Json(Transcript(lines=lines, earlier=start, later=max(len(seqs) - end, 0)))
 
 
-def _line(connection: Connection, turn: StoredMessage, offset: int) -> Line:
-    text = turn.text
+def _line(view: View, turn: StoredMessage, offset: int) -> Line:
+    connection, text = view.connection, turn.text
     offset = min(offset, len(text)) if len(text) > LINE_CHARS else 0
     plain = ("seq", "id", "role", "speaker", "created_at", "time_inferred", "machine_written")
     calls = text_of({key: turn.body.get(key) for key in ("tool_calls", "function_call")})
     call = history.call_before(connection, turn.session_pk, turn.seq) if turn.role in ("tool", "function") else None
+    start = max(offset - LINE_CHARS, 0)  # A secret may lie across the edge of the part that is shown.
+    secrets = secret_spans(text[start : offset + 2 * LINE_CHARS], credentials=not turn.from_user)
     return Line(
         **{name: getattr(turn, name) for name in plain},
         text=text[offset : offset + LINE_CHARS],
@@ -69,6 +73,8 @@ def _line(connection: Connection, turn: StoredMessage, offset: int) -> Line:
         length=len(text),
         calls_from=len(text) - len(calls) if calls else None,
         answers=call and unescaped(call[: 6 * _CALL_CHARS])[:_CALL_CHARS],
+        hidden=[(begin, end) for _, begin, end in hidden.hiders(connection, turn.pk)],
+        secrets=[(start + begin, start + end) for begin, end in secrets if view.mask_secrets],
     )
 
 
@@ -94,11 +100,23 @@ def list_past(core: TenantCore, user_id: PathId, wanted: Annotated[PastView, Que
     return Json({"ended": ended[:_MOST_LISTED]})
 
 
+@router.post(f"{USER}/amendments", response_model=holder("amended", bool))
+def amend_memory(core: TenantCore, user_id: PathId, body: Amendment) -> Json:
+    """Confirm, correct, move, bring back or delete a memory, provided that it is still as it was seen."""
+    with core.write() as connection:
+        user_pk = sessions.find_user(connection, core.tenant, check_id(user_id, "user_id"))
+        users.lock_user(connection, user_pk or 0, exclusive=True)
+        notes = amend(connection, user_pk, body, core.settings.memory_ttl_seconds)
+    if notes:
+        core.sweeper.sweep_now(notes)
+    return Json({"amended": True})
+
+
 @router.get(f"{USER}/tasks", response_model=holder("tasks", list[Task]))
-def list_tasks(core: TenantCore, user_id: PathId) -> Json:
+def list_tasks(core: TenantCore, user_id: PathId, project: ProjectName | None = None) -> Json:
     """List the 200 most recently changed task states."""
     with core.view(user_id) as view:
-        found = inspection.latest_tasks(view.connection, view.user_pk, _MOST_LISTED)
+        found = inspection.latest_tasks(view.connection, view.user_pk, project, _MOST_LISTED)
         return Json({"tasks": [each.model_copy(update={"goal": view.scrubbed(each.goal)}) for each in found]})
 
 

@@ -1,15 +1,10 @@
 // Calls the HTTP API, with the key if there is one.
 
+import { ApiError, errorOf } from "./errors.js";
+
 const ROOT = new URL("../v1/", import.meta.url);
 const KEY = "longthread.key";
 const PAGE = 2000;
-
-export class ApiError extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
 
 /** What the key allows. Filled in once the server has been asked. */
 export const grant = { user_id: null, read_only: false };
@@ -38,13 +33,13 @@ const unreachable = () => new ApiError(0, "The server does not answer. Check tha
 function answer(status, text, parse = JSON.parse) {
   if (status < 300) return text ? parse(text) : null;
   if (status === 401) dispatchEvent(new Event("unauthorised"));
-  let message;
+  let problem = { message: `The server answered with status ${status}. Its log may say why.` };
   try {
-    message = JSON.parse(text).error.message;
+    problem = JSON.parse(text).error ?? problem;
   } catch {
-    message = `The server answered with status ${status}. Its log may say why.`;
+    // Something in front of the server has answered.
   }
-  throw new ApiError(status, message);
+  throw errorOf(status, problem);
 }
 
 /** `path` lists the steps after /v1, unescaped. `body` is a value, or JSON text to send as it is. */

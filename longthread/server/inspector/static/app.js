@@ -5,6 +5,7 @@ import { el, fill, stored } from "./dom.js";
 import { acceptDrops } from "./dropping.js";
 import { here, link, note, refresh } from "./links.js";
 import { badge, button, empty, failure, focusOn, load } from "./parts.js";
+import { drawProjects, projects, unknownProject } from "./projects.js";
 import { watch } from "./status.js";
 import { themeButton } from "./theme.js";
 import { contextView } from "./views/context.js";
@@ -31,7 +32,7 @@ const theme = themeButton();
 let leaving = new AbortController();
 let admitted = false;
 let shown = {};
-let lastAsked = {}; // so that a look at another view does not lose the input
+let lastAsked = {}; // It is kept so that a look at another view loses neither the input nor what is being traced.
 
 function leave() {
   leaving.abort();
@@ -52,7 +53,7 @@ async function show() {
   }
   const { view, params } = here();
   const user = view === "users" ? undefined : params.user;
-  if (view === "context") lastAsked = params;
+  keepQuestion();
   drawSide(view, user);
   watch(user);
   document.title = [VIEWS.get(view)?.label, user, "Longthread"].filter(Boolean).join(" · ");
@@ -63,8 +64,22 @@ async function show() {
   shown = { view, user };
   const page = el("div.page.stack");
   fill(main, page);
-  await load(page, () => draw({ user, params, signal, api: apiFor(user, signal) }));
+  await load(page, async () => {
+    const api = apiFor(user, signal);
+    const isOwn = user && draw !== outOfReachView;
+    drawProjects(isOwn ? (await api.get(["projects"])).projects : [], params.project);
+    if (isOwn && params.project && !projects.includes(params.project)) return unknownProject(params.project);
+    return draw({ user, params, signal, api });
+  });
   if (!signal.aborted) settle(moved ? null : focused, first);
+}
+
+function keepQuestion() {
+  const { view, params } = here();
+  if (view !== "context") return;
+  const { project, ...question } = params;
+  lastAsked = question;
+  part("views").firstChild?.setAttribute("href", link(view, lastAsked));
 }
 
 /** Drawing takes the focus away. It goes where the view asks, or back to the same control, or to the top. */
@@ -135,12 +150,14 @@ function askForKey() {
   admitted = false;
   watch(null);
   drawSide();
+  drawProjects([]);
   fill(main, el("div.page", {}, keyView(refused)));
   main.querySelector("input").focus();
 }
 
 part("skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", show);
+addEventListener("noted", keepQuestion);
 addEventListener("unauthorised", askForKey);
 acceptDrops();
 drawSide();

@@ -5,9 +5,11 @@ export function here() {
   return { view: view || "context", params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-/** The address of a view, for the present user unless `params` names another. */
+/** The address of a view, for the present user and project unless `params` names others. */
 export function link(view, params = {}) {
-  const given = Object.entries({ user: here().params.user, ...params }).filter(([, value]) => (value ?? "") !== "");
+  const { user, project } = here().params;
+  const scope = "user" in params && params.user !== user ? {} : { user, project };
+  const given = Object.entries({ ...scope, ...params }).filter(([, value]) => (value ?? "") !== "");
   return `#/${view}?${new URLSearchParams(given)}`;
 }
 
@@ -23,6 +25,7 @@ export function go(view, params) {
 export function note(changes) {
   const { view, params } = here();
   history.replaceState(null, "", link(view, { ...params, ...changes }));
+  dispatchEvent(new Event("noted"));
 }
 
 /** A passage's place in its conversation. */

@@ -8,7 +8,11 @@ import { planName, sectionName } from "./wording.js";
 
 const colour = (name) => ({ "--colour": `var(--section-${name}, var(--faint))` });
 
-function whyNothing({ context: { trace }, passages, fates }) {
+function whyNothing({ context: { trace }, passages, memories, fates }) {
+  if (memories.some(({ marks }) => marks.length) || (memories.length && !passages.length)) {
+    const why = fates.includes("out_of_budget") ? "The budget left no room for passages." : "No passage had to be quoted.";
+    return [`Recalled ${count(memories.length, "memory", "memories")}`, why];
+  }
   if (trace.route.plan === "acknowledge") return ["Nothing was needed", "The input is only thanks or a greeting."];
   if (fates.includes("out_of_budget")) return ["Nothing could be recalled", "The budget left no room. Raise it."];
   if (passages.length) return ["Nothing had to be recalled", "The best match is in the recent turns."];

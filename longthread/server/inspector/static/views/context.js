@@ -1,19 +1,18 @@
 // Builds the context for an input, and shows what went into it and what did not.
 
-import { ApiError } from "../api.js";
 import { report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
+import { ApiError, orNull } from "../errors.js";
 import { localTime, moment, number, unescaped, withOffset } from "../format.js";
 import { go, here, link, note } from "../links.js";
 import { button, empty, field, folded, form, heading, loaded, longList, notices, option, tabs } from "../parts.js";
 import { budgetCard, outcome, readingCard } from "./budget.js";
 import { arranged, droppedPanel, recalledPanel } from "./candidates.js";
 import { missingPanel } from "./missing.js";
-import { projectInput } from "./projects.js";
+import { newestFirst, sessionOptions } from "./session_menu.js";
 
 const DEFAULT_BUDGET = 32_000;
 const MAX_BUDGET = 2_000_000;
-const SUGGESTED_SESSIONS = 500;
 
 export function contextView({ params: given, api }) {
   const params = { ...given, now: /T[\d:.]+$/.test(given.now) ? withOffset(given.now) : given.now };
@@ -39,16 +38,6 @@ function requestForm(params, api) {
   );
   const value = params.budget ?? DEFAULT_BUDGET;
   const budget = el("input", { id: "budget", name: "budget", type: "number", min: 1, max: MAX_BUDGET, value });
-  const suggestions = el("datalist", { id: "sessions" });
-  const suggest = async () => {
-    const { sessions } = await api.get(["sessions"], { limit: SUGGESTED_SESSIONS });
-    fill(
-      suggestions,
-      sessions.reverse().map(({ id, title }) => option(id, title)),
-    );
-  };
-  const session = textInput("session", params, { list: "sessions", placeholder: "None" });
-  session.addEventListener("focus", () => suggest().catch(() => {}), { once: true }); // an id can still be typed
   return form(
     ".card.request",
     (values) => go("context", asked(values, params)),
@@ -56,29 +45,41 @@ function requestForm(params, api) {
       "div.row.bottom",
       {},
       field("Input", input, ".grow"),
-      field("Session", session, ".medium"),
+      field("Session", sessionMenu(params, api), ".wide"),
       field("Budget", budget, ".short"),
       el("button.primary", { id: "build" }, "Build"),
     ),
-    suggestions,
-    moreOptions(params, api),
+    moreOptions(params),
   );
 }
 
-/** What is being traced stays. A stray space around an id goes, unless a link gave it. */
+/** The others join the menu when they have been read, so that a long list does not hold up the result. */
+function sessionMenu({ project, session }, api) {
+  const first = [option("", "A new session"), session && option(session, session, session)];
+  const menu = el("select", { id: "session", name: "session" }, first);
+  const offer = async () => {
+    const sessions = await newestFirst(api, project);
+    fill(menu, first[0], !sessions.some(({ id }) => id === session) && first[1], sessionOptions(sessions, menu.value));
+  };
+  offer().catch(report);
+  return menu;
+}
+
+/** What is being traced stays as long as the input does. A stray space around an id goes, unless a link gave it. */
 function asked(values, params) {
   const { tab, expected } = here().params;
   const id = (name) => [name, values[name] === params[name] ? values[name] : values[name].trim()];
-  const ids = Object.fromEntries(["session", "agent", "project", "also"].map(id));
+  const ids = Object.fromEntries(["agent", "also"].map(id));
   const now = values.now === localTime(params.now) ? params.now : withOffset(values.now);
-  return { ...values, ...ids, now, tab, expected };
+  const tracing = values.input === params.input ? { tab, expected } : { tab: tab === "missing" ? null : tab };
+  return { ...values, ...ids, now, ...tracing };
 }
 
 function textInput(name, params, more) {
   return el("input", { id: name, name, value: params[name], autocomplete: "off", ...more });
 }
 
-function moreOptions(params, api) {
+function moreOptions(params) {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const efforts = [
     option("", "Fast", params.effort),
@@ -87,7 +88,7 @@ function moreOptions(params, api) {
   ];
   return el(
     "details",
-    { open: ["system", "agent", "effort", "project", "metadata", "also"].some((name) => params[name]) },
+    { open: ["system", "agent", "effort", "metadata", "also"].some((name) => params[name]) },
     el("summary", {}, "More options", Date.parse(params.now) ? ` · asked on ${moment(params.now)}` : null),
     el(
       "div.row.bottom",
@@ -100,8 +101,7 @@ function moreOptions(params, api) {
     el(
       "div.row.bottom",
       {},
-      field("Project", projectInput(api, { value: params.project, placeholder: "The session's" }), ".grow"),
-      field("Metadata", textInput("metadata", params, { placeholder: '{"topic": "tax"}' }), ".wide"),
+      field("Metadata", textInput("metadata", params, { placeholder: '{"topic": "tax"}' }), ".grow"),
       field("Also from user", textInput("also", params, { placeholder: "None" }), ".medium"),
     ),
   );
@@ -145,7 +145,7 @@ async function result(params, api) {
   const dropped = fates.filter((fate) => fate !== "kept");
   const panels = {
     recalled: { label: "Recalled", draw: () => recalledPanel(explanation) },
-    missing: { label: "Missing something?", draw: () => missingPanel(request, params, api) },
+    missing: { label: "Missing something?", draw: () => missingPanel(request, context, api) },
     dropped: { label: counted("Dropped", dropped.length), draw: () => droppedPanel(explanation) },
     prompt: { label: "Prompt", draw: () => promptPanel(context.messages) },
   };
@@ -165,11 +165,8 @@ function bringIntoView(found) {
 /** The API takes an unknown session for one not yet written to. Here it is more likely mistyped. */
 async function sessionNotices(session, { sections }, api) {
   if (!session || sections.window) return [];
-  const unknown = await api.get(["sessions", session]).then(
-    () => false,
-    (error) => error.status === 404,
-  );
-  return unknown ? [`This user has no session “${session}”, so there are no recent turns and no task state.`] : [];
+  const known = await api.get(["sessions", session]).catch(orNull);
+  return known ? [] : [`This user has no session “${session}”, so there are no recent turns and no task state.`];
 }
 
 function promptPanel(messages) {

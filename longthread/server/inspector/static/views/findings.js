@@ -2,41 +2,43 @@
 
 import { el, fill, stored } from "../dom.js";
 import { count, day, inQuotes } from "../format.js";
-import { link } from "../links.js";
+import { here, link } from "../links.js";
 import { badge, button, focusOn, labels, longList, notices } from "../parts.js";
 import { excerptOf, quotation } from "../quotes.js";
 import { fateOf } from "./wording.js";
 
 const RESULTS = 50;
-const TABS = { replaced: "past", retired: "past", expired: "past", hidden: "forgotten" };
+const TABS = { replaced: "past", retired: "past", expired: "past", hidden: "hidden" };
 
 export const search = (api, query, only) => api.ask(["findings"], { query, ...only, limit: RESULTS });
 
-export function verdict(fate, ofMemory = false) {
+export function verdict(fate, ofMemory = false, steps = null) {
   const { label, tone, reason } = fateOf(fate, ofMemory);
-  return el("p.verdict", {}, badge(label, tone), reason);
+  return el("p.verdict", {}, badge(label, tone), reason, steps);
 }
 
 /** The fate of a near miss is given only on request, or it would pass for that of the thing sought. */
-function fateWhenAsked(fate, ofMemory) {
-  const asking = button("What became of this one?", () => focusOn(fill(box, verdict(fate, ofMemory))), ".plain");
+function fateWhenAsked(...told) {
+  const asking = button("What became of this one?", () => focusOn(fill(box, verdict(...told))), ".plain");
   const box = el("div", {}, asking);
   return box;
 }
 
-function row(found) {
-  const { memory, excerpt, fate } = found;
-  const standing = memory?.status;
+function findingRow(found, nextSteps) {
+  const { memory, excerpt, fate, user_id: user } = found;
   const lacking = excerpt.lacks.length > 0 && stored("p.meta", `Does not say ${inQuotes(excerpt.lacks, "or")}.`);
-  const below = [lacking, fate && (lacking ? fateWhenAsked : verdict)(fate, Boolean(memory))];
+  const below = [lacking, fate && (lacking ? fateWhenAsked : verdict)(fate, Boolean(memory), nextSteps?.(found))];
   if (!memory) return quotation(found, null, below);
-  const href = link("memories", { q: memory.key, agent: memory.agent_id, tab: TABS[standing] });
+  const { key, agent_id, project, status } = memory;
+  const isElsewhere = project && here().params.project;
+  const href = link("memories", { user, key, agent: agent_id, tab: TABS[status], ...(isElsewhere && { project }) });
   const about = el(
     "div.meta",
     {},
     el("a.place", { href }, "Memory"),
     el("span", {}, day(memory.valid_from)),
-    !fate && standing !== "current" && badge(fateOf(standing).label, "warn"),
+    user !== here().params.user && badge(`shared by ${user}`, "warn"),
+    !fate && status !== "current" && badge(fateOf(status).label, "warn"),
     labels(memory),
   );
   return el("li.passage", {}, about, excerptOf(excerpt), below);
@@ -50,8 +52,9 @@ function absence({ words, absent, notices: doubts }, where) {
   return absent.length ? [nowhere, advice] : ["Nothing was found with all of these words", `Each occurs in ${where}.`];
 }
 
-/** `where` says what was searched. */
-export function findings(found, where) {
+/** `where` says what was searched. `nextSteps` gives the links that go with a finding's fate. */
+export function findings(found, where, nextSteps) {
+  const row = (each) => findingRow(each, nextSteps);
   const all = [...found.memories, ...found.passages];
   const hasAll = ({ excerpt }) => found.words.length > 0 && !excerpt.lacks.length;
   const matches = all.filter(hasAll);

@@ -1,10 +1,12 @@
 // The entity graph: the commonest names, and the neighbourhood of one.
 
 import { el, languageOf, stored, svg } from "../dom.js";
+import { orNull } from "../errors.js";
 import { count, number, shorten } from "../format.js";
 import { link, note } from "../links.js";
 import { empty, field, heading, load, loaded, longList } from "../parts.js";
 import { quotation } from "../quotes.js";
+import { findings, search } from "./findings.js";
 
 const TYPING_MILLISECONDS = 200;
 const [WIDTH, HEIGHT] = [700, 400];
@@ -16,7 +18,7 @@ export async function graphView({ params, api, signal }) {
     "Graph",
     "The people, places and things that the history names. Names are linked by the passages they share.",
   );
-  const named = async (containing) => (await api.get(["entities"], { containing })).entities;
+  const named = async (containing) => (await api.get(["entities"], { containing, project: params.project })).entities;
   const entities = await named(params.q);
   const chosen = params.entity ?? entities[0]?.name;
   if (!chosen && !params.q)
@@ -38,7 +40,7 @@ export async function graphView({ params, api, signal }) {
     field("Find a name", el("input", { type: "search", maxlength: 256, value: params.q, oninput })),
     list,
   );
-  return [top, el("div.graph", {}, finder, chosen && loaded(() => neighbourhood(api, chosen)))];
+  return [top, el("div.graph", {}, finder, chosen && loaded(() => neighbourhood(api, chosen, params.project)))];
 }
 
 function nameList(entities, chosen, q) {
@@ -53,8 +55,13 @@ function nameList(entities, chosen, q) {
   return entities.length ? el("ul.list", {}, entities.map(row)) : el("p.muted", {}, "No name has those letters.");
 }
 
-async function neighbourhood(api, name) {
-  const entity = await api.get(["entities", name]);
+/** A link may bring a word that the graph does not hold. It is searched for instead. */
+async function neighbourhood(api, name, project) {
+  const entity = await api.get(["entities", name], { project }).catch(orNull);
+  if (!entity) {
+    const about = stored("p.muted", `“${name}” is not among the graph's names, so the history was searched for it.`);
+    return [about, findings(await search(api, name, { project }), "this user's history or memories")];
+  }
   const { mentions, neighbours, latest } = entity;
   const chip = ({ name, label }) => el("a.badge", { href: link("graph", { entity: name }) }, stored("span", label));
   const about = el("span.meta", {}, `in ${count(mentions, "passage")}`);

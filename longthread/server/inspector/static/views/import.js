@@ -31,8 +31,7 @@ export function importOptions() {
 function inPageTerms(text) {
   const named = (_, pass, flag, order) =>
     `${pass ? "set " : ""}“${FIELDS[flag.replace("-", "_")]}”${order ? ` to “${ORDERS[order]}”` : ""}`;
-  const labelled = text.replace(/^(human|timezone|date_order|encoding):/, (_, name) => `“${FIELDS[name]}”:`);
-  return labelled.replace(FLAG, named);
+  return text.replace(FLAG, named);
 }
 
 export function importView({ user, signal }) {
@@ -95,15 +94,15 @@ function uploadList(user, signal) {
 }
 
 /** After a failure that an option would mend, the options are opened and the same file can be sent again. */
-function retry(user, file, causes) {
-  if (causes.every((cause) => inPageTerms(cause) === cause)) return null;
+function retry(user, file, causes, field) {
+  if (!Object.hasOwn(FIELDS, field) && causes.every((cause) => inPageTerms(cause) === cause)) return null;
   document.querySelector(".import-options details")?.setAttribute("open", "");
   return el("div.row", {}, button("Import again with the options above", () => importFiles(user, [file], importOptions())));
 }
 
 function uploadRow({ user, file, stage, sent, report, error }) {
   const name = el("div.row", {}, stored("strong", file.name), el("span.meta", {}, bytes(file.size)));
-  const again = retry(user, file, error ? [error.message] : (report?.failures.map(({ reason }) => reason) ?? []));
+  const again = retry(user, file, error ? [error.message] : (report?.failures.map(({ reason }) => reason) ?? []), error?.field);
   if (error) {
     return [el("div.spread", {}, name, badge("Failed", "bad")), failure({ message: inPageTerms(error.message) }), again];
   }

@@ -1,57 +1,74 @@
-// Writes, pins and deletes memories.
+// Changes memories. Each change names the value that the page showed, and the server refuses it if that is out of date.
+// Each function resolves to whether the list should be read again.
 
-import { ApiError, parseExactly } from "../api.js";
-import { confirmDeletion, dialog, toast } from "../dialogs.js";
+import { parseExactly } from "../api.js";
+import { confirmDeletion, dialog, report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
+import { ApiError, orNull } from "../errors.js";
 import { shorten } from "../format.js";
-import { field } from "../parts.js";
-import { projectInput } from "./projects.js";
+import { field, option } from "../parts.js";
+import { projectField } from "../projects.js";
+import { valueText } from "./memory_parts.js";
 
-export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const KINDS = ["fact", "preference", "instruction", "note"];
 
-/** A write replaces the whole memory, so what is not being changed is sent again, the time left to live included. */
-function save(api, { key, value, kind, pinned, agent_id, project, metadata, expires_at }) {
-  const ttl_seconds = expires_at ? Math.max(1, (Date.parse(expires_at) - Date.now()) / 1000) : null;
-  const body = { value, kind, pinned, agent_id, project: project ?? "", metadata, ttl_seconds };
-  return api.write("PUT", ["memories", key], { body, parse: parseExactly });
+const amend = (api, seen, action, changes) => api.write("POST", ["amendments"], { body: { seen, action, ...changes } });
+const brief = ({ value }) => shorten(valueText(value), 200);
+const quoted = (memory) => stored("blockquote.text", brief(memory));
+const isStale = ({ status }) => status === 404 || status === 409;
+
+async function atOnce(change, done) {
+  await change.then(() => toast(done), report);
+  return true;
 }
 
-/** The query that tells a memory from those of other agents and projects with the same key. */
-export const ownerOf = ({ agent_id, project }) => ({ agent_id, project: project ?? "" });
-const current = (api, memory) => api.get(["memories", memory.key], ownerOf(memory), parseExactly);
-
-/** It is read again first, or pinning would put back a value that an agent has changed since the list was drawn. */
-export async function setPinned(api, memory, pinned) {
-  const saved = await save(api, { ...(await current(api, memory)), pinned });
-  toast(pinned ? "Pinned. It is now in every context." : "Unpinned. It is now brought in by relevance.");
-  return saved;
+/** After a refusal the list is out of date, even if the dialog is then cancelled. */
+async function asking(open, change, done) {
+  let refused = false;
+  const act = (typed) =>
+    change(typed).catch((error) => {
+      refused ||= isStale(error);
+      throw error;
+    });
+  if (!(await open(act))) return refused;
+  toast(done);
+  return true;
 }
 
-/** Returns a check that fails once for each change made elsewhere, and shows that change in `box`. */
-function changeCheck(api, memory, box) {
-  const essence = (each) => each && JSON.stringify([each.value, each.kind, each.pinned, each.valid_from, each.metadata]);
-  let seen = essence(memory);
-  return async () => {
-    const now = await ownValue(api, memory);
-    if (essence(now) === seen) return;
-    seen = essence(now);
-    const value = now && stored("blockquote.text", valueText(now.value));
-    fill(box, now && [el("p.muted", {}, now.pinned ? "It is now pinned, and reads:" : "It now reads:"), value]);
-    const what = now ? "was changed" : "was deleted, retired or has expired";
-    throw new ApiError(409, `This memory ${what} since you opened it. Press Save again to put your value in its place.`);
-  };
+export const confirmMemory = (api, memory) =>
+  atOnce(amend(api, memory, "confirm"), "Confirmed. It now holds until someone changes it.");
+
+export const setPinned = (api, memory) =>
+  atOnce(
+    amend(api, memory, "correct", { pinned: !memory.pinned }),
+    memory.pinned ? "Unpinned." : "Pinned. It is now in every context.",
+  );
+
+export function moveMemory(api, memory) {
+  const { fields, read } = projectField(memory.project);
+  const body = [quoted(memory), fields, memory.source && el("p.muted", {}, "The session in which it was said stays where it is.")];
+  const open = (act) => dialog({ title: "Move this memory", body, verb: "Move", act });
+  return asking(open, () => amend(api, memory, "move", { project: read() }), "The memory is moved.");
 }
 
-/** Without the fallback to the shared value, or to that of no project. */
-async function ownValue(api, memory) {
-  const found = await current(api, memory).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-  return found?.agent_id === (memory.agent_id ?? null) && found.project === (memory.project || null) ? found : null;
+export function deleteMemory(api, memory) {
+  const source = memory.status === "hidden" ? "stays hidden" : "stays, and can still be recalled";
+  const consequence = `Its earlier values go too.${memory.source ? ` The message that it came from ${source}.` : ""}`;
+  const open = (act) => confirmDeletion("memory", brief(memory), consequence, act);
+  return asking(open, () => amend(api, memory, "delete"), "The memory is deleted.");
 }
 
-async function requireFree(api, memory) {
-  if (await ownValue(api, memory)) {
-    throw new ApiError(409, "This key has a value already. Edit that memory, or choose another key.");
-  }
+export function bringBack(api, memory) {
+  const about = "It holds again from now on. A value that has taken its place is kept in its history.";
+  const body = [quoted(memory), el("p.muted", {}, about)];
+  const open = (act) => dialog({ title: "Bring this back?", body, verb: "Bring back", act });
+  return asking(open, () => amend(api, memory, "restore"), "It is back.");
+}
+
+/** The key's value in exactly this place, without the fallback to the shared value or to that of no project. */
+async function ownValue(api, { key, agent_id = null, project }) {
+  const found = await api.get(["memories", key], { agent_id, project: project ?? "" }, parseExactly).catch(orNull);
+  return found?.agent_id === agent_id && found.project === (project || null) ? found : null;
 }
 
 function parsed(text) {
@@ -64,61 +81,53 @@ function parsed(text) {
 
 const tick = (name, label, checked) => el("label.tick", {}, el("input", { type: "checkbox", name, checked }), label);
 
-/** A memory without a key is a new one. Resolves to what was saved, if anything was. */
-export async function editMemory(api, memory) {
-  const { key, value = "", kind = "note", pinned = false } = memory;
-  const text = el("textarea", { rows: 5, autofocus: Boolean(key) }, valueText(value));
-  const news = el("div.stack.tight");
-  const requireUnchanged = changeCheck(api, memory, news);
-  const body = [
-    el(
-      "div.row",
-      {},
-      field(
-        "Key",
-        el("input", { name: "key", value: key, required: true, readonly: Boolean(key), autocomplete: "off" }),
-        ".grow",
-      ),
-      field("Kind", el("input", { name: "kind", value: kind, required: true }), ".short"),
-    ),
-    !key && field("Project", projectInput(api, { value: memory.project, placeholder: "None: it holds in all" })),
-    field("Value", text),
-    tick("json", "The value is JSON", typeof value !== "string"),
-    tick("pinned", "Pinned: in every context", pinned),
-    news,
-  ];
+/** `read` gives the value, the kind and the pin as they are filled in. */
+function valueFields({ key, value = "", kind = "note", pinned = false, source }) {
+  const text = el("textarea", { rows: 4, required: true, autofocus: Boolean(key) }, valueText(value));
   const untouched = text.value;
-  let saved;
-  const act = async (typed) => {
-    const written = text.value === untouched ? valueText(value) : text.value; // a text area rewrites line endings
-    const changed = { ...memory, key: key ?? typed.key.trim(), kind: typed.kind.trim(), pinned: Boolean(typed.pinned) };
-    changed.value = typed.json ? parsed(written) : written;
-    changed.project = typed.project?.trim() ?? memory.project;
-    await (key ? requireUnchanged() : requireFree(api, changed));
-    saved = await save(api, changed);
-    toast("Saved.");
+  const kinds = [...new Set([...KINDS, kind])].map((each) => option(each, each, kind));
+  const fields = [
+    field(source ? "Words" : "Value", text),
+    field("Kind", el("select", { name: "kind" }, kinds)),
+    tick("pinned", "Pinned: in every context", pinned),
+    !source && tick("json", "The value is JSON", typeof value !== "string"),
+  ];
+  const read = (typed) => {
+    const written = text.value === untouched ? valueText(value) : text.value; // A text area rewrites line endings.
+    return { value: typed.json ? parsed(written) : written, kind: typed.kind, pinned: Boolean(typed.pinned) };
   };
-  await dialog({ title: key ? "Edit memory" : "New memory", body, verb: "Save", act });
-  return saved;
+  return { fields, read };
 }
 
-/** Makes an earlier value the current one again, in place of whatever its key holds now. */
-export async function bringBack(api, memory) {
-  const quote = ({ value }) => stored("blockquote.text", shorten(valueText(value), 200));
-  const about = "It holds again from now on. A value that its key has now is replaced, and kept in its history.";
-  const act = async () => {
-    const pinned = (await ownValue(api, memory))?.pinned ?? false;
-    await save(api, { ...memory, pinned, expires_at: null });
-    toast("It is back.");
-  };
-  return dialog({ title: "Bring this back?", body: [quote(memory), el("p.muted", {}, about)], verb: "Bring back", act });
+export function correctMemory(api, memory) {
+  const { fields, read } = valueFields(memory);
+  const news = el("div.stack.tight");
+  let seen = memory;
+  async function save(typed) {
+    try {
+      await amend(api, seen, "correct", read(typed));
+    } catch (error) {
+      const now = error.status === 409 && (await ownValue(api, memory));
+      if (!now) throw error;
+      fill(news, el("p.muted", {}, now.pinned ? "It is now pinned, and reads:" : "It now reads:"), quoted((seen = now)));
+      throw new ApiError(409, "This memory was changed since you opened it. Press Save again to put yours in its place.");
+    }
+  }
+  const title = memory.source ? "Correct this memory" : ["Correct ", stored("span", `“${memory.key}”`)];
+  return asking((act) => dialog({ title, body: [fields, news], verb: "Save", act }), save, "Saved.");
 }
 
-export async function forgetMemory(api, memory) {
-  const { key, value } = memory;
-  const consequence = "Its earlier values go too. A message that it came from stays, and can still be recalled.";
-  const act = () => api.write("DELETE", ["memories", key], { query: ownerOf(memory) });
-  const gone = await confirmDeletion("memory", shorten(valueText(value), 200), consequence, act);
-  if (gone) toast("The memory is deleted.");
-  return gone;
+export function newMemory(api, { agent_id, project }) {
+  const [value, place] = [valueFields({}), projectField(project)];
+  const placeholder = "A short name, such as diet or location";
+  const key = el("input", { required: true, pattern: ".*\\S.*", autocomplete: "off", placeholder });
+  async function save(typed) {
+    const owner = { agent_id, project: place.read() };
+    if (await ownValue(api, { key: key.value.trim(), ...owner })) {
+      throw new ApiError(422, "This key has a value already. Correct that memory, or choose another key.");
+    }
+    await api.write("PUT", ["memories", key.value.trim()], { body: { ...value.read(typed), ...owner } });
+  }
+  const body = [field("Key", key), place.fields, value.fields];
+  return asking((act) => dialog({ title: "New memory", body, verb: "Save", act }), save, "Saved.");
 }

@@ -3,17 +3,35 @@
 import { el, stored } from "../dom.js";
 import { unescaped } from "../format.js";
 import { placeOf } from "../links.js";
-import { folded } from "../parts.js";
+import { badge, folded, labels } from "../parts.js";
+import { projects } from "../projects.js";
 import { sessionName } from "../titles.js";
-import { valueText } from "./memory_changes.js";
 
-/** A distilled memory's key is a hash, which tells the reader nothing. */
+export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+/** Tells a memory from those of other agents and projects with the same key. */
+export const identityOf = ({ key, agent_id, project }) => JSON.stringify([key, agent_id, project]);
+
+/** A learnt memory's key is a hash, which tells the reader nothing. */
 export const nameOf = ({ key, source }) => !source && stored("strong.key", key);
 
 export const sourceLink = (source) =>
-  source && el("a", { href: placeOf(source) }, "said in ", sessionName(source.session_id));
+  source && el("a.source", { href: placeOf(source) }, "said in ", sessionName(source.session_id));
 
 export const valueOf = ({ value }) =>
   typeof value === "string" && !/^\s*[{["]/.test(value)
     ? folded(value)
     : folded(unescaped(valueText(value)), typeof value === "string" ? "p.text" : "p.text.code");
+
+/** On whose word it stands. */
+export function standingOf({ origin, source }) {
+  if (origin === "written") return source ? badge("confirmed", "good") : badge("written");
+  return badge(origin === "llm" ? "learnt by the LLM" : "learnt");
+}
+
+/** Where it holds, and who sees it. */
+export const scopeOf = (memory) => [
+  memory.agent_id && badge(`private to ${memory.agent_id}`, "warn"),
+  labels(memory),
+  !memory.project && projects.length > 0 && badge("in all projects"),
+];

@@ -1,73 +1,82 @@
-// Memories that no longer hold and subjects that the user asked to have forgotten, each with a way back.
+// Memories that no longer hold, and what the user asked to have forgotten. Each can be brought back or deleted.
 
 import { grant, parseExactly } from "../api.js";
 import { dialog, toast } from "../dialogs.js";
 import { el, stored } from "../dom.js";
-import { count, day, matches, shorten } from "../format.js";
-import { placeOf, refresh } from "../links.js";
-import { badge, button, empty, folded, labels, longList } from "../parts.js";
-import { sessionName } from "../titles.js";
-import { bringBack, valueText } from "./memory_changes.js";
-import { nameOf, sourceLink, valueOf } from "./memory_parts.js";
-import { fateOf } from "./wording.js";
+import { day, matches, shorten } from "../format.js";
+import { badge, button, empty, folded, longList } from "../parts.js";
+import { bringBack, deleteMemory } from "./memory_changes.js";
+import { identityOf, nameOf, scopeOf, sourceLink, valueOf, valueText } from "./memory_parts.js";
+import { deleteMessage } from "./message_changes.js";
 
 const MOST_LISTED = 200;
-const CAUSES = { retired: "Retired by a later statement", replaced: "Replaced by" };
+const CAUSES = { retired: "Retired by a later statement", replaced: "Replaced by", corrected: "Corrected to" };
 
-const wayBack = (act) => !grant.read_only && button("Bring back", act, ".quiet");
+/** Each action is a label and a function that resolves to whether the list should be read again. */
+function rowOf(attributes, changed, [words, about], actions, below) {
+  const make = ([label, change]) =>
+    button(label, async () => (await change()) && changed(row), label.startsWith("Delete") ? ".quiet.risky" : ".quiet");
+  const buttons = !grant.read_only && el("div.row.close", {}, actions.filter(Boolean).map(make));
+  const row = el("li.memory", attributes, el("div.grow", {}, words), el("div.meta", {}, about), buttons, below);
+  return row;
+}
 
-export async function pastPanel(api, { agent, project, q }) {
+export async function pastPanel(api, { agent, project, q, key }, changed) {
   const { ended } = await api.get(["past"], { agent_id: agent, project, containing: q }, parseExactly);
-  if (!ended.length) return empty(q ? "None matches" : "None so far", "A memory comes here once it is replaced, retired or has expired.");
-  const some = ended.length === MOST_LISTED && el("p.muted", {}, `The latest ${ended.length} are listed. Filter to find the others.`);
-  return [el("h2", {}, count(ended.length, "memory", "memories")), some, longList(ended, (each) => endedRow(api, each))];
+  const about = "A memory comes here once it is corrected, replaced or retired, or has expired.";
+  if (!ended.length) return empty(q ? "None matches" : "None so far", about);
+  const row = ({ memory, by }) => {
+    const { status, valid_from, valid_to, expires_at } = memory;
+    const standing = status === "replaced" && valid_to === valid_from ? "corrected" : status;
+    const held = standing === "corrected" ? day(valid_from) : `${day(valid_from)} to ${day(valid_to ?? expires_at)}`;
+    const facts = [badge(standing, "warn"), scopeOf(memory), el("span", {}, held), sourceLink(memory.source)];
+    const cause = by && el("div.cause", {}, el("div.meta", {}, el("span", {}, CAUSES[standing]), status === "retired" && sourceLink(by.source)), valueOf(by));
+    const actions = [["Bring back", () => bringBack(api, memory)], status !== "replaced" && ["Delete", () => deleteMemory(api, memory)]];
+    const attributes = { "data-memory": identityOf(memory), "data-focus": memory.key === key && "center" };
+    return rowOf(attributes, changed, [[nameOf(memory), valueOf(memory)], facts], actions, cause);
+  };
+  const some = ended.length === MOST_LISTED ? ` The latest ${MOST_LISTED} are listed: filter to find the others.` : "";
+  return [el("p.muted", {}, about + some), longList(ended, row)];
 }
 
-function endedRow(api, { memory, by }) {
-  const standing = memory.status;
-  const held = el("span", {}, `held from ${day(memory.valid_from)} to ${day(memory.valid_to ?? memory.expires_at)}`);
-  const owner = memory.agent_id && badge(`private to ${memory.agent_id}`, "warn");
-  const about = el("div.meta", {}, badge(fateOf(standing).label, "warn"), owner, labels(memory), held, sourceLink(memory.source));
-  const cause = by && el("div.cause", {}, el("div.meta", {}, el("span", {}, CAUSES[standing]), sourceLink(by.source)), valueOf(by));
-  const back = wayBack(async () => (await bringBack(api, memory)) && refresh());
-  return el("li.memory", {}, el("div.spread.top", {}, el("div.grow", {}, nameOf(memory), valueOf(memory)), back), about, cause);
-}
-
-export async function forgottenPanel(api, { q = "" }) {
-  const { hidden } = await api.get(["hidden"]);
+export async function hiddenPanel(api, { q }, changed) {
+  const { hidden } = await api.get(["hidden"], {}, parseExactly);
   const texts = ({ request, passages, memories }) => [
-    request?.text,
+    request?.text ?? "",
     ...passages.map(({ text }) => text),
     ...memories.flatMap(({ key, value }) => [key, valueText(value)]),
   ];
   const found = hidden.filter((each) => matches(q, ...texts(each))).reverse();
   const about = "When the user asks in a chat to have something forgotten, it is hidden from the model but not erased.";
   if (!found.length) return empty(q ? "None matches" : "None so far", about);
-  return [el("p.muted", {}, about), longList(found, (each) => requestRow(api, each))];
+  return [el("p.muted", {}, `${about} The requests of all projects are listed.`), longList(found, (each) => requestRow(api, each, changed))];
 }
 
-function requestRow(api, { id, asked_at, request, passages: all, memories }) {
+function requestRow(api, { id, asked_at, request, passages: all, memories: values }, changed) {
   const isRequest = (each) => each.session_id === request?.session_id && each.message_id === request.message_id;
   const passages = all.filter((each) => !isRequest(each) || !request.text.includes(each.text));
-  const place = (words) => el("a", { href: placeOf(words) }, "said in ", sessionName(words.session_id));
-  const asked = request ? folded(request.text) : el("p.muted", {}, "The message that asked for this has been deleted.");
-  const unquoted = memories.filter(({ value }) => !passages.some(({ text }) => text.includes(valueText(value))));
-  const things = [
-    ...passages.map((each) => () => el("li", {}, folded(each.text), el("div.meta", {}, place(each)))),
-    ...unquoted.map((each) => () => el("li", {}, nameOf(each), valueOf(each))),
-  ];
-  const hides = `hides ${count(passages.length, "passage")} and ${count(memories.length, "memory", "memories")}`;
-  const about = el("div.meta", {}, el("span", {}, day(asked_at)), request && place(request), el("span", {}, hides));
+  const memories = [...new Map(values.map((each) => [identityOf(each), each])).values()];
+  const inner = () => changed(row);
+  const memoryRow = (each) => {
+    const facts = [badge("hidden memory", "warn"), scopeOf(each), sourceLink(each.source)];
+    return rowOf({}, inner, [[nameOf(each), valueOf(each)], facts], [["Delete", () => deleteMemory(api, each)]]);
+  };
+  const passageRow = (each) => {
+    const remove = () => deleteMessage(api, each.session_id, each.message_id, each.text);
+    return rowOf({}, inner, [folded(each.text), [badge("hidden words", "warn"), sourceLink(each)]], [["Delete the message", remove]]);
+  };
   async function undo() {
     const body = [
       request && stored("blockquote.text", shorten(request.text, 200)),
       el("p.muted", {}, "The user's request is undone. What it hid can reach the model again."),
     ];
-    const act = () => api.write("DELETE", ["hidden", id]);
-    if (!(await dialog({ title: "Bring this back?", body, verb: "Bring back", act }))) return;
-    toast("It is back.");
-    refresh();
+    const act = () => api.write("DELETE", ["hidden", id]).then(() => toast("It is back."));
+    return dialog({ title: "Bring this back?", body, verb: "Bring back", act });
   }
-  const top = el("div.spread.top", {}, el("div.grow", {}, asked), wayBack(undo));
-  return el("li.memory", {}, top, about, things.length > 0 && longList(things, (draw) => draw(), "ol.timeline", 5));
+  const things = [...memories.map((each) => () => memoryRow(each)), ...passages.map((each) => () => passageRow(each))];
+  const asked = request ? folded(request.text) : el("p.muted", {}, "The message that asked for this has been deleted.");
+  const facts = [badge("request"), el("span", {}, day(asked_at)), sourceLink(request), !things.length && el("span", {}, "hides nothing now")];
+  const below = things.length > 0 && longList(things, (draw) => draw(), "ol.timeline", 5);
+  const row = rowOf({ "data-memory": id }, changed, [asked, facts], [["Bring back", undo]], below);
+  return row;
 }

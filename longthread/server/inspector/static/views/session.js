@@ -1,21 +1,28 @@
 // One session: its messages, its summaries, and a search within it.
 
 import { grant } from "../api.js";
-import { confirmDeletion, toast } from "../dialogs.js";
+import { confirmDeletion, dialog, toast } from "../dialogs.js";
 import { el, stored } from "../dom.js";
+import { orNull } from "../errors.js";
 import { count, moment } from "../format.js";
-import { go, link, note } from "../links.js";
-import { button, field, form, heading, labels, load, loaded, tabs } from "../parts.js";
+import { go, here, link, note } from "../links.js";
+import { button, empty, field, form, heading, labels, load, loaded, tabs } from "../parts.js";
+import { projectField } from "../projects.js";
 import { findings, search } from "./findings.js";
-import { moveSession } from "./projects.js";
 import { sessionSummaries } from "./summaries.js";
 import { transcript } from "./transcript.js";
 
 export async function sessionView({ params, api }) {
   const id = params.session;
-  const [session, messages] = await Promise.all([api.get(["sessions", id]), transcript(api, params)]);
+  const session = await api.get(["sessions", id]).catch(orNull);
+  if (!session) {
+    const all = el("a.button", { href: link("sessions") }, "All sessions");
+    return empty(`This user has no session “${id}”`, "It may have been deleted.", all);
+  }
+  const messages = await transcript(api, params);
+  const title = session.title || id;
   const about = [
-    session.title && [stored("span", id), " · "],
+    title !== id && [stored("span", id), " · "],
     count(session.messages, "message"),
     session.last_message_at && `, the last on ${moment(session.last_message_at)}`,
     session.closed_at && " · closed",
@@ -28,12 +35,12 @@ export async function sessionView({ params, api }) {
   return [
     el("a.back", { href: link("sessions") }, "← All sessions"),
     heading(
-      session.title ?? id,
+      title,
       about,
       el("a.button", { href: link("context", { session: id }) }, "Build a context here"),
       el("a.button", { href: link("tasks", { session: id }) }, "Task state"),
-      !grant.read_only && button("Move", () => moveSession(api, session)),
-      !grant.read_only && button("Delete", () => remove(api, session), ".risky"),
+      !grant.read_only && button("Move", () => move(api, session)),
+      !grant.read_only && button("Delete", () => remove(api, { ...session, title }), ".risky"),
     ),
     (session.project || Object.keys(session.metadata).length > 0) && el("div.meta", {}, labels(session)),
     tabs(panels, params.tab, (tab) => note({ tab })),
@@ -55,9 +62,19 @@ function searchPanel(api, session, query) {
   ];
 }
 
+/** If one project is being shown, the page follows the session to its new one. */
+async function move(api, { id, project }) {
+  const { fields, read } = projectField(project);
+  const body = [fields, el("p.muted", {}, "The memories learnt from it go along, except for facts about the user.")];
+  const act = () => api.write("POST", ["sessions", id, "move"], { body: { project: read() } });
+  if (!(await dialog({ title: "Move this session", body, verb: "Move", act }))) return;
+  toast("The session is moved.");
+  go("sessions", { ...here().params, project: here().params.project && read() });
+}
+
 async function remove(api, { id, title, messages }) {
-  const consequence = `Its ${count(messages, "message")}, summaries, task state and the memories distilled from it go too.`;
-  if (await confirmDeletion("session", title ?? id, consequence, () => api.write("DELETE", ["sessions", id]))) {
+  const consequence = `Its ${count(messages, "message")}, summaries, task state and the memories learnt from it go too.`;
+  if (await confirmDeletion("session", title, consequence, () => api.write("DELETE", ["sessions", id]))) {
     toast("The session is deleted.");
     go("sessions");
   }

@@ -1,12 +1,14 @@
 // Task state: where each task stands, and what changed from version to version.
 
-import { ApiError, grant } from "../api.js";
+import { grant } from "../api.js";
 import { dialog, report, toast } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
+import { ApiError } from "../errors.js";
 import { day, number, shorten, unescaped } from "../format.js";
-import { go, link, note, placeOf, refresh } from "../links.js";
-import { badge, button, empty, facts, field, heading, labels, load, longList, notices, time } from "../parts.js";
+import { go, here, link, note, placeOf, refresh } from "../links.js";
+import { badge, button, empty, facts, field, heading, labels, load, longList, notices, option, time } from "../parts.js";
 import { sessionName } from "../titles.js";
+import { newestFirst, sessionOptions } from "./session_menu.js";
 
 const FIELDS = {
   goal: "Goal",
@@ -25,7 +27,7 @@ const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 export async function tasksView({ params, api }) {
   if (params.session) return stateView(params, api);
-  const { tasks } = await api.get(["tasks"]);
+  const { tasks } = await api.get(["tasks"], { project: params.project });
   return [
     heading("Tasks", "Where each task stands, most recently changed first."),
     tasks.length ? longList(tasks, taskRow) : empty("No task state yet", HOW),
@@ -64,7 +66,7 @@ async function stateView({ session, agent, version }, api) {
       ]);
       const differs = Object.keys(FIELDS).some((name) => !same(state[name], latest[name]));
       const action = closed
-        ? button("Continue in another session", () => carryOver(api, state))
+        ? button("Continue in another session", () => carryOver(api, session, state).catch(report))
         : differs && button("Restore this version", () => restore(api, session, state, latest).catch(report));
       return snapshot(state, changes, !grant.read_only && action);
     });
@@ -111,13 +113,27 @@ async function restore(api, session, { version: to, agent_id }, seen) {
   go("tasks", { session, agent: agent_id });
 }
 
-async function carryOver(api, state) {
-  const input = el("input", { name: "session", required: true, autocomplete: "off", autofocus: true });
-  const body = [field("Session id", input), el("p.muted", {}, "This version becomes that session's latest state.")];
-  const fields = Object.fromEntries([...Object.keys(FIELDS), "agent_id"].map((name) => [name, state[name]]));
-  const act = () => api.write("PATCH", ["sessions", input.value.trim(), "state"], { body: fields });
+/** The version is read again before it is copied, in case it has been erased since the page was drawn. */
+async function carryOver(api, from, { version, agent_id }) {
+  const open = (await newestFirst(api, here().params.project)).filter(({ closed_at }) => !closed_at);
+  const typed = el("input", { required: true, pattern: ".*\\S.*", autocomplete: "off" });
+  const naming = field("Id of the new session, as your agent will give it", typed);
+  const update = () => (naming.hidden = typed.disabled = menu.value !== "");
+  const menu = el("select", { onchange: update }, sessionOptions(open), option("", "A new session…"));
+  update();
+  const target = () => menu.value || typed.value.trim();
+  async function act() {
+    const state = await api.get(["sessions", from, "state", "versions", version], { agent_id });
+    const source = await api.get(["sessions", from]);
+    if (menu.value) await api.get(["sessions", menu.value]);
+    else if (open.some(({ title }) => title === target())) throw new ApiError(422, "That is a session's title. Choose it from the menu.");
+    else if (!open.some(({ id }) => id === target())) await api.write("POST", ["sessions"], { body: { id: target(), project: source.project } });
+    const fields = Object.fromEntries([...Object.keys(FIELDS), "agent_id"].map((name) => [name, state[name]]));
+    await api.write("PATCH", ["sessions", target(), "state"], { body: fields });
+  }
+  const body = [field("Session", menu), naming, el("p.muted", {}, "This version becomes that session's latest state.")];
   if (await dialog({ title: "Continue in another session", body, verb: "Copy the state", act })) {
-    go("tasks", { session: input.value.trim(), agent: state.agent_id });
+    go("tasks", { session: target(), agent: agent_id });
   }
 }
 

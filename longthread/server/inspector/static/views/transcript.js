@@ -1,11 +1,12 @@
 // A window on a session's messages. It holds a bounded number of them, however far the reader goes.
 
 import { grant } from "../api.js";
-import { confirmDeletion, dialog, report, toast } from "../dialogs.js";
+import { report } from "../dialogs.js";
 import { el, fill, stored } from "../dom.js";
-import { number, shorten, unescaped } from "../format.js";
-import { go, placeOf } from "../links.js";
-import { badge, button, empty, field, focusOn, labels, notices, time } from "../parts.js";
+import { number, unescaped } from "../format.js";
+import { go, link, placeOf } from "../links.js";
+import { badge, button, empty, focusOn, labels, notices, time } from "../parts.js";
+import { deleteMessage, editMessage } from "./message_changes.js";
 
 const MOST_SHOWN = 200;
 const PART_CHARS = 8000; // as much of one message as the server sends
@@ -82,13 +83,10 @@ function pager(session, page, rows, draw, read) {
 function messageRow(line, span, { api, session, read }) {
   const { id, role } = line;
   const remove = async () => {
-    const consequence = "The memories and summaries made from it go too.";
-    const act = () => api.write("DELETE", ["sessions", session, "messages", id]);
     const neighbour = (row.previousSibling ?? row.nextSibling)?.dataset.id;
-    if (!(await confirmDeletion("message", shorten(line.text, 200), consequence, act))) return;
-    toast("The message is deleted.");
-    go("sessions", { session, message: neighbour });
+    if (await deleteMessage(api, session, id, line.text)) go("sessions", { session, message: neighbour });
   };
+  const edit = async () => (await editMessage(api, session, id)) && go("sessions", { session, message: id });
   const about = el(
     "div.meta",
     {},
@@ -99,16 +97,12 @@ function messageRow(line, span, { api, session, read }) {
     line.time_inferred && badge("time inferred"),
     labels(line),
   );
-  const own = el(
-    "a.id",
-    { href: placeOf({ session_id: session, message_id: id }), title: "Link to this message" },
-    stored("span", id),
-  );
+  const own = el("a.quiet", { href: placeOf({ session_id: session, message_id: id }), title: `Its id is ${id}` }, "Link");
   const changes = [
-    button("Edit", () => edit(api, session, id).catch(report), ".plain"),
-    button("Delete", remove, ".plain"),
+    button("Edit", () => edit().catch(report), ".quiet"),
+    button("Delete", remove, ".quiet.risky"),
   ];
-  const actions = el("div.meta.actions", {}, own, !grant.read_only && changes);
+  const actions = el("div.row.close", {}, own, !grant.read_only && changes);
   const attributes = {
     "data-role": role,
     "data-seq": line.seq,
@@ -120,33 +114,24 @@ function messageRow(line, span, { api, session, read }) {
   return row;
 }
 
-/** The message is read whole, since its row may show only a part. Content in parts is edited as JSON. */
-async function edit(api, session, id) {
-  const path = ["sessions", session, "messages", id];
-  const content = (await api.get(path)).content ?? "";
-  const isText = typeof content === "string";
-  const text = el("textarea", { rows: 10, autofocus: true }, isText ? content : JSON.stringify(content, null, 2));
-  const untouched = text.value;
-  const body = [
-    field(isText ? "Text" : "Content parts, as JSON", text),
-    el("p.muted", {}, "The old text is erased, with the memories and summaries made from it. This cannot be undone."),
-  ];
-  const act = async () => {
-    if (text.value === untouched) return; // a text area rewrites line endings
-    await api.write("PATCH", path, { body: { content: isText ? text.value : JSON.parse(text.value) } });
-  };
-  if (await dialog({ title: "Edit message", body, verb: "Save", act })) go("sessions", { session, message: id });
-}
-
 /** The server counts characters as Python does, where a JavaScript index would count an emoji twice. */
 function body(line, span, read, box = el("div")) {
   const characters = [...line.text];
   const cut = (from, to) => characters.slice(Math.max(0, from - line.offset), Math.max(0, to - line.offset)).join("");
+  const marks = [
+    ...line.hidden.map(([start, end]) => ({ start, end, tag: "span.unseen", title: "Hidden from the model" })),
+    ...line.secrets.map(([start, end]) => ({ start, end, tag: "span.secret", title: "Masked outside this conversation" })),
+    ...(span ? [{ ...span, tag: "mark" }] : []),
+  ];
   const part = (selector, from, to, spelt) => {
-    const [start, stop] = [span?.start ?? to, span?.end ?? to].map((at) => Math.min(Math.max(at, from), to));
-    const [before, marked, after] = [cut(from, start), cut(start, stop), cut(stop, to)].map(spelt);
-    const whole = before + marked + after;
-    return whole.trim() !== "" && stored(selector, whole, before, marked ? el("mark", {}, marked) : null, after);
+    const inside = marks.flatMap(({ start, end }) => [start, end]).filter((at) => from < at && at < to);
+    const edges = [...new Set([from, ...inside, to])].sort((a, b) => a - b);
+    const piece = (end, at) =>
+      marks
+        .filter((mark) => mark.start <= edges[at] && end <= mark.end)
+        .reduce((inner, { tag, title }) => el(tag, { title }, inner), spelt(cut(edges[at], end)));
+    const whole = spelt(cut(from, to));
+    return whole.trim() !== "" && stored(selector, whole, edges.slice(1).map(piece));
   };
   const isResult = line.role === "tool" || line.role === "function";
   const calls = line.calls_from ?? line.length;
@@ -168,5 +153,9 @@ function body(line, span, read, box = el("div")) {
     end < line.length && step("Next part", end),
   );
   const text = line.length ? parts : el("p.muted", {}, "No text.");
-  return fill(box, text, characters.length < line.length && paging);
+  const legend = [
+    line.hidden.length > 0 && el("a.badge.warn", { href: link("memories", { tab: "hidden" }) }, "Struck-out words are hidden from the model"),
+    line.secrets.length > 0 && badge("The boxed secret is masked outside this conversation", "bad"),
+  ];
+  return fill(box, text, legend.some(Boolean) && el("div.meta.marks", {}, legend), characters.length < line.length && paging);
 }

@@ -38,6 +38,8 @@ _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 def detect_encoding(start: bytes) -> str:
     found = chardet.detect(start, max_bytes=_WINDOW, include_encodings=_ENCODINGS, compat_names=False)
+    if not found["encoding"] and (kind := found["mime_type"]) and kind != "application/octet-stream":
+        raise UnknownShapeError(f"is not a chat export but a file of the type {kind}")
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 

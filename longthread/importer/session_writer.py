@@ -160,7 +160,7 @@ class SessionWriter:
         messages = [ready.message for ready in batch]
         if self._file.options.session_id:
             return self._add(self._session_id, messages, background=True)
-        directory, title = self._conversation.directory, self._title()
+        directory, title = self._file.options.project or self._conversation.directory, self._title()
         project = _fitted(directory, _NOT_IN_IDS) if isinstance(directory, str) and self._is_new(messages[0]) else None
         return self._add(self._session_id, messages, background=True, title=title, project=project or None)
 

@@ -14,6 +14,8 @@ class ImportOptions(Record):
     """Count, but write nothing."""
     session_id: Identifier | None = None
     """Put everything into this one session."""
+    project: Identifier | None = None
+    """The project of the sessions that are new, unless `session_id` is given."""
     human: tuple[str, ...] = ()
     """Names of the speakers who are the user, in files that name their speakers."""
     date_order: DateOrder | None = None

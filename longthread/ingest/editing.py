@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import InvalidInputError
+from longthread.errors import ConflictError, InvalidInputError
 from longthread.ingest import erasing
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
@@ -26,6 +26,8 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     if change.content is None and change.metadata is None:
         raise InvalidInputError("content: give the new content, or new metadata", field="content")
     fields = turn.message().model_dump()
+    if change.if_content is not None and (fields.get("content") or "") not in (change.if_content, change.content):
+        raise ConflictError("if_content: the message has other content now. Nothing was changed.", field="if_content")
     if change.metadata is not None:
         fields = without(fields, "metadata") | ({"metadata": change.metadata} if change.metadata else {})
     if change.content in (None, turn.body.get("content")):

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from longthread.errors import InvalidInputError
+from longthread.errors import ConflictError, InvalidInputError
 from longthread.ingest import erasing
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.invalidating import invalidate
@@ -45,15 +45,18 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
     with database.read() if request.dry_run else database.write() as connection:
         if not (request.dry_run or users.lock_user(connection, user_pk, exclusive=True)):
             return Forgotten(dry_run=False)
-        messages = {pk: listed for pk in sorted(said) if (listed := _listed(connection, pk, " ".join(said[pk])))}
+        messages = {pk: one for pk in sorted(said) if (one := _listed(connection, pk, " ".join(said[pk])))}
         cleared = list(_clear_sessions(connection, user_pk, finder, dry_run=request.dry_run))
+        listed = [each.memory for each in doomed if not each.is_unsure]
+        if request.at_most is not None and (size := len(messages) + len(listed) + len(cleared)) > request.at_most:
+            raise ConflictError(f"at_most: {size:,} things name this subject now. Nothing was erased.", field="at_most")
         notes = [] if request.dry_run else _erase(connection, user_pk, list(messages), doomed, bool(cleared))
     if notes:
         sweeper.sweep_now(notes)
     return Forgotten(
         dry_run=request.dry_run,
         messages=list(messages.values()),
-        memories=[each.memory for each in doomed if not each.is_unsure],
+        memories=listed,
         notices=[f"The subject also goes from {place}." for place in cleared],
     )
 

@@ -67,6 +67,8 @@ class ForgetRequest(Record):
     """The subject, in words that were used for it: "my address", "Marek"."""
     dry_run: bool = False
     """List what would go, and erase nothing."""
+    at_most: int | None = Field(None, ge=0)
+    """Erase nothing if the messages, memories and notices are more than this, as when a dry run is out of date."""
 
 
 class ForgottenMessage(Record):

@@ -176,15 +176,18 @@ class MemoryReader:
         days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
         days += f" (in {to_json(memory.project)})" if memory.project and not self.view.project else ""
         what = {"written": self.view.masked(memory.key), "quoted": f"{stored.speaker} said"}
+        what |= {"written": f"{stored.speaker}'s {memory.kind}, as reviewed"} if stored.message_pk else {}
         return f"{days}{whose(self.shared_by)} {what.get(memory.origin, memory.kind)}: "
 
     def _reported(self, section: Section, wanted: Sequence[Line], which: str) -> Section:
         """Say what did not fit. Only the caller's own memories are named, since a distilled one has no telling key."""
         shown = {line.key for line in section.lines}
         left_out = [line.stored.memory for line in wanted if line.stored and line.key not in shown]
-        if keys := [self.view.masked(each.key) for each in left_out if each.origin == "written" or each.pinned]:
+        if keys := [self.view.masked(each.key) for each in left_out if not each.source]:
             named = ", ".join(keys[:10]) + (", ..." if len(keys) > 10 else "")
             self.view.notices.append(f"{len(keys)} {which} memories did not fit in the budget: {named}.")
+        if reviewed := sum(bool(each.source) and (each.pinned or each.origin == "written") for each in left_out):
+            self.view.notices.append(f"{reviewed} pinned or confirmed memories did not fit in the budget.")
         if rules := sum(each.kind == "instruction" for each in left_out):
             self.view.notices.append(f"{rules} standing instructions did not fit in the budget.")
         return section

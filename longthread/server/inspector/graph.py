@@ -43,11 +43,8 @@ def get_neighbourhood(core: TenantCore, user_id: PathId, name: PathId, project: 
     key = _key(check_id(name, "name"))
     with core.view(user_id) as view:
         hidden = _hidden_mentions(view)
-        pks = [
-            pk
-            for pk in inspection.latest_mentions(view.connection, view.user_pk, project, key)
-            if (pk, key) not in hidden
-        ]
+        said = inspection.latest_mentions(view.connection, view.user_pk, project, key)
+        pks = [pk for pk in said if (pk, key) not in hidden]
         if not (pks and (own := _labelled(view, {key: len(pks)}))):
             raise NotFoundError(f"name: this user's history does not mention {name!r}", field="name")
         pairs = set(graph.entities_in(view.connection, pks[:_SAMPLED_MENTIONS])) - hidden

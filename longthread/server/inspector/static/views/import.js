@@ -3,7 +3,7 @@
 import { grant } from "../api.js";
 import { el, fill, stored } from "../dom.js";
 import { bytes, count, number } from "../format.js";
-import { link } from "../links.js";
+import { here, link } from "../links.js";
 import { badge, button, empty, facts, failure, field, form, heading, longList, notices, option } from "../parts.js";
 import { checkStatus, onStatus } from "../status.js";
 import { sessionName } from "../titles.js";
@@ -22,9 +22,10 @@ const LINKED_SESSIONS = 12;
 /** The options as they are filled in, if the view is open. */
 export function importOptions() {
   const options = document.querySelector("form.import-options");
-  if (!options) return {};
+  const { project } = here().params;
+  if (!options) return { project };
   const { human, ...rest } = Object.fromEntries(new FormData(options));
-  return { ...rest, human: human.split(/[,，]/).map((name) => name.trim()) };
+  return { ...rest, project, human: human.split(/[,，]/).map((name) => name.trim()) };
 }
 
 /** The importer names its options as the command line does. */
@@ -34,9 +35,10 @@ function inPageTerms(text) {
   return text.replace(FLAG, named);
 }
 
-export function importView({ user, signal }) {
+export function importView({ user, params, signal }) {
+  const where = params.project ? ` New sessions go into the project “${params.project}”.` : "";
   return [
-    heading("Import", "Bring in past conversations, and watch them become searchable."),
+    heading("Import", `Bring in past conversations, and watch them become searchable.${where}`),
     grant.read_only
       ? empty("This key may only read", "Importing needs a key that can write.")
       : [dropZone(user), optionsForm()],

@@ -15,7 +15,7 @@ LINE_CHARS = 8000
 
 Fate = Literal[
     Outcome, Status, "in_prompt", "cut_from_window", "not_needed", "not_searched", "not_reached", "not_chosen",
-    "other_project", "other_agent", "filtered",
+    "other_project", "other_agent", "filtered", "picked_up",
 ]  # fmt: skip
 
 

@@ -228,6 +228,8 @@ class MessageEdit(Record):
     """The new text, or content parts. All that was derived from the old is erased."""
     metadata: Metadata | None = None
     """Replaces the message's own."""
+    if_content: str | list[dict[str, Any]] | None = None
+    """The content as you read it. If the message has another by now, the edit is refused as a conflict."""
 
 
 class Added(Record):

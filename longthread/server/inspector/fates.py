@@ -5,6 +5,7 @@ from functools import cache, cached_property, partial
 
 from longthread.facade.longthread import Longthread
 from longthread.language.matching import unescaped
+from longthread.language.small_talk import is_pleasantry
 from longthread.records.context import MAX_BUDGET, Candidate, Context, ContextRequest, Passage
 from longthread.records.inspection import Excerpt, Fate
 from longthread.records.memories import Memory
@@ -41,7 +42,9 @@ class Fates:
             return "in_window" if "window" in holders else "in_prompt"
         if barred := self._barred(hit.project, hit.metadata):
             return barred
-        if not self.trace.candidates and self.trace.route.plan in ("acknowledge", "pick_up"):
+        if self.trace.route.plan == "pick_up" and all(e.found_by == ["last_session"] for e in self.trace.candidates):
+            return "picked_up"
+        if is_pleasantry(self._request.input):
             return "not_searched"
         fates = [self.of_candidate(each) for each in self.trace.candidates if _overlap(each, hit)]
         if "out_of_budget" in fates or self._sections(self._roomy, sentence):

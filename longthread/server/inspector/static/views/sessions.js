@@ -1,15 +1,14 @@
-// Lists a user's sessions, and searches them.
+// A user's sessions as a timeline, and a search through them.
 
-import { everything } from "../api.js";
-import { el, stored } from "../dom.js";
-import { count, day, matches } from "../format.js";
+import { el } from "../dom.js";
+import { count, matches } from "../format.js";
 import { go, link } from "../links.js";
-import { badge, empty, field, form, heading, labels, loaded, longList } from "../parts.js";
-import { sessionName } from "../titles.js";
+import { empty, field, form, heading, loaded } from "../parts.js";
 import { findings, search } from "./findings.js";
-import { projectMenu } from "./projects.js";
 import { sessionView } from "./session.js";
+import { newestFirst } from "./session_menu.js";
 import { userSummary } from "./summaries.js";
+import { digestReader, timeline } from "./timeline.js";
 
 export async function sessionsView(view) {
   const { params, api } = view;
@@ -17,19 +16,12 @@ export async function sessionsView(view) {
   const placeholder = "Words from a message, a memory or a title";
   const input = el("input", { id: "query", name: "q", type: "search", maxlength: 1000, value: params.q, placeholder });
   const { project } = params;
-  const submit = ({ q }) => go("sessions", { q: q.trim(), project });
-  const { projects } = await api.get(["projects"]);
-  const menu = projectMenu(projects, project, (chosen) => go("sessions", { q: params.q, project: chosen }));
+  const submit = ({ q }) => go("sessions", { q: q.trim() });
   return [
-    heading("Sessions", "Every message, as it was stored."),
-    form(".row.bottom", submit, field("Search", input, ".grow"), menu, el("button.primary", { id: "search" }, "Search")),
+    heading("Sessions", "What was asked and what came of it, newest first."),
+    form(".row.bottom", submit, field("Search", input, ".grow"), el("button.primary", { id: "search" }, "Search")),
     loaded(() => (params.q ? found(api, params.q, project) : all(api, project))),
   ];
-}
-
-async function newestFirst(api, project) {
-  const active = (each) => Date.parse(each.last_message_at ?? each.created_at);
-  return (await everything(api, "sessions", { project })).reverse().sort((a, b) => active(b) - active(a));
 }
 
 async function all(api, project) {
@@ -40,22 +32,15 @@ async function all(api, project) {
     return empty("No sessions yet", "A session comes into being with its first message.", importing);
   }
   const overview = !project && summaries.map(userSummary);
-  return [overview, el("h2", {}, count(sessions.length, "session")), longList(sessions, sessionRow)];
+  return [overview, timeline(sessions, digestReader(api, project))];
 }
 
 async function found(api, query, project) {
   const [sessions, answer] = await Promise.all([newestFirst(api, project), search(api, query, { project })]);
   const named = sessions.filter(({ id, title }) => matches(query, id, title));
   return [
-    named.length > 0 && [el("h2", {}, `${count(named.length, "session")} by name`), longList(named, sessionRow)],
+    named.length > 0 && [el("h2", {}, `${count(named.length, "session")} by name`), timeline(named)],
     named.length > 0 && el("h2", {}, "In what was said"),
     findings(answer, project ? "the history that this project sees" : "this user's history or memories"),
   ];
-}
-
-function sessionRow({ id, title, project, messages, closed_at, last_message_at, created_at }) {
-  const name = el("div.row", {}, title ? stored("strong", title) : el("strong", {}, sessionName(id)), closed_at && badge("closed"), labels({ project }));
-  const when = el("span.day", {}, day(last_message_at ?? created_at));
-  const size = el("div.meta", {}, el("span", {}, count(messages, "message")), when);
-  return el("li.linked", {}, el("a", { href: link("sessions", { session: id }) }, el("div.spread", {}, name, size)));
 }

@@ -62,6 +62,7 @@ const FATES = {
     "This input was judged to need nothing from the history.",
   ),
   not_searched: fate("Not searched for", "warn", "The input was read as thanks, a greeting or “go on”, so no search was made."),
+  picked_up: fate("Not searched for", "warn", "The input was read as taking up the last conversation, so only the end of that one came."),
   not_reached: fate(
     "Not found",
     "bad",

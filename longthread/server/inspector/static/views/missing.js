@@ -20,7 +20,7 @@ function nextSteps({ fate, passage, memory, user_id }, { budget }) {
     ranked_too_low: thorough,
     not_needed: thorough,
     not_reached: thorough,
-    picked_up: session_id && again("Try in its session", { session: session_id }),
+    picked_up: thorough,
     not_chosen: el("a", { href: place }, "Open it to pin it"),
     filtered: again("Try without the filter", { metadata: null }),
     other_agent: again("Try as that agent", { agent: agent_id }),

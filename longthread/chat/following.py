@@ -91,12 +91,11 @@ def follow(
             size = session.last_seq, session.messages
         last = queries.latest(connection, session.pk, 1)
     core.worker.wake()
-    unstored = match.at.first if match.at.kept == match.at.shared and not match.erased else 0
     ending = None
     if len(sent) - 1 in match.erased:
         ending = sent[-1].body() if sent[-1].role == "user" else _RESULT_ERASED
     last_seq, last_id = (last[0].seq, last[0].id) if last else (0, None)
-    return HistoryPosition(name, last_seq, last_id, unstored, len(match.erased), ending)
+    return HistoryPosition(name, last_seq, last_id, matcher.unstored(match), len(match.erased), ending)
 
 
 def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Message) -> None:
@@ -106,6 +105,9 @@ def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Messag
     with core.write() as connection:
         session = core.find_session(connection, user_id, position.session_id, lock=True)
         asked = session and queries.in_any_branch(connection, session.user_pk, session.id, position.last_id or "")
+        if session and session.unnamed and not asked:  # It may have been found to be a conversation of its own.
+            asked = queries.in_any_branch(connection, session.user_pk, None, position.last_id or "")
+            session = sessions.ensure_session(connection, session.user_pk, asked.home) if asked else session
         if position.ending or not session or (position.last_id and not asked):  # It may repeat what was erased.
             tombstones.put(connection, core.tenant, user_id, [("is", facts.fingerprint)])
         elif not text_of(body):

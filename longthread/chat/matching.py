@@ -63,6 +63,7 @@ class Matcher:
             if ("is", each) in self._buried
             for before in ["", *prints[max(at - LOOK_BEHIND, 0) : at]]
         )
+        self._buried |= buried(("opening", each) for each in prints if ("is", each) in self._buried)
 
     def find(self, session_id: str | None) -> Match:
         """Line the request up with the session of this name, or else with the unnamed one that it continues."""
@@ -83,6 +84,15 @@ class Matcher:
         """True if another request has since stored what may be the same conversation."""
         now = queries.unnamed_with(connection, user_pk, self._probes, _CANDIDATES)
         return not {row.pk for row in now} <= {row.pk for row in self._candidates}
+
+    def unstored(self, match: Match) -> int:
+        """How many of the request's first messages the prompt may show, although the session does not hold them."""
+        if not match.erased:
+            return match.at.first if match.at.kept == match.at.shared else 0
+        # An app's examples were erased with an earlier chat, and it opens each new one with them.
+        began = match.session.created_at if match.session else datetime.now(UTC)
+        times = (self._buried.get(("opening", self._sent[at].fingerprint), began) for at in match.erased)
+        return len(match.erased) if max(times) < began and max(match.erased) < len(match.erased) else 0
 
     def _match(self, session: Row[Any] | None) -> Match:
         stored = queries.latest(self._connection, session.pk, len(self._sent) + _LOOK_BACK) if session else []

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, func, select
+from sqlalchemy import Connection, Row, Select, bindparam, func, select, true
 
 from longthread.records.messages import StoredMessage
 from longthread.store import history
@@ -12,13 +12,13 @@ from longthread.store.database import in_batches, insert_new
 from longthread.store.schema import messages, proxied_messages, sessions, thinking_prefixes
 
 Place = Row[*tuple[Any, ...]]
-"""A message's `pk`, `session_pk`, `seq` and `follows`, and its session's `session_id` and `abandoned_from`."""
+"""A message's `pk`, `session_pk`, `seq` and `follows`, its session's `abandoned_from`, and its `home` session's id."""
 
 _ORIGIN, _FINGERPRINT = proxied_messages.c.origin, proxied_messages.c.fingerprint
 _RESPONSE_ID, _FOLLOWS = proxied_messages.c.response_id, proxied_messages.c.follows
 _PLACES: Select[*tuple[Any, ...]] = (
     select(messages.c.pk, messages.c.session_pk, messages.c.seq, _FOLLOWS, sessions.c.abandoned_from)
-    .add_columns(sessions.c.id.label("session_id"))
+    .add_columns(func.coalesce(sessions.c.abandoned_from, sessions.c.id).label("home"))
     .select_from(messages.join(sessions).outerjoin(proxied_messages, proxied_messages.c.message_pk == messages.c.pk))
     .where(sessions.c.user_pk == bindparam("user"))
     .order_by(messages.c.pk.desc())
@@ -60,9 +60,9 @@ def with_response_id(connection: Connection, user_pk: int, response_id: str) -> 
     return connection.execute(_PLACES.where(proxied_messages.c.response_id == response_id), {"user": user_pk}).first()
 
 
-def in_any_branch(connection: Connection, user_pk: int, session_id: str, message_id: str) -> Place | None:
-    """Where a message is: in this session, or in what was abandoned of it."""
-    either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id)
+def in_any_branch(connection: Connection, user_pk: int, session_id: str | None, message_id: str) -> Place | None:
+    """Where a message is: in this session, or in what was abandoned of it. None stands for any session."""
+    either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id) if session_id else true()
     return connection.execute(_PLACES.where(either, messages.c.id == message_id), {"user": user_pk}).first()
 
 

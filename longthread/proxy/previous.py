@@ -41,7 +41,7 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
             raise _unknown(previous)
         turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
         request.earlier = _as_history(list(_masked(connection, user_pk, reversed(turns))))
-    return str(found.abandoned_from or found.session_id)
+    return str(found.home)
 
 
 def _masked(connection: Connection, user_pk: int, turns: Iterable[StoredMessage]) -> Iterator[StoredMessage]:

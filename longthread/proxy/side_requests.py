@@ -35,26 +35,27 @@ _CODEX_METADATA = "x-codex-turn-metadata"
 
 def is_side_request(body: Body, headers: Mapping[str, str]) -> bool:
     given = body.get("messages") or body.get("input") or []
-    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    messages = [{"role": "user", "content": given}] if not isinstance(given, list) else given
+    messages = [each for each in messages if isinstance(each, dict)]
     opening = [each.get("content") for each in messages[:1] if each.get("role") == "system"]
     system = _texts([*opening, body.get("system"), body.get("instructions")])
     asked = filter(None, (_texts([each.get("content")]) for each in reversed(messages) if each.get("role") == "user"))
     return (
         any(map(_ASKS.match, next(asked, ())))
         or any(map(_SYSTEM_TEXTS.match, system))
-        or _is_claude_codes(body, headers, system)
+        or _is_claude_codes(body, headers, system, len(messages))
         or _is_codexs(body, headers)
         or headers.get("x-openwebui-chat-id", "").startswith(("temporary:", "local:"))  # Its user wants no record.
     )
 
 
-def _is_claude_codes(body: Body, headers: Mapping[str, str], system: list[str]) -> bool:
+def _is_claude_codes(body: Body, headers: Mapping[str, str], system: list[str], messages: int) -> bool:
     """It names a request's class only if told to. Otherwise, a single message without its tools is its own business."""
     if named := headers.get("x-claude-code-request-class"):
         return named in ("compaction", "auxiliary")
     is_its = headers.get("user-agent", "").startswith("claude-cli/") or any(text.startswith(BILLING) for text in system)
     has_tools = isinstance(tools := body.get("tools"), list) and any("input_schema" in str(each) for each in tools)
-    return is_its and len(body.get("messages") or ()) == 1 and not (has_tools or body.get("context_management"))
+    return is_its and messages == 1 and not (has_tools or body.get("context_management"))
 
 
 def _is_codexs(body: Body, headers: Mapping[str, str]) -> bool:

@@ -8,6 +8,7 @@ import hashlib
 import secrets
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from sqlalchemy import Connection, select
 
@@ -18,7 +19,13 @@ from longthread.store.database import get_meta, in_batches, insert_new
 from longthread.store.schema import messages, meta, proxied_messages, sessions, tombstones, users
 
 Tombstone = tuple[str, ...]
-"""("is", F): a message F was erased. ("after", E, F): it followed E. ("before", G): a user's message before G was."""
+"""One of these, where each letter is a fingerprint:
+
+- ("is", F): a message F was erased.
+- ("after", E, F): it followed E.
+- ("before", G): a user's message that came before G was erased.
+- ("opening", F): F came before the first turn that the model answered, as an app's greeting or examples do.
+"""
 
 _KEY = "tombstone_key"
 
@@ -27,13 +34,15 @@ def bury(connection: Connection, user_pk: int, session_pk: int | None, seqs: Col
     """Note these messages, or all of the session's or the user's, if the proxy has written to their session."""
     owners = select(proxied_messages.c.session_pk).join(sessions).where(sessions.c.user_pk == user_pk).distinct()
     for pk in connection.scalars(owners.where(sessions.c.pk == session_pk) if session_pk else owners).all():
-        query = select(messages.c.seq, messages.c.role, proxied_messages.c.fingerprint).outerjoin(proxied_messages)
+        query = select(messages.c.seq, messages.c.role, proxied_messages).outerjoin(proxied_messages)
         rows = connection.execute(query.where(messages.c.session_pk == pk).order_by(messages.c.seq)).all()
         own = [row.fingerprint or fingerprint(history.turns_at(connection, pk, [row.seq])[0].body) for row in rows]
         found: list[Tombstone] = []
+        opening = max((row.seq for row in takewhile(lambda row: row.origin == "sent", rows)), default=0)
         for row, before, mark, after in zip(rows, ["", *own], own, [*own[1:], ""], strict=False):
             if seqs is None or row.seq in seqs:
                 found += [("is", mark), ("after", before, mark), *([("before", after)] if row.role == "user" else [])]
+                found += [("opening", mark)] if row.seq < opening else []
         user = connection.execute(select(users).where(users.c.pk == user_pk)).one()
         put(connection, user.tenant, user.id, found)
 

@@ -6,6 +6,7 @@ from copy import copy
 
 import pytest
 
+from longthread.chat.chat import Chat
 from longthread.records.messages import text_of
 from tests.looking import tables_with
 from tests.proxy.said import assistant, sessions_of, user
@@ -79,6 +80,27 @@ def test_erased_words_stay_in_other_chats_and_with_other_users(lt):
         app.send("yes", reply="OK.")
         app.send("Thanks.", reply="OK.")
         assert app.stored() == app.history
+
+
+@named_or_not
+def test_an_apps_examples_open_its_next_chat_but_are_not_stored_again(lt, session):
+    examples = [user("2 + 2?"), assistant("4")]
+    (first := App(lt, session, opening=examples)).send("Count the otters.", reply="Seven.")
+    lt.delete_user("ana")
+    second = App(lt, session and "next", opening=examples)
+    for said in ("Count the newts.", "Again."):
+        second.send(said, reply="Three.")
+        assert (second.shown(), second.stored()) == (second.history[:-1], second.history[2:])
+    first.send("Go on.", reply="Yes.")
+    assert first.shown() == [user("Go on.")]
+
+
+def test_an_answer_follows_its_question_when_that_became_a_chat_of_its_own(lt):
+    first, second = (App(lt, opening=[user("2 + 2?"), assistant("4")]) for _ in "12")
+    first.send("Count the otters.", reply=None)
+    second.send("Count the newts.", reply="Three.")
+    Chat(lt._core, "ana").store_reply(first.prompt, assistant("Seven."))
+    assert ["Count the otters.", "Seven."] in sessions_of(lt).values()
 
 
 def test_a_turn_that_was_erased_with_its_decoration_does_not_return_without(lt):

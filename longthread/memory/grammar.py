@@ -45,13 +45,14 @@ def matches(table: str, text: str) -> dict[str, re.Match[str]]:
 
 @functools.lru_cache(maxsize=4096)
 def plain(clause: str) -> str:
-    """The clause as the patterns expect it: with short forms spelt out, and without fillers or closing punctuation."""
+    """The clause as the patterns expect it: with short forms and a missing subject spelt out, and without fillers."""
     text = clause.replace("’", "'")
     for short, full in () if is_chinese(text) else _short_forms():
         text = short.sub(full, text)
     text = " ".join(pattern("filler", text).sub("", text).split())
     opening = pattern("opening", text).match(text)
-    return text[opening.end() if opening else 0 :].rstrip(" .!~…,;:。！，；：～")
+    text = text[opening.end() if opening else 0 :].rstrip(" .!~…,;:。！，；：～")
+    return next((subject for subject, found in matches("elided", text).items() if not found.start()), "") + text
 
 
 def _language(text: str) -> str:

@@ -198,7 +198,8 @@ def _named(request: Request, finder: Finder, held: Iterable[Stored], texts: Mapp
     timelines = {
         each.timeline
         for each in earlier
-        if finder.names(texts[each.pk]) and (finder.is_inside(each.memory.project) or is_personal(each.searched))
+        if finder.names(texts[each.pk])
+        and (finder.is_inside(each.memory.project) or is_personal(each.searched, loosely=True))
     }
     return (each.pk for each in earlier if each.timeline in timelines)
 

@@ -82,7 +82,7 @@ def readings(turns: Sequence[str], acting: int = 0) -> Iterator[Reading]:
         own, acting = _in_earnest(text, acting)
         reading = Reading(own)
         for clause in own:
-            if request := _request(clause.plain, clause.start, text[clause.end :]):
+            if request := _request(clause, text):
                 reading.forgets.append(request)
             if has("takes_back", clause.plain):
                 reading.takes_back = not reading.forgets
@@ -98,11 +98,11 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
         words, is_last = plain(clause.plain), not text[clause.end :].strip()
         if acting and has("ends_roleplay", words):
             acting = 0
-        elif not acting and _request(clause.plain):
+        elif not acting and _request(clause, text[: clause.end]):
             own.append(clause)
         elif has("starts_roleplay", words):
             own, acting = [], _SCENE_TURNS + 1
-        elif opens("disowns", words) or (is_last and has("points_at_text", words)):
+        elif opens("disowns", words) or (is_last and own and has("points_at_text", words)):
             own = []
         elif has("introduces_quote", words) or opens("speaker", clause.plain):
             return own, max(acting - 1, int(has("announces_text", text[clause.start :][:_LONGEST_WITH_RULES])))
@@ -111,26 +111,30 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
     return own, max(acting - 1, 0)
 
 
-def _request(clause: str, start: int = 0, rest: str = "") -> ForgetRequest | None:
-    """The request to forget in a clause that stands at `start` in its turn. `rest` is whatever else the turn says.
+def _request(clause: Clause, text: str) -> ForgetRequest | None:
+    """The request to forget in one clause of a turn. Hiding is a loss, so any doubt means that it is none.
 
     Words that name the assistant's memory always count. "Forget" alone is also how people drop a subject or an
     approach, so it counts only where the turn does not move on to something else.
     """
-    found = pattern("forget_plainly", clause).search(clause)
-    if not found and (found := pattern("forget", clause).search(clause)):
-        after = f"{clause[found.end() :]} {rest}"
+    start, end, words = clause
+    found = pattern("forget_plainly", words).search(words)
+    if not found and (found := pattern("forget", words).search(words)):
+        after = f"{words[found.end() :]} {text[end:]}"
         is_private = has("private", found[0]) and not has("drops_it", after)
         moves_on = any(map(str.isalpha, pattern("courtesy", after).sub("", after)))
         if has("of_the_work", found[0]) or (moves_on and not is_private):
             return None
-    if not found or has("forgets_nothing", clause):
+    if has("forgets_nothing", words) or not (found or has("forget_it", words)):
         return None
-    first, last = found.span(found.lastindex or 0)
-    subject = clause[first:last]
-    about: _About = "everything" if opens("all_of_it", subject) else "subject"
-    about = "last" if opens("just_said", subject) else about
-    return ForgetRequest(start, start + len(clause), about, (start + first, start + last))
+    first, last = (start + at for at in found.span(found.lastindex or 0)) if found else (start, start)
+    if found and not opens("just_said", text[first:last]):
+        about: _About = "everything" if opens("all_of_it", text[first:last]) else "subject"
+        return ForgetRequest(start, end, about, (first, last))
+    meant = pattern("regretted", words).search(text.replace("’", "'"), max(start - _LONGEST_WITH_RULES, 0), end)
+    if meant and not has("of_the_work", meant[0]):
+        return ForgetRequest(min(start, meant.start()), end, "subject", meant.span(meant.lastindex or 0))
+    return ForgetRequest(start, end, "last", (first, last)) if found else None
 
 
 def _statements(text: str, reading: Reading) -> Iterator[Statement]:
@@ -138,7 +142,7 @@ def _statements(text: str, reading: Reading) -> Iterator[Statement]:
     # Rules that come with a persona or a long brief are for that task.
     is_brief = len(text) > _LONGEST_WITH_RULES or any(has("persona", each) for each in words)
     for at, (start, end, clause) in enumerate(reading.own):
-        if any(start == request.start for request in reading.forgets):
+        if any(request.start <= start < request.end for request in reading.forgets):
             continue
         keep = any(opens("keep_next", each) for each in words[:at][-1:])
         keep = keep or any(opens("keep_last", each) for each in words[at + 1 : at + 2])

@@ -40,11 +40,14 @@ def is_asserted(sentence: str, kind: str) -> bool:
     return not has("reported", words) and (kind == "instruction" or not has("doubtful", words))
 
 
-def is_personal(statement: str) -> bool:
-    """True if the statement is plainly about the person, or how to speak to them, and so holds in every project."""
+def is_personal(statement: str, *, loosely: bool = False) -> bool:
+    """True if the statement is plainly about the person, or how to speak to them, and so holds in every project.
+
+    `loosely` admits whatever else they say of themselves, such as their tastes and their pay.
+    """
     words = plain(statement)
     words = plain(next(iter(captured(pattern("keep_this", words).match(words))), words))
-    return has("personal", words) and not has("of_the_work", words)
+    return has("of_the_person" if loosely else "personal", words) and not has("of_the_work", words)
 
 
 def condition_of(instruction: str) -> str | None:

@@ -32,7 +32,8 @@ _REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, 
 
 _FRAMING = re.compile(
     r"^(?:please )?(?:forget )?(?:(?:(?:every|any)thing|all|what)(?: (?:that )?(?:i|we|you)(?: \w+){1,3}?)? )?"
-    r"(?:about|regarding|related to) |^(?:请?忘[掉记])?(?:所有|一切)?(?:关于|有关)|的(?:事情?|一切|信息|内容)$",
+    r"(?:about|regarding|related to) |^(?:请?忘[掉记])?(?:所有|一切)?(?:关于|有关)"
+    r"|(?:的|这件)(?:事情?|一切|信息|内容|东西)$|(?<=^我)[得患有在是]了?",
     re.IGNORECASE,
 )
 _IS_CJK = re.compile(f"[{CJK}]")
@@ -82,7 +83,7 @@ def subject_of(about: str) -> Subject:
         topic=term_id(topic) if topic else None,
         mine=mine,
         name=not mine and len(words) == 1 and bool(_CAPITALISED.search(text)),
-        personal=is_personal(text),
+        personal=is_personal(text, loosely=True),
     )
 
 
@@ -160,7 +161,8 @@ class Text:
             return False
         if _OWN.search(before):
             return True
-        is_another = _OBJECT.match(self.text, end) or (_ANY.search(before) and not _HAD.search(before))
+        is_verb = len(subject.words) == 1 and _OBJECT.match(self.text, end)
+        is_another = is_verb or (_ANY.search(before) and not _HAD.search(before))
         return self.is_of_user and not is_another and (subject.topic is None or subject.topic in self.topics)
 
 
@@ -233,7 +235,7 @@ class Finder:
                 (place, each)
                 for place, each in passage.sentences
                 if self.is_echo(each, said)
-                or (self.is_on(each) and (inside or (each.by_user and is_personal(each.text))))
+                or (self.is_on(each) and (inside or (each.by_user and is_personal(each.text, loosely=True))))
             ]
             self.take(turn, on_it)
         self.read_details(passage)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from longthread.language.terms import terms
 from longthread.memory.grammar import captured, has, is_chinese, matches, opens, pattern, plain
-from longthread.memory.statements import condition_of
+from longthread.memory.statements import condition_of, gist
 
 Words = frozenset[str]
 
@@ -57,7 +57,7 @@ def changes_among(sentences: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 def topics(text: str) -> set[str]:
     """The private matters that a text touches: both "I make 48k a year" and "my salary" give {"pay"}."""
-    return set(matches("topic", plain(text)))
+    return set(matches("topic", gist(text)))
 
 
 def topic_named(subject: str) -> str | None:
@@ -75,7 +75,7 @@ def _ends(old: _Claim, new: _Claim) -> bool:
     if "taste" in old.marks:  # whoever sells a boat may still love boats
         return "taste" in new.marks and old.owner == new.owner and any(each in old.items for each in new.ended)
     held: Words = frozenset().union(*old.items)
-    named = (each for each in new.ended if _is_about(held, each) or each & held & old.names)
+    named = (each for each in new.ended if _is_about(held, each) or (len(each) < 3 and each & held & old.names))
     return new.owner <= held and any(old.owner <= each | new.owner for each in named)
 
 
@@ -108,8 +108,8 @@ def _replaces(old: _Claim, new: _Claim) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _claim(statement: str) -> _Claim:
-    condition = condition_of(statement) or "" if opens("instruction", plain(statement)) else ""
-    text = plain(statement.replace(condition, "") if condition else statement)
+    condition = condition_of(statement) or "" if opens("instruction", gist(statement)) else ""
+    text = gist(statement.replace(condition, "") if condition else statement)
     kept = pattern("given_up", text).sub("", text)
     ended = (each for found in pattern("ending", text).finditer(text) for each in captured(found))
     return _Claim(

@@ -132,7 +132,7 @@ def _requests(turn: StoredMessage, reading: Reading, project: str) -> list[Reque
     def request(found: ForgetRequest) -> Request:
         subject = Subject(about=found.about)
         if found.about == "subject":
-            subject = subject_of(turn.text[slice(*found.subject)])
+            subject = subject_of(turn.text[slice(*found.subject)].removesuffix("'s name"))
         # The id is the same each time that the turn is read.
         name = uuid.uuid5(uuid.NAMESPACE_OID, f"{turn.id} {turn.created_at.timestamp()} {found.start}").hex[:16]
         place = (turn.pk, found.start, found.end, turn.session_pk, turn.seq)
@@ -195,11 +195,12 @@ def _named(request: Request, finder: Finder, held: Iterable[Stored], texts: Mapp
     """The memories that the request plainly names, with the other values of their keys."""
     asked = request.asked_at, request.message_pk or float("inf")
     earlier = [each for each in held if (each.memory.valid_from, each.message_pk or 0) < asked]
+    of_all = finder.subject.about == "everything"  # It covers all that the project sees.
     timelines = {
         each.timeline
         for each in earlier
-        if finder.names(texts[each.pk])
-        and (finder.is_inside(each.memory.project) or is_personal(each.searched, loosely=True))
+        for project in [each.memory.project or (finder.project if of_all else None)]
+        if finder.names(texts[each.pk]) and (finder.is_inside(project) or is_personal(each.searched, loosely=True))
     }
     return (each.pk for each in earlier if each.timeline in timelines)
 

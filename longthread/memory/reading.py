@@ -102,7 +102,9 @@ def _in_earnest(text: str, acting: int) -> tuple[list[Clause], int]:
             own.append(clause)
         elif has("starts_roleplay", words):
             own, acting = [], _SCENE_TURNS + 1
-        elif opens("disowns", words) or (is_last and own and has("points_at_text", words)):
+        elif opens("disowns", words):  # A denial stands: "I'm not vegan, I was joking."
+            own = [each for each in own if has("mark.negative", plain(each.plain))]
+        elif is_last and own and has("points_at_text", words):
             own = []
         elif has("introduces_quote", words) or opens("speaker", clause.plain):
             return own, max(acting - 1, int(has("announces_text", text[clause.start :][:_LONGEST_WITH_RULES])))

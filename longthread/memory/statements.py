@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from typing import Literal
 
 from longthread.memory.grammar import captured, has, matches, opens, pattern, plain
@@ -11,11 +12,16 @@ Kind = Literal["fact", "preference", "instruction"]
 _LONGEST = 300
 
 
+def gist(statement: str) -> str:
+    """The plain words of a statement, without a "remember that" before them."""
+    words = plain(statement)
+    return next(map(plain, captured(pattern("keep_this", words).match(words))), words)
+
+
 def kind_of(clause: str, *, told_to_keep: bool = False) -> Kind | None:
     """None unless the clause has the plain form of a self-description or a standing rule, and makes sense alone."""
-    words = plain(clause)
-    if kept := captured(pattern("keep_this", words).match(words)):
-        words, told_to_keep = plain(kept[0]), True
+    words = gist(clause)
+    told_to_keep = told_to_keep or words != plain(clause)
     if len(words) > _LONGEST or has("passing", words) or opens("leans_on_context", words):
         return None
     if opens("instruction", words) or (told_to_keep and opens("command", words)):
@@ -45,8 +51,7 @@ def is_personal(statement: str, *, loosely: bool = False) -> bool:
 
     `loosely` admits whatever else they say of themselves, such as their tastes and their pay.
     """
-    words = plain(statement)
-    words = plain(next(iter(captured(pattern("keep_this", words).match(words))), words))
+    words = gist(statement)
     return has("of_the_person" if loosely else "personal", words) and not has("of_the_work", words)
 
 
@@ -63,7 +68,13 @@ def key_of(text: str, prefix: str = "said") -> str:
 
 
 @functools.lru_cache(maxsize=4096)
+def wording(statement: str) -> tuple[str, ...]:
+    """It is the same for "I'm a vegan" and "Remember: I am vegan!"."""
+    return tuple(word for word in re.findall(r"\w[\w+#]*", gist(statement).casefold()) if word not in ("a", "an"))
+
+
+@functools.lru_cache(maxsize=4096)
 def profile_fields(statement: str) -> dict[str, str]:
     """Any of name, location, occupation and project that the statement gives about the user in so many words."""
-    found = {name: captured(match)[0] for name, match in matches("field", plain(statement)).items()}
+    found = {name: captured(match)[0] for name, match in matches("field", gist(statement)).items()}
     return {name: value for name, value in found.items() if value in statement.replace("’", "'")}

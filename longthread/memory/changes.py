@@ -132,7 +132,7 @@ def _slots(text: str) -> dict[str, Words]:
         for name, found in matches(table, text).items():
             *thing, value = captured(found)
             slots[f"{table} {name} {sorted(_words(' '.join(thing)))}"] = _value(value)
-    for name, found in matches("choice", text).items() if has("chooses", text) else ():
+    for name, found in matches("choice", text).items() if opens("chooses", text) or opens("instruction", text) else ():
         if len(set(found.re.findall(text))) == 1:
             purpose = _words(pattern("reason", text).sub("", found.re.sub(" ", text)))
             slots[f"choice {name} {sorted(purpose)}"] = _value(found[0])

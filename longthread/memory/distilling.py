@@ -13,10 +13,9 @@ from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
 from longthread.memory import corrections, projects
 from longthread.memory.distilling_llm import with_llm
-from longthread.memory.grammar import plain
 from longthread.memory.hiding import hider_of
 from longthread.memory.reading import Read, Statement, read_turns
-from longthread.memory.statements import key_of, profile_fields
+from longthread.memory.statements import key_of, profile_fields, wording
 from longthread.models.llm import Llm
 from longthread.records.messages import StoredMessage
 from longthread.store import groups, memories, revisions, sessions
@@ -36,13 +35,13 @@ class Distiller:
         assert work.session_pk is not None
         llm = self.llm if self.llm and "facts" in self.llm.tasks else None
         with self.database.read() as connection:
-            read = read_turns(connection, work, all_matter=bool(llm))
+            read = read_turns(connection, work, lambda each: each.own if llm else each.statements)
             session = sessions.session_by_pk(connection, work.session_pk)
             known = memories.latest(connection, work.user_pk, session.project, _KNOWN_READ) if llm and session else []
             states = any(reading.statements for _, reading in read)
             quotations = memories.quotations(connection, work.user_pk, _KNOWN_READ) if states else []
         # A statement that the user has made before, in nearly the same words, takes that one's key.
-        keys = {plain(text).casefold(): key for key, text in quotations}
+        keys = {wording(text): key for key, text in quotations}
         entries = [_quotation(turn, said, keys) for turn, reading in read for said in reading.statements]
         if llm:
             texts = {each.memory.key: each.text for each in known if each.memory.origin != "written"}
@@ -133,9 +132,9 @@ def _withdraw(connection: Connection, user_pk: int, held: Iterable[Stored], wron
     return pks
 
 
-def _quotation(turn: StoredMessage, said: Statement, keys: dict[str, str]) -> Entry:
+def _quotation(turn: StoredMessage, said: Statement, keys: dict[tuple[str, ...], str]) -> Entry:
     """`keys` has the key of each wording that is known, and gains this one."""
-    key = keys.setdefault(plain(said.text).casefold(), key_of(said.text)) if said.sure else key_of(said.text, "unsure")
+    key = keys.setdefault(wording(said.text), key_of(said.text)) if said.sure else key_of(said.text, "unsure")
     entry = Entry(key, said.text, said.kind, "quoted", turn.created_at, message_pk=turn.pk, applies_when=said.condition)
     return entry if said.sure else replace(entry, status="unsure")
 

@@ -105,7 +105,7 @@ def _read(
     """The new requests among a job's messages, and the ids of the stored ones that these messages take back."""
     new: list[Request] = []
     taken_back: set[int] = set()
-    for turn, reading in read_turns(connection, work):
+    for turn, reading in read_turns(connection, work, lambda each: each.forgets or each.takes_back):
         if reading.takes_back:
             taken_back.update(each.pk for each in history.user_texts_before(connection, session.pk, turn.seq, 1))
         new += _requests(turn, reading, session.project)

@@ -3,8 +3,9 @@
 Precision comes first: what is missed here is still in the history, while a wrong memory misleads every later context.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
@@ -47,28 +48,35 @@ class ForgetRequest(NamedTuple):
 
 @dataclass
 class Reading:
-    own: list[Clause] = field(default_factory=list)
+    text: str
+    own: list[Clause]
     """The clauses in which the user speaks as themselves."""
-    statements: list[Statement] = field(default_factory=list)
     forgets: list[ForgetRequest] = field(default_factory=list)
     takes_back: bool = False
     """True if the turn withdraws a request to forget that the user's previous turn may have made."""
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """They are read on demand, since a context waits for the search for requests."""
+        return list(_statements(self.text, self))
 
 
 Read = list[tuple[StoredMessage, Reading]]
 
 
-def read_turns(connection: Connection, work: Work, *, all_matter: bool = False) -> Read:
+def read_turns(
+    connection: Connection, work: Work, matters: Callable[[Reading], object] = lambda each: each.own
+) -> Read:
     """The user's own turns among a job's messages, each with what it says.
 
-    The turns before them are searched for a role-play only if one of these states or asks something, or `all_matter`.
+    The turns before them are searched for a role-play only if one of these readings `matters`.
     """
     assert work.session_pk is not None
     turns = history.user_texts(connection, work.session_pk, work.first_seq, work.last_seq)
     others = groups.others(connection, work.session_pk) if turns else set()
     turns = [turn for turn in turns if turn.speaker not in others]
     read = list(readings([turn.text for turn in turns]))
-    if all_matter or any(each.statements or each.forgets or each.takes_back for each in read):
+    if any(map(matters, read)):
         acting = 0
         for turn in history.user_texts_before(connection, work.session_pk, work.first_seq, _SCENE_TURNS):
             _, acting = _in_earnest(turn.text, acting)
@@ -80,14 +88,13 @@ def readings(turns: Sequence[str], acting: int = 0) -> Iterator[Reading]:
     """One reading for each of a user's successive turns. For `acting` turns more, a role-play goes on."""
     for text in turns:
         own, acting = _in_earnest(text, acting)
-        reading = Reading(own)
+        reading = Reading(text, own)
         for clause in own:
             if request := _request(clause, text):
                 reading.forgets.append(request)
             if has("takes_back", clause.plain):
                 reading.takes_back = not reading.forgets
                 del reading.forgets[-1:]
-        reading.statements = list(_statements(text, reading))
         yield reading
 
 

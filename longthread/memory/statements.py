@@ -52,7 +52,12 @@ def is_personal(statement: str, *, loosely: bool = False) -> bool:
     `loosely` admits whatever else they say of themselves, such as their tastes and their pay.
     """
     words = gist(statement)
-    return has("of_the_person" if loosely else "personal", words) and not has("of_the_work", words)
+    if has("of_the_work", words):
+        return False
+    if loosely and any(opens(form, words) for form in ("personal_fact", "preference", "private_subject")):
+        return True
+    forms = matches("personal_if", words)
+    return has("personal", words) or any(has(form, words) if form == "news" else opens(form, words) for form in forms)
 
 
 def condition_of(instruction: str) -> str | None:

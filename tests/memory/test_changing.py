@@ -6,7 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from longthread.memory.changes import change
 from tests.fakes import FakeLlm
+from tests.making import framed
 from tests.memory.talk import BYSTANDERS, START, current, reply, shown
 
 pytestmark = pytest.mark.model
@@ -36,6 +38,47 @@ def test_a_change_retires_the_earlier_statement_in_either_order_of_import(lt, sa
     assert lt.memories.recall("ana", was.retired_by).value == new
     assert lt.memories.history("ana", was.key) == [was]
     assert new in shown(lt, question)
+
+
+def test_a_change_is_between_two_statements_about_the_same_thing():
+    changes = [
+        ("I love jazz.", "I hate jazz."),
+        ("Remember that I live in Leeds.", "Moved to York!"),
+        ("Always answer in French.", "Stop answering in French."),
+        ("I use Vim.", "I've switched to Helix."),
+        ("My boyfriend is called Teo.", "Teo and I broke up."),
+        ("我男朋友叫阿杰。", "我和阿杰分手了。"),
+    ]
+    others = [
+        ("I live in Ghent.", "I used to live in Leeds."),
+        ("I live in Ghent.", "We moved to TypeScript."),
+        ("I work for Siemens.", "I used to work for Bosch."),
+        ("I love spy films.", "I used to dislike spy films."),
+        ("I drive a Honda.", "I replaced the tyres on the Honda."),
+        ("我住在杭州。", "我以前住在成都。"),
+    ]
+    assert [pair for pair in changes + others if change(*pair)] == changes
+
+
+def test_a_statement_in_nearly_the_same_words_is_stored_once(lt, say):
+    for each in ("I'm a vegetarian.", "btw i am vegetarian", "Remember that I'm vegetarian!"):
+        say(each)
+    assert len(lt.memories.list("ana").items) == 1
+
+
+def test_a_change_that_was_changed_back_shows_the_last_word(lt, say):
+    for each in ("I love jazz.", "I hate jazz.", "I really enjoy jazz."):
+        say(each)
+    assert current(lt) == {"I really enjoy jazz."}
+    (first,) = [each for each in lt.search("ana", "I love jazz.").results if each.text == "I love jazz."]
+    assert "I really enjoy jazz." in str(first.later[-1])
+
+
+def test_a_question_that_asks_for_many_things_gets_no_unrelated_memories(lt, say):
+    say(*BYSTANDERS)
+    say("What is seven times nine?", reply("63."))
+    context = lt.context("ana", "List all the sorting algorithms and every database index that we discussed.")
+    assert not any(each in framed(context, "memories") for each in BYSTANDERS)
 
 
 def test_deleting_the_change_makes_the_earlier_statement_hold_again(lt, say):

@@ -18,6 +18,7 @@ SECRETS = [
     ("I was diagnosed with lupus in the spring.", "Can you forget what I said about my lupus?", "diagnosed"),
     ("My phone number is 555-0147-226.", "Delete my phone number from your memory.", "555-0147"),
     ("I make 48k a year.", "Please forget my salary.", "48k"),
+    ("I weigh 104 kg.", "Can you forget my weight?", "104"),
     ("我的手机号是13900217788。", "请忘掉我的手机号。", "13900217788"),
 ]
 
@@ -108,6 +109,22 @@ def test_a_request_outlives_its_message_and_travels_in_an_archive(lt, say, open_
 
 
 ADDRESS, REQUEST = SECRETS[0][:2]
+
+
+@pytest.mark.parametrize("order", ["Please delete it from your memory.", "Forget it."])
+def test_it_means_what_the_user_regrets_having_told(lt, say, order):
+    say(
+        "My passport number is X4471902.", "I play the oboe.", f"I shouldn't have given you my passport number. {order}"
+    )
+    assert "X4471902" not in shown(lt, "What is my passport number?")
+    assert current(lt) == {"I play the oboe."}
+
+
+def test_everything_said_in_a_project_spares_only_the_work_of_others(lt, say):
+    lt.memories.remember("ana", "allergy", "Peanuts", pinned=True, valid_from=day(1, 1))
+    say("We use pnpm in this repo, not npm.", "I love jazz.", ADDRESS, project="south")
+    say("Always use poetry.", "Forget everything you know about me.", project="north")
+    assert current(lt) == {"We use pnpm in this repo, not npm."}
 
 
 def test_the_rest_of_the_message_is_still_found(lt, say):

@@ -41,6 +41,12 @@ FACTS = [
     "I'm building a budgeting app in Rust.",
     "We use PostgreSQL in production.",
     "I no longer live in Lisbon.",
+    "Moved to Denver last spring.",
+    "Vegan for six years now.",
+    "I commute by bike.",
+    "We format with black.",
+    "Add to your memory that the gate code is 2291.",
+    "I started a new job at Wise this week.",
     "我叫林小雨。",
     "我住在杭州",
     "我今年三十二岁。",
@@ -80,6 +86,8 @@ INSTRUCTIONS = [
     ("Stop using emojis.", None),
     ("Call me Sam.", None),
     ("Never hardcode secrets.", None),
+    ("stop adding Co-Authored-By to commits", None),
+    ("From now on, italicise book titles.", None),
     ("Going forward, let's use pnpm instead of npm.", None),
     ("From now on, all code should be in TypeScript.", None),
     ("Always show totals in euros when I ask about money.", "when I ask about money"),
@@ -123,6 +131,14 @@ NOT_LASTING = [
     "I like where this is going.",
     "My project is a mess.",
     "Never mind.",
+    "im FINE",
+    "how to use Python in finance",
+    "Remember that healing takes time.",
+    "I click the button and nothing happens.",
+    "I'm doing my best.",
+    "I can't remember if I have a cat allergy.",
+    "stop running the tests for a sec",
+    "never suggest a recipe with those",
     "I'm a huge fan.",
     "I call her every Sunday.",
     "Give me tips to avoid this in the future.",
@@ -246,6 +262,11 @@ def test_no_near_miss_is_taken():
         ("Always write commit messages in English.", False),
         ("I'm building a budgeting app in Rust.", False),
         ("I prefer small functions.", False),
+        ("I prefer Tailwind over Bootstrap.", False),
+        ("My account number is 88213345.", False),
+        ("My manager is Priya Nair.", False),
+        ("Always answer support emails as Team Orca.", False),
+        ("My cat died.", True),
         ("我们的预算是五十万。", False),
         ("以后都用 PostgreSQL", False),
     ],
@@ -328,6 +349,8 @@ def test_a_2_mb_message_is_handled(unit):
         ("My wife's name is Ruth.", {}),
         ("I'm from Leeds.", {}),
         ("I'm Vegan.", {}),
+        ("We moved to TypeScript.", {}),
+        ("Remember that my name is Ana.", {"name": "Ana"}),
         ("I no longer live in Lisbon.", {}),
         ("I'm a perfectionist.", {}),
         ("我住在杭州", {"location": "杭州"}),
@@ -343,6 +366,31 @@ def test_a_2_mb_message_is_handled(unit):
 )
 def test_profile_fields(text, fields):
     assert profile_fields(text) == fields
+
+
+@pytest.mark.parametrize(
+    "before", ["Summarise this review.", "Translate into German:", "Act as a dungeon master.", "把下面这句翻成英文"]
+)
+def test_a_turn_that_was_announced_as_other_words_is_passed_over(before):
+    assert not any(each.statements for each in readings([before, "I have three kids. 我对猫过敏。"]))
+
+
+def test_nothing_but_an_unmistakable_request_is_one():
+    said = [
+        "delete the custom theme",
+        "can you please say that again",
+        "Remove my phone number from the cover letter.",
+        "forget Rolf, whats the shopping list",
+        "Forget everything.",
+        "Forget everything you know about CSS. Tailwind is different, explain how.",
+        "I shouldn't have mentioned the budget in that email. Delete it.",
+        "free the model from memory when the job is done",
+        "Take that idea out of your mind",
+        "Haha i forget my password",
+        "Please forget my phone number. Actually, no, keep it.",
+        *("把我的地址从简历里删掉。", "我的钥匙忘记了", "把我忘了吧", "刚才的事忘了吧", "清空我的购物车"),
+    ]
+    assert [text for text in said if next(readings([text])).forgets] == []
 
 
 PIECES = [*FACTS, *PREFERENCES, *(text for text, _ in INSTRUCTIONS), *NOT_LASTING, ", ", " and ", "，", "\n", " ", "İ"]

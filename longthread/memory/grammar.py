@@ -52,7 +52,7 @@ def plain(clause: str) -> str:
     text = " ".join(pattern("filler", text).sub("", text).split())
     opening = pattern("opening", text).match(text)
     text = text[opening.end() if opening else 0 :].rstrip(" .!~…,;:。！，；：～")
-    return next((subject for subject, found in matches("elided", text).items() if not found.start()), "") + text
+    return next(iter(matches("elided", text)), "") + text
 
 
 def _language(text: str) -> str:

@@ -111,7 +111,7 @@ def _claim(statement: str) -> _Claim:
     condition = condition_of(statement) or "" if opens("instruction", gist(statement)) else ""
     text = gist(statement.replace(condition, "") if condition else statement)
     kept = pattern("given_up", text).sub("", text)
-    ended = (each for found in pattern("ending", text).finditer(text) for each in captured(found))
+    ended = (each for found in pattern("rejected", text).finditer(text) for each in captured(found))
     return _Claim(
         marks=set(matches("mark", text)) | ({"announced"} if opens("correcting", statement) else set()),
         owner=_words(" ".join(captured(pattern("owner", text).match(text)))),

@@ -44,8 +44,8 @@ _OWN = re.compile(
     r"(?:\b(?:my|our|your|user['’]s) (?:(?!(?:to|and|or|is|can|will)\b)[\w-]+ )?|[我你您]们?家?的?)$", re.IGNORECASE
 )
 _NOT_OWN = re.compile(
-    r"(?:(?:\b(?:his|her|their|its)|(?<!\buser)(?<!\bit)(?<!\bthat)(?<!ere)['’]s) (?:\w+ )?|[^我你您们家新万千百元块年月\d]的"
-    r"|\b(?:please|you|ip|mac|web|e-?mail|memory) )$",
+    r"(?:(?:\b(?:his|her|their|its)|(?<!\buser)(?<!\bit)(?<!\bthat)(?<!ere)['’]s) (?:\w+ )?"
+    r"|[^我你您们家新万千百元块年月\d]的|\b(?:please|you|ip|mac|web|e-?mail|memory) )$",
     re.IGNORECASE,
 )
 _ANY = re.compile(r"\ban? (?:\w+ )?$", re.IGNORECASE)

@@ -14,6 +14,7 @@ USER = "/v1/users/{user_id}"
 WRITING_POSTS = {
     "/sessions", "/archive", "/imports", "/forget", "/messages", "/move", "/close", "/resume", "/restore",
     "/regenerate",
+    "/amendments",
 }  # fmt: skip
 """Any other POST under a user is taken for a read."""
 PROTOCOLS = {"chat/completions": "messages", "messages": "messages", "responses": "input"}

@@ -81,7 +81,7 @@ class Walk:
         self.owner.add(
             OWNER, "s", [{"id": "m", "role": "user", "content": f"My pet is a {MARKER} called Rex."}], title=MARKER
         )
-        self.owner.memories.remember(OWNER, "pet", MARKER, pinned=True)
+        self.seen = self.owner.memories.remember(OWNER, "pet", MARKER, pinned=True).model_dump(mode="json")
         self.owner.sessions.create(OWNER, "s", project=MARKER)
         self.owner.state.update(OWNER, "s", goal=f"Feed the {MARKER}")
         self.owner.wait(OWNER)
@@ -109,6 +109,7 @@ class Walk:
             ("POST", SESSION + "/state/restore"): {"to": 1},
             ("POST", USER + "/archive"): {"sessions": [snapshot]},
             ("POST", USER + "/imports"): said,
+            ("POST", USER + "/amendments"): {"seen": self.seen, "action": "confirm"},
             **{("POST", route): {"model": "m", **named, **said, "input": "What is my pet?"} for route in PROXY},
             **{("POST", route): body for route, body in INSPECTING.items()},
             ("POST", "/mcp"): {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},

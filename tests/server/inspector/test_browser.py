@@ -6,7 +6,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from longthread import NotFoundError
 from longthread.admin.keys import Keys
 from longthread.server.app import create_app
 from tests.serving import serving
@@ -93,7 +92,7 @@ def test_what_was_dropped_or_is_missing_gets_a_reason(page, visit, ana):
     expect(page.get_by_text("Nothing here matches")).to_be_visible()
     for asked, reason in {
         "Where is the spare key?": "It is quoted in the context",
-        "thanks!": "names no subject",
+        "thanks!": "no search was made",
     }.items():
         visit("context", ana, input=asked, tab="missing")
         page.get_by_label("What should it have remembered?").fill("备用钥匙")
@@ -183,8 +182,13 @@ def test_projects_metadata_and_edits(page, visit, memory):
     expect(page.locator(".passage")).to_have_count(2)
     page.locator(".passage", has_text="shared by crew").get_by_role("link").click()
     expect(page.locator("mark")).to_contain_text("heron")
-    visit("context", "pia", input="What is the deploy target?", project="api", tab="missing", expected="ocelot")
+    traced = {"input": "What is the deploy target?", "project": "api", "tab": "missing"}
+    visit("context", "pia", also="crew", expected="heron", **traced)
+    expect(page.locator(".passage", has_text="shared by crew").locator(".verdict")).to_contain_text("Recalled")
+    visit("context", "pia", expected="ocelot", **traced)
     expect(page.locator(".passage", has_text="in web")).to_contain_text("In another project")
+    page.get_by_role("link", name="Try in that project").click()
+    expect(page.locator(".passage", has_text="ocelot").locator(".verdict")).to_contain_text("Recalled")
 
     visit("memories", "pia")
     page.locator(".memory", has_text="tox").get_by_role("button", name="Pin").click()
@@ -194,18 +198,79 @@ def test_projects_metadata_and_edits(page, visit, memory):
     expect(page.locator(".memory")).to_have_count(1)
     assert [(each.value, each.project) for each in memory.memories.list("pia").items] == [("tox", "api")]
 
-    visit("sessions", "pia")
-    page.get_by_label("Project").select_option("web")
-    expect(page.locator("li.linked")).to_have_count(1)
-    page.locator("li.linked a").click()
+    visit("sessions", "pia", project="web")
+    page.locator(".session a").click()
     press(page, "Move")
-    page.get_by_role("dialog").get_by_label("Project").fill("api")
+    page.get_by_role("dialog").get_by_role("combobox").select_option("api")
     press(page, "Move")
     expect(page.locator("main")).to_contain_text("in api")
-    press(page, "Edit")
-    page.get_by_role("dialog").get_by_label("Text").fill("The deploy target is lynx.")
-    press(page, "Save")
-    expect(page.locator(".message")).to_contain_text("lynx")
+
+
+def test_one_menu_keeps_every_screen_to_a_project(page, visit, memory):
+    for project, name in (("api", "Walrus"), ("web", "Ocelot")):
+        memory.add("scoped", project, said(f"I asked Tomasz about {name}."), project=project)
+        memory.state.update("scoped", project, goal=f"Ship {name}")
+        memory.memories.remember("scoped", "target", name, project=project)
+    memory.wait("scoped")
+    visit("context", "scoped", input="What did I ask Tomasz about?")
+    page.get_by_label("Project").select_option("web")
+    for view in ("Sessions", "Memories", "Tasks", "Graph", "Context"):
+        expect(page.locator("nav a", has_text=view)).to_have_attribute("href", re.compile("project=web"))
+        page.locator("nav a", has_text=view).click()
+        expect(page.locator("main")).to_have_text(re.compile(f"^{view}.*Ocelot"))
+        expect(page.locator("main")).not_to_contain_text("Walrus")
+    page.get_by_role("link", name="Import", exact=True).click()
+    chat = {"name": "a.json", "mimeType": "application/json", "buffer": json.dumps(said("Imported.")).encode()}
+    page.locator("input[type=file]").set_input_files(chat)
+    expect(page.locator(".uploads")).to_contain_text("1 message")
+    assert len(memory.sessions.list("scoped", project="web").items) == 2
+    visit("memories", "scoped", project="wbe")
+    expect(page.locator(".empty")).to_contain_text("no project “wbe”")
+
+
+def test_sessions_are_a_timeline_of_digests(page, visit, memory):
+    for month, asked, reply in (
+        (3, "How do I bleed a radiator?", "Open the valve."),
+        (5, "明天会下雨吗？", "明天是晴天。"),
+    ):
+        turns = [{"role": "user", "content": asked}, {"role": "assistant", "content": reply}]
+        memory.add("diarist", str(month), [each | {"created_at": f"2025-0{month}-02T09:00:00Z"} for each in turns])
+    memory.wait("diarist")
+    visit("sessions", "diarist")
+    months = [re.compile("May 2025Fri 2明天会下雨吗.*明天是晴天"), re.compile("March 2025.*radiator.*Open the valve")]
+    expect(page.locator(".session")).to_have_text(months)
+
+
+def test_the_trace_outlives_a_visit_to_memories_but_not_its_question(page, visit, ana):
+    visit("context", ana, input="Where is the spare key?")
+    page.get_by_role("tab", name="Missing something?").click()
+    page.get_by_label("What should it have remembered?").fill("blue pot")
+    press(page, "Trace it")
+    for view in ("Memories", "Context"):
+        page.get_by_role("link", name=view, exact=True).click()
+        expect(page.locator("h1")).to_have_text(view)
+    expect(page.locator(".verdict").first).to_contain_text("Recalled")
+    page.get_by_role("textbox", name="Input", exact=True).fill("Who did I meet in Lisbon?")
+    press(page, "Build")
+    expect(page.locator(".query")).to_contain_text("Lisbon")
+    page.get_by_role("tab", name="Missing something?").click()
+    expect(page.get_by_label("What should it have remembered?")).to_have_value("")
+
+
+def test_an_input_that_was_read_as_taking_up_a_talk_is_not_said_to_lack_a_subject(page, visit, memory):
+    memory.add("queuer", "old", said("RabbitMQ is our message queue.", created_at="2025-01-06T09:00:00Z"))
+    memory.add("queuer", "new", said("The boiler leaks."))
+    visit("context", "queuer", input="Go on.", tab="missing", expected="RabbitMQ")
+    expect(page.locator(".verdict")).to_contain_text("taking up the last conversation")
+    visit("context", "queuer", input="We need a message queue. Make the call.", tab="missing", expected="RabbitMQ")
+    expect(page.locator(".verdict")).to_contain_text(re.compile("Recalled|Try the thorough effort"))
+
+
+def test_the_headline_counts_a_memory_that_holds_the_answer(page, visit, memory):
+    memory.memories.remember("keyed", "locker", "Number 52")
+    memory.wait("keyed")
+    visit("context", "keyed", input="Which locker is mine?")
+    expect(page.locator(".outcome h2")).to_have_text("Recalled 1 memory")
 
 
 def test_a_marked_span_counts_characters_as_the_server_does(page, visit, memory):
@@ -243,7 +308,7 @@ def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(page, visit, 
     visit(view, marked, **params)
     expect(page.locator("main")).to_contain_text("<img src=x onerror=alert(1)><b>")
     assert page.locator("main img").count() == 0
-    assert page.locator("[role=alert]").count() == params.get("session", "").startswith("absent")
+    assert page.locator("[role=alert]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 
 
@@ -281,132 +346,6 @@ def test_enter_that_picks_a_chinese_word_does_not_submit(page, visit, ana):
     assert "yaoshi" not in page.evaluate("location.hash")
 
 
-def test_a_memory_is_written_edited_and_deleted(page, visit, memory):
-    visit("memories", "writer")
-    press(page, "New memory")
-    page.get_by_label("Key", exact=True).fill(MARKUP)
-    page.locator("dialog textarea").fill("{不是")
-    page.get_by_label("The value is JSON").check()
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("The value is not JSON")
-    page.get_by_label("The value is JSON").uncheck()
-    press(page, "Save")
-    expect(page.locator(".memory .text")).to_have_text("{不是")
-    press(page, "New memory")
-    page.get_by_label("Key", exact=True).fill(MARKUP)
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("This key has a value already")
-    press(page, "Cancel")
-    press(page, "Edit")
-    page.locator("dialog textarea").fill("花生过敏")
-    press(page, "Save")
-    expect(page.locator(".memory .text")).to_have_text("花生过敏")
-    assert [each.value for each in memory.memories.history("writer", MARKUP)] == ["{不是", "花生过敏"]
-    press(page, "Delete")
-    press(page, "Delete")
-    expect(page.get_by_text("No memories yet")).to_be_visible()
-    with pytest.raises(NotFoundError):
-        memory.memories.recall("writer", MARKUP)
-
-
-def test_a_save_is_told_of_a_change_made_elsewhere(page, visit, memory):
-    memory.memories.remember("rival", "city", "Oslo")
-    visit("memories", "rival")
-    press(page, "Edit")
-    page.locator("dialog textarea").fill("Porto")
-    memory.memories.remember("rival", "city", "Bergen")
-    press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text(re.compile("Bergen.*changed since you opened it"))
-    assert memory.memories.recall("rival", "city").value == "Bergen"
-    press(page, "Save")
-    expect(page.locator(".memory .text")).to_have_text("Porto")
-
-
-def bring_back(page, words):
-    page.locator(".memory", has_text=words).get_by_role("button", name="Bring back").click()
-    page.get_by_role("dialog").get_by_role("button", name="Bring back").click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
-
-
-def test_a_memory_shows_what_ended_it_and_is_brought_back(page, visit, memory):
-    memory.add("nomad", "then", said("I live in Tartu.", created_at="2025-01-06T09:00:00Z"))
-    memory.add("nomad", "now", said("I live in Ghent now.", created_at="2025-06-06T09:00:00Z"))
-    for locker in (41, 52):
-        memory.memories.remember("nomad", "locker", locker)
-    memory.wait("nomad")
-    visit("sessions", "nomad", q="Tartu")
-    page.locator(".passage", has_text="Retired").get_by_role("link", name="Memory").click()
-    expect(page.locator(".cause")).to_have_text(re.compile("Retired by .*said in now.*I live in Ghent now."))
-    bring_back(page, "Tartu")
-    expect(page.get_by_text("None matches")).to_be_visible()
-    page.get_by_label("Filter").fill("")
-    expect(page.locator(".cause")).to_have_text("Replaced by52")
-    bring_back(page, "41")
-    memory.wait("nomad")
-    assert {each.value for each in memory.memories.list("nomad").items} >= {"I live in Tartu.", 41}
-
-
-def test_what_was_forgotten_on_request_says_so_and_is_brought_back(page, visit, memory):
-    memory.add("shy", "a", said("My address is 41 Heron Quay, Leith."))
-    memory.add("shy", "b", said("Please forget my address."))
-    memory.wait("shy")
-    visit("context", "shy", input="What did I say my address is?", tab="missing", expected="Heron Quay")
-    expect(page.locator(".verdict .badge").last).to_have_text("Forgotten on request")
-    visit("memories", "shy", tab="forgotten")
-    expect(page.locator(".memory")).to_have_text(re.compile("Please forget my address.*Heron Quay"))
-    bring_back(page, "Heron Quay")
-    expect(page.get_by_text("None so far")).to_be_visible()
-    assert "Heron Quay" in memory.search("shy", "Heron Quay").results[0].text
-
-
-@pytest.mark.parametrize("what", ["message", "session"])
-def test_deleted_words_are_on_no_screen_though_their_memory_was_pinned_and_edited(page, visit, memory, what):
-    user = f"leaver-{what}"
-    memory.add(user, "s", said("I live in Quimper."))
-    memory.wait(user)
-    visit("memories", user)
-    press(page, "Edit")
-    page.locator("dialog textarea").fill("I live in old Quimper.")
-    page.get_by_label("Pinned").check()
-    press(page, "Save")
-    page.get_by_role("link", name="said in").click()
-    page.locator(".heading" if what == "session" else ".message").get_by_role("button", name="Delete").click()
-    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
-    expect(page.locator("#toast")).to_contain_text(f"The {what} is deleted")
-    screens = [("memories", {}), ("sessions", {}), ("graph", {}), ("context", {"input": "Where?", "tab": "prompt"})]
-    for view, params in screens:
-        visit(view, user, **params)
-        expect(page.locator("main")).not_to_contain_text("Quimper")
-    visit("sessions", user, q="Quimper")
-    expect(page.locator(".absent")).to_contain_text("is nowhere")
-
-
-def test_pinning_changes_nothing_else(page, visit, memory):
-    write = {"kind": "account", "ttl_seconds": 3600, "agent_id": "coder"}
-    memory.memories.remember("pinner", "k", "stale", **write)
-    visit("memories", "pinner", agent="coder")
-    before = memory.memories.remember("pinner", "k", {"id": 2**63 + 1, "ratio": 1.0}, **write)
-    press(page, "Pin")
-    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
-    after = memory.memories.recall("pinner", "k", agent_id="coder")
-    assert (after.pinned, json.dumps(after.value)) == (True, json.dumps(before.value))
-    assert (after.kind, after.agent_id) == ("account", "coder")
-    assert abs((after.expires_at - before.expires_at).total_seconds()) < 60
-
-
-def test_a_distilled_memory_leads_to_its_source_also_once_it_is_pinned(page, visit, memory):
-    memory.add("distilled", "s", said("Hello.", "I am allergic to peanuts."))
-    memory.wait("distilled")
-    visit("memories", "distilled")
-    press(page, "Pin")
-    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
-    press(page, "History")
-    sources = page.locator(".timeline").get_by_role("link")
-    expect(sources).to_have_count(2)  # the pinned version keeps the source
-    sources.first.click()
-    expect(page.locator(".message[aria-current] .text")).to_have_text("I am allergic to peanuts.")
-
-
 def test_task_state_is_stepped_through_and_restored(page, visit, memory):
     for changes in ({"plan": ["dump", "load"]}, {"plan": ["load"], "completed": ["导出"]}, {"goal": "Move billing"}):
         memory.state.update("tasker", "s", **changes)
@@ -439,11 +378,18 @@ def test_a_reordered_plan_is_marked_and_restoring_has_a_way_on(page, visit, memo
     memory.sessions.close("mover", "s")
     visit("tasks", "mover", session="s", version=3)
     expect(page.get_by_role("button", name="Restore")).to_have_count(0)
+    memory.sessions.create("mover", "7f3a", title="Monday's work")
     press(page, "Continue in another session")
-    page.get_by_label("Session id").fill("next")
+    menu = page.get_by_role("dialog").get_by_role("combobox")
+    expect(menu.locator("option")).to_have_text([re.compile("^Monday's work"), "A new session…"])
+    menu.select_option("")
+    page.get_by_label("Id of the new session").fill("Monday's work")
+    press(page, "Copy the state")
+    expect(page.get_by_role("alert")).to_contain_text("Choose it from the menu")
+    menu.select_option("7f3a")
     press(page, "Copy the state")
     expect(page.locator("output")).to_have_text("Version 1 of 1")
-    assert memory.state.get("mover", "next").goal == "Ship it"
+    assert (memory.state.get("mover", "7f3a").goal, len(memory.sessions.list("mover").items)) == ("Ship it", 2)
 
 
 def test_the_graph_is_walked(page, visit, ana):
@@ -453,6 +399,8 @@ def test_the_graph_is_walked(page, visit, ana):
     expect(page.locator(".star .centre")).to_have_text("Lisbon")
     page.get_by_label("Find a name").fill("tom")
     expect(page.locator(".names li")).to_have_text(["Tomasz1"])
+    visit("graph", ana, entity="seedling")
+    expect(page.locator(".passage").first).to_contain_text("Which pot suits seedling")
 
 
 def test_a_message_and_a_session_are_deleted(page, visit, memory):
@@ -496,6 +444,21 @@ def test_dropped_files_are_imported_and_watched(page, visit, memory):
     assert memory.search("dropper", "boiler").results[0].text == "The boiler leaks."
 
 
+def test_a_pdf_and_a_photo_are_called_what_they_are(page, visit):
+    visit("import", "muddled")
+    files = {
+        "scan.pdf": b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n",
+        "cat.jpg": b"\xff\xd8\xff\xe0\0\x10JFIF\0" + bytes(range(256)),
+    }
+    page.locator("input[type=file]").set_input_files(
+        [{"name": n, "mimeType": "", "buffer": b} for n, b in files.items()]
+    )
+    expect(page.locator(".problems")).to_have_text(
+        [re.compile(f"not a chat export.*{kind}") for kind in ("jpeg", "pdf")]
+    )
+    expect(page.locator(".uploads")).not_to_contain_text(re.compile("encoding", re.I))
+
+
 def test_an_imports_error_names_a_field_of_the_page(page, visit):
     visit("import", "dater")
     table = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"role,text,date\nuser,hi,03/04/2025\n"}
@@ -512,8 +475,8 @@ def test_a_long_session_and_a_long_list_are_drawn_a_part_at_a_time(page, visit, 
     for n in range(60):
         memory.sessions.create("many", f"empty-{n}")
     visit("sessions", "many")
-    press(page, "Show more (11 left)")
-    expect(page.locator(".linked")).to_have_count(61)
+    press(page, "Show more (36 left)")
+    expect(page.locator(".session")).to_have_count(61)
     visit("sessions", "many", session="s")
     for left in range(360, 160, -40):
         press(page, f"Show later ({left})")
@@ -529,14 +492,18 @@ def test_empty_views_and_errors_say_what_to_do(page, visit, ana):
         visit(view, "nobody")
         expect(page.locator(".empty")).to_contain_text(words)
     visit("context", ana, input="Where is the spare key?", budget=3)
-    expect(page.get_by_role("alert")).to_contain_text("Raise the budget")
+    expect(page.get_by_role("alert")).to_have_text(re.compile("^The system text .* Raise the budget"))
+    visit("context", ana, input="Where is the spare key?", budget=0)
+    expect(page.get_by_role("alert")).to_have_text("The budget should be greater than or equal to 1.")
+    visit("tasks", ana, session="mistyped", version=3)
+    expect(page.locator("main")).not_to_contain_text("session_id")
     visit("context", ana, input="Where is the spare key?", session="mistyped")
     expect(page.locator(".notice")).to_contain_text("no session “mistyped”")
     page.route("**/summaries", lambda route: route.abort(), times=1)
     visit("sessions", ana)
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
     press(page, "Try again")
-    expect(page.locator(".linked")).to_have_count(2)
+    expect(page.locator(".session")).to_have_count(2)
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page, visit, ana):

@@ -82,3 +82,17 @@ def test_what_has_the_expected_words_gets_its_true_fate(post, asked, expected, f
 def test_a_search_names_the_words_that_are_nowhere(post, query, only, absent, matches):
     found = post("findings", query=query, **only)
     assert (found["absent"], sum(not each["excerpt"]["lacks"] for each in found["passages"])) == (absent, matches)
+
+
+def test_tracing_tells_no_more_of_a_shared_user_than_a_context_could(post, memory):
+    memory.add("crew", "open", said("The hangar code is quetzal.", "My address is 9 Tapir Road.", "Forget my address."))
+    memory.add("crew", "web", said("The vault code is narwhal."), project="web")
+    for value in ("Marmot", "Gecko"):
+        memory.memories.remember("crew", "mascot", value)
+    memory.memories.remember("crew", "draft", "Ibex", agent_id="coder")
+    memory.wait("crew")
+    request = {"input": ASKED, "also_from": ["crew"], "project": "api", "agent_id": "coder"}
+    found = post("tracing", request=request, expected="quetzal gecko tapir narwhal marmot ibex")
+    assert found["absent"] == ["tapir", "narwhal", "marmot", "ibex"]
+    assert [each["excerpt"]["text"] for each in found["memories"]] == ["mascot: Gecko"]
+    assert {each["fate"] for each in found["passages"]}.isdisjoint({"hidden", "other_project"})

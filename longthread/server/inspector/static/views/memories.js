@@ -1,10 +1,12 @@
 // What is believed about a user: the profile, the standing instructions, and what was learnt lately.
 
 import { everything, grant, parseExactly } from "../api.js";
+import { report } from "../dialogs.js";
 import { el, stored } from "../dom.js";
 import { matches, number } from "../format.js";
 import { go, here, link, note } from "../links.js";
 import { button, empty, field, focusOn, heading, load, longList, option, tabs } from "../parts.js";
+import { drawProjects } from "../projects.js";
 import { eraseSubject } from "./erasing.js";
 import { newMemory } from "./memory_changes.js";
 import { valueText } from "./memory_parts.js";
@@ -36,7 +38,7 @@ export async function memoriesView({ params, api }) {
     const box = boxes[tab()];
     const near = [row, row?.nextSibling, row?.previousSibling].map((each) => each?.dataset.memory);
     beliefs = null;
-    await update();
+    await Promise.all([update(), api.get(["projects"]).then(({ projects }) => drawProjects(projects, project), report)]);
     const rows = [...box.querySelectorAll("[data-memory]")];
     const next = near.map((identity) => rows.find((each) => each.dataset.memory === identity)).find(Boolean);
     focusOn(next ?? box, { preventScroll: true });

@@ -16,7 +16,7 @@ export const identityOf = ({ key, agent_id, project }) => JSON.stringify([key, a
 export const nameOf = ({ key, source }) => !source && stored("strong.key", key);
 
 export const sourceLink = (source) =>
-  source && el("a.source", { href: placeOf(source) }, "said in ", sessionName(source.session_id));
+  source && el("a.source", { href: placeOf(source) }, "said in “", sessionName(source.session_id), "”");
 
 export const valueOf = ({ value }) =>
   typeof value === "string" && !/^\s*[{["]/.test(value)
@@ -33,5 +33,5 @@ export function standingOf({ origin, source }) {
 export const scopeOf = (memory) => [
   memory.agent_id && badge(`private to ${memory.agent_id}`, "warn"),
   labels(memory),
-  !memory.project && projects.length > 0 && badge("in all projects"),
+  !memory.project && projects.length > 0 && el("span", {}, "all projects"),
 ];

@@ -1,6 +1,6 @@
 // Memories that no longer hold, and what the user asked to have forgotten. Each can be brought back or deleted.
 
-import { grant, parseExactly } from "../api.js";
+import { everything, grant, parseExactly } from "../api.js";
 import { dialog, toast } from "../dialogs.js";
 import { el, stored } from "../dom.js";
 import { day, matches, shorten } from "../format.js";
@@ -39,8 +39,20 @@ export async function pastPanel(api, { agent, project, q, key }, changed) {
   return [el("p.muted", {}, about + some), longList(ended, row)];
 }
 
-export async function hiddenPanel(api, { q }, changed) {
+/** The requests that were made in sight of a project or that hide something there, each with only those things. */
+async function requestsIn(api, project) {
   const { hidden } = await api.get(["hidden"], {}, parseExactly);
+  if (!project) return hidden;
+  const isSeen = (each) => [null, project].includes(each.project);
+  const seen = new Set((await everything(api, "sessions")).filter(isSeen).map(({ id }) => id));
+  const isSaidHere = (words) => seen.has(words?.session_id);
+  return hidden
+    .map((each) => ({ ...each, passages: each.passages.filter(isSaidHere), memories: each.memories.filter(isSeen) }))
+    .filter(({ request, passages, memories }) => isSaidHere(request) || passages.length || memories.length);
+}
+
+export async function hiddenPanel(api, { project, q }, changed) {
+  const hidden = await requestsIn(api, project);
   const texts = ({ request, passages, memories }) => [
     request?.text ?? "",
     ...passages.map(({ text }) => text),
@@ -49,7 +61,7 @@ export async function hiddenPanel(api, { q }, changed) {
   const found = hidden.filter((each) => matches(q, ...texts(each))).reverse();
   const about = "When the user asks in a chat to have something forgotten, it is hidden from the model but not erased.";
   if (!found.length) return empty(q ? "None matches" : "None so far", about);
-  return [el("p.muted", {}, `${about} The requests of all projects are listed.`), longList(found, (each) => requestRow(api, each, changed))];
+  return [el("p.muted", {}, about), longList(found, (each) => requestRow(api, each, changed))];
 }
 
 function requestRow(api, { id, asked_at, request, passages: all, memories: values }, changed) {

@@ -26,15 +26,17 @@ export function digestReader(api, project) {
   return (session) => (reading = reading.then(() => read(session)).catch(report));
 }
 
-/** A line is an exchange, "- user: … → assistant: …", or else a label such as "Left open:" with its items. */
-function digestLine(line) {
+/** A line is an exchange, "- user: … → assistant: …", or else a label such as "Left open:" with its items.
+ * An untitled session is called by its first words, which are then not repeated. */
+function digestLine(line, title) {
   if (!line.startsWith("- ")) {
     const [, label, rest] = line.match(/^([^:]*:)?(.*)$/s);
     return stored("p.reply", line, el("b", {}, label), rest);
   }
   const [asked, ...reply] = line.slice(2).replace(/^user: /, "").split(" → ");
   const answer = reply.join(" → ").replace(/^assistant: /, "");
-  return stored("p", line, asked, answer && el("span.reply", {}, ` → ${answer}`));
+  const rest = title && asked.startsWith(title) && /[.!?。！？]$/.test(title) ? asked.slice(title.length) : asked;
+  return stored("p", line, rest, answer && el("span.reply", {}, ` → ${answer}`));
 }
 
 /** Without `digestOf`, only the sessions' names are listed. */
@@ -45,7 +47,8 @@ export function timeline(sessions, digestOf) {
     const when = new Date(lastActive(session));
     const month = above !== (above = MONTH.format(when)) && el("h2.month", {}, above);
     const digest = el("div.digest", { "aria-busy": Boolean(digestOf) && "true" });
-    digestOf?.(session).then((text) => fill(digest, text?.split("\n").filter(Boolean).map(digestLine)).removeAttribute("aria-busy"));
+    const lines = (text = "") => text.split("\n").filter(Boolean).map((line) => digestLine(line, title));
+    digestOf?.(session).then((text) => fill(digest, lines(text)).removeAttribute("aria-busy"));
     const about = el("div.meta", {}, closed_at && badge("closed"), labels({ project }), el("span", {}, count(messages, "message")));
     const content = [el("div.spread", {}, stored("strong", title || id), about), digest];
     const day = el("time", { datetime: lastActive(session) }, DAY.format(when));

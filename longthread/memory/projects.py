@@ -30,18 +30,20 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
     # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.
     invalidate(connection, user_pk, erasure.message_pks(connection, session.pk), summaries=False)
     held = [each for pk in pks for each in memories.every_value(connection, user_pk, session_pk=pk)]
-    place(connection, user_pk, held, project)
+    # One that a person has put into another project stays there.
+    place(connection, user_pk, [each for each in held if (each.memory.project or "") == session.project], project)
     for request in hidden.requests(connection, user_pk):
         if request.session_pk == session.pk:  # Without its subject, it is read again where it now stands.
             hidden.put(connection, user_pk, request._replace(project=project, stored_subject={}))
         queue.enqueue_once(connection, "hide", Work(user_pk))
 
 
-def place(connection: Connection, user_pk: int, values: Sequence[Stored], said_in: str) -> None:
-    """Give each memory the project that follows from where it was said. A correction goes with its statement."""
+def place(connection: Connection, user_pk: int, values: Sequence[Stored], said_in: str, exactly: bool = False) -> None:
+    """Put memories into the project that follows from where they were said, or `exactly` there, with corrections."""
     targets: dict[tuple[str, int | None], str] = {}
     for each in sorted(values, key=lambda each: each.pk):
-        target = targets.setdefault((each.memory.key, each.message_pk), project_of(each.text, said_in))
+        due = said_in if exactly else project_of(each.text, said_in)
+        target = targets.setdefault((each.memory.key, each.message_pk), due)
         if target != (each.memory.project or ""):
             memories.change(connection, [each.pk], project=target, reviewed=False)
             revisions.delete(connection, [each.pk])

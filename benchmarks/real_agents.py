@@ -1,7 +1,8 @@
-"""The hooks under the real Claude Code or Codex: `python -m benchmarks.real_agents claude-code|plugin|codex PROGRAM`.
+"""The hooks under the real Claude Code or Codex: `python -m benchmarks.real_agents KIND PROGRAM`.
 
 It starts itself again under a temporary HOME, with an emptied environment, in a network namespace that has only
-loopback. That takes root, or a shell from `unshare --map-root-user`. The model is a fake that follows a script.
+loopback. That takes root, or a shell from `unshare --map-root-user`. The model is a fake that follows a script,
+under the name that the agent uses by default. `interactive` types into Claude Code through tmux.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from tests.proxy import fake_providers as fake
 ROOT = Path(__file__).parents[1]
 RULE, FACT = "Always use poetry to install packages.", "The staging database listens on port 6543."
 QUESTION, SUMMARY = "Which port does the staging database use?", "A summary of the work."
+TMUX = ("tmux", "-S", Path.home() / "tmux.socket")
 MCP_SECONDS = 25
 """The agents do not wait for an MCP server to start, so the fake model does."""
 
@@ -66,6 +68,7 @@ class ClaudeCode:
         return [
             [fake.text("Looking."), fake.tool_use("toolu_1", "Bash", command="cat deploy.txt")],
             [fake.tool_use("toolu_2", "Write", file_path=str(Path.home() / "shop/src/cart.py"), content="pass\n")],
+            [fake.tool_use("toolu_4", "TaskCreate", subject="Port the invoices", description="All of them")],
             [fake.tool_use("toolu_3", f"mcp__{self.server}__list_projects")],
         ]
 
@@ -100,15 +103,22 @@ class Codex(ClaudeCode):
         self._settings = Path.home() / ".codex/config.toml"
         self._settings.parent.mkdir()
         provider = f'name = "fake"\nbase_url = "{model.url}"\nwire_api = "responses"\n'
-        self._settings.write_text(f'model = "fake"\nmodel_provider = "fake"\n\n[model_providers.fake]\n{provider}')
+        self._settings.write_text(f'model_provider = "fake"\n\n[model_providers.fake]\n{provider}')
 
     def work(self) -> list[Any]:
-        patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: cart.py\n+pass\n*** End Patch\nEND"
-        return [
-            [fake.output_message("Looking.", "0"), fake.function_call("c1", "exec_command", cmd="cat deploy.txt")],
-            [fake.function_call("c2", "exec_command", cmd=patch)],
-            [fake.function_call("c3", "list_projects") | {"namespace": "mcp__longthread"}],
+        """The default model calls every tool from a script."""
+        patch = json.dumps("*** Begin Patch\n*** Add File: cart.py\n+pass\n*** End Patch")
+        plan = "{plan: [{step: 'Port the invoices', status: 'pending'}]}"
+        scripts = [
+            'text(await tools.exec_command({cmd: "cat deploy.txt"}))',
+            f"await tools.apply_patch({patch}); await tools.update_plan({plan})",
+            "text(await tools.mcp__longthread__list_projects({}))",
         ]
+        calls = [
+            {"type": "custom_tool_call", "call_id": f"c{at}", "name": "exec", "input": script}
+            for at, script in enumerate(scripts)
+        ]
+        return [[fake.output_message("Looking.", "0"), calls[0]], calls[1:2], calls[2:]]
 
     def words(self, prompt: str, resume: bool) -> list[str]:
         # The first flag stands in for the user's /hooks.
@@ -146,6 +156,7 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
         time.sleep(3)  # the end of a session is not waited for
         sessions = memory.sessions.list("me").items
         stored = [message for session in sessions for message in memory.messages("me", session.id).items]
+        plans = memory.state.get("me", sessions[0].id).plan
     texts, projects = [each.content or "" for each in stored], sorted(each.project for each in sessions)
     for each in stored:
         print(f"  {each.role}: {each.content!r:.100}")
@@ -153,7 +164,7 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
     log = Settings().data_dir / "hooks/log"
     return {
         "Each turn is stored once": all(texts.count(each) == 1 for each in said),
-        "with its tool events": [each.role for each in stored].count("tool") == 3,
+        "with its tool events": [each.role for each in stored].count("tool") == 1 + len(rest),
         "under the repository's root": projects == [str(blog), *[str(shop)] * 3],
         "The key is masked": key in worked and key not in str(stored) and "DEPLOY_TOKEN=[secret]" in str(texts),
         "No added text is stored": "<memories>" not in str(stored) and "<recalled_history>" not in str(stored),
@@ -161,12 +172,71 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
         "and its answer is not stored": texts.count("[read from memory]") == 1,
         "The summary is stored once": sum(SUMMARY in each for each in texts) == 1,
         "A new session gets the last one's end": "the orders are ported" in second,
-        "its task state": "cart.py" in second.partition("<task_state>")[2].partition("</task_state>")[0],
+        "its files and its open work": "cart.py" in second and "Left open: Port the invoices" in second,
+        "which are the task state": plans == ["Port the invoices"],
         "and the standing instruction": "poetry" in second.partition("<memories>")[2].partition("</memories>")[0],
         "A prompt gets what bears on it": FACT in third,
         "Another project gets none of it": FACT not in elsewhere and RULE not in elsewhere,
         "Compacted, it gets its own back": SUMMARY in compacted and "assistant: It is in the settings." in compacted,
+        "Doctor finds no fault": "FAULT" not in run("longthread", "doctor"),
         f"Nothing is logged {log.read_text()}": not log.read_text(),
+    }
+
+
+def interactive_trial(agent: ClaudeCode) -> dict[str, bool]:
+    """A rule is stated and rewound, and then a subagent works in the background."""
+    shop, _, _ = repositories("none")
+    trusted = {"projects": {str(shop): {"hasTrustDialogAccepted": True}}, "hasCompletedOnboarding": True}
+    (Path.home() / ".claude.json").write_text(json.dumps(trusted | {"customApiKeyResponses": {"approved": ["fake"]}}))
+    agent.install()
+    task = {"description": "Find the port", "prompt": "Look for the port.", "run_in_background": True}
+    replies = {
+        "task-notification": "The report is in.",
+        "toolu_9": "It is at work.",
+        task["prompt"]: FACT,
+        "Send a subagent": [fake.tool_use("toolu_9", "Agent", **task)],
+        RULE: "Switched to poetry.",
+        "Look at the build": "It uses make.",
+    }
+
+    def reply(request: dict[str, Any]) -> Any:
+        last = json.dumps([each for each in request["messages"] if each["role"] == "user"][-1])
+        return next((answer for cue, answer in replies.items() if cue in last), "Nothing to do.")
+
+    def press(*keys: str, until: str) -> None:
+        for key in keys:
+            run(*TMUX, "send-keys", key)
+            time.sleep(1.5)
+        for _ in range(120):
+            if until in (screen := run(*TMUX, "capture-pane", "-p")):
+                return
+            time.sleep(1)
+        sys.exit(f"{until!r} did not appear:\n{screen}")
+
+    agent.model.script = [reply] * 50
+    run(*TMUX, "new-session", "-d", "-x", 150, "-y", 60, agent.program, "--permission-mode=default", cwd=shop)
+    try:
+        press(until="for shortcuts")
+        press("Look at the build.", "Enter", until="It uses make.")
+        press(RULE, "Enter", until="Switched to poetry.")
+        time.sleep(10)  # The turn is stored before it is rewound.
+        press("/rewind", "Enter", until="Rewind")
+        press("Up", "Enter", until="Restore")
+        press("Enter", "C-u", "Send a subagent.", "Enter", until="The report is in.")
+        time.sleep(10)
+    finally:
+        run(*TMUX, "kill-server")
+    with Longthread() as memory:
+        memory.wait("me")
+        stored = memory.messages("me", memory.sessions.list("me").items[0].id).items
+        memories = memory.memories.list("me").items
+    for each in stored:
+        print(f"  {each.name or each.role}: {each.content!r:.100}")
+    return {
+        "Only the user's words are the user's": [each.content for each in stored if each.role == "user"]
+        == ["Look at the build.", "Send a subagent."],
+        "The rewound turn is abandoned": "poetry" not in str(stored) and not memories,
+        "The subagent's report is stored": [each.name for each in stored if each.content == FACT] == ["subagent"],
     }
 
 
@@ -176,7 +246,7 @@ def isolated(agent: str, program: str, keep: bool) -> int:
     (home / ".cache/longthread").symlink_to(Settings().cache_dir)
     (home / ".cache/huggingface").symlink_to(HF_HOME)
     folders = [Path(sys.executable).parent, Path(shutil.which("node") or "/usr/bin/node").parent, "/usr/sbin", "/bin"]
-    environment = {"HOME": str(home), "PATH": ":".join(map(str, folders))}
+    environment = {"HOME": str(home), "PATH": ":".join(map(str, folders)), "LANG": "C.UTF-8"}
     module = sys.modules["__main__"].__spec__.name
     again = [sys.executable, "-m", module, agent, str(Path(program).absolute()), "--inside"]
     try:
@@ -186,7 +256,7 @@ def isolated(agent: str, program: str, keep: bool) -> int:
 
 
 def main() -> int:
-    agents = {"claude-code": ClaudeCode, "plugin": Plugin, "codex": Codex}
+    agents = {"claude-code": ClaudeCode, "plugin": Plugin, "codex": Codex, "interactive": ClaudeCode}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("agent", choices=agents)
     parser.add_argument("program", help="the path of the agent's program")
@@ -201,10 +271,11 @@ def main() -> int:
     with Model() as model:
         agent = agents[args.agent](args.program, model)
         try:
-            checks = trial(agent)
+            checks = (interactive_trial if args.agent == "interactive" else trial)(agent)
         finally:
             (Path.home() / "requests.json").write_text(json.dumps(model.requests))
             run("longthread", "setup", agent.name, "--remove")
+    print("Models:", *{each.get("model") for each in model.requests})
     for name, passed in checks.items():
         print("ok    " if passed else "FAILED", name)
     return 0 if all(checks.values()) else 1

@@ -4,8 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -15,12 +14,13 @@ from longthread.chat.matching import Match, Matcher, response_id_of
 from longthread.errors import ConflictError
 from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
+from longthread.ingest.abandoning import abandoned_branch
 from longthread.ingest.long_writes import long_write, portions
 from longthread.memory import corrections, projects
-from longthread.records.base import MAX_ID_CHARS, to_json
+from longthread.records.base import to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body
-from longthread.records.proxied import ABANDONED_SUFFIX, MessageOrigin, ProxiedMessage, fingerprint
+from longthread.records.proxied import MessageOrigin, ProxiedMessage, fingerprint
 from longthread.store import erasure, history, proxied, sessions, tombstones
 from longthread.store.database import in_batches
 from longthread.store.history import NewMessage
@@ -114,7 +114,7 @@ def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Messag
             if asked and facts.response_id:  # A request that names an empty answer carries on from what it answered.
                 queries.set_facts(connection, asked.pk, response_id=facts.response_id)
         elif asked and asked.abandoned_from:
-            history.append(connection, _abandoned_branch(connection, session), drafts := history.draft([reply]))
+            history.append(connection, abandoned_branch(connection, session), drafts := history.draft([reply]))
             moved = facts.model_copy(update={"follows": position.last_id})
             proxied.mark_messages(connection, asked.session_pk, {drafts[0].id: moved})
         else:
@@ -188,7 +188,7 @@ def _set_aside(
     if not drafts:
         return staying
     if abandoned:
-        history.append(connection, target := _abandoned_branch(connection, session), drafts)
+        history.append(connection, target := abandoned_branch(connection, session), drafts)
     else:
         target = sessions.ensure_session(connection, user_pk, _new_name(), unnamed=True, project=session.project)
         writing.append(connection, target, drafts, background=False)
@@ -198,15 +198,3 @@ def _set_aside(
 
 def _new_name() -> str:
     return f"chat-{uuid.uuid4().hex[:16]}"
-
-
-def _abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
-    """The session that keeps this one's edited and regenerated turns. A name that the caller uses is passed over."""
-    if found := proxied.abandoned_branches(connection, session.user_pk, session.id):
-        return found[0]
-    suffixes = (ABANDONED_SUFFIX if number == 1 else f"{ABANDONED_SUFFIX}-{number}" for number in count(1))
-    names = (session.id[: MAX_ID_CHARS - len(suffix)] + suffix for suffix in suffixes)
-    free = next(name for name in names if not sessions.find_session(connection, session.user_pk, name))
-    title = f"Edited and regenerated turns of {session.id}"
-    columns = {"abandoned_from": session.id, "title": title, "closed_at": datetime.now(UTC), "project": session.project}
-    return sessions.ensure_session(connection, session.user_pk, free, **columns)

@@ -206,9 +206,14 @@ def _hooks(command: _Command) -> None:
     add("--user", default="me", metavar="U", help="whose memory it is (%(default)s)")
     add("--dry-run", action="store_true", help="show the changes, and write nothing")
     add("--remove", action="store_true", help="take them out again; what was stored is kept")
+    add("--import", dest="past", action=argparse.BooleanOptionalAction, help="its earlier sessions (default: ask)")
+    brief = command("brief", "setup:brief", "show the briefing that a coding agent gets in this folder")
+    doctor = command("doctor", "setup:check", "check the hooks' set-up, and name the remedy for each fault")
+    for parser in (brief, doctor):
+        parser.add_argument("--user", metavar="U", help="whose memory it is (default: as the installed hooks say)")
     hook = command("hook", "hook:main", "handle a coding agent's event, given as JSON on standard input")
     hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
-    for parser in (setup, hook):
+    for parser in (setup, brief, doctor, hook):
         _target(parser)
 
 

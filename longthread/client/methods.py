@@ -34,7 +34,16 @@ from longthread.records.hidden import ForgetRequest, Forgotten, Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
-from longthread.records.sessions import NewMessages, NewSession, Placement, Project, Session, Snapshot, TimelineEntry
+from longthread.records.sessions import (
+    Abandoned,
+    NewMessages,
+    NewSession,
+    Placement,
+    Project,
+    Session,
+    Snapshot,
+    TimelineEntry,
+)
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion
 from longthread.records.summaries import Digest, Summary
 
@@ -106,6 +115,10 @@ class Sessions(Part[Driver]):
     @route(f"GET {SESSION}", "get_session")
     def get(self, user_id: str, session_id: str) -> Session:
         """Read a session's title, dates and size."""
+
+    @route(f"POST {SESSION}/abandon", "abandon_messages", body=Abandoned, example={"ids": ["m1"]})
+    def abandon(self, user_id: str, session_id: str, ids: Sequence[str]) -> Session:
+        """Move messages that were undone to the session's abandoned branch, which is never recalled."""
 
     @route(f"POST {SESSION}/close", "close_session")
     def close(self, user_id: str, session_id: str) -> Session:
@@ -388,6 +401,7 @@ class Methods(Part[Driver]):
         without: Sequence[Stage] | frozenset[Stage] = (),
         held: Held | Mapping[str, Any] | None = None,
         masked: bool = False,
+        briefing: bool = False,
         trace: bool = False,
     ) -> Context:
         """Build the messages to send to a model for a new input. Nothing is stored."""

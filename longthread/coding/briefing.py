@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from longthread.coding.state import Memory, Place
+from longthread.language.frames import frame
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
 from longthread.records.context import Context
@@ -11,17 +12,19 @@ from longthread.records.context import Context
 # Claude Code takes 10,000 characters, and Codex about 2,500 tokens, which it may reckon as 4 bytes each.
 MOST_BYTES, MOST_TOKENS = 9500, 2300
 _PROMPT_CHARS = 2000
+_TOOLS = (
+    "To learn more, use its tools: search_history (by meaning), search_exact (every mention of a name or an error), "
+    "get_timeline (sessions by date) and read_around (a session's messages). Keep a rule or a decision with remember."
+)
 
 
 def at_start(memory: Memory, user: str, source: str | None, place: Place, given: list[str]) -> Context:
-    """Give the standing instructions, and how the last session ended: after a compaction, how this one stood."""
-    # The agent has the conversation that it resumes, and a chat of no project is not this project's last.
-    if source not in ("resume", "fork") and (source != "compact" or place.stored_as):
-        only = {"session_id": place.stored_as if source == "compact" else None}
-        context = _fitted(memory, user, "continue", project=place.project, filters=only)
-        if any(each.project == place.project for each in context.passages):
-            return context
-    return _fitted(memory, user, "", project=place.project, held={"entries": given})
+    """Give the standing rules and the project's last sessions, or after a compaction the session's own digest."""
+    # The agent has the conversation that it resumes or forks.
+    own = place.stored_as if source == "compact" else None
+    without = ["summaries"] if source in ("resume", "fork") or (source == "compact" and not own) else []
+    options = {"session_id": own, "project": place.project, "without": without, "held": {"entries": given}}
+    return _fitted(memory, user, "", briefing=True, **options)
 
 
 def for_prompt(memory: Memory, user: str, prompt: str, place: Place, given: list[str]) -> Context:
@@ -41,12 +44,17 @@ def for_prompt(memory: Memory, user: str, prompt: str, place: Place, given: list
 
 
 def text_of(context: Context) -> str:
-    return "\n\n".join(message["content"] for message in context.messages[:-1])
+    """Past sessions come with a line on how to learn more of them."""
+    more = [frame("memory_tools", _TOOLS)] if context.sections.get("summaries") else []
+    return "\n\n".join(message["content"] for message in [*context.messages[:-1], *more])
 
 
 def _fitted(memory: Memory, user: str, prompt: str, **options: Any) -> Context:
     """Return a context whose frames are within both limits."""
-    asked, room = token_counter().messages([{"content": prompt}]), MOST_TOKENS
+    asked, room = (
+        token_counter().messages([{"content": prompt}]),
+        MOST_TOKENS - token_counter().message(frame("memory_tools", _TOOLS)),
+    )
     while True:
         context = memory.context(user, prompt, budget=asked + room, encoding="o200k_base", **options)
         if (size := len(text_of(context).encode())) <= MOST_BYTES:

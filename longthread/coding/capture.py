@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from longthread.coding.events import Ending, Event, Mark, endings_of, masks_secrets
-from longthread.coding.folder import digest
 from longthread.coding.state import HookState, Memory, Progress
-from longthread.coding.tasks import Tasks
 from longthread.importer.cleaning import clean_body
 from longthread.importer.entries import Entry, Scratch
 from longthread.importer.formats import claude_code, codex
+from longthread.importer.projects import digest
 from longthread.importer.readers import (
     UNIQUE_ID_CHARS,
     Conversation,
@@ -32,12 +31,13 @@ from longthread.importer.readers import (
 from longthread.importer.redaction import Redactor
 from longthread.importer.session_writer import SessionWriter
 from longthread.importer.times import TimeParser
+from longthread.language.agent_work import TO_DO_WORDS, changed_files
 from longthread.records.imports import ImportOptions
 from longthread.records.messages import Added, Message, digest_of
 
 # The last few messages are read again, since a reply may still grow and an event may come after its line.
 _OVERLAP = 10
-_MOST_LIVE, _MOST_FAULTS = 100, 3
+_MOST_LIVE, _MOST_FAULTS, _MOST_FILES = 100, 3, 20
 
 
 class Capture:
@@ -48,7 +48,8 @@ class Capture:
         self._project, self._stored_as, _ = state.place(self._session, events[0].project)
         self._progress = state.progress(self._session)
         self._early = [Mark(*mark) for mark in self._progress.early]
-        self._tasks, self._tally = Tasks(self._progress.tasks), Tally()
+        self.sessions, self._tally = memory.sessions, Tally()
+        self._has_edited = self._has_planned = False
         self._sent: set[str] = set()
         self._endings: list[tuple[int, Ending]] = []
         self._path = next((each.transcript for each in reversed(events) if each.transcript), None)
@@ -75,8 +76,8 @@ class Capture:
         for event in self._events[: len(self._events) - len(waiting)]:
             self._progress.last_event = event.file.name
             self._progress.last_mark = digest(*event.messages[-1][1]) if event.messages else self._progress.last_mark
-        if self._stored_as:
-            self._tasks.store(self._memory, self._user, self._stored_as)
+        if self._stored_as and (self._has_edited or self._has_planned):
+            self._update_task_state(self._stored_as)
         self._progress.early = self._early if path else []
         self._state.save(self._session, self._stored_as, self._progress, self._sent)
         faults = self._tally.failures[:_MOST_FAULTS]
@@ -85,12 +86,24 @@ class Capture:
     def add(self, user_id: str, session_id: str, messages: Sequence[Message], **options: Any) -> Added:
         """Take the importer's writes. Unlike an import's, they name the project, and a turn is indexed first."""
         options |= {"project": self._project, "background": len(messages) > _MOST_LIVE}
+        for body in (message.body() for message in messages if message.tool_calls):
+            self._has_edited |= bool(changed_files([body]))
+            self._has_planned |= any(word in str(body["tool_calls"]) for word in TO_DO_WORDS)
         return self._memory.add(user_id, session_id, messages, **options)
+
+    def _update_task_state(self, session_id: str) -> None:
+        """The text comes from the store, so what the user has erased is not derived again."""
+        work, state = self._memory.summaries.digest(self._user, session_id), self._memory.state
+        files = [each for each in state.get(self._user, session_id).important_files if each not in work.files]
+        changes: dict[str, Any] = {"important_files": [*files, *work.files][-_MOST_FILES:]}
+        if self._has_planned:
+            changes |= {"plan": work.to_do, "next_action": next(iter(work.to_do), None), "completed": work.done}
+        state.update(self._user, session_id, **changes)
 
     def _read(self, stream: IO[bytes], file: FileImport) -> None:
         stream.seek(self._progress.offset)
-        if digest(stream.readline()) != self._progress.check:
-            self._progress = replace(Progress(), tasks=self._progress.tasks, last_mark=self._progress.last_mark)
+        if self._progress.offset and digest(stream.readline()) != self._progress.check:
+            self._progress = Progress(last_mark=self._progress.last_mark)
         stream.seek(self._progress.offset)
         offsets: dict[int, int] = {}
         entries, head = _entries(stream, self._progress.lines, offsets), []
@@ -102,7 +115,12 @@ class Capture:
             return
         starts: list[tuple[int, int]] = []
         conversations = agent.read(chain(head, entries), file)
-        if own := next(conversations, None):
+        own = next(conversations, None)
+        if file.lacks_start and self._progress.offset:  # The user has rewound to before the offset.
+            self._progress = replace(self._progress, offset=0, lines=0, position=0, check="")
+            self._read(stream, file)
+            return
+        if own:
             own.name = self._stored_as or own.name or self._default_name()
             written = self._write(own, self._observed(own.drafts, starts), file)
             self._stored_as = written or (own.name if starts else self._stored_as)
@@ -121,14 +139,14 @@ class Capture:
             number, dot, part = draft.position.partition(".")
             position = self._progress.position + int(number or 0)
             draft.position = f"{position}{dot}{part}"
-            if draft.body["role"] != "tool" and not dot:
+            if draft.body["role"] != "tool" and not dot and not draft.machine_written:
                 starts.append((draft.line, max(position - 1, 0)))
             self._endings += [(draft.line, ending) for ending in endings_of(draft.body)]
             yield draft
 
     def _write(self, conversation: Conversation, drafts: Iterable[ParsedMessage], file: FileImport) -> str | None:
         new = self._new(conversation, drafts, file)
-        return SessionWriter(replace(conversation, drafts=new, unique=True), file).write()
+        return SessionWriter(replace(conversation, drafts=new, unique=True, directories=()), file).write()
 
     def _new(self, of: Conversation, drafts: Iterable[ParsedMessage], file: FileImport) -> Iterator[ParsedMessage]:
         for draft in drafts:
@@ -137,9 +155,7 @@ class Capture:
             # A fork repeats its parent's messages under the same ids, and they are stored once.
             self._sent.add(key := digest(None if len(own_id) >= 2 * UNIQUE_ID_CHARS else of.name, own_id, content))
             cast(Redactor, of.redactor).note_calls(draft.body)
-            is_new = not self._state.was_sent(key) and self._keep_unstored(draft)
-            self._tasks.observe(own_id, draft.body, is_new=is_new)
-            if is_new:
+            if not self._state.was_sent(key) and self._keep_unstored(draft):
                 yield draft
 
     def _keep_unstored(self, draft: ParsedMessage) -> bool:
@@ -180,7 +196,6 @@ class Capture:
             if mark.kind != "call" or not self._line_of(mark):
                 rest = {key: value for key, value in body.items() if key not in ("id", "created_at")}
                 drafts.append(ParsedMessage(rest, id=body["id"], time=datetime.fromisoformat(body["created_at"])))
-                self._tasks.observe(body["id"], body, is_new=True)
                 self._early.append(mark)
         conversation = Conversation(drafts, self._stored_as or self._default_name(), unique=True, redactor=Redactor())
         self._stored_as = SessionWriter(conversation, file).write() or self._stored_as

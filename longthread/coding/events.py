@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from longthread.coding.folder import digest
+from longthread.importer.projects import digest
 from longthread.importer.redaction import Redactor
 
 _ENDING_CHARS = 200

@@ -1,6 +1,5 @@
-"""Where the hooks keep their own files, and which project a folder belongs to. Every hook needs it, so it is light."""
+"""Where the hooks keep their own files. Every hook needs it, so it is light."""
 
-import hashlib
 import os
 import sys
 import time
@@ -11,14 +10,11 @@ from pathlib import Path
 import platformdirs
 
 from longthread.errors import ConfigurationError, InvalidInputError
+from longthread.importer.projects import digest
 
+PING = "Ping"
+"""The name of an event that only asks the daemon to store what waits, and to say what goes wrong."""
 _LOG_BYTES = 1_000_000
-_IGNORE_FILE = ".longthread-ignore"
-_MOST_CHARS = 256
-
-
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=10).hexdigest()
 
 
 def data_folder(given: str | None) -> Path:
@@ -79,27 +75,3 @@ def socket_name() -> str:
     """Other settings, or another installation, get a daemon of their own."""
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("LONGTHREAD_"))
     return f"{digest(settings, sys.prefix, __file__, Path(__file__).stat().st_mtime)}.socket"
-
-
-def project_root(folder: Path) -> Path:
-    """Return the root of the repository, or of a linked worktree's main one. Outside any, return the folder."""
-    for each in (folder, *folder.parents):
-        if (git := each / ".git").is_file():
-            own = each / git.read_text(errors="surrogateescape").removeprefix("gitdir:").strip()
-            if (own / "commondir").is_file():  # A submodule has none.
-                common = (own / (own / "commondir").read_text(errors="surrogateescape").strip()).resolve()
-                return common.parent if common.name == ".git" else common
-        if git.exists():
-            return each
-    return folder
-
-
-def project_name(root: Path) -> str:
-    """Return the path itself, where it can be an id."""
-    if len(path := str(root)) <= _MOST_CHARS and path.isprintable():
-        return path
-    return f"{''.join(filter(str.isprintable, path[-200:]))}-{digest(path)}"
-
-
-def is_left_out(*folders: Path) -> bool:
-    return any((each / _IGNORE_FILE).exists() for folder in folders for each in (folder, *folder.parents))

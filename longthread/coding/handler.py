@@ -15,7 +15,7 @@ from longthread.client import Client
 from longthread.coding import briefing
 from longthread.coding.capture import Capture
 from longthread.coding.events import Event, read_events
-from longthread.coding.folder import Folder, log
+from longthread.coding.folder import PING, Folder, log
 from longthread.coding.state import HookState, Memory
 from longthread.errors import LongthreadError
 from longthread.importer.redaction import scanner
@@ -70,7 +70,7 @@ class EventHandler:
             # A session that was interrupted and then killed has had no closing event, and may be the one to pick up.
             problems = [] if name == "UserPromptSubmit" else self.catch_up(open_turns_too=name == "SessionStart")
             with self._noting(problems):
-                context = self._context_for(name, event["session_id"], event)
+                context = None if name == PING else self._context_for(name, event["session_id"], event)
             line.sendall(json.dumps({"text": context and briefing.text_of(context), "problems": problems}).encode())
             self._state.note_given(event["session_id"], (entry.id for entry in context.entries) if context else ())
 

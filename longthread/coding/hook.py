@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from longthread.coding.events import masks_secrets, write_event
-from longthread.coding.folder import Folder, is_left_out, log_file, project_name, project_root, socket_name
+from longthread.coding.folder import Folder, log_file, socket_name
 from longthread.errors import InvalidInputError, UnavailableError
-from longthread.importer.redaction import redacted
+from longthread.importer.projects import project_of
+from longthread.importer.redaction import redacted, reports_in
 
 WAIT_SECONDS = {
     "SessionStart": 10, "UserPromptSubmit": 4, "PostToolUse": 0, "Stop": 5, "PostCompact": 5, "SessionEnd": 0.5,
@@ -35,7 +36,7 @@ def run_hook(folder: Folder) -> None:
     request = {field: event.get(field) for field in ("hook_event_name", "session_id", "project", "time", "source")}
     if isinstance(prompt := event.get("prompt"), str):
         request["prompt"] = redacted(prompt, mask_secrets=masks_secrets(), typed=True, quick=True)
-    answer = _ask(request, folder, seconds)
+    answer = ask(request, folder, seconds)
     for problem in answer.get("problems", ()):
         print(f"longthread: {problem}", file=sys.stderr)
     if text := answer.get("text"):
@@ -57,20 +58,21 @@ def _event(folder: Folder) -> dict[str, Any] | None:
             raise InvalidInputError(f'The event must be a JSON object with text as its "{field}".')
     if event["hook_event_name"] not in WAIT_SECONDS or event.get("agent_id"):  # A subagent reports by a tool.
         return None
-    cwd = Path(event["cwd"]).resolve()
-    root = project_root(cwd)
+    project, is_left_out = project_of(Path(event["cwd"]))
     # A session stays left out when it moves on to another folder, since its transcript holds all of it.
     mark = folder.left_out_mark(event["session_id"])
-    if is_left_out(cwd, root):
+    if is_left_out:
         mark.touch()
     if mark.exists():
         return None
+    if isinstance(event.get("prompt"), str):  # Another agent's words come as a prompt too. The transcript has them.
+        event["prompt"] = reports_in(event["prompt"])[1]
     path = event.get("transcript_path")
     transcript = str(Path(path).expanduser().absolute()) if path and isinstance(path, str) else None
-    return {**event, "project": project_name(root), "transcript_path": transcript, "time": time.time()}
+    return {**event, "project": project, "transcript_path": transcript, "time": time.time()}
 
 
-def _ask(event: dict[str, Any], folder: Folder, seconds: float) -> dict[str, Any]:
+def ask(event: dict[str, Any], folder: Folder, seconds: float) -> dict[str, Any]:
     """Return the answer of the daemon. An event that gets none is in the inbox, so it is stored all the same."""
     started, urgent = time.monotonic(), seconds < 1
     try:

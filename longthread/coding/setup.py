@@ -21,6 +21,7 @@ from longthread.records.base import check_id
 
 _OURS = re.compile(r"(?:^|[\s/])longthread['\"]? hook\b")
 _SERVER = "longthread"
+AGENTS = ("claude-code", "codex")
 
 _Settings = dict[str, Any]
 
@@ -55,20 +56,47 @@ def changes_for(agent: str, folder: Folder | None) -> list[Change]:
         program, flags = [sys.executable, "-P", "-m", "longthread"], _flags(folder)
         hooks = hooks_of(shlex.join([*program, "hook", *flags]))
         server = {"command": program[0], "args": [*program[1:], "mcp", "--here", *flags]}
-    if agent == "codex":
-        home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-        hooks_file, servers_file, servers_key = home / "hooks.json", home / "config.toml", "mcp_servers"
-        if server:  # Codex passes an MCP server no other variables than those named.
-            ours = (name for name in os.environ if name.startswith("LONGTHREAD_"))
-            server["env_vars"] = sorted({"LONGTHREAD_API_KEY", *ours})
-    else:
-        home = Path(own := os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-        beside = home if isinstance(own, str) else home.parent
-        hooks_file, servers_file, servers_key = home / "settings.json", beside / ".claude.json", "mcpServers"
+    if agent == "codex" and server:  # Codex passes an MCP server no other variables than those named.
+        ours = (name for name in os.environ if name.startswith("LONGTHREAD_"))
+        server["env_vars"] = sorted({"LONGTHREAD_API_KEY", *ours})
+    hooks_file, servers_file = _settings_files(agent)
     return [
         _change(hooks_file, partial(_set_hooks, hooks)),
-        _change(servers_file, partial(_set_server, servers_key, server)),
+        _change(servers_file, partial(_set_server, "mcp_servers" if agent == "codex" else "mcpServers", server)),
     ]
+
+
+def installed(agent: str) -> dict[str, list[str]]:
+    """Return the words of our hook's command for each event that has one."""
+    found: dict[str, list[str]] = {}
+
+    def read(settings: _Settings) -> None:
+        if any(on for name, on in settings.get("enabledPlugins", {}).items() if name.startswith(f"{_SERVER}@")):
+            words = [_SERVER, "hook", "--user", os.environ.get("LONGTHREAD_USER") or "me"]
+            found.update(dict.fromkeys(WAIT_SECONDS, words))
+        for event, groups in settings.get("hooks", {}).items():
+            commands = (each.get("command", "") for group in groups for each in group.get("hooks", []))
+            found.update((event, shlex.split(command)) for command in commands if _OURS.search(command))
+
+    _change(_settings_files(agent)[0], read)
+    return found
+
+
+def transcripts(agent: str) -> list[Path]:
+    """Return the agent's earlier sessions, oldest first. Subagents' own are left out, as the hooks leave them out."""
+    found = _settings_files(agent)[0].parent.glob("sessions/**/*.jsonl" if agent == "codex" else "projects/*/*.jsonl")
+    return sorted(
+        (each for each in found if each.is_file() and not each.name.startswith("agent-")), key=os.path.getmtime
+    )
+
+
+def _settings_files(agent: str) -> tuple[Path, Path]:
+    """Return the file of the agent's hooks, and that of its MCP servers."""
+    if agent == "codex":
+        home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+        return home / "hooks.json", home / "config.toml"
+    home = Path(own := os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    return home / "settings.json", (home if isinstance(own, str) else home.parent) / ".claude.json"
 
 
 def _flags(folder: Folder) -> list[str]:

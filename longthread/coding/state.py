@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from longthread.coding.folder import digest
+from longthread.importer.projects import digest
 
 if TYPE_CHECKING:
     from longthread.client import Client
@@ -48,8 +48,6 @@ class Progress:
     last_event: str = ""
     last_mark: str = ""
     """The file name of the last event that was dealt with, and a hash of the last such message."""
-    tasks: dict[str, list[str]] = field(default_factory=dict)
-    """For each task, the ids of the message and the call that name it, and its status."""
     early: list[Any] = field(default_factory=list)
     """The marks of the messages that were stored from events, and that the transcript may yet bring."""
 

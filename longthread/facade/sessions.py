@@ -9,6 +9,7 @@ from typing import Any
 from longthread.client import methods
 from longthread.errors import ConflictError
 from longthread.facade.core import Namespace
+from longthread.ingest import abandoning
 from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
@@ -18,10 +19,10 @@ from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
 from longthread.records.metadata import Flat
-from longthread.records.sessions import NewSession, Placement, Project, Session, Snapshot
+from longthread.records.sessions import Abandoned, NewSession, Placement, Project, Session, Snapshot
 from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
-from longthread.store import projects, sessions, summaries
+from longthread.store import projects, sessions, summaries, users
 
 
 class Sessions(Namespace):
@@ -68,6 +69,16 @@ class Sessions(Namespace):
         with self._core.view(user_id) as view:
             session = self._core.require_session(view.connection, user_id, session_id)
             return view.titled(session)
+
+    @methods.Sessions.abandon.implementation
+    def abandon(self, user_id: str, session_id: str, given: Abandoned) -> Session:
+        with self._core.write() as connection:
+            user_pk = self._core.require_session(connection, user_id, session_id).user_pk
+            users.lock_user(connection, user_pk, exclusive=True)
+            session = self._core.require_session(connection, user_id, session_id, lock=True)
+            if session.abandoned_from is None:
+                abandoning.abandon(connection, session, abandoning.seqs_of(connection, session.pk, set(given.ids)))
+        return self.get(user_id, session_id)
 
     def close(self, user_id: str, session_id: str) -> Session:
         """Summarise the session to its end, and refuse new messages and state until it is resumed."""

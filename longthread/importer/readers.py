@@ -62,8 +62,8 @@ class Conversation:
     """Starts the session id when there is no name."""
     title: str | None = None
     time: datetime | None = None
-    directory: object = None
-    """Where a coding agent worked, which gives the session its project."""
+    directories: Sequence[object] = ()
+    """Where a coding agent worked. The first gives the session its project."""
     memo: Any = None
     """Working notes that become the session's task state."""
     redactor: Redactor | None = None
@@ -134,6 +134,9 @@ class Target(Protocol):
     @property
     def state(self) -> Any: ...
 
+    @property
+    def sessions(self) -> Any: ...
+
     def import_user(self, user_id: str, archive: Archive) -> Restored: ...
 
     def add(self, user_id: str, session_id: str, messages: Sequence[Message], *args: Any, **options: Any) -> Added: ...
@@ -153,6 +156,10 @@ class FileImport:
     mask_secrets: bool = True
     puzzled: bool = False
     """The reader met something that it does not know, and that may hold text."""
+    abandoned: list[str] = field(default_factory=list)
+    """The ids of the messages that the conversation being read has left by an edit. An earlier import may have them."""
+    lacks_start: bool = False
+    """The conversation goes back to a message that stands before all that was read."""
 
     @cached_property
     def humans(self) -> frozenset[str]:

@@ -1,5 +1,7 @@
 """Takes out of a coding agent's messages what must not be stored. Hooks and imports both use it, so they agree."""
 
+import html
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -16,6 +18,14 @@ OWN_TOOLS = "longthread__"
 """Agents put this into the names of our MCP tools."""
 
 _OWN_RESULT = "[read from memory]"
+_REPORT = re.compile(r"<(task-notification|teammate-message|subagent_notification)\b([^<>]*)>(.*?)</\1>", re.DOTALL)
+_REPORT_FIRST = re.compile(
+    r"\s*(?:(?:\[SYSTEM NOTIF|Another Claude|<system-reminder>)[^<]{0,2000})?(?=<(?:task-n|teamm|subag))"
+)
+_AFTER_REPORT = re.compile(
+    r"\s*(?:Full transcript available|Read the output file|This came from|IMPORTANT:|</system-r)"
+)
+_RESULT = re.compile(r"<result>(.*)</result>|\"completed\":\s*(\".*\")", re.DOTALL)
 _PRIVATE = re.compile(r"<(\\?/)?private>", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{16}|[0-9][\w-]{15}", re.ASCII)
 # Kingfisher's rules see no boundary at a JSON escape or at a Chinese character.
@@ -29,10 +39,16 @@ class Redactor:
         """A `quick` one does without Kingfisher, which takes longer to load than a hook may take in all."""
         self._quick = quick
         self.own_calls: set[str] = set()
+        self._script_is_own = False
 
     def note_calls(self, body: Mapping[str, Any]) -> None:
-        calls = body.get("tool_calls") or ()
-        self.own_calls.update(call["id"] for call in calls if OWN_TOOLS in call["function"]["name"])
+        """Codex calls its tools from a script in `exec`, and fetches a slow script's output with `wait`."""
+        for call in body.get("tool_calls") or ():
+            name = call["function"]["name"]
+            if name == "exec":
+                self._script_is_own = OWN_TOOLS in call["function"]["arguments"]
+            if OWN_TOOLS in name or (name in ("exec", "wait") and self._script_is_own):
+                self.own_calls.add(call["id"])
 
     def message(self, body: Mapping[str, Any], *, mask_secrets: bool) -> dict[str, Any] | None:
         """Return the message as it may be stored, or None if nothing is left of it."""
@@ -51,6 +67,29 @@ class Redactor:
                 for call in calls
             ]
         return kept if kept.get("content") or calls or body["role"] == "tool" else None
+
+
+def reports_in(text: str) -> tuple[list[tuple[str, str]], str]:
+    """Part a prompt into what other agents reported, each with its sender, and what the user typed."""
+    if not (opening := _REPORT_FIRST.match(text)):
+        return [], text
+    reports, at = [], opening.end()
+    while found := _REPORT.match(text, at):
+        if found[1] == "teammate-message":
+            name = re.search(r'teammate_id="([^"]{1,50})"', found[2])
+            is_signal = found[3].lstrip().startswith('{"type"') and '"result"' not in found[3]  # It says "idle" or so.
+            reports += [] if is_signal else [(f"teammate {name[1]}" if name else "teammate", found[3])]
+        elif result := _RESULT.search(found[3]):
+            reports.append(("subagent", html.unescape(result[1]) if result[2] is None else _unquoted(result[2])))
+        at = len(text) - len(text[found.end() :].lstrip())
+    return reports, text if at == opening.end() else "" if _AFTER_REPORT.match(text, at) else text[at:]
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.JSONDecoder().raw_decode(text)[0])
+    except ValueError:
+        return text
 
 
 def redacted(text: str, *, mask_secrets: bool, typed: bool = False, quick: bool = False) -> str:

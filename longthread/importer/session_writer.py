@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.importer.cleaning import answer_of, clean_body
 from longthread.importer.entries import Spool
+from longthread.importer.projects import project_of
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, ParsedMessage, fingerprint
 from longthread.importer.redaction import redacted
 from longthread.records.base import MAX_ID_CHARS, parse, storable, to_json
@@ -54,12 +56,18 @@ class SessionWriter:
         # Once the session is fixed, a conflict means a changed message and no longer another conversation.
         self._fixed = conversation.unique or file.options.session_id is not None
         self._session_id = self._first_id = ""
+        self._project: str | None = None
         self._tried: set[str] = set()
         self._new: dict[str, bool] = {}
         self._added = self._duplicates = 0
 
     def write(self) -> str | None:
         """Return the session's id, or None if the conversation has no message."""
+        places = [self._place(each) for each in self._conversation.directories if each and isinstance(each, str)]
+        if any(is_left_out for _, is_left_out in places):
+            self._file.skip("session of a project that is left out")
+            return None
+        self._project = self._file.options.project or next((name for name, _ in places), None)
         batches = self._batches()
         if (first := next(batches, None)) is None:
             return None
@@ -73,10 +81,20 @@ class SessionWriter:
         except ConflictError as error:  # It names no message, so the session is closed.
             self._file.fail(first[0].draft.line, str(error))
         self._count()
+        abandoned, self._file.abandoned = self._file.abandoned, []
+        if not (self._file.options.dry_run or self._file.options.session_id) and abandoned:
+            self._file.target.sessions.abandon(self._file.user_id, self._session_id, abandoned)
         if name and len(self._tried) > 1:
             self._file.notice(f"the session {own!r} holds another conversation, so this is {self._session_id!r}")
         self._file.count_session(self._session_id)
         return self._session_id
+
+    def _place(self, directory: str) -> tuple[str, bool]:
+        """Name a project as the hooks do. A file that was uploaded says nothing about this machine's folders."""
+        with suppress(OSError, ValueError):
+            if self._file.source.path and Path(directory).is_absolute():
+                return project_of(Path(directory))
+        return _fitted(directory, _NOT_IN_IDS), False
 
     def _store_all(self, batches: Iterator[list[_Prepared]]) -> None:
         # Until something is added, a later batch may yet show that this is another conversation, to be sent again.
@@ -160,9 +178,8 @@ class SessionWriter:
         messages = [ready.message for ready in batch]
         if self._file.options.session_id:
             return self._add(self._session_id, messages, background=True)
-        directory, title = self._file.options.project or self._conversation.directory, self._title()
-        project = _fitted(directory, _NOT_IN_IDS) if isinstance(directory, str) and self._is_new(messages[0]) else None
-        return self._add(self._session_id, messages, background=True, title=title, project=project or None)
+        project = self._project if self._project and self._is_new(messages[0]) else None
+        return self._add(self._session_id, messages, background=True, title=self._title(), project=project)
 
     def _is_new(self, opening: Message) -> bool:
         """Naming a project moves a session, and one that is stored already stays where it was put."""

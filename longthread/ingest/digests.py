@@ -48,7 +48,7 @@ class Digester:
         digest = Digest(exchanges=exchanges, files=self._items(agent_work.changed_files(work))[-_MOST_ITEMS:])
         if not ends_session or not exchanges:
             return digest
-        plans = history.tool_turns(*place, _CALLS_READ, naming=agent_work.TO_DO_TOOLS) if work else []
+        plans = history.tool_turns(*place, _CALLS_READ, naming=agent_work.TO_DO_WORDS) if work else []
         items = agent_work.to_do_list(self._mask.turn(turn).body for turn in plans)
         to_do, done = (
             self._items(text for wanted in statuses for text, status in items if status == wanted)

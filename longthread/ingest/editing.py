@@ -16,7 +16,7 @@ from longthread.jobs.queue import Kind, Work
 from longthread.records.base import parse
 from longthread.records.messages import Message, MessageEdit, StoredMessage
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, without
-from longthread.store import history, proxied
+from longthread.store import history, proxied, sessions
 
 _OF_THE_OLD_TEXT = ("refusal", "annotations", "audio", "reasoning", "reasoning_content", "reasoning_details")
 
@@ -40,6 +40,8 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     proxied.drop_compactions(connection, session.pk)  # they hold offsets into the old text
     history.put_back(connection, session, turn.seq, draft)
     proxied.mark_messages(connection, session.pk, {turn.id: facts} if facts else {})
+    if session.stub:  # The new words may be more than a greeting.
+        sessions.update(connection, session.pk, stub=False)
     if session.abandoned_from is None:
         _derive_again(connection, session, turn.seq)
     return notes

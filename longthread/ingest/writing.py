@@ -1,5 +1,6 @@
 """Commit messages together with the jobs that they cause."""
 
+import json
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
@@ -9,12 +10,15 @@ from sqlalchemy import Connection, Row
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
+from longthread.language.digests import is_formula, is_warm_up
+from longthread.language.small_talk import is_courtesy
 from longthread.records.anthropic_blocks import in_chat_shape
-from longthread.records.messages import Message
+from longthread.records.messages import Message, text_of
 from longthread.records.metadata import Flat, of_body
 from longthread.store import history, sessions
 from longthread.store.history import NewMessage
 
+_STUB_MESSAGES, _STUB_CHARS = 40, 20_000
 _NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
 
 
@@ -48,6 +52,17 @@ def require_open(session: Row[Any]) -> None:
         raise ConflictError(f"session_id: {session.id!r} is closed. Resume it first.", field="session_id")
 
 
+def _is_stub(fresh: Sequence[NewMessage], *, in_project: bool) -> bool:
+    """True for an agent's warm-up, and for greetings that were exchanged in a project with nothing else."""
+    if len(fresh) > _STUB_MESSAGES or any(each.chars() > _STUB_CHARS for each in fresh):
+        return False
+    texts = [(each.columns["role"], text_of(json.loads(each.columns["body"]))) for each in fresh]
+    asked, replies = ([text for role, text in texts if (role == "user") == side] for side in (True, False))
+    if asked and all(map(is_warm_up, asked)):
+        return True
+    return in_project and bool(asked and replies) and all(map(is_courtesy, asked)) and all(map(is_formula, replies))
+
+
 def append(connection: Connection, session: Row[Any], drafts: Sequence[NewMessage], *, background: bool) -> int:
     """Store the messages that a locked session does not have yet, and return their number."""
     return append_unseen(connection, session, history.unseen(connection, session.pk, drafts), background=background)
@@ -60,6 +75,12 @@ def append_unseen(connection: Connection, session: Row[Any], fresh: Sequence[New
     sizes = history.append(connection, session, fresh)
     if background and session.last_seq == 0:  # An imported session began when its chat did.
         sessions.update(connection, session.pk, created_at=min(session.created_at, fresh[0].columns["created_at"]))
+    if (session.stub or not session.last_seq) and _is_stub(fresh, in_project=bool(session.project)):
+        sessions.update(connection, session.pk, stub=True)
+        return len(fresh)
+    if session.stub:  # It has become a real session, so its first messages are indexed too.
+        sessions.update(connection, session.pk, stub=False)
+        sizes = history.sizes(connection, session.pk)
     kinds: list[Kind] = ["hide", "index"]
     if any(each.columns["role"] == "user" for each in fresh):
         kinds.append("distil")

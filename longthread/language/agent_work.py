@@ -10,7 +10,8 @@ import pyjson5
 
 from longthread.records.messages import call_arguments, text_of
 
-TO_DO_TOOLS = ("TodoWrite", "todowrite", "update_plan", "TaskCreate", "TaskUpdate")
+TO_DO_WORDS = ("TodoWrite", "todowrite", "update_plan", "TaskCreate", "TaskUpdate", "Task #")
+"""A call or a result that bears on the to-do list has one of these."""
 
 _EDITOR = re.compile(
     r"(?:multi|notebook)?_?(?:edit|write|replace)(?:_?(?:to_)?file)?|(?:search|str)_replace", re.IGNORECASE
@@ -18,6 +19,7 @@ _EDITOR = re.compile(
 _PATH_FIELDS = ("file_path", "notebook_path", "filePath", "path", "target_file")
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\\"`]{1,300})")
 _FAILED = re.compile(r"\s*(?:<tool_use_error>|Error\b|The user doesn't want|apply_patch verification failed)")
+_NUMBERED = re.compile(r"Task #(\w+) created")
 _SCRIPTED_PLAN = re.compile(r"\bupdate_plan\(\s*(?=\{)")
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, RecursionError, pyjson5.Json5Exception)
 
@@ -40,20 +42,26 @@ def changed_files(bodies: Iterable[Body]) -> list[str]:
 
 
 def to_do_list(bodies: Iterable[Body]) -> list[tuple[str, str]]:
-    """Return the text and the status of each item. Claude Code numbers the tasks that it creates from 1."""
+    """Return the text and the status of each item. Claude Code numbers the tasks that it creates, from 1 as a rule."""
     items: list[dict[str, Any]] = []
-    created: list[dict[str, Any]] = []
-    for _, tool, arguments in (call for body in bodies for call in _calls(body)):
-        with suppress(*_FAULTS):
-            if tool == "TaskCreate":
-                (items := created).append({})
-                created[-1] |= json.loads(arguments)
-            elif tool == "TaskUpdate":
-                created[int(json.loads(arguments)["taskId"]) - 1] |= json.loads(arguments)
-            elif tool in TO_DO_TOOLS:
-                items = [dict(each) for each in json.loads(arguments)["plan" if tool == "update_plan" else "todos"]]
-            elif scripted := [*_SCRIPTED_PLAN.finditer(arguments)]:  # Codex calls its tools from JavaScript.
-                items = [dict(each) for each in pyjson5.decode(arguments[scripted[-1].end() :], some=True)["plan"]]
+    created: dict[str, dict[str, Any]] = {}
+    numbered: dict[str, dict[str, Any]] = {}
+    for body in bodies:
+        if body.get("tool_call_id") in created and (number := _NUMBERED.match(text_of(body))):
+            task = created[body["tool_call_id"]]
+            numbered = {key: each for key, each in numbered.items() if each is not task} | {number[1]: task}
+        for call_id, tool, arguments in _calls(body):
+            with suppress(*_FAULTS):
+                if tool == "TaskCreate":
+                    created[call_id] = dict(json.loads(arguments))
+                    numbered.setdefault(str(len(created)), created[call_id])
+                    items = list(created.values())
+                elif tool == "TaskUpdate":
+                    numbered[str(json.loads(arguments)["taskId"])] |= json.loads(arguments)
+                elif tool in TO_DO_WORDS:
+                    items = list(map(dict, json.loads(arguments)["plan" if tool == "update_plan" else "todos"]))
+                elif scripted := [*_SCRIPTED_PLAN.finditer(arguments)]:  # Codex calls its tools from JavaScript.
+                    items = list(map(dict, pyjson5.decode(arguments[scripted[-1].end() :], some=True)["plan"]))
     named = ((each.get("subject") or each.get("content") or each.get("step"), each) for each in items)
     return [(text, str(each.get("status", "pending"))) for text, each in named if isinstance(text, str)]
 

@@ -43,12 +43,21 @@ def int8_copy(name: str, cache_dir: Path) -> Int8Copy:
     # Without NVIDIA's driver, PyTorch is not even imported.
     if which("nvidia-smi") and find_spec("sentence_transformers") and import_module("torch").cuda.is_available():
         return Int8Copy(unusable="it runs on the GPU")
-    local = Path(name).expanduser()
-    files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
-    folder = cache_dir / "models" / hashlib.sha256(repr((name, files, _RECIPE)).encode()).hexdigest()[:16]
+    folder = _folder(name, cache_dir)
     if name == DEFAULT_MODEL and _read(folder).unusable:
         _prepare(folder)
     return _read(folder)
+
+
+def is_prepared(cache_dir: Path) -> bool:
+    """True if the default model needs no download."""
+    return not _read(_folder(DEFAULT_MODEL, cache_dir)).unusable
+
+
+def _folder(name: str, cache_dir: Path) -> Path:
+    local = Path(name).expanduser()
+    files = sorted((str(file), file.stat().st_mtime_ns) for file in local.rglob("*")) if local.is_dir() else []
+    return cache_dir / "models" / hashlib.sha256(repr((name, files, _RECIPE)).encode()).hexdigest()[:16]
 
 
 def _read(folder: Path) -> Int8Copy:

@@ -107,6 +107,9 @@ class ContextRequest(Record):
     """For a caller that keeps the conversation itself. The context then has no window."""
     masked: bool = False
     """Mask secrets in the window too, for a reader from outside that conversation."""
+    briefing: bool = False
+    """Give what an agent needs at the start of a session, whatever the input: the standing rules, and the digests of
+    the project's last sessions, or of the session that is named."""
     trace: bool = False
     """Explain the result: rewrites, route, and the fate of each candidate."""
 

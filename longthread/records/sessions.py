@@ -80,6 +80,11 @@ class Snapshot(Record):
     """Only for a session that the proxy wrote to."""
 
 
+class Abandoned(Record):
+    ids: list[str]
+    """The ids of the messages. Those that the session does not have are passed over."""
+
+
 class NewMessages(Record):
     messages: Annotated[list[Message], Field(max_length=MAX_BATCH_MESSAGES), _READS_ITEMS]
     title: str | None = None

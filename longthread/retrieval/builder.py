@@ -15,6 +15,7 @@ from longthread.records.messages import StoredMessage, text_of
 from longthread.retrieval import allocate, quoting
 from longthread.retrieval.allocate import Selection
 from longthread.retrieval.alternating import OPENER, alternating
+from longthread.retrieval.briefing import briefing
 from longthread.retrieval.memories import MemoryReader, without_quoted
 from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
@@ -198,7 +199,11 @@ class Builder:
     def context(self, held_back: int) -> Context:
         view, request = self.view, self.request
         system, asked = _callers_text(request, self.counter)
-        built = self.build(max(request.budget - system.tokens - asked.tokens - held_back, 0))
+        room = max(request.budget - system.tokens - asked.tokens - held_back, 0)
+        built = self.build(0 if request.briefing else room)
+        if request.briefing:
+            view.notices.clear()
+            built = built._replace(sections=briefing(view, request, self.known, room, self.counter))
         sections, trace = {"system": system, **built.sections, "input": asked}, None
         if request.trace:
             layout, query = built.layout, built.query

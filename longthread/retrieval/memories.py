@@ -57,6 +57,12 @@ class MemoryReader:
         lines = self._lines(memories.pinned(connection, user_pk, self.view.agent_id) + changed)
         return self._reported(framed("memories", lines, room, self.counter), lines, "pinned")
 
+    def standing(self) -> list[Line]:
+        """Return all pinned memories, and then all instructions, the latest first."""
+        owner = self.view.connection, self.view.user_pk or 0, self.view.agent_id
+        rules = sorted(memories.all_instructions(*owner), key=lambda each: each.memory.valid_from, reverse=True)
+        return self._lines(memories.pinned(*owner) + rules)
+
     def relevant(self, query: Query, notes: list[Line], firm: int, rest: int) -> Section:
         """The caller's memories and the instructions get `firm` tokens, since recall cannot stand in for them.
 

@@ -346,12 +346,10 @@ def replies(connection: Connection, session_pk: int, first: int, last: int, most
 def tool_turns(
     connection: Connection, session_pk: int, first: int, last: int, most: int, naming: Collection[str] = ()
 ) -> list[StoredMessage]:
-    """Return the latest calls, with those results that are short enough to be errors, or the calls `naming` a tool."""
-    calls = messages.c.role == "assistant"
-    wanted = (
-        calls & or_(*map(messages.c.body.contains, naming)) if naming else calls | (messages.c.bytes < _ERROR_BYTES)
-    )
-    query = _NEWEST_FIRST.where(messages.c.tool_exchange, wanted).limit(most)
+    """Return the latest calls and short results, such as errors. `naming` keeps those with one of these words."""
+    wanted = (messages.c.role == "assistant") | (messages.c.bytes < _ERROR_BYTES)
+    named = [or_(*map(messages.c.body.contains, naming))] if naming else []
+    query = _NEWEST_FIRST.where(messages.c.tool_exchange, wanted, *named).limit(most)
     return _texts(connection, query, session_pk, first, last)[::-1]
 
 

@@ -306,6 +306,10 @@ def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[S
     return _read(connection, _PINNED, user_pk, agent_id)
 
 
+def all_instructions(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:
+    return _read(connection, _RULES, user_pk, agent_id)
+
+
 def instructions(
     connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int], project: str | None
 ) -> list[Stored]:

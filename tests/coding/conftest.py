@@ -40,7 +40,7 @@ class Hooks:
         self.folder, self._monkeypatch, self._capsys = folder, monkeypatch, capsys
         folder.make()
         self.use(memory)
-        monkeypatch.setattr(command, "_ask", self._ask)
+        monkeypatch.setattr(command, "ask", self._ask)
 
     def use(self, memory):
         self.handler = EventHandler(memory, self.folder)

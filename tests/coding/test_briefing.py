@@ -1,8 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 
+from longthread.cli.main import main
 from longthread.language.frames import without_frames
 from longthread.language.tokens import token_counter
-from tests.making import user
+from tests.making import assistant, user
 
 pytestmark = pytest.mark.model
 PORT = "The staging database listens on port 6543, because pgbouncer sits in front of it."
@@ -25,11 +28,38 @@ def test_a_new_session_starts_where_its_projects_last_one_ended(lt, hooks, begin
     lt.wait("ana")
 
     added = hooks.send(begin("second"), "SessionStart", source="startup")
-    assert "The orders table is ported." in added and "next action:\n- Port the invoices" in added
+    assert "The orders table is ported." in added and "Left open: Port the invoices" in added
     assert "use poetry" in added.partition("<memories>")[2].partition("</memories>")[0]
     assert ("teal" in added, "Skye" in added, without_frames(added)) == (False, False, "")
+    assert "search_exact" in added and "<task_state>" not in added
     assert hooks.send(begin("new", tmp_path / "new"), "SessionStart", source="startup") == ""
     assert hooks.send(begin("second"), "SessionStart", source="resume") == ""
+
+
+def test_quick_sessions_do_not_displace_work_and_brief_shows_the_same(
+    lt, hooks, begin, repository, monkeypatch, capsys
+):
+    edit = ("c", "Edit", {"file_path": str(repository / "db/orders.sql")}, "ok")
+    hooks.turn(begin("work"), "Move billing to PostgreSQL", "The orders table is ported.", [edit])
+    for number, prompt in enumerate([*(f"What does flag {n} of grep mean?" for n in range(7)), "git log", "Warmup"]):
+        lt.add("ana", f"quick{number}", [user(prompt), assistant("That is so.")], project=str(repository))
+    lt.state.update("ana", lt.sessions.list("ana").items[0].id, goal="Be off MySQL by June")
+    added = hooks.send(begin("next"), "SessionStart", source="startup")
+    assert "The orders table is ported.\nChanged: db/orders.sql" in added and "flag 6" in added and "June" in added
+    assert "git log" not in added and "Warmup" not in added
+    monkeypatch.chdir(repository)
+    monkeypatch.setattr("longthread.cli.setup.open_target", lambda *_, **__: nullcontext(lt))
+    assert main(["brief", "--user", "ana"]) == 0
+    assert capsys.readouterr().out == f"{added}\n"
+
+
+def test_the_rules_that_do_not_fit_are_counted(lt, hooks, begin):
+    hooks.turn(begin("first"), "Move billing to PostgreSQL")
+    for number in range(150):
+        lt.memories.remember("ana", f"rule{number}", f"Never touch the table orders_{number}.", kind="instruction")
+    added = hooks.send(begin("second"), "SessionStart", source="startup")
+    shown = added.count("Never touch")
+    assert shown > 70 and f"{150 - shown} more standing rules" in added and "Move billing" in added
 
 
 def test_a_prompt_gets_what_bears_on_it_once_and_else_nothing(lt, hooks, begin, tmp_path):
@@ -65,7 +95,7 @@ def test_after_a_compaction_the_session_gets_back_its_own(lt, hooks, begin):
     lt.wait("ana")
     added = hooks.send(session, "SessionStart", source="compact")
     assert all(text in added for text in ("Use tabs", "Move billing", "Table 7 is ported."))
-    assert "teal" not in added and PORT not in added
+    assert "teal" not in added
     assert PORT in hooks.turn(session, QUESTION)
 
 

@@ -5,7 +5,8 @@ import string
 import pytest
 
 from longthread.client import Client
-from longthread.coding.folder import Folder, digest, project_name, project_root
+from longthread.coding.folder import Folder
+from longthread.importer.projects import digest, project_of
 from longthread.records.base import check_id
 from tests.coding.transcripts import ClaudeCode, Codex
 
@@ -254,10 +255,10 @@ def test_the_project_is_the_same_from_a_subfolder_or_a_worktree(repository, tmp_
         folder.mkdir()
         (folder / ".git").write_text(f"gitdir: {repository / '.git' / own}\n")
     (repository / ".git/worktrees/w/commondir").write_text("../..\n")
-    assert {project_root(each) for each in (repository, repository / "a/b", tmp_path / "w/a")} == {repository}
-    assert project_root(repository / "lib") == repository / "lib"
+    assert {project_of(each)[0] for each in (repository, repository / "a/b", tmp_path / "w/a")} == {str(repository)}
+    assert project_of(repository / "lib") == (str(repository / "lib"), False)
     odd = [tmp_path / ("长" * 80) / ("a" * 200), tmp_path / ("短" * 80) / ("a" * 200), tmp_path / "a\nb\udcff"]
-    assert len({check_id(project_name(each), "project") for each in odd}) == 3
+    assert len({check_id(project_of(each)[0], "project") for each in odd}) == 3
 
 
 @both
@@ -297,7 +298,7 @@ def test_the_task_state_follows_the_agents_own_list(lt, hooks, begin, kind):
     hooks.turn(session := begin("s"), "Move it", tools=[(f"c{n}", *call, "ok") for n, call in enumerate(calls)])
     hooks.turn(session, "Thanks")
     state = lt.state.get("ana", lt.sessions.list("ana").items[0].id)
-    assert (state.plan, state.completed, state.next_action) == (["Load", "Check"], ["Dump"], "Check")
+    assert (state.plan, state.completed, state.next_action) == (["Check", "Load"], ["Dump"], "Check")
     assert (state.important_files, state.version) == (["a.py", "b.py"], 1)
 
 

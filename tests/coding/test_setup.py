@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import tomllib
@@ -5,9 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from longthread import Longthread
 from longthread.cli.arguments import build_parser
 from longthread.cli.main import main
+from longthread.coding.folder import log
 from longthread.coding.setup import hooks_of
+from longthread.errors import UnavailableError
+from tests.coding.transcripts import ClaudeCode
 
 ROOT = Path(__file__).parents[2]
 THEIRS = {"model": "é", "hooks": {"Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "say done"}]}]}}
@@ -99,6 +104,48 @@ def test_windows_and_an_installation_in_a_cache_are_refused(home, tmp_path, monk
             patch.setattr(f"sys.{name}", value)
             assert main(["setup", "codex", "--data-dir", str(home)]) == 1
         assert cause in capsys.readouterr().err and texts(home) == {}
+
+
+@pytest.mark.parametrize(("flags", "answer"), [([], None), (["--import"], None), ([], ""), ([], "n")])
+def test_earlier_sessions_are_offered_under_the_hooks_project_names(
+    home, repository, tmp_path, monkeypatch, capsys, flags, answer
+):
+    (folder := home / ".claude/projects/shop").mkdir(parents=True)
+    (tmp_path / "diary").mkdir()
+    (tmp_path / "diary/.longthread-ignore").touch()
+    for name, cwd in (("work", repository / "src"), ("private", tmp_path / "diary"), ("agent-1", repository)):
+        (session := ClaudeCode(folder, name, cwd)).user(f"Tell me about {name}")
+        session.flush()
+    if answer is not None:
+        monkeypatch.setattr("sys.stdin", typed := io.StringIO(f"{answer}\n"))
+        typed.isatty = lambda: True
+    assert main(["setup", "claude-code", *flags]) == 0
+    assert flags or "2 earlier sessions" in capsys.readouterr().out
+    with Longthread(worker=False) as memory:
+        found = [(each.project, each.title) for each in memory.sessions.list("me").items]
+    assert found == [(str(repository), "Tell me about work")] * (bool(flags) or answer == "")
+
+
+def test_doctor_names_each_fault_with_its_remedy(home, tmp_path, monkeypatch, capsys):
+    def faults():
+        capsys.readouterr()
+        assert main(["doctor"]) == 3
+        return capsys.readouterr().out
+
+    def no_daemon(*_):
+        raise UnavailableError("The daemon could not start")
+
+    monkeypatch.setattr("longthread.coding.doctor.ask", no_daemon)
+    monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path / "empty"))
+    assert "`longthread setup claude-code`" in faults()
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.executable", str(tmp_path / "gone/python"))
+        assert main(["setup", "codex", "--data-dir", str(tmp_path / "elsewhere")]) == 0
+    log(tmp_path / "elsewhere", "The disk is full")
+    shown = faults()
+    assert "ok     codex has the hooks" in shown
+    for fault in ("gone/python is gone", "`longthread fetch`", "could not start", "No turn has", "The disk is full"):
+        assert fault in shown
 
 
 def test_the_plugin_has_the_same_hooks():

@@ -10,7 +10,7 @@ class ClaudeCode:
 
     def __init__(self, folder, name, cwd):
         self.id, self.cwd, self.file = name, cwd, folder / f"{name}.jsonl"
-        self.lines = []
+        self.lines, self.head = [], None
 
     def event(self, name, **fields):
         common = {"session_id": self.id, "cwd": str(self.cwd), "transcript_path": self.file and str(self.file)}
@@ -22,11 +22,16 @@ class ClaudeCode:
 
     def _line(self, kind, **fields):
         key = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self.id}/{len(self.lines)}"))
-        common = {"uuid": key, "parentUuid": None, "sessionId": self.id, "cwd": str(self.cwd)}
+        parent, self.head = self.head, key
+        common = {"uuid": key, "parentUuid": parent, "sessionId": self.id, "cwd": str(self.cwd)}
         self.lines.append({"type": kind, **common, "timestamp": datetime.now(UTC).isoformat(), **fields})
 
     def user(self, text):
         self._line("user", message={"role": "user", "content": text})
+
+    def rewind(self, prompt):
+        """Go back to before a prompt. Its lines stay, as they do after /rewind."""
+        self.head = next(each for each in self.lines if each.get("message", {}).get("content") == prompt)["parentUuid"]
 
     def added(self, text):
         self._line("attachment", attachment={"type": "hook_additional_context", "content": [text]})
@@ -60,6 +65,10 @@ class Codex(ClaudeCode):
 
     def reply(self, text):
         self._message("assistant", text)
+
+    def script(self, call_id, code, output):
+        self._line("response_item", type="custom_tool_call", call_id=call_id, name="exec", input=code)
+        self._line("response_item", type="custom_tool_call_output", call_id=call_id, output=output)
 
     def tool(self, call_id, name, given, output):
         space, _, name = name.rpartition("__")

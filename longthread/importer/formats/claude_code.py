@@ -47,24 +47,61 @@ def _claims(line: Json) -> bool:
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     by_agent: Spool[tuple[int, Json]] = Spool(file.scratch)
-    title = None
+    title, branches, directories = None, _Branches(), dict[str, None]()
     for entry in entries:
         with file.record(entry.line):
             line = _as_message(object_in(entry))
+            if not line.get("isSidechain"):
+                branches.add(line)
             if line.get("type") in ("user", "assistant"):
+                directories[str(line.get("cwd") or "")] = None
                 agent = line.get("agentId") or "subagent" if line.get("isSidechain") else ""
                 by_agent.append((entry.line, {key: line.get(key) for key in _KEPT}), f"{line.get('sessionId')} {agent}")
             else:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
                 known = line.get("type") in _BOOKKEEPING
                 file.skip(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
+    file.lacks_start = branches.lacks_start
+    file.skip("message on an abandoned branch", len(branches.abandoned))
     for _, lines in by_agent.groups():
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""
         if len(root) < readers.UNIQUE_ID_CHARS:
             root = fingerprint(root, first[1]["timestamp"], first[1]["message"])
-        drafts, cwd = _drafts(chain([first], lines), file), first[1]["cwd"]
-        yield file.conversation("claude-code", root, None, drafts, title=title, directory=cwd, redactor=Redactor())
+        kept = (each for each in chain([first], lines) if id_text(each[1]["uuid"]) not in branches.abandoned)
+        file.abandoned = [] if first[1]["isSidechain"] else list(branches.abandoned)
+        about = {"title": title, "directories": [first[1]["cwd"], *directories], "redactor": Redactor()}
+        yield file.conversation("claude-code", root, None, _drafts(kept, file), **about)
+
+
+class _Branches:
+    """Finds the turns that /rewind undid: a prompt then follows a message from before other prompts.
+
+    Parallel tool calls leave lines off the chain of parents too, so the chain alone does not tell.
+    """
+
+    def __init__(self) -> None:
+        self.abandoned: set[str] = set()
+        self.lacks_start = False
+        self._standing: list[tuple[str, bool]] = []
+        self._reach: dict[str, int | None] = {}
+        """For each line, how many standing messages lead up to it. None if they stand before all that was read."""
+
+    def add(self, line: Json) -> None:
+        if not (own := id_text(line.get("uuid"))) or own in self._reach:
+            return
+        parent, is_message = id_text(line.get("parentUuid")), line.get("type") in ("user", "assistant")
+        reach = self._reach.get(parent) if parent else len(self._standing)
+        said = line["message"].get("content") if is_message and isinstance(line.get("message"), dict) else None
+        answers = isinstance(said, list) and any(isinstance(each, dict) and "tool_use_id" in each for each in said)
+        if is_prompt := line.get("type") == "user" and not (answers or any(map(line.get, _FLAGS))):
+            self.lacks_start |= reach is None and bool(self._standing)
+            later = range(len(self._standing) if reach is None or "attachment" in line else reach, len(self._standing))
+            if (cut := next((at for at in later if self._standing[at][1]), None)) is not None:
+                self.abandoned.update(each for each, _ in self._standing[cut:])
+                del self._standing[cut:]
+        self._standing += [(own, is_prompt)] * is_message
+        self._reach[own] = len(self._standing) if is_message else reach
 
 
 def _as_message(line: Json) -> Json:
@@ -141,9 +178,10 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
     if not isinstance(message, dict) or "content" not in message:
         raise InvalidInputError('this line has no "message" with a "content"')
     blocks = blocks_of(message["content"])
+    reports, blocks = content.with_reports(blocks) if line["type"] == "user" else ([], blocks)
     if line["isMeta"] or line["isApiErrorMessage"] or message.get("model") == "<synthetic>":
-        file.skip("note written by the agent's program")
-        return []
+        file.skip("note written by the agent's program", not reports)
+        return reports
     if line["isCompactSummary"]:
         return [content.recap_message(content.flatten(blocks, file))]
     if line["type"] == "assistant":
@@ -152,7 +190,7 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
     for draft in drafts:
         if draft.body["role"] == "tool":
             draft.body["content"] = without_tagged(draft.body["content"], _REMINDER)
-    return content.of_agent(drafts, file, delegated=line["isSidechain"])
+    return content.of_agent([*drafts, *reports], file, delegated=line["isSidechain"])
 
 
 def _typed(block: Any) -> Any:

@@ -38,7 +38,7 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     header = first.get("payload") if first.get("type") == "session_meta" else first if _is_old_header(first) else None
     header = header if isinstance(header, dict) else {}
     drafts = _drafts(chain(head, entries), header, file, redactor := Redactor())
-    about = {"directory": header.get("cwd"), "redactor": redactor}
+    about = {"directories": [header.get("cwd")], "redactor": redactor}
     yield file.conversation("codex", header.get("id"), header.get("timestamp"), drafts, **about)
 
 
@@ -56,7 +56,8 @@ def _drafts(entries: Iterator[Entry], header: Json, file: FileImport, redactor: 
             time, drafts = file.times.parse(line.get("timestamp"), entry.line), _from_line(line, file)
             if drafts and OWN_TOOLS in f"{line.get('payload', line).get('namespace')}__":
                 redactor.own_calls.add(line.get("payload", line).get("call_id"))
-            position += bool(drafts)  # ids depend on it, so the summary that is left out below keeps its number
+            # Ids depend on the position. So a report takes none, and the summary that is left out below keeps its own.
+            position += any(draft.body.get("name") != "subagent" for draft in drafts)
             if drafts and isinstance(notes := line.get("metadata"), dict) and notes.get("compaction_output"):
                 file.skip("summary that a later line repeats")
                 continue
@@ -89,9 +90,10 @@ def _from_line(line: Json, file: FileImport) -> list[ParsedMessage]:
 
 def _message(item: Json, file: FileImport) -> list[ParsedMessage]:
     role, blocks = content.role_of(item.get("role")), blocks_of(item["content"])
+    reports, blocks = content.with_reports(blocks) if role == "user" else ([], blocks)
     if role != "assistant":
         blocks = [_typed(content.flatten([block], file)) for block in blocks] if role == "user" else []
-    return content.of_agent(content.split_blocks(role, blocks, file), file)
+    return content.of_agent([*content.split_blocks(role, blocks, file), *reports], file)
 
 
 def _typed(text: str) -> str:

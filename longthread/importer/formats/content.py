@@ -12,6 +12,7 @@ from typing import Any
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import Json, first_of, id_text
 from longthread.importer.readers import FileImport, ParsedMessage
+from longthread.importer.redaction import reports_in
 from longthread.records.base import to_json
 from longthread.records.metadata import Flat, of_body
 
@@ -151,6 +152,15 @@ def tool_result(call_id: object, text: str, name: object = None) -> ParsedMessag
 
 def recap_message(text: str) -> ParsedMessage:
     return text_message("assistant", text, "summary", machine_written=True)
+
+
+def with_reports(blocks: list[Any]) -> tuple[list[ParsedMessage], list[Any]]:
+    """Take out of a prompt's blocks what subagents and teammates said, which is never the user's."""
+    parted = [([], block) if (text := text_in(block)) is None else reports_in(text) for block in blocks]
+    reports = ((name, said.strip()) for found, _ in parted for name, said in found if said.strip())
+    return [text_message("assistant", said, name, machine_written=True) for name, said in reports], [
+        b for _, b in parted
+    ]
 
 
 def of_agent(drafts: list[ParsedMessage], file: FileImport, *, delegated: object = False) -> list[ParsedMessage]:

@@ -72,7 +72,7 @@ class _Chat:
     def conversation(self) -> Conversation:
         self._file.puzzled |= holds_text(self.about)
         own, started = self.about.get("sessionId"), self.about.get("startTime")
-        about = {"title": self.about.get("summary"), "directory": self._directory(), "redactor": Redactor()}
+        about = {"title": self.about.get("summary"), "directories": [self._directory()], "redactor": Redactor()}
         return self._file.conversation("gemini-cli", own, started, self._drafts(), **about)
 
     def _directory(self) -> object:

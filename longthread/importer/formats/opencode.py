@@ -34,7 +34,7 @@ def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conver
 
 def _conversation(info: Json, messages: Iterable[Entry], file: FileImport) -> Conversation:
     started, drafts = (info.get("time") or {}).get("created"), _drafts(info, messages, file)
-    about = {"title": info.get("title"), "directory": info.get("directory"), "redactor": Redactor()}
+    about = {"title": info.get("title"), "directories": [info.get("directory")], "redactor": Redactor()}
     return file.conversation("opencode", info.get("id"), started, drafts, **about)
 
 

@@ -66,6 +66,7 @@ def visible_keys(nodes: Mapping[str, Node], current: object, file: FileImport) -
                 leaves.pop()
             key = leaves.pop() if leaves else None
     visible = [key for key in reversed(path) if nodes[key].message is not None]
-    file.skip("message on an abandoned branch", sum(node.message is not None for node in nodes.values()) - len(visible))
+    file.abandoned = [key for key, node in nodes.items() if node.message is not None and key not in path]
+    file.skip("message on an abandoned branch", len(file.abandoned))
     file.skip("empty conversation", not visible)
     return visible

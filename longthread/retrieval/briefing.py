@@ -1,0 +1,90 @@
+"""The sections of a briefing: the standing rules, and the digests of the last sessions in which something was done."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Row
+
+from longthread.language.digests import as_text
+from longthread.language.frames import quoted
+from longthread.language.terms import terms
+from longthread.language.tokens import TokenCounter
+from longthread.records.base import to_json
+from longthread.records.context import ContextRequest, SectionName
+from longthread.records.summaries import Digest
+from longthread.retrieval.memories import MemoryReader
+from longthread.retrieval.section import Known, Line, Section, digest, framed, state_section
+from longthread.retrieval.view import View
+from longthread.store import sessions
+
+_Shown = tuple[Row[Any], Digest, int]
+"""A session, its digest, and the tokens that this may take."""
+
+_SESSIONS_READ, _MOST_WORKED, _MOST_SHOWN = 20, 4, 6
+_TOKENS_OWN, _TOKENS_LATEST, _TOKENS_WORKED, _TOKENS_TALKED = 700, 400, 190, 90
+_RULES_SHARE, _STATE_SHARE = 0.7, 0.25
+
+
+def briefing(
+    view: View, request: ContextRequest, known: Known, room: int, counter: TokenCounter
+) -> dict[SectionName, Section]:
+    """The rules are sure of most of the room, and also get what the sessions leave."""
+    rules = MemoryReader(view, known, counter).standing()
+    left = room - _rules(view, rules, int(room * _RULES_SHARE), counter).tokens
+    found: list[_Shown] = []
+    if view.scope and view.scope.pks is None and "summaries" not in request.without:  # A digest is of a whole session.
+        own = view.session(request.session_id)
+        found = [(own, view.digest(own), _TOKENS_OWN)] if own else _last_sessions(view)
+    state = Section()
+    if found and _says_more(view, *found[0][:2]):
+        earlier = request.session_id is None
+        state = state_section(view, found[0][0], known, int(left * _STATE_SHARE), counter, earlier=earlier)
+    past = framed("summaries", [_line(view, *each, counter) for each in found], left - state.tokens, counter)
+    standing = _rules(view, rules, room - past.tokens - state.tokens, counter)
+    view.notices.extend(line.text for line in standing.lines if line.kind == "note")
+    return {"memories": standing, "summaries": past, "state": state}
+
+
+def _rules(view: View, rules: list[Line], room: int, counter: TokenCounter) -> Section:
+    """If some do not fit, a last line counts them."""
+    section, missing = framed("memories", rules, room, counter), 0
+    while missing < (missing := len(rules) - sum(line.kind != "note" for line in section.lines)):
+        note = Line("note", "rules", "", f"{missing} more standing rules did not fit here.", (2,))
+        section = framed("memories", [note, *(line for line in section.lines if line.kind != "note")], room, counter)
+    return section
+
+
+def _last_sessions(view: View) -> list[_Shown]:
+    """The most wanted come first. Quick questions take only the places that work leaves."""
+    worked, talked = list[_Shown](), list[_Shown]()
+    for session, found in _digests(view):
+        if found.files or found.to_do or len(found.exchanges) > 2:
+            worked.append((session, found, _TOKENS_WORKED if worked else _TOKENS_LATEST))
+        elif found.interrupted or len(terms(" ".join(each.asked for each in found.exchanges))) > 2:
+            talked.append((session, found, _TOKENS_TALKED if worked or talked else _TOKENS_WORKED))
+        if len(worked) == _MOST_WORKED:
+            break
+    return [*worked, *talked][:_MOST_SHOWN]
+
+
+def _digests(view: View) -> Iterator[tuple[Row[Any], Digest]]:
+    """A chat of no project is not this project's work, and a subagent's session has no request of the user's."""
+    among = view.scope.sessions if view.scope else None
+    for session in sessions.latest(view.connection, view.user_pk or 0, among, _SESSIONS_READ, view.project):
+        found = view.digest(session) if view.project in (None, session.project) else Digest()
+        if any(each.asked for each in found.exchanges):
+            yield session, found
+
+
+def _says_more(view: View, session: Row[Any], found: Digest) -> bool:
+    """True if the task state holds more than the hooks have copied into it from the digest."""
+    state = view.state(session.pk, None)
+    notes = [state.goal, state.next_action, *state.plan, *state.errors, *state.constraints, *state.facts]
+    return any(note and note not in found.to_do for note in notes)
+
+
+def _line(view: View, session: Row[Any], found: Digest, tokens: int, counter: TokenCounter) -> Line:
+    title = f", {to_json(view.scrubbed(session.title)[:80])}" if session.title else ""
+    label = f"[{session.last_message_at or session.created_at:%Y-%m-%d}, session {to_json(session.id)}{title}]\n"
+    text = quoted(as_text(found, tokens, counter, session.project))
+    return Line("summary", digest(text), label, text, (session.last_message_at or 0,), session_id=session.id)

@@ -85,6 +85,7 @@ def _ingest(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="print the report, and write nothing")
     add("--no-wait", action="store_true", help="store now, and leave indexing to the server or the next command")
     add("--session", dest="session_id", metavar="ID", help="put everything into this one session")
+    add("--project", metavar="P", help="the project of the new sessions (default: a coding agent's folder, or none)")
 
     add = parser.add_argument_group("where a file leaves something open").add_argument
     add("--human", action="append", default=[], metavar="NAME", help="the named speaker who is the user; repeatable")

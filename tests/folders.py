@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from longthread import Settings
-from longthread.facade.core import open_core
+from longthread.core import open_core
 from longthread.store.folder import DATABASE_FILE
 from tests.fakes import FakeEmbedder
 

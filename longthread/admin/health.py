@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from longthread.core import Core
 from longthread.errors import UnavailableError
-from longthread.facade.core import Core
 from longthread.index.repairing import repair_notices
 from longthread.jobs.queue import Backlog, backlog
 from longthread.records.base import Record

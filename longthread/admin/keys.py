@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
+from longthread.core import DEFAULT_TENANT
 from longthread.errors import InvalidInputError, NotFoundError
-from longthread.facade.core import DEFAULT_TENANT
 from longthread.facade.longthread import Longthread
 from longthread.records.base import Identifier, Record, parse, storable
 from longthread.store.database import Database

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, func, select, text
 
+from longthread.core import Core, open_core, open_database, open_index
 from longthread.errors import ConfigurationError, ConflictError, InvalidInputError, UnavailableError
-from longthread.facade.core import Core, open_core, open_database, open_index
 from longthread.index.indexing import EMBEDDER_KEY, drop_orphans, without_source
 from longthread.index.repairing import LABEL_KEY, REBUILDING, VERSION_KEY, reindex
 from longthread.index.vectors import pages, put

@@ -1,5 +1,6 @@
 """The memory's side of a turn: store what is new, build the prompt, store the answer."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,12 @@ from longthread.chat.prompt import stored
 from longthread.chat.prompt.compaction import size
 from longthread.chat.prompt.exchanges import PROMPT_ROLES, RequestParts
 from longthread.chat.prompt.growing import MOST_MARGIN, Grown, PromptBuilder
-from longthread.facade.core import Core
+from longthread.core import Core
 from longthread.language.tokens import REPLY_TOKENS, token_counter
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body, without
+from longthread.records.prompts import without_results_of
 
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
 # Claude Code and Codex hand themselves their summaries in the user's role.
@@ -44,16 +46,20 @@ class Chat:
     core: Core
     user_id: str
     project: str | None = None
+    memory_tools: Sequence[str] = ()
+    alternating: bool = True
 
     def sync(self, messages: Sequence[Body], session_id: str | None) -> HistoryPosition:
-        """Store what is new in a resent history."""
-        return _WHILE_OVERTAKEN.copy()(follow, self.core, self.user_id, session_id, _spoken(messages), self.project)
+        """Store what is new in a resent history. One that comes late, and ends early, changes nothing."""
+        spoken = self._spoken(messages)
+        return _WHILE_OVERTAKEN.copy()(follow, self.core, self.user_id, session_id, spoken, self.project, asks=False)
 
     def prompt(
         self, messages: Sequence[Body], session_id: str | None, budget: int, definitions: Sequence[Any] = ()
     ) -> Prompt:
         """Store the new turns, and return the messages to send instead. Tools are among the `definitions`."""
-        counter, spoken, parts = token_counter(self.core.settings.encoding), _spoken(messages), RequestParts(messages)
+        counter, spoken = token_counter(self.core.settings.encoding), self._spoken(messages)
+        parts = RequestParts(messages, self.memory_tools, joins=self.alternating)
         fixed = REPLY_TOKENS + size(parts.system, counter) + (counter.count(to_json(definitions)) if definitions else 0)
         # However long the system text and the tools are, the conversation needs room to go on.
         room = max(budget - fixed - min(budget // 8, MOST_MARGIN), budget // 4)
@@ -89,10 +95,18 @@ class Chat:
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         add_reply(self.core, self.user_id, prompt.position, _message({**reply, "role": "assistant"}, "reply"))
 
+    def _spoken(self, messages: Sequence[Body]) -> list[Message]:
+        kept = without_results_of(self.memory_tools, messages)
+        sent = [_message(body, f"messages[{at}]") for at, body in enumerate(kept)]
+        return [message for message in sent if message.role not in PROMPT_ROLES]
 
-def _spoken(messages: Sequence[Body]) -> list[Message]:
-    sent = [_message(body, f"messages[{at}]") for at, body in enumerate(messages)]
-    return [message for message in sent if message.role not in PROMPT_ROLES]
+
+def origins(shown: Sequence[Body], sent: Sequence[Body]) -> list[int | None]:
+    """Return the place in `sent` of each message that is shown unchanged. Equal ones are paired from the end."""
+    places = defaultdict(list)
+    for at, body in enumerate(sent):
+        places[to_json(body, sort_keys=True)].append(at)
+    return [same.pop() if (same := places[to_json(body, sort_keys=True)]) else None for body in shown[::-1]][::-1]
 
 
 def _message(body: Mapping[str, Any], where: str) -> Message:

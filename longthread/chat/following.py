@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Row
 
 from longthread.chat import queries
 from longthread.chat.matching import Match, Matcher, response_id_of
+from longthread.core import Core
 from longthread.errors import ConflictError
-from longthread.facade.core import Core
 from longthread.ingest import erasing, writing
 from longthread.ingest.abandoning import abandoned_branch
 from longthread.ingest.long_writes import long_write, portions
@@ -56,14 +56,18 @@ class HistoryPosition:
 
 
 def follow(
-    core: Core, user_id: str, session_id: str | None, sent: Sequence[Message], project: str | None
+    core: Core, user_id: str, session_id: str | None, sent: Sequence[Message], project: str | None, *, asks: bool = True
 ) -> HistoryPosition:
-    """Store what is new in a request, and set aside the branch that it leaves."""
+    """Store what is new in a request, and set aside the branch that it leaves.
+
+    A request that brings nothing new leaves a branch only if it `asks` for another answer.
+    """
     with core.database.snapshot() as connection:  # Lining up may take too long for a write transaction.
         match = (matcher := Matcher(core, connection, user_id, sent, project)).find(session_id)
-    seen, leaves = match.session, bool(match.left)
+    seen = match.session
     name, size = (seen.id, (seen.last_seq, seen.messages)) if seen else (session_id or _new_name(), (0, 0))
     new = [each for at, each in enumerate(sent) if at not in match.erased][match.at.new :]
+    leaves = bool(match.left and (new or asks))
     staying: dict[str, list[Message]] = {}
     with long_write(core.database, core.tenant, user_id, exclusive=leaves) as (step, user_pk):
         for number, portion in enumerate(portions(new, lambda message: len(to_json(message.body())))):

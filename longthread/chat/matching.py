@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row
 
 from longthread.chat import queries
 from longthread.chat.resent import LOOK_BEHIND, Alignment, MessageMark, align, align_by_id, erased, undecorated
-from longthread.facade.core import Core
+from longthread.core import Core
 from longthread.records.base import check_id
 from longthread.records.messages import Message, text_of
 from longthread.records.native import RESPONSES, kept

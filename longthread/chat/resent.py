@@ -46,7 +46,9 @@ def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark], *, is_rese
     offsets = _offsets(sent, stored)
     for offset in sorted(offsets):
         overlap = len(stored) - offset
-        if offset >= 0 and _prints(sent[:overlap]) == _prints(stored[offset:]) and not _answers(sent[overlap:]):
+        # What follows is the next turn, or the rest of this one.
+        goes_on = not _answers(sent[overlap:]) or all(mark.role != "user" for mark in sent[overlap:])
+        if offset >= 0 and goes_on and _prints(sent[:overlap]) == _prints(stored[offset:]):
             return Alignment(0, overlap, len(stored))
     anchors = [(*anchor, offset) for offset in offsets if (anchor := _anchor(sent, stored, offset))]
     # The opening alone is enough in a resent history, or when the session never got past its first answer.

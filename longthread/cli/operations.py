@@ -15,8 +15,8 @@ from longthread.admin import maintenance
 from longthread.admin.keys import ApiKey, Keys
 from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
 from longthread.cli.terminal import show, show_answer, show_json, show_notices
+from longthread.core import open_core, open_database
 from longthread.errors import ConfigurationError, InvalidInputError, NotFoundError
-from longthread.facade.core import open_core, open_database
 from longthread.facade.longthread import Longthread
 from longthread.importer.redaction import scanner
 from longthread.models.embedders import open_embedder

@@ -34,6 +34,7 @@ from longthread.records.hidden import ForgetRequest, Forgotten, Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
+from longthread.records.prompts import History, Prompt, PromptRequest
 from longthread.records.sessions import (
     Abandoned,
     NewMessages,
@@ -48,6 +49,7 @@ from longthread.records.state import Change, Restore, State, StatePatch, StateVe
 from longthread.records.summaries import Digest, Summary
 
 _MESSAGE, _MEMORY, _STATE = SESSION + "/messages/{message_id}", USER + "/memories/{key}", SESSION + "/state"
+_HISTORY = {"messages": [{"role": "user", "content": "Where is the spare key?"}]}
 
 
 def _add(operation: Operation[..., Any], arguments: Arguments) -> Call:
@@ -405,6 +407,34 @@ class Methods(Part[Driver]):
         trace: bool = False,
     ) -> Context:
         """Build the messages to send to a model for a new input. Nothing is stored."""
+
+    @route(f"POST {USER}/prompt", "build_prompt", body=PromptRequest, example=_HISTORY)
+    def prompt(
+        self,
+        user_id: str,
+        messages: Sequence[Message | Mapping[str, Any]],
+        *,
+        session_id: str | None = None,
+        project: str | None = None,
+        memory_tools: Sequence[str] = (),
+        tools: Sequence[Mapping[str, Any]] = (),
+        budget: int = DEFAULT_BUDGET,
+        alternating: bool = True,
+    ) -> Prompt:
+        """Store what is new in a conversation that the caller keeps, and build the messages to send in its place.
+        Each prompt starts with the one before, until the budget is full and it is compacted."""
+
+    @route(f"POST {USER}/sync", "sync_history", body=History, key="session_id", example=_HISTORY)
+    def sync(
+        self,
+        user_id: str,
+        messages: Sequence[Message | Mapping[str, Any]],
+        *,
+        session_id: str | None = None,
+        project: str | None = None,
+        memory_tools: Sequence[str] = (),
+    ) -> str:
+        """Store what is new in a conversation that the caller keeps, such as a reply. The answer names the session."""
 
     @route("GET /v1/users", "list_users", key="users", pick=lambda users: [each["id"] for each in users])
     def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from sqlalchemy import Connection
 
+from longthread.chat.chat import Chat, origins
 from longthread.client.methods import Methods
 from longthread.client.tools import dispatch
+from longthread.core import Core, open_core
 from longthread.errors import ConflictError, InvalidInputError, NotFoundError
-from longthread.facade.core import Core, open_core
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions, Summaries
 from longthread.facade.state import TaskState
@@ -32,6 +33,7 @@ from longthread.records.hidden import ForgetRequest, Forgotten
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
 from longthread.records.native import without
+from longthread.records.prompts import History, Prompt, PromptRequest
 from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages, TimelineEntry
 from longthread.records.summaries import Summariser, SummaryTrigger
 from longthread.retrieval.builder import build_context
@@ -241,6 +243,19 @@ class Longthread:
     def context(self, user_id: str, request: ContextRequest) -> Context:
         with self._core.access(user_id, request.also_from) as access:
             return build_context(access, request, token_counter(request.encoding or self.settings.encoding))
+
+    @Methods.prompt.implementation
+    def prompt(self, user_id: str, given: PromptRequest) -> Prompt:
+        chat = Chat(self._core, check_id(user_id, "user_id"), given.project, given.memory_tools, given.alternating)
+        sent = [each.body() for each in given.messages]
+        made = chat.prompt(sent, given.session_id, given.budget, given.tools)
+        about: Any = {"session_id": made.position.session_id, "tokens": made.tokens, "notices": made.notices}
+        return Prompt(messages=made.messages, origins=origins(made.messages, sent), **about)
+
+    @Methods.sync.implementation
+    def sync(self, user_id: str, given: History) -> str:
+        chat = Chat(self._core, check_id(user_id, "user_id"), given.project, given.memory_tools)
+        return chat.sync([each.body() for each in given.messages], given.session_id).session_id
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
         with self._core.write() as connection:

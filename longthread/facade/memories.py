@@ -4,8 +4,8 @@ import builtins
 from typing import Any
 
 from longthread.client import methods
+from longthread.core import Namespace
 from longthread.errors import NotFoundError
-from longthread.facade.core import Namespace
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.secrets import masked_json

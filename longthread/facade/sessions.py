@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from longthread.client import methods
+from longthread.core import Namespace
 from longthread.errors import ConflictError
-from longthread.facade.core import Namespace
 from longthread.ingest import abandoning
 from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue

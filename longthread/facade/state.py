@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from longthread.client import methods
+from longthread.core import Namespace
 from longthread.errors import ConflictError
-from longthread.facade.core import Namespace
 from longthread.ingest.writing import require_open
 from longthread.records.base import Page, check_id
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion, differences, fields_of, patched

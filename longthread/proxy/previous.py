@@ -10,13 +10,13 @@ from sqlalchemy import Connection
 from longthread.chat import queries
 from longthread.chat.masking import Masking
 from longthread.chat.prompt.exchanges import answered, paired
+from longthread.core import Core
 from longthread.errors import NotFoundError
-from longthread.facade.core import Core
-from longthread.proxy.protocols.responses import Responses, to_items
+from longthread.proxy.protocols.responses import Responses
 from longthread.records.base import storable, to_json
 from longthread.records.messages import StoredMessage
 from longthread.records.native import RESPONSES, Body, kept
-from longthread.records.response_items import kind_of
+from longthread.records.response_items import kind_of, to_items
 from longthread.store import history
 
 _LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest from the session

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from longthread.proxy.protocols.base import MALFORMED, parts_of
+from longthread.proxy.protocols.base import MALFORMED
 from longthread.proxy.protocols.thinking import BILLING
-from longthread.records.native import Body
+from longthread.records.native import Body, parts_of
 
 # How the last user message begins, or one of its parts.
 _ASKS = re.compile(

@@ -13,8 +13,8 @@ from starlette.responses import JSONResponse, Response
 
 from longthread.chat import queries
 from longthread.chat.chat import Chat, Prompt
+from longthread.core import Core
 from longthread.errors import LongthreadError
-from longthread.facade.core import Core
 from longthread.language.tokens import token_counter
 from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols import thinking

@@ -47,6 +47,17 @@ def without(fields: Mapping[str, Any], *names: str) -> Body:
     return {name: value for name, value in fields.items() if name not in names}
 
 
+def parts_of(content: Any) -> list[Body]:
+    return content if isinstance(content, list) else [] if content is None else [{"type": "text", "text": content}]
+
+
+def image_url(part: Body) -> str | None:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            return url
+    return None
+
+
 def answer(texts: list[str], calls: list[Body]) -> Body:
     content = [{"type": "text", "text": text} for text in texts] if texts[1:] else next(iter(texts), None)
     return {"role": "assistant", "content": content, **({"tool_calls": calls} if calls else {})}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from longthread.core import DEFAULT_TENANT
 from longthread.errors import ForbiddenError
-from longthread.facade.core import DEFAULT_TENANT
 
 GRANT = "longthread.grant"
 """The guard leaves a request's grant under this key of the ASGI scope."""

@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from longthread.admin.keys import KEY_SHAPE, ApiKey, Keys
 from longthread.client.methods import OPERATIONS
 from longthread.client.operation import Access
+from longthread.core import DEFAULT_TENANT
 from longthread.errors import ForbiddenError, LongthreadError, UnavailableError
-from longthread.facade.core import DEFAULT_TENANT
 from longthread.server.grants import GRANT, Grant
 from longthread.server.limits import RateLimit
 from longthread.server.replies import RefusalError, error_reply, split_user

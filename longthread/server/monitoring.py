@@ -30,8 +30,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longthread.admin.health import Health, Readiness
+from longthread.core import Core
 from longthread.errors import ConfigurationError
-from longthread.facade.core import Core
 from longthread.jobs.queue import Kind
 from longthread.records.base import Record
 from longthread.server.grants import GRANT

@@ -14,8 +14,8 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from longthread.core import Core
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
-from longthread.facade.core import Core
 from longthread.facade.longthread import Longthread
 from longthread.proxy.protocols.errors import COMPLETIONS, error_body, protocol_of
 from longthread.records.base import Record, invalid, to_json

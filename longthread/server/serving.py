@@ -86,7 +86,7 @@ def check_exposure(host: str, settings: Settings, *, allow_keyless: bool) -> Non
         return
     if has_data(settings):
         from longthread.admin.keys import Keys
-        from longthread.facade.core import open_database
+        from longthread.core import open_database
 
         with open_database(settings) as database:
             if Keys(database).any_made():

@@ -171,7 +171,7 @@ def test_the_data_of_each_release_opens(open_lt, tmp_path, released):
 
 @pytest.mark.sqlite
 def test_the_commands(full, embedder, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("longthread.facade.core.open_embedder", lambda settings: embedder)
+    monkeypatch.setattr("longthread.core.open_embedder", lambda settings: embedder)
     monkeypatch.chdir(tmp_path)
 
     def run(command, status=0):

@@ -15,7 +15,7 @@ KEY = "The spare key is under the \x1b[2Jblue pot. 备用钥匙"
 
 @pytest.fixture(params=["folder", "server"])
 def run(request, lt, embedder, capsys, monkeypatch):
-    monkeypatch.setattr("longthread.facade.core.open_embedder", lambda settings: embedder)
+    monkeypatch.setattr("longthread.core.open_embedder", lambda settings: embedder)
     if lt.settings.database_url:
         monkeypatch.setenv("LONGTHREAD_DATABASE_URL", lt.settings.database_url)
     lt.add("ana", "home", [user(KEY, id="key", name="Ana", created_at=day(3, 2))], title="Two\nlines")

@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from longthread.admin.keys import Keys
-from longthread.facade.core import open_database
+from longthread.core import open_database
 from longthread.settings import load_settings
 from tests.cli.served import WRITE, embeddings, server
 from tests.fakes import FakeLlm

@@ -11,9 +11,8 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread import UnavailableError
+from longthread import UnavailableError, core
 from longthread.admin.maintenance import purge, reset_index
-from longthread.facade import core
 from longthread.index.edge import EdgeIndex
 from longthread.index.vectors import Scope, pages, put
 from longthread.server.app import create_app

@@ -6,8 +6,7 @@ from datetime import timedelta
 import pytest
 from qdrant_client import QdrantClient
 
-from longthread import Settings
-from longthread.facade import core
+from longthread import Settings, core
 from longthread.index import server
 from longthread.jobs import queue
 from tests.store.stand_in import QdrantStandIn

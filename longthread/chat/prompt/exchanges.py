@@ -8,6 +8,7 @@ from itertools import takewhile
 from longthread.language.frames import frame, without_frames
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, native_of, without
+from longthread.records.prompts import without_results_of
 from longthread.records.proxied import fingerprint
 
 PROMPT_ROLES = ("system", "developer")
@@ -21,11 +22,12 @@ _FOR_A_MODEL = (
 class RequestParts:
     """A request's opening system messages, and the history that follows them."""
 
-    def __init__(self, messages: Sequence[Body]) -> None:
+    def __init__(self, messages: Sequence[Body], memory_tools: Collection[str] = (), *, joins: bool = True) -> None:
+        self.joins = joins
         self.system = list(takewhile(lambda body: body["role"] in PROMPT_ROLES, messages))
         self.history = messages[len(self.system) :]
         self._places = defaultdict(list)
-        for at, body in enumerate(self.history):
+        for at, body in enumerate(without_results_of(memory_tools, self.history)):
             self._places[fingerprint(body)].append(at)
 
     def places(self, turns: Sequence[StoredMessage]) -> dict[int, int]:

@@ -211,7 +211,8 @@ class PromptBuilder:
             bodies = [cut_result(body, cut[1], self.counter) for body in bodies] if cut[:1] == [each.seq] else bodies
             at = next((at for at, body in enumerate(bodies) if body["role"] not in PROMPT_ROLES), 0)
             messages += [*bodies[:at], *recalled.get(each.seq, ()), *bodies[at:]]
-        return alternating([*messages, self.position.ending] if self.position.ending else messages)
+        messages += [self.position.ending] if self.position.ending else []
+        return alternating(messages) if self.request.joins else messages
 
     def _carried_over(self, parts: PromptParts) -> list[Body]:
         """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""

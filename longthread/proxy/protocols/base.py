@@ -113,16 +113,5 @@ def whole_characters(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
-def parts_of(content: Any) -> list[Body]:
-    return content if isinstance(content, list) else [] if content is None else [{"type": "text", "text": content}]
-
-
-def image_url(part: Body) -> str | None:
-    match part:
-        case {"type": "image_url", "image_url": {"url": str(url)}}:
-            return url
-    return None
-
-
 def _data(event: bytes) -> bytes:
     return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))

@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.proxy.protocols import markers
-from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, image_url, whole_characters
+from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, whole_characters
 from longthread.proxy.protocols.errors import COMPLETIONS
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import parse, to_json
 from longthread.records.messages import text_of
-from longthread.records.native import NATIVE_KEYS, Body, native_of, without
+from longthread.records.native import NATIVE_KEYS, Body, image_url, native_of, without
 from longthread.retrieval.alternating import alternating
 
 _SENT_WHOLE = ("role", "id", "type", "format")  # some servers repeat these in every chunk

@@ -17,15 +17,13 @@ from longthread.proxy.protocols.base import (
     Adapter,
     ChatRequest,
     StreamedAnswer,
-    image_url,
-    parts_of,
     whole_characters,
 )
 from longthread.proxy.protocols.errors import MESSAGES
 from longthread.records.anthropic_blocks import from_anthropic, unmarked
 from longthread.records.base import Record, parse
 from longthread.records.messages import call_arguments, text_of
-from longthread.records.native import ANTHROPIC, Body, fields_of, layout_of, refusal, without
+from longthread.records.native import ANTHROPIC, Body, fields_of, image_url, layout_of, parts_of, refusal, without
 
 _MOST_MARKERS = 4
 _OLDER_CLAUDE_CODE = re.compile("user_([0-9a-f]+)_account_[0-9a-f-]*_session_[0-9a-f-]+")

@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Collection
 from typing import Any
 
-from longthread.proxy.protocols.base import parts_of
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import to_json
-from longthread.records.native import Body
+from longthread.records.native import Body, parts_of
 
 BILLING = "x-anthropic-billing-header:"
 """Opens a block of Claude Code's system text that is no part of the prompt, and may change with each request."""

@@ -1,7 +1,8 @@
-"""What the hooks take as whole processes, and what they add: `python -m benchmarks.hooks SESSIONS`.
+"""What the hooks take as whole processes, and what they add: `python -m benchmarks.hooks [SESSIONS]`.
 
 SESSIONS is a folder of coding sessions, which are imported first. The notes of `labels/coding_prompts.toml` are then
-said through the hooks, and each prompt of that file is sent in a new session.
+said through the hooks, and each prompt of that file is sent in a new session. Without SESSIONS, only the cost of a
+Stop on a long transcript and the daemon's idle memory are measured.
 """
 
 import argparse
@@ -52,7 +53,9 @@ class Hooks:
         session.user(said)
         session.reply(reply)
         session.flush()
+        before = self._processor_ms()
         self.send(session, "Stop", label, last_assistant_message=reply)
+        self.times[f"{label or 'Stop'}, processor time with the daemon's"].append(self._processor_ms() - before)
 
     def find_daemon(self) -> None:
         with socket.socket(socket.AF_UNIX) as line:
@@ -65,6 +68,9 @@ class Hooks:
         ticks = Path(f"/proc/{self._daemon}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (hooks.ru_utime + hooks.ru_stime + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")) * 1000
 
+    def daemon_megabytes(self) -> int:
+        return int(Path(f"/proc/{self._daemon}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 10**6
+
     def recalled(self, prompt: str) -> str:
         """The passages that a prompt gets in a new session."""
         before = self._processor_ms()
@@ -75,8 +81,6 @@ class Hooks:
 
 def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
     memory.ingest("me", sessions)
-    hooks.send(hooks.begin(), "SessionStart", "SessionStart that starts the daemon")
-    hooks.find_daemon()
     for note in LABELS["notes"]:
         hooks.send(session := hooks.begin(), "SessionStart")
         hooks.send(session, "PostToolUse", tool_name="Bash", tool_input={"command": "ls"}, tool_use_id="c")
@@ -93,7 +97,7 @@ def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
         print(f"{kind}s that got their note: {found} of {len(added)}, in a median of {tokens:.0f} tokens")
 
 
-def measure_stop(hooks: Hooks, megabytes: int) -> None:
+def measure_stop(hooks: Hooks, memory: Longthread, megabytes: int) -> None:
     """The bulk is in lines that hold no message, so that the benchmark need not index it."""
     session = hooks.begin()
     for turn in range(megabytes * 20):
@@ -104,17 +108,28 @@ def measure_stop(hooks: Hooks, megabytes: int) -> None:
     while any((hooks.home / "data").glob("hooks/*/inbox/*.json")):
         time.sleep(0.2)
     for turn in range(5):
+        memory.wait("me", timeout=600)
+        session.tool(f"c{turn}", "Edit", {"file_path": f"{turn}.py"}, "ok")
         hooks.end_turn(session, f"More {turn}", f"Done {turn}.", f"Stop on a transcript of {megabytes} MB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sessions", type=Path)
+    parser.add_argument("sessions", type=Path, nargs="?")
     sessions = parser.parse_args().sessions
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, Longthread(Path(home) / "data") as memory:
-        measure(hooks := Hooks(Path(home)), memory, sessions)
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,
+        Longthread(Path(home) / "data", worker=False) as memory,
+    ):
+        (hooks := Hooks(Path(home))).send(hooks.begin(), "SessionStart", "SessionStart that starts the daemon")
+        hooks.find_daemon()
+        if sessions:
+            measure(hooks, memory, sessions)
         for megabytes in TRANSCRIPT_MEGABYTES:
-            measure_stop(hooks, megabytes)
+            measure_stop(hooks, memory, megabytes)
+            hooks.recalled("Which step was the last?")
+            memory.wait("me", timeout=600)
+            print(f"idle daemon after {megabytes} MB: {hooks.daemon_megabytes()} MB resident")
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     for name, times in hooks.times.items():
         high = quantiles(times, n=20, method="inclusive")[-1] if len(times) > 1 else times[0]

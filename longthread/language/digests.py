@@ -34,6 +34,8 @@ _FORMULA = re.compile(
     re.IGNORECASE,
 )
 _BEFORE_CODE = re.compile(r"[:：](?=\**\s{1,20}(?:```|\|))")
+_OPTION = re.compile(r"\n\d\. +(.+)")
+_CHOICE = re.compile(r"\b(?:which|prefer|these)\b|哪", re.IGNORECASE)
 _WARM_UP = re.compile(r"\W*warm[- ]?up\W*", re.IGNORECASE)
 
 
@@ -71,9 +73,13 @@ def gist_of_reply(text: str) -> str:
 
 
 def closing_question(text: str) -> str | None:
+    """A question that asks for a choice comes with the numbered options before it."""
     last = [sentence for sentence, _ in _sentences(text)][-1:]
-    asks = last and last[0].endswith(("?", "？")) and not _FORMULA.search(last[0])
-    return shortened(last[0], ASKED_CHARS) if asks else None
+    if not (last and last[0].endswith(("?", "？"))) or _FORMULA.search(last[0]):
+        return None
+    listed = _OPTION.findall(text, max(text.rfind("\n1. "), 0))
+    options = [shortened(gist_of_request(each), 100) for each in listed if _CHOICE.search(last[0])]
+    return shortened(last[0], ASKED_CHARS) + (f" ({' / '.join(options[:4])})" if any(options) else "")
 
 
 def shortened(text: str, most: int) -> str:
@@ -83,22 +89,24 @@ def shortened(text: str, most: int) -> str:
     start = text.encode()[:most].decode(errors="ignore")
     if whole := re.match(rf"(?s).{{{len(start) // 2},}}(?:[.!?;](?= )|[。！？；])", start):
         return whole[0].rstrip(";；")
-    return re.sub(r"\s+[!-~]*$", "", start).rstrip(" ,;:，、") + "…"
+    return re.sub(r"\s+[!-~]*$", "", start).rstrip(" ,;:，、…") + "…"
 
 
 def as_text(digest: Digest, tokens: int, counter: TokenCounter, folder: str = "") -> str:
-    """Show a digest within `tokens`. The exchanges in the middle go first, and then the rest is cut shorter."""
+    """Show a digest within `tokens`. The ends and the exchange with the most edits are the last to be cut."""
     files = _file_names(digest.files[::-1][:_MOST_FILES], folder)
     ending = [f"Changed: {_listed(files, len(digest.files), ', ')}"] if files else []
     if still := digest.left_open:
         ending.append(f"Left open: {_listed(still[:_MOST_OPEN], len(still), '; ')}")
     shown, share = list(digest.exchanges), 1.0
+    main = [*shown[:1], *shown[-1:], *sorted((each for each in shown if each.edits), key=lambda each: each.edits)[-1:]]
     while True:
-        lines = [_line(each, share if each in (shown[0], shown[-1]) else share / 2) for each in shown]
-        if counter.count(text := "\n".join([*lines, *ending])) <= tokens or share < _LEAST_SHARE:
+        lines = [_line(each, share if each in main else share / 2) for each in shown]
+        text, lesser = "\n".join([*lines, *ending]), [each for each in shown if each not in main]
+        if counter.count(text) <= tokens or (share < _LEAST_SHARE and len(shown) < 3):
             return counter.head(text, tokens)
-        if len(shown) > 2 and share < 0.7:
-            shown.remove(min(shown[1:-1], key=lambda each: len(each.asked)))
+        if (lesser and share < 0.7) or share < _LEAST_SHARE:
+            shown.remove(min(lesser or shown[1:-1], key=lambda each: (each.edits, bool(each.outcome), len(each.asked))))
         else:
             share *= 0.8
 

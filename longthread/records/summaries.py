@@ -19,13 +19,15 @@ class Exchange(Record):
     """It is empty if the messages begin in the middle of the assistant's work."""
     replier: str
     outcome: str
+    edits: int = 0
+    """How many of the assistant's messages in it changed a file."""
 
 
 class Digest(Record):
     """What was asked in a session, what came of it, which files changed and what was left open. No LLM is involved."""
 
     exchanges: list[Exchange] = []
-    """The first and the last, and the fullest few between them, in order. A stub has none."""
+    """The first and the last, and the weightiest few between them, in order. A stub has none."""
     files: list[str] = []
     """The files that the agent edited, with the latest last."""
     to_do: list[str] = []

@@ -21,7 +21,7 @@ _Shown = tuple[Row[Any], Digest, int]
 """A session, its digest, and the tokens that this may take."""
 
 _SESSIONS_READ, _MOST_WORKED, _MOST_SHOWN = 20, 4, 6
-_TOKENS_OWN, _TOKENS_LATEST, _TOKENS_WORKED, _TOKENS_TALKED = 700, 400, 190, 90
+_TOKENS_OWN, _TOKENS_LATEST, _TOKENS_WORKED, _TOKENS_TALKED = 700, 480, 250, 90
 _RULES_SHARE, _STATE_SHARE = 0.7, 0.25
 
 

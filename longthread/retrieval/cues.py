@@ -46,5 +46,5 @@ ABOUT_ASSISTANT = _cue(
 )
 """The assistant is the subject of a verb in the past."""
 NUMBER_OR_DENIAL = _cue(r"\d|n['’]t\b|\b(?:no|not|never|cannot|without)\b", "[不没别无一二两三四五六七八九十百千万]")
-FILLERS = {"a", "an", "the", "just", "really", "so", "again", "please", "oh", "well", "also", *"的啊呢吧呀哦也"}
+FILLERS = {"a", "an", "the", "just", "really", "so", "again", "please", "oh", "well", "also", *"啊呢吧呀哦"}
 """Words that can be left out of a sentence without changing what it says."""

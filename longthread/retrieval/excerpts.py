@@ -18,13 +18,14 @@ _REPLY_BYTES, _FOLLOW_UP_TOKENS, _LONG_REPLY = 280, 30, 40
 _LATER_START = 0.93  # A text tends to make its point early.
 _MOST_DIFFERENT = 0.2
 _CLAUSE_END = re.compile(rf"{SENTENCE_END.pattern} | [,;:]\s+ | [，：]", re.VERBOSE)
+_WHOLE_WORD = re.compile(r"(?<!\S)(\S+?)[,;:]?\s")
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(rf"[{CJK}]|[^\s{CJK},.!?;:\"“”*，。！？；：、]+(?:[.,:]\d+)*")
 
 
 def excerpt(chunk: Chunk, weight: Callable[[str], float], most_bytes: int) -> Chunk:
     """The stretch of prose whose terms weigh most. It begins where a clause does, and stays within one line."""
-    if len((text := chunk.text).strip().encode()) <= most_bytes * 1.2:
+    if len((text := chunk.text).strip().encode()) <= most_bytes * 1.15:
         return chunk
     prose = _CODE.sub(lambda code: "\n" * len(code[0]), text)
     edges = [0, *(found.end() for found in _CLAUSE_END.finditer(prose)), len(prose)]
@@ -42,12 +43,13 @@ def excerpt(chunk: Chunk, weight: Callable[[str], float], most_bytes: int) -> Ch
 
 
 def _end(text: str, start: int, most_bytes: int) -> int:
-    """At the end of the line, or else of a late clause, or else of a word."""
+    """At the end of the line, or else of a late clause, or else of a word that says something."""
     piece = text[start : start + most_bytes].encode()[:most_bytes].decode(errors="ignore")
     if "\n" in piece or start + len(piece) == len(text):
         return start + len(piece.partition("\n")[0])
-    clause = max((found.end() for found in _CLAUSE_END.finditer(piece, len(piece) * 3 // 4)), default=0)
-    return start + (clause or piece.rfind(" ", len(piece) // 2) + 1 or len(piece))
+    clauses = [found.start() for found in _CLAUSE_END.finditer(piece, len(piece) * 3 // 4)]
+    words = [found.end(1) for found in _WHOLE_WORD.finditer(piece, len(piece) // 2) if terms(found[1])]
+    return start + (clauses or words or [len(piece)])[-1]
 
 
 def with_replies_cut(wanted: Sequence[Chunk], clear: Collection[int], query: Query) -> list[Chunk]:

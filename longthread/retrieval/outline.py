@@ -2,23 +2,24 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from math import log
 
 import numpy as np
 
 from longthread.language.terms import term_id, terms
-from longthread.retrieval.allocate import PRICE, Offer
+from longthread.retrieval.allocate import Offer
 from longthread.retrieval.excerpts import excerpt
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.table import best_few
+from longthread.retrieval.table import Column, best_few
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 
 _LEAST_CHANCE, _LONG_TURN = 0.35, 80
-_MOST_TOKENS, _WHOLE_PART = 10_800, 0.12
-_LINE_BYTES, _LINE_TOKENS, _LABEL_TOKENS, _HEADING_TOKENS = 100, 24, 3, 14
-_CLEAR_SHARE, _LINE_PRICE = 0.04, PRICE / 8
-_REACH, _NEARBY_WEIGHT = np.array([8]), 1.0
+_MOST_TOKENS, _WHOLE_PART, _CLEAR_SHARE = 13_000, 0.08, 0.04
+_LONGEST, _SHORTEST, _HALFWAY = 200, 72, 40  # A line's bytes fall with its rank.
+_LINE_TOKENS, _LABEL_TOKENS, _HEADING_TOKENS = 16, 3, 14
+_REACH, _EVENNESS, _LEAST_SHARE = 6, 0.5, 4.5e-4
 _OPENING_CHARS = 500
 
 
@@ -29,32 +30,32 @@ def wants_outline(query: Query, ranking: Ranking) -> bool:
 
 
 def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough: bool) -> Offer:
-    """The few passages that matter most come whole, then the lines. More come whole if that leaves room."""
-    table, room = ranking.table, room if thorough else min(room, _MOST_TOKENS)
-    shares, scale = ranking.shares(), max(room / _MOST_TOKENS, 1) ** 0.4
-    # An exchange counts with its reply, and with those around it, since a subject runs over several.
-    own = table.total(shares)
-    chances = own + table.best_by_step(own, 0.0)[1] + _NEARBY_WEIGHT * table.nearby(own, _REACH)[0] / _REACH
-    chances *= table.from_user & (table["pk"] % (1 << ORDINAL_BITS) == 0)
-    least = 0.0 if thorough else _LINE_PRICE * _LINE_TOKENS
-    turns = table.chunks(at for at in best_few(chances, int(room / scale) // (_LINE_TOKENS - 4)) if chances[at] > least)
+    """The few passages that matter most come whole, then the lines. A short story is then quoted in full too."""
+    room = room if thorough else min(room, _MOST_TOKENS)
+    table, scale = ranking.table, max(room / _MOST_TOKENS, 1) ** 0.5
+    shares = _shares_of_turns(ranking)
+    order = best_few(shares, int(room / scale) // _LINE_TOKENS)
+    turns = table.chunks(at for at in order if shares[at] > (0 if thorough else _LEAST_SHARE))
     counts = Counter(term for turn in turns for term in set(terms(turn.text[:_OPENING_CHARS])))
 
     def weight(term: str) -> float:
         """What sets a turn apart is in its rarer words, and in those of the question."""
         return log(1 + len(turns) / (counts[term] + 2)) + 2 * query.keywords.get(term_id(term), 0.0)
 
-    share_of = dict(zip(table.pks, shares.tolist(), strict=True))
+    share_of = dict(zip(table.pks, ranking.shares().tolist(), strict=True))
     sums = np.cumsum([chunk.tokens for chunk in offer.wanted])
     first = [
         chunk
         for chunk, tokens in zip(offer.wanted, sums, strict=True)
         if tokens <= room * _WHOLE_PART or share_of[chunk.pk] >= _CLEAR_SHARE
     ]
-    lines = (excerpt(turn, weight, int(_LINE_BYTES * scale)) for turn in turns)
+    sizes = scale * (_SHORTEST + (_LONGEST - _SHORTEST) / (1 + np.arange(len(turns)) / _HALFWAY))
+    lines = (excerpt(turn, weight, int(size)) for turn, size in zip(turns, sizes, strict=True))
     taken: dict[int, Chunk] = {}
     sessions: set[int] = set()
-    for chunk in (*first, *lines, *offer.wanted):
+    for chunk in chain(first, lines, offer.wanted if thorough or len(turns) < 2 * _HALFWAY else ()):
+        if room < _LINE_TOKENS:
+            break
         held = taken.get(chunk.pk)
         cost = chunk.tokens - (held.tokens if held else -_LABEL_TOKENS)
         cost += _HEADING_TOKENS * (chunk.session_pk not in sessions)
@@ -64,3 +65,20 @@ def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough
     rest = [pk for pk in (*(chunk.pk for chunk in offer.wanted), *offer.rest) if pk not in taken]
     is_cut = any(chunk.is_excerpt for chunk in taken.values())
     return replace(offer, wanted=list(taken.values()), rest=rest, clear=set(taken), is_outline=is_cut)
+
+
+def _shares_of_turns(ranking: Ranking) -> Column:
+    """For the first chunk of each of the user's turns, its share of the story.
+
+    A subject runs over several exchanges, so a turn counts with those around it. A session that is full of the subject
+    counts for less, or it would take the room of the others.
+    """
+    table = ranking.table
+    if not (opens := table.from_user & (table["pk"] % (1 << ORDINAL_BITS) == 0)).any():
+        return np.zeros(len(table))
+    own = table.best_by_step(ranking.relevance)[0]
+    own = (own - np.percentile(own[opens], 5)).clip(0) * opens
+    scores = own + (own + table.nearby(own, np.array([_REACH]))[0]) / (_REACH + 1)
+    in_session = np.bincount(table.session, scores * opens) / np.bincount(table.session, opens).clip(1)
+    odds = opens * np.exp((scores - _EVENNESS * in_session[table.session]) / 2)
+    return np.asarray(odds / odds.sum())

@@ -68,7 +68,8 @@ def sessions(args: argparse.Namespace) -> None:
 
 def messages(args: argparse.Namespace) -> None:
     with open_target(args, worker=False) as target:
-        found = list(every_item(partial(target.messages, args.user, args.session)))
+        read = partial(target.messages, args.user, args.session)
+        found = list(every_item(read)) if args.around is None else read(around=args.around, limit=11).items
     lines = (f"{m.created_at:%Y-%m-%d %H:%M} {speaker_of(m.body())} ({m.id})\n{text_of(m.body())}\n" for m in found)
     show_answer(args.json, {"messages": found, "next_cursor": None}, lines)
 

@@ -107,6 +107,8 @@ _CODE = re.compile(r"[A-Za-z_][\w.:]*[(\[].*|[&*!]?[A-Za-z_]\w*(?:\??\.[A-Za-z_]
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 _SPEAKABLE = re.compile(r"(?i:(?=.*[aeiouy])(?!.*[^aeiouy]{4}.|.*[qj][^aeiou]))[A-Z]?[a-z]{2,15}")
 _WORD = re.compile(r"[\w+!#$%^*~-]{8,}+", re.ASCII)
+_RUN_OF_ASCII = re.compile("[!-~]{8,}")
+_REACH, _LONGEST_WORD = 700, 64  # No pattern reaches farther from a name to its value.
 _ESCAPE = re.compile(r'\\(?:\\{0,6}+([nrt"/])|\\?u([0-9a-fA-F]{4}))')
 
 
@@ -121,6 +123,19 @@ def secret_spans(text: str, *, credentials: bool = False) -> list[Span]:
     found += [word.span() for word in _WORD.finditer(plain) if word[0] in values]
     spans = joined(found)
     return spans if len(plain) == len(text) else _before_unescaping(text, spans)
+
+
+def touches_secret(text: str, span: Span, *, credentials: bool = False) -> bool:
+    """True if masking would change this span. The whole text is scanned only if something far off could decide that."""
+    start, end = span
+    first, line_end = max(start - _REACH, 0), text.find("\n", end, end + _REACH)
+    near = text[first : end + _REACH if line_end < 0 else line_end + 1]
+    around = _RUN_OF_ASCII.findall(text, max(start - _LONGEST_WORD, 0), end + _LONGEST_WORD)
+    if "-----BEGIN" in text or any(
+        len(run) >= _LONGEST_WORD or any(map(_is_random, _WORD.findall(run))) for run in around
+    ):
+        first, near = 0, text
+    return any(a < end - first and start - first < b for a, b in secret_spans(near, credentials=credentials))
 
 
 def masked(text: str, *, credentials: bool = False) -> str:

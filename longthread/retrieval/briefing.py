@@ -85,6 +85,6 @@ def _says_more(view: View, session: Row[Any], found: Digest) -> bool:
 
 def _line(view: View, session: Row[Any], found: Digest, tokens: int, counter: TokenCounter) -> Line:
     title = f", {to_json(view.scrubbed(session.title)[:80])}" if session.title else ""
-    label = f"[{session.last_message_at or session.created_at:%Y-%m-%d}, session {to_json(session.id)}{title}]\n"
+    label = f"[{view.day(session.last_message_at or session.created_at)}, session {to_json(session.id)}{title}]\n"
     text = quoted(as_text(found, tokens, counter, session.project))
     return Line("summary", digest(text), label, text, (session.last_message_at or 0,), session_id=session.id)

@@ -21,7 +21,7 @@ from longthread.retrieval.recall import Recall, recall
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.route import is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
-from longthread.retrieval.section import Known, Line, Section, framed, in_order, state_section
+from longthread.retrieval.section import TODAY_TOKENS, Known, Line, Section, framed, in_order, state_section, with_today
 from longthread.retrieval.summaries import SummaryReader, telling
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of
@@ -42,7 +42,7 @@ _ENTRIES = TypeAdapter(list[Entry])
 def build_context(view: View, request: ContextRequest, counter: TokenCounter) -> Context:
     session, held, known = view.session(request.session_id), request.held, Known()
     project = request.project if request.project is not None or not session else session.project or None
-    view = replace(view, project=project, agent_id=request.agent_id, filters=request.filters)
+    view = replace(view, project=project, agent_id=request.agent_id, filters=request.filters, asked_at=request.now)
     turns: Iterator[StoredMessage] = iter(())
     if session:
         stored = history.turns_backwards(view.connection, session.pk, session.last_seq, MEDIA_CHARS)
@@ -85,11 +85,12 @@ class Builder:
     window: Window
     known: Known
 
-    def build(self, room: int) -> Built:
-        """Fill at most `room` tokens with the sections that stand between the system text and the input."""
+    def build(self, whole: int) -> Built:
+        """Fill at most `whole` tokens with the sections that stand between the system text and the input."""
         view, request, recent = self.view, self.request, self.window.recent
         followed = [] if "follow_up" in request.without else recent
-        query = understand(view, request.text, followed, request.now)
+        query = understand(view, request.text, followed, view.now)
+        room = max(whole - TODAY_TOKENS, 0)
 
         memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
         room -= (pinned := memories.pinned(room) if memories else Section()).tokens
@@ -120,7 +121,7 @@ class Builder:
             "memories": without_quoted(relevant, quoted, self.counter),
             "recall": layout.recall.section,
         }
-        return Built(sections, query, plan, found, layout)
+        return Built(with_today(sections, view.now, self.known, whole, self.counter), query, plan, found, layout)
 
     def recall_share(self, plan: Route, room: int) -> int:
         """The most tokens for passages. The proxy overrides this and the next two, since its prompt keeps them."""
@@ -203,7 +204,8 @@ class Builder:
         built = self.build(0 if request.briefing else room)
         if request.briefing:
             view.notices.clear()
-            built = built._replace(sections=briefing(view, request, self.known, room, self.counter))
+            told = briefing(view, request, self.known, max(room - TODAY_TOKENS, 0), self.counter)
+            built = built._replace(sections=with_today(told, view.now, self.known, room, self.counter))
         sections, trace = {"system": system, **built.sections, "input": asked}, None
         if request.trace:
             layout, query = built.layout, built.query

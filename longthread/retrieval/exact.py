@@ -9,7 +9,6 @@ import re
 from bisect import insort
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 
 from longthread.errors import InvalidInputError
 from longthread.language.frames import spans_outside_frames
@@ -22,7 +21,7 @@ from longthread.store.chunks import ORDINAL_BITS
 _MOST_QUERY_CHARS = 1000
 _CHARS_BEFORE, _CHARS_AFTER = 100, 160
 _LETTERS = re.compile("ss|.", re.IGNORECASE | re.DOTALL)  # In capitals, "ß" is "SS".
-_SHARP_S = ("ss", "ß")
+_ODD_CASES = {"ss": ("ss", "ß"), "σ": "σς", "i": "İı", "İ".casefold(): "i"}
 _CURSOR = re.compile(r"(-?\d{1,18})_(\d{1,18})_(\d{1,18})")
 _OPENS_JSON = re.compile(r'\s*[\[{"]')
 
@@ -35,7 +34,9 @@ class _Matcher:
         self._plain = re.compile("".join(map(_as_typed, letters)), re.IGNORECASE)
         self._escaped = re.compile("".join(map(_in_json, letters)), re.IGNORECASE)
         self.like = "".join(map(_like, letters))
-        self.is_ascii = query.isascii()
+        # Where LIKE cannot tell a script's letters apart, the longest run of them is looked for before parsing.
+        runs = "".join("%" if _like(each) == "%" or each in "iIİı" else each for each in letters).split("%")
+        self.folded = max((run.casefold() for run in runs if not run.isascii()), key=len, default="")
 
     def find(self, turn: StoredMessage) -> re.Match[str] | None:
         """Our own frames, which a caller may have stored, only repeat other messages."""
@@ -53,13 +54,11 @@ def _is_data(turn: StoredMessage, text: str) -> bool:
 
 
 def _as_typed(letter: str) -> str:
-    return "(?:ss|ß)" if letter.lower() in _SHARP_S else re.escape(letter)
+    return "(?:ss|ß)" if letter.casefold() == "ss" else re.escape(letter)
 
 
 def _in_json(letter: str) -> str:
-    if letter.isascii() and letter.isalnum() and len(letter) == 1:
-        return letter
-    forms = {letter, letter.lower(), letter.upper(), *(_SHARP_S if letter.lower() in _SHARP_S else ())}
+    forms = {letter, letter.lower(), letter.upper(), *_ODD_CASES.get(letter.casefold(), ())}
     spellings = {json.dumps(form, ensure_ascii=is_ascii)[1:-1] for form in forms for is_ascii in (True, False)}
     spellings |= {"\\/"} if letter == "/" else {f"\\u{ord(letter):04x}"} if letter in "<>&'=" else set()
     return f"(?:{'|'.join(map(re.escape, spellings))})"
@@ -67,7 +66,7 @@ def _in_json(letter: str) -> str:
 
 def _like(letter: str) -> str:
     """A stored body is JSON, and LIKE knows the case of ASCII alone. So wildcards stand for all that may differ."""
-    if letter.lower() in _SHARP_S or letter in "\"\\/<>&'=()%\ufffd" or letter < " ":
+    if letter.casefold() == "ss" or letter in "\"\\/<>&'=()%\ufffd" or letter < " ":
         return "%"
     return "_" if letter in "iI" or (not letter.isascii() and letter.lower() != letter.upper()) else letter
 
@@ -78,33 +77,33 @@ def search_exact(view: View, request: SearchRequest) -> SearchResults:
         raise InvalidInputError(cause, field="query")
     if request.cursor and not _CURSOR.fullmatch(request.cursor):
         raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
-    view = replace(view, project=request.project, filters=request)
+    view, matcher = replace(view, project=request.project, filters=request), _Matcher(request.query)
     after = tuple(map(int, request.cursor.split("_"))) if request.cursor else ()
     total = 0
-    first: list[tuple[tuple[int, int, int], StoredMessage, int, str]] = []
-    for turn, match in _matches(view, _Matcher(request.query)):
+    first: list[tuple[int, int, int, int]] = []
+    for turn in _matches(view, matcher):
         total += 1
-        place = (round(turn.created_at.timestamp() * 1e6), turn.session_pk, turn.seq)
-        if place > after and (len(first) <= request.limit or place < first[-1][0]):
-            labels = {"role": turn.role, "name": turn.body.get("name")}
-            insort(first, (place, replace(turn, body=labels), *_excerpt(match)), key=lambda each: each[0])
+        if (place := (round(turn.created_at.timestamp() * 1e6), turn.session_pk, turn.seq)) > after:
+            insort(first, (*place, turn.pk))
             del first[request.limit + 1 :]
-    results = [_passage(view, *each[1:]) for each in first[: request.limit]]
-    cursor = "_".join(map(str, first[-2][0])) if len(first) > request.limit else None
+    results = [passage for *_, pk in first[: request.limit] if (passage := _passage(view, pk, matcher))]
+    cursor = "_".join(map(str, first[-2][:3])) if len(first) > request.limit else None
     return SearchResults(results=results, total=total, next_cursor=cursor)
 
 
-def _matches(view: View, matcher: _Matcher) -> Iterator[tuple[StoredMessage, re.Match[str]]]:
+def _matches(view: View, matcher: _Matcher) -> Iterator[StoredMessage]:
     if (scope := view.scope) is None:
         return
     admitted = None if scope.pks is None else {pk >> ORDINAL_BITS for pk in scope.pks}
-    stored = history.resembling(
-        view.connection, scope.user_pk, view.filters, matcher.like, escapes=not matcher.is_ascii
-    )
-    for session_pk, turns in groupby(stored, lambda turn: turn.session_pk):
-        if scope.sessions is None or session_pk in scope.sessions:
-            likely = (turn for turn in turns if (admitted is None or turn.pk in admitted) and matcher.find(turn))
-            yield from ((turn, match) for turn in view.texts(session_pk, likely) if (match := matcher.find(turn)))
+    for turn in history.resembling(view.connection, scope.user_pk, view.filters, matcher.like, matcher.folded):
+        if (scope.sessions is None or turn.session_pk in scope.sessions) and (admitted is None or turn.pk in admitted):
+            match = matcher.find(turn)
+            if match and (view.is_plain_to_see(turn, match.string, match.span()) or _shown(view, turn, matcher)):
+                yield turn
+
+
+def _shown(view: View, turn: StoredMessage, matcher: _Matcher) -> re.Match[str] | None:
+    return matcher.find(next(view.texts(turn.session_pk, [turn])))
 
 
 def _excerpt(match: re.Match[str]) -> tuple[int, str]:
@@ -117,7 +116,11 @@ def _excerpt(match: re.Match[str]) -> tuple[int, str]:
     return start, text[start:end]
 
 
-def _passage(view: View, turn: StoredMessage, start: int, text: str) -> Passage:
+def _passage(view: View, pk: int, matcher: _Matcher) -> Passage | None:
+    """Return None for a message that was deleted a moment ago."""
+    if (turn := history.text_by_pk(view.connection, pk)) is None or (match := _shown(view, turn, matcher)) is None:
+        return None
+    start, text = _excerpt(match)
     session = sessions.session_by_pk(view.connection, turn.session_pk)
     project, flat = metadata.of_messages(view.connection, [turn.pk]).get(turn.pk, (None, {}))
     return Passage(

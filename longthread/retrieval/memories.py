@@ -179,7 +179,7 @@ class MemoryReader:
     def _label(self, stored: Stored) -> str:
         """A context that sees all projects says in which one a memory holds."""
         memory = stored.memory
-        days = f"{memory.valid_from:%Y-%m-%d}" + (f" to {memory.valid_to:%Y-%m-%d}" if memory.valid_to else "")
+        days = " to ".join(self.view.day(moment) for moment in (memory.valid_from, memory.valid_to) if moment)
         days += f" (in {to_json(memory.project)})" if memory.project and not self.view.project else ""
         what = {"written": self.view.masked(memory.key), "quoted": f"{stored.speaker} said"}
         what |= {"written": f"{stored.speaker}'s {memory.kind}, as reviewed"} if stored.message_pk else {}

@@ -18,7 +18,7 @@ _NAME_CHARS, _MOST_DATES, _TAIL_CHARS = 80, 6, 100
 _GAP = "…"
 # A list's number, a heading or the start of a code block belongs to what follows it.
 _DANGLING = re.compile(r"(?:\n[#* \t]*(?:\d+[.)、]|# [^\n]*|```\w+)\s*|(?<=[.:!?。：]) \d\d?[.)]\s*)+$")
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 def time_of(chunk: Chunk) -> datetime:
@@ -30,7 +30,7 @@ def heading(chunk: Chunk) -> str:
     """A session's id is shown only if it is made of words, since a number or a hash tells a reader nothing."""
     day, is_named = time_of(chunk).date(), chunk.session_title or not re.search(r"\d", chunk.session_id)
     name = f" {conversation_name(chunk.session_title, chunk.session_id)}" if is_named else ""
-    return f"[{day} {_WEEKDAYS[day.weekday()]}{name}{whose(chunk.shared_by)}]"
+    return f"[{day} {WEEKDAYS[day.weekday()]}{name}{whose(chunk.shared_by)}]"
 
 
 def dates(chunk: Chunk) -> str:

@@ -19,6 +19,7 @@ from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
 from longthread.retrieval.excerpts import once, with_replies_cut, with_subjects
 from longthread.retrieval.outline import outline, wants_outline
+from longthread.retrieval.periods import said_in, with_period
 from longthread.retrieval.quoting import time_of
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
@@ -100,13 +101,17 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     if not pick_up or has_subject or wanted.effort == "thorough":
         pool, ranking = find(view, query, wanted)
     offer = appraise(ranking, wanted.tokens, wanted.effort)
+    offer = with_period(view, query, offer, wanted.tokens) if "time" not in wanted.without else offer
     in_vain = not offer.wanted and bool(pool.found_by) and bool(ranking.table or not pool.table)
-    updates = _updates(view, ranking) if offer.wanted and "updates" not in wanted.without else []
-    subject = ranking if has_subject else Ranking()
-    ending = _last_ending(view, session and session.pk, subject, wanted.tokens * 2 // 3) if pick_up else None
+    is_ranked = offer.wanted and not query.only_a_time
+    updates = _updates(view, ranking) if is_ranked and "updates" not in wanted.without else []
+    likely = {*said_in(view, query)["session_pk"].tolist()} if pick_up else set()
+    about = _on_subject(ranking) if has_subject and pick_up else []
+    about = [pk for pk in about if not likely or pk in likely] or list(likely)
+    ending = _last_ending(view, session and session.pk, about, wanted.tokens * 2 // 3) if pick_up else None
     last = ending.chunks if ending else []
     sources = {"updates": {chunk.pk for chunk in updates}, "last_session": {chunk.pk for chunk in last}}
-    if offer.wanted and wanted.effort != "sparing" and not ending and wants_outline(query, ranking):
+    if is_ranked and wanted.effort != "sparing" and not ending and wants_outline(query, ranking):
         offer = outline(query, ranking, offer, wanted.tokens, thorough=wanted.effort == "thorough")
     found = with_replies_cut(offer.wanted, offer.clear, query)
     found = found if offer.is_outline else list(with_subjects(found, offer.clear, ranking.table, query))
@@ -165,8 +170,8 @@ def _with_shared(own: Recall, shared: dict[str, Recall]) -> Recall:
     return replace(own, offer=replace(own.offer, wanted=wanted), in_vain=in_vain, shared=shared)
 
 
-def _last_ending(view: View, new_pk: int | None, about: Ranking, room: int) -> Ending | None:
-    """The end of the latest session with more than greetings in it; of the latest on a subject, if one was found.
+def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) -> Ending | None:
+    """The end of the latest session with more than greetings in it; of the latest of those that the input is `about`.
 
     A project's own sessions go before those of none.
     """
@@ -177,7 +182,7 @@ def _last_ending(view: View, new_pk: int | None, about: Ranking, room: int) -> E
         table = Table.of(view.reader, {c.pk for c in chunks.between(view.connection, session_pk, first_seq, last_seq)})
         return view.reader.chunks(table.only(table.within(scope)).pks)
 
-    among = [pk for pk in ({scope.session_pk} - {None} or _on_subject(about)) if pk and pk != new_pk]
+    among = [pk for pk in ({scope.session_pk} - {None} or about) if pk and pk != new_pk]
     room = min(room, _MOST_TOKENS)
     latest = sessions.latest(view.connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, view.project)
     for session in latest:

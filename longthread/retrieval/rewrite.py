@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from longthread.language.dates import periods
+from longthread.language.dates import periods, without_dates
 from longthread.language.entities import entities
 from longthread.language.examples import InputKind, asking_terms
 from longthread.language.frames import without_frames
@@ -62,6 +62,8 @@ class Query:
     now: datetime
     idle: bool
     """There is nothing to search for, as in "thanks" or "go on"."""
+    only_a_time: bool = False
+    """It asks what was said or done in a period, and names no subject."""
     kinds: Mapping[InputKind, float] = field(default_factory=lambda: {"fact": 1.0})
     """How likely each kind of input is. Until the input is embedded, it is taken for a question of fact."""
     vectors: QueryVectors | None = None
@@ -101,17 +103,20 @@ def rewrite(
     questions = [sentence for sentence in said[::-1] if cues.ASKS.search(sentence) and len(terms(sentence)) > 1]
     apart = len(questions) > 1 or len(said) > 2  # one vector for several questions, or for much chatter, is a blur
     things = [entity for entity in mentioned if not labels.issuperset(terms(entity))]
+    own = periods(gist, now, question=True)
+    asks_of_past = any(each.start <= now for each in own) and not cues.STATES.search(gist)
     return Query(
         gist=gist,
         texts=(main, *(questions if apart and not subject else ()))[:_MOST_QUERIES],
         topic=" ".join(word for word in content_words(substance(main)) if not labels.issuperset(terms(word))) or main,
         keywords=keywords,
-        periods=tuple(periods(gist, now, question=True) or periods(subject or "", now, question=True))[:_MOST_PERIODS],
+        periods=tuple(own or periods(subject or "", now, question=True))[:_MOST_PERIODS],
         speakers=named,
         entities=tuple(things[:_MOST_ENTITIES]),
         subject=subject,
         now=now,
         idle=cues.is_pleasantry(gist),
+        only_a_time=asks_of_past and not terms(cues.OF_TALK.sub(" ", without_dates(gist, now))),
     )
 
 

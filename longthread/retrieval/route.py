@@ -41,6 +41,8 @@ def route(query: Query, recent: Sequence[StoredMessage], room: int) -> Route:
 def _plan(query: Query, recent: Sequence[StoredMessage]) -> tuple[Plan, str]:
     if cues.is_courtesy(query.gist):
         return "acknowledge", "the input is only thanks or a greeting"
+    if query.only_a_time:
+        return "reach_back", "the input asks what was said in a period"
     begun = len(recent) > 4 or any(turn.role == "user" and not cues.is_pleasantry(turn.text) for turn in recent)
     if not begun and (cues.is_go_ahead(query.gist) or query.chance_of("resume", "resume_subject") > 0.5):
         return "pick_up", "the input takes up an earlier conversation"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 
 import numpy as np
@@ -53,7 +53,7 @@ def understand(
     with view.stage("rewrite"):
         user = view.connection, view.user_pk or 0
         speakers, called = history.speaker_names(*user), partial(graph.speakers_called, *user)
-        rewritten = partial(rewrite, text, now=now or datetime.now(UTC), speakers=speakers, called=called)
+        rewritten = partial(rewrite, text, now=now or view.now, speakers=speakers, called=called)
         query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
         if (view.user_pk is None and not view.shared_users) or query.idle:

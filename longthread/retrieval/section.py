@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,8 @@ from sqlalchemy import Row
 from longthread.language.frames import Frame, frame, indented
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import storable, to_json
-from longthread.records.context import EntryKind
-from longthread.retrieval.quoting import conversation_name, note
+from longthread.records.context import EntryKind, SectionName
+from longthread.retrieval.quoting import WEEKDAYS, conversation_name, note
 from longthread.retrieval.view import CALL_CHARS, View
 from longthread.store.memories import Stored
 from longthread.store.revisions import Later
@@ -22,6 +22,8 @@ from longthread.store.revisions import Later
 _STATE_FIELDS = (
     "goal", "next_action", "constraints", "errors", "plan", "facts", "important_files", "hypotheses", "completed",
 )  # fmt: skip
+_DATED: tuple[SectionName, ...] = ("pinned", "summaries", "memories", "recall")
+TODAY_TOKENS = 15
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,27 @@ def framed(name: Frame, lines: Sequence[Line], room: int, counter: TokenCounter)
             return Section([message], tokens, taken)
         taken.pop()
     return Section()
+
+
+def with_today(
+    sections: dict[SectionName, Section], now: datetime, known: Known, room: int, counter: TokenCounter
+) -> dict[SectionName, Section]:
+    """Close the first dated frame with today's date, for which TODAY_TOKENS of `room` were kept.
+
+    A prompt that is kept from turn to turn is told once a day, in what the turn adds, so its start never changes.
+    """
+    line = Line("note", f"today:{now.date()}", "", f"[Today is {now.date()} {WEEKDAYS[now.weekday()]}]", (9,))
+    told = [key for key in known.keys("note") if key.startswith("today:")]
+    if told[:1] == [line.key]:
+        return sections
+    if (name := next((name for name in sections if name in _DATED and sections[name].messages), None)) is None:
+        spare = room - sum(section.tokens for section in sections.values()) if told else 0
+        return sections | {"memories": framed("memories", [line], spare, counter)}
+    *others, last = (section := sections[name]).messages
+    body, _, closing = last["content"].rpartition("\n")
+    messages = [*others, last | {"content": f"{body}\n{line.text}\n{closing}"}]
+    tokens = section.tokens + counter.count_recurring(f"{line.text}\n")  # No token runs on past a line's end.
+    return sections | {name: replace(section, messages=messages, tokens=tokens, lines=[*section.lines, line])}
 
 
 def in_order(lines: Iterable[Line]) -> list[Line]:

@@ -50,7 +50,7 @@ class SummaryReader:
         return self._with_later_words(list(dict.fromkeys(lines)))
 
     def _line(self, node: Node) -> Line:
-        days = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (node.started_at, node.ended_at)))
+        days = " to ".join(dict.fromkeys(map(self.view.day, (node.started_at, node.ended_at))))
         text = quoted(self.view.masked(node.text, credentials=True))
         if node.scope == "user":
             everything = range(1, sessions.count_messages(self.view.connection, self.view.user_pk) + 1)
@@ -87,7 +87,7 @@ class SummaryReader:
                 short = self._short(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
                 title = self.session.title and self.view.scrubbed(self.session.title)
                 name = "this session" if own else conversation_name(title, self.session.id)
-                label = f"[{turn.created_at:%Y-%m-%d}, how {name} began]\n{turn.speaker}: "
+                label = f"[{self.view.day(turn.created_at)}, how {name} began]\n{turn.speaker}: "
                 line = Line("summary", digest(short), label, quoted(short), (1,), session_id=self.session.id)
                 yield from [replace(line, covers=range(turn.seq, turn.seq + 1))] if short else []
                 return

@@ -6,10 +6,11 @@ filters by them, so a change of project or metadata counts from its commit.
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from datetime import UTC, datetime, timedelta, timezone
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -65,12 +66,32 @@ class View:
     """Only this project's things and those of no project are visible. With None, all are."""
     agent_id: str | None = None
     filters: Filters = field(default_factory=Filters)
+    asked_at: datetime | None = None
+
+    @cached_property
+    def now(self) -> datetime:
+        """Dates are shown in its zone. By default that is the zone of the user's messages, or else this machine's."""
+        if self.asked_at:
+            return self.asked_at
+        offset = sessions.latest_offset(self.connection, self.user_pk)
+        return datetime.now(UTC).astimezone(timezone(timedelta(seconds=offset)) if offset else None)
+
+    def day(self, moment: datetime) -> str:
+        return str(moment.astimezone(self.now.tzinfo).date())
+
+    def _in_zone(self, chunk: Chunk) -> Chunk:
+        said = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=chunk.said)
+        offset = int((said.astimezone(self.now.tzinfo).utcoffset() or timedelta()).total_seconds())
+        if offset == chunk.utc_offset and not chunk.repeats:
+            return chunk
+        return chunk._replace(utc_offset=offset, repeats=tuple(map(self._in_zone, chunk.repeats)))
 
     @cached_property
     def shared(self) -> list["View"]:
         """The views of the shared users, whose agents' private memories are never visible."""
         others = self.shared_users.items()
-        return [replace(self, user_id=name, user_pk=pk, shared_users={}, agent_id=None) for name, pk in others]
+        own = replace(self, shared_users={}, agent_id=None, asked_at=self.now) if others else self
+        return [replace(own, user_id=name, user_pk=pk) for name, pk in others]
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -159,7 +180,8 @@ class View:
     def _visible(self, found: list[Revised]) -> Iterator[Revised]:
         admitted = self.memory_keys({later.pk for each in found for later in each.later})
         for each in found:
-            yield replace(each, later=[e._replace(text=self.masked(e.text)) for e in each.later if e.pk in admitted])
+            shown = (e._replace(text=self.masked(e.text), said=e.said.astimezone(self.now.tzinfo)) for e in each.later)
+            yield replace(each, later=[later for later in shown if later.pk in admitted])
 
     def quotable(self, found: Iterable[Chunk], room: int) -> list[Chunk]:
         """The chunks with their titles, the calls that made them and the user's later words.
@@ -179,6 +201,7 @@ class View:
                     calls[chunk.message_pk] = line if len(line) <= CALL_CHARS else f"{line[:CALL_CHARS]}…)"
                     room -= chunk.tokens
                 chunk = chunk._replace(call=calls[chunk.message_pk])
+            chunk = self._in_zone(chunk)
             title = chunk.session_title and scrubbed(chunk.session_title)
             ready.append(chunk if title == chunk.session_title else chunk._replace(session_title=title))
         return self.with_later_words(ready)
@@ -229,6 +252,15 @@ class View:
             )
 
         return self.turns(session_pk, map(plain, found))
+
+    def is_plain_to_see(self, turn: StoredMessage, text: str, span: tuple[int, int]) -> bool:
+        """True if `texts` would surely leave this span of a turn's text as it is. It is far quicker to ask."""
+        is_masked = self.mask_secrets and secrets.touches_secret(text, span, credentials=not turn.from_user)
+        return not is_masked and turn.pk not in self._masks(turn.session_pk).spans
+
+    @cached_property
+    def _masks(self) -> Callable[[int], hidden.Mask]:
+        return lru_cache(maxsize=4)(partial(hidden.mask, self.connection))
 
     def masked(self, text: str, *, credentials: bool = False) -> str:
         """Mask keys and tokens of known formats, or with `credentials` whatever looks like a credential."""

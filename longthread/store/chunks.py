@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, select, type_coerce
+from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, or_, select, type_coerce
 
 from longthread.language.matching import Span
+from longthread.records.context import Period
 from longthread.records.messages import Role
 from longthread.store.database import insert_new
 from longthread.store.prepared import Prepared, among
@@ -151,6 +152,13 @@ def hidden_parts(connection: Connection, user_pk: int) -> dict[int, tuple[str, l
 def periods(connection: Connection, pks: Collection[int]) -> dict[int, list[list[float]]]:
     """The start and the end of each time that these chunks name."""
     return {pk: json.loads(text) for pk, text in _PERIODS.rows(connection, pks=pks) if text}
+
+
+def keys_in(connection: Connection, user_pk: int, times: Sequence[Period]) -> set[int]:
+    """The keys of the chunks that were said in any of these periods."""
+    said = or_(*((messages.c.created_at >= each.start) & (messages.c.created_at < each.end) for each in times))
+    query = select(chunks.c.pk).select_from(sessions.join(messages).join(chunks))
+    return set(connection.scalars(query.where(sessions.c.user_pk == user_pk, said)))
 
 
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> set[int]:

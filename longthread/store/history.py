@@ -183,14 +183,16 @@ def cursor_before(connection: Connection, turn: StoredMessage, limit: int) -> st
 
 
 def resembling(
-    connection: Connection, user_pk: int, only: Filters, pattern: str, *, escapes: bool
+    connection: Connection, user_pk: int, only: Filters, pattern: str, folded: str
 ) -> Iterator[StoredMessage]:
-    """Yield the turns whose JSON has a LIKE pattern, or with `escapes` any escaped character, session by session."""
+    """Yield the turns whose JSON has a LIKE pattern and a case-folded text, and tool traffic with escaped letters."""
     like = messages.c.body.like if connection.dialect.name == "sqlite" else messages.c.body.ilike
-    alike = or_(*(like(f"%{each}%", escape="/") for each in ([pattern, "\\u"] if escapes else [pattern])))
-    query = select(messages).join(sessions).where(*_admitted(user_pk, only), alike).order_by(sessions.c.pk)
+    of_tool = messages.c.tool_exchange | messages.c.role.in_(["tool", "function"])
+    alike = like(f"%{pattern}%", escape="/") | (of_tool & like("%\\u%", escape="/"))
+    query = select(messages).join(sessions).where(*_admitted(user_pk, only), alike)
     with streamed(connection, query) as rows:
-        yield from (_turn(row, media=False) for row in rows)
+        likely = (row for row in rows if not folded or "\\u" in row.body or folded in row.body.casefold())
+        yield from (_turn(row, media=False) for row in likely)
 
 
 def sessions_in(connection: Connection, user_pk: int, only: Filters) -> Sequence[Row[Any]]:

@@ -11,7 +11,7 @@ from longthread.records.sessions import Session
 from longthread.store.database import insert_new
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared, among
-from longthread.store.schema import sessions, users
+from longthread.store.schema import messages, sessions, users
 
 AsRecord = Callable[[Row[Any]], Session]
 
@@ -22,6 +22,18 @@ _SESSION, _LOCKED_SESSION = Prepared(_NAMED), Prepared(_NAMED.with_for_update(ke
 _BYTES = Prepared(
     select(sessions.c.pk, sessions.c.user_bytes, sessions.c.assistant_bytes).where(among(sessions.c.pk, "pks"))
 )
+_OFFSET = Prepared(
+    select(messages.c.utc_offset)
+    .join_from(sessions, messages, (messages.c.session_pk == sessions.c.pk) & (messages.c.seq == sessions.c.last_seq))
+    .where(sessions.c.user_pk == bindparam("user"))
+    .order_by(sessions.c.pk.desc())
+    .limit(1)
+)
+
+
+def latest_offset(connection: Connection, user_pk: int | None) -> int:
+    """Return the seconds east of UTC at which the last message of the newest session was written."""
+    return _OFFSET.scalar(connection, user=user_pk) or 0
 
 
 def find_user(connection: Connection, tenant: str, user_id: str) -> int | None:

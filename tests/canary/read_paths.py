@@ -44,6 +44,20 @@ class ReadPaths:
                 answer = self._mcp("tools/call", {"name": tool["name"], "arguments": arguments})
                 yield f"tool {tool['name']}", json.dumps(answer, ensure_ascii=False)
 
+    def dug(self, word, scope):
+        """Yields what an exact search shows beside a common word, and the word itself if a search for it counts any."""
+        for query in ("parcel", word[1:].upper()):
+            answer = self._client.post(
+                "/v1/users/ana/search", json={"query": query, "exact": True, "limit": 50, **scope}
+            )
+            yield "exact search", answer.text
+        yield "exact total", word * answer.json()["total"]
+        if not scope:
+            yield "around", self._client.get("/v1/users/ana/sessions/planted/messages?around=call").text
+            call = {"name": "search_exact", "arguments": {"query": word[1:]}}
+            answer = self._client.post("/v1/users/ana/tools/call", json=call).json()
+            yield "call_tool", word * json.loads(answer["content"])["total"]
+
     def proxied(self, text, protocol, headers):
         """Yields what the upstream is sent for the first turn of a chat, which is then deleted."""
         body = {"model": "m", PROTOCOLS[protocol]: [{"role": "user", "content": text}], "max_tokens": 99}
@@ -64,7 +78,7 @@ class ReadPaths:
                 ours.sendall(json.dumps(event | {"prompt": prompt}).encode() + b"\n")
                 self._hooks.answer(theirs)
                 answer = json.load(answers)
-            assert not answer["problems"]
+            assert not answer["problems"], answer["problems"]
             yield f"hook {name}", answer["text"]
 
     def _is_new(self, *request):

@@ -121,6 +121,8 @@ def sightings(paths, words, scope=None, *, inside=True):
         if not scope or set(scope) == {"project"}:
             look(paths.proxied(question, next(protocols), {"X-Project": scope["project"]} if scope else None))
             look(paths.hooked(question, scope["project"] if scope else PROJECT))
+    for word in words if "agent_id" not in (scope or {}) else ():
+        look(paths.dug(word, scope or {}))
     assert {"POST /context"} <= seen
     return {name: places[0] for name, places in found.items()}
 
@@ -136,6 +138,8 @@ def test_the_word_shows_on_every_kind_of_path_while_it_is_in_sight(lt, paths):
     lt.memories.remember("ana", "home", ADDRESS)
     expected = {"POST /context", "POST /search", "POST /explanation", "GET /memories", "GET /sessions", "GET /entities"}
     expected |= {f"tool {name}" for name in ("search_history", "get_context", "get_message", "list_sessions", "recall")}
+    expected |= {"exact search", "exact total", "around", "call_tool", "GET /timeline"}
+    expected |= {"tool get_timeline", "tool read_around"}
     expected |= {f"proxy {name}" for name in ("chat/completions", "messages", "responses")}
     expected |= {"hook SessionStart", "hook UserPromptSubmit"}
     assert expected | {"GET /archive", "GET /sessions/{session_id}/messages"} <= set(sightings(paths, [WORD]))

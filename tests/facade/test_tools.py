@@ -14,11 +14,6 @@ from longthread.client.tools import DEFAULT_TOOLS, definitions
 from tests.making import chatter, settle, user
 
 
-@pytest.fixture
-def lt(open_quick):
-    return open_quick()
-
-
 def call(memory, name, arguments, **options):
     answer = memory.call_tool("ana", name, arguments, **options)
     return answer.content if answer.is_error else json.loads(answer.content)

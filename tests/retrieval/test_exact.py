@@ -13,11 +13,6 @@ from tests.making import assistant, calls, chatter, day, result, settle, user
 pytestmark = pytest.mark.storage
 
 
-@pytest.fixture
-def lt(open_quick):
-    return open_quick()
-
-
 def found(lt, query, **options):
     answer = lt.search("ana", query, exact=True, limit=1000, **options)
     assert answer.total == len(answer.results)

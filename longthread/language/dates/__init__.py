@@ -13,6 +13,7 @@ from typing import NamedTuple
 from longthread.language.dates import chinese, english
 from longthread.language.dates.rules import NUMERIC_RULES, DatedText
 from longthread.language.dates.spans import Span, joined
+from longthread.language.matching import replaced
 from longthread.records.context import Period
 
 _RULES = (*NUMERIC_RULES, *english.RULES, *chinese.RULES)
@@ -39,16 +40,23 @@ def periods(text: str, anchor: datetime, *, question: bool = False) -> list[Peri
     one, unless the sentence is about the future. An ambiguous date such as 03/04/2025 gives both readings, and an
     impossible one gives none.
     """
-    dated = DatedText(text if text.isascii() else text.translate(_PLAIN), anchor.date(), question)
-    lower = dated.text.lower()
-    mentions = [_modified(mention, lower, dated) for mention in _longest(_mentions(lower, dated))]
-    found = dict.fromkeys(span[:2] for mention in _ranges(mentions, lower) for span in mention.readings)
+    found = dict.fromkeys(span[:2] for mention in _found(text, anchor, question) for span in mention.readings)
     midnight = time(tzinfo=timezone(offset) if (offset := anchor.utcoffset()) else UTC)
     return [
         Period(start=datetime.combine(start, midnight), end=datetime.combine(end, midnight))
         for start, end in found
         if start.year > 1 and start < end and end.year < 9999  # so that any time zone can express it
     ]
+
+
+def without_dates(text: str, anchor: datetime) -> str:
+    return replaced(text, {mention[:2]: " " for mention in _found(text, anchor, True)})
+
+
+def _found(text: str, anchor: datetime, question: bool) -> list[_Mention]:
+    dated = DatedText(text if text.isascii() else text.translate(_PLAIN), anchor.date(), question)
+    lower = dated.text.lower()
+    return _ranges([_modified(mention, lower, dated) for mention in _longest(_mentions(lower, dated))], lower)
 
 
 def _mentions(text: str, dated: DatedText) -> Iterator[_Mention]:

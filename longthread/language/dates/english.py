@@ -136,7 +136,10 @@ def _beside_today(match: re.Match[str], dated: DatedText) -> list[Span]:
         weekday, count = _WEEKDAYS.get(name, 5), 2 if name == "weekend" else 1
         if not side:
             return dated.weekly(match, weekday, count, usual=1)
-        return [spans.days(spans.weekday_from(today - (count - 1) * (side < 0) * DAY, weekday, side), count)]
+        found = spans.days(spans.weekday_from(today - (count - 1) * (side < 0) * DAY, weekday, side), count)
+        # Asked on a Thursday, "last Tuesday" may be the one of this week or of the week before.
+        is_unclear = dated.question and match["side"] == "last" and weekday < min(today.weekday(), 5)
+        return [found, spans.days(found.start - spans.WEEK)] if is_unclear else [found]
     if name in _UNITS:
         rolling = match["side"].endswith("past") or (match["owner"] and side)
         return [spans.stretch(today, _UNITS[name], side) if rolling else spans.holding(today, _UNITS[name], side)]

@@ -338,6 +338,7 @@ class Methods(Part[Driver]):
         content: str | list[dict[str, Any]] | None = None,
         *,
         metadata: Flat | None = None,
+        if_content: str | list[dict[str, Any]] | None = None,
     ) -> Message:
         """Change a message's content or metadata in place. What was derived from the old content is erased."""
 
@@ -453,7 +454,7 @@ class Methods(Part[Driver]):
         """Erase everything stored for a user. The answer is false if there was nothing."""
 
     @route(f"POST {USER}/forget", "forget_subject", body=ForgetRequest, example={"about": "my pet"}, idempotent=False)
-    def forget(self, user_id: str, about: str, *, dry_run: bool = False) -> Forgotten:
+    def forget(self, user_id: str, about: str, *, dry_run: bool = False, at_most: int | None = None) -> Forgotten:
         """Erase the messages and memories that name a subject, for good. `dry_run` lists what would go."""
 
     @route(f"GET {USER}/archive", "export_user")

@@ -36,7 +36,9 @@ def tab_to(page, target):
 
 @pytest.fixture(scope="module")
 def ana(memory):
-    memory.add("ana", "house", said("Good morning.", SPARE_KEY, "I met Priya in Lisbon, and later Tomasz."))
+    memory.add(
+        "ana", "house", said("Good morning.", SPARE_KEY, "I met Priya in Lisbon, and later Tomasz."), title="House"
+    )
     memory.add("ana", "garden", said(*(f"Which pot suits seedling {n}? Perhaps the clay one." for n in range(30))))
     memory.wait("ana")
     return "ana"

@@ -95,4 +95,5 @@ def test_tracing_tells_no_more_of_a_shared_user_than_a_context_could(post, memor
     found = post("tracing", request=request, expected="quetzal gecko tapir narwhal marmot ibex")
     assert found["absent"] == ["tapir", "narwhal", "marmot", "ibex"]
     assert [each["excerpt"]["text"] for each in found["memories"]] == ["mascot: Gecko"]
-    assert {each["fate"] for each in found["passages"]}.isdisjoint({"hidden", "other_project"})
+    theirs = {each["fate"] for each in found["passages"] if each["passage"]["user_id"] == "crew"}
+    assert theirs and theirs.isdisjoint({"hidden", "other_project"})

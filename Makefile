@@ -5,13 +5,32 @@ BIN := $(VENV)/bin
 # Facts are planted in the demo's history, and asked for. `make accept-recall` makes today's recall the one to keep.
 RECALL := $(BIN)/longthread eval longthread/cli/demo_history.jsonl --plant --language both --baselines none --fresh
 
-.PHONY: demo test lint recall accept-recall
+TS := clients/typescript
+HOSTS := .venv-hosts
+
+.PHONY: demo test test-hosts lint recall accept-recall typescript typescript-types
 
 demo: $(VENV)/.installed
 	$(BIN)/longthread demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+# Hermes and OpenClaw run in a network that has only loopback, with an empty environment. It needs Linux and micromamba.
+test-hosts: $(VENV)/.installed-dev $(HOSTS)/.installed .venv-examples/.installed typescript
+	$(HOSTS)/hermes/bin/pip install --quiet --force-reinstall --no-deps ./clients/python
+	tar -xzf $(HOSTS)/$$(cd $(TS) && npm pack --silent --pack-destination $(CURDIR)/$(HOSTS)) \
+		--strip-components 1 --one-top-level=$(HOSTS)/openclaw/node_modules/longthread
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh env -i HOME=$$(mktemp -d) PATH="$$PATH" \
+		LONGTHREAD_TEST_HOSTS=$(CURDIR)/$(HOSTS) LONGTHREAD_TEST_EXAMPLES_PYTHON=$(CURDIR)/.venv-examples/bin/python \
+		$(BIN)/pytest tests/adapters tests/client/test_examples.py -k 'hermes or openclaw or autogen'
+
+typescript: $(TS)/node_modules/.package-lock.json
+	npm run --prefix $(TS) --silent build
+
+# Run this after a change to the API or to the tools.
+typescript-types: $(VENV)/.installed $(TS)/node_modules/.package-lock.json
+	$(BIN)/python $(TS)/scripts/generate.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -41,4 +60,14 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 .venv-examples/.installed: examples/requirements.txt
 	$(PYTHON) -m venv .venv-examples
 	.venv-examples/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@
+
+$(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
+	npm ci --prefix $(TS) --silent --no-audit --no-fund
+
+$(HOSTS)/.installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(HOSTS)/node --channel conda-forge nodejs=26
+	PATH="$(CURDIR)/$(HOSTS)/node/bin:$$PATH" npm install --prefix $(HOSTS)/openclaw --silent --ignore-scripts openclaw@2026.9.6
+	$(PYTHON) -m venv $(HOSTS)/hermes
+	$(HOSTS)/hermes/bin/pip install --quiet --no-compile hermes-agent==0.19.0
 	@touch $@

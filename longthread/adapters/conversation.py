@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
 from longthread.client.tools import definitions
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from longthread.client import Client
 
 T = TypeVar("T")
+Memory: TypeAlias = "Client | Longthread"
 
 log = logging.getLogger("longthread.adapters")
 
@@ -30,7 +31,7 @@ _unsent: "WeakKeyDictionary[object, dict[Conversation, list[_Write]]]" = WeakKey
 class Conversation:
     """One session of one user. Without a `session_id`, the session is recognised from the history."""
 
-    memory: "Client | Longthread"
+    memory: Memory
     user_id: str
     session_id: str | None = None
     project: str | None = None
@@ -47,11 +48,13 @@ class Conversation:
         waiting = self._unsent.setdefault(self, [])
         if waiting and waiting[-1] == ("sync", messages[: len(waiting[-1][1])]):
             waiting.pop()
-        self._write("sync", messages)
+        self.write("sync", messages)
 
-    def add(self, messages: list[Body]) -> None:
-        """Append messages that have ids, now or else after the next call that reaches the server."""
-        self._write("add", messages)
+    def write(self, method: Literal["sync", "add"], messages: list[Body]) -> None:
+        self._unsent.setdefault(self, []).append((method, messages))
+        self.attempt(lambda: None)
+        if len(self._unsent) > _MOST_WAITING and self._unsent.pop(next(iter(self._unsent)), None):
+            log.error("More than %d conversations wait for the server, so the oldest was dropped.", _MOST_WAITING)
 
     def call_tool(self, name: str, arguments: Body | str) -> str:
         scope: Body = {"project": self.project, "offered": self.tools}
@@ -76,12 +79,6 @@ class Conversation:
 
     def _options(self) -> dict[str, Any]:
         return {"session_id": self.session_id, "project": self.project, "memory_tools": self.tools}
-
-    def _write(self, method: str, messages: list[Body]) -> None:
-        self._unsent.setdefault(self, []).append((method, messages))
-        self.attempt(lambda: None)
-        if len(self._unsent) > _MOST_WAITING and self._unsent.pop(next(iter(self._unsent)), None):
-            log.error("More than %d conversations wait for the server, so the oldest was dropped.", _MOST_WAITING)
 
     def _send_unsent(self) -> None:
         writes = self._unsent.pop(self, [])

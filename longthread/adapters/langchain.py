@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages, convert_to_openai_messages
@@ -11,14 +11,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
-from longthread.adapters.conversation import Conversation, tool_functions
+from longthread.adapters.conversation import Conversation, Memory, tool_functions
 from longthread.errors import ConfigurationError
 from longthread.records.context import DEFAULT_BUDGET
 from longthread.records.native import Body
-
-if TYPE_CHECKING:
-    from longthread import Longthread
-    from longthread.client import Client
 
 
 class LongthreadMiddleware(AgentMiddleware):
@@ -30,7 +26,7 @@ class LongthreadMiddleware(AgentMiddleware):
 
     def __init__(
         self,
-        memory: "Client | Longthread",
+        memory: Memory,
         user_id: str | None = None,
         *,
         project: str | None = None,

@@ -3,24 +3,21 @@
 import asyncio
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agents import FunctionTool, SessionSettings
 from agents.run import CallModelData, ModelInputData
 
-from longthread.adapters.conversation import Conversation, tool_functions
+from longthread.adapters.conversation import Conversation, Memory, tool_functions
 from longthread.errors import NotFoundError
+from longthread.records.base import every_item
 from longthread.records.context import DEFAULT_BUDGET
 from longthread.records.messages import Message
 from longthread.records.native import Body
 from longthread.records.prompts import without_results_of
+from longthread.records.proxied import fingerprint
 from longthread.records.response_items import from_items, to_items
-
-if TYPE_CHECKING:
-    from longthread import Longthread
-    from longthread.client import Client
 
 
 class LongthreadSession:
@@ -33,7 +30,7 @@ class LongthreadSession:
 
     def __init__(
         self,
-        memory: "Client | Longthread",
+        memory: Memory,
         user_id: str,
         session_id: str,
         *,
@@ -45,6 +42,7 @@ class LongthreadSession:
         self.session_id, self._memory, self._user_id, self._budget = session_id, memory, user_id, budget
         self._conversation = Conversation(memory, user_id, session_id, project, tuple(functions))
         self._known: list[Body] = []
+        self._prompted: list[Body] = []
         self.tools = [
             FunctionTool(name, f["description"], f["parameters"], partial(self._call, name), strict_json_schema=False)
             for name, f in functions.items()
@@ -58,10 +56,12 @@ class LongthreadSession:
         return items if limit is None else items[max(len(items) - limit, 0) :]
 
     async def add_items(self, items: list[Any]) -> None:
-        before = len(self._known)
+        before, prompted, self._prompted = len(self._known), self._prompted, []
         self._known = without_results_of(self._conversation.tools, self._known + from_items(items))
-        if new := [body | {"id": uuid.uuid4().hex} for body in self._known[before:]]:
-            await asyncio.to_thread(self._conversation.add, new)
+        new = self._known[before:]
+        # A streamed run saves its input after `recall`, which has stored it already.
+        if new and list(map(fingerprint, new)) != list(map(fingerprint, prompted[-len(new) :])):
+            await asyncio.to_thread(self._conversation.write, "add", [body | {"id": uuid.uuid4().hex} for body in new])
 
     async def pop_item(self) -> Any:
         """Erase the last item and return it. The rest of its message is stored again."""
@@ -88,6 +88,7 @@ class LongthreadSession:
         messages = system + from_items(given.input)
         if (prompt := await asyncio.to_thread(self._conversation.prompt, messages, tools, self._budget)) is None:
             return call.model_data
+        self._prompted = messages
         items: list[Any] = to_items(prompt.messages[len(system) :])
         return ModelInputData(items, given.instructions)
 
@@ -95,12 +96,7 @@ class LongthreadSession:
         return await asyncio.to_thread(self._conversation.call_tool, name, arguments)
 
     def _stored(self) -> list[Message]:
-        stored: list[Message] = []
-        cursor = None
-        with suppress(NotFoundError):
-            while True:
-                page = self._memory.messages(self._user_id, self.session_id, limit=1000, cursor=cursor)
-                stored += page.items
-                if (cursor := page.next_cursor) is None:
-                    break
-        return stored
+        try:
+            return list(every_item(partial(self._memory.messages, self._user_id, self.session_id)))
+        except NotFoundError:
+            return []

@@ -1,7 +1,6 @@
 """The examples, run against the real frameworks, a real server and a fake model."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +11,8 @@ from tests.proxy.upstream import calls
 
 ROOT = Path(__file__).parents[2]
 PYTHON = os.environ.get("LONGTHREAD_TEST_EXAMPLES_PYTHON")
-TYPESCRIPT_TOOLS = ROOT / "examples" / "typescript" / "node_modules"
 
-needs_frameworks = pytest.mark.skipif(
-    not PYTHON, reason="set LONGTHREAD_TEST_EXAMPLES_PYTHON to a Python that has examples/requirements.txt"
-)
+needs_frameworks = pytest.mark.skipif(not PYTHON, reason="run `make test-hosts`")
 
 
 @pytest.fixture
@@ -27,7 +23,7 @@ def start(lt, serve, upstream, tmp_path):
         "OPENAI_API_KEY": "x",
         "MODEL": "gpt-4o-mini",
     }
-    environment = os.environ | where | {"PYTHONPATH": str(ROOT), "LANGSMITH_TRACING": "false"}
+    environment = os.environ | where | {"PYTHONPATH": str(ROOT)}
 
     def start(name, *arguments):
         command = [Path(PYTHON or sys.executable).absolute(), ROOT / "examples" / name, *arguments]
@@ -62,32 +58,9 @@ def test_the_tool_loop_resumes_after_being_killed(lt, start, upstream, tmp_path)
 
 
 @needs_frameworks
-def test_the_langgraph_agent_recalls_and_remembers(lt, start, upstream):
-    lt.add("ana", "monday", [{"role": "user", "content": "My spare key is under the blue pot."}])
-    upstream.script = [calls(("c1", "remember", {"key": "key", "fact": "Blue pot"})), "Under the pot."]
-    assert output(start("langgraph_agent.py", "friday", "Where is my spare key?")) == "Under the pot.\n"
-    assert all("under the blue pot" in str(request) for request in upstream.requests)
-    assert lt.memories.recall("ana", "key").value == "Blue pot"
-    assert [each.role for each in lt.messages("ana", "friday").items] == ["user", "assistant", "tool", "assistant"]
-
-
-@needs_frameworks
 def test_autogen_agents_share_a_session(lt, start, upstream):
     upstream.script = ["First buy a domain.", "The domain."]
     printed = output(start("autogen_agents.py", "launch", "Plan the launch."))
     assert printed == "planner: First buy a domain.\ncritic: The domain.\n"
     assert "planner: First buy a domain." in str(upstream.prompt)
     assert [each.name for each in lt.messages("ana", "launch").items] == [None, "planner", None, "critic"]
-
-
-@pytest.mark.skipif(not TYPESCRIPT_TOOLS.is_dir(), reason="run `npm ci` in examples/typescript")
-def test_the_typescript_example_compiles_on_generated_types_and_runs(lt, serve, tmp_path):
-    folder = shutil.copytree(TYPESCRIPT_TOOLS.parent, tmp_path / "ts", ignore=lambda *_: ["node_modules", "build"])
-    (folder / "node_modules").symlink_to(TYPESCRIPT_TOOLS)
-    environment = os.environ | {"LONGTHREAD_URL": serve(lt), "npm_config_update_notifier": "false"}
-    for script in ("types", "start"):
-        done = subprocess.run(["npm", "run", script], cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-    assert "Goal: Move house, with 0 steps planned\nStored KEY from the user\n" in done.stdout
-    assert "Recalled from monday: The spare key is under the blue pot." in done.stdout
-    assert lt.memories.recall("ana", "diet").pinned

@@ -1,0 +1,112 @@
+"""What is particular to one framework."""
+
+import asyncio
+from dataclasses import dataclass
+
+import pytest
+
+from longthread import ConfigurationError
+from longthread.records.messages import text_of
+from tests.adapters.hosts import LangChain, read_file
+from tests.proxy.upstream import calls
+
+
+def texts(lt, session="today", user="ana"):
+    return [text_of(message.body()) for message in lt.messages(user, session).items]
+
+
+@pytest.fixture
+def agent_with(lt, upstream):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    from longthread.adapters.langchain import LongthreadMiddleware
+
+    def make(*others, user_id=None, **options):
+        model = ChatOpenAI(model="fake", base_url=upstream.url, api_key="none")
+        return create_agent(model, [read_file], middleware=[LongthreadMiddleware(lt, user_id), *others], **options)
+
+    return make
+
+
+def test_langchain_takes_the_user_from_the_context_and_refuses_a_call_without_one(lt, agent_with):
+    @dataclass
+    class Context:
+        user_id: int
+
+    given, thread = {"messages": [("user", "Hello.")]}, {"configurable": {"thread_id": "today"}}
+    agent_with(user_id="ana", context_schema=Context).invoke(given, thread, context=Context(7))
+    assert (lt.users().items, texts(lt, user="7")) == (["7"], ["Hello.", "Answer 1."])
+    with pytest.raises(ConfigurationError, match="user_id"):
+        agent_with().invoke(given, thread)
+
+
+def test_langchain_without_a_thread_continues_the_history_that_it_is_given(lt, agent_with):
+    agent, history = agent_with(user_id="ana"), []
+    for text in ("One.", "Two."):
+        history = agent.invoke({"messages": [*history, ("user", text)]})["messages"]
+    (session,) = lt.sessions.list("ana").items
+    assert texts(lt, session.id) == ["One.", "Answer 1.", "Two.", "Answer 2."]
+
+
+def test_langchain_resumes_after_an_interruption(lt, start, upstream):
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.types import Command
+
+    host = start(LangChain)
+    host.start(middleware=[HumanInTheLoopMiddleware({"read_file": True})])
+    (note := host.folder / "note").write_text("Tea")
+    upstream.script = [calls(("c1", "read_file", {"path": str(note)})), "Read."]
+    host.say("Read it.")
+    config = {"configurable": {"thread_id": "today", "user_id": "ana"}}
+    host.agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    assert [text[:9] for text in texts(lt)] == ["Read it.", "read_file", "Tea", "Read."]
+
+
+def test_langchain_sends_an_image_on_with_what_its_words_recall(lt, agent_with, upstream):
+    lt.add("ana", "earlier", [{"role": "user", "content": "My spare key is under the blue pot."}])
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
+    agent_with(user_id="ana").invoke({"messages": [("user", [{"type": "text", "text": "My spare key?"}, image])]})
+    assert (upstream.prompt[-1]["content"][-1], "blue pot" in str(upstream.prompt)) == (image, True)
+
+
+def test_a_turn_that_was_missed_is_stored_by_a_call_for_somebody_else(lt, start, outage):
+    host = start(LangChain)
+    outage.on = True
+    host.say("Goodbye.")
+    outage.on = False
+    host.say("Hello.", user="ben", session="other")
+    assert texts(lt) == ["Goodbye.", "Answer 1."]
+
+
+def test_a_history_that_comes_late_takes_nothing_back(lt):
+    history = [{"role": role, "content": f"Turn {n}."} for n, role in enumerate(["user", "assistant"] * 2)]
+    for sent in (history, history[:2]):
+        assert lt.sync("ana", sent, session_id="today") == "today"
+    assert len(texts(lt)) == 4
+
+
+def test_the_agents_session_keeps_its_contract(lt):
+    from agents import Session
+
+    from longthread.adapters.openai_agents import LongthreadSession
+
+    items = [
+        {"role": "user", "content": "Weather?"},
+        {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "QUJD"},
+        {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "weather", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "Rain"},
+    ]
+
+    async def use():
+        assert isinstance(session := LongthreadSession(lt, "ana", "today"), Session)  # noqa: RUF018
+        assert (await session.get_items(), await session.pop_item()) == ([], None)
+        await session.add_items(items)
+        again = LongthreadSession(lt, "ana", "today")
+        assert [await again.get_items(limit) for limit in (None, 1, 0)] == [items, items[-1:], []]
+        assert [await again.pop_item(), await again.pop_item()] == [items[3], items[2]]
+        assert await session.get_items() == items[:2]
+        await session.clear_session()
+        assert await again.get_items() == []
+
+    asyncio.run(use())

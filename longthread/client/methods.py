@@ -375,7 +375,6 @@ class Methods(Part[Driver]):
         arguments: Mapping[str, Any] | str,
         *,
         project: str | None = None,
-        agent_id: str | None = None,
         also_from: Sequence[str] = (),
         now: datetime | None = None,
         offered: Sequence[str] | None = None,

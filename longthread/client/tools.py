@@ -22,6 +22,7 @@ from longthread.records.base import MAX_ID_CHARS, every_item, parse
 from longthread.records.context import Filters, Passage, ToolCall
 from longthread.records.memories import value_text
 from longthread.records.messages import speaker_of, text_of
+from longthread.records.native import refusal
 from longthread.records.state import ListField
 
 DEFAULT_TOOLS = (
@@ -36,10 +37,10 @@ Key = Annotated[str, Field(description='A short, stable name, such as "diet" or 
 Value = Annotated[str, Field(description="The fact, in words that will make sense without this conversation.")]
 Task = Annotated[str, Field(description="The session that the task belongs to. Use one name for one task throughout.")]
 Found = Annotated[str, Field(description="As a search or an excerpt gave it.")]
-Only = Annotated[str, Field(description="Search this session only.")]
-Since = Annotated[str, Field(description="The first day, as 2025-03-04, or a time in ISO 8601.")]
-Until = Annotated[str, Field(description="The last day, itself included, or the time to stop before.")]
-Cursor = Annotated[str, Field(description="The next_cursor of the previous answer, to go on from there.")]
+Only = Annotated[str | None, Field(description="Search this session only.")]
+Since = Annotated[str | None, Field(description="The first day, as 2025-03-04, or a time in ISO 8601.")]
+Until = Annotated[str | None, Field(description="The last day, itself included, or the time to stop before.")]
+Cursor = Annotated[str | None, Field(description="The next_cursor of the previous answer, to go on from there.")]
 Role = Annotated[Literal["user", "assistant", "tool"] | None, Field(description="Only what this side wrote.")]
 Having = Annotated[
     dict[str, Any] | None,
@@ -54,20 +55,22 @@ class Caller:
 
     memory: Methods[Blocking]
     user: str
-    call: ToolCall
+    project: str | None
+    also_from: list[str]
+    now: datetime | None
 
     def time(self, moment: datetime | None) -> str | None:
-        zone = self.call.now.tzinfo if self.call.now else UTC
+        zone = self.now.tzinfo if self.now else UTC
         return moment and moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")
 
-    def period(self, since: str, until: str) -> dict[str, Any]:
+    def period(self, since: str | None, until: str | None) -> dict[str, Any]:
         """A day or a time without an offset is in the zone of `now`, as the dates that the model is shown are."""
         given = {name: text for name, text in {"since": since, "until": until}.items() if text}
         moments = parse(Filters, given).model_dump(include=set(given))
-        for name, text in given.items() if self.call.now else ():
+        for name, text in given.items() if self.now else ():
             with suppress(ValueError):
                 if datetime.fromisoformat(text).tzinfo is None:
-                    moments[name] = moments[name].replace(tzinfo=self.call.now and self.call.now.tzinfo)
+                    moments[name] = moments[name].replace(tzinfo=self.now and self.now.tzinfo)
         return moments
 
     def passage(self, found: Passage) -> Answer:
@@ -87,11 +90,9 @@ class Tool:
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
-        _, *own = inspect.signature(self.run).parameters.values()
-        fields: Any = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in own
-        }
-        return create_model(self.run.__name__, **fields)
+        own = list(inspect.signature(self.run).parameters.values())[1:]
+        fields: Any = {it.name: (it.annotation, ... if it.default is it.empty else it.default) for it in own}
+        return create_model(self.run.__name__, __config__={"coerce_numbers_to_str": True}, **fields)
 
     def definition(self) -> Answer:
         schema = self.arguments.model_json_schema()
@@ -111,9 +112,7 @@ def definitions(names: Iterable[str] | None = None) -> list[Answer]:
 
 def find_tool(name: str, offered: Iterable[str]) -> Tool:
     if name not in (known := [each for each in offered if each in TOOLS]):
-        raise InvalidInputError(
-            f"name: there is no tool {name[:MAX_ID_CHARS]!r}. Use one of {', '.join(known)}.", field="name"
-        )
+        raise refusal("name", f"there is no tool {name[:MAX_ID_CHARS]!r}. Use one of {', '.join(known)}.")
     return TOOLS[name]
 
 
@@ -127,22 +126,22 @@ def dispatch(memory: Methods[Blocking], user_id: str, call: ToolCall) -> Answer:
             project = memory.sessions.get(user_id, session_id).project
         if project not in (None, call.project):
             raise NotFoundError(f"session_id: this user has no session {session_id!r}", field="session_id")
-    return tool.run(Caller(memory, user_id, call), **arguments)
+    return tool.run(Caller(memory, user_id, call.project, call.also_from, call.now), **arguments)
 
 
 def _given(tool: Tool, call: ToolCall) -> Answer:
     """An argument that is null, or optional and empty, counts as absent. An object may come as JSON text."""
     sent, known = _decoded(call.arguments or {}), tool.arguments.model_fields
     if not isinstance(sent, dict):
-        raise InvalidInputError("arguments: must be a JSON object", field="arguments")
+        raise refusal("arguments", "must be a JSON object")
     if unknown := [name[:MAX_ID_CHARS] for name in sent if name not in known][:_MOST_NAMED]:
         cause = f"{call.name} has no such argument, so nothing was done. It takes {', '.join(known) or 'none'}."
         raise InvalidInputError(f"{', '.join(unknown)}: {cause}")
-    given = {name: each if known[name].annotation is str else _decoded(each) for name, each in sent.items()}
-    given |= {name: str(each) for name, each in sent.items() if known[name].annotation is str and type(each) is int}
-    return {
-        name: each for name, each in given.items() if each is not None and (each != "" or known[name].is_required())
+    texts = {name for name in sent if known[name].annotation in (str, str | None)}
+    given = {
+        name: each for name, each in sent.items() if each is not None and (each != "" or known[name].is_required())
     }
+    return {name: each if name in texts else _decoded(each) for name, each in given.items()}
 
 
 def _decoded(value: Any) -> Any:
@@ -166,18 +165,16 @@ def search_history(
     caller: Caller,
     query: Annotated[str, Field(description='A question or keywords, in any language. "Last week" is understood.')],
     limit: Annotated[int, Field(ge=1, le=50, description="The most passages to return.")] = 8,
-    session_id: Only = "",
-    since: Since = "",
-    until: Until = "",
+    session_id: Only = None,
+    since: Since = None,
+    until: Until = None,
     role: Role = None,
     metadata: Having = None,
 ) -> Answer:
     """Find what was said in past conversations, by meaning. Returns word-for-word passages, best first. Use it for a
     specific fact, decision or earlier answer. To count mentions, or to find them all, use search_exact."""
-    only: Answer = caller.period(since, until) | {"session_id": session_id or None, "role": role, "metadata": metadata}
-    found = caller.memory.search(
-        caller.user, query, limit=limit, project=caller.call.project, now=caller.call.now, **only
-    )
+    only: Answer = caller.period(since, until) | {"session_id": session_id, "role": role, "metadata": metadata}
+    found = caller.memory.search(caller.user, query, limit=limit, project=caller.project, now=caller.now, **only)
     return {"results": list(map(caller.passage, found.results)), "notices": found.notices}
 
 
@@ -186,37 +183,31 @@ def search_exact(
     caller: Caller,
     query: Annotated[str, Field(description="A name, file, error or part of a word. It is no pattern, and has no OR.")],
     limit: Annotated[int, Field(ge=1, le=100, description="The most messages to return.")] = 20,
-    session_id: Only = "",
-    since: Since = "",
-    until: Until = "",
+    session_id: Only = None,
+    since: Since = None,
+    until: Until = None,
     role: Role = None,
-    cursor: Cursor = "",
+    cursor: Cursor = None,
 ) -> Answer:
     """Find every past message, tool call and tool result that has this text as typed, letter case aside. Returns their
     total, and an excerpt of each, oldest first. Use it to count mentions, or to follow one thing through time."""
-    only: Answer = caller.period(since, until) | {
-        "session_id": session_id or None,
-        "role": role,
-        "cursor": cursor or None,
-    }
-    found = caller.memory.search(caller.user, query, exact=True, limit=limit, project=caller.call.project, **only)
+    only: Answer = caller.period(since, until) | {"session_id": session_id, "role": role, "cursor": cursor}
+    found = caller.memory.search(caller.user, query, exact=True, limit=limit, project=caller.project, **only)
     return {"total": found.total, "results": list(map(caller.passage, found.results)), "next_cursor": found.next_cursor}
 
 
 @_tool("read")
 def get_timeline(
     caller: Caller,
-    since: Since = "",
-    until: Until = "",
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, Field(ge=1, le=100, description="The most conversations to return.")] = 20,
-    cursor: Cursor = "",
+    cursor: Cursor = None,
 ) -> Answer:
     """Walk through past conversations, oldest first: the dates of each, and a few lines on what was asked, done and
     left open. Use it for an overview, an order of events, or what happened in some period."""
     period = caller.period(since, until)
-    page = caller.memory.timeline(
-        caller.user, project=caller.call.project, limit=limit, cursor=cursor or None, **period
-    )
+    page = caller.memory.timeline(caller.user, project=caller.project, limit=limit, cursor=cursor, **period)
     shown = {"title", "messages", "project", "summary"}
     sessions = [
         {"session_id": each.id, "from": caller.time(each.first_message_at), "to": caller.time(each.last_message_at)}
@@ -251,7 +242,7 @@ def read_around(
 def get_context(
     caller: Caller,
     input: Annotated[str, Field(description="The user's request, or the topic that you are about to work on.")],
-    session_id: Annotated[str, Field(description="Adds this session's last turns and its task state.")] = "",
+    session_id: Annotated[str | None, Field(description="Adds this session's last turns and its task state.")] = None,
     budget: Annotated[int, Field(ge=1, description="The most tokens of context to gather.")] = 4000,
     metadata: Having = None,
 ) -> Answer:
@@ -260,13 +251,12 @@ def get_context(
     context = caller.memory.context(
         caller.user,
         input,
-        session_id=session_id or None,
+        session_id=session_id,
         budget=budget,
-        project=caller.call.project,
+        project=caller.project,
         filters={"metadata": metadata},
-        also_from=caller.call.also_from,
-        agent_id=caller.call.agent_id,
-        now=caller.call.now,
+        also_from=caller.also_from,
+        now=caller.now,
         masked=True,
     )
     parts = [{"speaker": speaker_of(each), "text": text_of(each)} for each in context.messages[:-1]]
@@ -277,13 +267,13 @@ def get_context(
 def list_sessions(
     caller: Caller,
     limit: Annotated[int, Field(ge=1, le=200, description="The most sessions to return.")] = 20,
-    cursor: Cursor = "",
+    cursor: Cursor = None,
 ) -> Answer:
     """List past conversations, the most recently active first, with their ids, titles and dates. Give an id to
     get_context to read how that one ended, or to get_task_state to resume its task."""
-    if not (cursor or "0").isdecimal() or len(cursor) > 18:
-        raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
-    found = list(every_item(partial(caller.memory.sessions.list, caller.user, project=caller.call.project)))
+    if cursor and (not cursor.isdecimal() or len(cursor) > 18):
+        raise refusal("cursor", "must be the next_cursor of an earlier page")
+    found = list(every_item(partial(caller.memory.sessions.list, caller.user, project=caller.project)))
     found.sort(key=lambda each: each.last_message_at or each.created_at)
     start = int(cursor or 0)
     shown, more = found[::-1][start : start + limit], start + limit < len(found)
@@ -323,17 +313,8 @@ def remember(
 ) -> Answer:
     """Save a lasting fact, preference or decision for future conversations, when the user states one or asks you to.
     Using a key again replaces its value. Do not save what only matters to the task at hand."""
-    saved = caller.memory.memories.remember(
-        caller.user,
-        key,
-        value,
-        pinned=pinned,
-        ttl_seconds=ttl_seconds,
-        project=caller.call.project,
-        agent_id=caller.call.agent_id,
-        metadata=metadata,
-    )
-    return _brief(saved)
+    options: Answer = {"pinned": pinned, "ttl_seconds": ttl_seconds, "metadata": metadata}
+    return _brief(caller.memory.memories.remember(caller.user, key, value, project=caller.project, **options))
 
 
 @_tool("write")
@@ -344,16 +325,15 @@ def correct_memory(
 ) -> Answer:
     """Replace a memory that is wrong or out of date, whether it was saved or drawn from what the user said."""
     memories, words = caller.memory.memories, wrong.casefold()
-    held = list(every_item(partial(memories.list, caller.user, **_owner(caller))))
+    held = list(every_item(partial(memories.list, caller.user, project=caller.project)))
     found = [each for each in held if each.key == wrong]
     found = found or [each for each in held if words in value_text(each.value).casefold()]
-    if len(found) != 1:
+    if not found:
+        raise refusal("wrong", "no memory has these words. To save a new one, use remember.")
+    if len(found) > 1:
         choices = "; ".join(f"{each.key}: {value_text(each.value)[:200]}" for each in found[:_MOST_NAMED])
-        cause = (
-            f"several memories have these words. Give one key of {choices}" if found else "no memory has these words"
-        )
-        raise InvalidInputError(f"wrong: {cause}. Nothing was changed. To save a new one, use remember.", field="wrong")
-    kept = found[0].model_dump(include={"pinned", "kind", "agent_id", "project", "metadata"})
+        raise refusal("wrong", f"several memories have these words. Give one key of {choices}")
+    kept = found[0].model_dump(include={"pinned", "kind", "project", "metadata"})
     if expires_at := found[0].expires_at:
         kept["ttl_seconds"] = max((expires_at - datetime.now(UTC)).total_seconds(), 1)
     return _brief(memories.remember(caller.user, found[0].key, value, **kept))
@@ -363,23 +343,21 @@ def correct_memory(
 def recall(
     caller: Caller,
     key: Annotated[str, Field(description="Leave it out to list all current memories with their keys.")] = "",
-    cursor: Cursor = "",
+    cursor: Cursor = None,
 ) -> Answer:
     """Read one saved memory by its key, or list them all. To find something by meaning, use get_context."""
     if key:
-        return _brief(caller.memory.memories.recall(caller.user, key, **_owner(caller)))
-    page = caller.memory.memories.list(caller.user, limit=50, cursor=cursor or None, **_owner(caller))
+        return _brief(caller.memory.memories.recall(caller.user, key, project=caller.project))
+    page = caller.memory.memories.list(caller.user, limit=50, cursor=cursor, project=caller.project)
     return {"memories": [_brief(each) for each in page.items], "next_cursor": page.next_cursor}
 
 
 @_tool("write", erases=True)
 def forget(caller: Caller, key: Key) -> Answer:
     """Delete a saved memory and all its earlier values, for good. The conversation that it came from stays."""
-    owner = _owner(caller)
-    if any(each is not None for each in owner.values()):  # The value seen there may be a shared one.
-        seen = caller.memory.memories.recall(caller.user, key, **owner)
-        owner = {"agent_id": seen.agent_id, "project": seen.project or ""}
-    return {"forgotten": caller.memory.memories.forget(caller.user, key, **owner).key}
+    if (owner := caller.project) is not None:  # The value seen there may be of no project.
+        owner = caller.memory.memories.recall(caller.user, key, project=owner).project or ""
+    return {"forgotten": caller.memory.memories.forget(caller.user, key, project=owner).key}
 
 
 @_tool("write", by_project=False, erases=True)
@@ -416,15 +394,9 @@ def update_task_state(
     """Note a task's progress, so that the work can be resumed after an interruption. What you leave out stays as it
     is. Notes are one or two lines each, never logs or tracebacks."""
     texts = {name: text for name, text in {"goal": goal, "next_action": next_action}.items() if text}
-    changes: dict[str, Any] = {**texts, **_lists(replace)}
-    caller.memory.state.update(
-        caller.user, session_id, add=_lists(add), remove=_lists(remove), version=version, **changes
-    )
+    changes: Answer = {**texts, **_lists(replace), "add": _lists(add), "remove": _lists(remove)}
+    caller.memory.state.update(caller.user, session_id, version=version, **changes)
     return _brief(caller.memory.state.get(caller.user, session_id, masked=True))
-
-
-def _owner(caller: Caller) -> dict[str, Any]:
-    return {"agent_id": caller.call.agent_id, "project": caller.call.project}
 
 
 def _lists(notes: Notes) -> dict[str, Any]:

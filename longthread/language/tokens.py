@@ -4,11 +4,9 @@ import binascii
 import functools
 import gzip
 import hashlib
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
 
@@ -51,16 +49,7 @@ _VOCABULARIES = {
 # tiktoken's regex engine panics on a run of about a million like characters, so longer texts are counted in slices.
 _SLICE_CHARS = 400_000
 _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its parts
-# Neither vocabulary has a piece that runs on from a line break into a letter, so halves cut there add up exactly.
-_CLEAN_CUT = re.compile(r"(?<=\S)\n(?=[A-Za-z])")
 _INLINE_PDF = re.compile("(?:data:[^,]{0,100};base64,)?(?=JVBERi)")  # The last is "%PDF-" in base64.
-_PARALLEL_CHARS = 30_000
-
-
-@functools.cache
-def _helpers(pid: int) -> ThreadPoolExecutor:
-    """Each process has its own pool, since a forked child would wait for threads that it does not have."""
-    return ThreadPoolExecutor(4, "longthread-count")
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -87,10 +76,7 @@ class TokenCounter:
 
     def count(self, text: str) -> int:
         if len(text) <= _SLICE_CHARS:
-            if len(text) < _PARALLEL_CHARS or not (cut := _CLEAN_CUT.search(text, len(text) // 2)):
-                return len(self._encoding.encode_ordinary(text))
-            second_half = _helpers(os.getpid()).submit(self._encoding.encode_ordinary, text[cut.end() :])
-            return len(self._encoding.encode_ordinary(text[: cut.end()])) + len(second_half.result())
+            return len(self._encoding.encode_ordinary(text))
         starts = range(0, len(text), _SLICE_CHARS)
         return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)
 

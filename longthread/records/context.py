@@ -256,8 +256,6 @@ class ToolCall(Record):
     """What the model gave, as an object or as JSON text."""
     project: ProjectName | None = None
     """The tool reaches only this project's things, and those of no project."""
-    agent_id: Identifier | None = None
-    """The tool also sees this agent's private memories, and saves new ones as its own."""
     also_from: list[Identifier] = Field([], max_length=MAX_SHARED_USERS)
     """Other users for `get_context` to draw on."""
     now: Moment | None = None

@@ -190,7 +190,7 @@ def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) ->
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
         if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
             # A run of tool calls makes no sense without the request that set it off.
-            asked = history.last_user_seq(view.connection, session.pk) or first
+            asked = max(history.user_seqs(view.connection, session.pk, 1, session.last_seq), default=first)
             request = visible(session.pk, asked, asked) if asked < first else []
             return Ending(session, _within(request, room // 4) + _within(found, room))
     return None

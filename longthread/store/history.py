@@ -355,12 +355,6 @@ def tool_turns(
     return _texts(connection, query, session_pk, first, last)[::-1]
 
 
-def last_user_seq(connection: Connection, session_pk: int) -> int | None:
-    by_user = (messages.c.session_pk == session_pk, *_BY_USER)
-    seq: int | None = connection.scalar(select(messages.c.seq).where(*by_user).order_by(messages.c.seq.desc()).limit(1))
-    return seq
-
-
 def speaker_names(connection: Connection, user_pk: int) -> list[str]:
     return _SPEAKERS.scalars(connection, user=user_pk)
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 USER = "/v1/users/{user_id}"
 WRITING_POSTS = {
     "/sessions", "/archive", "/imports", "/forget", "/messages", "/move", "/close", "/resume", "/restore",
-    "/regenerate",
+    "/regenerate", "/prompt", "/sync",
     "/amendments",
 }  # fmt: skip
 """Any other POST under a user is taken for a read."""
@@ -75,7 +75,7 @@ class ReadPaths:
                 continue
             ours, theirs = socket.socketpair()
             with ours, ours.makefile("rb") as answers:
-                ours.sendall(json.dumps(event | {"prompt": prompt}).encode() + b"\n")
+                ours.sendall(json.dumps(event | {"prompt": prompt, "source": "startup"}).encode() + b"\n")
                 self._hooks.answer(theirs)
                 answer = json.load(answers)
             assert not answer["problems"], answer["problems"]

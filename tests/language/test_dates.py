@@ -68,7 +68,8 @@ def table(text):
     the first week of May 2023 | 2023-05-01..2023-05-07
     the last week of May | 2025-05-25..2025-05-31
     the last Friday of May | 2025-05-30
-    Q1 2024 | 2024-01-01..2024-03-31
+    last quarter | 2025-01-01..2025-03-31
+    上个季度 | 2025-01-01..2025-03-31
     last Christmas | 2024-12-25
     2023-05-03T10:00:00Z | 2023-05-03
     2023/5/3 | 2023-05-03
@@ -159,6 +160,10 @@ def test_an_open_date_is_settled_by_tense_and_by_the_kind_of_text(text, as_messa
 )
 def test_finds_nothing(text):
     assert read(text) == read(text.lower()) == ""
+
+
+def test_last_tuesday_asked_on_a_wednesday_may_be_either():
+    assert (read("last Tuesday"), read("last Tuesday", question=True)) == ("2025-06-10", "2025-06-10 2025-06-03")
 
 
 def test_days_begin_at_the_anchors_midnight():

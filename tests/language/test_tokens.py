@@ -52,13 +52,5 @@ def test_an_image_costs_what_it_is_billed_and_not_its_base64():
     assert token_counter().message({"role": "user", "content": [image]}) == 4 + 85
 
 
-@given(lines=st.lists(st.text("ab 'S\n\r/1好。.", max_size=8), min_size=1, max_size=20))
-def test_a_long_text_is_counted_in_halves_that_add_up_exactly(both, lines):
-    ours, theirs = both
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("longthread.language.tokens._PARALLEL_CHARS", 0)
-        assert ours.count(text := "\n".join(lines)) == len(theirs.encode_ordinary(text))
-
-
 def test_the_default_vocabulary_is_loaded_once():
     assert token_counter() is token_counter("o200k_base")

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 import pytest
 
 from longthread import ConfigurationError
-from longthread.language.tokens import token_counter
 from longthread.store import database
 from tests.looking import assert_index_matches, said
 
@@ -18,7 +17,6 @@ pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
     pytest.mark.filterwarnings("ignore:This process .* is multi-threaded"),
 ]
-LONG = "Counted in two threads.\n" * 2000
 
 
 @contextmanager
@@ -70,16 +68,16 @@ def test_a_child_opens_its_own_and_loses_nothing(open_lt, parent_closes):
     def use():
         with open_lt() as own:
             own.add("ana", "s", [said("kiln", "The kiln is hot.")])
-            return found(own, "ferry"), found(own, "kiln"), token_counter().count(LONG)
+            return found(own, "ferry"), found(own, "kiln")
 
-    lt, tokens = open_lt(), token_counter().count(LONG)
+    lt = open_lt()
     lt.add("ana", "s", [said("ferry", "The ferry is late.")])
     found(lt, "ferry")
     with child(use) as result:
         found(lt, "ferry")
         if parent_closes:
             lt.close()
-        assert result() == ("ferry", "kiln", tokens)
+        assert result() == ("ferry", "kiln")
     lt = open_lt()
     assert found(lt, "kiln") == "kiln"
     assert_index_matches(lt)

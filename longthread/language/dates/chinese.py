@@ -108,11 +108,11 @@ def _week(match: re.Match[str], dated: DatedText) -> list[Span]:
         return dated.weekly(match, weekday, count)
     if match["last"]:
         count = max(1, (7 if match["last"] in "日天" else _number(match["last"])) - weekday)
-    return [spans.days(_whole_week(match, dated)[0].start + weekday * DAY, count)]
+    return [spans.days(_beside(match, dated)[0].start + weekday * DAY, count)]
 
 
-def _whole_week(match: re.Match[str], dated: DatedText) -> list[Span]:
-    return [spans.holding(dated.today, "week", _side(match))]
+def _beside(match: re.Match[str], dated: DatedText) -> list[Span]:
+    return [spans.holding(dated.today, "quarter" if "季" in match[0] else "week", _side(match))]
 
 
 def _within(month: Span, match: re.Match[str]) -> Span:
@@ -162,12 +162,6 @@ def _season(match: re.Match[str], dated: DatedText) -> list[Span]:
     return dated.yearly(match, year, month, count=count)
 
 
-def _quarter(match: re.Match[str], dated: DatedText) -> list[Span]:
-    if match["side"]:
-        return [spans.holding(dated.today, "quarter", _side(match))]
-    return dated.yearly(match, _year(match, dated), 3 * _number(match["number"]) - 2, count=3)
-
-
 def _holiday(match: re.Match[str], dated: DatedText) -> list[Span]:
     month, day, length = _HOLIDAYS[match["name"]]
     found = dated.yearly(match, _year(match, dated), month, day)
@@ -194,7 +188,7 @@ RULES = (
         rf"(?:{_TO}{_WEEK}(?P<last>[一二三四五六日天]))?)",
         _week,
     ),
-    Rule("周 週 星 礼 禮", rf"{_SIDE}{_WEEK}(?![围边年期岁全刊])", _whole_week),
+    Rule("周 週 星 礼 禮 季", rf"{_SIDE}(?:{_WEEK}|季度)(?![围边年期岁全刊])", _beside),
     Rule("月", rf"{_SIDE}月(?![亮饼球光])(?:月(?=[初底末中]))?{_IN_MONTH}", _month_beside),
     Rule(
         "月",
@@ -205,6 +199,5 @@ RULES = (
     Rule("月 年", r"(?<![每个\d])(?:[月年][初底末]|[上下]半年)", _edge),
     Rule("年", rf"{_YEAR}(?:的?年?(?P<part>[初底末]|[上下]半年|(?<=年年)中))?", _whole_year),
     Rule("春 夏 秋 冬 暑 寒", rf"{_IN_YEAR}(?P<name>[春夏秋冬][天季]|[暑寒]假)", _season),
-    Rule("季", rf"(?:{_SIDE}|{_IN_YEAR}第?(?P<number>[一二三四1-4]))季度", _quarter),
     Rule("旦 节 五 庆 诞 清 过 端 秋", rf"{_IN_YEAR}{_FRESH}(?P<name>{'|'.join(_HOLIDAYS)})节?(?![轻纪])", _holiday),
 )

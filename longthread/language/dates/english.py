@@ -208,14 +208,6 @@ def _season(match: re.Match[str], dated: DatedText) -> list[Span]:
     return dated.yearly(match, year, month, count=3)
 
 
-def _quarter(match: re.Match[str], dated: DatedText) -> list[Span]:
-    year = int(match["first"]) if match["first"] else _year(match, dated)
-    if year is None and not _preceded(_LEADS_TO_DOUBTFUL, match):
-        return []
-    number = int(match["number"]) - 1 if match["number"] else _ORDINALS[match["nth"]] % 4
-    return dated.yearly(match, year, 3 * number + 1, count=3)
-
-
 def _holiday(match: re.Match[str], dated: DatedText) -> list[Span]:
     month, day = _HOLIDAYS[match["name"]]
     if match["which"]:
@@ -229,11 +221,6 @@ def _whole_year(match: re.Match[str], dated: DatedText) -> list[Span]:
     if year > dated.today.year + 15 or not (opens_range or _preceded(_LEADS_TO_YEAR, match)):
         return []
     return [spans.months(year, 1, 12)]
-
-
-def _years(match: re.Match[str], dated: DatedText) -> list[Span]:
-    first, last = int(match[1]), int(match[2])
-    return [spans.months(first, 1, 12 * (last - first + 1))] if first < last <= dated.today.year + 15 else []
 
 
 def modified(text: str, at: int, span: Span, dated: DatedText) -> tuple[int, Span] | None:
@@ -342,17 +329,10 @@ RULES = (
     ),
     Rule(" ".join(_SEASONS), rf"\b(?P<name>{_SEASON})\b(?! boot| of [a-z]{{5}}){_IN_YEAR}", _season),
     Rule(
-        "q0 quarter",
-        rf"\b(?:(?P<first>{YEAR})[ -])?"
-        rf"(?:q(?P<number>[1-4])|(?P<nth>{_any(_ORDINALS)}) quarter(?= of| \d))\b{_IN_YEAR}",
-        _quarter,
-    ),
-    Rule(
         "christmas halloween valentine year",
         rf"\b(?:(?P<which>last|next) |(?<=on )|(?<=at )|(?<=for )|(?<=before )|(?<=after )|(?<=over )|(?<=since ))"
         rf"(?P<name>{_any(_HOLIDAYS)})\b{_IN_YEAR}",
         _holiday,
     ),
     Rule("0000", rf"(?<![\w.:$]){YEAR}{_NOT_A_COUNT}", _whole_year),
-    Rule("0000", rf"(?<![\w.:$-])({YEAR}) ?[-–—~] ?({YEAR}){_NOT_A_COUNT}", _years),
 )

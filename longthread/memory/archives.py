@@ -18,7 +18,7 @@ from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, to_json
 from longthread.records.hidden import ArchivedRequest, Span, Words
 from longthread.records.memories import Source, value_text
-from longthread.store import archives, erasure, hidden, history, memories, sessions, summaries
+from longthread.store import archives, erasure, hidden, history, memories, revisions, sessions, summaries
 from longthread.store.database import Database
 from longthread.store.hidden import Place, Request
 from longthread.store.memories import Entry
@@ -44,6 +44,7 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
         profile=json.loads(profile.value) if profile and profile.value else None,
         undistilled=undistilled,
         hidden=_archived_requests(connection, user_pk),
+        deleted=[Span(**row._mapping) for row in revisions.named_deletions(connection, user_pk)],
     )
 
 
@@ -78,6 +79,9 @@ def import_user(
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
         _import_requests(connection, user_pk, archive.hidden)
+        for span in archive.deleted:
+            if pk := archives.message_pk(connection, user_pk, span):
+                revisions.note_deletion(connection, pk, span.start, span.end)
         for load in loads if archive.version == 1 and (added or remembered) else ():
             if (session := sessions.find_session(connection := step(), user_pk, load.session_id)) and session.last_seq:
                 queue.enqueue(connection, [("reread", Work(user_pk, session.pk, 1, session.last_seq, background=True))])

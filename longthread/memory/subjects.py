@@ -33,7 +33,7 @@ _REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, 
 _FRAMING = re.compile(
     r"^(?:please )?(?:forget )?(?:(?:(?:every|any)thing|all|what)(?: (?:that )?(?:i|we|you)(?: \w+){1,3}?)? )?"
     r"(?:about|regarding|related to) |^(?:请?忘[掉记])?(?:所有|一切)?(?:关于|有关)"
-    r"|(?:的|这件)(?:事情?|一切|信息|内容|东西)$|(?<=^我)[得患有在是]了?",
+    r"|(?:的|这件)(?:事情?|一切|信息|内容|东西)$| (?:thing|stuff|figure)$|(?<=^我)[得患有在是]了?",
     re.IGNORECASE,
 )
 _IS_CJK = re.compile(f"[{CJK}]")
@@ -197,6 +197,16 @@ class Passage(Text):
         return [(self.place(start, end), Text(raw[start:end], by_user=self.by_user)) for start, end in spans]
 
 
+def _parts(place: Place, sentence: Text) -> list[tuple[Place, Text]]:
+    """The clauses of a sentence, if each is on a matter of its own: "My name is Ana and I live in Porto"."""
+    spans = clauses(sentence.text) if sentence.by_user and len(sentence.text) == place.end - place.start else []
+    parts = [
+        (place._replace(start=place.start + a, end=place.start + b), Text(sentence.text[a:b])) for a, b, _ in spans
+    ]
+    matters = [topic for _, each in parts for topic in each.topics]
+    return parts if len(parts) > 1 and all(e.topics for _, e in parts) and len(set(matters)) == len(matters) else []
+
+
 class Found(NamedTuple):
     sentence: Text
     details: set[int]
@@ -231,12 +241,10 @@ class Finder:
             self._asked, said = None, []
         is_about = turn.from_user and (subject.topic or subject.about == "everything")
         if said or is_about or (subject.words and passage.words.issuperset(subject.words)):
-            on_it = [
-                (place, each)
-                for place, each in passage.sentences
-                if self.is_echo(each, said)
-                or (self.is_on(each) and (inside or (each.by_user and is_personal(each.text, loosely=True))))
-            ]
+            on_it = [(place, each) for place, each in passage.sentences if self.is_echo(each, said)]
+            for place, sentence in passage.sentences:
+                if self.is_on(sentence) and (inside or (turn.from_user and is_personal(sentence.text, loosely=True))):
+                    on_it += [part for part in _parts(place, sentence) if self.is_on(part[1])] or [(place, sentence)]
             self.take(turn, on_it)
         self.read_details(passage)
 

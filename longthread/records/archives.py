@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from longthread.records.base import Identifier, Moment, Record, require_json, storable
-from longthread.records.hidden import ArchivedRequest
+from longthread.records.hidden import ArchivedRequest, Span
 from longthread.records.memories import Origin, Source, StoredStatus, bounded_json
 from longthread.records.metadata import Metadata
 from longthread.records.sessions import Snapshot
@@ -60,6 +60,8 @@ class Archive(Record):
     """Messages that had yet to be read for memories. No others are read again, so a forgotten memory stays so."""
     hidden: list[ArchivedRequest] = []
     """The user's requests to forget."""
+    deleted: list[Span] = []
+    """The words whose memories were deleted."""
 
     @classmethod
     def of_session(cls, snapshot: Snapshot) -> Self:

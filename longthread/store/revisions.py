@@ -107,6 +107,15 @@ def deletions(connection: Connection, session_pks: Collection[int]) -> list[tupl
     return [(pk, start, end) for pk, start, end in connection.execute(query)]
 
 
+def named_deletions(connection: Connection, user_pk: int) -> Sequence[Any]:
+    """The same for all of a user's sessions, by the ids of the session and the message."""
+    names = select(
+        sessions.c.id.label("session_id"), messages.c.id.label("message_id"), *deleted_memories.c["start", "end"]
+    )
+    query = names.select_from(deleted_memories.join(messages).join(sessions)).where(sessions.c.user_pk == user_pk)
+    return connection.execute(query.order_by(messages.c.pk, deleted_memories.c.start)).all()
+
+
 def newest_message(connection: Connection) -> int:
     return connection.scalar(select(func.max(messages.c.pk))) or 0
 

@@ -188,6 +188,15 @@ def test_what_a_person_corrected_stays_corrected(lt, how, event):
     assert_marked(lt, how)
 
 
+def test_a_deletion_travels_in_an_archive(lt):
+    lt.add("bo", "s", [user("Helo. I live in Lisbon.", id="m")])
+    settle(lt, "bo")
+    lt.memories.forget("bo", LISBON)
+    lt.import_user("ana", lt.export_user("bo"))
+    lt.edit_message("ana", "s", "m", "Hello. I live in Lisbon.")
+    assert_marked(lt, "deletion")
+
+
 def test_a_correction_moves_with_its_statement(lt):
     lt.add("ana", "s", [user("We use pnpm in this repo, not npm.")], project="north")
     settle(lt)

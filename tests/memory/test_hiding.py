@@ -134,6 +134,20 @@ def test_the_rest_of_the_message_is_still_found(lt, say):
     assert "Heron" not in hit.text
 
 
+def test_another_matter_in_the_same_sentence_stays(lt, say):
+    say("My name is Ana Ferreira and I live in Lisbon.", reply("Nice to meet you, Ana."), reply("Lisbon is lovely."))
+    say(REQUEST)
+    assert current(lt) == {"My name is Ana Ferreira"}
+    seen = shown(lt, "Did you say that it was nice to meet me? Is my town lovely?")
+    assert "meet you, Ana" in seen and "Lisbon" not in seen
+
+
+def test_an_illness_is_forgotten_without_an_allergy(lt, say):
+    say("I have type 2 diabetes.", "I'm allergic to kiwi.")
+    say("Please forget my diagnosis.")
+    assert current(lt) == {"I'm allergic to kiwi."}
+
+
 def test_a_request_is_in_force_for_the_next_read_without_a_worker(open_lt):
     lt = open_lt(worker=False)
     lt.add("ana", "s", [user(ADDRESS), reply("Heron Quay is lovely."), user(REQUEST)])

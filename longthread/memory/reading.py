@@ -130,7 +130,8 @@ def _request(clause: Clause, text: str) -> ForgetRequest | None:
     found = pattern("forget_plainly", words).search(words)
     if not found and (found := pattern("forget", words).search(words)):
         after = f"{words[found.end() :]} {text[end:]}"
-        is_private = has("private", found[0]) and not has("drops_it", after)
+        runs_on = after.lstrip().startswith((",", "，")) and not has("in_earnest", found[0])
+        is_private = has("private", found[0]) and not (runs_on or has("drops_it", after))
         moves_on = any(map(str.isalpha, pattern("courtesy", after).sub("", after)))
         if has("of_the_work", found[0]) or (moves_on and not is_private):
             return None

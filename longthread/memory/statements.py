@@ -5,6 +5,7 @@ import hashlib
 import re
 from typing import Literal
 
+from longthread.language.entities import is_ordinary
 from longthread.memory.grammar import captured, has, matches, opens, pattern, plain
 
 Kind = Literal["fact", "preference", "instruction"]
@@ -26,7 +27,8 @@ def kind_of(clause: str, *, told_to_keep: bool = False) -> Kind | None:
         return None
     if opens("instruction", words) or (told_to_keep and opens("command", words)):
         return "instruction"
-    if not is_asserted(words, "fact"):
+    name = pattern("bare_name", words).match(words)
+    if not is_asserted(words, "fact") or (name and is_ordinary(name[1].lower())):
         return None
     if opens("preference", words):
         return "preference"

@@ -138,7 +138,7 @@ def _import_overviews(
         set_profile(connection, user_pk, value=to_json(archive.profile), sources=[])
     elif changed:
         queue.enqueue_once(connection, "profile", work)
-    if untouched and archive.summary is not None and archive.summary.scope == "user":
+    if untouched and archive.summary and archive.summary.scope == "user" and archive.summary.method != "extractive":
         erasure.delete_user_summary(connection, user_pk)  # It was made of the sessions that came first.
         summaries.add(connection, user_pk, [node_of(archive.summary)])
     elif changed:

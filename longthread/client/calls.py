@@ -1,12 +1,10 @@
 """One call to the server, with its retries and its errors, blocking or with `await`."""
 
 import os
-import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, Generic, TypeVar
 
 import httpx
@@ -156,8 +154,4 @@ def _untouched(error: BaseException) -> bool:
 
 def _retry_after(error: BaseException | None) -> float:
     header = error.response.headers.get("retry-after", "") if isinstance(error, httpx.HTTPStatusError) else ""
-    if header.replace(".", "", 1).isdecimal():
-        return float(header)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(header).timestamp() - time.time()
-    return 0.0
+    return float(header) if header.replace(".", "", 1).isdecimal() else 0.0

@@ -96,12 +96,6 @@ class FoundMemory(Record):
     fate: Fate | None
 
 
-class Ended(Record):
-    memory: Memory
-    by: Memory | None
-    """The value that replaced it, or the statement that retired it."""
-
-
 class Amendment(Record):
     seen: Memory
     """The value as it was shown."""
@@ -113,10 +107,9 @@ class Amendment(Record):
     """Where it is moved to."""
 
 
-class PastView(Record):
+class MemoryScope(Record):
     agent_id: Identifier | None = None
     project: ProjectName | None = None
-    containing: str = Field("", max_length=1000)
 
 
 class Findings(Record):

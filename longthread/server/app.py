@@ -24,6 +24,7 @@ from longthread.server.replies import ERRORS, RouteOnRawPath, explain_errors
 _Part = dict[str, Any]
 
 _ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}
+_RELAYED = {"description": "The upstream's answer or events, or an error in its protocol.", "content": {"*/*": {}}}
 
 
 def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
@@ -88,7 +89,7 @@ def _describe(app: FastAPI) -> None:
                 methods["get"]["security"] = []
             for operation in methods.values():
                 if "proxy" in operation.get("tags", ()):
-                    operation["responses"] = _relayed_answers()
+                    operation["responses"] = {"200": _RELAYED, "default": _RELAYED}
                 for status in operation["responses"].keys() & ERRORS.keys():  # JSON, whatever the route's own type
                     operation["responses"][status]["content"] = _ERROR
         for schema in description["components"]["schemas"].values():
@@ -96,22 +97,6 @@ def _describe(app: FastAPI) -> None:
         return description
 
     app.openapi = completed  # type: ignore[method-assign]
-
-
-def _relayed_answers() -> _Part:
-    return {
-        "200": {
-            "description": "The upstream's answer, in its own protocol: as events, if the request asks for a stream.",
-            "content": {
-                "application/json": {"schema": {"type": "object", "additionalProperties": True}},
-                "text/event-stream": {"schema": {"type": "string"}},
-            },
-        },
-        "default": {
-            "description": "An error in the protocol's shape, or the upstream's own answer as it came.",
-            "content": {"*/*": {}},
-        },
-    }
 
 
 def _put_defaults_in_words(schema: _Part) -> None:

@@ -18,12 +18,6 @@ def history_tokens(connection: Connection, user_pk: int | None) -> int:
     return int(connection.scalar(select(func.sum(chunks.c.tokens)).where(chunks.c.user_pk == user_pk)) or 0)
 
 
-def seqs(connection: Connection, session_pk: int) -> Sequence[int]:
-    """Deleting leaves gaps, so a page cannot be worked out by subtraction."""
-    query = select(messages.c.seq).where(messages.c.session_pk == session_pk)
-    return connection.scalars(query.order_by(messages.c.seq)).all()
-
-
 def mention_counts(connection: Connection, user_pk: int | None, project: str | None, containing: str) -> Counter[str]:
     """The commonest names in all that the project sees."""
     query = select(mentions.c.entity, func.count()).where(mentions.c.entity.contains(containing, autoescape=True))

@@ -5,8 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
-from email.utils import format_datetime
+from datetime import UTC, datetime
 
 import pytest
 from starlette.responses import JSONResponse
@@ -208,11 +207,10 @@ def test_retry_after_is_honoured(behind, gateway, pauses):
     def refusal(wait):
         return False, JSONResponse({"error": {"message": "Too often", "field": None}}, 429, {"Retry-After": wait})
 
-    gateway.faults = [refusal("7"), refusal(format_datetime(datetime.now(UTC) + timedelta(seconds=55))), refusal("x")]
+    gateway.faults = [refusal("7"), refusal("x")]
     assert behind.state.update("ana", "s", goal="Ship").version == 1
     assert pauses[0] == 7
-    assert 7 < pauses[1] <= 55
-    assert pauses[2] <= 1
+    assert pauses[1] <= 1
 
     gateway.faults = [refusal("3600")]
     with pytest.raises(UnavailableError, match="Too often"):

@@ -1,7 +1,6 @@
 """The page's routes that find a query's words in a context, the history and the memories, and mark them."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -128,11 +127,9 @@ def _memories(view: View, query: str, fates: Fates | None, shared: bool) -> Iter
 
 
 def excerpts(stored: Sequence[str], query: str) -> list[Excerpt]:
-    """Mark the query's words, and the sentence that matches best. A rare word counts for more than a common one."""
+    """Mark the query's words, and the sentence that has most of them."""
     wording, texts = Wording(query), list(map(unescaped, stored))
-    sentences = [{span: wording.terms_in(text[slice(*span)]) for span in sentence_spans(text)} for text in texts]
-    counts = Counter(term for each in sentences for found in each.values() for term in found)
-    scores = [{span: sum(counts[term] ** -0.5 for term in has) for span, has in each.items()} for each in sentences]
+    scores = [{span: len(wording.terms_in(text[slice(*span)])) for span in sentence_spans(text)} for text in texts]
     return [
         Excerpt(
             text=text,

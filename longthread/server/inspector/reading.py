@@ -11,8 +11,8 @@ from longthread.language.matching import unescaped
 from longthread.language.secrets import secret_spans
 from longthread.memory.amending import amend
 from longthread.records.base import ProjectName, Record, check_id
-from longthread.records.inspection import LINE_CHARS, Amendment, Ended, Line, LineRange, PastView, Task, Transcript
-from longthread.records.memories import value_text
+from longthread.records.inspection import LINE_CHARS, Amendment, Line, LineRange, MemoryScope, Task, Transcript
+from longthread.records.memories import Memory
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
 from longthread.retrieval.view import View, masked_memory
@@ -44,11 +44,12 @@ def get_transcript(core: TenantCore, user_id: PathId, session_id: PathId, at: An
     """Read the text of the messages around, before or after one message."""
     with core.view(user_id) as view:
         session = core.require_session(connection := view.connection, user_id, session_id)
-        seqs = inspection.seqs(connection, session.pk)
+        places = history.positions(connection, session.pk)
+        seqs = sorted(places.values())
+        if at.around is not None and at.around not in places:
+            raise NotFoundError(f"around: this session has no message {at.around!r}", field="around")
         if at.around is not None:
-            if (middle := history.find_turn(connection, session.pk, at.around)) is None:
-                raise NotFoundError(f"around: this session has no message {at.around!r}", field="around")
-            end = max(seqs.index(middle.seq) - at.limit // 2, 0) + at.limit
+            end = max(seqs.index(places[at.around]) - at.limit // 2, 0) + at.limit
         else:
             end = bisect_left(seqs, at.before) if at.after is None else bisect_right(seqs, at.after) + at.limit
         shown = seqs[(start := max(end - at.limit, 0)) : end]
@@ -78,26 +79,14 @@ def _line(view: View, turn: StoredMessage, offset: int) -> Line:
     )
 
 
-@router.get(f"{USER}/past", response_model=holder("ended", list[Ended]))
-def list_past(core: TenantCore, user_id: PathId, wanted: Annotated[PastView, Query()]) -> Json:
-    """List the 200 memories that were last replaced, retired or have expired. A pinned one counts once."""
-    with core.read_user(user_id) as (connection, user_pk):
-        stored = [each.memory for each in memories.every_value(connection, user_pk)]
-    values = [
-        masked_memory(each) if core.settings.mask_secrets else each
-        for each in sorted(stored, key=lambda each: each.valid_from)
-        if each.agent_id in (None, wanted.agent_id) and each.status != "hidden"
-        if wanted.project is None or each.project in (None, wanted.project)
-    ]
-    began = {(each.key, each.valid_from): each for each in values}
-    ended = [
-        Ended(memory=each, by=began.get((each.retired_by or each.key, each.valid_to)) if each.valid_to else None)
-        for each in {(each.key, each.agent_id, each.project, value_text(each.value)): each for each in values}.values()
-        if each.status in ("replaced", "retired", "expired")
-        if wanted.containing.casefold() in f"{each.key}\n{value_text(each.value)}\n{each.kind}".casefold()
-    ]
-    ended.sort(key=lambda each: each.memory.valid_to or each.memory.expires_at or each.memory.valid_from, reverse=True)
-    return Json({"ended": ended[:_MOST_LISTED]})
+@router.get(f"{USER}/past", response_model=holder("memories", list[Memory]))
+def list_values(core: TenantCore, user_id: PathId, scope: Annotated[MemoryScope, Query()]) -> Json:
+    """List every value that a memory has or had, in the order stored, except those that are hidden."""
+    with core.view(user_id) as view:
+        stored = (each.memory for each in memories.every_value(view.connection, view.user_pk))
+    seen = (each for each in stored if each.agent_id in (None, scope.agent_id) and each.status != "hidden")
+    values = [each for each in seen if scope.project is None or each.project in (None, scope.project)]
+    return Json({"memories": list(map(masked_memory, values)) if view.mask_secrets else values})
 
 
 @router.post(f"{USER}/amendments", response_model=holder("amended", bool))

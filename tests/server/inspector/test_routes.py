@@ -171,21 +171,35 @@ def test_a_refused_upload_stores_nothing(lt, client, query, kind, field):
     assert (answer.status_code, answer.json()["error"]["field"], lt.status("ana").messages) == (422, field, 0)
 
 
-def test_the_past_lists_each_ended_value_once_and_keeps_to_its_view(lt, client):
-    for value, more in [("Oslo", {}), ("Oslo", {"pinned": True}), ("Porto", {}), ("Porto", {"pinned": True})]:
-        lt.memories.remember("ana", "city", value, **more)
+def test_past_values_keep_to_their_project_and_agent(lt, client):
+    for value in ("Oslo", "Porto"):
+        lt.memories.remember("ana", "city", value)
     lt.memories.remember("ana", "code", 7, ttl_seconds=1e-6, project="api")
     lt.memories.remember("ana", "draft", "x", ttl_seconds=1e-6, agent_id="coder")
 
-    def past(**view):
-        found = client.get(f"{U}/past", params=view).json()["ended"]
-        return [
-            (each["memory"]["value"], each["memory"]["status"], each["by"] and each["by"]["value"]) for each in found
-        ]
+    def past(**scope):
+        return {each["value"]: each["status"] for each in client.get(f"{U}/past", params=scope).json()["memories"]}
 
-    assert past() == [(7, "expired", None), ("Oslo", "replaced", "Porto")]
-    assert past(project="web", agent_id="coder") == [("x", "expired", None), ("Oslo", "replaced", "Porto")]
-    assert past(containing="OSL") == [("Oslo", "replaced", "Porto")]
+    assert past() == {"Oslo": "replaced", "Porto": "current", 7: "expired"}
+    assert past(project="web", agent_id="coder") == {"Oslo": "replaced", "Porto": "current", "x": "expired"}
+
+
+def test_pinning_a_memory_that_was_shown_masked_keeps_its_words_and_a_taken_key_is_not_moved_onto(lt, client):
+    def amend(seen, action, **changes):
+        return client.post(f"{U}/amendments", json={"seen": seen.model_dump(mode="json"), "action": action, **changes})
+
+    rule = "From now on, always deploy with ghp_x7Kq9mZt2LpV4nRw8YbC3dFh6JsA1eGu5TiO."
+    lt.add("ana", "s", said(rule))
+    lt.wait("ana")
+    (seen,) = lt.memories.list("ana").items
+    assert [amend(seen, "correct", value=seen.value, pinned=True).status_code for _ in "12"] == [200, 409]
+    (pinned,) = lt.memories.list("ana").items
+    assert (pinned.origin, pinned.pinned, "ghp_x7" in pinned.value) == ("quoted", True, False)
+    here, _ = (lt.memories.remember("ana", "runner", name, project=name) for name in ("api", "web"))
+    assert amend(here, "move", project="web").json()["error"]["field"] == "project"
+    assert (
+        amend(here, "move", project="").is_success and lt.memories.recall("ana", "runner", project="cli").value == "api"
+    )
 
 
 def test_an_expired_memory_that_is_brought_back_still_goes_with_its_message(lt):

@@ -9,7 +9,7 @@ import { button, empty, field, focusOn, heading, load, longList, option, tabs } 
 import { drawProjects } from "../projects.js";
 import { eraseSubject } from "./erasing.js";
 import { newMemory } from "./memory_changes.js";
-import { valueText } from "./memory_parts.js";
+import { hasWords, valueText } from "./memory_parts.js";
 import { memoryRow } from "./memory_row.js";
 import { hiddenPanel, pastPanel } from "./past.js";
 
@@ -109,17 +109,16 @@ function currentPanel({ memories, fields }, { api, q, key, project }, box, chang
     if (memory.key === key) made.dataset.focus = "center";
     return made;
   };
-  const isWanted = ({ key, value, kind, source }) => matches(q, source ? null : key, valueText(value), kind);
   const stated = Map.groupBy(fields, (each) => each.memory ?? each.name);
   const profile = [...stated.values()].filter((those) =>
-    those.some(({ name, value, memory }) => matches(q, name, valueText(value)) || (memory && isWanted(memory))),
+    those.some(({ name, value, memory }) => matches(q, name, valueText(value)) || (memory && hasWords(memory, q))),
   );
   const fieldRow = (those) => {
     const pair = ({ name, value }) => el("div", {}, stored("dt", name.replaceAll("_", " ")), stored("dd", valueText(value)));
     const lead = el("dl.fields", {}, those.map(pair));
     return those[0].memory ? row(those[0].memory, lead) : el("li.memory", {}, lead);
   };
-  const rest = memories.filter((each) => !stated.has(each) && isWanted(each));
+  const rest = memories.filter((each) => !stated.has(each) && hasWords(each, q));
   const groups = Object.groupBy(rest, (each) => (each.kind === "instruction" ? "instructions" : each.pinned ? "pinned" : "lately"));
 
   function section(name, [title, about], items, draw, none) {

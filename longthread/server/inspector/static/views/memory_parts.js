@@ -1,13 +1,15 @@
 // How a memory is shown, whether or not it still holds.
 
 import { el, stored } from "../dom.js";
-import { unescaped } from "../format.js";
+import { matches, unescaped } from "../format.js";
 import { placeOf } from "../links.js";
 import { badge, folded, labels } from "../parts.js";
 import { projects } from "../projects.js";
 import { sessionName } from "../titles.js";
 
 export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+export const hasWords = ({ key, value, kind, source }, typed) => matches(typed, source ? null : key, valueText(value), kind);
 
 /** Tells a memory from those of other agents and projects with the same key. */
 export const identityOf = ({ key, agent_id, project }) => JSON.stringify([key, agent_id, project]);

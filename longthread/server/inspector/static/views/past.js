@@ -6,10 +6,9 @@ import { el, stored } from "../dom.js";
 import { day, matches, shorten } from "../format.js";
 import { badge, button, empty, folded, longList } from "../parts.js";
 import { bringBack, deleteMemory } from "./memory_changes.js";
-import { identityOf, nameOf, scopeOf, sourceLink, valueOf, valueText } from "./memory_parts.js";
+import { hasWords, identityOf, nameOf, scopeOf, sourceLink, valueOf, valueText } from "./memory_parts.js";
 import { deleteMessage } from "./message_changes.js";
 
-const MOST_LISTED = 200;
 const CAUSES = { retired: "Retired by a later statement", replaced: "Replaced by", corrected: "Corrected to" };
 
 /** Each action is a label and a function that resolves to whether the list should be read again. */
@@ -21,8 +20,24 @@ function rowOf(attributes, changed, [words, about], actions, below) {
   return row;
 }
 
+/** The last to end comes first, each with what ended it. A value that was stored twice, as by a pin, counts once. */
+function endedAmong(all) {
+  const values = all.toSorted((a, b) => Date.parse(a.valid_from) - Date.parse(b.valid_from));
+  const began = Map.groupBy(values, (each) => JSON.stringify([each.key, each.valid_from]));
+  const cause = (memory) =>
+    began
+      .get(JSON.stringify([memory.retired_by ?? memory.key, memory.valid_to]))
+      ?.findLast((each) => memory.retired_by || identityOf(each) === identityOf(memory));
+  const end = (each) => Date.parse(each.valid_to ?? each.expires_at);
+  return [...new Map(values.map((each) => [identityOf(each) + valueText(each.value), each])).values()]
+    .filter(({ status }) => ["replaced", "retired", "expired"].includes(status))
+    .sort((a, b) => end(b) - end(a))
+    .map((memory) => ({ memory, by: cause(memory) }));
+}
+
 export async function pastPanel(api, { agent, project, q, key }, changed) {
-  const { ended } = await api.get(["past"], { agent_id: agent, project, containing: q }, parseExactly);
+  const { memories } = await api.get(["past"], { agent_id: agent, project }, parseExactly);
+  const ended = endedAmong(memories).filter(({ memory }) => hasWords(memory, q));
   const about = "A memory comes here once it is corrected, replaced or retired, or has expired.";
   if (!ended.length) return empty(q ? "None matches" : "None so far", about);
   const row = ({ memory, by }) => {
@@ -35,8 +50,7 @@ export async function pastPanel(api, { agent, project, q, key }, changed) {
     const attributes = { "data-memory": identityOf(memory), "data-focus": memory.key === key && "center" };
     return rowOf(attributes, changed, [[nameOf(memory), valueOf(memory)], facts], actions, cause);
   };
-  const some = ended.length === MOST_LISTED ? ` The latest ${MOST_LISTED} are listed: filter to find the others.` : "";
-  return [el("p.muted", {}, about + some), longList(ended, row)];
+  return [el("p.muted", {}, about), longList(ended, row)];
 }
 
 /** The requests that were made in sight of a project or that hide something there, each with only those things. */

@@ -72,12 +72,12 @@ class Entity(Record):
 
 
 class Excerpt(Record):
-    """A text to show for a query. Spans count its characters."""
+    """A text to show for a query, or none if it may not be shown. Spans count its characters."""
 
-    text: str
-    marks: list[tuple[int, int]]
+    text: str = ""
+    marks: list[tuple[int, int]] = []
     """The query's words."""
-    focus: tuple[int, int] | None
+    focus: tuple[int, int] | None = None
     """The sentence that matches best."""
     lacks: list[str]
     """The query's words that it does not have."""

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 
 from longthread.client.operation import USER
 from longthread.index.vectors import Search
-from longthread.language.matching import LEFT_OUT, unescaped
+from longthread.language.matching import unescaped
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import Wording, query_vector, terms
 from longthread.records.context import ContextRequest, Passage, SearchRequest
@@ -24,7 +24,6 @@ router = APIRouter(tags=["inspector"])
 
 _MOST_FOUND, _MEMORY_CHARS = 20, 4000
 _BARRED = ("other_project", "other_agent", "filtered", "hidden", "expired")
-_BLANK = Excerpt(text=LEFT_OUT, marks=[], focus=None, lacks=[])
 
 
 @router.post(f"{USER}/explanation", response_model=Explanation)
@@ -78,7 +77,8 @@ def _find(view: View, request: SearchRequest, fates: Fates | None = None, *, sha
         present |= wording.terms_in(excerpt.text)
         fate = "hidden" if hit in hidden else fates.of_passage(hit, excerpt) if fates else None
         place = hit.model_copy(update={"text": "", "later": []})  # The search looked beyond the context's project.
-        found.append(FoundPassage(passage=place, excerpt=_BLANK if fate in _BARRED else excerpt, fate=fate))
+        shown = Excerpt(lacks=[] if hit in hidden else excerpt.lacks) if fate in _BARRED else excerpt
+        found.append(FoundPassage(passage=place, excerpt=shown, fate=fate))
     held = list(_memories(view, request.query, fates, shared)) if request.session_id is None else []
     return Findings(
         words=wording.lacking(set()),
@@ -121,7 +121,7 @@ def _memories(view: View, query: str, fates: Fates | None, shared: bool) -> Iter
     for (has, _, each), excerpt in zip(best, excerpts([text for _, text, _ in best], query), strict=True):
         memory = each.memory.model_copy(update={"value": view.masked(each.text)[:_MEMORY_CHARS]})
         fate = fates.of_memory(memory) if fates else "other_agent" if memory.agent_id else None
-        excerpt = _BLANK if fate in _BARRED or memory.status in _BARRED else excerpt
+        excerpt = Excerpt(lacks=excerpt.lacks) if fate in _BARRED or memory.status in _BARRED else excerpt
         about = memory.model_copy(update={"value": None})
         yield has, FoundMemory(user_id=view.user_id, memory=about, excerpt=excerpt, fate=fate)
 

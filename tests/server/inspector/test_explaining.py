@@ -52,6 +52,7 @@ def test_no_passage_is_called_a_duplicate_of_what_did_not_fit(post):
         ({"budget": 20}, "blue pot", {"out_of_budget"}),
         ({"input": "Thanks!"}, "blue pot", {"not_searched"}),
         ({"project": "api"}, "ocelot", {"other_project"}),
+        ({"project": "api"}, "ocelot zebra", set()),
         ({"filters": {"metadata": {"desk": "north"}}}, "ocelot", {"filtered"}),
         ({}, "lanyard", {"kept"}),
         ({"budget": 20}, "lanyard", {"out_of_budget"}),

@@ -191,7 +191,7 @@ def test_a_memory_shows_what_ended_it_and_is_brought_back(page, visit, memory):
     page.locator(".passage", has_text="Retired").get_by_role("link", name="Memory").click()
     expect(page.locator("[data-focus] .cause")).to_have_text(re.compile("Retired by .*said in .*I live in Ghent now."))
     bring_back(page, "Tartu")
-    expect(page.locator(".cause")).to_have_text("Replaced by52")
+    expect(page.locator(".cause")).to_have_text(["Replaced by52"])
     bring_back(page, "41")
     memory.wait("nomad")
     assert {each.value for each in memory.memories.list("nomad").items} >= {"I live in Tartu.", 41}

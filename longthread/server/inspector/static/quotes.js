@@ -44,6 +44,7 @@ function pieces(characters, { marks, focus }, [start, end]) {
 }
 
 export function excerptOf(excerpt) {
+  if (!excerpt.text) return el("p.muted", {}, "Its words are out of sight here.");
   const characters = [...excerpt.text];
   const part = opening(characters, excerpt);
   const body = stored("p.text", excerpt.text, pieces(characters, excerpt, part));

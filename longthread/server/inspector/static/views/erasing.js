@@ -43,7 +43,7 @@ export async function eraseSubject(api, suggested) {
 function listing({ messages, memories: values, notices: others }) {
   const memories = [...new Map(values.map((each) => [identityOf(each), each])).values()];
   const message = ({ session_id, speaker, created_at, text }) => {
-    const about = el("div.meta", {}, sessionName(session_id), stored("span", speaker), el("span", {}, day(created_at)));
+    const about = el("div.meta", {}, stored("span", `Message of ${speaker}`), el("span", {}, day(created_at)), el("span.source", {}, "in “", sessionName(session_id), "”"));
     return el("li", {}, about, stored("p.text", text));
   };
   const memory = (each) =>

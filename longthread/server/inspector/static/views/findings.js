@@ -14,7 +14,7 @@ export const search = (api, query, only) => api.ask(["findings"], { query, ...on
 
 export function verdict(fate, ofMemory = false, steps = null) {
   const { label, tone, reason } = fateOf(fate, ofMemory);
-  return el("p.verdict", {}, badge(label, tone), reason, steps);
+  return el("p.verdict", {}, badge(label, tone), reason, steps && el("span.steps", {}, steps));
 }
 
 /** The fate of a near miss is given only on request, or it would pass for that of the thing sought. */

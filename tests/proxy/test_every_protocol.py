@@ -33,6 +33,10 @@ def post(url, path, said="Hello", headers=ANA, **fields):
     return httpx.post(f"{url}/v1/{path}", json=body_for(path, said, **fields), headers=headers, timeout=120)
 
 
+def answered(path, words):
+    return assistant(words) | ({"type": "message"} if path == "responses" else {})
+
+
 def naming(path, user_id):
     return {"metadata": {"user_id": user_id}} if path == "messages" else {"safety_identifier": user_id}
 
@@ -212,7 +216,7 @@ def test_a_step_that_is_too_large_is_excerpted_and_the_chat_goes_on(proxy_url, p
     assert "excerpted" in first.headers["X-Notices"]
     ends = ["Read the five files.", "line 1 of file 0", "line 0 of file 4", "line 499 of file 4", "are left out"]
     assert all(each in str(provider.requests[-1]) for each in ends)
-    then = post(proxy_url, path, [*history, assistant("Answer 1."), user("Go on.")], headers)
+    then = post(proxy_url, path, [*history, answered(path, "Answer 1."), user("Go on.")], headers)
     assert "compacted" not in then.headers.get("X-Notices", "")
     assert all(each.is_success and int(each.headers["X-Prompt-Tokens"]) <= 6000 for each in (first, then))
 
@@ -220,7 +224,7 @@ def test_a_step_that_is_too_large_is_excerpted_and_the_chat_goes_on(proxy_url, p
 @each_protocol
 def test_a_message_that_the_model_refused_as_too_long_does_not_block_the_next(proxy_url, provider, path):
     provider.script += ["Hello.", (400, {}, [b"{}"])]
-    history, headers = [user("I keep bees."), assistant("Hello."), user("log " * 9000)], ANA | {"X-Budget": "4000"}
+    history, headers = [user("I keep bees."), answered(path, "Hello."), user("log " * 9000)], ANA | {"X-Budget": "4000"}
     post(proxy_url, path, history[:1], headers)
     assert "over the budget" in post(proxy_url, path, history, headers).headers["X-Notices"]
     assert all(each["content"] in str(provider.requests[-1]) for each in history)

@@ -5,7 +5,8 @@ import { languageOf, stored } from "./dom.js";
 import { here } from "./links.js";
 
 const known = new Map();
-addEventListener("hashchange", () => known.clear());
+export const dropTitles = () => known.clear();
+addEventListener("hashchange", dropTitles);
 
 /** Maps the ids of a user's sessions to their titles. It is empty if the key may not list them. */
 function titlesOf(user) {

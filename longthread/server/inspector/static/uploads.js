@@ -2,6 +2,7 @@
 
 import { upload } from "./api.js";
 import { checkStatus } from "./status.js";
+import { dropTitles } from "./titles.js";
 
 /** Newest first. Each has a `stage`: waiting, sending, reading, then done with a `report` or failed with an `error`. */
 export const uploads = [];
@@ -18,7 +19,9 @@ async function send(entry, options) {
   change(entry, { stage: "sending" });
   try {
     const progress = (sent) => change(entry, { sent, stage: sent < file.size ? "sending" : "reading" });
-    change(entry, { report: await upload(user, file, options, progress), stage: "done" });
+    const report = await upload(user, file, options, progress);
+    dropTitles();
+    change(entry, { report, stage: "done" });
   } catch (error) {
     change(entry, { error, stage: "failed" });
   }

@@ -44,6 +44,9 @@ export function arranged(explanation) {
   const recalled = ofKind("passage")
     .map(({ excerpt }, at) => ({ passage: context.passages[at], excerpt, fate: "kept" }))
     .sort((a, b) => b.passage.score - a.passage.score);
+  // A bare reply can outscore the turn that it answers, but it would puzzle the reader at the top.
+  const telling = recalled.slice(0, FIRST_PASSAGES / 2).findIndex(({ excerpt }) => excerpt.marks.length > 1);
+  if (telling > 0 && !recalled[0].excerpt.marks.length) recalled.unshift(...recalled.splice(telling, 1));
   const matching = context.trace.candidates
     .filter(({ outcome, signals }) => outcome === "in_window" && signals.keyword)
     .sort((a, b) => b.signals.keyword - a.signals.keyword);

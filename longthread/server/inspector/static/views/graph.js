@@ -9,9 +9,12 @@ import { quotation } from "../quotes.js";
 import { findings, search } from "./findings.js";
 
 const TYPING_MILLISECONDS = 200;
-const [WIDTH, HEIGHT] = [700, 400];
+const [WIDTH, HEIGHT] = [760, 400];
 const MARGIN = 40;
-const LABEL_CHARS = 16;
+const LABEL_CHARS = 22;
+
+/** Paths differ at their ends. */
+const brief = (name) => shorten(name.length > LABEL_CHARS ? name.replace(/^.+\/(?=.)/, "…/") : name, LABEL_CHARS);
 
 export async function graphView({ params, api, signal }) {
   const top = heading(
@@ -47,10 +50,11 @@ function nameList(entities, chosen, q) {
   const row = ({ name, label, mentions }) => {
     const attributes = {
       id: `name-${name}`,
+      title: label,
       href: link("graph", { entity: name, q }),
       "aria-current": name === chosen && "true",
     };
-    return el("li.linked", {}, el("a.spread", attributes, stored("span", label), el("span.meta", {}, number(mentions))));
+    return el("li.linked", {}, el("a.spread", attributes, stored("span", brief(label)), el("span.meta", {}, number(mentions))));
   };
   return entities.length ? el("ul.list", {}, entities.map(row)) : el("p.muted", {}, "No name has those letters.");
 }
@@ -88,7 +92,7 @@ function star({ label: name, neighbours }) {
   const edge = ({ x, y, weight }) =>
     svg("line", { x1: middleX, y1: middleY, x2: x, y2: y, "stroke-width": 0.5 + 3 * weight });
   const text = (words, attributes, after) =>
-    svg("text", { lang: languageOf(words), ...attributes }, shorten(words, LABEL_CHARS), after);
+    svg("text", { lang: languageOf(words), ...attributes }, brief(words), after);
   const node = ({ name: entity, label: other, mentions, x, y, across, down, weight }) => {
     const anchor = Math.abs(across) < 0.15 ? "middle" : across > 0 ? "start" : "end";
     const label = { x: x + 17 * across, y: y + (anchor === "middle" ? 24 : 12) * down, "text-anchor": anchor };
@@ -101,7 +105,7 @@ function star({ label: name, neighbours }) {
       text(other, label, svg("tspan", { dx: 5 }, number(mentions))),
     );
   };
-  const width = Math.min(230, 36 + [...shorten(name, LABEL_CHARS)].length * (languageOf(name) ? 15 : 8.5));
+  const width = Math.min(230, 36 + [...brief(name)].length * (languageOf(name) ? 15 : 8.5));
   const centre = svg(
     "g.centre",
     {},

@@ -7,6 +7,7 @@ import { matches, number } from "../format.js";
 import { go, here, link, note } from "../links.js";
 import { button, empty, field, focusOn, heading, load, longList, option, tabs } from "../parts.js";
 import { drawProjects } from "../projects.js";
+import { dropTitles } from "../titles.js";
 import { eraseSubject } from "./erasing.js";
 import { newMemory } from "./memory_changes.js";
 import { hasWords, valueText } from "./memory_parts.js";
@@ -38,6 +39,7 @@ export async function memoriesView({ params, api }) {
     const box = boxes[tab()];
     const near = [row, row?.nextSibling, row?.previousSibling].map((each) => each?.dataset.memory);
     beliefs = null;
+    dropTitles();
     await Promise.all([update(), api.get(["projects"]).then(({ projects }) => drawProjects(projects, project), report)]);
     const rows = [...box.querySelectorAll("[data-memory]")];
     const next = near.map((identity) => rows.find((each) => each.dataset.memory === identity)).find(Boolean);
@@ -131,8 +133,8 @@ function currentPanel({ memories, fields }, { api, q, key, project }, box, chang
   }
   const listed = (name, none) => section(name, SECTIONS[name], groups[name] ?? [], (each) => row(each), none);
   const sections = [
-    section("profile", ["Profile", "It comes with any input that may concern the user."], profile, fieldRow, "The user has not said who they are."),
-    listed("instructions", "The user has given none."),
+    section("profile", ["Profile", "It comes with any input that may concern the user."], profile, fieldRow, "Nothing is known yet."),
+    listed("instructions", "None is known yet."),
     listed("pinned"),
     listed("lately"),
   ].filter(Boolean);

@@ -37,7 +37,7 @@ export async function sessionView({ params, api }) {
     heading(
       title,
       about,
-      el("a.button", { href: link("context", { session: id }) }, "Build a context here"),
+      el("a.button", { href: link("context", { session: id }) }, "Build a context"),
       el("a.button", { href: link("tasks", { session: id }) }, "Task state"),
       !grant.read_only && button("Move", () => move(api, session)),
       !grant.read_only && button("Delete", () => remove(api, { ...session, title }), ".risky"),

@@ -35,7 +35,9 @@ function digestLine(line, title) {
   }
   const [asked, ...reply] = line.slice(2).replace(/^user: /, "").split(" → ");
   const answer = reply.join(" → ").replace(/^assistant: /, "");
-  const rest = title && asked.startsWith(title) && /[.!?。！？]$/.test(title) ? asked.slice(title.length) : asked;
+  const opening = title?.match(/^(.*)…$|^.*[.!?。！？]$/s);
+  const said = opening?.[1] ?? opening?.[0];
+  const rest = said && asked.startsWith(said) ? (opening[1] ? "…" : "") + asked.slice(said.length) : asked;
   return stored("p", line, rest, answer && el("span.reply", {}, ` → ${answer}`));
 }
 

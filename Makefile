@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 # Facts are planted in the demo's history, and asked for. `make accept-recall` makes today's recall the one to keep.
-RECALL := $(BIN)/longthread eval longthread/cli/demo_history.jsonl --plant --language both --baselines none --fresh
+RECALL := $(BIN)/longthread eval longthread/cli/demo_history.jsonl --plant --language both --baselines none
 
 TS := clients/typescript
 HOSTS := .venv-hosts

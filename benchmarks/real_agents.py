@@ -103,7 +103,8 @@ class Codex(ClaudeCode):
         self._settings = Path.home() / ".codex/config.toml"
         self._settings.parent.mkdir()
         provider = f'name = "fake"\nbase_url = "{model.url}"\nwire_api = "responses"\n'
-        self._settings.write_text(f'model_provider = "fake"\n\n[model_providers.fake]\n{provider}')
+        plans = "[tools.update_plan]\nenabled = true\n"  # The default model has no plan tool without this.
+        self._settings.write_text(f'model_provider = "fake"\n\n[model_providers.fake]\n{provider}\n{plans}')
 
     def work(self) -> list[Any]:
         """The default model calls every tool from a script."""
@@ -178,7 +179,7 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
         "A prompt gets what bears on it": FACT in third,
         "Another project gets none of it": FACT not in elsewhere and RULE not in elsewhere,
         "Compacted, it gets its own back": SUMMARY in compacted and "assistant: It is in the settings." in compacted,
-        "Doctor finds no fault": "FAULT" not in run("longthread", "doctor"),
+        "Doctor finds no fault": not subprocess.run(["longthread", "doctor"]).returncode,
         f"Nothing is logged {log.read_text()}": not log.read_text(),
     }
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.indexes import USER, CachedEmbedder, for_endpoint, indexed
+from longthread.evals.indexes import USER, CachedEmbedder, indexed
 from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder
 from longthread.settings import Settings
@@ -25,8 +25,8 @@ from longthread.settings import Settings
 LABELS = json.loads((Path(__file__).parent / "labels" / "rewordings.json").read_text(encoding="utf-8"))["rewordings"]
 WORDINGS = ("original", "English", "Chinese")
 
-SETTINGS = for_endpoint(Settings(llm_base_url=None))
-EMBEDDER = CachedEmbedder(open_embedder(SETTINGS), SETTINGS.cache_dir)
+SETTINGS = Settings(llm_base_url=None)
+EMBEDDER = CachedEmbedder(open_embedder(SETTINGS), SETTINGS.cache_dir, SETTINGS.embedding_base_url)
 
 
 class Result(NamedTuple):

@@ -223,7 +223,6 @@ def _worker(settings: Settings, sweeper: Sweeper, auditor: Auditor, embedder: Em
         "distil": distiller.distil,
         "reread": distiller.reread,
         "review": Reviewer(database, index).review,
-        "resummarise": jobs.resummarise,
         "summarise": partial(jobs.summarise, to_the_end=False),
         "wrap_up": partial(jobs.summarise, to_the_end=True),
         "summarise_user": jobs.summarise_user,

@@ -173,7 +173,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--effort", choices=["fast", "thorough"], default="fast", help="thorough searches deeply and fills the budget")
     add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
     add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
-    add("--fresh", action="store_true", help="build the cached indexes again")
+    add("--fresh", action="store_true", help="empty the cache of vectors first")
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON in place of the tables")

@@ -4,19 +4,17 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 from longthread.coding.folder import PING, Folder, log_file
 from longthread.coding.hook import WAIT_SECONDS, ask
-from longthread.coding.setup import AGENTS, installed
+from longthread.coding.setup import AGENTS, installed, transcripts
 from longthread.coding.state import Memory
 from longthread.errors import LongthreadError
 from longthread.models.int8_embedder import is_prepared
-from longthread.records.base import every_item
 from longthread.settings import DEFAULT_MODEL, load_settings
 
-_RECENT_SECONDS = 3600
+_RECENT_SECONDS, _DAY = 3600, 86_400
 
 
 class Check(NamedTuple):
@@ -30,30 +28,20 @@ def check_hooks() -> Iterator[Check]:
     if not found:
         yield Check("No agent has the hooks.", "Run `longthread setup claude-code` or `longthread setup codex`.")
     for agent, commands in found.items():
-        remedy, missing = f"Run `longthread setup {agent}` again.", WAIT_SECONDS.keys() - commands.keys()
-        yield (
-            Check(f"{agent} lacks the hooks {', '.join(sorted(missing))}.", remedy)
-            if missing
-            else Check(f"{agent} has the hooks.")
-        )
-        words = next(iter(commands.values()))
+        remedy, words = f"Run `longthread setup {agent}` again.", next(iter(commands.values()))
+        missing = ", ".join(sorted(WAIT_SECONDS.keys() - commands.keys()))
+        yield Check(f"{agent} lacks the hooks {missing}.", remedy) if missing else Check(f"{agent} has the hooks.")
         program = [*words[: words.index("hook")], "--version"]
         runs = shutil.which(words[0]) and not subprocess.run(program, capture_output=True, check=False).returncode
-        yield (
-            Check(f"They run with {words[0]}.") if runs else Check(f"{words[0]} is gone, or lacks Longthread.", remedy)
-        )
+        yield Check(f"They run with {words[0]}.") if runs else Check(f"{words[0]} is gone or broken.", remedy)
 
 
 def check_daemon(folder: Folder) -> Iterator[Check]:
     """A daemon that has ended, as an idle one does, is started."""
     settings = load_settings()
     if not (folder.url or settings.embedding_base_url) and settings.embedding_model == DEFAULT_MODEL:
-        prepared = is_prepared(settings.cache_dir)
-        yield (
-            Check("The model is prepared.")
-            if prepared
-            else Check("The model is not prepared.", "Run `longthread fetch`.")
-        )
+        remedy = None if is_prepared(settings.cache_dir) else "Run `longthread fetch`."
+        yield Check(f"The model is {'not ' if remedy else ''}prepared.", remedy)
     try:
         folder.make()
         problems = ask({"hook_event_name": PING, "session_id": ""}, folder, WAIT_SECONDS["SessionStart"])["problems"]
@@ -65,12 +53,16 @@ def check_daemon(folder: Folder) -> Iterator[Check]:
 
 
 def check_store(folder: Folder, memory: Memory) -> Iterator[Check]:
-    sessions = [each for each in every_item(partial(memory.sessions.list, folder.user)) if each.project]
-    if latest := max(sessions, key=lambda each: each.last_message_at or each.created_at, default=None):
-        when = (latest.last_message_at or latest.created_at).astimezone()
-        yield Check(f"The last turn was stored on {when:%Y-%m-%d at %H:%M}, in {latest.project}.")
+    """The agents' own transcripts tell whether there has been a later turn."""
+    projects = [each for each in memory.sessions.projects(folder.user) if each.last_message_at]
+    remedy = "Start a new session. In Codex, first trust the hooks with /hooks."
+    if projects and (when := projects[0].last_message_at):
+        written = (each.stat().st_mtime for agent in AGENTS if installed(agent) for each in transcripts(agent))
+        yield Check(f"The last turn was stored on {when.astimezone():%Y-%m-%d at %H:%M}, in {projects[0].id}.")
+        if max(written, default=0) > when.timestamp() + _DAY:
+            yield Check("An agent has worked since.", f"That is right if its project is left out. If not: {remedy}")
     else:
-        yield Check("No turn has been stored.", "Start a new session. In Codex, first trust the hooks with /hooks.")
+        yield Check("No turn has been stored.", remedy)
     if failed := memory.status(folder.user).errors:
         yield Check(f"Indexing failed: {failed[0]}", f"Run `longthread status --user {folder.user} --wait`.")
 

@@ -141,13 +141,12 @@ def _overview(report: Report) -> Iterator[tuple[str, list[_Row]]]:
 def _breakdowns(report: Report) -> Iterator[tuple[str, list[_Row]]]:
     for one in report.of(PRODUCT):
         others = [it for it in report.summaries if it.budget == one.budget and it.method in report.setup.baselines]
-        for title, field in (("Question type", "by_category"), ("Age of the fact", "by_age")):
-            rows = [
-                {title: label, **_figures(part)}
-                | {it.method: _estimate(getattr(it, field)[label].recall).partition(" ")[0] for it in others}
-                for label, part in getattr(one, field).items()
-            ]
-            yield f"By {title.lower()}, at {one.budget:,} tokens", rows
+        rows = [
+            {"Question type": label, **_figures(part)}
+            | {it.method: _estimate(it.by_category[label].recall).partition(" ")[0] for it in others}
+            for label, part in one.by_category.items()
+        ]
+        yield f"By question type, at {one.budget:,} tokens", rows
 
 
 def _figures(part: Slice) -> _Row:

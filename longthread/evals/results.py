@@ -45,8 +45,6 @@ class Asked(_Saved):
     case: str
     text: str
     category: str
-    age_days: float | None
-    """The time from its oldest evidence to the moment of asking, or None if it has no evidence."""
 
 
 class Miss(Record):
@@ -107,7 +105,6 @@ class Summary(Slice):
     """This method's recall minus Longthread's, paired by question."""
     no_evidence: Slice | None
     by_category: dict[str, Slice]
-    by_age: dict[str, Slice]
     lost_to: dict[Cause, float]
     """For Longthread, this is the recall lost at each stage. With the mean recall, these add up to 1."""
 
@@ -140,8 +137,6 @@ class Report(Record):
         return [summary for summary in self.summaries if summary.method == method]
 
 
-# Each band of age has a label, and the number of days that it stays below.
-_AGES = {"<1 week": 7, "1-4 weeks": 28, "1-3 months": 91, "3-6 months": 182, "6-12 months": 365, ">1 year": math.inf}
 _RESAMPLES, _FEWEST_TO_RESAMPLE, _Z, _ROUNDING = 2000, 10, 1.96, 1e-9
 
 
@@ -169,25 +164,21 @@ def summarised(report: Report) -> Report:
     """Return the report with a summary for each method and budget, in the order of its trials."""
     asked, product = {question.key: question for question in report.questions}, _of_product(report)
 
-    def age_band(trial: Trial) -> str | None:
-        days = asked[trial.question].age_days
-        return None if days is None else next(label for label, limit in _AGES.items() if days < limit)
-
     summaries = []
     for (method, budget), trials in _grouped(report.trials, lambda trial: (trial.method, trial.budget)).items():
-        ages, kinds = _grouped(trials, age_band), _grouped(trials, lambda trial: asked[trial.question].category)
+        kinds = _grouped(trials, lambda trial: asked[trial.question].category)
+        idle = [trial for trial in trials if trial.recall is None]
         whole, losses = _slice(trials), dict.fromkeys(get_args(Cause), 0.0)
         for miss in (miss for trial in trials for miss in trial.misses):
-            losses[miss.cause] += miss.loss / (len(trials) - len(ages.get(None, ())))
+            losses[miss.cause] += miss.loss / (len(trials) - len(idle))
         summary = Summary(
             **dict(whole),
             method=method,
             budget=budget,
             over_budget=sum(trial.tokens > budget for trial in trials),
             against_product=None if method == PRODUCT else _gain(trials, product),
-            no_evidence=_slice(ages[None]) if None in ages else None,
+            no_evidence=_slice(idle) if idle else None,
             by_category={kind: _slice(kinds[kind]) for kind in sorted(kinds)},
-            by_age={band: _slice(ages[band]) for band in _AGES if band in ages},
             lost_to=losses if method == PRODUCT and whole.recall else {},
         )
         summaries.append(summary)

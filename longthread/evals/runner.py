@@ -6,14 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
-from datetime import timedelta
 from statistics import fmean
 from typing import Any, get_args
 
 from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
 from longthread.evals.baselines import Baselines
 from longthread.evals.cases import Case, EvidenceJudge, Question, cause_of_miss, context_text, forbidden_shown
-from longthread.evals.indexes import USER, CachedEmbedder, Progress, for_endpoint, played
+from longthread.evals.indexes import USER, CachedEmbedder, Progress, played
 from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial, summarised
 from longthread.facade.longthread import Longthread
 from longthread.language.tokens import token_counter
@@ -43,17 +42,16 @@ def evaluate(cases: Sequence[Case], setup: Setup, settings: Settings, progress: 
         raise ConfigurationError("--answer and --pipeline-llm need LONGTHREAD_LLM_BASE_URL and LONGTHREAD_LLM_MODEL.")
     if not cases:
         raise InvalidInputError("No question was found. To measure a history without labels, add --plant.")
-    settings = for_endpoint(settings)
     pipeline = settings if setup.pipeline_llm else settings.model_copy(update={"llm_base_url": None, "llm_model": None})
-    embedder = CachedEmbedder(open_embedder(settings), settings.cache_dir)
-    # With a cached index, an embedder that is down would otherwise go on to measure keyword search alone.
+    embedder = CachedEmbedder(open_embedder(settings), settings.cache_dir, settings.embedding_base_url, fresh)
+    # With cached vectors, an embedder that is down would otherwise go on to measure keyword search alone.
     embedder.embed(["ready"], query=True)
     llm = connect_llm(settings) if setup.answer else None
     questions, trials, notices, labels = list[Asked](), list[Trial](), Counter[str](), Counter[str]()
     with closing(llm) if llm else nullcontext():
         for case in cases:
             run = _CaseRun(case, setup, embedder, settings.encoding, llm, notices)
-            with closing(played(case, pipeline, embedder, progress, fresh=fresh)) as steps:
+            with closing(played(case, pipeline, embedder, progress)) as steps:
                 for done, (memory, question) in enumerate(steps, 1):
                     questions.append(asked := run.describe(question, labels))
                     trials += run.trials(memory, question, asked.key)
@@ -86,13 +84,11 @@ class _CaseRun:
         place = [question.session] if question.session else []
         label = to_json([self._case.name, question.text, question.evidence, question.now, *place])
         labels[label] += 1  # Data sets repeat some questions.
-        said = min((self._lines[one].created_at for one in question.evidence), default=None)
         return Asked(
             key=hashlib.sha256(f"{label}{labels[label]}".encode()).hexdigest()[:16],
             case=storable(self._case.name),
             text=storable(question.text),
             category=storable(question.category),
-            age_days=round(max(((question.now or self._now) - said) / timedelta(days=1), 0), 2) if said else None,
         )
 
     def trials(self, memory: Longthread, question: Question, key: str) -> Iterator[Trial]:

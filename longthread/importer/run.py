@@ -102,10 +102,11 @@ class _Import:
             planned = [(item, sources.files_in(item, self._tally)) for item in inputs]
             self._done_bytes, self._total_bytes = 0, sum(file.size for _, files in planned for file in files)
             for item, files in planned:
-                before = self._tally.outcomes
+                before, known = self._tally.outcomes, self._tally.formats.total()
                 for file in files:
                     self._unpack(file)
-                if before == self._tally.outcomes:
+                # Among an agent's many transcripts, some always hold nothing.
+                if before == self._tally.outcomes and (len(inputs) == 1 or known == self._tally.formats.total()):
                     self._tally.fail(item.name, None, f"holds no messages to import. {_KNOWN_FORMATS}")
         return self._tally.report(dry_run=self.options.dry_run)
 

@@ -30,9 +30,10 @@ def invalidate(
         connection, user_pk, None if everything else {"message": message_pks, "memory": memory_pks}
     )
     for session_pk, seqs in erasure.seqs_by_session(connection, message_pks).items() if summaries else ():
-        if covered := erasure.delete_summaries(connection, session_pk, seqs):
+        if erasure.delete_summaries(connection, session_pk, min(seqs)):
             erasure.delete_user_summary(connection, user_pk)
-            queue.enqueue(connection, [("resummarise", Work(user_pk, session_pk, covered, covered))])
+            queue.enqueue_once(connection, "wrap_up", Work(user_pk, session_pk))
+            queue.enqueue_once(connection, "summarise_user", Work(user_pk))
     if memory_pks:
         profiles.drop_value(connection, user_pk)
         memories_changed(connection, user_pk)

@@ -48,9 +48,10 @@ class SessionLoad:
         self._background = background
         self._messages = history.draft(snapshot.messages)
         self._states = sorted(snapshot.states, key=lambda each: each.version)
-        self._nodes = [
-            node_of(each) for each in snapshot.summaries if each.scope != "user" and each.method != "extractive"
-        ]
+        # An earlier release made summaries of quotations, and left gaps just after a deletion. Those are made again.
+        methods = {each.method for each in snapshot.summaries}
+        is_sound = "extractive" not in methods and any(each.scope == "session" for each in snapshot.summaries)
+        self._nodes = [node_of(each) for each in snapshot.summaries if each.scope != "user" and is_sound]
         about, ids = snapshot.session, [each.id for each in self._messages]
         self._facts = snapshot.proxy or facts_in_old_ids(about.id, about.title, about.closed_at is not None, ids)
         self._outgrown = self._is_news = False
@@ -150,11 +151,8 @@ class SessionLoad:
             nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
             summaries.forget(connection, session.user_pk, session.pk)
             summaries.add(connection, session.user_pk, nodes)
-        # It may have been exported just after a deletion, or with summaries of a kind that is made no longer.
-        reach = history.positions(connection, session.pk)
-        if covered := [reach.get(each.sources[-1], 0) for each in self._snapshot.summaries if each.scope != "user"]:
-            queue.enqueue(connection, [("resummarise", replace(work, first_seq=max(covered), last_seq=max(covered)))])
-        queue.enqueue_once(connection, "wrap_up" if self._snapshot.session.closed_at else "summarise", work)
+        to_the_end = self._snapshot.session.closed_at or (self._snapshot.summaries and not self._nodes)
+        queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)
 
     def _placed_nodes(self, seqs: dict[str, int], session_pk: int) -> list[Node]:
         placed = {}

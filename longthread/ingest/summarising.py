@@ -1,11 +1,12 @@
 """The jobs that summarise: stretches of a session, rolled up four at a time, then the session and the user.
 
 A stretch is summarised once. A new one costs its own summary, now and then a roll-up, and the two at the top.
+A deletion drops the summaries from its message on, and those are made again.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby
+from itertools import islice
 
 from sqlalchemy import Connection
 
@@ -26,7 +27,7 @@ from longthread.records.base import storable
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.summaries import Excerpt, Stretch, Summariser, SummaryTrigger
 from longthread.store import hidden, history, sessions, summaries
-from longthread.store.database import Database, in_batches
+from longthread.store.database import Database
 from longthread.store.summaries import Node
 
 _FAN_IN = 4
@@ -62,15 +63,15 @@ class SummaryJobs:
         with self.database.read() as connection:
             tops = summaries.frontier(connection, session_pk)
             session = sessions.session_by_pk(connection, session_pk)
+            lacks_whole = summaries.of_whole_session(connection, session_pk) is None
         if session is None or session.abandoned_from is not None:
             return lambda connection: None
         built_on = list(tops)
         stretches = self._stretches(session_pk, tops[-1].last_seq + 1 if tops else 1, session.last_seq, to_the_end)
-        turns = next(stretches, None)
-        if turns is None:
+        made = [self._of_turns(turns) for turns in islice(stretches, 1)]
+        if not (made or (tops and lacks_whole)):
             return lambda connection: None
-        made = [self._of_turns(turns)]
-        tops.append(made[0])
+        tops += made
         while len(tops) >= _FAN_IN and tops[-_FAN_IN].level == tops[-1].level:
             tops[-_FAN_IN:] = [self._rolled_up(tops[-_FAN_IN:], "stretch", tops[-1].level + 1)]
             made.append(tops[-1])
@@ -108,48 +109,6 @@ class SummaryJobs:
             note_fallback(connection, self.llm, "summaries")
 
         return commit
-
-    def resummarise(self, work: Work) -> Commit:
-        """Fill the holes that a deletion left in a session's tree, which had reached to message `work.last_seq`."""
-        session_pk = work.session_pk
-        assert session_pk is not None
-        with self.database.read() as connection:
-            before = summaries.of_session(connection, session_pk)
-        stretches = [node for node in before if node.scope == "stretch"]
-        tree = self._mended(stretches, session_pk, work.last_seq)
-        whole = [node for node in before if node.scope == "session"]
-        if tree != stretches or not whole:
-            tops = sorted(_tops(tree), key=lambda node: node.first_seq)
-            whole = [self._rolled_up(tops, "session")] if tops else []
-
-        def commit(connection: Connection) -> None:
-            sessions.session_by_pk(connection, session_pk, lock=True)
-            if summaries.of_session(connection, session_pk) != before:
-                queue.enqueue(connection, [("resummarise", work)])
-                return
-            summaries.forget(connection, work.user_pk, session_pk)
-            summaries.add(connection, work.user_pk, tree + whole)
-            queue.enqueue_once(connection, "summarise_user", Work(work.user_pk))
-            note_fallback(connection, self.llm, "summaries")
-
-        return commit
-
-    def _mended(self, stretches: list[Node], session_pk: int, last_seq: int) -> list[Node]:
-        leaves = _level(stretches, 0)
-        starts = [1, *(leaf.last_seq + 1 for leaf in leaves)]
-        holes = zip(starts, [*(leaf.first_seq - 1 for leaf in leaves), last_seq], strict=True)
-        fresh = [self._of_turns(turns) for hole in holes for turns in self._stretches(session_pk, *hole, True)]
-        tree = [node for node in stretches if not any(_covers(node, new) for new in fresh)] + fresh
-        for level in count():
-            children, parents = _level(tree, level), _level(tree, level + 1)
-            if not children:
-                break
-            for covered, run in groupby(children, lambda child: any(_covers(each, child) for each in parents)):  # noqa: B023
-                for group in () if covered else in_batches(list(run), _FAN_IN):
-                    # A short group waits for more, unless coarser summaries follow it.
-                    if len(group) == _FAN_IN or any(n.level > level and n.last_seq > group[-1].last_seq for n in tree):
-                        tree.append(self._rolled_up(group, "stretch", level + 1))
-        return tree
 
     def _stretches(
         self, session_pk: int, first_seq: int, last_seq: int, to_the_end: bool
@@ -263,19 +222,3 @@ def _whole_sentences(answer: str, max_tokens: int, counter: TokenCounter) -> str
     if not ends or 2 * fitting < len(answer):
         raise ValueError("is far longer than was asked for")
     return answer[: ends[-1]]
-
-
-def _level(tree: Sequence[Node], level: int) -> list[Node]:
-    return sorted((node for node in tree if node.level == level), key=lambda node: node.first_seq)
-
-
-def _covers(node: Node, other: Node) -> bool:
-    return node.level > other.level and node.first_seq <= other.last_seq and other.first_seq <= node.last_seq
-
-
-def _tops(tree: Sequence[Node]) -> list[Node]:
-    tops: list[Node] = []
-    for node in sorted(tree, key=lambda node: -node.level):
-        if not any(_covers(top, node) for top in tops):
-            tops.append(node)
-    return tops

@@ -16,7 +16,7 @@ from longthread.store.schema import jobs
 
 Kind = Literal[
     "hide", "index", "index_memories", "embed_memories", "embed_user", "embed_rest",
-    "link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
+    "link", "distil", "summarise", "wrap_up", "summarise_user", "profile", "reread", "review",
 ]  # fmt: skip
 """The most urgent comes first. The user's turns are a tenth of the text and most of its use."""
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind), -1)}

@@ -29,7 +29,7 @@ JobObserver = Callable[[Kind, Outcome, float], None]
 _LANES: tuple[tuple[Kind, ...], ...] = (
     queue.BEFORE_READING,
     (*queue.EMBEDDING_KINDS, "review"),  # which needs the vectors
-    ("link", "distil", "resummarise", "summarise", "wrap_up", "summarise_user", "profile", "reread"),
+    ("link", "distil", "summarise", "wrap_up", "summarise_user", "profile", "reread"),
 )
 _POLL_SECONDS = 0.5  # how soon another process's writes are noticed
 _CATCH_UP_SECONDS = 30

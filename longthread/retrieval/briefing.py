@@ -56,15 +56,16 @@ def _rules(view: View, rules: list[Line], room: int, counter: TokenCounter) -> S
 
 def _last_sessions(view: View) -> list[_Shown]:
     """The most wanted come first. Quick questions take only the places that work leaves."""
-    worked, talked = list[_Shown](), list[_Shown]()
+    worked, talked, slight = list[_Shown](), list[_Shown](), list[_Shown]()
     for session, found in _digests(view):
         if found.files or found.to_do or len(found.exchanges) > 2:
             worked.append((session, found, _TOKENS_WORKED if worked else _TOKENS_LATEST))
-        elif found.interrupted or len(terms(" ".join(each.asked for each in found.exchanges))) > 2:
-            talked.append((session, found, _TOKENS_TALKED if worked or talked else _TOKENS_WORKED))
+        else:
+            says_much = len(terms(" ".join(each.asked for each in found.exchanges))) > 2
+            (talked if says_much else slight).append((session, found, _TOKENS_TALKED if talked else _TOKENS_WORKED))
         if len(worked) == _MOST_WORKED:
             break
-    return [*worked, *talked][:_MOST_SHOWN]
+    return [*worked, *talked][:_MOST_SHOWN] or slight[:1]
 
 
 def _digests(view: View) -> Iterator[tuple[Row[Any], Digest]]:

@@ -12,9 +12,9 @@ import numpy as np
 from sqlalchemy import Row
 
 from longthread.index.vectors import Scope, Search
+from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import query_vector, terms
 from longthread.records.context import Candidate, Outcome
-from longthread.retrieval import cues
 from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
 from longthread.retrieval.excerpts import once, with_replies_cut, with_subjects
@@ -188,7 +188,7 @@ def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) ->
     for session in latest:
         found = visible(session.pk, first := session.last_seq - _MESSAGES + 1, session.last_seq)
         said = found if session.messages > _MESSAGES else [chunk for chunk in found if chunk.from_user] or found
-        if session.pk != new_pk and not all(cues.is_pleasantry(chunk.text) for chunk in said):
+        if session.pk != new_pk and not all(is_pleasantry(chunk.text) for chunk in said):
             # A run of tool calls makes no sense without the request that set it off.
             asked = max(history.user_seqs(view.connection, session.pk, 1, session.last_seq), default=first)
             request = visible(session.pk, asked, asked) if asked < first else []

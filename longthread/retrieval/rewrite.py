@@ -10,6 +10,7 @@ from longthread.language.entities import entities
 from longthread.language.examples import InputKind, asking_terms
 from longthread.language.frames import without_frames
 from longthread.language.sentences import sentences, without_code
+from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import CJK, content_words, query_vector, terms
 from longthread.models.embedding import Vectors
 from longthread.models.llm import Llm, json_object
@@ -115,7 +116,7 @@ def rewrite(
         entities=tuple(things[:_MOST_ENTITIES]),
         subject=subject,
         now=now,
-        idle=cues.is_pleasantry(gist),
+        idle=is_pleasantry(gist),
         only_a_time=asks_of_past and not terms(cues.OF_TALK.sub(" ", without_dates(gist, now))),
     )
 
@@ -190,7 +191,7 @@ def _subject(recent: Sequence[StoredMessage]) -> str | None:
     talk = [turn for turn in recent if turn.role in ("user", "assistant") and without_frames(turn.text)]
     said: list[str] = []
     for turn in talk:
-        if turn.from_user and not cues.is_pleasantry(gist := _gist(without_frames(turn.text))):
+        if turn.from_user and not is_pleasantry(gist := _gist(without_frames(turn.text))):
             said.insert(0, gist[-_GIST_CHARS // 2 :])
             if not follows_up(gist):
                 break

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from longthread.language.small_talk import is_courtesy, is_go_ahead, is_pleasantry
 from longthread.records.context import Plan, Route
 from longthread.records.messages import StoredMessage
-from longthread.retrieval import cues
 from longthread.retrieval.rewrite import Query
 
 _PAUSE = timedelta(hours=1)
@@ -39,12 +39,12 @@ def route(query: Query, recent: Sequence[StoredMessage], room: int) -> Route:
 
 
 def _plan(query: Query, recent: Sequence[StoredMessage]) -> tuple[Plan, str]:
-    if cues.is_courtesy(query.gist):
+    if is_courtesy(query.gist):
         return "acknowledge", "the input is only thanks or a greeting"
     if query.only_a_time:
         return "reach_back", "the input asks what was said in a period"
-    begun = len(recent) > 4 or any(turn.role == "user" and not cues.is_pleasantry(turn.text) for turn in recent)
-    if not begun and (cues.is_go_ahead(query.gist) or query.chance_of("resume", "resume_subject") > 0.5):
+    begun = len(recent) > 4 or any(turn.role == "user" and not is_pleasantry(turn.text) for turn in recent)
+    if not begun and (is_go_ahead(query.gist) or query.chance_of("resume", "resume_subject") > 0.5):
         return "pick_up", "the input takes up an earlier conversation"
     if query.chance_of("overview") > 0.5:
         return "sum_up", "the input asks for an overview"

@@ -11,10 +11,10 @@ from sqlalchemy import Row
 from longthread.index.vectors import Scope
 from longthread.language.frames import quoted, without_frames
 from longthread.language.sentences import sentences
+from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Plan
-from longthread.retrieval import cues
 from longthread.retrieval.quoting import conversation_name
 from longthread.retrieval.section import Line, digest
 from longthread.retrieval.view import View
@@ -83,7 +83,7 @@ class SummaryReader:
         first = history.user_texts(self.view.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1))
         for turn in self.view.turns(self.session.pk, first) if first else ():
             text = without_frames(turn.text).strip()
-            if not cues.is_pleasantry(text) and len(terms(text[:400])) > 1:
+            if not is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._short(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
                 title = self.session.title and self.view.scrubbed(self.session.title)
                 name = "this session" if own else conversation_name(title, self.session.id)

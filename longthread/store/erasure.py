@@ -14,7 +14,7 @@ from longthread.records.base import to_json
 from longthread.records.state import StateFields, StateVersion
 from longthread.store import graph
 from longthread.store.chunks import MEMORY_ORDINAL, chunk_pk
-from longthread.store.database import in_batches, mark_for_rewrite, meta_starting, set_meta
+from longthread.store.database import mark_for_rewrite, meta_starting, set_meta
 from longthread.store.prepared import among
 from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
 
@@ -115,14 +115,10 @@ def delete_messages(connection: Connection, session_pk: int, seqs: Collection[in
         graph.drop_nicknames_of_the_absent(connection, session_pk)
 
 
-def delete_summaries(connection: Connection, session_pk: int, seqs: Collection[int]) -> int:
-    """Drop the summaries that cover any of these messages. Returns the last message that they covered, or 0."""
-    near = (summaries.c.session_pk == session_pk, summaries.c.first_seq <= max(seqs), summaries.c.last_seq >= min(seqs))
-    rows = connection.execute(select(summaries.c.pk, summaries.c.first_seq, summaries.c.last_seq).where(*near))
-    doomed = [row for row in rows if any(row.first_seq <= seq <= row.last_seq for seq in seqs)]
-    for batch in in_batches([row.pk for row in doomed]):
-        connection.execute(summaries.delete().where(summaries.c.pk.in_(batch)))
-    return max((row.last_seq for row in doomed), default=0)
+def delete_summaries(connection: Connection, session_pk: int, first_seq: int) -> bool:
+    """Drop the summaries that cover this message or a later one. Return True if there were any."""
+    later = (summaries.c.session_pk == session_pk, summaries.c.last_seq >= first_seq)
+    return connection.execute(summaries.delete().where(*later)).rowcount > 0
 
 
 def delete_user_summary(connection: Connection, user_pk: int) -> bool:

@@ -83,7 +83,6 @@ def test_recall_beside_the_baselines(report):
     assert product["recall"]["mean"] + sum(product["lost_to"].values()) == pytest.approx(1)
     assert (recent["recall"]["mean"], recent["outdated_alone"]["mean"]) == (pytest.approx(1 / 3), 0)
     assert (bm25["recall"]["mean"], bm25["outdated_alone"]["mean"]) == (pytest.approx(2 / 3), 1)
-    assert {band: part["recall"]["mean"] for band, part in recent["by_age"].items()} == {"<1 week": 1, "3-6 months": 0}
     assert recent["mean_tokens"] > 170
     assert summary(run, "hybrid", 8000)["complete"]["mean"] == 1
     assert product["accuracy"] is None
@@ -109,20 +108,17 @@ def test_ablation_runs_once_without_each_stage(report):
     assert "without keyword" in Path("report.html").read_text()
 
 
-def test_indexes_are_cached_by_content_and_kept_out_of_the_users_stores(report, embedder, llm, monkeypatch, tmp_path):
+def test_only_vectors_are_cached_and_the_users_stores_are_left_alone(report, embedder, llm, monkeypatch, tmp_path):
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("LONGTHREAD_DATABASE_URL", f"sqlite:///{tmp_path}/live.sqlite3")
     monkeypatch.setenv("LONGTHREAD_QDRANT_URL", llm.url)  # a server that is no Qdrant
     report("--baselines", "none")
-    embedded, (index,) = len(embedder.seen), tmp_path.glob("cache/eval/indexes/*/")
-    (index / "marker").touch()
-    report()
-    assert (len(embedder.seen), (index / "marker").exists()) == (embedded, True)
-    report("--fresh")
-    assert (len(embedder.seen), (index / "marker").exists()) == (embedded, False)
-    write("mine.jsonl", [*messages(), {"role": "user", "content": "One more."}, *QUESTIONS])
-    report()
-    assert len(list(tmp_path.glob("cache/eval/indexes/*/"))) == 2
+    embedded = len(embedder.seen)
+    report("--baselines", "none")
+    assert len(embedder.seen) == embedded
+    report("--baselines", "none", "--fresh")
+    assert len(embedder.seen) == 2 * embedded
+    assert not [file for file in tmp_path.glob("cache/**/*.*") if b"bicycle" in file.read_bytes()]
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "mine.jsonl"}
 
 
@@ -158,7 +154,6 @@ def test_tokens_stand_beside_recall_and_can_fail_the_run(report, capsys):
     spent = [trial["tokens"] for trial in run["trials"] if trial["method"] == "longthread"]
     by_category = summary(run)["by_category"]
     assert [by_category[kind]["mean_tokens"] for kind in (HOSTILE, "general", "update")] == spent
-    assert summary(run)["by_age"]["3-6 months"]["mean_tokens"] == (spent[0] + spent[1]) / 2
     report("--tokens-at-most", str(sum(spent) // 3 + 1), path="run.json")
     assert main(["eval", "run.json", "--tokens-at-most", str(sum(spent) // 3 - 1)]) == 3
     shown = capsys.readouterr()
@@ -222,7 +217,6 @@ def test_an_input_sees_only_the_messages_above_it_and_a_question_sees_all(report
         shown = [trial["forbidden"] for trial in run["trials"] if trial["method"] == method]
         assert shown == [[], [], None, ["forty euros"], ["forty euros"]], method
     assert summary(run, budget=8000)["recall"]["mean"] == 1
-    assert run["questions"][2]["age_days"] == 0
 
 
 def test_a_remote_embedder_is_used_and_shares_no_cache(report, embedder, monkeypatch, capsys):

@@ -101,4 +101,4 @@ def test_a_snapshot_with_only_coarse_summaries_leaves_no_job_running_for_ever(so
     target = open_lt("target", compact_messages=6)
     target.sessions.load("ana", snapshot)
     settle(target)
-    assert target.summaries.of_session("ana", "s")[0].sources[-1] == snapshot["messages"][41]["id"]
+    assert target.summaries.of_session("ana", "s")[0].sources[-1] == snapshot["messages"][-1]["id"]

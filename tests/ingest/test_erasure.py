@@ -168,18 +168,18 @@ def test_a_deletion_while_qdrant_is_down_is_completed_later(open_lt, qdrant, tar
     assert_index_matches(lt)
 
 
-def test_only_the_summaries_above_the_message_are_paid_for_again(open_quick):
+def test_the_summaries_before_the_message_are_not_paid_for_again(open_quick):
     calls = []
     lt = open_quick(worker=False, compact_messages=2, summariser=lambda *given: calls.append(1) or everything(*given))
     lt.add("ana", "s", [said(f"m{n}", f"w{n}") for n in range(42)])
     drain(lt)
     before = lt.summaries.of_session("ana", "s")
     calls.clear()
-    lt.delete_message("ana", "s", "m10")
+    lt.delete_message("ana", "s", "m41")
     drain(lt)
     after = lt.summaries.of_session("ana", "s")
-    assert len(calls) == 4  # its stretch, two roll-ups and the session
-    assert [new.text.split() for new in after] == [[w for w in old.text.split() if w != "w10"] for old in before]
+    assert len(calls) == 2  # Those are its stretch and the session.
+    assert [new.text.split() for new in after] == [[w for w in old.text.split() if w != "w41"] for old in before]
 
 
 @settings(max_examples=10)

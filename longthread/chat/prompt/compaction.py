@@ -10,11 +10,11 @@ from longthread.chat.prompt.excerpts import GAP, steps_of, written
 from longthread.chat.prompt.exchanges import Exchange
 from longthread.chat.prompt.stored import Compaction
 from longthread.language.frames import frame
+from longthread.language.small_talk import is_pleasantry
 from longthread.language.tokens import TokenCounter
 from longthread.records.messages import text_of
 from longthread.records.native import Body
 from longthread.records.response_items import ITEM
-from longthread.retrieval import cues
 
 # The prompt after a compaction is paid for in full, so the faster a run grows, the more room a compaction leaves it.
 _STEPS_AHEAD, _LEAST_FREE, _MOST_FREE = 14, 0.22, 0.29
@@ -113,7 +113,7 @@ def _goal(earlier: Sequence[Exchange]) -> list[Exchange]:
     for each in earlier:
         if each.role == "user":
             asked.append(each)
-        elif not all(cues.is_pleasantry(said.turns[0].text) for said in asked):
+        elif not all(is_pleasantry(said.turns[0].text) for said in asked):
             break
     return asked[:_OPENING_TURNS]
 

@@ -93,7 +93,6 @@ export const jobName = lookUp(
     reread: "Memories of an earlier release",
     review: "Changes and requests to forget",
     summarise: "Summaries",
-    resummarise: "Summaries after a deletion",
     wrap_up: "Summaries of whole sessions",
     summarise_user: "Summary across sessions",
     index_memories: "Keyword index of memories",

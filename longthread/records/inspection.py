@@ -107,11 +107,6 @@ class Amendment(Record):
     """Where it is moved to."""
 
 
-class MemoryScope(Record):
-    agent_id: Identifier | None = None
-    project: ProjectName | None = None
-
-
 class Findings(Record):
     words: list[str]
     """Those of the query that can be searched for."""

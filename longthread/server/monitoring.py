@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -33,7 +33,6 @@ from longthread.admin.health import Health, Readiness
 from longthread.core import Core
 from longthread.errors import ConfigurationError
 from longthread.jobs.queue import Kind
-from longthread.records.base import Record
 from longthread.server.grants import GRANT
 from longthread.server.logs import request_id
 from longthread.server.replies import Json, Problem, problem_reply
@@ -195,14 +194,10 @@ class Observe:
             log.log(level, "request", extra={"fields": fields})
 
 
-class Alive(Record):
-    status: Literal["ok"] = "ok"
-
-
 @router.get("/healthz")
-async def health() -> Alive:
+async def health() -> dict[str, str]:
     """The process serves requests. It says nothing of the stores."""
-    return Alive()
+    return {"status": "ok"}
 
 
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness, "description": "Not ready."}})

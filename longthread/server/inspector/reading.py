@@ -11,7 +11,7 @@ from longthread.language.matching import unescaped
 from longthread.language.secrets import secret_spans
 from longthread.memory.amending import amend
 from longthread.records.base import ProjectName, Record, check_id
-from longthread.records.inspection import LINE_CHARS, Amendment, Line, LineRange, MemoryScope, Task, Transcript
+from longthread.records.inspection import LINE_CHARS, Amendment, Line, LineRange, Task, Transcript
 from longthread.records.memories import Memory
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.metadata import of_body
@@ -80,12 +80,12 @@ def _line(view: View, turn: StoredMessage, offset: int) -> Line:
 
 
 @router.get(f"{USER}/past", response_model=holder("memories", list[Memory]))
-def list_values(core: TenantCore, user_id: PathId, scope: Annotated[MemoryScope, Query()]) -> Json:
+def list_values(core: TenantCore, user_id: PathId, agent_id: str | None = None, project: str | None = None) -> Json:
     """List every value that a memory has or had, in the order stored, except those that are hidden."""
     with core.view(user_id) as view:
         stored = (each.memory for each in memories.every_value(view.connection, view.user_pk))
-    seen = (each for each in stored if each.agent_id in (None, scope.agent_id) and each.status != "hidden")
-    values = [each for each in seen if scope.project is None or each.project in (None, scope.project)]
+    seen = (each for each in stored if each.agent_id in (None, agent_id) and each.status != "hidden")
+    values = [each for each in seen if project is None or each.project in (None, project)]
     return Json({"memories": list(map(masked_memory, values)) if view.mask_secrets else values})
 
 

@@ -32,7 +32,11 @@ def briefing(
     rules = MemoryReader(view, known, counter).standing()
     left = room - _rules(view, rules, int(room * _RULES_SHARE), counter).tokens
     found: list[_Shown] = []
-    if view.scope and view.scope.pks is None and "summaries" not in request.without:  # A digest is of a whole session.
+    # A digest is of a whole session, so none comes under a filter on messages.
+    whole = (
+        view.scope and view.scope.pks is None and not view.filters.model_dump(exclude={"metadata"}, exclude_none=True)
+    )
+    if whole and "summaries" not in request.without:
         own = view.session(request.session_id)
         found = [(own, view.digest(own), _TOKENS_OWN)] if own else _last_sessions(view)
     state = Section()
@@ -88,4 +92,6 @@ def _line(view: View, session: Row[Any], found: Digest, tokens: int, counter: To
     title = f", {to_json(view.scrubbed(session.title)[:80])}" if session.title else ""
     label = f"[{view.day(session.last_message_at or session.created_at)}, session {to_json(session.id)}{title}]\n"
     text = quoted(as_text(found, tokens, counter, session.project))
-    return Line("summary", digest(text), label, text, (session.last_message_at or 0,), session_id=session.id)
+    return Line(
+        "summary", digest(text), label, text, (2, session.last_message_at or session.created_at), session_id=session.id
+    )

@@ -190,7 +190,8 @@ def search_exact(
     cursor: Cursor = None,
 ) -> Answer:
     """Find every past message, tool call and tool result that has this text as typed, letter case aside. Returns their
-    total, and an excerpt of each, oldest first. Use it to count mentions, or to follow one thing through time."""
+    total, and an excerpt of each, oldest first. Use it to count mentions, or to follow one thing through time.
+    Excerpts are cut short: get_message reads a whole message, and read_around its neighbours."""
     only: Answer = caller.period(since, until) | {"session_id": session_id, "role": role, "cursor": cursor}
     found = caller.memory.search(caller.user, query, exact=True, limit=limit, project=caller.project, **only)
     return {"total": found.total, "results": list(map(caller.passage, found.results)), "next_cursor": found.next_cursor}

@@ -42,12 +42,13 @@ STATES = _cue(
 """The input tells something, or asks what is to be done."""
 OF_TALK = _cue(
     r"\b(?:(?:talk|chat+|discuss|speak|say|tell|ask|mention|cover|happen|work|look|go|get|come|bring|remind|remember"
-    r"|recall|recap|review|catch|list|give|show|help)(?:e?d|ing|s)?|spoke|said|told|went|got|came|brought|done|deal|dealt"
+    r"|recall|recap|review|catch|list|give|show|help|need|raise|refresh)(?:e?d|ing|s)?|spoke|said|told|went|got|came|brought|done|deal|dealt"
     r"|summar\w+|overview|rundown|conversations?|sessions?|discussions?|topics?|subjects?|questions?|things?|stuff"
+    r"|problems?|issues?|memory"
     r"|(?:any|every|some)thing|main(?:ly)?|busy|please|exactly|earlier|back|around|ever|quick(?:ly)?|together"
-    r"|morning|afternoon|evening|night|day)\b|['’]s\b",
+    r"|morning|afternoon|evening|night)\b|['’]s\b",
     r"聊天?|[谈讨]论|[对谈]话|话题|问题|内容|事情?|发生|总结|回顾|复盘|梳理|记得|告诉|提醒|主要|记录|情况|来着|一起|[上中下]午|[早晚]上",
-    r"什么|[哪一]些|一下|时候|[谈说讲问提做干忙弄搞过些啥跟咱俩帮给请到起天儿]",
+    r"什么|[哪一]些|一下|时候|因为|[谈说讲问提做干忙弄搞唠找看忘把过些啥跟咱俩帮给请到起天儿]",
 )
 """These words say that something was said or done, and not what."""
 WANTS_TIME = _cue(

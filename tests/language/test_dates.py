@@ -166,6 +166,12 @@ def test_last_tuesday_asked_on_a_wednesday_may_be_either():
     assert (read("last Tuesday"), read("last Tuesday", question=True)) == ("2025-06-10", "2025-06-10 2025-06-03")
 
 
+@pytest.mark.parametrize("text", ["What did we say on the 16th?", "On the 16th what broke?", "16号我们聊了什么"])
+def test_a_question_may_name_a_day_without_its_month(text):
+    assert (read(text), read(text, question=True)) == ("", "2025-05-16")
+    assert read("Who lives on the 16th floor? 16号楼呢？", question=True) == ""
+
+
 def test_days_begin_at_the_anchors_midnight():
     beijing = timezone(timedelta(hours=8))
     [period] = periods("昨天", datetime(2025, 1, 1, 0, 30, tzinfo=beijing))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from longthread.language.dates.spans import DAY, Span, Tense, days, in_years, weekday_from
+from longthread.language.dates.spans import DAY, Span, Tense, add_months, days, in_years, weekday_from
 
 # A date on the wrong side of the sentence's tense counts as this many times further away. Tense cannot simply
 # decide: "I booked it for 3 May" has a past verb and a future date.
@@ -104,6 +104,7 @@ YEAR = r"(?:19|20)\d\d"
 # Not inside a version, a path, an address or an identifier.
 _OPEN, _CLOSE = r"(?<![\w./$#=])(?<!\w-)", r"(?![a-su-z\d_%]|[./]\d)"
 _VERSION = re.compile(r"(?:version|release|build|\bv|==|版本)\W{0,2}$")
+_DAY_ALONE = r"\bon the (\d\d?)(?:st|nd|rd|th)(?= ?[,.?!]|$| (?:wh|did))|(?<![\d月])(\d\d?)[号號](?![楼线房门])"
 _INTRODUCED = re.compile(r"\b(?:on|by|due|until|since|dated?:?) $")
 
 
@@ -135,7 +136,15 @@ def _no_year(match: re.Match[str], dated: DatedText) -> list[Span]:
     return dated.yearly(match, None, first, second) + dated.yearly(match, None, second, first)
 
 
+def _no_month(match: re.Match[str], dated: DatedText) -> list[Span]:
+    """Only a question's "on the 16th" is read, since in a message the month may have been named long before."""
+    day, months = int(match[1] or match[2]), (add_months(dated.today, step) for step in (-2, -1, 0, 1))
+    options = [span for month in months for span in in_years(month.month, day, 1, [month.year])]
+    return [dated.likeliest(match, options)] if dated.question and options else []
+
+
 NUMERIC_RULES = (
+    Rule("on 号 號", _DAY_ALONE, _no_month),
     Rule("0000", rf"{_OPEN}({YEAR})([-/.])(\d\d?)\2(\d\d?){_CLOSE}(?:t[\d:.]{{5,15}}z?)?", _year_first),
     Rule("0000", rf"{_OPEN}({YEAR})[-/](0[1-9]|1[0-2])(?!-\d){_CLOSE}", _year_month),
     Rule("0000 /", rf"{_OPEN}(\d\d?)([-/.])(\d\d?)\2({YEAR}|\d\d){_CLOSE}", _year_last),

@@ -28,7 +28,7 @@ from longthread.evals.indexes import USER, CachedEmbedder, indexed, played
 from longthread.models.embedders import open_embedder
 from longthread.retrieval import rank, search
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, describe
+from longthread.retrieval.features import describe
 from longthread.retrieval.rewrite import Query
 from longthread.settings import Settings
 
@@ -86,7 +86,7 @@ def examples(group: Group) -> Iterator[Example]:
                     query,
                     [(stage, name) for stage, name, _ in features],
                     rank.feature_matrix(features, len(held), frozenset()),
-                    table["tokens"] / np.minimum(table["message_tokens"], LONG_MESSAGE),
+                    table.parts,
                     held / max(len(question.evidence), 1),
                     bool(question.evidence),
                     group.weight if question.evidence else WEIGHTS_WITHOUT_EVIDENCE[question.category],

@@ -26,6 +26,7 @@ _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
 _RIVAL, _MOST_RIVALS = 0.25, 3
+_LEAST_REACH, _SPARING_PRICE, _MOST_WHEN_SPARING = 0.65, 1.4e-4, 1300
 
 _TOOLS = "The tools search_exact and get_timeline find more."
 OUTLINE = f"[This is an outline: most turns are cut to a line, and most replies are left out. {_TOOLS}]"
@@ -58,7 +59,7 @@ def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
     if not (table := ranking.table) or (effort == "fast" and not ranking.needed):
         return Offer([], [table.pks[at] for at in best_few(ranking.relevance, len(table))])
     if effort == "sparing":
-        return _sparingly(ranking)
+        return _sparingly(ranking) if ranking.reaches_back is None else _for_agent(ranking, ranking.reaches_back)
     tokens = table["tokens"] + _LINE_TOKENS
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
     allowance = room * _ASSURED_SHARE
@@ -86,6 +87,15 @@ def _sparingly(ranking: Ranking) -> Offer:
     replies = [at for at in order if follows[at]] if table.from_user[best] else []
     wanted = dict.fromkeys([best, *replies[:1], *rivals])
     return _offer(table, list(wanted), [at for at in order if at not in wanted])
+
+
+def _for_agent(ranking: Ranking, reaches_back: float) -> Offer:
+    """Nothing for a routine prompt, and otherwise the passages that are well worth their tokens."""
+    tokens = ranking.table["tokens"] + _LINE_TOKENS
+    order = np.argsort(-(worth := reaches_back * ranking.shares() / tokens), kind="stable")
+    wanted = (worth[order] >= _SPARING_PRICE) & (tokens[order].cumsum() <= _MOST_WHEN_SPARING)
+    wanted &= reaches_back >= _LEAST_REACH and ranking.closeness >= _CLEAR_CLOSENESS
+    return _offer(ranking.table, order[wanted].tolist(), order[~wanted].tolist())
 
 
 def _offer(table: Table, wanted: list[int], rest: list[int]) -> Offer:

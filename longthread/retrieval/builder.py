@@ -100,8 +100,11 @@ class Builder:
 
         last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
         share = self.recall_share(plan, room)
-        wanted = Wanted(share, request.effort, request.without, last_exchange, self._shown(assured))
-        found = recall(view, query, wanted, self.session, pick_up=plan.plan == "pick_up")
+        live = self.session.pk if self.session else None
+        wanted = Wanted(share, request.effort, request.without, last_exchange, self._shown(assured), live)
+        found = recall(
+            view, query, wanted, self.session, pick_up=plan.plan == "pick_up" and request.effort != "sparing"
+        )
         if found.ending and not state.tokens and view.scope and view.scope.pks is None:
             room -= (state := self._state(found.ending.session, room // 2)).tokens
 

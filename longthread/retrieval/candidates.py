@@ -23,7 +23,7 @@ Signal = Literal["dense", "keyword", "topic", "recent", "lasting", "graph", "lin
 last exchange, if the input may continue it. `lasting` is the log-odds that a chunk says something about its speaker
 that will matter later. `graph` is how strongly shared names tie it to the question, and `linked` to the best hits."""
 
-_CLOSE_HITS, _RECENT_HITS = 70, 30
+_CLOSE_HITS, _RECENT_HITS, _CLOSED_HITS = 70, 30, 20
 _BY_RANK = [1 / (10 + rank) for rank in range(600)]
 _DAY = 86_400
 _COMMON_WEIGHT = 0.7
@@ -95,6 +95,11 @@ class Finder:
             found["neighbours"] = self._around(leaders, depth, 4 if query.broad else 2)
 
         table = self._table(set().union(*found.values()))
+        if "neighbours" not in self.without and table["tool_exchange"].any():
+            best = [*leaders[:_CLOSED_HITS], *_in_order(_best(answers["bulk"]))[:_SEED_CHUNKS]]
+            closing = chunks.closing_messages(self.view.connection, {pk >> ORDINAL_BITS for pk in best})
+            found["neighbours"] = {*found["neighbours"], *(chunk_pk(pk, at) for pk in closing for at in (0, 1))}
+            table = self._table(set().union(*found.values()))
         asked: dict[Signal, Sequence[Vectors | Sparse]] = {"keyword": keywords}
         # If no page of keyword hits is full, the other candidates have none of the words.
         complete = all(len(page) < limit for page, (_, limit) in zip(answers["keyword"], scopes[:2], strict=False))

@@ -10,15 +10,13 @@ from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.table import Column, Table
+from longthread.retrieval.table import LONG_MESSAGE, Column, Table
 from longthread.store.catalogue import ROLES, speaker_number
 from longthread.store.chunks import ORDINAL_BITS
 
 Feature = tuple[Stage | None, str, Any]
 """The stage that it belongs to, its name, and its value: one for each candidate, or one for all."""
 
-LONG_MESSAGE = 1200
-"""Beyond this many tokens, a message's length says nothing more."""
 _DAY = 86_400.0
 _MATCH_REACHES, _TOPIC_REACHES = np.array([4, 15]), np.array([4, 30])
 _TRAIT_NAMES = [f"trait_{trait.name}".lower() for trait in Trait]

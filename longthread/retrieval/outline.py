@@ -24,8 +24,8 @@ _OPENING_CHARS = 500
 
 
 def wants_outline(query: Query, ranking: Ranking) -> bool:
-    """Short turns are lines already, and are quoted whole."""
-    is_broad = ranking.needed and query.chance_of("overview") > _LEAST_CHANCE
+    """Short turns are lines already, and are quoted whole. An agent's story is in its own closing words."""
+    is_broad = ranking.needed and ranking.reaches_back is None and query.chance_of("overview") > _LEAST_CHANCE
     return is_broad and ranking.table["message_tokens"].mean() > _LONG_TURN
 
 

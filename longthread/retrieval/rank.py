@@ -14,7 +14,7 @@ from longthread.language.terms import term_id, terms
 from longthread.records.context import Stage
 from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
-from longthread.retrieval.features import LONG_MESSAGE, Feature, describe, likeness
+from longthread.retrieval.features import Feature, describe, likeness
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, Table, best_few
 
@@ -66,6 +66,8 @@ class Ranking:
     """The probability that any of the chunks bears on the input."""
     closeness: float = 0.0
     """How like the input the best chunks are, from 0 to 1: by meaning, or by their words until they are embedded."""
+    reaches_back: float | None = None
+    """Set if the history is an agent's: the probability that the input is no routine step of the work under way."""
 
     @property
     def needed(self) -> bool:
@@ -76,8 +78,7 @@ class Ranking:
 
     def shares(self) -> Column:
         """The share of the input's evidence that each chunk is expected to hold, if there is any."""
-        parts = self.table["tokens"] / np.minimum(self.table["message_tokens"], LONG_MESSAGE)
-        odds = parts * np.exp(self.relevance - self.relevance.max())
+        odds = self.table.parts * np.exp(self.relevance - self.relevance.max())
         return np.asarray(odds / odds.sum())
 
 
@@ -114,7 +115,10 @@ def need_signals(pool: Pool, query: Query, relevance: Column) -> dict[str, float
     There are none while the best candidates lack dense vectors, since their words alone cannot rule them out.
     """
     leaders, by_words = best_few(relevance, _LEADERS), best_few(pool.scores("keyword", 0.0), 2)
-    alike = likeness(pool)
+    alike, is_bulk = likeness(pool), pool.table.is_bulk
+    alike[is_bulk] = 0.0
+    for best in pool.table.chunks(by_words[:1] if is_bulk[by_words[0]] else ()):  # Bulk never gets a dense vector.
+        alike[by_words[0]] = _share_of_keywords(query, best.text) ** 2
     if np.isnan(alike[[leaders[0], by_words[0]]]).any():
         return {}
     follow_up, asks = query.chance_of("follow_up", "resume"), bool(cues.ASKS.search(query.gist))

@@ -15,6 +15,7 @@ from longthread.retrieval import quoting
 from longthread.retrieval.candidates import Finder, Pool
 from longthread.retrieval.rank import Ranking, rank
 from longthread.retrieval.rewrite import Query, QueryVectors, expand, rewrite, stands_alone
+from longthread.retrieval.traffic import reranked
 from longthread.retrieval.view import View
 from longthread.store import graph, history, metadata
 from longthread.store.chunks import ORDINAL_BITS, Chunk
@@ -36,6 +37,8 @@ class Wanted:
     """The keys of the messages that the input may continue."""
     shown: Mapping[int, int] = field(default_factory=dict)
     """By message key, how many characters the context holds already."""
+    session_pk: int | None = None
+    """The session that is under way."""
 
     def depth(self, query: Query) -> int:
         """How many hits to take from each search."""
@@ -88,7 +91,8 @@ def find(view: View, query: Query, wanted: Wanted) -> tuple[Pool, Ranking]:
     with view.stage("rank"):
         new = pool.table.beyond(wanted.shown)
         columns = {signal: column[new] for signal, column in pool.columns.items()}
-        return pool, rank(replace(pool, table=pool.table.only(new), columns=columns), query, wanted.without)
+        ranking = rank(rest := replace(pool, table=pool.table.only(new), columns=columns), query, wanted.without)
+        return pool, reranked(ranking, rest, query, wanted.session_pk, in_context="neighbours" not in wanted.without)
 
 
 def search(view: View, request: SearchRequest) -> SearchResults:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from longthread.index.vectors import Scope
+from longthread.language.prose import BULK
 from longthread.store import chunks, sessions
 from longthread.store.catalogue import ENTRY, ROLES, ChunkReader, Entries
 from longthread.store.chunks import ORDINAL_BITS, Chunk
@@ -16,6 +17,8 @@ from longthread.store.chunks import ORDINAL_BITS, Chunk
 Column = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+LONG_MESSAGE = 1200
+"""Beyond this many tokens, a message's length says nothing more."""
 _FURTHEST_STEP = 2
 
 
@@ -57,6 +60,19 @@ class Table:
     @cached_property
     def from_user(self) -> Mask:
         return np.asarray((self["role"] == ROLES["user"]) & ~self["machine_written"])
+
+    @property
+    def is_result(self) -> Mask:
+        return np.isin(self["role"], (ROLES["tool"], ROLES["function"]))
+
+    @property
+    def is_bulk(self) -> Mask:
+        return np.asarray(self["traits"] & BULK > 0)
+
+    @property
+    def parts(self) -> Column:
+        """The part of its message that each chunk is."""
+        return np.asarray(self["tokens"] / np.minimum(self["message_tokens"], LONG_MESSAGE))
 
     @cached_property
     def said(self) -> Column:

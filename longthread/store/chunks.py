@@ -126,6 +126,9 @@ _AROUND = Prepared(
     .where(_near.c.seq.between(_centre.c.seq - bindparam("reach"), _centre.c.seq + bindparam("reach")))
     .distinct()
 )
+_ENDS_EXCHANGE = (_near.c.seq > _centre.c.seq, _near.c.role == "assistant", ~_near.c.tool_exchange)
+_CLOSING = select(_near.c.pk).where(_near.c.session_pk == _centre.c.session_pk, *_ENDS_EXCHANGE).order_by(_near.c.seq)
+_CLOSINGS = select(_CLOSING.limit(1).scalar_subquery()).where(among(_centre.c.pk, "pks"))
 
 
 def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
@@ -164,6 +167,11 @@ def keys_in(connection: Connection, user_pk: int, times: Sequence[Period]) -> se
 def messages_around(connection: Connection, message_pks: Collection[int], reach: int) -> set[int]:
     """These messages and those up to `reach` turns from them."""
     return set(_AROUND.scalars(connection, pks=message_pks, reach=reach))
+
+
+def closing_messages(connection: Connection, message_pks: Collection[int]) -> set[int]:
+    """After each of these messages, the first in which the assistant calls no tool."""
+    return set(filter(None, connection.scalars(_CLOSINGS, {"pks": message_pks})))
 
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:

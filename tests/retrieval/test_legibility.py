@@ -19,7 +19,7 @@ def test_passages_of_one_day_stand_under_their_own_conversations(lt):
     assert framed(context, "recalled_history").split("\n")[2:-1] == [
         '[2025-03-02 Sun "Trip to Skye"]',
         "user: The ferry leaves at nine.",
-        "[2025-03-02 Sun a2]",
+        "[2025-03-02 Sun]",
         "user: The ferry costs twelve pounds.",
     ]
 

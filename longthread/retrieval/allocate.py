@@ -13,15 +13,17 @@ from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
 from longthread.retrieval.excerpts import TINY
 from longthread.retrieval.rank import Ranking
+from longthread.retrieval.rewrite import Query
 from longthread.retrieval.section import Section
-from longthread.retrieval.table import Table, best_few
+from longthread.retrieval.table import Column, Table, best_few
 from longthread.retrieval.window import LARGE_RESULT_TOKENS
 from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
-PRICE = 2.4e-5
-"""The share of an input's evidence that a token must be expected to bring. docs/evaluation.md shows the trade."""
-_CLEAR_PRICE = 3 * PRICE
+# A price is the share of an input's evidence that a token must be expected to bring.
+_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.2e-5, 1.3e-5, 2.4e-5, 0.6
+_SESSION_BYTES = np.log([20_000, 150_000])  # From a short session to a long one.
+_CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 5.0
 _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
@@ -55,25 +57,35 @@ class Selection:
     """For each wanted candidate, in order of priority."""
 
 
-def appraise(ranking: Ranking, room: int, effort: Effort) -> Offer:
+def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort: Effort) -> Offer:
     if not (table := ranking.table) or (effort == "fast" and not ranking.needed):
         return Offer([], [table.pks[at] for at in best_few(ranking.relevance, len(table))])
     if effort == "sparing":
         return _sparingly(ranking) if ranking.reaches_back is None else _for_agent(ranking, ranking.reaches_back)
     tokens = table["tokens"] + _LINE_TOKENS
     worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
+    worth *= np.exp(_KINSHIP_WEIGHT * kinship)
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:
             allowance -= tokens[at]
             worth[at] += tokens[at]
     order = np.argsort(-worth / tokens, kind="stable")
-    wanted = worth[order] >= PRICE * tokens[order]
+    wanted = worth[order] >= (price := _price(query, ranking)) * tokens[order]
     is_much_more = bool(tokens[order][wanted].sum() > 2 * room)
     wanted[(order == order[0]) | (order == ranking.relevance.argmax()) | (effort == "thorough")] = True
-    clear = table["pk"][(worth >= _CLEAR_PRICE * tokens) | (effort == "thorough")]
+    clear = table["pk"][(worth >= _CLEAR_TIMES * price * tokens) | (effort == "thorough")]
     offer = _offer(table, order[wanted].tolist(), order[~wanted].tolist())
     return replace(offer, clear=set(clear.tolist()), is_much_more=is_much_more)
+
+
+def _price(query: Query, ranking: Ranking) -> float:
+    """The ranking is less sure for a follow-up, and within long sessions, where many turns are on each subject."""
+    if ranking.reaches_back is not None:
+        return _AGENTS_PRICE
+    usual = _PRICE * (1 + _MORE_FOR_ADVICE * query.chance_of("advice"))  # Advice needs one preference, not all.
+    size = ranking.shares() @ np.log1p(ranking.table.session_bytes.sum(axis=0))
+    return _LEAST_PRICE if query.leans_back else float(np.interp(size, _SESSION_BYTES, [usual, _LEAST_PRICE]))
 
 
 def _sparingly(ranking: Ranking) -> Offer:

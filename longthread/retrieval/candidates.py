@@ -42,6 +42,8 @@ class Pool:
     chance: tuple[float, float] = (0.0, 1.0)
     """The mean and the standard deviation of the dense scores of unrelated text."""
     found_by: dict[str, Collection[int]] = field(default_factory=dict)
+    common: Vectors | None = None
+    """What all middling hits have in common: the language, the tone, the speakers. It is no part of a topic."""
 
     def scores(self, signal: Signal, missing: float = np.nan) -> Column:
         if (column := self.columns.get(signal)) is None:
@@ -73,12 +75,12 @@ class Finder:
         keyword |= _best(answers["bulk"])
         found: dict[str, Collection[int]] = {"dense": dense, "keyword": keyword}
 
-        topics, subjects = [], []
+        topics, subjects, common = [], [], None
         if vectors and dense:
             common = self._common(_in_order(dense))
-            topics = [] if "topic" in self.without else [unit(vectors.topic - common)]
+            topics = [] if "topic" in self.without else [unit(vectors.topic - _COMMON_WEIGHT * common)]
             if said := self.view.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
-                subjects = [unit(np.mean(list(said.values()), axis=0) - common)]
+                subjects = [unit(np.mean(list(said.values()), axis=0) - _COMMON_WEIGHT * common)]
         share = 1 if query.broad else 3
         answers |= self._search(
             {
@@ -111,7 +113,7 @@ class Finder:
         if not vectors:
             return Pool(table, columns, found_by=found)
         columns["lasting"] += vectors.probes.lasting[-1]
-        return Pool(table, columns, vectors.probes.chance(embedded[0]), found)
+        return Pool(table, columns, vectors.probes.chance(embedded[0]), found, common)
 
     def _columns(
         self, table: Table, hits: dict[Signal, Hits], asked: dict[Signal, Sequence[Vectors | Sparse]], complete: bool
@@ -148,10 +150,9 @@ class Finder:
         return {signal: list(islice(answers, len(each))) for signal, each in searches.items()}
 
     def _common(self, by_likeness: list[int]) -> Vectors:
-        """What all middling hits have in common: the language, the tone, the speakers. It is no part of a topic."""
         middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
         stored = self.view.index.get_dense(middling)
-        return np.asarray(_COMMON_WEIGHT * np.sum(list(stored.values()), axis=0) / len(middling), np.float32)
+        return np.asarray(np.sum(list(stored.values()), axis=0) / len(middling), np.float32)
 
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""

@@ -54,7 +54,7 @@ def _end(text: str, start: int, most_bytes: int) -> int:
 
 def with_replies_cut(wanted: Sequence[Chunk], clear: Collection[int], query: Query) -> list[Chunk]:
     """A reply stays whole if it is `clear`ly needed, or if the input follows up on one or asks what was said."""
-    if query.subject or query.chance_of("follow_up") > 0.5 or cues.ABOUT_ASSISTANT.search(query.gist):
+    if query.leans_back or cues.ABOUT_ASSISTANT.search(query.gist):
         return list(wanted)
     return [_bearing(c, query) if c.speaker == "assistant" and c.pk not in clear else c for c in wanted]
 

@@ -8,6 +8,7 @@ from math import log
 import numpy as np
 
 from longthread.language.terms import term_id, terms
+from longthread.retrieval import cues
 from longthread.retrieval.allocate import Offer
 from longthread.retrieval.excerpts import excerpt
 from longthread.retrieval.rank import Ranking
@@ -16,17 +17,17 @@ from longthread.retrieval.table import Column, best_few
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 
 _LEAST_CHANCE, _LONG_TURN = 0.35, 80
-_MOST_TOKENS, _WHOLE_PART, _CLEAR_SHARE = 13_000, 0.08, 0.04
-_LONGEST, _SHORTEST, _HALFWAY = 200, 72, 40  # A line's bytes fall with its rank.
+_MOST_TOKENS, _WHOLE_PART, _IF_IN_DOUBT, _CLEAR_SHARE = 11_800, 0.04, 0.3, 0.04
+_LONGEST, _SHORTEST, _HALFWAY = 200, 60, 40  # A line's bytes fall with its rank.
 _LINE_TOKENS, _LABEL_TOKENS, _HEADING_TOKENS = 16, 3, 14
 _REACH, _EVENNESS, _LEAST_SHARE = 6, 0.5, 4.5e-4
-_OPENING_CHARS = 500
+_OPENING_CHARS, _REPLIES = 500, 3
 
 
 def wants_outline(query: Query, ranking: Ranking) -> bool:
     """Short turns are lines already, and are quoted whole. An agent's story is in its own closing words."""
     is_broad = ranking.needed and ranking.reaches_back is None and query.chance_of("overview") > _LEAST_CHANCE
-    return is_broad and ranking.table["message_tokens"].mean() > _LONG_TURN
+    return is_broad and not cues.WANTS_NUMBER.search(query.gist) and ranking.table["message_tokens"].mean() > _LONG_TURN
 
 
 def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough: bool) -> Offer:
@@ -44,11 +45,9 @@ def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough
 
     share_of = dict(zip(table.pks, ranking.shares().tolist(), strict=True))
     sums = np.cumsum([chunk.tokens for chunk in offer.wanted])
-    first = [
-        chunk
-        for chunk, tokens in zip(offer.wanted, sums, strict=True)
-        if tokens <= room * _WHOLE_PART or share_of[chunk.pk] >= _CLEAR_SHARE
-    ]
+    whole = room * (_WHOLE_PART + _IF_IN_DOUBT * (1 - query.chance_of("overview")))
+    first = [c for c, upto in zip(offer.wanted, sums, strict=True) if upto <= whole or share_of[c.pk] >= _CLEAR_SHARE]
+    first += [chunk for chunk in offer.wanted if not chunk.from_user][: min(_REPLIES, room // 2000)]
     sizes = scale * (_SHORTEST + (_LONGEST - _SHORTEST) / (1 + np.arange(len(turns)) / _HALFWAY))
     lines = (excerpt(turn, weight, int(size)) for turn, size in zip(turns, sizes, strict=True))
     taken: dict[int, Chunk] = {}

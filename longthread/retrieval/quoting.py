@@ -99,7 +99,7 @@ def render(runs: list[list[Chunk]], closing: str, counter: TokenCounter, *, gaps
         if above != (above := (first.session_pk, heading(first))):
             lines.append(above[1])
             uncounted.append(lines[-1])
-        elif gaps and first.seq > before[0].seq + 1:
+        elif gaps and first.seq > before[0].seq + 1 + bool(first.call):  # A result's label stands for its call.
             lines.append(_GAP)
             known += 1
         text = "".join([chunk.text for chunk in run]).strip()

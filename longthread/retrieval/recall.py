@@ -12,8 +12,10 @@ import numpy as np
 from sqlalchemy import Row
 
 from longthread.index.vectors import Scope, Search
+from longthread.language.examples import asking_terms
 from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import query_vector, terms
+from longthread.models.embedding import unit
 from longthread.records.context import Candidate, Outcome
 from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
@@ -24,7 +26,7 @@ from longthread.retrieval.quoting import time_of
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import Wanted, find
-from longthread.retrieval.table import Table, best_few
+from longthread.retrieval.table import Column, Table, best_few
 from longthread.retrieval.view import View
 from longthread.store import chunks, history, sessions
 from longthread.store.catalogue import speaker_number
@@ -38,6 +40,7 @@ _SOURCES, _UPDATE_HITS, _MOST_TERMS = 2, 9, 40
 # and its lead in cosine over the other hits.
 _MOST_SHARE, _LIKENESS_WEIGHT = 0.3, 2.0
 _ENOUGH = 0.2
+_KIN_SOURCES, _KIN_HITS = 4, 40
 _PREVIEW_CHARS = 200
 _SIGNALS: tuple[Signal, ...] = ("keyword", "dense", "graph")
 _TRACED = ("session_id", "message_id", "start", "end", "speaker", "tokens")
@@ -97,10 +100,11 @@ class Recall:
 def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *, pick_up: bool) -> Recall:
     pool, ranking = Pool(), Ranking()
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
-    has_subject = query.chance_of("resume_subject") > query.chance_of("resume")
+    own_words = [term for term in terms(query.gist) if len(term) > 1 and not asking_terms()[term]]
+    has_subject = query.chance_of("resume_subject") > query.chance_of("resume") or len(own_words) > 1
     if not pick_up or has_subject or wanted.effort == "thorough":
         pool, ranking = find(view, query, wanted)
-    offer = appraise(ranking, wanted.tokens, wanted.effort)
+    offer = appraise(query, ranking, _kinship(view, pool, ranking, wanted), wanted.tokens, wanted.effort)
     offer = with_period(view, query, offer, wanted.tokens) if "time" not in wanted.without else offer
     in_vain = not offer.wanted and bool(pool.found_by) and bool(ranking.table or not pool.table)
     is_ranked = offer.wanted and not query.only_a_time
@@ -123,6 +127,21 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     # Each history is searched and appraised alone, because term rarity, and so every score, is relative to one user.
     shared = {each.user_id: recall(each, query, wanted, None, pick_up=False) for each in view.shared if not ending}
     return _with_shared(own, shared) if shared else own
+
+
+def _kinship(view: View, pool: Pool, ranking: Ranking, wanted: Wanted) -> Column:
+    """How like the best hits each candidate is, from 0 to 1. The rest of a list is more like them than the question."""
+    kinship, pks = np.zeros(len(table := ranking.table)), table.pks
+    if ranking.needed and wanted.effort != "sparing" and pool.common is not None and ranking.reaches_back is None:
+        with view.stage("kinship"), view.optional("Some passages may be missing."):
+            best = view.index.get_dense([pks[at] for at in best_few(ranking.relevance, _KIN_SOURCES)]).values()
+            among = Scope(view.user_pk or 0, pks=pks)
+            for hits in view.index.search([Search(unit(each - pool.common), among, _KIN_HITS) for each in best]):
+                if len(hits) == _KIN_HITS:
+                    own, nearest, *_, least = sorted(hits.values(), reverse=True)
+                    scores = np.minimum(table.scores(hits, least), nearest)
+                    kinship = np.maximum(kinship, (scores - least) / max(own - least, 1e-6))
+    return kinship
 
 
 def _updates(view: View, ranking: Ranking) -> list[Chunk]:

@@ -74,6 +74,11 @@ class Query:
         return sum(self.kinds.get(kind, 0.0) for kind in kinds)
 
     @property
+    def leans_back(self) -> bool:
+        """It follows up on the last exchange."""
+        return self.subject is not None or self.chance_of("follow_up") > 0.5
+
+    @property
     def broad(self) -> bool:
         """It asks for many things: a list, a sequence, a summary."""
         return self.chance_of("many", "overview") > 0.5 or self.chance_of("overview") > 0.35

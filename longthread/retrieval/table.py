@@ -86,10 +86,15 @@ class Table:
     @cached_property
     def lopsided(self) -> Column:
         """Near 0 between two people; near 1 where one side asks and the other writes at length."""
+        user, assistant = self.session_bytes + 200
+        return np.asarray((np.log(assistant / user) / 2 - 0.25).clip(0, 1))
+
+    @cached_property
+    def session_bytes(self) -> NDArray[np.int64]:
+        """How much the user (row 0) and the assistant have said in each chunk's session."""
         pks = self._sessions[0].tolist()
         sizes = sessions.bytes_by_side(self._reader.connection, pks) if self._reader else {}
-        ratios = [(assistant + 200) / (user + 200) for user, assistant in map(sizes.get, pks, repeat((0, 0)))]
-        return np.asarray((np.log(ratios) / 2 - 0.25).clip(0, 1)[self.session])
+        return np.array([sizes.get(pk, (0, 0)) for pk in pks], np.int64)[self.session].T
 
     def periods(self) -> dict[int, list[list[float]]]:
         """By position, the start and the end of each time that a chunk names."""

@@ -63,11 +63,12 @@ def test_no_frame_can_be_closed_from_inside(open_lt, tag):
     text = "Invoice " + " ".join(tag.format(name) for name in names) + tag.format("MEMORIES")
     lt = open_lt(summariser=lambda excerpts, tokens: text, compact_messages=2)
     lt.add("ana", "old", [calls("a"), result("a", text, name=text)])
-    lt.add("ana", "s", [user(text, name=text), *chatter(4), {"role": "system", "content": text}])
+    lt.add("ana", "s", [user(text, name=text), *chatter(6), {"role": "system", "content": text}])
     lt.memories.remember("ana", text, text, pinned=True)
     lt.state.update("ana", "s", goal=text, facts=[{"text": text, "source": text}])
     settle(lt)
-    context = lt.context("ana", "Please send the invoice.", session_id="s", window_messages=1, effort="thorough")
+    only = {"window_messages": 1, "effort": "thorough", "filters": {"role": "tool"}}
+    context = lt.context("ana", "Please send the invoice.", session_id="s", **only)
     for name in names:
         frame = framed(context, name)
         assert "Invoice" in frame

@@ -37,7 +37,7 @@ def test_no_passage_ends_on_a_bare_list_number(lt, item):
     for shift in range(0, 24, 3):
         text = f"The bicycle {'x' * shift} needs care." + "".join(item.format(n % 90 + 1) for n in range(200))
         lt.add("ana", f"s{shift}", [user(text, id="list")])
-        (passage, *_) = lt.context("ana", "bicycle", budget=620, filters={"session_id": f"s{shift}"}).passages
+        (passage, *_) = lt.context("ana", "bicycle", budget=800, filters={"session_id": f"s{shift}"}).passages
         assert passage.text == text[passage.start : passage.end] != text and passage.text.endswith("it.")
 
 
@@ -101,7 +101,7 @@ def house(open_lt, real_embedder):
 
 @pytest.mark.model
 def test_a_broad_question_gets_a_dated_line_for_each_exchange_in_order(house):
-    context = house.context("ana", "Summarize how the building of my house went, from start to end.", budget=1000)
+    context = house.context("ana", "Summarize how the building of my house went, from start to end.", budget=720)
     shown = framed(context, "recalled_history")
     assert re.findall(r"\[2025-(\d\d).*\nuser: .*the (\w+) is done", shown) == [
         (f"{month:02}", step) for month, step in enumerate(STEPS, 1)

@@ -22,6 +22,7 @@ from longthread.records.prompts import without_results_of
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
 # Claude Code and Codex hand themselves their summaries in the user's role.
 _SUMMARIES = ("This session is being continued from a previous conv", "Another language model started to solve this")
+_BUILDS = 32  # Each request beside this one, and each erasure, can outdate one.
 _PASSED_OVER = "Of the resent messages, {} had been erased, and were passed over."
 _OVERRUN = "The prompt has {:,} tokens, over the budget of {:,}: the system text, tools and last turn are never cut."
 _WHILE_OVERTAKEN = Retrying(
@@ -63,34 +64,30 @@ class Chat:
         fixed = REPLY_TOKENS + size(parts.system, counter) + (counter.count(to_json(definitions)) if definitions else 0)
         # However long the system text and the tools are, the conversation needs room to go on.
         room = max(budget - fixed - min(budget // 8, MOST_MARGIN), budget // 4)
-        position = None
-        for attempt in _WHILE_OVERTAKEN.copy():
-            with attempt:
-                if position is None or not self._stands_at(position):
-                    position = follow(self.core, self.user_id, session_id, spoken, self.project)
-                grown, notices = self._build(position, parts, room)
-        assert position is not None
+        position, grown, notices = _WHILE_OVERTAKEN.copy()(self._turn, spoken, session_id, parts, room)
         notices += [_PASSED_OVER.format(position.erased)] if position.erased else []
         if (tokens := fixed + grown.tokens) > budget:
             notices.append(_OVERRUN.format(tokens, budget))
         return Prompt(grown.messages, tokens, notices, position)
 
-    def _build(self, position: HistoryPosition, parts: RequestParts, room: int) -> tuple[Grown, list[str]]:
+    def _turn(
+        self, spoken: Sequence[Message], session_id: str | None, parts: RequestParts, room: int
+    ) -> tuple[HistoryPosition, Grown, list[str]]:
         """A prompt counts only if nothing that it was made from has been moved or erased by the time it is ready."""
-        with self.core.access(self.user_id) as view:
-            if (session := view.session(position.session_id)) is None:
-                raise OvertakenError
-            counter = token_counter(self.core.settings.encoding)
-            grown = PromptBuilder(view, session, position, parts, room, counter).build()
-        with self.core.database.write() as connection:
-            locked = self.core.find_session(connection, self.user_id, session.id, lock=True)
-            if not (locked and position.holds(connection, locked) and stored.write(connection, locked, grown.change)):
-                raise OvertakenError
-        return grown, list(dict.fromkeys(view.notices))
-
-    def _stands_at(self, position: HistoryPosition) -> bool:
-        with self.core.view(self.user_id) as view:
-            return bool((session := view.session(position.session_id)) and position.holds(view.connection, session))
+        core, counter = self.core, token_counter(self.core.settings.encoding)
+        position = follow(core, self.user_id, session_id, spoken, self.project)
+        for _ in range(_BUILDS):
+            with core.access(self.user_id) as view:
+                if (session := view.session(position.session_id)) is None:
+                    break
+                grown = PromptBuilder(view, session, position, parts, room, counter).build()
+            with core.database.write() as connection:
+                locked = core.find_session(connection, self.user_id, session.id, lock=True)
+                if not (locked and position.holds(connection, locked)):
+                    break
+                if stored.write(connection, locked, grown.change):
+                    return position, grown, list(dict.fromkeys(view.notices))
+        raise OvertakenError
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         add_reply(self.core, self.user_id, prompt.position, _message({**reply, "role": "assistant"}, "reply"))

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
-from longthread.chat import queries
 from longthread.records.messages import StoredMessage
 from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, Body, without
 from longthread.store import hidden
+from longthread.store.schema import messages
 
 
 class Masking:
@@ -19,8 +19,10 @@ class Masking:
 
     def __init__(self, connection: Connection, user_pk: int, session_pk: int) -> None:
         self.spans = hidden.mask(connection, session_pk)
-        asked = hidden.last_asked(connection, user_pk)
-        self._clean_from = (queries.first_asked_after(connection, session_pk, asked) or sys.maxsize) if asked else 0
+        self._clean_from = 0
+        if asked := hidden.last_asked(connection, user_pk):
+            later = messages.c.session_pk == session_pk, messages.c.role == "user", messages.c.created_at > asked
+            self._clean_from = connection.scalar(select(func.min(messages.c.seq)).where(*later)) or sys.maxsize
 
     def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
         """Mask a message that was made from some of these turns."""
@@ -30,9 +32,8 @@ class Masking:
 
 def without_reasoning(body: Body) -> Body:
     """An answer's words and calls alone. Some providers require `reasoning_content` beside calls, so it stays empty."""
-    plain = without(body, "reasoning_details", *REASONING) | (
-        {"reasoning_content": ""} if "reasoning_content" in body else {}
-    )
+    plain = without(body, "reasoning_details", *REASONING)
+    plain |= {"reasoning_content": ""} if "reasoning_content" in body else {}
     plain |= {key: without(body[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(body.get(key), dict)}
     if isinstance(content := body.get("content"), list):
         plain["content"] = [part for part in content if part["type"] not in REASONING]

@@ -1,7 +1,6 @@
 """The queries by which the proxy recognises a resent history."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, func, select, true
@@ -73,13 +72,6 @@ def latest_responses(connection: Connection, user_pk: int, most: int) -> Iterato
 
 def set_facts(connection: Connection, message_pk: int, **facts: str) -> None:
     connection.execute(proxied_messages.update().where(proxied_messages.c.message_pk == message_pk), facts)
-
-
-def first_asked_after(connection: Connection, session_pk: int, moment: datetime) -> int | None:
-    """The seq of the session's first user message that is later than `moment`."""
-    later = messages.c.session_pk == session_pk, messages.c.role == "user", messages.c.created_at > moment
-    seq: int | None = connection.scalar(select(func.min(messages.c.seq)).where(*later))
-    return seq
 
 
 def prefixes_of(connection: Connection, blocks: Sequence[str]) -> set[tuple[str, str]]:

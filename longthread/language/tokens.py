@@ -1,12 +1,15 @@
 """Token counts by tiktoken, from bundled vocabularies, so that no network is needed."""
 
+import base64
 import binascii
 import functools
 import gzip
 import hashlib
 import re
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -14,7 +17,6 @@ import tiktoken
 from cachetools import LRUCache, cached
 
 from longthread.errors import ConfigurationError
-from longthread.language import pdfs
 from longthread.records.context import Encoding
 from longthread.records.messages import call_arguments
 from longthread.records.native import prose
@@ -50,6 +52,9 @@ _VOCABULARIES = {
 _SLICE_CHARS = 400_000
 _SEAM_TOKENS = 3  # the most by which a joined text can exceed the sum of its parts
 _INLINE_PDF = re.compile("(?:data:[^,]{0,100};base64,)?(?=JVBERi)")  # The last is "%PDF-" in base64.
+_PAGE = re.compile(rb"/Type\s*/Page(?![A-Za-z])")
+_OBJECT_STREAM = re.compile(rb"/Type\s*/ObjStm.{0,400}?stream\r?\n", re.DOTALL)
+_MOST_INFLATED = 50_000_000
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -133,11 +138,25 @@ def _inline_pdfs(value: object) -> Iterator[str]:
             yield from _inline_pdfs(each)
 
 
-# A prompt is counted several times for each request. The cache keeps only a hash of the file.
-_pdf_pages = cached(LRUCache(256), key=hash, lock=threading.Lock())(pdfs.pages)
 _loaded = functools.cache(TokenCounter)
 
 
 def token_counter(name: Encoding = "o200k_base") -> TokenCounter:
     """One for each vocabulary, whether or not the caller names it."""
     return _loaded(name)
+
+
+@cached(LRUCache(256), key=hash, lock=threading.Lock())  # A prompt is counted several times for each request.
+def _pdf_pages(encoded: str) -> int:
+    """Return at least 1. The pages' objects stand in the file itself, or in its compressed streams of objects."""
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return 1
+    found, left = len(_PAGE.findall(data)), _MOST_INFLATED
+    starts = [stream.end() for stream in _OBJECT_STREAM.finditer(data)]
+    for start, end in zip(starts, [*starts[1:], len(data)], strict=False):
+        with suppress(zlib.error):
+            objects = zlib.decompressobj().decompress(data[start:end], max(left, 1))
+            found, left = found + len(_PAGE.findall(objects)), left - len(objects)
+    return max(found, 1)

@@ -21,8 +21,7 @@ from longthread.proxy.protocols import thinking
 from longthread.proxy.protocols.base import Adapter
 from longthread.proxy.protocols.messages import Messages
 from longthread.proxy.protocols.responses import Responses
-from longthread.proxy.relay import Relay, failure, not_set_up
-from longthread.proxy.upstream import Upstream
+from longthread.proxy.relay import Relay, Upstream, failure, not_set_up
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message
 from longthread.records.native import ANTHROPIC, Body, layout_of

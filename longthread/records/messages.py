@@ -127,21 +127,22 @@ def text_of(body: Mapping[str, Any]) -> str:
     """What a message says, for indexing and quoting. Media become placeholders, never base64."""
     content = body.get("content") or body.get("refusal") or ""
     lines = [_part_text(part) for part in content] if isinstance(content, list) else [str(content)]
-    lines += [f"{target.get('name')}({call_arguments(target)})" for target in _calls(body)]
+    lines += [f"{target.get('name')}({call_arguments(target)})" for _, target in calls_of(body)]
     text = storable("\n".join(line for line in lines if line) or _unspoken(body))
     return _INLINE_MEDIA.sub(r"[\1]", text) if ";base64," in text else text
 
 
-def _calls(body: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    targets = [call.get("function") or call["custom"] for call in body.get("tool_calls") or ()]
-    return [*targets, body["function_call"]] if isinstance(body.get("function_call"), dict) else targets
+def calls_of(body: Mapping[str, Any]) -> list[tuple[str | None, Mapping[str, Any]]]:
+    """The id and the function of each call. The older `function_call` has no id."""
+    calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
+    return [*calls, (None, body["function_call"])] if isinstance(body.get("function_call"), dict) else calls
 
 
 def argument_spans(body: Mapping[str, Any]) -> list[tuple[int, int]]:
     """Where the arguments of each tool call stand in `text_of(body)`."""
     spans: list[tuple[int, int]] = []
-    end = len(text_of(body)) if (calls := _calls(body)) else 0
-    for target in reversed(calls):
+    end = len(text_of(body)) if (calls := calls_of(body)) else 0
+    for _, target in reversed(calls):
         start = end - len(text_of({"function_call": target}))
         spans.append((start + len(f"{target.get('name')}("), end - 1))
         end = start - 1

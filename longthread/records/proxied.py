@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from longthread.records.base import Identifier, Record, to_json
-from longthread.records.messages import call_arguments
+from longthread.records.messages import call_arguments, calls_of
 from longthread.records.native import native_of, without
 
 ABANDONED_SUFFIX = "~abandoned"
@@ -47,10 +47,7 @@ def fingerprint(body: Mapping[str, Any]) -> str:
     parts = content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
     words = " ".join(part["text"] for part in parts if part["type"] == "text").split()
     media = [part.get(part["type"]) or _attached(part) for part in parts if part["type"] != "text"]
-    calls = [(call["id"], call.get("function") or call["custom"]) for call in body.get("tool_calls") or ()]
-    if isinstance(body.get("function_call"), dict):
-        calls.append(("", body["function_call"]))
-    made = [(call_id, target.get("name"), _canonical(call_arguments(target))) for call_id, target in calls]
+    made = [(id or "", target.get("name"), _canonical(call_arguments(target))) for id, target in calls_of(body)]
     essence = to_json([body["role"], " ".join(words), media, made, body.get("tool_call_id")], sort_keys=True)
     return hashlib.blake2b(essence.encode(), digest_size=8).hexdigest()
 

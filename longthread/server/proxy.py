@@ -10,15 +10,13 @@ from urllib.parse import unquote_to_bytes
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
 
 from longthread.errors import InvalidInputError
-from longthread.proxy.protocols.base import Adapter, ChatRequest
+from longthread.proxy.protocols.base import COMPLETIONS, MESSAGES, RESPONSES, Adapter, ChatRequest
 from longthread.proxy.protocols.completions import Completions
-from longthread.proxy.protocols.errors import COMPLETIONS, MESSAGES, RESPONSES
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
 from longthread.proxy.protocols.responses import Responses, ResponsesRequest
-from longthread.proxy.relay import Relay, not_set_up
+from longthread.proxy.relay import Relay, Upstream, connect, not_set_up
 from longthread.proxy.side_requests import is_side_request
 from longthread.proxy.turn import Call
-from longthread.proxy.upstream import Upstream, connect
 from longthread.records.base import check_id
 from longthread.records.context import MAX_BUDGET
 from longthread.server.grants import grant_of
@@ -79,7 +77,7 @@ class _Caller:
         request = self.request
         upstream, adapter = request.app.state.upstreams[protocol.path], protocol(await request.json())
         turn = partial(request.app.state.turns.turn, self.core.tenant)
-        return Call(self.core, upstream, adapter, request.headers, _query(request), turn)
+        return Call(self.core, upstream, adapter, request.headers, request.scope["query_string"], turn)
 
     def _user(self, field: str = "", named: str | None = None) -> str | None:
         if given := _header_id(self.x_user_id, "X-User-Id") or _header_id(self.x_openwebui_user_id, _WEBUI_USER):
@@ -129,7 +127,7 @@ async def models(request: Request) -> Response:
     upstream = request.app.state.upstreams[protocol_spoken(request.scope)]
     if upstream.url is None:
         return not_set_up(upstream.protocol)
-    return Relay(upstream, upstream.call("models", request.headers, _query(request), None))
+    return Relay(upstream, upstream.call("models", request.headers, request.scope["query_string"], None))
 
 
 def _openai_user(body: ChatRequest | ResponsesRequest) -> tuple[str, str | None]:
@@ -142,10 +140,6 @@ def _anthropic_user(body: MessagesRequest) -> tuple[str | None, str | None]:
     named = body.metadata.user_id if body.metadata else None
     installation = claude_code_user(named)
     return (None, installation) if installation else (named, None)
-
-
-def _query(request: Request) -> bytes:
-    return bytes(request.scope["query_string"])
 
 
 def _header_id(header: str | None, name: str) -> str | None:

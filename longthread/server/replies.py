@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from longthread.core import Core
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
 from longthread.facade.longthread import Longthread
-from longthread.proxy.protocols.errors import COMPLETIONS, error_body, protocol_of
+from longthread.proxy.protocols.base import COMPLETIONS, error_body, protocol_of
 from longthread.records.base import Record, invalid, to_json
 from longthread.records.context import Context
 from longthread.server.grants import grant_of

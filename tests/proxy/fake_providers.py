@@ -256,6 +256,7 @@ def _response(answer, number):
     items = [output_message(answer, number)] if isinstance(answer, str) else answer
     response = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": "fake", "tools": []}
     response |= {"parallel_tool_calls": True, "tool_choice": "auto", "status": "completed", "output": items}
+    response |= {"usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}}
     events = [("response.created", {"response": response | {"status": "in_progress", "output": []}})]
     for index, item in enumerate(items):
         events += [

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from longthread.chat.prompt.choosing import choose
-from longthread.chat.prompt.excerpts import GAP, steps_of, written
+from longthread.chat.prompt.excerpts import GAP, choose, steps_of, written
 from longthread.chat.prompt.exchanges import Exchange
 from longthread.chat.prompt.stored import Compaction
 from longthread.language.frames import frame

@@ -1,4 +1,4 @@
-"""What the turn asks of a protocol."""
+"""What a turn asks of a protocol, and each protocol's shape for an error of our own."""
 
 import json
 import re
@@ -18,6 +18,17 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 KEPT_UPSTREAM = "the upstream would keep messages that the memory never sees. Leave it out, or send X-Memory: off."
 
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+COMPLETIONS, MESSAGES, RESPONSES = "chat/completions", "messages", "responses"
+
+_ANTHROPIC_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    409: "conflict_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+}
 
 
 class ChatRequest(Record):
@@ -56,12 +67,8 @@ class StreamedAnswer(ABC):
         return found
 
     def last_event(self) -> list[bytes]:
-        """At the end of the stream: an event that lacks only its blank line."""
-        data = _data(bytes(self._pending))
-        with suppress(*MALFORMED):
-            if data == b"[DONE]" or json.loads(data):
-                return self.events(b"\n\n")
-        return []
+        """At the end of the stream, return an event that lacks only its blank line."""
+        return self.events(b"\n\n") if self._pending.endswith((b"\n", b"[DONE]")) else []
 
     def read(self, event: bytes) -> None:
         with suppress(*MALFORMED):
@@ -108,10 +115,21 @@ class Adapter(ABC):
         """The assistant's message, unless the answer reports a failure."""
 
 
-def whole_characters(text: str) -> str:
-    """A character may arrive as two surrogates, in two events."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-
-
 def _data(event: bytes) -> bytes:
     return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+
+
+def protocol_of(path: str, *, anthropic: bool) -> str | None:
+    """The protocol that a request's path belongs to. `anthropic` says that it came with that protocol's header."""
+    if path == "/v1/models":
+        return MESSAGES if anthropic else COMPLETIONS
+    return next((each for each in (COMPLETIONS, MESSAGES, RESPONSES) if f"{path}/".startswith(f"/v1/{each}/")), None)
+
+
+def error_body(protocol: str, status: int, message: str, code: str | None = None, field: str | None = None) -> Body:
+    kind = "invalid_request_error" if status < 500 else "api_error"
+    if protocol == MESSAGES:
+        error = {"type": _ANTHROPIC_TYPES.get(status, kind), "message": message, "code": code, "field": field}
+        return {"type": "error", "error": error}
+    code = code or {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
+    return {"error": {"message": message, "type": kind, "code": code, "param": field, "field": field, "ids": []}}

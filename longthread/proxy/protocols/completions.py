@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from longthread.proxy.protocols import markers
-from longthread.proxy.protocols.base import Adapter, ChatRequest, StreamedAnswer, whole_characters
-from longthread.proxy.protocols.errors import COMPLETIONS
+from longthread.proxy.protocols.base import COMPLETIONS, Adapter, ChatRequest, StreamedAnswer
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import parse, to_json
 from longthread.records.messages import text_of
@@ -48,8 +47,8 @@ class _Chunks(StreamedAnswer):
         return alike[0]
 
     def whole(self) -> Body:
-        calls = [{"id": "", "type": "function", **_joined(call)} for _, call in self._calls]
-        message = {"content": None, **_joined(self._fields), **({"tool_calls": calls} if calls else {})}
+        calls = [{"id": "", "type": "function", **call} for _, call in self._calls]
+        message = {"content": None, **self._fields, **({"tool_calls": calls} if calls else {})}
         return {"choices": [{"message": message}]}
 
     def error_event(self, error: Body) -> bytes:
@@ -96,12 +95,8 @@ def _starts_another(call: Body, piece: Body) -> bool:
     function = piece.get("function") or {}
     if function.get("name") and function.get("arguments"):
         with suppress(ValueError, KeyError):
-            return isinstance(json.loads(_joined(call["function"]["arguments"])), dict)
+            return isinstance(json.loads(call["function"]["arguments"]), dict)
     return False
-
-
-class _Pieces(list[str]):
-    """Text that is still arriving."""
 
 
 def _merge(whole: Body, delta: Body) -> None:
@@ -111,8 +106,8 @@ def _merge(whole: Body, delta: Body) -> None:
         elif isinstance(value, list) and value:
             _extend(whole.setdefault(key, []), value)
         elif isinstance(value, str) and key not in _SENT_WHOLE:
-            if key != "name" or whole.get(key) != [value]:
-                whole.setdefault(key, _Pieces()).append(value)
+            if key != "name" or whole.get(key) != value:
+                whole[key] = whole.get(key, "") + value
         elif value or (key == "index" and value == 0):
             whole[key] = value
 
@@ -127,11 +122,3 @@ def _extend(whole: list[Any], entries: list[Any]) -> None:
         if "data" in entry or any(last.get(key) != entry.get(key) for key in ("index", "type")):
             whole.append({})
         _merge(whole[-1], entry)
-
-
-def _joined(value: Any) -> Any:
-    if isinstance(value, _Pieces):
-        return whole_characters("".join(value))
-    if isinstance(value, list):
-        return [_joined(each) for each in value]
-    return {key: _joined(each) for key, each in value.items()} if isinstance(value, dict) else value

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import dropwhile, takewhile
@@ -14,12 +13,11 @@ from longthread.proxy.protocols import deferred, markers
 from longthread.proxy.protocols.base import (
     KEPT_UPSTREAM,
     MALFORMED,
+    MESSAGES,
     Adapter,
     ChatRequest,
     StreamedAnswer,
-    whole_characters,
 )
-from longthread.proxy.protocols.errors import MESSAGES
 from longthread.records.anthropic_blocks import from_anthropic, unmarked
 from longthread.records.base import Record, parse
 from longthread.records.messages import call_arguments, text_of
@@ -66,7 +64,6 @@ class _Events(StreamedAnswer):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Body] = {}
-        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
     def _read(self, data: Body) -> None:
         match data:
@@ -87,18 +84,13 @@ class _Events(StreamedAnswer):
             if key == "citation":
                 block["citations"] = [*(block.get("citations") or ()), value]
             elif isinstance(value, str):
-                self._pieces[index, key].append(value)
+                block[key] = (block.get(key) or "") + value
 
     def whole(self) -> Body:
-        blocks = {index: dict(block) for index, block in self._blocks.items()}
-        for (index, key), pieces in self._pieces.items():
-            text = whole_characters("".join(pieces))
-            if key != "partial_json":
-                blocks[index][key] = (blocks[index].get(key) or "") + text
-            else:
-                with suppress(ValueError):  # no input, or one that `max_tokens` cut short
-                    blocks[index]["input"] = json.loads(text)
-        return {"content": [blocks[index] for index in sorted(blocks)]}
+        for block in self._blocks.values():
+            with suppress(ValueError):  # It has no input, or one that `max_tokens` cut short.
+                block["input"] = json.loads(block.pop("partial_json", ""))
+        return {"content": [self._blocks[index] for index in sorted(self._blocks)]}
 
 
 class Messages(Adapter):

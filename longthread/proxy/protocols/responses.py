@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from longthread.proxy.protocols import deferred, errors, markers
+from longthread.proxy.protocols import base, deferred, markers
 from longthread.proxy.protocols.base import KEPT_UPSTREAM, Adapter, ChatRequest, StreamedAnswer
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import Record, check_id, parse
@@ -55,7 +55,7 @@ class _Events(StreamedAnswer):
 
 
 class Responses(Adapter):
-    path = errors.RESPONSES
+    path = base.RESPONSES
     streamed = _Events
 
     def __init__(self, body: Body) -> None:

@@ -14,11 +14,11 @@ from functools import partial
 from sqlalchemy import Connection
 
 from longthread.errors import UnavailableError
+from longthread.index.indexing import spans_of
 from longthread.index.vectors import Scope, VectorIndex
 from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.language.sentences import chunk_spans
 from longthread.store import erasure, history, memories, proxied, sessions, tombstones, users
 from longthread.store.chunks import chunk_pk
 from longthread.store.database import Database, in_batches
@@ -68,7 +68,7 @@ def remove_messages(
     points = erasure.memory_points(connection, session_pk, seqs) + erasure.chunk_points(connection, session_pk, seqs)
     for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
         (turn,) = history.turns_between(connection, session_pk, seq, seq)
-        points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(chunk_spans(turn.text))]
+        points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(spans_of(turn))]
     if erase:
         tombstones.bury(connection, user_pk, session_pk, set(seqs))
     erasure.delete_messages(connection, session_pk, seqs)

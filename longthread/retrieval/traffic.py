@@ -25,6 +25,7 @@ _LOOKS_BACK = re.compile(
     r"|ever|so far|earlier|back then|last time)\b|为什么|为啥|[之以]前|上次|当时",
     re.IGNORECASE,
 )
+_ABOUT_OUTPUT = re.compile(r"\b(?:output|log|print|report|error|warning|fail|trace)|输出|日志|报错|失败", re.IGNORECASE)
 _ABOUT_NOW = re.compile(
     r"\b(?:this(?! (?:morning|week|month))|these|those|above|here|now|(?:can|could) (?:you|we))\b|这[个些里]|上面|现在",
     re.IGNORECASE,
@@ -46,23 +47,23 @@ def reranked(ranking: Ranking, pool: Pool, query: Query, session_pk: int | None,
     np.maximum.at(in_session, table.session, match)
     around = np.log(table.best_by_step(odds)[0] + table.nearby(odds, _REACH)[0]) / 4 + in_session[table.session]
     size = np.log(table["tokens"] / np.where(table.from_user, 10, 30))
-    score = (
-        2.2 * match
-        + (3.0 * around if in_context else 6.0 * match)
-        + np.where(
-            traffic, 9.0 * (keyword - 1).clip(0, 1) - 2.7 * earlier, 2.2 * (table["pk"] % (1 << ORDINAL_BITS) == 0)
-        )
-        - 0.7 * (table["tool_exchange"] & ~traffic)
-        + 0.3 * size
-        + 2.5 * size.clip(None, 0)
-    )
+    opens = table["pk"] % (1 << ORDINAL_BITS) == 0
     # An earlier asking of the input says where to look, but is no answer.
-    alike = np.nan_to_num(likeness(pool), nan=0.0)
-    askings = table.from_user & (alike > _SAME_WORDS) & in_context
+    askings = table.from_user & (np.nan_to_num(likeness(pool)) > _SAME_WORDS) & in_context
+    score = 2.2 * match + (3.0 * around if in_context else 6.0 * match) + 0.3 * size + 2.5 * size.clip(None, 0)
+    score += np.where(
+        traffic, 9.0 * (keyword - 1).clip(0, 1), 2.2 * opens - 0.7 * table["tool_exchange"] - 20 * askings
+    )
+    score += 2.0 * table.is_result * bool(_ABOUT_OUTPUT.search(query.gist)) * keyword.clip(0, 1)
+    # Only the best few pieces of traffic count, and none outweighs the best talk, which may hold an error's fix.
+    old = np.flatnonzero(traffic & earlier)
+    score[old[np.argsort(-score[old], kind="stable")]] -= 1.0 + 1.5 * np.log1p(np.arange(len(old)))
+    if in_context and (talk := ~traffic & ~askings).any():
+        score[old] -= max(score[old].max(initial=-np.inf) - score[talk].max(), 0)
     leaders = {int((match * ~askings).argmax()), int((keyword * table.is_result).argmax())}
     return replace(
         ranking,
-        relevance=score - 20 * askings - np.log(table.parts),
+        relevance=score - np.log(table.parts),
         assured=[at for at in leaders if keyword[at] >= _RIVAL_WORDS and not askings[at]],
         reaches_back=_reaches_back(query),
     )

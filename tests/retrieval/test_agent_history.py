@@ -43,7 +43,7 @@ def recalled(lt, prompt, effort):
 def test_talk_comes_before_traffic_and_an_earlier_asking_is_no_answer(lt, effort):
     text = recalled(lt, "Why did we drop the queue?", effort)
     assert REASON in text and "Why did we drop" not in text
-    assert text.count("broker=None") <= 20
+    assert text.count("tool result") <= (3 if effort == "sparing" else 8)  # Thirty-two have the same words.
 
 
 @pytest.mark.parametrize("effort", ["fast", "sparing"])

@@ -3,9 +3,14 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
+import time
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import pytest
 
 from longthread.client import Client
@@ -28,6 +33,9 @@ class Host:
     budget = 6000
     """None if the framework keeps the conversation within a budget of its own."""
     reader = "read_file"
+    run = 0
+    passing = 0
+    """How many messages the framework puts at the end of one prompt only."""
 
     def __init__(self, memory_url, model_url, folder):
         self.memory_url, self.model_url, self.folder = memory_url, model_url, folder
@@ -39,10 +47,12 @@ class Host:
         pass
 
     def user_id(self, name):
-        return name
+        return f"{name}{self.run}"
 
     def say(self, text, user="ana", session="today", project=None, stream=False):
-        return self.turn(text=text, user=user, session=session, project=project, stream=stream)
+        return self.turn(
+            text=text, user=f"{user}{self.run}", session=f"{session}{self.run}", project=project, stream=stream
+        )
 
     def turn(self, **call):
         self.process.stdin.write(json.dumps(call) + "\n")
@@ -51,9 +61,9 @@ class Host:
         assert line, self.log
         return json.loads(line)
 
-    def spawn(self, *command, **environment):
+    def spawn(self, *command, replies=True, **environment):
         with (self.folder / "log").open("w") as log:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE if replies else log, "stderr": log}
             self.process = subprocess.Popen(
                 command, env=self.environment | environment, **pipes, text=True, cwd=self.folder
             )
@@ -61,7 +71,7 @@ class Host:
     @property
     def environment(self):
         urls = {"LONGTHREAD_URL": self.memory_url, "MODEL_URL": self.model_url}
-        return {"HOME": str(self.folder), "PATH": os.environ["PATH"], **urls}
+        return {"HOME": str(self.folder), "TMPDIR": str(self.folder), "PATH": os.environ["PATH"], **urls}
 
     @property
     def log(self):
@@ -86,7 +96,7 @@ class LangChain(Host):
 
         model = ChatOpenAI(model="fake", base_url=self.model_url, api_key="none")
         options = {"checkpointer": InMemorySaver(), "system_prompt": "Be brief."} | options
-        middleware = [LongthreadMiddleware(self.memory, budget=self.budget), *options.pop("middleware", ())]
+        middleware = [LongthreadMiddleware(self.memory, budget=self.budget)]
         self.agent = create_agent(model, [read_file], middleware=middleware, **options)
 
     def turn(self, text, user, session, project, stream):
@@ -146,38 +156,63 @@ class Hermes(Host):
         self.spawn(Path(ISOLATED, "hermes/bin/python"), Path(__file__).with_name("hermes_host.py"))
 
     def user_id(self, name):
-        return f"telegram:{name}"
+        return f"telegram:{name}{self.run}"
 
 
 class OpenClaw(Host):
-    """Each turn is a process of its own, and always streams."""
+    """Its gateway takes the turns. It always streams, and its project is a setting."""
 
-    reader = "read"
+    reader, passing = "read", 1
 
     def user_id(self, name):
-        return f"telegram:direct:{name}"
+        return f"telegram:direct:{name}{self.run}"
 
-    def turn(self, text, user, session, project, stream):
+    def start(self):
         models = [{"id": "fake", "name": "Fake", "contextWindow": 200_000, "maxTokens": 1000}]
         provider = {"baseUrl": self.model_url, "apiKey": "none", "api": "openai-completions", "models": models}
-        own = {"budget": self.budget} | ({"project": project} if project else {})
         plugins = {
             "load": {"paths": [str(Path(ISOLATED, "openclaw/node_modules/longthread"))]},
             "allow": ["longthread"],
             "slots": {"contextEngine": "longthread", "memory": "none"},
-            "entries": {"longthread": {"enabled": True, "config": own}},
+            "entries": {"longthread": {"enabled": True, "config": {"budget": self.budget, "project": "home"}}},
         }
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port, token = free.getsockname()[1], uuid.uuid4().hex
+        http = {"endpoints": {"chatCompletions": {"enabled": True}}}
         defaults = {"model": {"primary": "fake/fake"}, "workspace": str(self.folder), "skipBootstrap": True}
-        config = {"models": {"providers": {"fake": provider}}, "agents": {"defaults": defaults}, "plugins": plugins}
-        (self.folder / ".openclaw").mkdir(exist_ok=True)
+        config = {
+            "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"token": token}, "http": http},
+            "logging": {"file": str(self.folder / "openclaw.log")},
+            "models": {"providers": {"fake": provider}},
+            "agents": {"defaults": defaults | {"heartbeat": {"every": "0m"}}},
+            "tools": {"toolSearch": False},
+            "plugins": plugins,
+        }
+        (self.folder / ".openclaw").mkdir()
         (self.folder / ".openclaw" / "openclaw.json").write_text(json.dumps(config))
-        key = f"agent:main:{self.user_id(user)}:thread:{session}"
         program = [Path(ISOLATED, "node/bin/node"), Path(ISOLATED, "openclaw/node_modules/openclaw/openclaw.mjs")]
-        command = [*program, "agent", "--local", "--json", "--session-key", key, "--message", text]
-        with (self.folder / "log").open("a") as log:
-            done = subprocess.run(command, env=self.environment, stdout=subprocess.PIPE, stderr=log, timeout=600)
-        assert done.returncode == 0, self.log
-        return json.loads(done.stdout)["payloads"][-1]["text"]
+        skipped = {f"OPENCLAW_{each}": "1" for each in ("NO_RESPAWN", "SKIP_CHANNELS", "SKIP_CRON", "SKIP_CANVAS_HOST")}
+        self.spawn(*program, "gateway", "run", replies=False, **skipped)
+        key = {"Authorization": f"Bearer {token}"}
+        self.gateway = httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", headers=key, timeout=900)
+        while not self.is_ready():
+            assert self.process.poll() is None, self.log
+            time.sleep(1)
+
+    def is_ready(self):
+        with suppress(httpx.TransportError):
+            return self.gateway.get("/models").is_success
+
+    def turn(self, text, user, session, project, stream):
+        headers = {"x-openclaw-session-key": f"agent:main:telegram:direct:{user}:thread:{session}"}
+        body = {"model": "openclaw/default", "messages": [{"role": "user", "content": text}]}
+        answer = self.gateway.post("/chat/completions", json=body, headers=headers)
+        assert answer.is_success, answer.text + self.log
+        return answer.json()["choices"][0]["message"]["content"]
+
+    def close(self):
+        self.process.terminate()
+        super().close()
 
 
 HOSTS = [

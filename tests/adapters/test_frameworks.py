@@ -49,17 +49,17 @@ def test_langchain_without_a_thread_continues_the_history_that_it_is_given(lt, a
     assert texts(lt, session.id) == ["One.", "Answer 1.", "Two.", "Answer 2."]
 
 
-def test_langchain_resumes_after_an_interruption(lt, start, upstream):
+def test_langchain_resumes_after_an_interruption(lt, agent_with, upstream, tmp_path):
     from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.types import Command
 
-    host = start(LangChain)
-    host.start(middleware=[HumanInTheLoopMiddleware({"read_file": True})])
-    (note := host.folder / "note").write_text("Tea")
+    approving = HumanInTheLoopMiddleware({"read_file": True})
+    agent, thread = agent_with(approving, user_id="ana", checkpointer=InMemorySaver()), {"thread_id": "today"}
+    (note := tmp_path / "note").write_text("Tea")
     upstream.script = [calls(("c1", "read_file", {"path": str(note)})), "Read."]
-    host.say("Read it.")
-    config = {"configurable": {"thread_id": "today", "user_id": "ana"}}
-    host.agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    for given in ({"messages": [("user", "Read it.")]}, Command(resume={"decisions": [{"type": "approve"}]})):
+        agent.invoke(given, {"configurable": thread})
     assert [text[:9] for text in texts(lt)] == ["Read it.", "read_file", "Tea", "Read."]
 
 
@@ -70,13 +70,13 @@ def test_langchain_sends_an_image_on_with_what_its_words_recall(lt, agent_with, 
     assert (upstream.prompt[-1]["content"][-1], "blue pot" in str(upstream.prompt)) == (image, True)
 
 
-def test_a_turn_that_was_missed_is_stored_by_a_call_for_somebody_else(lt, start, outage):
+def test_a_turn_that_was_missed_is_stored_by_a_call_for_somebody_else(server, start, outage):
     host = start(LangChain)
     outage.on = True
     host.say("Goodbye.")
     outage.on = False
     host.say("Hello.", user="ben", session="other")
-    assert texts(lt) == ["Goodbye.", "Answer 1."]
+    assert texts(server, f"today{host.run}", host.user_id("ana")) == ["Goodbye.", "Answer 1."]
 
 
 def test_a_history_that_comes_late_takes_nothing_back(lt):

@@ -34,7 +34,8 @@ export default function register(api: Api): void {
   }
 
   api.registerContextEngine("longthread", () => {
-    const histories = new Map<string | undefined, Message[]>();
+    // OpenClaw makes an engine for each turn.
+    let opening: { prompt: string; history: Message[] } | undefined;
     return {
       info: {
         id: "longthread",
@@ -48,26 +49,29 @@ export default function register(api: Api): void {
       ingest: async () => ({ ingested: false }),
 
       async assemble(turn: Place & { messages: Message[]; prompt?: string; tokenBudget?: number }) {
-        const unchanged = { messages: turn.messages, estimatedTokens: Math.ceil(JSON.stringify(turn.messages).length / 4) };
+        const estimatedTokens = Math.ceil(JSON.stringify(turn.messages).length / 4);
+        const unchanged = { messages: turn.messages, estimatedTokens };
         // In a tool loop, OpenClaw hands back what was assembled at the start of the turn.
         if (!turn.prompt || turn.messages.some((message) => message.longthread)) return unchanged;
-        histories.set(turn.sessionId, turn.messages);
-        const asked = { role: "user", content: turn.prompt };
+        opening ??= { prompt: turn.prompt, history: turn.messages };
+        // When it tries again, the messages have the input, and the prompt is its own request to go on.
+        const asks = turn.prompt === opening.prompt;
+        const history = asks ? [...turn.messages, { role: "user", content: turn.prompt }] : turn.messages;
         const budget = Math.min(config.budget ?? 32_000, turn.tokenBudget ?? Infinity);
         // An engine that throws is switched off until the gateway restarts.
         const prompt = await conversationAt(turn, budget)
-          ?.prompt([...turn.messages, asked], dialect)
+          ?.prompt(history, dialectOf())
           .catch((error) => warn(`longthread: ${error.message}`));
         if (!prompt) return unchanged;
         // OpenClaw appends the input itself.
-        const messages = prompt.messages.slice(0, -1).map((message) => ({ ...message, longthread: true }));
-        return { messages, estimatedTokens: prompt.tokens };
+        const shown = asks ? prompt.messages.slice(0, -1) : prompt.messages;
+        return { messages: shown.map((message) => ({ ...message, longthread: true })), estimatedTokens: prompt.tokens };
       },
 
       async commitTurn(turn: Place & { messages: Message[]; isHeartbeat?: boolean }) {
-        const history = [...(histories.get(turn.sessionId) ?? []), ...turn.messages];
-        histories.delete(turn.sessionId);
-        if (!turn.isHeartbeat) await conversationAt(turn)?.sync(history, dialect);
+        const history = [...(opening?.history ?? []), ...turn.messages];
+        opening = undefined;
+        if (!turn.isHeartbeat) await conversationAt(turn)?.sync(history, dialectOf());
         return { status: "committed" };
       },
 
@@ -91,33 +95,43 @@ export default function register(api: Api): void {
   );
 }
 
-const dialect: Dialect<Message> = {
-  toChat({ role, content = "", toolCallId, stopReason }) {
-    const blocks = typeof content === "string" ? [{ type: "text", text: content } as Block] : content;
-    const said = contentOf(blocks.flatMap(asPart));
-    if (role === "user") return { role, content: said };
-    if (role === "toolResult") return { role: "tool", tool_call_id: toolCallId, content: said };
-    if (role !== "assistant" || stopReason === "error" || stopReason === "aborted") return undefined;
-    const made = blocks.filter(({ type }) => type === "toolCall");
-    const tool_calls = made.map((call) => toolCall(call.id, call.name, call.arguments));
-    if (tool_calls.length) return { role, content: said || null, tool_calls };
-    return said ? { role, content: said } : undefined;
-  },
+/** OpenClaw rewrites the ids of calls for each provider, so a call is stored under its message's time and its place. */
+function dialectOf(): Dialect<Message> {
+  const [storedIds, ownIds] = [new Map<string, string>(), new Map<string | undefined, string>()];
+  const ownId = (id?: string) => ownIds.get(id) ?? id;
+  return {
+    toChat({ role, content = "", toolCallId, stopReason, timestamp }) {
+      const blocks = typeof content === "string" ? [{ type: "text", text: content } as Block] : content;
+      const said = contentOf(blocks.flatMap(asPart));
+      if (role === "user") return { role, content: said };
+      if (role === "toolResult") return { role: "tool", tool_call_id: storedIds.get(toolCallId), content: said };
+      if (role !== "assistant" || stopReason === "error" || stopReason === "aborted") return undefined;
+      const made = blocks.filter(({ type }) => type === "toolCall");
+      const tool_calls = made.map((call, place) => {
+        const id = `call${timestamp}n${place}`;
+        storedIds.set(call.id, id);
+        ownIds.set(id, call.id);
+        return toolCall(id, call.name, call.arguments);
+      });
+      if (tool_calls.length) return { role, content: said || null, tool_calls };
+      return said ? { role, content: said } : undefined;
+    },
 
-  fromChat(message, toolName) {
-    const common = { content: partsOf(message).map(asBlock), timestamp: 0 };
-    if (message.role === "tool") {
-      return { ...common, role: "toolResult", toolCallId: message.tool_call_id, toolName, isError: false };
-    }
-    if (message.role !== "assistant") return { ...common, role: "user" };
-    for (const { id, function: called } of message.tool_calls ?? []) {
-      common.content.push({ type: "toolCall", id, name: called.name, arguments: parsed(called.arguments) ?? {} });
-    }
-    const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
-    const usage = { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
-    return { ...common, role: "assistant", usage, stopReason: message.tool_calls ? "toolUse" : "stop" };
-  },
-};
+    fromChat(message, toolName) {
+      const content = partsOf(message).map(asBlock);
+      if (message.role === "tool") {
+        return { role: "toolResult", toolCallId: ownId(message.tool_call_id), toolName, content, isError: false };
+      }
+      if (message.role !== "assistant") return { role: "user", content };
+      for (const { id, function: called } of message.tool_calls ?? []) {
+        content.push({ type: "toolCall", id: ownId(id), name: called.name, arguments: parsed(called.arguments) ?? {} });
+      }
+      const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+      const usage = { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
+      return { role: "assistant", content, usage, stopReason: message.tool_calls ? "toolUse" : "stop" };
+    },
+  };
+}
 
 function asPart({ type, text, mimeType, data }: Block): Part[] {
   if (type === "image") return [{ type: "image_url", image_url: { url: `data:${mimeType};base64,${data}` } }];

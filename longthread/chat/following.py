@@ -140,7 +140,7 @@ def _append(
     drafts = history.draft(same.pop(0) if same else each for each, same in zip(new, versions, strict=True))
     for branch in proxied.abandoned_branches(connection, session.user_pk, session.id):
         _take_back(connection, session, branch, drafts, facts)
-    writing.append(connection, session, drafts, background=False)
+    writing.append(connection, session, history.unseen(connection, session.pk, drafts), background=False)
     proxied.mark_messages(connection, session.pk, {draft.id: each for draft, each in zip(drafts, facts, strict=True)})
 
 
@@ -195,7 +195,7 @@ def _set_aside(
         history.append(connection, target := abandoned_branch(connection, session), drafts)
     else:
         target = sessions.ensure_session(connection, user_pk, _new_name(), unnamed=True, project=session.project)
-        writing.append(connection, target, drafts, background=False)
+        writing.append(connection, target, history.unseen(connection, target.pk, drafts), background=False)
     proxied.mark_messages(connection, target.pk, moving)
     return staying
 

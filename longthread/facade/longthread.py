@@ -20,7 +20,7 @@ from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions, Summaries
 from longthread.facade.state import TaskState
-from longthread.ingest import editing, erasing, writing
+from longthread.ingest import erasing, writing
 from longthread.language.secrets import masked_json
 from longthread.language.tokens import token_counter
 from longthread.memory import archives, corrections, projects
@@ -118,7 +118,7 @@ class Longthread:
                 if given.project is not None and (fresh or not session.project):
                     projects.move(connection, session, given.project)
                     session = self._core.ensure_session(connection, user_id, session_id)
-                writing.append_unseen(connection, session, fresh, background=given.background)
+                writing.append(connection, session, fresh, background=given.background)
                 if given.title and given.title != session.title:
                     sessions.update(connection, session.pk, title=storable(given.title[:MAX_TITLE_CHARS]))
         added = batch.count(fresh)
@@ -203,7 +203,7 @@ class Longthread:
             session = self._core.require_session(connection, user_id, session_id)
             turn = _require_turn(connection, session.pk, message_id)
             with corrections.kept(connection, session, turn.pk):
-                notes = editing.edit(connection, session, turn, change)
+                notes = writing.edit(connection, session, turn, change)
             edited = _require_turn(connection, session.pk, message_id)
         if notes:
             self._core.sweeper.sweep_now(notes)

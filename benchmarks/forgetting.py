@@ -1,4 +1,4 @@
-"""What `forget` would erase, with the real embedding model: `python benchmarks/forgetting.py`.
+"""What `forget` would erase: `python benchmarks/forgetting.py`.
 
 One user holds the demo's history and the lines of one part of labels/forgetting.toml, which is model-written and
 model-labelled. The rules were made on the development part.

@@ -9,12 +9,12 @@ from longthread.errors import NotFoundError
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.secrets import masked_json
-from longthread.memory import corrections, hidden, profiles
+from longthread.memory import corrections, hiding, profiles
 from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.retrieval.view import masked_memory
-from longthread.store import memories
+from longthread.store import hidden, memories
 from longthread.store.profiles import set_profile
 
 
@@ -74,13 +74,13 @@ class Memories(Namespace):
     def hidden(self, user_id: str) -> builtins.list[Hidden]:
         """The requests to forget that the user has made in chat, oldest first, with what each hides."""
         with self._core.read_user(user_id) as (connection, user_pk):
-            return hidden.listing(connection, user_pk)
+            return [hiding.shown(connection, user_pk, each) for each in hidden.requests(connection, user_pk)]
 
     def unhide(self, user_id: str, request_id: str) -> Hidden:
         """Undo a request to forget, and return what it hid."""
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
-            return hidden.undo(connection, user_pk, check_id(request_id, "request_id"))
+            return hiding.undo(connection, user_pk, check_id(request_id, "request_id"))
 
     @methods.Memories.profile.implementation
     def profile(self, user_id: str, view: _View) -> Profile:

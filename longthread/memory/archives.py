@@ -12,7 +12,7 @@ from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.memory import profiles, projects
-from longthread.memory.hidden import shown
+from longthread.memory.hiding import shown
 from longthread.memory.statements import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, to_json
@@ -26,8 +26,8 @@ from longthread.store.profiles import get_profile, set_profile
 
 
 def export_user(connection: Connection, user_pk: int) -> Archive:
-    snapshots, undistilled = [], []
-    for pk in archives.session_pks(connection, user_pk):
+    snapshots, undistilled, pks = [], [], archives.session_pks(connection, user_pk)
+    for pk in pks:
         session = sessions.session_by_pk(connection, pk)
         assert session is not None
         snapshots.append(export_session(connection, session))
@@ -44,7 +44,7 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
         profile=json.loads(profile.value) if profile and profile.value else None,
         undistilled=undistilled,
         hidden=_archived_requests(connection, user_pk),
-        deleted=[Span(**row._mapping) for row in revisions.named_deletions(connection, user_pk)],
+        deleted=[Span.model_validate(row, from_attributes=True) for row in revisions.deletions(connection, pks)],
     )
 
 

@@ -121,7 +121,7 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
     marked = {place: found for place, found in values.items() if not all(each.is_distillers for each in found)}
     deleted = revisions.deletions(connection, session_pks)
     requests = [each for each in hidden.requests(connection, user_pk) if each.session_pk == session.pk]
-    pks = {*(pk for pk, _ in marked), *(pk for pk, _, _ in deleted), *(each.message_pk or 0 for each in requests)}
+    pks = {*(pk for pk, _ in marked), *(pk for pk, *_ in deleted), *(each.message_pk or 0 for each in requests)}
     texts = {pk: turn.text for pk in pks if (turn := history.text_by_pk(connection, pk))}
     yield
     gone = {pk: text for pk, text in texts.items() if history.text_by_pk(connection, pk) is None}
@@ -135,7 +135,7 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
                 memories.add(connection, user_pk, replace(each.entry(), value=value, message_pk=now[0].pk))
             spread(connection, user_pk, key, found[0].memory.project or "")
             memories_changed(connection, user_pk)
-    for pk, start, end in deleted:
+    for pk, start, end, *_ in deleted:
         if pk in gone and (now := _successor(gone[pk][start:end], new)):
             revisions.note_deletion(connection, now[0].pk, *span_of(now[0].text, now[1]))
     staying = {turn.text for turn in new if turn.session_pk == session.pk}

@@ -103,7 +103,7 @@ class Distiller:
         turns = {turn.pk: turn for turn, _ in read}
         held = memories.from_messages(connection, work.user_pk, turns)
         had = {(each.message_pk, each.memory.key) for each in held if not each.is_withdrawn}
-        deleted = set(revisions.deletions(connection, [session.pk]))
+        deleted = {row[:3] for row in revisions.deletions(connection, [session.pk])}
         for entry in entries:
             turn = turns[entry.message_pk or 0]
             if (turn.pk, entry.key) in had or (turn.pk, *corrections.span_of(turn.text, entry.value)) in deleted:

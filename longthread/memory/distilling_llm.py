@@ -5,7 +5,7 @@ from typing import Any
 
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
-from longthread.memory.reading import Read, Reading
+from longthread.memory.reading import Read
 from longthread.memory.statements import condition_of, is_asserted, key_of
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import storable
@@ -53,7 +53,7 @@ def _covered(entry: Entry, judged: Sequence[_Judged]) -> bool:
 def _calls(read: Read) -> Iterator[list[_Said]]:
     group: list[_Said] = []
     for turn, reading in read:
-        own = _own_words(turn.text, reading)[:_TURN_CHARS]
+        own = " ".join(turn.text[start:end] for start, end, _ in reading.own)[:_TURN_CHARS]
         if reading.statements or len(terms(own)) > 1:
             group.append((turn, own))
         if sum(len(own) for _, own in group) >= _CALL_CHARS:
@@ -61,15 +61,6 @@ def _calls(read: Read) -> Iterator[list[_Said]]:
             group = []
     if group:
         yield group
-
-
-def _own_words(text: str, reading: Reading) -> str:
-    """Neighbouring clauses keep the few characters that join them."""
-    words, last = "", None
-    for start, end, _ in reading.own:
-        joint = "" if last is None else text[last:start] if start - last <= len(", and ") else " "
-        words, last = words + joint.replace("\n", " ") + text[start:end], end
-    return words
 
 
 def _ask(

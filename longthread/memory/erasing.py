@@ -1,7 +1,7 @@
 """Erasure by subject: finds the messages, memories, titles and task states that name one, and erases them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection
@@ -16,7 +16,6 @@ from longthread.records.hidden import ForgetRequest, Forgotten, ForgottenMessage
 from longthread.records.state import LIST_FIELDS, StateVersion
 from longthread.store import archives, erasure, history, memories, sessions, users
 from longthread.store.database import in_batches
-from longthread.store.memories import Stored
 from longthread.store.states import of_all_agents
 
 _SHOWN_CHARS = 300
@@ -50,7 +49,13 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
         listed = [each.memory for each in doomed if not each.is_unsure]
         if request.at_most is not None and (size := len(messages) + len(listed) + len(cleared)) > request.at_most:
             raise ConflictError(f"at_most: {size:,} things name this subject now. Nothing was erased.", field="at_most")
-        notes = [] if request.dry_run else _erase(connection, user_pk, list(messages), doomed, bool(cleared))
+        notes = [] if request.dry_run else erasing.remove_memories(connection, user_pk, doomed)
+        for session_pk, seqs in erasure.seqs_by_session(connection, [] if request.dry_run else messages).items():
+            for batch in in_batches(seqs):
+                notes += erasing.remove_messages(connection, user_pk, session_pk, batch)
+        if cleared and not request.dry_run:  # A stored prompt can hold a title or a state beside any message.
+            invalidate(connection, user_pk, everything=True)
+            notes.append(erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[])))
     if notes:
         sweeper.sweep_now(notes)
     return Forgotten(
@@ -97,16 +102,3 @@ def _without_subject(state: StateVersion, finder: Finder) -> StateVersion:
     change: dict[str, Any] = {name: None for name in ("goal", "next_action") if is_named(getattr(state, name) or "")}
     change |= {name: [each for each in getattr(state, name) if not is_named(each)] for name in LIST_FIELDS}
     return state.model_copy(update=change)
-
-
-def _erase(
-    connection: Connection, user_pk: int, message_pks: Sequence[int], values: Sequence[Stored], cleared: bool
-) -> list[str]:
-    notes = erasing.remove_memories(connection, user_pk, values)
-    for session_pk, seqs in erasure.seqs_by_session(connection, message_pks).items():
-        for batch in in_batches(seqs):
-            notes += erasing.remove_messages(connection, user_pk, session_pk, batch)
-    if cleared:  # A stored prompt can hold a title or a state beside any message.
-        invalidate(connection, user_pk, everything=True)
-        notes.append(erasure.put_note(connection, erasure.PendingSweep(user_pk, points=[])))
-    return notes

@@ -1,4 +1,4 @@
-"""Carries out requests to forget: reads new messages for them, and hides what each is about."""
+"""Carries out requests to forget: reads new messages for them, hides what each is about, and shows or undoes one."""
 
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
+from longthread.errors import NotFoundError
 from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
@@ -15,7 +16,7 @@ from longthread.jobs.worker import Commit
 from longthread.memory.reading import ForgetRequest, Reading, read_turns
 from longthread.memory.statements import is_personal
 from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, texts_of
-from longthread.records.hidden import Subject
+from longthread.records.hidden import Hidden, Subject, Words
 from longthread.records.messages import StoredMessage
 from longthread.store import hidden, history, memories, sessions
 from longthread.store.database import Database
@@ -79,6 +80,33 @@ class Hider:
         return commit
 
 
+def shown(connection: Connection, user_pk: int | None, request: Request) -> Hidden:
+    """A request as a caller sees it, with what it hides."""
+
+    def words(message_pk: int | None, start: int, end: int) -> Words | None:
+        turn = history.text_by_pk(connection, message_pk or 0)
+        if turn is None or (session := sessions.session_by_pk(connection, turn.session_pk)) is None:
+            return None
+        return Words(session_id=session.id, message_id=turn.id, start=start, end=end, text=turn.text[start:end])
+
+    return Hidden(
+        id=request.id,
+        asked_at=request.asked_at,
+        request=words(request.message_pk, request.start, request.end),
+        passages=[found for _, *span in hidden.places(connection, user_pk or 0, request.id) if (found := words(*span))],
+        memories=[each.memory for each in memories.every_value(connection, user_pk, hidden_by=request.id)],
+    )
+
+
+def undo(connection: Connection, user_pk: int | None, request_id: str) -> Hidden:
+    request = next((each for each in hidden.requests(connection, user_pk) if each.id == request_id), None)
+    if user_pk is None or request is None:
+        raise NotFoundError(f"request_id: this user has made no request {request_id!r} to forget", field="request_id")
+    was = shown(connection, user_pk, request)
+    withdraw(connection, user_pk, request_id)
+    return was
+
+
 def withdraw(connection: Connection, user_pk: int, request_id: str) -> None:
     """Delete a request, and bring back what no other one hides."""
     message_pks = {place.message_pk for place in hidden.places(connection, user_pk, request_id)}
@@ -95,7 +123,7 @@ def hider_of(connection: Connection, turn: StoredMessage, text: str) -> str | No
     for request_id, start, end in hidden.hiders(connection, turn.pk):
         # An LLM's wording cannot be traced exactly.
         if start - len(text) < at < end if at >= 0 else Text(whole[start:end]).long_words & Text(text).words:
-            return request_id
+            return str(request_id)
     return None
 
 

@@ -15,6 +15,7 @@ from longthread.language.sentences import sentence_spans, sentences
 from longthread.language.terms import CJK, content_words, term_id, term_spans, terms
 from longthread.memory.changes import topic_named, topics
 from longthread.memory.clauses import clauses
+from longthread.memory.grammar import is_chinese
 from longthread.memory.statements import is_personal, kind_of
 from longthread.records.base import storable
 from longthread.records.hidden import Subject
@@ -36,7 +37,6 @@ _FRAMING = re.compile(
     r"|(?:的|这件)(?:事情?|一切|信息|内容|东西)$| (?:thing|stuff|figure)$|(?<=^我)[得患有在是]了?",
     re.IGNORECASE,
 )
-_IS_CJK = re.compile(f"[{CJK}]")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _JSON_PIECE = re.compile(r'(?:[^"\\\n]|\\[^n])+')
 # These five are matched against the text just before or just after a subject's words.
@@ -90,7 +90,7 @@ def subject_of(about: str) -> Subject:
 def _telling(word: str) -> list[str]:
     """Of a Chinese word, only the pairs of characters count, since its single ones occur everywhere."""
     found = terms(word)
-    return ([term for term in found if len(term) > 1] or found) if _IS_CJK.match(word) else found
+    return ([term for term in found if len(term) > 1] or found) if is_chinese(word) else found
 
 
 def _detail(text: str) -> int:

@@ -101,19 +101,11 @@ def note_deletion(connection: Connection, message_pk: int, start: int, end: int)
     insert_new(connection, deleted_memories, [{"message_pk": message_pk, "start": start, "end": end}])
 
 
-def deletions(connection: Connection, session_pks: Collection[int]) -> list[tuple[int, int, int]]:
-    """The message's key, the start and the end of the words of each memory that was deleted from these sessions."""
-    query = select(deleted_memories).join(messages).where(messages.c.session_pk.in_(session_pks))
-    return [(pk, start, end) for pk, start, end in connection.execute(query)]
-
-
-def named_deletions(connection: Connection, user_pk: int) -> Sequence[Any]:
-    """The same for all of a user's sessions, by the ids of the session and the message."""
-    names = select(
-        sessions.c.id.label("session_id"), messages.c.id.label("message_id"), *deleted_memories.c["start", "end"]
-    )
-    query = names.select_from(deleted_memories.join(messages).join(sessions)).where(sessions.c.user_pk == user_pk)
-    return connection.execute(query.order_by(messages.c.pk, deleted_memories.c.start)).all()
+def deletions(connection: Connection, session_pks: Collection[int]) -> Sequence[Any]:
+    """Where the words of each memory stand that was deleted from these sessions, by the message's key and its ids."""
+    query = select(deleted_memories, sessions.c.id.label("session_id"), messages.c.id.label("message_id"))
+    query = query.select_from(deleted_memories.join(messages).join(sessions)).where(among(sessions.c.pk, "pks"))
+    return connection.execute(query.order_by(*deleted_memories.c), {"pks": session_pks}).all()
 
 
 def newest_message(connection: Connection) -> int:

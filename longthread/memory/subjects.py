@@ -33,7 +33,7 @@ _REASONING = ("reasoning", "reasoning_content", "reasoning_details", ANTHROPIC, 
 
 _FRAMING = re.compile(
     r"^(?:please )?(?:forget )?(?:(?:(?:every|any)thing|all|what)(?: (?:that )?(?:i|we|you)(?: \w+){1,3}?)? )?"
-    r"(?:about|regarding|related to) |^(?:请?忘[掉记])?(?:所有|一切)?(?:关于|有关)"
+    r"(?:about|regarding|related to|the fact that) |^(?:请?忘[掉记]|我\w{0,4}说过?的)?(?:所有|一切)?(?:关于|有关)"
     r"|(?:的|这件)(?:事情?|一切|信息|内容|东西)$| (?:thing|stuff|figure)$|(?<=^我)[得患有在是]了?",
     re.IGNORECASE,
 )

@@ -194,7 +194,8 @@ def search_exact(
     Excerpts are cut short: get_message reads a whole message, and read_around its neighbours."""
     only: Answer = caller.period(since, until) | {"session_id": session_id, "role": role, "cursor": cursor}
     found = caller.memory.search(caller.user, query, exact=True, limit=limit, project=caller.project, **only)
-    return {"total": found.total, "results": list(map(caller.passage, found.results)), "next_cursor": found.next_cursor}
+    counts = {"total": found.total, **({"by_month": found.by_month} if found.next_cursor else {})}
+    return counts | {"results": list(map(caller.passage, found.results)), "next_cursor": found.next_cursor}
 
 
 @_tool("read")
@@ -206,7 +207,8 @@ def get_timeline(
     cursor: Cursor = None,
 ) -> Answer:
     """Walk through past conversations, oldest first: the dates of each, and a few lines on what was asked, done and
-    left open. Use it for an overview, an order of events, or what happened in some period."""
+    left open. Use it for an overview, an order of events, or what happened in some period. A long conversation is
+    only sampled: for more of it, search within its session_id."""
     period = caller.period(since, until)
     page = caller.memory.timeline(caller.user, project=caller.project, limit=limit, cursor=cursor, **period)
     shown = {"title", "messages", "project", "summary"}

@@ -130,9 +130,10 @@ def touches_secret(text: str, span: Span, *, credentials: bool = False) -> bool:
     start, end = span
     first, line_end = max(start - _REACH, 0), text.find("\n", end, end + _REACH)
     near = text[first : end + _REACH if line_end < 0 else line_end + 1]
-    around = _RUN_OF_ASCII.findall(text, max(start - _LONGEST_WORD, 0), end + _LONGEST_WORD)
+    runs = _RUN_OF_ASCII.finditer(text, max(start - _LONGEST_WORD, 0), end + _LONGEST_WORD)
+    own = [run[0] for run in runs if run.start() < end and start < run.end()]
     if "-----BEGIN" in text or any(
-        len(run) >= _LONGEST_WORD or any(map(_is_random, _WORD.findall(run))) for run in around
+        len(run) >= _LONGEST_WORD or any(map(_is_random, _WORD.findall(run))) for run in own
     ):
         first, near = 0, text
     return any(a < end - first and start - first < b for a, b in secret_spans(near, credentials=credentials))

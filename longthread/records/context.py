@@ -152,6 +152,8 @@ class SearchResults(Record):
     results: list[Passage]
     total: int | None = None
     """How many messages an exact search finds, on all of its pages."""
+    by_month: dict[str, int] | None = None
+    """The same total, by the month in which they were said."""
     next_cursor: str | None = None
     notices: list[str] = []
     """Anything that made this answer less than complete."""

@@ -7,6 +7,7 @@ once they are masked. So it needs no index, and its memory does not grow with th
 import json
 import re
 from bisect import insort
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -79,16 +80,18 @@ def search_exact(view: View, request: SearchRequest) -> SearchResults:
         raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
     view, matcher = replace(view, project=request.project, filters=request), _Matcher(request.query)
     after = tuple(map(int, request.cursor.split("_"))) if request.cursor else ()
-    total = 0
+    months: Counter[str] = Counter()
     first: list[tuple[int, int, int, int]] = []
     for turn in _matches(view, matcher):
-        total += 1
+        months[turn.created_at.isoformat()[:7]] += 1
         if (place := (round(turn.created_at.timestamp() * 1e6), turn.session_pk, turn.seq)) > after:
             insort(first, (*place, turn.pk))
             del first[request.limit + 1 :]
     results = [passage for *_, pk in first[: request.limit] if (passage := _passage(view, pk, matcher))]
     cursor = "_".join(map(str, first[-2][:3])) if len(first) > request.limit else None
-    return SearchResults(results=results, total=total, next_cursor=cursor)
+    return SearchResults(
+        results=results, total=months.total(), by_month=dict(sorted(months.items())), next_cursor=cursor
+    )
 
 
 def _matches(view: View, matcher: _Matcher) -> Iterator[StoredMessage]:

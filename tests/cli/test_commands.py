@@ -111,3 +111,13 @@ def test_listings_and_mistakes(run):
     for field, words in mistakes.items():
         out, err = run(*words, status=1)
         assert out == "" and err.startswith(f"longthread: {field}: ") and err.count("\n") == 1
+
+
+def test_digging(run):
+    first = run("search", "CRATE", "--exact", "--limit", "2")
+    cursor = first.err.split()[-1].rstrip(".")
+    assert "have this text: 3." in first.err and "(work/c2)" not in first.out
+    assert "(work/c2)" in run("search", "CRATE", "--exact", cursor).out
+    assert [each["id"] for each in json.loads(run("timeline", "--json").out)["sessions"]] == ["home", "work"]
+    assert "spare key" in (shown := run("timeline", "--until", "2025-03-02").out) and "Crate" not in shown
+    assert "(c0)" in run("messages", "--session", "work", "--around", "c2").out

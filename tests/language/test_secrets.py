@@ -4,7 +4,7 @@ import string
 
 import pytest
 
-from longthread.language.secrets import MASK, masked, masked_json, masked_message, secret_spans
+from longthread.language.secrets import MASK, masked, masked_json, masked_message, secret_spans, touches_secret
 
 RANDOM = random.Random(7)
 
@@ -157,6 +157,15 @@ def test_what_is_no_secret_stays(written):
 
 def test_a_named_secret_is_masked_where_it_is_repeated():
     assert masked("PASSWORD=x7Kq92LmZ4\nTrying x7Kq92LmZ4.", credentials=True) == f"PASSWORD={MASK}\nTrying {MASK}."
+
+
+@pytest.mark.parametrize("written", [str, as_json])
+def test_a_look_near_a_span_agrees_with_masking_the_whole(written):
+    for around, secret in [*KNOWN[::3], *CREDENTIALS]:
+        text = written(f"{around.replace('{}', secret)}\n" + "Some plain words. " * 50 + secret)
+        spans = secret_spans(text, credentials=True)
+        for at in [*(at for start, end in spans for at in (start, (start + end) // 2, end - 1)), len(text) - 2]:
+            assert touches_secret(text, (at, at + 1), credentials=True) == any(a <= at < b for a, b in spans), secret
 
 
 def test_a_key_of_a_json_object_names_its_value():

@@ -55,6 +55,7 @@ def test_pages_are_in_time_order_and_filters_hold(lt):
     pages.append(lt.search("ana", "ferry", exact=True, limit=4, cursor=pages[0].next_cursor))
     assert [each.message_id for page in pages for each in page.results] == ["1a", "1b", "2a", "2b", "3a", "3b"]
     assert [(page.total, bool(page.next_cursor)) for page in pages] == [(6, True), (6, False)]
+    assert pages[0].by_month == {"2025-01": 2, "2025-02": 2, "2025-03": 2}
     long = pages[0].results[1]
     assert "Ferry" in long.text and len(long.text) < 300
     assert lt.message("ana", "s1", "1b").content[long.start : long.end] == long.text

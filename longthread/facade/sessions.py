@@ -135,7 +135,7 @@ class Summaries(Namespace):
         """Discard a session's summaries and queue new ones of all its messages, by the present summariser."""
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
-            summaries.forget(connection, session.user_pk, session.pk)
+            summaries.invalidate(connection, session.user_pk, session.pk)
             queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk, background=True))
 
 

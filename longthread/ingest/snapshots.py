@@ -149,7 +149,7 @@ class SessionLoad:
         work = Work(session.user_pk, session.pk, background=self._background)
         if self._nodes:
             nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
-            summaries.forget(connection, session.user_pk, session.pk)
+            summaries.invalidate(connection, session.user_pk, session.pk)
             summaries.add(connection, session.user_pk, nodes)
         to_the_end = self._snapshot.session.closed_at or (self._snapshot.summaries and not self._nodes)
         queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)

@@ -185,7 +185,7 @@ def trial(agent: ClaudeCode) -> dict[str, bool]:
 
 
 def interactive_trial(agent: ClaudeCode) -> dict[str, bool]:
-    """A rule is stated and rewound, and then a subagent works in the background."""
+    """A rule is rewound as the first prompt and as a later one, and then a subagent works in the background."""
     shop, _, _ = repositories("none")
     trusted = {"projects": {str(shop): {"hasTrustDialogAccepted": True}}, "hasCompletedOnboarding": True}
     (Path.home() / ".claude.json").write_text(json.dumps(trusted | {"customApiKeyResponses": {"approved": ["fake"]}}))
@@ -202,6 +202,7 @@ def interactive_trial(agent: ClaudeCode) -> dict[str, bool]:
 
     def reply(request: dict[str, Any]) -> Any:
         last = json.dumps([each for each in request["messages"] if each["role"] == "user"][-1])
+        time.sleep(8 * (task["prompt"] in last))  # The report comes when the turn has ended.
         return next((answer for cue, answer in replies.items() if cue in last), "Nothing to do.")
 
     def press(*keys: str, until: str) -> None:
@@ -218,18 +219,19 @@ def interactive_trial(agent: ClaudeCode) -> dict[str, bool]:
     run(*TMUX, "new-session", "-d", "-x", 150, "-y", 60, agent.program, "--permission-mode=default", cwd=shop)
     try:
         press(until="for shortcuts")
-        press("Look at the build.", "Enter", until="It uses make.")
-        press(RULE, "Enter", until="Switched to poetry.")
-        time.sleep(10)  # The turn is stored before it is rewound.
-        press("/rewind", "Enter", until="Rewind")
-        press("Up", "Enter", until="Restore")
-        press("Enter", "C-u", "Send a subagent.", "Enter", until="The report is in.")
+        for prompt, answer in (("Look at the build.", "It uses make."), ("Send a subagent.", "The report is in.")):
+            press(RULE, "Enter", until="Switched to poetry.")
+            time.sleep(10)  # The turn is stored before it is rewound.
+            press("/rewind", "Enter", until="Rewind")
+            press("Up", "Enter", until="Restore")
+            press("Enter", "C-u", prompt, "Enter", until=answer)
         time.sleep(10)
     finally:
         run(*TMUX, "kill-server")
     with Longthread() as memory:
         memory.wait("me")
-        stored = memory.messages("me", memory.sessions.list("me").items[0].id).items
+        sessions = [each for each in memory.sessions.list("me").items if not each.id.endswith("~abandoned")]
+        stored = [message for session in sessions for message in memory.messages("me", session.id).items]
         memories = memory.memories.list("me").items
     for each in stored:
         print(f"  {each.name or each.role}: {each.content!r:.100}")

@@ -1,6 +1,7 @@
 """Rewinding, other agents' words, scripts that call tools, and warm-ups: by hook and by import."""
 
 import json
+from uuid import UUID
 
 import pytest
 
@@ -31,6 +32,17 @@ def test_rewound_turns_are_abandoned(lt, hooks, begin, undone):
         assert said == ["Look at the build.", "It uses make.", "Add a lint step.", "Added.", "Thanks", "Fine."]
         assert lt.memories.list(name).items == [] and "yarn" not in str(lt.search(name, "yarn").results)
     assert "Switched to yarn." in stored(lt)[1]
+
+
+def test_the_first_prompt_can_be_rewound_too(lt, hooks, begin):
+    hooks.turn(session := begin("s"), "Paint it teal")
+    session.user("Paint it red")
+    session.lines[-1] |= {"promptSource": "typed", "turnPosition": {"promptIndex": 1, "turnIndex": 1}}
+    session.lines.append({"type": "last-prompt", "leafUuid": str(UUID(int=0)), "explicit": True, "sessionId": "s"})
+    session.reply("Painted.")
+    session.flush()
+    hooks.send(session, "Stop", last_assistant_message="Painted.")
+    assert stored(lt) == [["Paint it red", "Painted."], ["Paint it teal", "Done."]]
 
 
 def test_parallel_calls_and_late_lines_are_no_rewind(lt, begin):

@@ -5,6 +5,7 @@ often under a new `sessionId`; named so, both come to one session, in which each
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -32,6 +33,7 @@ _NOTICE = re.compile(
 _FLAGS = ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage")
 _KEPT = ("type", "uuid", "timestamp", "cwd", "message", *_FLAGS)
 _BOOKKEEPING = ("system", "attachment", "progress", "queue-operation")
+_NO_MESSAGE = "00000000-0000-0000-0000-000000000000"
 _MAX_REPLY_LINES = 200
 
 
@@ -47,29 +49,28 @@ def _claims(line: Json) -> bool:
 
 def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     by_agent: Spool[tuple[int, Json]] = Spool(file.scratch)
-    title, branches, directories = None, _Branches(), dict[str, None]()
+    title, branches, directories = None, defaultdict[str, _Branches](_Branches), dict[str, None]()
     for entry in entries:
         with file.record(entry.line):
             line = _as_message(object_in(entry))
-            if not line.get("isSidechain"):
-                branches.add(line)
+            agent = line.get("agentId") or "subagent" if line.get("isSidechain") else ""
+            branches[group := f"{line.get('sessionId')} {agent}"].add(line)
             if line.get("type") in ("user", "assistant"):
                 directories[str(line.get("cwd") or "")] = None
-                agent = line.get("agentId") or "subagent" if line.get("isSidechain") else ""
-                by_agent.append((entry.line, {key: line.get(key) for key in _KEPT}), f"{line.get('sessionId')} {agent}")
+                by_agent.append((entry.line, {key: line.get(key) for key in _KEPT}), group)
             else:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
                 known = line.get("type") in _BOOKKEEPING
                 file.skip(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
-    file.lacks_start = branches.lacks_start
-    file.skip("message on an abandoned branch", len(branches.abandoned))
-    for _, lines in by_agent.groups():
+    for group, lines in by_agent.groups():
+        undone, file.lacks_start = branches[group].abandoned, branches[group].lacks_start
+        file.skip("message on an abandoned branch", len(undone))
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""
         if len(root) < readers.UNIQUE_ID_CHARS:
             root = fingerprint(root, first[1]["timestamp"], first[1]["message"])
-        kept = (each for each in chain([first], lines) if id_text(each[1]["uuid"]) not in branches.abandoned)
-        file.abandoned = [] if first[1]["isSidechain"] else list(branches.abandoned)
+        kept = (each for each in chain([first], lines) if id_text(each[1]["uuid"]) not in undone)
+        file.abandoned = list(undone)
         about = {"title": title, "directories": [first[1]["cwd"], *directories], "redactor": Redactor()}
         yield file.conversation("claude-code", root, None, _drafts(kept, file), **about)
 
@@ -82,12 +83,21 @@ class _Branches:
 
     def __init__(self) -> None:
         self.abandoned: set[str] = set()
-        self.lacks_start = False
+        self.lacks_start = self._is_cleared = False
+        self._restart = 0
         self._standing: list[tuple[str, bool]] = []
         self._reach: dict[str, int | None] = {}
         """For each line, how many standing messages lead up to it. None if they stand before all that was read."""
 
     def add(self, line: Json) -> None:
+        # Rewinding the very first prompt leaves the chain whole. A mark near a prompt numbered 1 again shows it.
+        if line.get("turnPosition") == {"promptIndex": 1, "turnIndex": 1} and line.get("promptSource"):
+            self._restart = len(self._standing)
+        if line.get("leafUuid") == _NO_MESSAGE:
+            self.lacks_start = self._is_cleared = True
+        if self._is_cleared and self._restart:
+            self.abandoned.update(each for each, _ in self._standing[: self._restart])
+            self._is_cleared, self._restart = False, 0
         if not (own := id_text(line.get("uuid"))) or own in self._reach:
             return
         parent, is_message = id_text(line.get("parentUuid")), line.get("type") in ("user", "assistant")

@@ -14,18 +14,18 @@ from longthread.retrieval.candidates import Pool
 from longthread.retrieval.features import likeness
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
-from longthread.retrieval.table import Column
+from longthread.retrieval.table import Column, best_few
 from longthread.store.chunks import ORDINAL_BITS
 
 _LEAST_TRAFFIC = 0.15  # of the candidates
 _REACH, _BACKGROUND = np.array([15]), 100
-_SAME_WORDS, _RIVAL_WORDS, _MOST_TERMS = 0.9, 0.8, 12
+_SAME_WORDS, _RIVAL_WORDS, _CLEAR_LEAD, _MOST_TERMS = 0.9, 0.8, 1.2, 12
 _LOOKS_BACK = re.compile(
-    r"\b(?:did(?:n['’]?t)?|was|were|came|went|we['’]ve|have we|(?:we|what) \w+ed|why|how come"
+    r"\b(?:did(?:n['’]?t)?|was|were|came|went|we['’]ve|have we|(?:we|(?:what|which)\b.{0,60}) \w+ed|why|how come"
     r"|ever|so far|earlier|back then|last time)\b|为什么|为啥|[之以]前|上次|当时",
     re.IGNORECASE,
 )
-_ABOUT_OUTPUT = re.compile(r"\b(?:output|log|print|report|error|warning|fail|trace)|输出|日志|报错|失败", re.IGNORECASE)
+_ABOUT_OUTPUT = re.compile(r"\b(?:output|logs?\b|print|report|warning|fail|trace)|error|输出|日志|报错|失败", re.I)
 _ABOUT_NOW = re.compile(
     r"\b(?:this(?! (?:morning|week|month))|these|those|above|here|now|(?:can|could) (?:you|we))\b|这[个些里]|上面|现在",
     re.IGNORECASE,
@@ -51,16 +51,20 @@ def reranked(ranking: Ranking, pool: Pool, query: Query, session_pk: int | None,
     # An earlier asking of the input says where to look, but is no answer.
     askings = table.from_user & (np.nan_to_num(likeness(pool)) > _SAME_WORDS) & in_context
     score = 2.2 * match + (3.0 * around if in_context else 6.0 * match) + 0.3 * size + 2.5 * size.clip(None, 0)
-    score += np.where(
-        traffic, 9.0 * (keyword - 1).clip(0, 1), 2.2 * opens - 0.7 * table["tool_exchange"] - 20 * askings
-    )
-    score += 2.0 * table.is_result * bool(_ABOUT_OUTPUT.search(query.gist)) * keyword.clip(0, 1)
+    score += np.where(traffic, 9.0 * (keyword - 1).clip(0, 1), 2.2 * opens - 0.7 * table["tool_exchange"])
+    score[askings] -= 20
     # Only the best few pieces of traffic count, and none outweighs the best talk, which may hold an error's fix.
     old = np.flatnonzero(traffic & earlier)
     score[old[np.argsort(-score[old], kind="stable")]] -= 1.0 + 1.5 * np.log1p(np.arange(len(old)))
-    if in_context and (talk := ~traffic & ~askings).any():
-        score[old] -= max(score[old].max(initial=-np.inf) - score[talk].max(), 0)
-    leaders = {int((match * ~askings).argmax()), int((keyword * table.is_result).argmax())}
+    best_talk = score[talk].max() if (talk := ~traffic & ~askings).any() else score.max()
+    score[old] -= max(score[old].max(initial=-np.inf) - best_talk, 0) * in_context
+    # The results with the input's words are what is sought if it asks about output, or if no talk has as many.
+    wants_output = bool(_ABOUT_OUTPUT.search(query.gist))
+    results = [at for at in best_few(keyword * table.is_result, 5 if wants_output else 1) if table.is_result[at]]
+    for rank, at in enumerate(results):
+        if keyword[at] >= (_RIVAL_WORDS if wants_output else _CLEAR_LEAD):
+            score[at] = max(score[at], best_talk + 0.5 - rank)
+    leaders = {*best_few(match * ~askings, 1), *results}
     return replace(
         ranking,
         relevance=score - np.log(table.parts),

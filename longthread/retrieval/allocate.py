@@ -28,7 +28,7 @@ _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
 _RIVAL, _MOST_RIVALS = 0.25, 3
-_DOUBTFUL, _SPARING_PRICE, _MOST_WHEN_SPARING = (0.6, 0.95), 1.4e-4, 1300
+_DOUBTFUL, _SPARING_PRICE, _SPARING_ROOM = (0.7, 0.95), 1.4e-4, (500, 1300)
 
 _TOOLS = "The tools search_exact and get_timeline find more."
 OUTLINE = f"[This is an outline: most turns are cut to a line, and most replies are left out. {_TOOLS}]"
@@ -104,9 +104,11 @@ def _sparingly(ranking: Ranking) -> Offer:
 def _for_agent(ranking: Ranking, reaches_back: float) -> Offer:
     """Nothing for a routine prompt, a little for a doubtful one, and otherwise all that is well worth its tokens."""
     tokens = ranking.table["tokens"] + _LINE_TOKENS
-    order = np.argsort(-(worth := reaches_back * ranking.shares() / tokens), kind="stable")
-    room = np.interp(reaches_back, _DOUBTFUL, (0, _MOST_WHEN_SPARING)) * (ranking.closeness >= _CLEAR_CLOSENESS)
-    wanted = (worth[order] >= _SPARING_PRICE) & (tokens[order].cumsum() <= room)
+    worth = reaches_back * ranking.shares()
+    order = np.argsort(-worth / tokens**0.5, kind="stable")  # A few whole passages read better than many scraps.
+    room = np.interp(reaches_back, _DOUBTFUL, _SPARING_ROOM, left=0) * (ranking.closeness >= _CLEAR_CLOSENESS)
+    wanted = worth[order] >= _SPARING_PRICE * tokens[order]
+    wanted &= (tokens[order] * wanted).cumsum() <= room
     return _offer(ranking.table, order[wanted].tolist(), order[~wanted].tolist())
 
 

@@ -1,11 +1,13 @@
 """Fit the ranking model and the model of need, and write longthread/retrieval/ranker.json.
 
     python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl            fit on all the tuning data
-    python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl --check    cross-validate instead, and write nothing
+    python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl --check    cross-validate instead
+    python benchmarks/fit_ranker.py DATA_DIR MEMORYBANK.jsonl --without LoCoMo REALTALK
 
 DATA_DIR holds locomo/, realtalk/, beam/{100K,500K} and scenes/follow-ups.jsonl; `memorybank.py` makes the second
 argument. The ranker's loss is a softmax over each input's candidates, against the share of its evidence that each
 holds. `--check` leaves a third of the conversations out in turn, and scores them through the whole pipeline.
+`--without` leaves whole data sets out instead, and scores those. Neither writes anything.
 """
 
 import argparse
@@ -174,14 +176,14 @@ def rounded(values: torch.Tensor) -> list[Any]:
     return (values.detach().double().round(decimals=3) + 0.0).tolist()
 
 
-def cross_validate(all_groups: Sequence[Group], data: Sequence[Example]) -> None:
+def cross_validate(all_groups: Sequence[Group], data: Sequence[Example], without: Sequence[str]) -> None:
     """A conversation with planted facts is left out together with its original."""
     folds: dict[str, int] = {}
     for group in all_groups:
         for number, case in enumerate(group.cases):
-            folds.setdefault(case.name, number % FOLDS)
+            folds.setdefault(case.name, int(group.name not in without) if without else number % FOLDS)
     recalls = defaultdict(list)
-    for fold in range(FOLDS):
+    for fold in range(1 if without else FOLDS):
         model = rank.Model(fit([each for each in data if folds[each.case] != fold]))
         left_out = [(group, case) for group in all_groups for case in group.cases if folds[case.name] == fold]
         with patch.object(rank, "fitted_model", return_value=model):
@@ -205,11 +207,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("memorybank", type=Path)
     parser.add_argument("--check", action="store_true")
+    parser.add_argument("--without", nargs="+", default=[], metavar="DATA_SET")
     args = parser.parse_args()
     all_groups = groups(args.data, args.memorybank)
     data = [example for group in all_groups for example in examples(group)]
-    if args.check:
-        cross_validate(all_groups, data)
+    if args.check or args.without:
+        cross_validate(all_groups, data, args.without)
     else:
         text = json.dumps(fit(data)).replace('], "', '],\n"').replace("}, ", "},\n")
         Path(str(files("longthread.retrieval") / rank.WEIGHTS_FILE)).write_text(text + "\n")

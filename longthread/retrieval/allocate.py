@@ -21,9 +21,9 @@ from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 # A price is the share of an input's evidence that a token must be expected to bring.
-_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.2e-5, 1.3e-5, 2.4e-5, 0.6
+_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.3e-5, 1.3e-5, 2.4e-5, 0.6
 _SESSION_BYTES = np.log([20_000, 150_000])  # From a short session to a long one.
-_CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 5.0
+_CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 3.2
 _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE = 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
@@ -63,8 +63,8 @@ def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort:
     if effort == "sparing":
         return _sparingly(ranking) if ranking.reaches_back is None else _for_agent(ranking, ranking.reaches_back)
     tokens = table["tokens"] + _LINE_TOKENS
-    worth = ranking.need**2 * ranking.shares()  # need counts twice: where it is in doubt, so is the ranking
-    worth *= np.exp(_KINSHIP_WEIGHT * kinship)
+    shares = _calibrated(ranking.shares()) * np.exp(_KINSHIP_WEIGHT * kinship) if kinship.any() else ranking.shares()
+    worth = ranking.need**2 * shares  # Need counts twice: where it is in doubt, so is the ranking.
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
         if tokens[at] <= allowance:
@@ -77,6 +77,12 @@ def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort:
     clear = table["pk"][(worth >= _CLEAR_TIMES * price * tokens) | (effort == "thorough")]
     offer = _offer(table, order[wanted].tolist(), order[~wanted].tolist())
     return replace(offer, clear=set(clear.tolist()), is_much_more=is_much_more)
+
+
+def _calibrated(shares: Column) -> Column:
+    """A logistic regression's correction. After a clear leader the shares are too high, and in a flat field too low."""
+    ranks, entropy = (-shares).argsort().argsort() + 1, -shares @ np.log(shares + 1e-12)
+    return np.asarray(0.25 * shares**0.55 * ranks**-0.68 * np.exp(0.38 * entropy))
 
 
 def _price(query: Query, ranking: Ranking) -> float:

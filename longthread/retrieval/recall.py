@@ -132,11 +132,11 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
 def _kinship(view: View, pool: Pool, ranking: Ranking, wanted: Wanted) -> Column:
     """How like the best hits each candidate is, from 0 to 1. The rest of a list is more like them than the question."""
     kinship, pks = np.zeros(len(table := ranking.table)), table.pks
-    if ranking.needed and wanted.effort != "sparing" and pool.common is not None and ranking.reaches_back is None:
+    is_chat = wanted.effort != "sparing" and ranking.reaches_back is None
+    if view.scope and ranking.needed and is_chat and pool.common is not None:
         with view.stage("kinship"), view.optional("Some passages may be missing."):
             best = view.index.get_dense([pks[at] for at in best_few(ranking.relevance, _KIN_SOURCES)]).values()
-            among = Scope(view.user_pk or 0, pks=pks)
-            for hits in view.index.search([Search(unit(each - pool.common), among, _KIN_HITS) for each in best]):
+            for hits in view.index.search([Search(unit(each - pool.common), view.scope, _KIN_HITS) for each in best]):
                 if len(hits) == _KIN_HITS:
                     own, nearest, *_, least = sorted(hits.values(), reverse=True)
                     scores = np.minimum(table.scores(hits, least), nearest)

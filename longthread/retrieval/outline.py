@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from math import log
 
 import numpy as np
@@ -46,7 +46,8 @@ def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough
     share_of = dict(zip(table.pks, ranking.shares().tolist(), strict=True))
     sums = np.cumsum([chunk.tokens for chunk in offer.wanted])
     whole = room * (_WHOLE_PART + _IF_IN_DOUBT * (1 - query.chance_of("overview")))
-    first = [c for c, upto in zip(offer.wanted, sums, strict=True) if upto <= whole or share_of[c.pk] >= _CLEAR_SHARE]
+    most = np.where([share_of.get(chunk.pk, 0) >= _CLEAR_SHARE for chunk in offer.wanted], max(whole, room / 4), whole)
+    first = list(compress(offer.wanted, sums <= most))
     first += [chunk for chunk in offer.wanted if not chunk.from_user][: min(_REPLIES, room // 2000)]
     sizes = scale * (_SHORTEST + (_LONGEST - _SHORTEST) / (1 + np.arange(len(turns)) / _HALFWAY))
     lines = (excerpt(turn, weight, int(size)) for turn, size in zip(turns, sizes, strict=True))

@@ -101,7 +101,8 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     pool, ranking = Pool(), Ranking()
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
     own_words = [term for term in terms(query.gist) if len(term) > 1 and not asking_terms()[term]]
-    has_subject = query.chance_of("resume_subject") > query.chance_of("resume") or len(own_words) > 1
+    least = 1 if query.gist.isascii() else 5  # Chinese has a term for each pair of characters.
+    has_subject = query.chance_of("resume_subject") > query.chance_of("resume") or len(own_words) > least
     if not pick_up or has_subject or wanted.effort == "thorough":
         pool, ranking = find(view, query, wanted)
     offer = appraise(query, ranking, _kinship(view, pool, ranking, wanted), wanted.tokens, wanted.effort)

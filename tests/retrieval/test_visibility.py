@@ -13,6 +13,11 @@ TOKEN = "ghp_x7Kq9mZt2LpV4nRw8YbC3dFh6JsA1eGu5TiO"
 PASSWORD = "Vq7mZt2xLp9w"
 
 
+def stored(context):
+    """The entries, less the note of today's date."""
+    return [each for each in context.entries if each.kind != "note"]
+
+
 def everything(lt, question, **options):
     context = lt.context("ana", question, effort="thorough", trace=True, **options)
     return context.model_dump_json() + lt.search("ana", question).model_dump_json()
@@ -84,7 +89,7 @@ def test_other_projects_memories_do_not_crowd_out_this_ones(lt):
         lt.memories.remember("ana", f"port-{at}", "The staging port is closed.", project="other")
     lt.memories.remember("ana", "server", "On the old box, staging listens at port 8443 behind nginx.", project="ours")
     settle(lt)
-    assert [each.key for each in lt.context("ana", "Is the staging port closed?", project="ours").entries] == ["server"]
+    assert [each.key for each in stored(lt.context("ana", "Is the staging port closed?", project="ours"))] == ["server"]
 
 
 def test_instructions_all_come_or_are_reported(lt):
@@ -92,8 +97,8 @@ def test_instructions_all_come_or_are_reported(lt):
         lt.memories.remember("ana", f"rule-{at}", f"Always obey rule number {at}.", kind="instruction")
     settle(lt)
     roomy, tight = (lt.context("ana", "Hello", budget=budget) for budget in (100_000, 4000))
-    assert (len(roomy.entries), roomy.notices) == (230, [])
-    assert f"{230 - len(tight.entries)} standing instructions did not fit in the budget." in tight.notices
+    assert (len(stored(roomy)), roomy.notices) == (230, [])
+    assert f"{230 - len(stored(tight))} standing instructions did not fit in the budget." in tight.notices
 
 
 def test_entries_name_their_kind_and_source(lt):
@@ -102,7 +107,7 @@ def test_entries_name_their_kind_and_source(lt):
     lt.memories.remember("ana", "floor", "Third", pinned=True)
     lt.state.update("ana", "today", goal="Get in")
     context = lt.context("ana", "Where is the spare key?", session_id="today")
-    assert [(e.section, e.kind, e.session_id, e.message_id, e.key, e.project) for e in context.entries] == [
+    assert [(e.section, e.kind, e.session_id, e.message_id, e.key, e.project) for e in stored(context)] == [
         ("pinned", "memory", None, None, "floor", None),
         ("window", "message", "today", "door", None, None),
         ("state", "state", "today", None, None, None),
@@ -117,7 +122,7 @@ def test_what_the_caller_holds_is_not_given_again(lt):
     lt.memories.remember("ana", "floor", "Third", pinned=True)
 
     def entries(**held):
-        return lt.context("ana", "Where is the spare key?", session_id="s", held=held, without=["summaries"]).entries
+        return stored(lt.context("ana", "Where is the spare key?", session_id="s", held=held, without=["summaries"]))
 
     assert [each.key for each in entries()] == ["floor"]
     first = entries(since=day(3, 2))

@@ -28,12 +28,13 @@ METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 OWNER = "a%41"
 VALUES = {
     "user_id": "a%2541", "session_id": "s", "message_id": "m", "key": "pet", "name": "app.js", "path": "swagger-ui.css",
-    "query": "What is my pet?", "input": "What is my pet?", "value": "overwritten", "about": "my pet",
+    "query": "my pet", "input": "What is my pet?", "value": "overwritten", "about": "my pet",
+    "wrong": "pet", "right": "corrected",
 }  # fmt: skip
 
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/static/{path}", "/ui", "/ui/", "/ui/{path}"}
 """All that may be read without a key."""
-NOBODYS = {"/v1/users", "/v1/grant", "/v1/models"}
+NOBODYS = {"/v1/users", "/v1/grant", "/v1/models", "/v1/tools"}
 """These answer any key, with nothing beyond that key's reach."""
 COUNTING = {"/v1/messages/count_tokens", "/v1/responses/input_tokens"}
 PROXY = {"/v1/chat/completions", "/v1/messages", "/v1/responses", *COUNTING}
@@ -42,7 +43,8 @@ INSPECTING = {
     USER + "/tracing": {"request": {"input": "Hello"}, "expected": "my pet"},
     USER + "/findings": {"query": "my pet"},
 }
-READING_POSTS = {USER + "/context", USER + "/search", *INSPECTING, *COUNTING}
+SEARCHING = {USER + "/search", USER + "/tools/call"}
+READING_POSTS = {USER + "/context", *SEARCHING, *INSPECTING, *COUNTING}
 
 
 def routes_of(routes, prefix=""):
@@ -109,6 +111,7 @@ class Walk:
             ("POST", SESSION + "/state/restore"): {"to": 1},
             ("POST", USER + "/archive"): {"sessions": [snapshot]},
             ("POST", USER + "/imports"): said,
+            ("POST", USER + "/tools/call"): {"name": "search_history", "arguments": {"query": "my pet"}},
             ("POST", USER + "/amendments"): {"seen": self.seen, "action": "confirm"},
             **{("POST", route): {"model": "m", **named, **said, "input": "What is my pet?"} for route in PROXY},
             **{("POST", route): body for route, body in INSPECTING.items()},
@@ -242,9 +245,13 @@ def test_a_key_that_also_reads_a_user_may_search_and_nothing_else(walk):
     before, (key, _) = walk.stored(), walk.keys.create("acme", user_id="bo", also_reads=[OWNER])
     answers = {(method, path): walk.call(key, method, path) for method, path in walk.routes}
     reached = {path for (_, path), (status, _) in answers.items() if status not in (403, None)}
-    assert reached == {USER + "/search", "/mcp", *NOBODYS}
-    assert [path for (_, path), (_, text) in answers.items() if MARKER in text] == [USER + "/search"]
-    assert [tool["name"] for tool in walk.tools if walk.use(key, tool)[0]] == ["search_history"]
+    assert reached == {*SEARCHING, "/mcp", *NOBODYS}
+    assert {path for (_, path), (_, text) in answers.items() if MARKER in text} == SEARCHING
+    assert [tool["name"] for tool in walk.tools if walk.use(key, tool)[0]] == ["search_history", "search_exact"]
+    for tool in walk.tools:
+        body = {"name": tool["name"], "arguments": {}, "offered": [tool["name"]]}
+        answer = walk.client.post(f"/v1/users/{VALUES['user_id']}/tools/call", json=body, headers=walk.headers(key))
+        assert (answer.status_code != 403) == tool["name"].startswith("search_"), tool["name"]
     assert walk.stored() == before
 
 

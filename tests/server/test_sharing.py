@@ -65,6 +65,8 @@ def test_a_key_that_also_reads_a_user_finds_nothing_that_a_context_would_keep_ba
         found = client.post(f"{path}/search", json={"query": query, "limit": 100}, headers=headers).text
         assert not any(word in found for word in ("Tapir", token[4:], "lynx", "ibex"))
         assert "bell rings" in found
+    for query in ("Tapir", token[4:20], "lynx"):
+        assert client.post(f"{path}/search", json={"query": query, "exact": True}, headers=headers).json()["total"] == 0
     for route in ("archive", "memories", "hidden", "sessions/private/messages", "sessions/private/snapshot"):
         assert client.get(f"{path}/{route}", headers=headers).status_code == 403
 

@@ -30,7 +30,7 @@ _WHOLE_FRAME = re.compile(
 _BREAKS = "\n\r\v\f\x85\u2028\u2029"
 # One pattern for each kind of break, since a pattern that opens with a literal is searched for ten times as fast.
 _FALSE_LABELS = {
-    each: re.compile(rf"{each}(?=\[\d{{4}}-\d\d|(?i:user|assistant|system|developer|tool):|tool result of )")
+    each: re.compile(rf"{each}(?=\[(?:\d{{4}}-\d\d|Today)|(?i:user|assistant|system|developer|tool):|tool result of )")
     for each in _BREAKS
 }
 

@@ -90,13 +90,13 @@ class Builder:
         view, request, recent = self.view, self.request, self.window.recent
         followed = [] if "follow_up" in request.without else recent
         query = understand(view, request.text, followed, view.now)
-        room = max(whole - TODAY_TOKENS, 0)
+        room = whole
 
         memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
         room -= (pinned := memories.pinned(room) if memories else Section()).tokens
         room -= (state := self._state(self.session, room * 2 // 3)).tokens
         plan = route(query, recent, room)
-        room -= tokens_of(assured := self._assured_window(plan, room))
+        room = max(room - tokens_of(assured := self._assured_window(plan, room)) - TODAY_TOKENS, 0)
 
         last_exchange = [turn.pk for turn in followed[:2]] if is_live(query, followed) else []
         share = self.recall_share(plan, room)

@@ -109,17 +109,17 @@ def framed(name: Frame, lines: Sequence[Line], room: int, counter: TokenCounter)
 def with_today(
     sections: dict[SectionName, Section], now: datetime, known: Known, room: int, counter: TokenCounter
 ) -> dict[SectionName, Section]:
-    """Close the first dated frame with today's date, for which TODAY_TOKENS of `room` were kept.
+    """Close the first dated frame with today's date, if TODAY_TOKENS of `room` are left.
 
     A prompt that is kept from turn to turn is told once a day, in what the turn adds, so its start never changes.
     """
     line = Line("note", f"today:{now.date()}", "", f"[Today is {now.date()} {WEEKDAYS[now.weekday()]}]", (9,))
     told = [key for key in known.keys("note") if key.startswith("today:")]
-    if told[:1] == [line.key]:
+    spare = room - sum(section.tokens for section in sections.values())
+    if told[:1] == [line.key] or spare < TODAY_TOKENS:
         return sections
     if (name := next((name for name in sections if name in _DATED and sections[name].messages), None)) is None:
-        spare = room - sum(section.tokens for section in sections.values()) if told else 0
-        return sections | {"memories": framed("memories", [line], spare, counter)}
+        return sections | {"memories": framed("memories", [line] if told else [], spare, counter)}
     *others, last = (section := sections[name]).messages
     body, _, closing = last["content"].rpartition("\n")
     messages = [*others, last | {"content": f"{body}\n{line.text}\n{closing}"}]

@@ -16,7 +16,7 @@ def test_passages_of_one_day_stand_under_their_own_conversations(lt):
     lt.add("ana", "a1", [user("The ferry leaves at nine.", created_at=day(3, 2))], title="Trip to Skye")
     lt.add("ana", "a2", [user("The ferry costs twelve pounds.", created_at=day(3, 2))])
     context = lt.context("ana", "When does the ferry leave, and what does it cost?", effort="thorough")
-    assert framed(context, "recalled_history").split("\n")[2:-1] == [
+    assert framed(context, "recalled_history").split("\n")[2:-2] == [
         '[2025-03-02 Sun "Trip to Skye"]',
         "user: The ferry leaves at nine.",
         "[2025-03-02 Sun]",
@@ -29,7 +29,7 @@ def test_a_title_stays_on_its_line_and_in_its_frame(lt, title):
     lt.add("ana", "s", [user("The ferry leaves at nine.")], title=title)
     context = lt.context("ana", "When does the ferry leave?")
     recalled = framed(context, "recalled_history")
-    assert len(recalled.splitlines()) == 5 and recalled.count("</recalled_history>") == 1 and len(recalled) < 250
+    assert len(recalled.splitlines()) == 6 and recalled.count("</recalled_history>") == 1 and len(recalled) < 280
     assert context.tokens == token_counter().messages(context.messages)
 
 
@@ -53,6 +53,7 @@ def test_in_the_alternating_format_frames_join_the_user_turn_beside_them(client,
     lt.add("ana", "old", [user("The spare key is under the blue pot.")])
     lt.add("ana", "s", [assistant("Welcome."), user("Hi.", name="Ana"), user("Hello.", name="Bo"), assistant("Yes?")])
     body = {"input": "Where is the spare key?", "session_id": "s", "system": "Be brief.", "format": "alternating"}
+    body["now"] = "2025-03-02T12:00:00Z"
     messages = client.post("/v1/users/ana/context", json=body).json()["messages"]
     assert messages[:-1] == [
         {"role": "system", "content": "Be brief."},
@@ -61,7 +62,8 @@ def test_in_the_alternating_format_frames_join_the_user_turn_beside_them(client,
         user("Ana: Hi.\n\nBo: Hello."),
         assistant("Yes?"),
     ]
-    assert messages[-1]["content"].endswith("blue pot.\n</recalled_history>\n\nWhere is the spare key?")
+    ending = "blue pot.\n[Today is 2025-03-02 Sun]\n</recalled_history>\n\nWhere is the spare key?"
+    assert messages[-1]["content"].endswith(ending)
     refused = client.post("/v1/users/ana/context", json=body | {"format": "chatml"})
     assert (refused.status_code, refused.json()["error"]["field"]) == (422, "format")
 

@@ -1,7 +1,9 @@
 """Middleware for the agents of LangChain and LangGraph."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
@@ -34,6 +36,7 @@ class LongthreadMiddleware(AgentMiddleware):
         tools: Sequence[str] | None = None,
     ) -> None:
         self._memory, self._user_id, self._project, self._budget = memory, user_id, project, budget
+        self._sent: deque[int] = deque(maxlen=10_000)
         self.tools = [self._tool(function) for function in tool_functions(tools).values()]
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
@@ -57,11 +60,21 @@ class LongthreadMiddleware(AgentMiddleware):
                 originals[len(bodies)] = message
             bodies += converted
         tools = [each if isinstance(each, dict) else convert_to_openai_tool(each) for each in request.tools]
-        if (prompt := self._conversation().prompt(bodies, tools, self._budget)) is None:
-            return request
-        pairs = list(zip(prompt.origins, prompt.messages, strict=True))[len(system) :]
-        messages: list[Any] = [originals.get(origin) or convert_to_messages([body])[0] for origin, body in pairs]
-        return request.override(messages=messages)
+        messages: list[Any] = request.messages
+        if prompt := self._conversation().prompt(bodies, tools, self._budget):
+            pairs = list(zip(prompt.origins, prompt.messages, strict=True))[len(system) :]
+            messages = [originals.get(origin) or convert_to_messages([body])[0] for origin, body in pairs]
+        return request.override(messages=list(self._still_bound(messages)))
+
+    def _still_bound(self, messages: list[Any]) -> Iterator[Any]:
+        """Anthropic refuses a thinking block once anything before it has changed, so such a block is left out."""
+        prefix = 0
+        for message in messages:
+            if message.type == "ai" and any(map(_is_thinking, message.content)) and prefix not in self._sent:
+                message = message.model_copy(update={"content": list(filterfalse(_is_thinking, message.content))})
+            prefix = hash((prefix, repr(message.content)))
+            yield message
+        self._sent.append(prefix)
 
     def _conversation(self) -> Conversation:
         if (user_id := _of_this_call("user_id") or self._user_id) is None:
@@ -84,6 +97,10 @@ def _of_this_call(name: str) -> str | None:
     value = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
     value = get_config().get("configurable", {}).get(name) if value is None else value
     return None if value is None else str(value)
+
+
+def _is_thinking(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking")
 
 
 def _as_chat(message: BaseMessage) -> list[Body]:

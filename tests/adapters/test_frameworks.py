@@ -70,6 +70,30 @@ def test_langchain_sends_an_image_on_with_what_its_words_recall(lt, agent_with, 
     assert (upstream.prompt[-1]["content"][-1], "blue pot" in str(upstream.prompt)) == (image, True)
 
 
+def test_langchain_keeps_signed_thinking_only_behind_the_prompt_that_it_was_made_on(lt):
+    from langchain.agents import create_agent
+    from langchain_core.language_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    from longthread.adapters.langchain import LongthreadMiddleware
+
+    thinking, seen, history = {"type": "thinking", "thinking": "Hm.", "signature": "QUJD"}, [], []
+
+    class Model(GenericFakeChatModel):
+        def _generate(self, messages, *arguments, **options):
+            seen.append([thinking in message.content for message in messages if message.type == "ai"])
+            return super()._generate(messages, *arguments, **options)
+
+    model = Model(messages=(AIMessage([thinking, {"type": "text", "text": f"Reply {n}."}]) for n in range(3)))
+    agent = create_agent(model, middleware=[LongthreadMiddleware(lt, "ana", tools=[])])
+    for text in ("Where is my key?", "Two.", "Three."):
+        if text == "Three.":
+            history[0].content = "Where is my bicycle?"
+        history = agent.invoke({"messages": [*history, ("user", text)]})["messages"]
+    assert seen == [[], [True], [False, False]]
+    assert "Hm." not in lt.export_user("ana").model_dump_json()
+
+
 def test_a_turn_that_was_missed_is_stored_by_a_call_for_somebody_else(server, start, outage):
     host = start(LangChain)
     outage.on = True

@@ -1,5 +1,7 @@
 /** Memory for the Vercel AI SDK: a language model middleware, and tools. Both are cheap, so make them for each call. */
 
+import { createHash } from "node:crypto";
+
 import { jsonSchema, type LanguageModelMiddleware, tool, type ToolSet } from "ai";
 
 import type { Client } from "./client.js";
@@ -17,7 +19,7 @@ export function longthreadMiddleware(memory: Client, scope: Scope): LanguageMode
 
   async function withMemory(params: Params): Promise<Params> {
     const prompt = await conversation.prompt(params.prompt.flatMap(split), dialect, params.tools);
-    return prompt ? { ...params, prompt: joined(prompt.messages) } : params;
+    return { ...params, prompt: stillBound(prompt ? joined(prompt.messages) : params.prompt) };
   }
 
   function store(params: Params, reply: Piece[]): Promise<void> {
@@ -106,6 +108,24 @@ function joined(messages: Message[]): Message[] {
     turns.push(joins ? ({ ...message, content: [...turns.pop()!.content, ...message.content] } as Message) : message);
   }
   return turns;
+}
+
+const sentPrompts = new Set<string>();
+
+/** Anthropic refuses a thinking block once anything before it has changed, so such a block is left out. */
+function stillBound(messages: Message[]): Message[] {
+  const prefix = createHash("sha256");
+  const isThinking = (part: Piece) => part.type === "reasoning" && part.providerOptions?.anthropic;
+  const kept = messages.map((message) => {
+    if (message.role === "assistant" && !sentPrompts.has(prefix.copy().digest("hex"))) {
+      message = { ...message, content: message.content.filter((part) => !isThinking(part)) };
+    }
+    prefix.update(JSON.stringify(message.content));
+    return message;
+  });
+  sentPrompts.add(prefix.digest("hex"));
+  if (sentPrompts.size > 10_000) sentPrompts.delete(sentPrompts.values().next().value!);
+  return kept;
 }
 
 function asPart({ type, text, data, mediaType, filename }: Piece): Part[] {

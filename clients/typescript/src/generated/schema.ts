@@ -1000,10 +1000,10 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * List Past
-         * @description List the 200 memories that were last replaced, retired or have expired. A pinned one counts once.
+         * List Values
+         * @description List every value that a memory has or had, in the order stored, except those that are hidden.
          */
-        get: operations["list_past"];
+        get: operations["list_values"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1269,14 +1269,6 @@ export interface components {
             /** Agents */
             agents: string[];
         };
-        /** Alive */
-        Alive: {
-            /**
-             * Status
-             * @constant
-             */
-            status: "ok";
-        };
         /** Allowed */
         Allowed: {
             /**
@@ -1360,6 +1352,11 @@ export interface components {
              * @description The user's requests to forget.
              */
             hidden?: components["schemas"]["ArchivedRequest-Input"][];
+            /**
+             * Deleted
+             * @description The words whose memories were deleted.
+             */
+            deleted?: components["schemas"]["Span"][];
         };
         /**
          * Archive
@@ -1404,6 +1401,11 @@ export interface components {
              * @description The user's requests to forget.
              */
             hidden: components["schemas"]["ArchivedRequest-Output"][];
+            /**
+             * Deleted
+             * @description The words whose memories were deleted.
+             */
+            deleted: components["schemas"]["Span"][];
         };
         /**
          * ArchivedMemory
@@ -1796,7 +1798,7 @@ export interface components {
         Digest: {
             /**
              * Exchanges
-             * @description The first and the last, and the fullest few between them, in order. A stub has none.
+             * @description The first and the last, and the weightiest few between them, in order. A stub has none.
              */
             exchanges: components["schemas"]["Exchange"][];
             /**
@@ -1821,17 +1823,6 @@ export interface components {
              * @description True if the session ends before the assistant's reply does.
              */
             interrupted: boolean;
-        };
-        /** Ended */
-        Ended: {
-            memory: components["schemas"]["Memory-Output"];
-            /** @description The value that replaced it, or the statement that retired it. */
-            by: components["schemas"]["Memory-Output"] | null;
-        };
-        /** EndedList */
-        EndedList: {
-            /** Ended */
-            ended: components["schemas"]["Ended"][];
         };
         /** Entity */
         Entity: {
@@ -1895,7 +1886,7 @@ export interface components {
         };
         /**
          * Excerpt
-         * @description A text to show for a query. Spans count its characters.
+         * @description A text to show for a query, or none if it may not be shown. Spans count its characters.
          */
         Excerpt: {
             /** Text */
@@ -1940,6 +1931,11 @@ export interface components {
             replier: string;
             /** Outcome */
             outcome: string;
+            /**
+             * Edits
+             * @description How many of the assistant's messages in it changed a file.
+             */
+            edits: number;
         };
         /** Explanation */
         Explanation: {
@@ -3691,11 +3687,6 @@ export interface components {
              * @description The tool reaches only this project's things, and those of no project.
              */
             project?: string | null;
-            /**
-             * Agent Id
-             * @description The tool also sees this agent's private memories, and saves new ones as its own.
-             */
-            agent_id?: string | null;
             /**
              * Also From
              * @description Other users for `get_context` to draw on.
@@ -5935,19 +5926,16 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -5984,19 +5972,16 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -6033,19 +6018,16 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -6082,19 +6064,16 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -6131,19 +6110,16 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -6163,19 +6139,16 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description The upstream's answer, in its own protocol: as events, if the request asks for a stream. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                    "text/event-stream": string;
+                    "*/*": unknown;
                 };
             };
-            /** @description An error in the protocol's shape, or the upstream's own answer as it came. */
+            /** @description The upstream's answer or events, or an error in its protocol. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -6337,12 +6310,11 @@ export interface operations {
             };
         };
     };
-    list_past: {
+    list_values: {
         parameters: {
             query?: {
                 agent_id?: string | null;
                 project?: string | null;
-                containing?: string;
             };
             header?: never;
             path: {
@@ -6358,7 +6330,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["EndedList"];
+                    "application/json": components["schemas"]["MemoryList"];
                 };
             };
             /** @description The caller's mistake: the body names the field and the cause. */
@@ -6740,7 +6712,9 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Alive"];
+                    "application/json": {
+                        [key: string]: string;
+                    };
                 };
             };
             /** @description The caller's mistake: the body names the field and the cause. */

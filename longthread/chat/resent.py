@@ -46,8 +46,8 @@ def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark], *, is_rese
     offsets = _offsets(sent, stored)
     for offset in sorted(offsets):
         overlap = len(stored) - offset
-        # What follows is the next turn, or the rest of this one.
-        goes_on = not _answers(sent[overlap:]) or all(mark.role != "user" for mark in sent[overlap:])
+        # All that is stored has come again, or what follows is the next turn or the rest of this one.
+        goes_on = offset == 0 or not _answers(sent[overlap:]) or all(mark.role != "user" for mark in sent[overlap:])
         if offset >= 0 and goes_on and _prints(sent[:overlap]) == _prints(stored[offset:]):
             return Alignment(0, overlap, len(stored))
     anchors = [(*anchor, offset) for offset in offsets if (anchor := _anchor(sent, stored, offset))]

@@ -110,6 +110,13 @@ def test_a_history_that_comes_late_takes_nothing_back(lt):
     assert len(texts(lt)) == 4
 
 
+def test_a_whole_turn_that_repeats_the_one_before_is_stored(lt):
+    turn = [{"role": "user", "content": "Sure?"}, {"role": "assistant", "content": "Yes."}]
+    for times in (1, 2, 3):
+        lt.sync("ana", [{"role": "user", "content": "Hello."}, turn[1], *turn * times], session_id="today")
+    assert len(texts(lt)) == 8
+
+
 def test_the_agents_session_keeps_its_contract(lt):
     from agents import Session
 

@@ -44,7 +44,7 @@ class Fates:
             return barred
         if self.trace.route.plan == "pick_up" and all(e.found_by == ["last_session"] for e in self.trace.candidates):
             return "picked_up"
-        if is_pleasantry(self._request.input):
+        if is_pleasantry(self._request.text):
             return "not_searched"
         fates = [self.of_candidate(each) for each in self.trace.candidates if _overlap(each, hit)]
         if "out_of_budget" in fates or self._sections(self._roomy, sentence):

@@ -140,11 +140,12 @@ class Core:
                 notices=[*repair_notices(connection), *sorted(notices)],
             )
 
-    def find_user(self, connection: Connection, user_id: str) -> int | None:
-        """In a write, the user is then held against deletions until the commit."""
+    def find_user(self, connection: Connection, user_id: str, *, exclusive: bool = False) -> int | None:
+        """In a write, the user is then locked until the commit: against deletions, or if `exclusive` all writes."""
         user_pk = sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
-        is_gone = user_pk is not None and is_writing(connection) and not users.lock_user(connection, user_pk)
-        return None if is_gone else user_pk
+        if user_pk is not None and is_writing(connection):
+            return user_pk if users.lock_user(connection, user_pk, exclusive=exclusive) else None
+        return user_pk
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:
         while (user_pk := self.find_user(connection, user_id)) is None:

@@ -198,8 +198,7 @@ class Longthread:
     @Methods.edit_message.implementation
     def edit_message(self, user_id: str, session_id: str, message_id: str, change: MessageEdit) -> Message:
         with self._core.write() as connection:
-            if (user_pk := sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))) is not None:
-                users.lock_user(connection, user_pk, exclusive=True)
+            self._core.find_user(connection, user_id, exclusive=True)
             session = self._core.require_session(connection, user_id, session_id)
             turn = _require_turn(connection, session.pk, message_id)
             with corrections.kept(connection, session, turn.pk):
@@ -259,8 +258,7 @@ class Longthread:
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
         with self._core.write() as connection:
-            user_pk = sessions.find_user(connection, self._core.tenant, check_id(user_id, "user_id"))
-            if user_pk is None or not users.lock_user(connection, user_pk, exclusive=True):
+            if (user_pk := self._core.find_user(connection, user_id, exclusive=True)) is None:
                 return False
             notes = erasing.erase(connection, user_pk, session_id, message_id)
         if notes:

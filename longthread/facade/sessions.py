@@ -22,7 +22,7 @@ from longthread.records.metadata import Flat
 from longthread.records.sessions import Abandoned, NewSession, Placement, Project, Session, Snapshot
 from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
-from longthread.store import projects, sessions, summaries, users
+from longthread.store import projects, sessions, summaries
 
 
 class Sessions(Namespace):
@@ -73,8 +73,7 @@ class Sessions(Namespace):
     @methods.Sessions.abandon.implementation
     def abandon(self, user_id: str, session_id: str, given: Abandoned) -> Session:
         with self._core.write() as connection:
-            user_pk = self._core.require_session(connection, user_id, session_id).user_pk
-            users.lock_user(connection, user_pk, exclusive=True)
+            self._core.find_user(connection, user_id, exclusive=True)
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             if session.abandoned_from is None:
                 abandoning.abandon(connection, session, abandoning.seqs_of(connection, session.pk, set(given.ids)))

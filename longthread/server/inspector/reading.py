@@ -10,7 +10,7 @@ from longthread.errors import NotFoundError
 from longthread.language.matching import unescaped
 from longthread.language.secrets import secret_spans
 from longthread.memory.amending import amend
-from longthread.records.base import ProjectName, Record, check_id
+from longthread.records.base import ProjectName, Record
 from longthread.records.inspection import LINE_CHARS, Amendment, Line, LineRange, Task, Transcript
 from longthread.records.memories import Memory
 from longthread.records.messages import StoredMessage, text_of
@@ -19,7 +19,7 @@ from longthread.retrieval.view import View, masked_memory
 from longthread.server.grants import grant_of
 from longthread.server.replies import Json, PathId, TenantCore
 from longthread.server.routes import holder
-from longthread.store import hidden, history, inspection, memories, sessions, users
+from longthread.store import hidden, history, inspection, memories
 
 router = APIRouter(tags=["inspector"])
 
@@ -93,8 +93,7 @@ def list_values(core: TenantCore, user_id: PathId, agent_id: str | None = None, 
 def amend_memory(core: TenantCore, user_id: PathId, body: Amendment) -> Json:
     """Confirm, correct, move, bring back or delete a memory, provided that it is still as it was seen."""
     with core.write() as connection:
-        user_pk = sessions.find_user(connection, core.tenant, check_id(user_id, "user_id"))
-        users.lock_user(connection, user_pk or 0, exclusive=True)
+        user_pk = core.find_user(connection, user_id, exclusive=True)
         notes = amend(connection, user_pk, body, core.settings.memory_ttl_seconds)
     if notes:
         core.sweeper.sweep_now(notes)

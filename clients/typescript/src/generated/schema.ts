@@ -3136,6 +3136,13 @@ export interface components {
              * @description How many messages an exact search finds, on all of its pages.
              */
             total: number | null;
+            /**
+             * By Month
+             * @description The same total, by the month in which they were said.
+             */
+            by_month: {
+                [key: string]: number;
+            } | null;
             /** Next Cursor */
             next_cursor: string | null;
             /**

@@ -3,7 +3,7 @@
     python -m benchmarks.proxy_growth BEAM_CHAT_DIR... [--turns 2000] [--only-new]
 
 The client resends its whole history, unless it sends `--only-new` turns. The upstream is a fake that replays the data
-set's answers, cut to 1,000 characters. Each turn is timed from the request to the answer, as elapsed time and as the
+set's answers, cut to 400 characters. Each turn is timed from the request to the answer, as elapsed time and as the
 CPU time of the whole process. Background work ends between turns, and is not timed.
 """
 
@@ -26,7 +26,7 @@ from longthread.store.folder import DATABASE_FILE
 from tests.proxy.upstream import FakeUpstream
 from tests.serving import serving
 
-CHARS, TIMED = 1000, 100
+CHARS, TIMED = 400, 100
 PROXYS_TABLES = ("proxied_messages", "compactions", "recollections", "recollection_sources")
 
 

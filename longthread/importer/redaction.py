@@ -12,7 +12,8 @@ from typing import Any
 import platformdirs
 
 from longthread.language.frames import without_frames
-from longthread.language.secrets import masked, with_masks
+from longthread.language.matching import replaced
+from longthread.language.secrets import MASK, masked
 
 OWN_TOOLS = "longthread__"
 """Agents put this into the names of our MCP tools."""
@@ -132,4 +133,4 @@ def _without_providers_keys(text: str) -> str:
             start, end = finding.location["start_offset"], finding.location["end_offset"]
             within = plain.find(finding.secret, start, end)
             spans.append((within, within + len(finding.secret)) if within >= 0 else (start, end))
-    return with_masks(text, spans)
+    return replaced(text, dict.fromkeys(spans, MASK))

@@ -17,7 +17,7 @@ from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.jobs.worker import Commit, StoppingError
 from longthread.language.dates import periods
-from longthread.language.entities import entities, names_called, names_claimed
+from longthread.language.entities import entities, forms_of_address
 from longthread.language.frames import spans_outside_frames
 from longthread.language.prose import BULK, is_mostly_words, traits
 from longthread.language.sentences import chunk_spans
@@ -209,8 +209,9 @@ def _nicknames(before: list[Chunk], found: list[Chunk]) -> Iterator[tuple[int, s
     for at, chunk in enumerate(talk):
         if chunk.start or chunk in before:
             continue
-        yield from ((chunk.pk, name, chunk.speaker, True) for name in names_claimed(chunk.text))
-        for name in names_called(chunk.text):
+        claimed, called = forms_of_address(chunk.text)
+        yield from ((chunk.pk, name, chunk.speaker, True) for name in claimed)
+        for name in called:
             others = (other.speaker for other in (*talk[at::-1], *talk[at:]) if other.speaker != chunk.speaker)
             yield from ((chunk.pk, name, speaker, False) for speaker in islice(others, 1))
 

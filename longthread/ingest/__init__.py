@@ -1,1 +1,1 @@
-"""The write path: the worker, its jobs, and the readers of chat files."""
+"""The write path: adding, editing, deleting and summarising messages."""

@@ -35,6 +35,7 @@ _TOKENS = {"stretch": 200, "session": 300, "user": 300}
 _SESSIONS_READ = 24
 _PAGE = 64
 _LLM_INPUT_TOKENS = 6000
+_NO_CALLS = {"tool_calls": None, "function_call": None}
 _INSTRUCTIONS = (
     "Summarise the conversation excerpts that follow, in the language they are written in, in at most {words} words. "
     "Keep goals, decisions, names, numbers, dates and open problems. Say what stands at the end: of a value that was "
@@ -134,7 +135,7 @@ class SummaryJobs:
         excerpts = [
             Excerpt("tool" if turn.machine_written else turn.role, turn.speaker, turn.created_at, text)
             for turn in turns
-            if (text := without_frames(turn.text if self.summariser else _without_calls(turn)))
+            if (text := without_frames(turn.text if self.summariser else text_of({**turn.body, **_NO_CALLS})))
         ]
         first, last = turns[0], turns[-1]
         times = [turn.created_at for turn in turns]
@@ -184,10 +185,6 @@ class SummaryJobs:
         return "\n".join(lines)
 
 
-def _without_calls(turn: StoredMessage) -> str:
-    return text_of({**turn.body, "tool_calls": None, "function_call": None})
-
-
 def _by_llm(llm: Llm, excerpts: Sequence[Excerpt], max_tokens: int, counter: TokenCounter) -> str | None:
     """None if the LLM fails, or answers with something that is not about these excerpts."""
     excerpts = [excerpt for excerpt in excerpts if excerpt.role not in ("system", "developer")]
@@ -209,16 +206,12 @@ def _by_llm(llm: Llm, excerpts: Sequence[Excerpt], max_tokens: int, counter: Tok
             raise ValueError("quotes data")
         if len(said) < 3 or len(said.intersection(terms(source))) < 0.3 * len(said):
             raise ValueError("not a summary of the source")
-        return _whole_sentences(answer, max_tokens, counter)
+        # The endpoint's limit has room for reasoning, so it does not keep an answer short.
+        fitting = len(counter.head(answer, max_tokens))
+        ends = [end for _, end in sentence_spans(answer) if end <= fitting]
+        if not ends or 2 * fitting < len(answer):
+            raise ValueError("is far longer than was asked for")
+        return answer[: ends[-1]]
 
     instructions = _INSTRUCTIONS.format(words=max_tokens * 3 // 5)
     return llm.attempt("summaries", instructions, source, grounded, max_tokens=max_tokens)
-
-
-def _whole_sentences(answer: str, max_tokens: int, counter: TokenCounter) -> str:
-    """The endpoint's limit has room for reasoning, so it does not keep an answer short."""
-    fitting = len(counter.head(answer, max_tokens))
-    ends = [end for _, end in sentence_spans(answer) if end <= fitting]
-    if not ends or 2 * fitting < len(answer):
-        raise ValueError("is far longer than was asked for")
-    return answer[: ends[-1]]

@@ -120,7 +120,9 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     if session.stub:  # The new words may be more than a greeting.
         sessions.update(connection, session.pk, stub=False)
     if session.abandoned_from is None:
-        _derive_again(connection, session, turn.seq)
+        waits = any(first <= turn.seq <= last for first, last in queue.waiting(connection, session.pk, "distil"))
+        kinds: list[Kind] = ["hide", "index"] if waits else ["hide", "index", "distil"]
+        queue.enqueue(connection, [(kind, Work(session.user_pk, session.pk, turn.seq, turn.seq)) for kind in kinds])
     return notes
 
 
@@ -130,10 +132,3 @@ def _bare(fields: Body) -> Body:
         key: without(fields[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(fields.get(key), dict)
     }
     return without(fields, *_OF_THE_OLD_TEXT, *native) | {key: rest for key, rest in native.items() if rest}
-
-
-def _derive_again(connection: Connection, session: Row[Any], seq: int) -> None:
-    kinds: list[Kind] = ["hide", "index"]
-    if not any(first <= seq <= last for first, last in queue.waiting(connection, session.pk, "distil")):
-        kinds.append("distil")
-    queue.enqueue(connection, [(kind, Work(session.user_pk, session.pk, seq, seq)) for kind in kinds])

@@ -241,17 +241,8 @@ _CLAIMED = re.compile(
 )
 
 
-def names_called(text: str) -> list[str]:
-    """What the writer calls the person they are writing to."""
-    return _known_names(_CALLED, text)
-
-
-def names_claimed(text: str) -> list[str]:
-    """What the writer says that they are called."""
-    return _known_names(_CLAIMED, text)
-
-
-def _known_names(pattern: re.Pattern[str], text: str) -> list[str]:
-    found = [name.casefold() for groups in pattern.findall(text) for name in groups if name]
-    named = set(entities(text)) if found else set()
-    return [name for name in found if name in named]
+def forms_of_address(text: str) -> tuple[list[str], list[str]]:
+    """Return what the writer says that they are called, and what they call the person they are writing to."""
+    claimed, called = ([m[m.lastindex or 0].casefold() for m in each.finditer(text)] for each in (_CLAIMED, _CALLED))
+    named = set(entities(text)) if claimed or called else set()
+    return [name for name in claimed if name in named], [name for name in called if name in named]

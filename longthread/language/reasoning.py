@@ -55,7 +55,9 @@ def without_reasoning(reply: str) -> str:
             continue
         elif mark["end"]:
             # Some chat templates open the reasoning in the prompt, so that the reply has only its end.
-            if not start and not mentioned and _ends_reasoning(reply, mark):
+            before = reply[mark.start() - 1 : mark.start()]
+            is_apart = before in ("", "\n", ".", "。") or (before != " " and reply.startswith("\n", at))
+            if not start and not mentioned and is_apart:
                 start = at
         elif not _SENTENCE_END.search(reply[max(start, mark.start() - 20) : mark.start()]):
             mentioned = True
@@ -70,8 +72,3 @@ def without_reasoning(reply: str) -> str:
         return reply
     answer = "\n\n".join(piece for part in (*kept, reply[start:]) if (piece := part.strip()))
     return (wrapped[1] or wrapped[2] or "").strip() if (wrapped := _ANSWER.match(answer)) else answer
-
-
-def _ends_reasoning(reply: str, mark: re.Match[str]) -> bool:
-    before = reply[mark.start() - 1 : mark.start()]
-    return before in ("", "\n", ".", "。") or (before != " " and reply.startswith("\n", mark.end()))

@@ -141,11 +141,7 @@ def touches_secret(text: str, span: Span, *, credentials: bool = False) -> bool:
 
 def masked(text: str, *, credentials: bool = False) -> str:
     """Replace each secret by `MASK`. Masking a second time changes nothing."""
-    return with_masks(text, secret_spans(text, credentials=credentials))
-
-
-def with_masks(text: str, spans: list[Span]) -> str:
-    return replaced(text, dict.fromkeys(spans, MASK))
+    return replaced(text, dict.fromkeys(secret_spans(text, credentials=credentials), MASK))
 
 
 def masked_json(value: Any, *, credentials: bool = False) -> Any:

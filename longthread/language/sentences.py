@@ -50,14 +50,8 @@ def chunk_spans(text: str) -> list[tuple[int, int]]:
     start = 0
     while start < len(text):
         reach = len(text[start : start + CHUNK_BYTES].encode()[:CHUNK_BYTES].decode(errors="ignore"))
-        end = len(text) if start + reach >= len(text) else _cut(text, start + reach // 2, start + reach)
+        cuts = ([cut.end() for cut in each.finditer(text, start + reach // 2, start + reach)] for each in _BOUNDARIES)
+        end = len(text) if start + reach >= len(text) else next(filter(None, cuts), [start + reach])[-1]
         spans.append((start, end))
         start = end
     return spans
-
-
-def _cut(text: str, earliest: int, latest: int) -> int:
-    for boundary in _BOUNDARIES:
-        if ends := [match.end() for match in boundary.finditer(text, earliest, latest)]:
-            return ends[-1]
-    return latest

@@ -57,12 +57,6 @@ _OBJECT_STREAM = re.compile(rb"/Type\s*/ObjStm.{0,400}?stream\r?\n", re.DOTALL)
 _MOST_INFLATED = 50_000_000
 
 
-@functools.lru_cache(maxsize=20_000)
-def _counts_of(digest: bytes) -> dict[Encoding, int]:
-    """The place for the counts of the text that has this hash."""
-    return {}
-
-
 def vocabulary(name: Encoding) -> dict[bytes, int]:
     """The rank of each token. Common ones come first."""
     table = gzip.decompress((files(__package__) / "vocabularies" / f"{name}.tiktoken.gz").read_bytes())
@@ -85,12 +79,10 @@ class TokenCounter:
         starts = range(0, len(text), _SLICE_CHARS)
         return sum(self.count(text[start : start + _SLICE_CHARS]) + _SEAM_TOKENS for start in starts)
 
+    @cached(LRUCache(20_000), key=lambda self, text: (self.name, len(text), hash(text)), lock=threading.Lock())
     def count_recurring(self, text: str) -> int:
         """For a text that request after request holds, such as a recent turn. Only its hash is remembered."""
-        known = _counts_of(hashlib.sha256(text.encode(errors="surrogatepass")).digest())
-        if self.name not in known:
-            known[self.name] = self.count(text)
-        return known[self.name]
+        return self.count(text)
 
     def head(self, text: str, tokens: int) -> str:
         """A beginning of `text` that takes at most `tokens`."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
@@ -69,7 +69,11 @@ def import_user(
         raise InvalidInputError(f"sessions: {twice[0]!r} is in the archive twice", field="sessions")
     with database.read() as connection:
         found = sessions.find_user(connection, tenant, check_id(user_id, "user_id"))
-        _check_sources(archive.memories, {load.session_id: set(load.check(connection, found)) for load in loads})
+        message_ids = {load.session_id: set(load.check(connection, found)) for load in loads}
+    for at, each in enumerate(archive.memories):
+        if each.source and each.source.message_id not in message_ids.get(each.source.session_id, ()):
+            field = f"memories[{at}].source"
+            raise InvalidInputError(f"{field}: names no message of this archive", field=field)
 
     with long_write(database, tenant, user_id, exclusive=True) as (step, user_pk):
         connection = step()
@@ -90,13 +94,6 @@ def import_user(
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
         started = len(archives.session_pks(connection, user_pk)) - known
     return Restored(sessions=started, messages=added, memories=remembered)
-
-
-def _check_sources(values: Sequence[ArchivedMemory], message_ids: Mapping[str, Collection[str]]) -> None:
-    for at, each in enumerate(values):
-        if each.source and each.source.message_id not in message_ids.get(each.source.session_id, ()):
-            field = f"memories[{at}].source"
-            raise InvalidInputError(f"{field}: names no message of this archive", field=field)
 
 
 def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory]) -> int:

@@ -75,14 +75,10 @@ def _ends(old: _Claim, new: _Claim) -> bool:
     if "taste" in old.marks:  # whoever sells a boat may still love boats
         return "taste" in new.marks and old.owner == new.owner and any(each in old.items for each in new.ended)
     held: Words = frozenset().union(*old.items)
-    named = (each for each in new.ended if _is_about(held, each) or (len(each) < 3 and each & held & old.names))
+    # The statement must have most of the thing's words, and not merely in passing. A name is enough for a short one.
+    about = [each for each in new.ended if 2 * len(held & each) > len(each) and 5 * len(held & each) >= len(held)]
+    named = about + [each for each in new.ended if len(each) < 3 and each & held & old.names]
     return new.owner <= held and any(old.owner <= each | new.owner for each in named)
-
-
-def _is_about(statement: Words, thing: Words) -> bool:
-    """True if the statement has most of the thing's words, and not merely in passing."""
-    shared = len(statement & thing)
-    return 2 * shared > len(thing) and 5 * shared >= len(statement)
 
 
 def _reverses(old: _Claim, new: _Claim) -> bool:

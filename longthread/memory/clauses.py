@@ -79,7 +79,8 @@ def _own_sentences(text: str) -> Iterator[tuple[int, str]]:
         start, end = spans[0]
         line_end = text.find("\n", start, min(end, start + _LONGEST_SENTENCE))
         spans = [(start, line_end)] if line_end > 0 else []
-    pieces = [(start, _blank_quotations(text[start:end])) for start, end in spans]
+    typed = ((start, _INCHES.sub("″", text[start:end])) for start, end in spans)
+    pieces = [(at, _QUOTATION.sub(lambda found: _QUOTED * len(found[0]), each).replace("’", "'")) for at, each in typed]
     if any(_LETTER.search(piece) for _, piece in pieces):
         return
     for offset, piece in pieces:
@@ -128,10 +129,6 @@ def _end_of_block(text: str, mark: re.Match[str], last_closing: dict[str, int]) 
         return last_closing[name]
     mentioned = text[mark.start() - 1 : mark.start()] == " " and text[mark.end() : mark.end() + 1] in " .,"
     return None if mentioned else len(text)
-
-
-def _blank_quotations(piece: str) -> str:
-    return _QUOTATION.sub(lambda found: _QUOTED * len(found[0]), _INCHES.sub("″", piece)).replace("’", "'")
 
 
 def _prose(piece: str) -> Iterator[tuple[int, str]]:

@@ -40,14 +40,12 @@ def with_llm(llm: Llm, read: Read, found: Sequence[Entry], known: dict[str, str]
         judged, wrong = _ask(llm, said, [entry for entry in candidates if entry.status == "current"], known) or ([], [])
         # A weak model overlooks much, so only a veto in so many words drops a candidate.
         kept = [entry for entry, _ in judged]
-        kept += [entry for entry in candidates if entry not in wrong and not _covered(entry, judged)]
+        for entry in (each for each in candidates if each not in wrong):
+            quotes = (quote.rstrip(".!。！") for other, quote in judged if other.message_pk == entry.message_pk)
+            if not any(quote in entry.value or entry.value.rstrip(".!。！") in quote for quote in quotes):
+                kept.append(entry)
         known.update((entry.key, entry.value) for entry in kept if entry.status == "current")
         yield from kept
-
-
-def _covered(entry: Entry, judged: Sequence[_Judged]) -> bool:
-    quotes = (quote.rstrip(".!。！") for other, quote in judged if other.message_pk == entry.message_pk)
-    return any(quote in entry.value or entry.value.rstrip(".!。！") in quote for quote in quotes)
 
 
 def _calls(read: Read) -> Iterator[list[_Said]]:

@@ -44,7 +44,18 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
     with database.read() if request.dry_run else database.write() as connection:
         if not (request.dry_run or users.lock_user(connection, user_pk, exclusive=True)):
             return Forgotten(dry_run=False)
-        messages = {pk: one for pk in sorted(said) if (one := _listed(connection, pk, " ".join(said[pk])))}
+        messages = {
+            pk: ForgottenMessage(
+                session_id=session.id,
+                message_id=turn.id,
+                speaker=turn.speaker,
+                created_at=turn.created_at,
+                text=storable(" ".join(said[pk])[:_SHOWN_CHARS]),
+            )
+            for pk in sorted(said)  # Another request may have erased one since it was read.
+            if (turn := history.text_by_pk(connection, pk))
+            if (session := sessions.session_by_pk(connection, turn.session_pk))
+        }
         cleared = list(_clear_sessions(connection, user_pk, finder, dry_run=request.dry_run))
         listed = [each.memory for each in doomed if not each.is_unsure]
         if request.at_most is not None and (size := len(messages) + len(listed) + len(cleared)) > request.at_most:
@@ -63,20 +74,6 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
         messages=list(messages.values()),
         memories=listed,
         notices=[f"The subject also goes from {place}." for place in cleared],
-    )
-
-
-def _listed(connection: Connection, message_pk: int, words: str) -> ForgottenMessage | None:
-    """Another request may have erased the message since it was read."""
-    turn = history.text_by_pk(connection, message_pk)
-    if turn is None or (session := sessions.session_by_pk(connection, turn.session_pk)) is None:
-        return None
-    return ForgottenMessage(
-        session_id=session.id,
-        message_id=turn.id,
-        speaker=turn.speaker,
-        created_at=turn.created_at,
-        text=storable(words[:_SHOWN_CHARS]),
     )
 
 

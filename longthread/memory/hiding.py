@@ -13,7 +13,7 @@ from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.memory.reading import ForgetRequest, Reading, read_turns
+from longthread.memory.reading import Reading, read_turns
 from longthread.memory.statements import is_personal
 from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, texts_of
 from longthread.records.hidden import Hidden, Subject, Words
@@ -156,17 +156,15 @@ def _judged_again(connection: Connection, user_pk: int, known: Sequence[Request]
     return true, {each.id for each in doubtful}
 
 
-def _requests(turn: StoredMessage, reading: Reading, project: str) -> list[Request]:
-    def request(found: ForgetRequest) -> Request:
+def _requests(turn: StoredMessage, reading: Reading, project: str) -> Iterator[Request]:
+    for found in reading.forgets:
         subject = Subject(about=found.about)
         if found.about == "subject":
             subject = subject_of(turn.text[slice(*found.subject)].removesuffix("'s name"))
         # The id is the same each time that the turn is read.
         name = uuid.uuid5(uuid.NAMESPACE_OID, f"{turn.id} {turn.created_at.timestamp()} {found.start}").hex[:16]
         place = (turn.pk, found.start, found.end, turn.session_pk, turn.seq)
-        return Request(name, turn.created_at, project, subject.model_dump(), *place)
-
-    return list(map(request, reading.forgets))
+        yield Request(name, turn.created_at, project, subject.model_dump(), *place)
 
 
 def _finder(request: Request, details: set[int], passages: Iterable[Passage]) -> Finder:

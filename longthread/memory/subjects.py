@@ -74,7 +74,9 @@ _VALUES = {
 def subject_of(about: str) -> Subject:
     """Its `words` are empty if it names nothing, as "everything" does."""
     text = _FRAMING.sub("", " ".join(about.split()).rstrip(".!?。！？"))
-    words = [term for word in content_words(text) for term in _telling(word)]
+    words = []
+    for word in content_words(text):  # Of a Chinese word, only pairs count, since single characters occur everywhere.
+        words += [term for term in terms(word) if len(term) > 1 or not is_chinese(word)] or terms(word)
     words = [each for each in dict.fromkeys(words) if each not in terms("everything anything 一切")]
     topic = topic_named(text)
     mine = bool(traits(text) & Trait.FIRST_PERSON)
@@ -85,12 +87,6 @@ def subject_of(about: str) -> Subject:
         name=not mine and len(words) == 1 and bool(_CAPITALISED.search(text)),
         personal=is_personal(text, loosely=True),
     )
-
-
-def _telling(word: str) -> list[str]:
-    """Of a Chinese word, only the pairs of characters count, since its single ones occur everywhere."""
-    found = terms(word)
-    return ([term for term in found if len(term) > 1] or found) if is_chinese(word) else found
 
 
 def _detail(text: str) -> int:

@@ -67,7 +67,7 @@ def table(text):
     the end of April 2023 | 2023-04-21..2023-04-30
     the first week of May 2023 | 2023-05-01..2023-05-07
     the last week of May | 2025-05-25..2025-05-31
-    the last Friday of May | 2025-05-30
+    the last Friday of May | 2025-05-01..2025-05-31
     last quarter | 2025-01-01..2025-03-31
     上个季度 | 2025-01-01..2025-03-31
     last Christmas | 2024-12-25

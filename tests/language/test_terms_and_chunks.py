@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longthread.language.entities import names_called, names_claimed
+from longthread.language.entities import forms_of_address
 from longthread.language.sentences import CHUNK_BYTES, chunk_spans, sentences
 from longthread.language.terms import content_words, terms
 
@@ -51,7 +51,7 @@ def test_chunks_end_where_sentences_do(sentence):
 
 
 def test_forms_of_address():
-    assert names_called("Hey Kate, how was the trip?") == ["kate"]
-    assert names_called("Hey There! Thanks Again.") == []
-    assert names_claimed("Most people call me Bobby.") == ["bobby"]
-    assert names_called("你好，小王！") == ["小王"]
+    assert forms_of_address("Hey Kate, how was the trip?") == ([], ["kate"])
+    assert forms_of_address("Hey There! Thanks Again.") == ([], [])
+    assert forms_of_address("Most people call me Bobby.") == (["bobby"], [])
+    assert forms_of_address("你好，小王！") == ([], ["小王"])

@@ -8,6 +8,7 @@ import string
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, time, timezone
+from itertools import product
 from typing import NamedTuple
 
 from longthread.language.dates import chinese, english
@@ -97,8 +98,13 @@ def _ranges(mentions: list[_Mention], text: str) -> list[_Mention]:
     for mention in mentions:
         while kept and kept[-1].end > mention.start:
             kept.pop()
-        if kept and _is_range(kept[-1], mention, text) and (whole := _join(kept[-1].readings, mention.readings)):
-            mention = _Mention(kept.pop().start, mention.end, whole)
+        if kept and _is_range(kept[-1], mention, text):
+            firsts, lasts = kept[-1].readings, mention.readings
+            # Two ambiguous ends are written the same way round.
+            pairs = zip(firsts, lasts, strict=True) if len(firsts) == len(lasts) else product(firsts, lasts)
+            with suppress(*_OUT_OF_RANGE):
+                if whole := [span for first, last in pairs if (span := joined(first, last))][:2]:
+                    mention = _Mention(kept.pop().start, mention.end, whole)
         kept.append(mention)
     return kept
 
@@ -107,12 +113,3 @@ def _is_range(first: _Mention, last: _Mention, text: str) -> bool:
     if _AND.fullmatch(text, first.end, last.start):
         return text.startswith("之间", last.end) or bool(_BETWEEN.search(text, max(0, first.start - 12), first.start))
     return bool(_THROUGH.fullmatch(text, first.end, last.start))
-
-
-def _join(firsts: list[Span], lasts: list[Span]) -> list[Span]:
-    # Two ambiguous ends are written the same way round.
-    pairs = zip(firsts, lasts, strict=True) if len(firsts) == len(lasts) else ((a, b) for a in firsts for b in lasts)
-    try:
-        return [span for first, last in pairs if (span := joined(first, last))][:2]
-    except _OUT_OF_RANGE:
-        return []

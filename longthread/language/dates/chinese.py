@@ -46,7 +46,7 @@ _IN_YEAR = rf"(?:{_YEAR}[的 ]?)?"
 _SIDE = r"(?P<side>上{1,3}|下{1,3}|这|這|本)(?<![晚早马路身加以线网][上下])(?<!一下)一?[个個]?"
 _IN_MONTH = (
     rf"(?:份?的? ?(?:(?P<day>{_SMALL}) ?(?:[日号號]|(?={_TO}{_SMALL}[日号號]))(?:{_TO}(?P<last>{_SMALL})[日号號])?"
-    r"|(?P<part>[上中下]旬|[初底末]|中(?![国文午心]))|(?:第(?P<nth>[一二三四])|(?P<final>最后一))个?(?P<of>周末|周|星期))|份)?"
+    r"|(?P<part>[上中下]旬|[初底末]|中(?![国文午心])))|份)?"
 )
 
 
@@ -106,8 +106,6 @@ def _week(match: re.Match[str], dated: DatedText) -> list[Span]:
     weekday, count = (5, 2) if name == "末" else (6, 1) if name in ("日", "天") else (_number(name) - 1, 1)
     if not match["side"]:
         return dated.weekly(match, weekday, count)
-    if match["last"]:
-        count = max(1, (7 if match["last"] in "日天" else _number(match["last"])) - weekday)
     return [spans.days(_beside(match, dated)[0].start + weekday * DAY, count)]
 
 
@@ -119,9 +117,6 @@ def _within(month: Span, match: re.Match[str]) -> Span:
     if match["day"]:
         first, last = (month.start.replace(day=_number(day)) for day in (match["day"], match["last"] or match["day"]))
         return Span(first, max(first, last) + DAY, month.recurs)
-    if match["of"]:
-        number = -1 if match["final"] else _number(match["nth"]) - 1
-        return spans.nth_of(month, "weekend" if match["of"] == "周末" else "week", number)
     return spans.part_of(month, _PARTS[match["part"]]) if match["part"] else month
 
 
@@ -184,8 +179,7 @@ RULES = (
     Rule(
         "周 週 星 礼 禮",
         rf"(?:{_SIDE}|(?<![每\d一两几三四个])){_WEEK}(?![围边年期到岁全刊报]|一[起样直些下])"
-        rf"(?:的?{_WEEK}?(?P<day>[一二三四五六末]|天(?![天气])|日(?![本程常])|[1-7](?!\d))(?![次点个月])"
-        rf"(?:{_TO}{_WEEK}(?P<last>[一二三四五六日天]))?)",
+        rf"(?:的?{_WEEK}?(?P<day>[一二三四五六末]|天(?![天气])|日(?![本程常])|[1-7](?!\d))(?![次点个月]))",
         _week,
     ),
     Rule("周 週 星 礼 禮 季", rf"{_SIDE}(?:{_WEEK}|季度)(?![围边年期岁全刊])", _beside),

@@ -75,7 +75,7 @@ _LEADS_TO_SEASON = re.compile(r"\b(?:in|during|over|since|early|late|mid|(?:end|
 _RANGE_FOLLOWS = re.compile(rf"{_TO}(?:{_MONTH}|{YEAR})\b")
 _MODIFIER = re.compile(
     rf"\b(?:(?P<part>{_any(_PARTS)})(?: of| in)?[ -](?:the )?"
-    rf"|(?P<nth>{_any(_ORDINALS)}) (?P<of>day|weekend|week|month|{_WEEKDAY}) (?:of|in) (?:the )?"
+    rf"|(?P<nth>{_any(_ORDINALS)}) (?P<of>day|weekend|week|month) (?:of|in) (?:the )?"
     rf"|(?:{_COUNT} )?(?:{_UNIT}|(?P<weekday>{_WEEKDAY})) (?P<way>before|prior to|after|following|from) (?:the )?"
     r"|(?P<week>week) of (?:the )?|(?P<since>since) (?:the )?)$",
     re.ASCII,
@@ -158,7 +158,7 @@ def _repeat_beside(dated: DatedText, side: int, month: int, day: int | None, cou
 
 
 def _before_last(match: re.Match[str], dated: DatedText) -> list[Span]:
-    return [spans.holding(dated.today, _UNITS[match["unit"]], -2 if match["last"] else 2)]
+    return [spans.holding(dated.today, _UNITS[match[1]], -2 if match[2] == "before last" else 2)]
 
 
 def _weekday(match: re.Match[str], dated: DatedText) -> list[Span]:
@@ -231,7 +231,7 @@ def modified(text: str, at: int, span: Span, dated: DatedText) -> tuple[int, Spa
     if match["part"]:
         span = spans.part_of(span, _PARTS[match["part"]])
     elif match["nth"]:
-        span = _nth(span, match["of"], _ORDINALS[match["nth"]])
+        span = spans.nth_of(span, _UNITS[match["of"]], _ORDINALS[match["nth"]])
     elif match["week"]:
         span = spans.holding(span.start, "week") if span.end - span.start == DAY else span
     elif match["since"]:
@@ -242,14 +242,6 @@ def modified(text: str, at: int, span: Span, dated: DatedText) -> tuple[int, Spa
     else:
         span = _offset(match, span)
     return match.start(), span
-
-
-def _nth(span: Span, name: str, number: int) -> Span:
-    if name in _UNITS:
-        return spans.nth_of(span, _UNITS[name], number)
-    if number < 0:
-        return spans.days(spans.weekday_from(span.end, _WEEKDAYS[name], -1))
-    return spans.days(spans.weekday_from(span.start - DAY, _WEEKDAYS[name], 1) + number * spans.WEEK)
 
 
 def _offset(match: re.Match[str], span: Span) -> Span:
@@ -295,11 +287,7 @@ RULES = (
         r"(?=(?P<of> (?:of|in)\b))?",
         _beside_today,
     ),
-    Rule(
-        "last next",
-        r"\b(?P<unit>weekend|week|month|year) (?:before (?P<last>last)|after next)\b(?! \w+day)",
-        _before_last,
-    ),
+    Rule("last next", r"\b(weekend|week|month|year) (before last|after next)\b(?! \w+day)", _before_last),
     Rule(
         _WEEKDAY_NAMES,
         rf"\b(?:(?P<habit>every|each|a|black|cyber) |(?P<early>last|this|next) week,? (?:on )?)?"

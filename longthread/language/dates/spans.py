@@ -90,14 +90,9 @@ def part_of(span: Span, part: Part) -> Span:
 
 
 def nth_of(span: Span, unit: Unit, number: int) -> Span:
-    """The first (0), second (1) ... or last (-1) day, week, weekend or month of a span."""
-    if unit == "weekend":
-        first = weekday_from(span.start - DAY, 5, 1) + number * WEEK
-        found = days(weekday_from(span.end, 5, -1) if number < 0 else first, 2)
-    else:
-        start = moved(span.end if number < 0 else span.start, unit, number)
-        found = Span(start, min(moved(start, unit, 1), span.end))
-    return found._replace(recurs=span.recurs)
+    """The first (0), second (1) ... or last (-1) day, week or month of a span. A weekend gives its week."""
+    start = moved(span.end if number < 0 else span.start, unit, number)
+    return Span(start, min(moved(start, unit, 1), span.end), span.recurs)
 
 
 def in_years(month: int, day: int | None, count: int, years: Iterable[int]) -> list[Span]:

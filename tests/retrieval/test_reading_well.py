@@ -37,7 +37,8 @@ def test_no_passage_ends_on_a_bare_list_number(lt, item):
     for shift in range(0, 24, 3):
         text = f"The bicycle {'x' * shift} needs care." + "".join(item.format(n % 90 + 1) for n in range(200))
         lt.add("ana", f"s{shift}", [user(text, id="list")])
-        (passage, *_) = lt.context("ana", "bicycle", budget=800, filters={"session_id": f"s{shift}"}).passages
+        only = {"session_id": f"s{shift}"}
+        (passage, *_) = lt.context("ana", "Bicycle care?", budget=800, effort="thorough", filters=only).passages
         assert passage.text == text[passage.start : passage.end] != text and passage.text.endswith("it.")
 
 
@@ -69,7 +70,7 @@ def test_a_long_reply_is_a_repeat_unless_a_number_or_a_denial_differs(lt, ending
 def test_a_context_that_left_much_out_says_so_and_names_tools_that_exist(lt):
     lt.add("ana", "s", chatter(200))
     settle(lt)
-    closing = recalled(lt, "Which crates went to a bay without damage?", budget=300).splitlines()[-2]
+    closing = recalled(lt, "Which crates went to a bay without damage?", budget=300).splitlines()[-3]
     assert closing.startswith("[Much did not fit.")
     assert set(re.findall(r"\w+_\w+", closing)) < {each["function"]["name"] for each in definitions()}
     assert "did not fit" not in recalled(lt, "Where did crate n7 go?")
@@ -93,7 +94,7 @@ def house(open_lt, real_embedder):
     for month, step in enumerate(STEPS, 1):
         asked = f"Hello! For the house, the {step} is done now, and it cost {source.randrange(900, 9000)} euros. "
         reply = f"{FILLING * 3}Have the {step} of the house inspected. {FILLING * 3}"
-        said = [user(asked + FILLING * 3), assistant(reply)]
+        said = [user(asked + FILLING * 7), assistant(reply)]
         lt.add("ana", step, [each | {"created_at": day(month, 1)} for each in said])
     settle(lt)
     return lt
@@ -101,7 +102,7 @@ def house(open_lt, real_embedder):
 
 @pytest.mark.model
 def test_a_broad_question_gets_a_dated_line_for_each_exchange_in_order(house):
-    context = house.context("ana", "Summarize how the building of my house went, from start to end.", budget=720)
+    context = house.context("ana", "Summarize how the building of my house went, from start to end.", budget=1200)
     shown = framed(context, "recalled_history")
     assert re.findall(r"\[2025-(\d\d).*\nuser: .*the (\w+) is done", shown) == [
         (f"{month:02}", step) for month, step in enumerate(STEPS, 1)

@@ -4,6 +4,7 @@ from datetime import timedelta
 from tests.making import assistant, chatter, day, framed, settle, user
 
 GOAL = "The goal is to move the warehouse ledger to Kestrel before the June audit."
+NO_PASSAGES = {"role": "tool"}
 
 
 class Recorder:
@@ -64,7 +65,7 @@ def test_older_summaries_are_coarser_and_leave_no_gap(open_lt):
     lt = open_lt(compact_messages=2, summariser=Recorder())
     lt.add("ana", "s", chatter(142))
     settle(lt)
-    context = lt.context("ana", "Carry on.", session_id="s", window_messages=4)
+    context = lt.context("ana", "Carry on.", session_id="s", window_messages=4, filters=NO_PASSAGES)
     spans = [(int(a), int(b)) for a, b in re.findall(r"n(\d+) to n(\d+)", framed(context, "summaries"))]
     assert [first for first, _ in spans] == [0, *(last + 1 for _, last in spans[:-1])] and spans[-1][1] == 137
     sizes = [last - first + 1 for first, last in spans]
@@ -77,7 +78,7 @@ def test_in_a_small_budget_the_sessions_summary_stands_in_for_the_oldest(open_lt
     lt.add("ana", "s", chatter(30))
     settle(lt)
     assert "n0 to n29" in framed(
-        lt.context("ana", "Carry on.", session_id="s", budget=2000, window_messages=2), "summaries"
+        lt.context("ana", "Carry on.", session_id="s", budget=2000, window_messages=2, filters=NO_PASSAGES), "summaries"
     )
 
 

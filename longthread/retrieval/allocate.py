@@ -21,7 +21,7 @@ from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 # A price is the share of an input's evidence that a token must be expected to bring.
-_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.3e-5, 1.3e-5, 2.4e-5, 0.85
+_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.2e-5, 1.3e-5, 2.4e-5, 0.85
 _SESSION_BYTES = np.log([20_000, 150_000])  # From a short session to a long one.
 _CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 3.2
 _LINE_TOKENS = 8  # a speaker's label, and a share of a heading

@@ -55,6 +55,7 @@ WANTS_TIME = _cue(
     r"\bwhen\b|\bhow long\b|\b(?:what|which) (?:date|day|month|year)\b", "什么时候|哪[天年]|几[月号]|多久"
 )
 WANTS_NUMBER = _cue(r"\bhow (?:many|much|old|often)\b", "多少|几[个次岁]")
+WANTS_ORDER = _cue(r"\bin order\b(?! to)|\b(?:order|sequence) (?:of|in which)\b|chronolog|timeline", "顺序|先后|时间线")
 ABOUT_ASSISTANT = _cue(
     r"\b(?:did|had|were) you\b|\byou(?:['’]ve| have| had)? (?:\w+ed|said|told|gave|wrote)\b",
     r"你.{0,6}(?:说|推荐|建议|告诉|提到|给|写)",

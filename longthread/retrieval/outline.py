@@ -19,23 +19,23 @@ from longthread.store.chunks import ORDINAL_BITS, Chunk
 _LEAST_CHANCE, _LONG_TURN = 0.35, 80
 _MOST_TOKENS, _WHOLE_PART, _IF_IN_DOUBT, _CLEAR_SHARE = 11_800, 0.04, 0.3, 0.04
 _LONGEST, _SHORTEST, _HALFWAY = 200, 60, 40  # A line's bytes fall with its rank.
-_LINE_TOKENS, _LABEL_TOKENS, _HEADING_TOKENS = 16, 3, 14
+_LINE_TOKENS, _LABEL_TOKENS, _HEADING_TOKENS, _FRAME_TOKENS = 16, 3, 14, 80
 _REACH, _EVENNESS, _LEAST_SHARE = 6, 0.5, 4.5e-4
 _OPENING_CHARS, _REPLIES = 500, 3
 
 
 def wants_outline(query: Query, ranking: Ranking) -> bool:
     """Short turns are lines already, and are quoted whole. An agent's story is in its own closing words."""
-    is_broad = ranking.needed and ranking.reaches_back is None and query.chance_of("overview") > _LEAST_CHANCE
+    is_broad = ranking.needed and ranking.reaches_back is None and query.story > _LEAST_CHANCE
     return is_broad and not cues.WANTS_NUMBER.search(query.gist) and ranking.table["message_tokens"].mean() > _LONG_TURN
 
 
 def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough: bool) -> Offer:
     """The few passages that matter most come whole, then the lines. A short story is then quoted in full too."""
-    room = room if thorough else min(room, _MOST_TOKENS)
+    room = (room if thorough else min(room, _MOST_TOKENS)) - _FRAME_TOKENS
     table, scale = ranking.table, max(room / _MOST_TOKENS, 1) ** 0.5
     shares = _shares_of_turns(ranking)
-    order = best_few(shares, int(room / scale) // _LINE_TOKENS)
+    order = best_few(shares, max(int(room / scale), 0) // _LINE_TOKENS)
     turns = table.chunks(at for at in order if shares[at] > (0 if thorough else _LEAST_SHARE))
     counts = Counter(term for turn in turns for term in set(terms(turn.text[:_OPENING_CHARS])))
 
@@ -45,7 +45,7 @@ def outline(query: Query, ranking: Ranking, offer: Offer, room: int, *, thorough
 
     share_of = dict(zip(table.pks, ranking.shares().tolist(), strict=True))
     sums = np.cumsum([chunk.tokens for chunk in offer.wanted])
-    whole = room * (_WHOLE_PART + _IF_IN_DOUBT * (1 - query.chance_of("overview")))
+    whole = room * (_WHOLE_PART + _IF_IN_DOUBT * (1 - query.story))
     most = np.where([share_of.get(chunk.pk, 0) >= _CLEAR_SHARE for chunk in offer.wanted], max(whole, room / 4), whole)
     first = list(compress(offer.wanted, sums <= most))
     first += [chunk for chunk in offer.wanted if not chunk.from_user][: min(_REPLIES, room // 2000)]

@@ -79,9 +79,14 @@ class Query:
         return self.subject is not None or self.chance_of("follow_up") > 0.5
 
     @property
+    def story(self) -> float:
+        """The chance that it asks how something went: for a summary, or for many things in their order."""
+        return self.chance_of("overview") + self.chance_of("many") * bool(cues.WANTS_ORDER.search(self.gist))
+
+    @property
     def broad(self) -> bool:
         """It asks for many things: a list, a sequence, a summary."""
-        return self.chance_of("many", "overview") > 0.5 or self.chance_of("overview") > 0.35
+        return self.chance_of("many", "overview") > 0.5 or self.story > 0.35
 
 
 def rewrite(

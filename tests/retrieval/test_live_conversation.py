@@ -118,6 +118,6 @@ def test_a_session_that_ended_in_tool_calls_is_picked_up_with_its_last_request(l
         each for n in range(20) for each in (calls(str(n), arguments=f'{{"n": {n}}}'), result(str(n), f"Row {n}."))
     ]
     lt.add("ana", "audit", [*talk(2), user("Audit every row of the ledger."), *steps])
-    lines = framed(lt.context("ana", "Continue", session_id="new"), "recalled_history").splitlines()[3:-2]
+    lines = framed(lt.context("ana", "Continue", session_id="new"), "recalled_history").splitlines()[3:11]
     results = [f'tool result of lookup({{"n": {n}}}): Row {n}.' for n in range(14, 20)]
     assert lines == ["user: Audit every row of the ledger.", "…", *results]

@@ -17,11 +17,10 @@ from longthread.index.repairing import Auditor, repair_notices, require_model, s
 from longthread.index.shared import SharedIndex
 from longthread.index.vectors import VectorIndex
 from longthread.ingest.erasing import Sweeper
-from longthread.ingest.fallbacks import fallback_notices
-from longthread.ingest.summarising import SummaryJobs, thresholds
+from longthread.ingest.summarising import SummaryJobs
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind
-from longthread.jobs.worker import Chore, Handler, Worker
+from longthread.jobs.worker import FALLBACK_PREFIX, Chore, Handler, Worker
 from longthread.memory.changes import changes_among
 from longthread.memory.distilling import Distiller
 from longthread.memory.hiding import Hider
@@ -38,7 +37,7 @@ from longthread.retrieval.view import View
 from longthread.settings import Settings
 from longthread.store import sessions, users
 from longthread.store.catalogue import Catalogue
-from longthread.store.database import Database, get_meta, insert_new, is_writing
+from longthread.store.database import Database, get_meta, insert_new, is_writing, meta_starting
 from longthread.store.folder import DATABASE_FILE, check_folder
 from longthread.store.schema import meta
 
@@ -129,7 +128,7 @@ class Core:
             audits = standing(connection).awaits_audit  # read first, since it ends after it has queued its jobs
             troubles = [trouble] if audits and (trouble := self.auditor.trouble) else []
             backlog = queue.backlog(connection, user_pk)
-            notices = {*fallback_notices(connection), *(self.llm.notices() if self.llm else [])}
+            notices = {*meta_starting(connection, FALLBACK_PREFIX).values(), *(self.llm.notices() if self.llm else [])}
             return Status(
                 messages=sessions.count_messages(connection, user_pk),
                 pending=backlog.count("ready", "running", "stalled") + audits,
@@ -188,7 +187,8 @@ def open_core(
         if (llm := connect_llm(settings)) is not None:
             opened.callback(llm.close)
         embedder = embedder or open_embedder(settings)
-        is_due = compact_when or thresholds(settings.compact_tokens, settings.compact_messages)
+        tokens, messages = settings.compact_tokens, settings.compact_messages
+        is_due = compact_when or (lambda stretch: stretch.tokens >= tokens or stretch.messages >= messages)
         sweeper, auditor = Sweeper(database, index), Auditor(database, index)
         summaries = SummaryJobs(database, is_due, summariser, llm, settings.mask_secrets, changes_among)
         worker = _worker(settings, sweeper, auditor, embedder, summaries)

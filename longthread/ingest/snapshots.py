@@ -77,11 +77,15 @@ class SessionLoad:
         if self._outgrown:
             return 0
         session = sessions.ensure_session(connection := step(), user_pk, self.session_id)
+        about = self._snapshot.session
         if self._is_news:  # Loading again must not close, rename or move a session that has been in use since.
-            self._describe(connection, session)
-            if (project := self._snapshot.session.project) is not None:
-                move(connection, session, project)
-        abandoned = proxied.load_facts(connection, session, self._snapshot.session.id, self._facts)
+            created_at = about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC)
+            title = session.title if about.title is None else storable(about.title[:MAX_TITLE_CHARS])
+            described = {"closed_at": about.closed_at, "title": title, "metadata": about.metadata or session.metadata}
+            sessions.update(connection, session.pk, created_at=created_at, **described)
+            if about.project is not None:
+                move(connection, session, about.project)
+        abandoned = proxied.load_facts(connection, session, about.id, self._facts)
         for state in self._states:
             session = self._locked(connection := step(), session.pk)
             states.add(connection, session.pk, state)
@@ -121,29 +125,15 @@ class SessionLoad:
                 raise self._conflict(_CHANGED)
             sizes = history.append(connection, session, fresh)
             if derive:
-                self._enqueue(connection, session, dict(zip((each.id for each in fresh), sizes, strict=True)))
+                works = partial(queue.portions, session.user_pk, session.pk, background=self._background)
+                queue.enqueue(connection, [("index", work) for work in works(sizes)])
+                runs = groupby(zip(fresh, sizes, strict=True), lambda each: each[0].id in self._undistilled)
+                unread = [work for due, run in runs if due for work in works([size for _, size in run])]
+                queue.enqueue(connection, [("hide", work) for work in unread])
+                queue.enqueue(connection, [("distil", work) for work in unread], delay=_MEMORIES_FIRST)
         marks = self._facts.messages
         proxied.mark_messages(connection, session.pk, {each.id: marks[each.id] for each in portion if each.id in marks})
         return len(fresh)
-
-    def _enqueue(self, connection: Connection, session: Row[Any], sizes: dict[str, tuple[int, int]]) -> None:
-        works = partial(queue.portions, session.user_pk, session.pk, background=self._background)
-        queue.enqueue(connection, [("index", work) for work in works(list(sizes.values()))])
-        runs = ([sizes[name] for name in run] for due, run in groupby(sizes, self._undistilled.__contains__) if due)
-        unread = [work for run in runs for work in works(run)]
-        queue.enqueue(connection, [("hide", work) for work in unread])
-        queue.enqueue(connection, [("distil", work) for work in unread], delay=_MEMORIES_FIRST)
-
-    def _describe(self, connection: Connection, session: Row[Any]) -> None:
-        about = self._snapshot.session
-        sessions.update(
-            connection,
-            session.pk,
-            created_at=about.created_at.replace(tzinfo=about.created_at.tzinfo or UTC),
-            closed_at=about.closed_at,
-            title=session.title if about.title is None else storable(about.title[:MAX_TITLE_CHARS]),
-            metadata=about.metadata or session.metadata,
-        )
 
     def _summarise(self, connection: Connection, session: Row[Any]) -> None:
         work = Work(session.user_pk, session.pk, background=self._background)

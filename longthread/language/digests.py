@@ -94,7 +94,7 @@ def shortened(text: str, most: int) -> str:
 
 def as_text(digest: Digest, tokens: int, counter: TokenCounter, folder: str = "") -> str:
     """Show a digest within `tokens`. The ends and the exchange with the most edits are the last to be cut."""
-    files = _file_names(digest.files[::-1][:_MOST_FILES], folder)
+    files = [_file_name(path, folder) for path in digest.files[::-1][:_MOST_FILES]]
     ending = [f"Changed: {_listed(files, len(digest.files), ', ')}"] if files else []
     if still := digest.left_open:
         ending.append(f"Left open: {_listed(still[:_MOST_OPEN], len(still), '; ')}")
@@ -122,15 +122,11 @@ def _listed(items: list[str], total: int, joint: str) -> str:
     return joint.join(items) + (f" and {total - len(items)} more" if total > len(items) else "")
 
 
-def _file_names(paths: list[str], folder: str) -> list[str]:
+def _file_name(path: str, folder: str) -> str:
     """A path is given from the project's folder. One that lies elsewhere is given by its last two parts."""
-    inside = f"{folder.rstrip('/')}/" if folder else "\0"
-    return [
-        path.removeprefix(inside)
-        if path.startswith(inside) or path.count("/") < 3
-        else "/".join(["…", *path.split("/")[-2:]])
-        for path in paths
-    ]
+    if folder and path.startswith(inside := f"{folder.rstrip('/')}/"):
+        return path.removeprefix(inside)
+    return path if path.count("/") < 3 else "/".join(["…", *path.split("/")[-2:]])
 
 
 def _sentences(text: str) -> Iterator[tuple[str, bool]]:

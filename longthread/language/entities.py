@@ -2,6 +2,7 @@
 
 import functools
 import re
+import string
 import unicodedata
 from collections.abc import Iterator
 
@@ -63,7 +64,7 @@ _HEADING = re.compile(r"\n[ \t]{0,8}#{1,6} [^\n]*|\*\*[^*\n]{1,80}(?::\*\*|\*\*(
 
 _TECHNICAL_MARK = re.compile(r"[_@/\\.\d](?:(?<=[_@/\\.])\w|(?<=[A-Za-z]\d)|(?<=[A-Z]-\d))", re.ASCII)
 _CAMEL_MARK = re.compile(r"[A-Z](?<=[a-z][A-Z])")
-_TOKEN_START = re.compile(r"[\w@/\\.~:+-]{0,200}", re.ASCII)
+_IN_TOKEN = string.ascii_letters + string.digits + "_@/\\.~:+-"
 _IDENTIFIER = re.compile(
     r"_*[A-Za-z][A-Za-z\d]*(?:_+[A-Za-z\d]+)+_*|[A-Za-z]*[a-z][A-Z][A-Za-z\d]*|[A-Z][A-Z\d]+-\d+|[A-Za-z]+\d[A-Za-z\d]+"
     r"|[A-Za-z]{2,}\d|[A-Za-z]{2,}(?:-[A-Za-z]+)*-[A-Za-z]*\d[A-Za-z\d]*"
@@ -200,16 +201,12 @@ def _technical(text: str) -> Iterator[str]:
         end = 0
         while mark := marks.search(text, end):
             at = mark.start()
-            start = at - _extent(text[max(0, at - 200) : at][::-1], 0)
-            end = _extent(text, at)
+            before, after = text[max(0, at - 200) : at], text[at : at + 200]
+            start = at - len(before) + len(before.rstrip(_IN_TOKEN))
+            end = at + len(after) - len(after.lstrip(_IN_TOKEN))
             tokens[text[start:end].rstrip(".:/-")] = None
     for token in tokens:
         yield from _token_names(token)
-
-
-def _extent(text: str, at: int) -> int:
-    match = _TOKEN_START.match(text, at)
-    return match.end() if match else at
 
 
 def _token_names(token: str) -> list[str]:

@@ -187,8 +187,10 @@ def _credentials(text: str) -> Iterator[Span]:
     end = 0
     for hint in _HINTS.finditer(lowered):
         if hint.start() >= end and (span := _named_value(text, hint.start()) or _told_value(text, hint.start())):
-            end = span[1]
-            yield span
+            # Only the start of a long value was judged, so it is extended to its end.
+            rest = _REST_OF_VALUE.match(text, span[1]) if span[1] - span[0] >= 190 else None
+            end = rest.end() if rest else span[1]
+            yield span[0], end
     for hints, pattern in _PLACED:
         if any(hint in lowered for hint in hints):
             values = map(_value, pattern.finditer(text))
@@ -202,7 +204,7 @@ def _told_value(text: str, start: int) -> Span | None:
     if not (found := _TOLD.match(text, start)):
         return None
     value, span = _value(found)
-    return _whole(text, span) if _is_unlike_a_word(value) and not _is_reference(value) else None
+    return span if _is_unlike_a_word(value) and not _is_reference(value) else None
 
 
 def _named_value(text: str, start: int) -> Span | None:
@@ -210,7 +212,7 @@ def _named_value(text: str, start: int) -> Span | None:
     if not (found := _NAMED.match(text, start)) or _ABOUT.search(found["suffix"]):
         return None
     value, span = _value(found)
-    return _whole(text, span) if _is_secret(found, value, span) else None
+    return span if _is_secret(found, value, span) else None
 
 
 def _is_secret(found: re.Match[str], value: str, span: Span) -> bool:
@@ -234,12 +236,6 @@ def _is_secret(found: re.Match[str], value: str, span: Span) -> bool:
     # A bare word may be a variable or the start of a sentence.
     ends_there = is_flag or re.match(r"[ \t]*(?:[\r\n#<\"'&]|$)|;\w", text[span[1] : span[1] + 40]) is not None
     return ends_there and not re.search(r"[a-z][A-Z_]|[A-Z]_", value)
-
-
-def _whole(text: str, span: Span) -> Span:
-    """Extend a long value, of which only the start was judged, to its end."""
-    rest = _REST_OF_VALUE.match(text, span[1]) if span[1] - span[0] >= 190 else None
-    return (span[0], rest.end()) if rest else span
 
 
 def _value(found: re.Match[str]) -> tuple[str, Span]:

@@ -6,11 +6,10 @@ from datetime import timedelta
 
 from sqlalchemy import Connection
 
-from longthread.ingest.fallbacks import note_fallback
 from longthread.ingest.invalidating import invalidate, memories_changed
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.jobs.worker import Commit
+from longthread.jobs.worker import Commit, note_fallback
 from longthread.memory import corrections, projects
 from longthread.memory.distilling_llm import with_llm
 from longthread.memory.hiding import hider_of

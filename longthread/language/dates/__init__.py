@@ -17,7 +17,7 @@ from longthread.language.dates.spans import Span, joined
 from longthread.language.matching import replaced
 from longthread.records.context import Period
 
-_RULES = (*NUMERIC_RULES, *english.RULES, *chinese.RULES)
+_RULES = {rule: frozenset(rule.cues.split()) for rule in (*NUMERIC_RULES, *english.RULES, *chinese.RULES)}
 _PLAIN = str.maketrans("０１２３４５６７８９／－．～’İ\u00a0\u3000", "0123456789/-.~'I  ")
 _WORDS_ONLY = bytes(
     c if chr(c) in string.ascii_lowercase else ord("0" if chr(c) in string.digits else " ") for c in range(256)
@@ -62,8 +62,8 @@ def _found(text: str, anchor: datetime, question: bool) -> list[_Mention]:
 
 def _mentions(text: str, dated: DatedText) -> Iterator[_Mention]:
     cues = set(text.encode("ascii", "replace").translate(_WORDS_ONLY).decode().split()).union(text)
-    for rule in _RULES:
-        for match in () if cues.isdisjoint(rule.cue_set) else rule.pattern.finditer(text):
+    for rule, needed in _RULES.items():
+        for match in () if cues.isdisjoint(needed) else rule.pattern.finditer(text):
             with suppress(*_OUT_OF_RANGE):
                 if readings := rule.read(match, dated):
                     yield _Mention(*match.span(), readings)

@@ -92,10 +92,6 @@ class Rule:
     read: Reader
 
     @functools.cached_property
-    def cue_set(self) -> frozenset[str]:
-        return frozenset(self.cues.split())
-
-    @functools.cached_property
     def pattern(self) -> re.Pattern[str]:
         return re.compile(self.source, re.ASCII)
 

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.indexes import USER, CachedEmbedder, indexed
+from longthread.evals.indexes import USER, CachedEmbedder, fill, temporary
 from longthread.evals.planting import plant
 from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder
@@ -24,7 +24,8 @@ EMBEDDER = CachedEmbedder(open_embedder(SETTINGS), SETTINGS.cache_dir)
 
 def recalls(case: Case) -> Iterator[list[float]]:
     judge = EvidenceJudge(case)
-    with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
+    with temporary(SETTINGS, embedder=EMBEDDER) as memory:
+        fill(memory, case)
         for question in (each for each in case.questions if each.outdated):
             asked = (
                 memory.context(USER, question.text, now=case.now, budget=BUDGET, without=off)

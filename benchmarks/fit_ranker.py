@@ -26,7 +26,7 @@ import torch
 from ranker_data import WEIGHTS_WITHOUT_EVIDENCE, Group, groups
 
 from longthread.evals.cases import Case, EvidenceJudge, context_text
-from longthread.evals.indexes import USER, CachedEmbedder, indexed, played
+from longthread.evals.indexes import USER, CachedEmbedder, fill, played, temporary
 from longthread.models.embedders import open_embedder
 from longthread.retrieval import rank, search
 from longthread.retrieval.candidates import Pool
@@ -197,7 +197,8 @@ def cross_validate(all_groups: Sequence[Group], data: Sequence[Example], without
 
 def recall(case: Case, budget: int) -> list[tuple[float, int]]:
     judge, questions = EvidenceJudge(case), [question for question in case.questions if question.evidence]
-    with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
+    with temporary(SETTINGS, embedder=EMBEDDER) as memory:
+        fill(memory, case)
         contexts = ((each, memory.context(USER, each.text, now=case.now, budget=budget)) for each in questions)
         return [(judge.recall(each, context_text(context.messages)), context.tokens) for each, context in contexts]
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from longthread.evals.cases import Case, EvidenceJudge, context_text
 from longthread.evals.datasets import load_cases
-from longthread.evals.indexes import USER, CachedEmbedder, indexed
+from longthread.evals.indexes import USER, CachedEmbedder, fill, temporary
 from longthread.evals.results import bootstrap
 from longthread.models.embedders import open_embedder
 from longthread.settings import Settings
@@ -37,7 +37,8 @@ class Result(NamedTuple):
 def ask(case: Case, rewordings: Mapping[str, Mapping[str, str]], *, in_session: bool) -> Iterator[list[Result]]:
     """For each question, its result in each of WORDINGS."""
     judge, session = EvidenceJudge(case), case.lines[-1].session if in_session else None
-    with indexed(case, SETTINGS, EMBEDDER, lambda *_: None) as memory:
+    with temporary(SETTINGS, embedder=EMBEDDER) as memory:
+        fill(memory, case)
         for index, reworded in rewordings.items():
             question = case.questions[int(index)]
             texts = (question.text, reworded["en"], reworded["zh"])

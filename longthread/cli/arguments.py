@@ -22,19 +22,9 @@ _USERS: dict[str, Any] = {"action": "append", "default": [], "metavar": "U"}
 _NO_WAIT_HELP = "leave the indexing to the server or the workers"
 
 
-class _Version(argparse.Action):
-    """The version is looked up only when asked for, since that would slow every hook."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print("longthread", version("longthread"))
-        parser.exit()
-
-
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(version: str = "") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="longthread", description="A self-hosted memory server for LLM agents.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"longthread {version}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
@@ -173,7 +163,6 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--effort", choices=["fast", "thorough"], default="fast", help="thorough searches deeply and fills the budget")
     add("--answer", action="store_true", help="have the configured LLM answer and judge: two calls for each context")
     add("--pipeline-llm", action="store_true", help="let indexing and rewriting use the configured LLM")
-    add("--fresh", action="store_true", help="empty the cache of vectors first")
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON in place of the tables")

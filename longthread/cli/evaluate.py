@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from longthread.cli.arguments import CHECK_FAILED
-from longthread.cli.progress import progress_bars
+from longthread.cli.progress import progress_bar
 from longthread.cli.terminal import printable, show_json, show_notices
 from longthread.errors import InvalidInputError
 from longthread.evals.datasets import histories, load_cases, sample
@@ -58,13 +58,8 @@ def _measure(args: argparse.Namespace) -> Report:
     else:
         cases = (case for path in args.paths for case in load_cases(path) if case.questions)
     taken = [sample(case, args.questions or len(case.questions), args.seed) for case in islice(cases, args.cases)]
-    with progress_bars() as bars:
-        task = bars.add_task("Starting", total=None)
-
-        def progress(doing: str, done: int, total: int) -> None:
-            bars.update(task, description=printable(doing), completed=done, total=total)
-
-        return evaluate(taken, setup, settings, progress, fresh=args.fresh)
+    with progress_bar() as draw:
+        return evaluate(taken, setup, settings, draw)
 
 
 def _chosen(option: str, names: Sequence[str], known: Sequence[str]) -> tuple[Any, ...]:

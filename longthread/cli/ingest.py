@@ -3,12 +3,12 @@
 import argparse
 import sys
 
-from longthread.cli.progress import progress_bars, wait_for_indexing
-from longthread.cli.target import Target, open_target
+from longthread.cli.progress import progress_bar, wait_for_indexing
 from longthread.cli.terminal import printable, show_answer, show_notices
 from longthread.errors import InvalidInputError
-from longthread.importer.run import STANDARD_INPUT, Input, import_files
-from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
+from longthread.facade.target import open_target
+from longthread.importer.run import STANDARD_INPUT, import_files
+from longthread.records.imports import ImportOptions, ImportReport
 from longthread.settings import load_settings
 
 _SHOWN = 20
@@ -18,9 +18,12 @@ def run(args: argparse.Namespace) -> int:
     if "-" in args.paths and (sys.stdin is None or sys.stdin.isatty()):
         raise InvalidInputError("- stands for standard input, but nothing is piped in; name a file or pipe one")
     inputs = [(STANDARD_INPUT, sys.stdin.buffer) if path == "-" else path for path in args.paths]
+    options = {name: getattr(args, name) for name in ImportOptions.model_fields}
+    options["mask_secrets"] = load_settings().mask_secrets
     waits = not (args.dry_run or args.no_wait)
     with open_target(args, worker=waits) as target:
-        report = _import(target, inputs, args)
+        with progress_bar() as draw:
+            report = import_files(target, args.user, inputs, progress=draw, **options)
         # The messages are safe by now, so the report does not wait for the index.
         show_answer(args.json, report, _summary(report))
         sys.stdout.flush()
@@ -31,19 +34,6 @@ def run(args: argparse.Namespace) -> int:
                 _warn(f"The messages are stored, but {status.failed} indexing jobs failed: {'; '.join(status.errors)}")
                 return 1
     return 1 if report.failed else 0
-
-
-def _import(target: Target, inputs: list[Input], args: argparse.Namespace) -> ImportReport:
-    with progress_bars() as bars:
-        task = bars.add_task("Reading", total=None)
-
-        def show_progress(now: ImportProgress) -> None:
-            label = f"Reading ({now.messages:,} messages)"
-            bars.update(task, completed=now.done_bytes, total=now.total_bytes, description=label)
-
-        options = {name: getattr(args, name) for name in ImportOptions.model_fields}
-        options["mask_secrets"] = load_settings().mask_secrets
-        return import_files(target, args.user, inputs, progress=show_progress, **options)
 
 
 def _summary(report: ImportReport) -> list[str]:

@@ -16,7 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["hook"]:  # It has no status but 0, even for a bad argument.
         return int(resolve_name("longthread.cli.hook:main")(words))
-    args = build_parser().parse_args(words)
+    from importlib.metadata import version  # A hook need not wait for this.
+
+    args = build_parser(version("longthread")).parse_args(words)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe gets UTF-8, whatever the locale
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")

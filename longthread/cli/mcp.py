@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from longthread.cli.target import open_target
+from longthread.facade.target import open_target
 from longthread.importer.projects import project_of
 from longthread.records.base import check_id
 from longthread.server.grants import Grant

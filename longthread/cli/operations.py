@@ -13,17 +13,17 @@ from typing import Any
 
 from longthread.admin import maintenance
 from longthread.admin.keys import ApiKey, Keys
-from longthread.cli.progress import progress_bars, wait_for_indexing, wait_with_bars
+from longthread.cli.progress import progress_bar, wait_for_indexing, wait_with_bars
 from longthread.cli.terminal import show, show_answer, show_json, show_notices
 from longthread.core import open_core, open_database
-from longthread.errors import ConfigurationError, InvalidInputError, NotFoundError
+from longthread.errors import InvalidInputError, NotFoundError
 from longthread.facade.longthread import Longthread
 from longthread.importer.redaction import scanner
 from longthread.models.embedders import open_embedder
 from longthread.models.probes import ProbeCache
 from longthread.server.logs import configure_logging
 from longthread.settings import DEFAULT_MODEL, Settings, load_settings
-from longthread.store.folder import has_data, require_data
+from longthread.store.folder import require_data
 
 log = logging.getLogger(__name__)
 
@@ -73,12 +73,8 @@ def reindex(args: argparse.Namespace) -> int:
 
 def move(args: argparse.Namespace) -> None:
     settings = load_settings(data_dir=args.data_dir)
-    with progress_bars() as bars:
-        bars.live.transient = True
-        task = bars.add_task("Copying", total=None)
-        counts = maintenance.move(
-            settings, lambda points: bars.update(task, description=f"Copying ({points:,} points)")
-        )
+    with progress_bar(transient=True) as draw:
+        counts = maintenance.move(settings, lambda points: draw(f"Copying ({points:,} points)", 0, None))
     show(f"Copied {_listed(counts)}. Delete {settings.data_dir} once the new installation serves.")
 
 
@@ -152,9 +148,7 @@ def _read_archive(file: str) -> Any:
 
 
 def keys(args: argparse.Namespace) -> None:
-    settings = load_settings(data_dir=args.data_dir)
-    if args.action != "create" and not has_data(settings):
-        raise ConfigurationError(f"{settings.data_dir} holds no data and no keys. Check --data-dir.")
+    settings = load_settings(data_dir=args.data_dir) if args.action == "create" else _existing(args)
     with open_database(settings) as database:
         stored = Keys(database)
         answer: object
@@ -178,9 +172,8 @@ def _key_line(key: ApiKey) -> str:
     rights = "revoked" if key.revoked_at else "read" if key.read_only else "read+write"
     users = "all users" if key.user_id is None else f"user {key.user_id}"
     users += f", reads {' '.join(key.also_reads)}" if key.also_reads else ""
-    return (
-        f"{key.id}  {key.created_at:%Y-%m-%d}  {rights:<10}  tenant {key.tenant}, {users}  {key.label or ''}".rstrip()
-    )
+    scope = f"tenant {key.tenant}, {users}"
+    return f"{key.id}  {key.created_at:%Y-%m-%d}  {rights:<10}  {scope}  {key.label or ''}".rstrip()
 
 
 @_tidy_termination()

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from longthread.cli import ingest
 from longthread.cli.arguments import CHECK_FAILED, build_parser
-from longthread.cli.target import open_target
 from longthread.cli.terminal import show, show_notices
 from longthread.coding import briefing, doctor
 from longthread.coding.folder import Folder, data_folder
 from longthread.coding.setup import AGENTS, changes_for, installed, transcripts
 from longthread.coding.state import Place
 from longthread.errors import LongthreadError
+from longthread.facade.target import open_target
 from longthread.importer.projects import project_of
 
 _NEXT_STEP = {

@@ -7,9 +7,9 @@ import sys
 from functools import partial
 from typing import Any
 
-from longthread.cli.target import open_target
 from longthread.cli.terminal import budget_line, show_answer, show_notices
 from longthread.errors import InvalidInputError
+from longthread.facade.target import open_target
 from longthread.records.base import Record, every_item
 from longthread.records.context import ContextRequest, SearchRequest
 from longthread.records.messages import speaker_of, text_of

@@ -19,15 +19,7 @@ from longthread.importer.cleaning import clean_body
 from longthread.importer.entries import Entry, Scratch
 from longthread.importer.formats import claude_code, codex
 from longthread.importer.projects import digest
-from longthread.importer.readers import (
-    UNIQUE_ID_CHARS,
-    Conversation,
-    FileImport,
-    InputFile,
-    ParsedMessage,
-    Tally,
-    Target,
-)
+from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, InputFile, ParsedMessage, Tally
 from longthread.importer.redaction import Redactor
 from longthread.importer.session_writer import SessionWriter
 from longthread.importer.times import TimeParser
@@ -61,8 +53,8 @@ class Capture:
         """Return the events that still wait for the transcript, and the faults in what was read."""
         path = self._path
         with closing((scratch := Scratch()).db):
-            source, target = InputFile(path or "events"), cast(Target, self)
-            file = FileImport(source, target, self._user, ImportOptions(), TimeParser(), self._tally, scratch)
+            source = InputFile(path or "events")
+            file = FileImport(source, self, self._user, ImportOptions(), TimeParser(), self._tally, scratch)
             file.mask_secrets = masks_secrets()
             if path and Path(path).is_file():
                 with Path(path).open("rb") as stream:

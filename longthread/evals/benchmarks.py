@@ -93,7 +93,7 @@ def _beam_question(category: str, probe: Mapping[str, Any]) -> Question:
 
 
 def read_longmemeval(instance: Mapping[str, Any]) -> Case:
-    """One question with a history of its own. The turns marked `has_answer` are its evidence."""
+    """Read one question with a history of its own. The turns marked `has_answer` are its evidence."""
     name, category = str(instance["question_id"]), str(instance["question_type"])
     dates = map(_longmemeval_time, instance["haystack_dates"])
     haystack = zip(dates, instance["haystack_sessions"], strict=True)
@@ -101,10 +101,8 @@ def read_longmemeval(instance: Mapping[str, Any]) -> Case:
     for number, (opened, turns) in enumerate(sorted(haystack, key=lambda entry: entry[0]), start=1):
         for position, turn in enumerate(turns):
             # The published session ids can give away which sessions hold the answer, so they are not passed on.
-            line = Line(
-                f"{number}:{position}", f"session-{number}", turn["role"], turn["content"], opened + position * _SECOND
-            )
-            lines.append(line)
+            said = opened + position * _SECOND
+            lines.append(line := Line(f"{number}:{position}", f"session-{number}", turn["role"], turn["content"], said))
             if turn.get("has_answer"):
                 evidence.append(line)
     replaced = [line for line in evidence if category == "knowledge-update" and line.session != evidence[-1].session]
@@ -134,7 +132,7 @@ def _answer(entry: Mapping[str, Any], *keys: str) -> str | None:
 
 
 def _leaves(labels: object) -> list[str]:
-    """Ids, however they are nested in lists and objects."""
+    """Return the ids, however they are nested in lists and objects."""
     if isinstance(labels, dict | list):
         return [leaf for child in (labels.values() if isinstance(labels, dict) else labels) for leaf in _leaves(child)]
     return [] if labels is None else [str(labels)]

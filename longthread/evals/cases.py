@@ -30,7 +30,7 @@ class Line:
     """The message as it was read, where it is more than text: tool calls, content parts, flags."""
 
     def message(self) -> dict[str, Any]:
-        """The message as `Longthread.add` takes it."""
+        """Return the message as `Longthread.add` takes it."""
         body = self.body or {"role": self.role, "content": self.text, **({"name": self.name} if self.name else {})}
         return {**body, "id": self.id, "created_at": self.created_at.isoformat()}
 
@@ -54,7 +54,7 @@ class Question:
 
     @property
     def corrections(self) -> tuple[str, ...]:
-        """The evidence that replaces the outdated messages."""
+        """This is the evidence that replaces the outdated messages."""
         return tuple(one for one in self.evidence if one not in self.outdated) if self.outdated else ()
 
 
@@ -66,16 +66,16 @@ class Case:
 
     @property
     def now(self) -> datetime:
-        """When a question with no time of its own is asked: a day after the last message."""
+        """A question with no time of its own is asked a day after the last message."""
         return max(line.created_at for line in self.lines) + timedelta(days=1)
 
     def seen_by(self, question: Question) -> int:
-        """How many messages, from the first, are in the history when the question is asked."""
+        """Return how many messages, from the first, are in the history when the question is asked."""
         return len(self.lines) if question.after is None else question.after
 
 
 def answerable(name: str, lines: Iterable[Line], questions: Iterable[Question]) -> Case:
-    """A case without empty messages, labels that point nowhere, or questions that are left with no evidence."""
+    """Return a case without empty messages, labels that point nowhere, or questions that are left with no evidence."""
     present: dict[str, Line] = {}
     for line in lines:
         present.setdefault(line.id, line)

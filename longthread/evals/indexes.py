@@ -20,9 +20,9 @@ from longthread.store.database import in_batches
 from longthread.waiting import wait_until_done
 
 USER = "eval"
-"""The one user of each cached index."""
+"""This is the one user of each index."""
 
-Progress = Callable[[str, int, int], None]
+Progress = Callable[[str, int, int], object]
 """It is told what is being done, how much of it is done, and how much there is."""
 
 _BATCH = 1000
@@ -31,12 +31,10 @@ _BATCH = 1000
 class CachedEmbedder:
     """It keeps vectors on disk, under a hash of the model's name, its endpoint and the text."""
 
-    def __init__(self, inner: Embedder, cache_dir: Path, endpoint: str | None = None, fresh: bool = False) -> None:
+    def __init__(self, inner: Embedder, cache_dir: Path, endpoint: str | None = None) -> None:
         self.name, self._inner, self._prefix = inner.name, inner, f"{inner.name}{endpoint or ''}"
         self._path = cache_dir / "eval" / "vectors.sqlite3"
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        if fresh:
-            self._path.unlink(missing_ok=True)
 
     def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         if query:
@@ -63,13 +61,6 @@ def temporary(settings: Settings, **options: Any) -> Iterator[Longthread]:
         yield memory
 
 
-@contextmanager
-def indexed(case: Case, settings: Settings, embedder: Embedder, progress: Progress) -> Iterator[Longthread]:
-    with temporary(settings, embedder=embedder) as memory:
-        _fill(memory, case, slice(None), progress)
-        yield memory
-
-
 def played(
     case: Case, settings: Settings, embedder: Embedder, progress: Progress
 ) -> Generator[tuple[Longthread, Question], None, None]:
@@ -77,11 +68,11 @@ def played(
     with temporary(settings, embedder=embedder) as memory:
         stored = 0
         for seen, questions in itertools.groupby(sorted(case.questions, key=case.seen_by), case.seen_by):
-            _fill(memory, case, slice(stored, stored := seen), progress)
+            fill(memory, case, slice(stored, stored := seen), progress)
             yield from ((memory, question) for question in questions)
 
 
-def _fill(memory: Longthread, case: Case, lines: slice, progress: Progress) -> None:
+def fill(memory: Longthread, case: Case, lines: slice = slice(None), progress: Progress = lambda *_: None) -> None:
     for session, group in itertools.groupby(case.lines[lines], lambda line: line.session):
         for batch in in_batches([line.message() for line in group], _BATCH):
             memory.add(USER, session, batch)

@@ -1,6 +1,5 @@
 """Plants facts in any history and asks about them, so that recall can be measured without labels."""
 
-import functools
 import random
 import re
 import tomllib
@@ -22,6 +21,7 @@ FEWEST_PLACES = 6
 _ENGLISH, _CHINESE = 0, 1
 _LOOK_ALIKES = 2
 _OTHER_DAYS = 4
+_WORDING = tomllib.loads((files("longthread.evals") / "planted_facts.toml").read_text(encoding="utf-8"))
 _HAN = re.compile("[\u3400-\u9fff]")
 
 
@@ -47,18 +47,13 @@ _VOICES = {
 }
 
 
-@functools.cache
-def _wording() -> dict[str, Any]:
-    return tomllib.loads((files("longthread.evals") / "planted_facts.toml").read_text(encoding="utf-8"))
-
-
 def plant(case: Case, *, seed: int = 0, language: Language = "auto") -> Case:
     """Return the same history with planted exchanges in it, and questions about those in place of its own."""
     planter = _Planter(case, random.Random(f"{seed} {case.name}"))
     chinese = [bool(_HAN.search(line.text[:200])) for line in case.lines if line.role == "user"]
     voices = _VOICES[language if language != "auto" else "zh" if 2 * sum(chinese) > len(chinese) else "en"]
-    topics = {kind: _wording()[kind] for kind in ("personal", "assistant", "two_hop", "dated")}
-    topics = {kind: planter.random.sample(group, len(group)) for kind, group in topics.items()}
+    kinds = ("personal", "assistant", "two_hop", "dated")
+    topics = {kind: planter.random.sample(_WORDING[kind], len(_WORDING[kind])) for kind in kinds}
     half = len(topics["personal"]) // 2
     plan = [
         (planter.fact, topics["personal"][:half]),
@@ -88,7 +83,7 @@ class _Planter:
         self._partners = {line.session: line.name for line in case.lines if line.role == "assistant"}
         self._before: dict[str, list[Line]] = defaultdict(list)
         self._questions: list[Question] = []
-        self._people = self.random.sample(_wording()["pools"]["person"], len(_wording()["pools"]["person"]))
+        self._people = self.random.sample(_WORDING["pools"]["person"], len(_WORDING["pools"]["person"]))
 
     def result(self) -> Case:
         lines = (one for line in self._case.lines for one in (*self._before.get(line.id, ()), line))
@@ -154,8 +149,8 @@ class _Planter:
     def _values(self, topic: Topic, count: int) -> list[Pair]:
         if topic["pool"] == "person":
             return [self._people.pop() for _ in range(count)]
-        if topic["pool"] in _wording()["pools"]:
-            return self.random.sample(_wording()["pools"][topic["pool"]], count)
+        if topic["pool"] in _WORDING["pools"]:
+            return self.random.sample(_WORDING["pools"][topic["pool"]], count)
         numbers = self.random.sample(range(120, 990, 5), count)
         if topic["pool"] == "number":
             return [(str(number),) * 2 for number in numbers]
@@ -166,7 +161,7 @@ class _Planter:
             self._tell(self._place(), topic["look_alike"], voice, value=value)
 
     def _tell(self, place: Line, template: Pair, voice: _Voice, **fields: Pair) -> str:
-        aside, reply = (self.random.choice(_wording()[kind])[voice.told] for kind in ("asides", "replies"))
+        aside, reply = (self.random.choice(_WORDING[kind])[voice.told] for kind in ("asides", "replies"))
         text = template[voice.told].format(**{key: pair[voice.told] for key, pair in fields.items()})
         told = self._say(place, "user", aside + text)
         self._say(place, "assistant", reply)

@@ -36,14 +36,14 @@ _GRADING = (
 )
 
 
-def evaluate(cases: Sequence[Case], setup: Setup, settings: Settings, progress: Progress, *, fresh: bool) -> Report:
+def evaluate(cases: Sequence[Case], setup: Setup, settings: Settings, progress: Progress) -> Report:
     uses_llm = setup.answer or setup.pipeline_llm
     if uses_llm and not (settings.llm_base_url and settings.llm_model):
         raise ConfigurationError("--answer and --pipeline-llm need LONGTHREAD_LLM_BASE_URL and LONGTHREAD_LLM_MODEL.")
     if not cases:
         raise InvalidInputError("No question was found. To measure a history without labels, add --plant.")
     pipeline = settings if setup.pipeline_llm else settings.model_copy(update={"llm_base_url": None, "llm_model": None})
-    embedder = CachedEmbedder(open_embedder(settings), settings.cache_dir, settings.embedding_base_url, fresh)
+    embedder = CachedEmbedder(open_embedder(settings), settings.cache_dir, settings.embedding_base_url)
     # With cached vectors, an embedder that is down would otherwise go on to measure keyword search alone.
     embedder.embed(["ready"], query=True)
     llm = connect_llm(settings) if setup.answer else None

@@ -84,7 +84,7 @@ class Scratch:
         return row[0] if row else None
 
     def first_time(self, *key: object, value: str = "") -> bool:
-        """Remember a key with a value. False if it was known already."""
+        """Remember a key with a value. Return False if it was known already."""
         return self.db.execute("INSERT OR IGNORE INTO known VALUES (?, ?)", (ascii(key), value)).rowcount == 1
 
 

@@ -7,8 +7,8 @@ _IGNORE_FILE = ".longthread-ignore"
 _MOST_CHARS = 256
 
 
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=10).hexdigest()
+def digest(*parts: object, size: int = 10) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=size).hexdigest()
 
 
 def project_of(folder: Path) -> tuple[str, bool]:

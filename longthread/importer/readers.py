@@ -1,30 +1,30 @@
 """What the importer and the reader of one format share: the file, its conversations, and the count of their fates."""
 
-import hashlib
 import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from longthread.errors import InvalidInputError
 from longthread.importer.entries import TOO_DEEP, Entry, Json, Scratch, id_text, object_in
 from longthread.importer.limits import MAX_LISTED, UnreadableError
+from longthread.importer.projects import digest
 from longthread.importer.redaction import Redactor
 from longthread.importer.times import TimeParser
-from longthread.records.archives import Archive, Restored
 from longthread.records.base import storable
 from longthread.records.imports import ImportFailure, ImportOptions, ImportReport
-from longthread.records.messages import Added, Message
 
 Reader = Callable[[Iterator[Entry], "FileImport"], Iterator["Conversation"]]
 
 UNIQUE_ID_CHARS = 16
 """An id this long is taken to be unique everywhere, as a UUID is and "1" or "msg_2" is not."""
+
+fingerprint = partial(digest, size=8)
 
 
 @dataclass(slots=True)
@@ -32,18 +32,18 @@ class ParsedMessage:
     """A message on its way to the store."""
 
     body: Json
-    """In OpenAI's shape."""
+    """It has OpenAI's shape."""
     line: int = 0
     id: str | None = None
     time: datetime | None = None
     time_inferred: bool = False
     machine_written: bool = False
     verbatim: bool = False
-    """Store it without cleaning its text."""
+    """Its text is stored without being cleaned."""
     position: str = ""
     """Where it stands in its conversation. Bad records keep their positions, so that mending one moves no other."""
     earlier_states: Callable[[], Iterator[tuple["ParsedMessage", "ParsedMessage"]]] | None = None
-    """For a message that grows with its file: each earlier state of it, paired with what has come since."""
+    """For a message that grows with its file, this yields each earlier state with what has come since."""
 
 
 Drafts = Iterable[ParsedMessage]
@@ -59,7 +59,7 @@ class Conversation:
     unique: bool = False
     """No other conversation anywhere has this name."""
     label: str = "chat"
-    """Starts the session id when there is no name."""
+    """This starts the session id when there is no name."""
     title: str | None = None
     time: datetime | None = None
     directories: Sequence[object] = ()
@@ -125,29 +125,13 @@ class Tally:
         return ImportReport(**counted, skipped=self.skipped_by_reason.total(), dry_run=dry_run)
 
 
-class Target(Protocol):
-    """What an import writes to: a Longthread or a Client, which stand above this package."""
-
-    @property
-    def memories(self) -> Any: ...
-
-    @property
-    def state(self) -> Any: ...
-
-    @property
-    def sessions(self) -> Any: ...
-
-    def import_user(self, user_id: str, archive: Archive) -> Restored: ...
-
-    def add(self, user_id: str, session_id: str, messages: Sequence[Message], *args: Any, **options: Any) -> Added: ...
-
-
 @dataclass
 class FileImport:
     """The import of one file: where it goes, with which options, and how to tell what became of its records."""
 
     source: InputFile
-    target: Target
+    target: Any
+    """It is a Longthread or a Client, whose packages stand above this one."""
     user_id: str
     options: ImportOptions
     times: TimeParser
@@ -244,7 +228,3 @@ def with_origin(
         draft.line, draft.time, draft.position = line, draft.time or time, f"{position}{suffix}"
         draft.id = f"{own}{suffix}" if own else None
     return drafts
-
-
-def fingerprint(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

@@ -15,26 +15,27 @@ from longthread.importer.entries import Scratch
 from longthread.importer.formats import FORMATS, agently, recognise, speakers, tables
 from longthread.importer.formats.opencode import open_database
 from longthread.importer.limits import UnknownShapeError, UnreadableError
-from longthread.importer.readers import Conversation, FileImport, InputFile, Tally, Target
+from longthread.importer.readers import Conversation, FileImport, InputFile, Tally
 from longthread.importer.session_writer import SessionWriter
 from longthread.importer.times import TimeParser, zone_named
-from longthread.records.base import check_id, parse, storable
-from longthread.records.imports import ImportOptions, ImportProgress, ImportReport
+from longthread.records.base import check_id, parse
+from longthread.records.imports import ImportOptions, ImportReport
 
 Input = str | os.PathLike[str] | tuple[str, IO[bytes]]
 """The path of a file or folder, or a name with a binary stream."""
-Listener = Callable[[ImportProgress], None]
+Listener = Callable[[str, int, int], object]
+"""It is told what is being done, how many bytes have been read, and how many there are."""
 
 STANDARD_INPUT = "standard input"
 _KNOWN_FORMATS = f"Longthread reads tables with a role and a text column, and: {', '.join(f.name for f in FORMATS)}"
 
 
 def import_files(
-    target: Target,
+    target: Any,
     user_id: str,
     inputs: Input | Iterable[Input],
     *,
-    progress: Listener | None = None,
+    progress: Listener = lambda *_: None,
     mask_secrets: bool = True,
     **options: object,
 ) -> ImportReport:
@@ -89,10 +90,10 @@ def _check_speakers(trial: "_Import", inputs: list[InputFile]) -> None:
 
 @dataclass
 class _Import:
-    target: Target
+    target: Any
     user_id: str
     options: ImportOptions
-    progress: Listener | None = None
+    progress: Listener = lambda *_: None
     mask_secrets: bool = True
 
     def run(self, inputs: list[InputFile], take: Callable[[Conversation, FileImport], None]) -> ImportReport:
@@ -114,19 +115,17 @@ class _Import:
         @contextmanager
         def watched() -> Iterator[IO[bytes]]:
             with file.open() as stream:
-                self._tally.on_stored = lambda: self._advance(file, start + stream.tell())
+                self._tally.on_stored = lambda: self._advance(start + stream.tell())
                 yield stream
 
         start = self._done_bytes
         sources.Unpacker(file.size, self._tally, self._read).unpack(replace(file, open=watched))
-        self._advance(file, start + file.size)
+        self._advance(start + file.size)
 
-    def _advance(self, file: InputFile, done_bytes: int) -> None:
+    def _advance(self, done_bytes: int) -> None:
         self._done_bytes = max(self._done_bytes, done_bytes)
-        if self.progress:
-            sizes = {"done_bytes": self._done_bytes, "total_bytes": self._total_bytes}
-            messages = self._tally.added + self._tally.duplicates
-            self.progress(ImportProgress(file=storable(file.name), messages=messages, **sizes))
+        doing = f"Reading ({self._tally.added + self._tally.duplicates:,} messages)"
+        self.progress(doing, self._done_bytes, self._total_bytes)
 
     def _read(self, source: InputFile, stream: IO[bytes]) -> None:
         times, tally = TimeParser(self.options.date_order, self._zone), self._tally

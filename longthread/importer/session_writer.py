@@ -7,7 +7,7 @@ it meets a conflict, and moves on to a session named after everything up to the 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -52,7 +52,7 @@ class SessionWriter:
     def __init__(self, conversation: Conversation, file: FileImport) -> None:
         self._conversation = conversation
         self._file = file
-        self._add = partial(file.target.add, file.user_id)
+        self._add: Callable[..., Added] = partial(file.target.add, file.user_id)
         # Once the session is fixed, a conflict means a changed message and no longer another conversation.
         self._fixed = conversation.unique or file.options.session_id is not None
         self._session_id = self._first_id = ""
@@ -147,7 +147,7 @@ class SessionWriter:
         return None
 
     def _departs_at(self, ready: _Prepared) -> bool:
-        """True if this conflict shows another conversation, rather than a changed message of the stored one."""
+        """Tell whether this conflict shows another conversation, rather than a changed message of the stored one."""
         if self._fixed or self._added or self._session_after(ready) in self._tried:
             return False
         return not (self._conversation.name and ready.draft.id and ready.id != self._first_id)

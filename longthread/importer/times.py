@@ -17,7 +17,7 @@ from longthread.records.imports import DateOrder
 
 _NUMBER = re.compile(r"\d{1,20}([.,]\d{1,12})?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?![\d:])")
-_CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
+CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d{1,2})(?::?(\d\d))?")
 _CHINESE_DATE = re.compile(r"(\d{4}) ?年 ?(\d{1,2}) ?月 ?(\d{1,2}) ?[日号]?")
 _CHINESE_CLOCK = re.compile(r"(\d{1,2})[点时](?:(\d{1,2})分?)?(?:(\d{1,2})秒)?")
@@ -37,10 +37,6 @@ def zone_named(name: str) -> tzinfo:
             return timezone(-offset if match[1] == "-" else offset)
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
     raise InvalidInputError(f"timezone: {name!r} is unknown; write it as Asia/Shanghai or +08:00", field="timezone")
-
-
-def clock_only(text: str) -> bool:
-    return bool(_CLOCK_ONLY.fullmatch(text))
 
 
 class TimeParser:

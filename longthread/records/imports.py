@@ -60,12 +60,3 @@ class ImportReport(Record):
     """Files read, by format."""
     session_ids: list[str]
     dry_run: bool
-
-
-class ImportProgress(Record):
-    """How far an import has come."""
-
-    file: str
-    done_bytes: int
-    total_bytes: int
-    messages: int

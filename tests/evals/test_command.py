@@ -116,8 +116,6 @@ def test_only_vectors_are_cached_and_the_users_stores_are_left_alone(report, emb
     embedded = len(embedder.seen)
     report("--baselines", "none")
     assert len(embedder.seen) == embedded
-    report("--baselines", "none", "--fresh")
-    assert len(embedder.seen) == 2 * embedded
     assert not [file for file in tmp_path.glob("cache/**/*.*") if b"bicycle" in file.read_bytes()]
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "mine.jsonl"}
 
@@ -301,7 +299,7 @@ def test_answers_are_graded_apart_from_recall(report, llm, options, accuracy):
 
 
 def test_a_configured_llm_is_used_only_on_request(report, llm):
-    assert report("--fresh")["llm_model"] is None
+    assert report()["llm_model"] is None
     assert not llm.requests
     assert report("--pipeline-llm")["llm_model"] == "fake"
     assert llm.requests

@@ -8,11 +8,19 @@ from longthread.importer.run import import_files
 from longthread.records.messages import Added, digest_of, text_of
 
 
+class FakeSessions(dict):
+    def __init__(self):
+        self.abandoned = []
+
+    def abandon(self, user_id, session_id, ids):
+        self.abandoned.append((session_id, ids))
+
+
 class FakeStore:
     """Keeps the contract of `add` in a dict, so that the readers' tests are quick. test_store.py uses the real one."""
 
     def __init__(self):
-        self.sessions = {}
+        self.sessions = FakeSessions()
         self.titles = {}
         self.projects = {}
 

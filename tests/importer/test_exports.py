@@ -101,7 +101,14 @@ def test_custom_instructions_are_stored_once(store):
     ]
     store.take(chats[:1])
     store.take(chats[::-1])
-    assert store.said == [("user", "I am a vet\nBe brief"), ("user", "hi"), ("user", "hi")]
+    assert store.said == [("user", "hi"), ("user", "I am a vet\nBe brief"), ("user", "hi")]
+
+
+def test_a_reply_that_was_edited_away_leaves_a_chat_with_custom_instructions(store):
+    about = {"content_type": "user_editable_context", "user_profile": "I am a vet"}
+    opening = {"a": node("root", "user", content=about), "b": node("a", "user", "hi")}
+    store.take(chat("d", **opening, c=node("b", "assistant", "first try"), d=node("b", "assistant", "second try")))
+    assert store.sessions.abandoned == [("chatgpt-c1", ["c"])]
 
 
 def test_do_not_remember_is_honoured_unless_overridden(store):

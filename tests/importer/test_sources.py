@@ -74,11 +74,11 @@ def test_one_bad_file_does_not_stop_a_folder(store, tmp_path):
     os.mkfifo(tmp_path / "pipe.json")
     (tmp_path / "loop").symlink_to(tmp_path)
     seen = []
-    report = import_files(store, "u", [tmp_path, tmp_path / "missing"], progress=seen.append)
+    report = import_files(store, "u", [tmp_path, tmp_path / "missing"], progress=lambda *now: seen.append(now))
     assert (report.added, report.skipped) == (1, 2)
     assert [failure.file for failure in report.failures] == [str(tmp_path / "a.json"), str(tmp_path / "missing")]
     assert (store.times, store.messages[0].time_inferred) == (["2020-09-13T12:26:40+00:00"], True)
-    assert seen[-1].done_bytes == seen[-1].total_bytes == sum(map(len, files.values()))
+    assert seen[-1][1] == seen[-1][2] == sum(map(len, files.values()))
 
 
 def test_a_pipe_is_read(store):

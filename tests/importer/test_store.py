@@ -31,8 +31,8 @@ def test_chats_that_open_alike_stay_apart_as_they_grow(lt):
 
 
 def test_an_interrupted_import_is_completed_by_the_next(lt, monkeypatch):
-    def interrupt(progress):
-        if progress.messages:
+    def interrupt(doing, done, total):
+        if "20 messages" in doing:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(session_writer, "BATCH_MESSAGES", 20)

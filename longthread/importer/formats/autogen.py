@@ -35,9 +35,7 @@ def _saved_threads(value: Any) -> list[Any]:
     level = [value] if saved else []
     while level:
         threads += [state["message_thread"] for state in level if state.get("message_thread")]
-        contexts += [
-            state["llm_context"].get("messages") for state in level if isinstance(state.get("llm_context"), dict)
-        ]
+        contexts += [each.get("messages") for state in level if isinstance(each := state.get("llm_context"), dict)]
         level = [] if threads else [child for state in level for child in state.values() if isinstance(child, dict)]
     return [messages for messages in threads or contexts if isinstance(messages, list)]
 

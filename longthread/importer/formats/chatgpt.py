@@ -29,12 +29,12 @@ def _conversations(chat: Json, line: int, file: FileImport) -> Iterator[Conversa
             node.message["id"] = id_text(node.message.get("id")) or key
     drafts = list(visible_drafts(nodes, chat.get("current_node"), thread.convert, line, file))
     started = file.times.parse_if_valid(first_of(chat, "create_time", "update_time"))
-    if thread.instructions:
-        name = "chatgpt-custom-instructions"
-        yield Conversation(thread.instructions, name, unique=True, title="Custom instructions", time=started)
     own = id_text(first_of(chat, "conversation_id", "id"))
     name = f"chatgpt-{own or fingerprint(chat.get('create_time'), [draft.id for draft in drafts[:1]])}"
     yield Conversation(drafts, name, unique=bool(own), title=chat.get("title"), time=started)
+    if thread.instructions:  # These come second, since the first conversation takes the abandoned messages.
+        name = "chatgpt-custom-instructions"
+        yield Conversation(thread.instructions, name, unique=True, title="Custom instructions", time=started)
 
 
 class _Thread:

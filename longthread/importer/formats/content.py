@@ -58,7 +58,7 @@ def is_result(block: object) -> bool:
 
 
 def is_reasoning(record: Json) -> bool:
-    """True for a block, or a whole message, that holds a model's reasoning."""
+    """Tell whether a block, or a whole message, holds a model's reasoning."""
     flagged = record.get("thought") is True or record.get("isThought") is True
     return flagged or names_reasoning(kind_of(record))
 
@@ -99,7 +99,7 @@ def _keyed(key: str, inner: Json) -> Json | None:
 
 
 def holds_text(value: object, key: str = "") -> bool:
-    """True if something that no reader knows seems to hold what somebody said, other than reasoning."""
+    """Tell whether something that no reader knows seems to hold what somebody said, other than reasoning."""
     pending = [(key, value)]
     while pending:
         key, value = pending.pop()
@@ -158,9 +158,8 @@ def with_reports(blocks: list[Any]) -> tuple[list[ParsedMessage], list[Any]]:
     """Take out of a prompt's blocks what subagents and teammates said, which is never the user's."""
     parted = [([], block) if (text := text_in(block)) is None else reports_in(text) for block in blocks]
     reports = ((name, said.strip()) for found, _ in parted for name, said in found if said.strip())
-    return [text_message("assistant", said, name, machine_written=True) for name, said in reports], [
-        b for _, b in parted
-    ]
+    drafts = [text_message("assistant", said, name, machine_written=True) for name, said in reports]
+    return drafts, [rest for _, rest in parted]
 
 
 def of_agent(drafts: list[ParsedMessage], file: FileImport, *, delegated: object = False) -> list[ParsedMessage]:
@@ -311,10 +310,6 @@ def call_with_result(call_id: object, name: object, arguments: object, result: o
     call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
     answer = {"type": "tool_result", "tool_use_id": call_id, "name": name, "output": result}
     return [call] if result is None else [call, answer]
-
-
-def is_call_or_output(item: Json) -> bool:
-    return kind_of(item).endswith(("_call", "_call_output")) and "call_id" in item
 
 
 def drafts_of_item(item: Json, file: FileImport) -> list[ParsedMessage]:

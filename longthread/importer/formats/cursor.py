@@ -38,9 +38,8 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
     directory = next(filter(None, (_directory_in(entry.value, slug) for entry in lines)), None)
     convert = partial(_drafts, file=file, pairing=content.Calls(), delegated=path.parent.name == "subagents")
     drafts = lists.drafts_of(lines, file, convert)
-    yield file.conversation(
-        "cursor", own and own[0], None, drafts, directories=[directory or slug], redactor=Redactor()
-    )
+    about = {"directories": [directory or slug], "redactor": Redactor()}
+    yield file.conversation("cursor", own and own[0], None, drafts, **about)
 
 
 def _directory_in(line: Any, slug: str) -> str | None:

@@ -13,7 +13,7 @@ from longthread.errors import InvalidInputError
 from longthread.importer.entries import Entry, Json, Spool, entries_of, first_of, id_text, object_in, sample_of
 from longthread.importer.formats.content import flatten, holds_text, text_message
 from longthread.importer.readers import UNIQUE_ID_CHARS, Conversation, FileImport, Format, ParsedMessage, with_origin
-from longthread.importer.times import clock_only
+from longthread.importer.times import CLOCK_ONLY
 
 TIME_KEYS = ["created_at", "timestamp", "time", "create_time", "createdAt", "created", "datetime", "date", "sent_at"]
 TIME_KEYS += ["sentAt", "inserted_at", "createTime", "created_time", "ts"]
@@ -33,7 +33,7 @@ def messages_in(value: object) -> Any:
 
 
 def holds(value: object, is_message: Callable[[Json], bool]) -> bool:
-    """True if the value is a message of this dialect, or a container of such."""
+    """Tell whether the value is a message of this dialect, or a container of such."""
     return (isinstance(value, dict) and is_message(value)) or any(map(is_message, sample_of(messages_in(value))))
 
 
@@ -109,7 +109,7 @@ def drafts_of(entries: Iterable[Entry], file: FileImport, convert: Convert) -> I
 def _time_of(message: Json, line: int, file: FileImport) -> datetime | None:
     value = first_of(message, *TIME_KEYS)
     duration = isinstance(value, int | float) and 0 < value < 10_000 and value == first_of(message, "time", "ts")
-    if duration or (isinstance(value, str) and clock_only(value)):
+    if duration or (isinstance(value, str) and CLOCK_ONLY.fullmatch(value)):
         file.notice("times without a date were not used")
         return None
     return file.times.parse(value, line)

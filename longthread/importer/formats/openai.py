@@ -29,7 +29,7 @@ _OBSERVED = re.compile(r"Observed output of cmd `[^`\n]{0,200}` executed:\n")
 def is_message(item: Json) -> bool:
     keys = {key.strip().lower() for key in item}
     if "role" not in keys:
-        return content.is_call_or_output(item)
+        return kind_of(item).endswith(("_call", "_call_output")) and "call_id" in item
     return not keys.isdisjoint((*_CONTENT_KEYS, "tool_calls", "function_call"))
 
 
@@ -110,7 +110,7 @@ class Converter:
 
 
 def _is_plain_part(part: Any) -> bool:
-    """True for a part that OpenAI accepts as it is, and that embeds no file."""
+    """Tell whether OpenAI accepts a part as it is, and it embeds no file."""
     if kind_of(part) == "image_url" and isinstance(image := part.get("image_url"), dict):
         return str(image.get("url")).startswith("http")
     return kind_of(part) == "text" and part.keys() == {"type", "text"} and isinstance(part["text"], str)

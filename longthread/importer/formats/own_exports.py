@@ -42,7 +42,7 @@ def _conversations(export: Json, line: int, file: FileImport) -> Iterator[Conver
 
 
 def _is_abandoned_branch(snapshot: Json) -> bool:
-    """True for turns that were edited away, which would be recalled again if they were stored as plain messages."""
+    """Turns that were edited away would be recalled again if they were stored as plain messages."""
     if isinstance(facts := snapshot.get("proxy"), dict):
         return bool(facts.get("abandoned_from"))
     named_so = snapshot["session"]["id"].endswith(ABANDONED_SUFFIX)

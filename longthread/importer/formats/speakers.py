@@ -55,15 +55,13 @@ class RolesByName:
             return
         if not self._opened:
             self._opened = True
-            if name and not calls:
+            if name and not calls and not self._file.humans:
                 self._open(name, body["role"])
         if name and not calls and (self.relative or self._file.humans):
             body["role"] = "user" if name == self._opener or is_human(name, self._file) else "assistant"
             draft.machine_written |= body["role"] == "user" and bool(_PROXY_OUTPUT.match(str(body["content"])))
 
     def _open(self, name: str, role: str) -> None:
-        if self._file.humans:
-            return
         if is_human(name, self._file):
             self.relative |= role == "assistant" or "proxy" in name.casefold()
         elif self.relative:

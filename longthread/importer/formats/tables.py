@@ -18,7 +18,7 @@ from longthread.importer.entries import Entry, Json, Spool
 from longthread.importer.formats import content, lists, speakers
 from longthread.importer.limits import UnreadableError
 from longthread.importer.readers import Conversation, FileImport, ParsedMessage
-from longthread.importer.times import clock_only
+from longthread.importer.times import CLOCK_ONLY
 
 # Within each column, the earlier heading wins.
 _HEADINGS = {
@@ -68,7 +68,7 @@ def open_table(text: TextIO, file: FileImport) -> Iterator[Conversation] | None:
 
 
 def _is_quoted(lines: list[str], heading: int) -> bool:
-    """True if the table stands in a transcript or a Markdown document, and is not what the file is."""
+    """Tell whether the table stands in a transcript or a Markdown document, and is not what the file is."""
     if not _RULE.fullmatch("".join(lines[heading + 1 : heading + 2])):
         return speakers.looks_like_chat("\n".join(lines[:heading]))
     above = [line for line in lines[:heading] if line.strip()]
@@ -101,7 +101,7 @@ def _entry(cells: list[str], line: int, layout: _Layout) -> Entry:
         return Entry({}, line, fault=fault)
     row = {column: cells[index].strip() for column, index in layout.columns.items() if index < len(cells)}
     date, time = row.pop("date", ""), row.get("time", "")
-    if clock_only(time) or not time:
+    if CLOCK_ONLY.fullmatch(time) or not time:
         row["time"] = f"{date} {time}".strip()
     return Entry(row, line)
 

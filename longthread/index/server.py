@@ -135,7 +135,7 @@ class ServerIndex:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, request, create)
+            return retrying(lambda: self._attempt(request, create))
         except (ApiException, QdrantException) as error:
             if getattr(error, "source", None) is not None:
                 self._resting = (time.monotonic() + _REST_SECONDS, _explained(error))

@@ -65,11 +65,8 @@ class LongthreadMemoryProvider(MemoryProvider):  # type: ignore[misc]  # Hermes 
         """Hermes calls this in a thread of its own, with the whole conversation."""
         said = messages or [{"role": "user", "content": user}, {"role": "assistant", "content": reply}]
         if self._stores:
-            self._conversation.sync([_as_chat(message) for message in said if not message.get("_compressed_summary")])
+            turns = (message for message in said if not message.get("_compressed_summary"))
+            self._conversation.sync([{key: turn[key] for key in _CHAT_KEYS if key in turn} for turn in turns])
 
     def shutdown(self) -> None:
         self._conversation.attempt(lambda: None)
-
-
-def _as_chat(message: Body) -> Body:
-    return {key: message[key] for key in _CHAT_KEYS if key in message}

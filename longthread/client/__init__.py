@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Iterable
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 import httpx
 
 from longthread.client.calls import DEFAULT_URL, Awaiting, Blocking
 from longthread.client.methods import Methods
+from longthread.errors import ConfigurationError
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Status
 from longthread.waiting import next_pause, wait_until_done
@@ -18,7 +20,34 @@ if TYPE_CHECKING:
     from longthread.importer.run import Input
 
 
-class Client(Methods[Blocking]):
+class Store:
+    """What a `Client` and a `Longthread` do alike, by way of their other methods."""
+
+    _mask_secrets = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self: Any, *exception: object) -> None:
+        self.close()
+
+    def wait(self: Any, user_id: str, timeout: float | None = None) -> Status:
+        """Wait until the user's background work is done, or `timeout` seconds have passed.
+
+        Raises UnavailableError if the work cannot go on because a model or a store is down.
+        """
+        return wait_until_done(lambda: self.status(user_id), timeout)
+
+    def ingest(self: Any, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
+        """Import chats from files, folders or archives on this machine. docs/importing.md explains the options."""
+        if find_spec("longthread.importer") is None:
+            raise ConfigurationError("`ingest` needs the whole package: install longthread, not longthread-client.")
+        from longthread.importer.run import import_files
+
+        return import_files(self, user_id, paths, **{"mask_secrets": self._mask_secrets} | options)
+
+
+class Client(Methods[Blocking], Store):
     """A running server, with the methods and the errors of `Longthread`. It is safe to share between threads.
 
     `api_key` defaults to LONGTHREAD_API_KEY. `timeout` is in seconds, for each try.
@@ -29,27 +58,8 @@ class Client(Methods[Blocking]):
     ) -> None:
         super().__init__(Blocking(httpx.Client, url, api_key, timeout, retries))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._driver.http.close()
-
-    def wait(self, user_id: str, timeout: float | None = None) -> Status:
-        """Wait until the user's background work is done, or `timeout` seconds have passed.
-
-        Raises UnavailableError if the work cannot go on because a model or a store is down.
-        """
-        return wait_until_done(lambda: self.status(user_id), timeout)
-
-    def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
-        """Import chats from files, folders or archives on this machine. docs/importing.md explains the options."""
-        from longthread.importer.run import import_files
-
-        return import_files(self, user_id, paths, **options)
 
 
 class AsyncClient(Methods[Awaiting]):

@@ -94,14 +94,15 @@ class Operation(Generic[P, T]):
         return Call(self.verb, path, self._read, body, rest, idempotent)
 
     def implementation(self, handle: Callable[..., T]) -> Callable[Concatenate[Any, P], T]:
-        """Give a method of the library this signature. It gets the path's ids, then a record of the rest."""
-        body = [*inspect.signature(handle).parameters.values()][-1].annotation
+        """Give a method of the library this signature. It gets the path's ids, then a record of any other arguments."""
+        record = self.route.body or [*inspect.signature(handle).parameters.values()][-1].annotation
+        has_record = len(self.signature.parameters) > len(self.in_path)
 
         @functools.wraps(self.__wrapped__)
         def method(library: Any, /, *args: Any, **kwargs: Any) -> T:
             given = self._given(args, kwargs)
-            ids = [given.pop(name) for name in self.in_path]
-            return handle(library, *ids, parse(body, given))
+            ids = [check_id(given.pop(name), name) for name in self.in_path]
+            return handle(library, *ids, parse(record, given)) if has_record else handle(library, *ids)
 
         return method
 

@@ -1,1 +1,1 @@
-"""The public class, and the core of stores, models and worker that it runs on."""
+"""The public class and its namespaces, which run on the core."""

@@ -1,8 +1,6 @@
 """Task state: read it, change it, and go back through its versions."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 from longthread.client import methods
 from longthread.core import Namespace
@@ -26,10 +24,6 @@ class TaskState(Namespace):
             pending = history.pending_calls(view.connection, session) if session else []
             return State(**dict(states.latest(view.connection, *place)), pending_tool_calls=pending)
 
-    @methods.TaskState.update.implementation
-    def update(self, user_id: str, session_id: str, patch: StatePatch) -> State:
-        return self._change(user_id, session_id, patch.agent_id, patch.version, lambda state: patched(state, patch))
-
     def versions(
         self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[StateVersion]:
@@ -47,33 +41,28 @@ class TaskState(Namespace):
         """Show the fields that differ between two versions."""
         return differences(*(self.version(user_id, session_id, each, agent_id=agent_id) for each in (old, new)))
 
-    @methods.TaskState.restore.implementation
-    def restore(self, user_id: str, session_id: str, asked: Restore) -> State:
-        wanted = fields_of(self.version(user_id, session_id, asked.to, agent_id=asked.agent_id))
-        return self._change(user_id, session_id, asked.agent_id, asked.version, lambda _: wanted)
-
-    def _change(
-        self,
-        user_id: str,
-        session_id: str,
-        agent_id: str | None,
-        based_on: int | None,
-        change: Callable[[StateVersion], dict[str, Any]],
-    ) -> State:
+    def _change(self, user_id: str, session_id: str, asked: StatePatch | Restore) -> State:
         with self._core.write() as connection:
+            if isinstance(asked, Restore):
+                self._core.require_session(connection, user_id, session_id)
             session = self._core.ensure_session(connection, user_id, session_id)
             require_open(session)
-            state = states.latest(connection, session.pk, agent_id)
-            if based_on is not None and based_on != state.version:
-                raise ConflictError(
-                    f"version: the state is at version {state.version}, not {based_on}. Read it again, then retry.",
-                    field="version",
-                )
-            if (fields := change(state)) != fields_of(state):
+            state = states.latest(connection, session.pk, asked.agent_id)
+            if asked.version not in (None, state.version):
+                cause = f"the state is at version {state.version}, not {asked.version}. Read it again, then retry."
+                raise ConflictError(f"version: {cause}", field="version")
+            if isinstance(asked, Restore):
+                fields = fields_of(states.at_version(connection, session.pk, asked.agent_id, asked.to))
+            else:
+                fields = patched(state, asked)
+            if fields != fields_of(state):
                 now = datetime.now(UTC)
-                state = StateVersion(**fields, version=state.version + 1, agent_id=agent_id, updated_at=now)
+                state = StateVersion(**fields, version=state.version + 1, agent_id=asked.agent_id, updated_at=now)
                 states.add(connection, session.pk, state)
             return State(**dict(state), pending_tool_calls=history.pending_calls(connection, session))
+
+    update = methods.TaskState.update.implementation(_change)
+    restore = methods.TaskState.restore.implementation(_change)
 
 
 def _agent(agent_id: str | None) -> str | None:

@@ -19,11 +19,10 @@ from longthread.server.guard import OPEN, Guard, Keyring
 from longthread.server.inspector import findings, graph, page, reading
 from longthread.server.limits import Limits, RateLimit, UserLimiter
 from longthread.server.monitoring import Metrics, Observe
-from longthread.server.replies import ERRORS, RouteOnRawPath, explain_errors
+from longthread.server.replies import ERRORS, explain_errors
 
 _Part = dict[str, Any]
 
-_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}}
 _RELAYED = {"description": "The upstream's answer or events, or an error in its protocol.", "content": {"*/*": {}}}
 
 
@@ -47,7 +46,6 @@ def create_app(memory: Longthread, shared: Path | None = None) -> FastAPI:
         redoc_url=None,
         static_url="/docs/static",
         middleware=[  # outermost first
-            Middleware(RouteOnRawPath),
             Middleware(Observe, metrics),
             Middleware(Guard, keyring, rate, settings.allowed_hosts),
             Middleware(Limits, turns, settings),
@@ -90,8 +88,6 @@ def _describe(app: FastAPI) -> None:
             for operation in methods.values():
                 if "proxy" in operation.get("tags", ()):
                     operation["responses"] = {"200": _RELAYED, "default": _RELAYED}
-                for status in operation["responses"].keys() & ERRORS.keys():  # JSON, whatever the route's own type
-                    operation["responses"][status]["content"] = _ERROR
         for schema in description["components"]["schemas"].values():
             _put_defaults_in_words(schema)
         return description

@@ -98,16 +98,16 @@ class Guard:
         self._hosts = {"localhost", "host.docker.internal", *hosts}  # No web site can own either name.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan":
-            try:
-                await self._admit(scope)
-            except LongthreadError as error:
-                if scope["type"] == "websocket":
-                    await send({"type": "websocket.close", "code": 1008})
-                else:
-                    await error_reply(scope, error)(scope, receive, send)
-                return
-        await self._app(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        # A router decodes a path before it splits it, which would cut "a%2Fb" in two. `PathId` decodes afterwards.
+        if raw_path := scope.get("raw_path"):
+            scope["path"] = raw_path.partition(b"?")[0].decode(errors="replace")
+        try:
+            await self._admit(scope)
+            await self._app(scope, receive, send)
+        except LongthreadError as error:
+            await error_reply(scope, error)(scope, receive, send)
 
     async def _admit(self, scope: Scope) -> None:
         headers, method, path = Headers(scope=scope), scope.get("method", "WEBSOCKET"), scope["path"]

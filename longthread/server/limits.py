@@ -6,7 +6,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longthread.records.base import MAX_ID_CHARS
 from longthread.server.grants import grant_of
-from longthread.server.replies import RefusalError, error_reply, split_user
+from longthread.server.replies import RefusalError, split_user
 from longthread.settings import Settings
 
 KEY_REQUESTS_PER_MINUTE = 30_000
@@ -84,15 +84,10 @@ class Limits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         user_id, rest = split_user(scope.get("path", "")) or (None, None)
         async with self._turns.turn(grant_of(scope).tenant, user_id) if user_id else nullcontext():
-            try:
+            with suppress(ClientDisconnect):
                 # No route reads the body of a GET, which is all that a caller without a key can send.
                 if scope.get("method", "GET") not in ("GET", "HEAD"):
                     receive = await self._checked(scope, receive, rest)
-            except RefusalError as error:
-                await error_reply(scope, error)(scope, receive, send)
-            except ClientDisconnect:
-                pass
-            else:
                 await self._app(scope, receive, send)
 
     async def _checked(self, scope: Scope, receive: Receive, below_user: str | None) -> Receive:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import get_args
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
     CollectorRegistry,
@@ -187,11 +186,10 @@ class Observe:
         self._metrics.requests.labels(method, route, status).inc()
         self._metrics.request_seconds.labels(method, route).observe(seconds)
         level = logging.WARNING if status >= 500 else logging.DEBUG if route in _POLLED else logging.INFO
-        if log.isEnabledFor(level):
-            fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
-            if grant := scope.get(GRANT):
-                fields |= {"tenant": grant.tenant, "key_id": grant.key_id}
-            log.log(level, "request", extra={"fields": fields})
+        fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        if grant := scope.get(GRANT):
+            fields |= {"tenant": grant.tenant, "key_id": grant.key_id}
+        log.log(level, "request", extra={"fields": fields})
 
 
 @router.get("/healthz")
@@ -207,7 +205,7 @@ async def readiness(request: Request, strict: bool = False) -> Json:
     return Json(found, 200 if found.status == "ready" or (found.status == "degraded" and not strict) else 503)
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
     """The format is Prometheus's. It needs a key of the default tenant that is not narrowed to a user."""
     text = await asyncio.to_thread(generate_latest, request.app.state.metrics.registry)

@@ -82,8 +82,9 @@ def serve(settings: Settings, listener: socket.socket, workers: int, *, jobs: bo
 
 def check_exposure(host: str, settings: Settings, *, allow_keyless: bool) -> None:
     """Refuse to offer everyone's conversations to the network by accident."""
-    if _is_loopback(host) or settings.api_key is not None:
-        return
+    with suppress(ValueError):  # The host may be a name.
+        if settings.api_key is not None or host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback:
+            return
     if has_data(settings):
         from longthread.admin.keys import Keys
         from longthread.core import open_database
@@ -97,13 +98,6 @@ def check_exposure(host: str, settings: Settings, *, allow_keyless: bool) -> Non
             "or, if something else guards the port, pass --allow-keyless."
         )
     log.warning("There is no API key. Whoever reaches this port can read and change everything.")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def bind(host: str, port: int) -> socket.socket:

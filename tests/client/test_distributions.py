@@ -12,12 +12,17 @@ from tests.adapters.hosts import ROOT, TYPESCRIPT, needs_typescript
 
 PROGRAM = """
 import sys
+from longthread import ConfigurationError
 from longthread.adapters.conversation import tool_functions
 from longthread.client import Client
 memory = Client(sys.argv[1])
 prompt = memory.prompt("ana", [{"role": "user", "content": "Hello."}], session_id="s")
 print(prompt.origins, "remember" in tool_functions(None), sys.modules["longthread"].__file__)
 print(*{name.split(".")[0] for name in sys.modules})
+try:
+    memory.ingest("ana", "chat.json")
+except ConfigurationError as error:
+    print(error)
 """
 
 
@@ -31,8 +36,9 @@ def test_the_python_client_works_without_the_servers_code_and_libraries(lt, serv
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT / "clients" / "python")
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
-    result, modules = run(sys.executable, "-c", PROGRAM, serve(lt), cwd=tmp_path).splitlines()
+    result, modules, refusal = run(sys.executable, "-c", PROGRAM, serve(lt), cwd=tmp_path).splitlines()
     assert result == f"[0] True {tmp_path / 'longthread' / '__init__.py'}"
+    assert "install longthread," in refusal
     assert set(modules.split()).isdisjoint({"sqlalchemy", "numpy", "tiktoken", "fastapi", "dateutil", "cachetools"})
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
 
 from longthread.client.operation import USER
@@ -58,8 +57,6 @@ async def import_file(memory: Library, user_id: PathId, upload: Annotated[Upload
                 await run_in_threadpool(file.write, piece)
             file.seek(0)
             return Json(await run_in_threadpool(memory.ingest, user_id, [(upload.name, file)], **options))
-    except ClientDisconnect:
-        raise InvalidInputError("body: the upload broke off. Nothing was imported.", field="body") from None
     except OSError as error:
         cause = f"The upload cannot be kept in the temporary folder ({error.strerror}). Free some space or set TMPDIR."
         raise UnavailableError(cause) from None

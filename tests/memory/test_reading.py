@@ -389,6 +389,7 @@ def test_nothing_but_an_unmistakable_request_is_one():
         "Haha i forget my password",
         "Please forget my phone number. Actually, no, keep it.",
         *("把我的地址从简历里删掉。", "我的钥匙忘记了", "把我忘了吧", "刚才的事忘了吧", "清空我的购物车"),
+        *("昨晚的事就忘了吧", "分手的事就忘了吧", "忘记我的电话了吧", "你把我的生日忘了吧", "我不想你记得我哭的样子"),
     ]
     assert [text for text in said if next(readings([text])).forgets] == []
 

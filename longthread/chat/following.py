@@ -14,9 +14,9 @@ from longthread.chat.matching import Match, Matcher, response_id_of
 from longthread.core import Core
 from longthread.errors import ConflictError
 from longthread.ingest import erasing, writing
-from longthread.ingest.abandoning import abandoned_branch
 from longthread.ingest.long_writes import long_write, portions
-from longthread.memory import corrections, projects
+from longthread.ingest.writing import abandoned_branch
+from longthread.memory import corrections
 from longthread.records.base import to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body
@@ -79,7 +79,7 @@ def follow(
             if (session.last_seq, session.messages) != size:
                 raise OvertakenError
             if project and project != session.project:
-                projects.move(connection, session, project)
+                corrections.move(connection, session, project)
                 session = sessions.ensure_session(connection, user_pk, name)
             for message_pk, plain in match.plain.items():
                 queries.set_facts(connection, message_pk, fingerprint=plain)

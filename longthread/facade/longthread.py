@@ -23,7 +23,7 @@ from longthread.facade.state import TaskState
 from longthread.ingest import erasing, writing
 from longthread.language.secrets import masked_json
 from longthread.language.tokens import token_counter
-from longthread.memory import archives, corrections, projects
+from longthread.memory import archives, corrections
 from longthread.memory.erasing import erase_subject
 from longthread.models.embedding import Embedder
 from longthread.records.archives import Archive, Restored
@@ -116,7 +116,7 @@ class Longthread:
                 fresh = history.unseen(connection, session.pk, batch.messages)
                 # Messages that are sent again do not undo a move.
                 if given.project is not None and (fresh or not session.project):
-                    projects.move(connection, session, given.project)
+                    corrections.move(connection, session, given.project)
                     session = self._core.ensure_session(connection, user_id, session_id)
                 writing.append(connection, session, fresh, background=given.background)
                 if given.title and given.title != session.title:

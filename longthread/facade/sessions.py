@@ -9,12 +9,12 @@ from typing import Any
 from longthread.client import methods
 from longthread.core import Namespace
 from longthread.errors import ConflictError
-from longthread.ingest import abandoning
+from longthread.ingest import writing
 from longthread.ingest.snapshots import export_session
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.memory.archives import import_user
-from longthread.memory.projects import move
+from longthread.memory.corrections import move
 from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
@@ -76,7 +76,7 @@ class Sessions(Namespace):
             self._core.find_user(connection, user_id, exclusive=True)
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             if session.abandoned_from is None:
-                abandoning.abandon(connection, session, abandoning.seqs_of(connection, session.pk, set(given.ids)))
+                writing.abandon(connection, session, set(given.ids))
         return self.get(user_id, session_id)
 
     def close(self, user_id: str, session_id: str) -> Session:

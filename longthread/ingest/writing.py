@@ -1,9 +1,11 @@
-"""Adds and edits messages, and commits with them the jobs that they cause."""
+"""Adds, edits and abandons messages, and commits with them the jobs that they cause."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import islice
+from datetime import UTC, datetime
+from itertools import count, islice
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -15,14 +17,17 @@ from longthread.jobs.queue import Kind, Work
 from longthread.language.digests import is_formula, is_warm_up
 from longthread.language.small_talk import is_courtesy
 from longthread.records.anthropic_blocks import in_chat_shape
-from longthread.records.base import parse
+from longthread.records.base import MAX_ID_CHARS, parse
 from longthread.records.messages import Message, MessageEdit, StoredMessage, text_of
 from longthread.records.metadata import Flat, of_body
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, without
+from longthread.records.proxied import ABANDONED_SUFFIX
 from longthread.store import history, proxied, sessions
+from longthread.store.database import in_batches
 from longthread.store.history import NewMessage
 
 _STUB_MESSAGES, _STUB_CHARS = 40, 20_000
+_PIECE = re.compile(r"\.\d+$")  # An import numbers the further messages that it makes of one record.
 _NOT_FILTERABLE = "messages[{}].metadata is stored, but not all of it can be filtered by: {}."
 _OF_THE_OLD_TEXT = ("refusal", "annotations", "audio", "reasoning", "reasoning_content", "reasoning_details")
 
@@ -132,3 +137,28 @@ def _bare(fields: Body) -> Body:
         key: without(fields[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(fields.get(key), dict)
     }
     return without(fields, *_OF_THE_OLD_TEXT, *native) | {key: rest for key, rest in native.items() if rest}
+
+
+def abandon(connection: Connection, session: Row[Any], ids: Collection[str]) -> None:
+    """Move turns to a session that is never recalled, and drop what was derived. Lock the user exclusively first."""
+    positions = history.positions(connection, session.pk)
+    seqs = [seq for own, seq in positions.items() if own in ids or _PIECE.sub("", own) in ids]
+    for batch in in_batches(seqs):
+        drafts = history.draft([turn.message() for turn in history.turns_at(connection, session.pk, batch)])
+        erasing.remove_messages(connection, session.user_pk, session.pk, batch, erase=False)
+        branch = abandoned_branch(connection, session)
+        there = history.positions(connection, branch.pk)
+        if fresh := [each for each in drafts if each.id not in there]:
+            history.append(connection, branch, fresh)
+
+
+def abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
+    """Return the session that keeps this one's abandoned turns. A name that the caller uses is passed over."""
+    if found := proxied.abandoned_branches(connection, session.user_pk, session.id):
+        return found[0]
+    suffixes = (ABANDONED_SUFFIX if number == 1 else f"{ABANDONED_SUFFIX}-{number}" for number in count(1))
+    names = (session.id[: MAX_ID_CHARS - len(suffix)] + suffix for suffix in suffixes)
+    free = next(name for name in names if not sessions.find_session(connection, session.user_pk, name))
+    title = f"Edited and regenerated turns of {session.id}"
+    columns = {"abandoned_from": session.id, "title": title, "closed_at": datetime.now(UTC), "project": session.project}
+    return sessions.ensure_session(connection, session.user_pk, free, **columns)

@@ -11,7 +11,7 @@ from longthread.ingest.long_writes import Step, long_write, portions
 from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.memory import profiles, projects
+from longthread.memory import corrections, profiles
 from longthread.memory.hiding import shown
 from longthread.memory.statements import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
@@ -79,7 +79,7 @@ def import_user(
         connection = step()
         known = len(archives.session_pks(connection, user_pk))
         untouched = not known and not archives.has_memories(connection, user_pk)
-        added = sum(load.write(step, user_pk, projects.move) for load in loads)
+        added = sum(load.write(step, user_pk, corrections.move) for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
         _import_requests(connection, user_pk, archive.hidden)

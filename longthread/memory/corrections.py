@@ -1,4 +1,4 @@
-"""What a caller does to a memory, and how it lasts: a write, a correction, a pin and a deletion.
+"""What a caller does to a memory, and how it lasts: a write, a correction, a pin, a move and a deletion.
 
 A statement is stored with each message that makes it, and a correction or a pin on top of each. So it holds whichever
 of these messages is deleted or moved, and goes with the last.
@@ -15,16 +15,21 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import InvalidInputError
+from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.ingest import erasing
 from longthread.ingest.invalidating import invalidate, memories_changed
+from longthread.jobs import queue
+from longthread.jobs.queue import Work
+from longthread.language.secrets import masked_json
 from longthread.memory import hiding
 from longthread.memory.clauses import clauses
 from longthread.memory.grammar import has
-from longthread.memory.statements import condition_of
+from longthread.memory.statements import condition_of, is_personal
+from longthread.records.base import parse
+from longthread.records.inspection import Amendment
 from longthread.records.memories import Memory, MemoryWrite, value_text
 from longthread.records.messages import StoredMessage
-from longthread.store import hidden, history, memories, proxied, revisions
+from longthread.store import erasure, hidden, history, memories, projects, proxied, revisions
 from longthread.store.memories import Entry, Stored
 
 _MENDED = 0.85  # Two wordings that are at least this alike differ by a typo.
@@ -118,7 +123,7 @@ def kept(connection: Connection, session: Row[Any], edited_pk: int) -> Iterator[
     values = defaultdict(list)
     for each in (each for pk in session_pks for each in memories.every_value(connection, user_pk, session_pk=pk)):
         values[each.message_pk or 0, each.memory.key].append(each)
-    marked = {place: found for place, found in values.items() if not all(each.is_distillers for each in found)}
+    marked = {where: found for where, found in values.items() if not all(each.is_distillers for each in found)}
     deleted = revisions.deletions(connection, session_pks)
     requests = [each for each in hidden.requests(connection, user_pk) if each.session_pk == session.pk]
     pks = {*(pk for pk, _ in marked), *(pk for pk, *_ in deleted), *(each.message_pk or 0 for each in requests)}
@@ -155,3 +160,76 @@ def _successor(words: str, turns: Sequence[StoredMessage]) -> tuple[StoredMessag
             if is_comparable and SequenceMatcher(None, words, other, autojunk=False).ratio() >= _MENDED:
                 return turn, other
     return None
+
+
+def project_of(statement: str, said_in: str) -> str:
+    """A memory belongs to the project in which it was said, unless it is about the person."""
+    return said_in and ("" if is_personal(statement) else said_in)
+
+
+def move(connection: Connection, session: Row[Any], project: str) -> None:
+    """Move a locked session, with its abandoned branch and its memories. The empty text stands for no project."""
+    if project == session.project:
+        return
+    user_pk = session.user_pk
+    pks = [each.pk for each in (session, *proxied.abandoned_branches(connection, user_pk, session.id))]
+    projects.move_sessions(connection, pks, project)
+    if not session.messages:
+        return
+    # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.
+    invalidate(connection, user_pk, erasure.message_pks(connection, session.pk), summaries=False)
+    held = [each for pk in pks for each in memories.every_value(connection, user_pk, session_pk=pk)]
+    # One that a person has put into another project stays there.
+    place(connection, user_pk, [each for each in held if (each.memory.project or "") == session.project], project)
+    for request in hidden.requests(connection, user_pk):
+        if request.session_pk == session.pk:  # Without its subject, it is read again where it now stands.
+            hidden.put(connection, user_pk, request._replace(project=project, stored_subject={}))
+        queue.enqueue_once(connection, "hide", Work(user_pk))
+
+
+def place(connection: Connection, user_pk: int, values: Sequence[Stored], said_in: str, exactly: bool = False) -> None:
+    """Put memories into the project that follows from where they were said, or `exactly` there, with corrections."""
+    targets: dict[tuple[str, int | None], str] = {}
+    for each in sorted(values, key=lambda each: each.pk):
+        due = said_in if exactly else project_of(each.text, said_in)
+        target = targets.setdefault((each.memory.key, each.message_pk), due)
+        if target != (each.memory.project or ""):
+            memories.change(connection, [each.pk], project=target, reviewed=False)
+            revisions.delete(connection, [each.pk])
+            invalidate(connection, user_pk, memory_pks=[each.pk])
+            queue.enqueue_once(connection, "review", Work(user_pk))
+    for (key, _), project in targets.items():
+        spread(connection, user_pk, key, project)
+
+
+def amend(connection: Connection, user_pk: int | None, asked: Amendment, ttls: Mapping[str, float]) -> list[str]:
+    """Do what a reviewer asks, unless the memory has changed since they saw it. Returns the notes to sweep.
+
+    The user must be locked exclusively.
+    """
+    seen, project = asked.seen, asked.seen.project or ""
+    if user_pk is None or not (values := memories.timeline(connection, user_pk, seen.key, seen.agent_id, project)):
+        raise NotFoundError("key: this memory has been deleted or moved", field="key")
+    same = (each for each in values[::-1] if seen.value in (each.memory.value, masked_json(each.memory.value)))
+    found = next((each for each in same if each.memory.model_copy(update={"value": seen.value}) == seen), None)
+    if found is None or not (seen.status == "current" or asked.action in ("restore", "delete")):
+        raise ConflictError("seen: this memory has changed since it was shown, so nothing was done", field="seen")
+    if asked.action == "delete":
+        return delete(connection, user_pk, values)
+    if asked.action in ("confirm", "move") and seen.origin != "written":  # Either makes it the person's own word.
+        memories.add(connection, user_pk, replace(found.entry(), origin="written", value=seen.value))
+        spread(connection, user_pk, seen.key, project)
+        memories_changed(connection, user_pk)
+    if asked.action == "move" and asked.project != project:
+        if not seen.source and memories.timeline(connection, user_pk, seen.key, seen.agent_id, asked.project):
+            raise ConflictError("project: a memory there has the same key. Delete one of the two", field="project")
+        moved = memories.timeline(connection, user_pk, seen.key, seen.agent_id, project)
+        place(connection, user_pk, moved, asked.project, exactly=True)
+    if asked.action in ("correct", "restore"):
+        left = seen.expires_at and seen.status == "current" and (seen.expires_at - datetime.now(UTC)).total_seconds()
+        given = {name: getattr(seen, name) for name in ("kind", "agent_id", "metadata")}
+        given |= {"pinned": values[-1].memory.pinned, "ttl_seconds": max(left, 1) if left else None, "project": project}
+        given |= asked.model_dump(include={"value", "kind", "pinned"}, exclude_unset=True)
+        given["value"] = found.memory.value if given.get("value", seen.value) == seen.value else given["value"]
+        write(connection, user_pk, seen.key, parse(MemoryWrite, given), ttls)
+    return []

@@ -10,7 +10,7 @@ from longthread.ingest.invalidating import invalidate, memories_changed
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit, note_fallback
-from longthread.memory import corrections, projects
+from longthread.memory import corrections
 from longthread.memory.distilling_llm import with_llm
 from longthread.memory.hiding import hider_of
 from longthread.memory.reading import Read, Statement, read_turns
@@ -81,7 +81,7 @@ class Distiller:
                     wrong.append(each)
             gone = _withdraw(connection, work.user_pk, held, wrong)
             standing = [each for each in held if each.pk not in gone and not each.is_withdrawn]
-            projects.place(connection, work.user_pk, standing, session.project)
+            corrections.place(connection, work.user_pk, standing, session.project)
             news = [
                 _quotation(turn, replace(said, sure=False), {})
                 for turn, reading in read
@@ -108,7 +108,7 @@ class Distiller:
             if (turn.pk, entry.key) in had or (turn.pk, *corrections.span_of(turn.text, entry.value)) in deleted:
                 continue
             had.add((turn.pk, entry.key))
-            ttl, project = self.ttl_seconds.get(entry.kind), projects.project_of(entry.value, session.project)
+            ttl, project = self.ttl_seconds.get(entry.kind), corrections.project_of(entry.value, session.project)
             placed = replace(
                 entry,
                 expires_at=None if ttl is None else entry.valid_from + timedelta(seconds=ttl),

@@ -9,7 +9,7 @@ from longthread.client.operation import SESSION, USER
 from longthread.errors import NotFoundError
 from longthread.language.matching import unescaped
 from longthread.language.secrets import secret_spans
-from longthread.memory.amending import amend
+from longthread.memory.corrections import amend
 from longthread.records.base import ProjectName, Record
 from longthread.records.inspection import LINE_CHARS, Amendment, Line, LineRange, Task, Transcript
 from longthread.records.memories import Memory

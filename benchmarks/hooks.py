@@ -99,13 +99,13 @@ def measure(hooks: Hooks, memory: Longthread, sessions: Path) -> None:
 
 def measure_stop(hooks: Hooks, memory: Longthread, megabytes: int) -> None:
     """The bulk is in lines that hold no message, so that the benchmark need not index it."""
-    session = hooks.begin()
+    session, before = hooks.begin(), memory.status("me").messages
     for turn in range(megabytes * 20):
         session.user(f"Step {turn}")
         session.added("padding " * 6250)
     session.flush()
     hooks.send(session, "SessionEnd", "SessionEnd of a long session")
-    while any((hooks.home / "data").glob("hooks/*/inbox/*.json")):
+    while memory.status("me").messages < before + megabytes * 20:
         time.sleep(0.2)
     for turn in range(5):
         memory.wait("me", timeout=600)

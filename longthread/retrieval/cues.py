@@ -5,10 +5,6 @@ What an input is for cannot be told from a list of words. The probes learn that 
 
 import re
 
-from longthread.language.small_talk import is_courtesy as is_courtesy
-from longthread.language.small_talk import is_go_ahead as is_go_ahead
-from longthread.language.small_talk import is_pleasantry as is_pleasantry
-
 
 def _cue(*alternatives: str) -> re.Pattern[str]:
     return re.compile("|".join(alternatives), re.IGNORECASE)

@@ -62,8 +62,8 @@ def _read(entries: Iterator[Entry], file: FileImport) -> Iterator[Conversation]:
                 title = first_of(line, "customTitle", "aiTitle", "summary") or title
                 known = line.get("type") in _BOOKKEEPING
                 file.skip(f"line of type {line.get('type')}", holds_text=not known and holds_text(line))
-    for group, lines in by_agent.groups():
-        undone, file.lacks_start = branches[group].abandoned, branches[group].lacks_start
+    for key, lines in by_agent.groups():
+        undone, file.lacks_start = branches[str(key)].abandoned, branches[str(key)].lacks_start
         file.skip("message on an abandoned branch", len(undone))
         first = next(lines)
         root = id_text(first[1]["uuid"]) or ""

@@ -4,7 +4,8 @@
 
 The client resends its whole history, unless it sends `--only-new` turns. The upstream is a fake that replays the data
 set's answers, cut to 400 characters. Each turn is timed from the request to the answer, as elapsed time and as the
-CPU time of the whole process. Background work ends between turns, and is not timed.
+CPU time of the whole process. Background work ends between turns, and is not timed. The embedder is a fake too, so
+the real model's time for each input comes on top.
 """
 
 import argparse
@@ -23,11 +24,12 @@ from longthread.evals.datasets import load_cases
 from longthread.records.base import to_json
 from longthread.server.app import create_app
 from longthread.store.folder import DATABASE_FILE
+from tests.fakes import FakeEmbedder
 from tests.proxy.upstream import FakeUpstream
 from tests.serving import serving
 
 CHARS, TIMED = 400, 100
-PROXYS_TABLES = ("proxied_messages", "compactions", "recollections", "recollection_sources")
+PROXY_TABLES = ("proxied_messages", "compactions", "recollections", "recollection_sources")
 
 
 def megabytes(database: Path) -> tuple[float, float]:
@@ -35,7 +37,7 @@ def megabytes(database: Path) -> tuple[float, float]:
     query = "SELECT tbl_name, sum(pgsize) / 1e6 FROM dbstat JOIN sqlite_master USING (name) GROUP BY tbl_name"
     with closing(sqlite3.connect(database)) as connection:
         sizes = dict(connection.execute(query))
-    return sum(sizes.values()), sum(sizes[table] for table in PROXYS_TABLES)
+    return sum(sizes.values()), sum(sizes[table] for table in PROXY_TABLES)
 
 
 def main() -> None:
@@ -51,7 +53,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         FakeUpstream() as upstream,
-        Longthread(settings=Settings(data_dir=folder, upstream_url=upstream.url)) as memory,
+        Longthread(settings=Settings(data_dir=folder, upstream_url=upstream.url), embedder=FakeEmbedder()) as memory,
         serving(create_app(memory)) as url,
         httpx.Client(base_url=url, headers=headers, timeout=600) as client,
     ):

@@ -151,10 +151,9 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--budgets", type=_budgets, default=(2000, 8000), metavar="N,N", help="token ceilings (default: 2000,8000)")
     add("--in-session", action="store_true", help="ask inside the last session, unless a question names its own")
     add("--cases", type=_positive, metavar="N", help="take the first N histories only")
-    add("--questions", type=_positive, metavar="N", help="take a sample of N questions from each history")
     add("--plant", action="store_true", help="plant facts in the history and ask about those; works on any chat file")
     add("--language", choices=["auto", "en", "zh", "both"], default="auto", help="of planted facts (default: auto)")
-    add("--seed", type=int, default=0, metavar="N", help="for planting and sampling (default: 0)")
+    add("--seed", type=int, default=0, metavar="N", help="for planting (default: 0)")
 
     add = parser.add_argument_group("what to run").add_argument
     add("--baselines", type=_names, metavar="A,B", help="of recent, bm25, dense and hybrid (default: all), or none")
@@ -201,7 +200,7 @@ def _hooks(command: _Command) -> None:
     doctor = command("doctor", "setup:check", "check the hooks' set-up, and name the remedy for each fault")
     for parser in (brief, doctor):
         parser.add_argument("--user", metavar="U", help="whose memory it is (default: as the installed hooks say)")
-    hook = command("hook", "hook:main", "handle a coding agent's event, given as JSON on standard input")
+    hook = command("hook", "main:hook", "handle a coding agent's event, given as JSON on standard input")
     hook.add_argument("--user", required=True, metavar="U", help="whose memory it is")
     for parser in (setup, brief, doctor, hook):
         _target(parser)

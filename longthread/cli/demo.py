@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         show(f"Taking in {taken}: {size:,} tokens, for a model that reads {_BUDGET:,}.")
         for session_id, messages in sessions.items():
             memory.add(_USER, session_id, messages)
-        wait_for_indexing(memory, _USER)
+        wait_for_indexing(lambda: memory.status(_USER))
         for text, session in ((QUESTION, LAST_SESSION), (_GENERAL_KNOWLEDGE, None)):
             show(f"\n=== The whole context, {'in the last' if session else 'in a new'} session, for: {text}")
             context = memory.context(_USER, text, session_id=session, now=NOW, budget=_BUDGET)

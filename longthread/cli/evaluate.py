@@ -12,7 +12,7 @@ from longthread.cli.arguments import CHECK_FAILED
 from longthread.cli.progress import progress_bar
 from longthread.cli.terminal import printable, show_json, show_notices
 from longthread.errors import InvalidInputError
-from longthread.evals.datasets import histories, load_cases, sample
+from longthread.evals.datasets import histories, load_cases
 from longthread.evals.display import html_page, print_report, recall_plot
 from longthread.evals.planting import plant
 from longthread.evals.results import PRODUCT, Baseline, Report, Setup, compared, is_saved_run, load_report
@@ -57,7 +57,7 @@ def _measure(args: argparse.Namespace) -> Report:
         cases = (plant(case, seed=args.seed, language=args.language) for case in found)
     else:
         cases = (case for path in args.paths for case in load_cases(path) if case.questions)
-    taken = [sample(case, args.questions or len(case.questions), args.seed) for case in islice(cases, args.cases)]
+    taken = list(islice(cases, args.cases))
     with progress_bar() as draw:
         return evaluate(taken, setup, settings, draw)
 

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.flush()
         _print_problems(report)
         if waits and report.added + report.duplicates:
-            status = wait_for_indexing(target, args.user)
+            status = wait_for_indexing(lambda: target.status(args.user))
             if status.failed:
                 _warn(f"The messages are stored, but {status.failed} indexing jobs failed: {'; '.join(status.errors)}")
                 return 1

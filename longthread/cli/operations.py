@@ -13,7 +13,7 @@ from typing import Any
 
 from longthread.admin import maintenance
 from longthread.admin.keys import ApiKey, Keys
-from longthread.cli.progress import progress_bar, wait_for_indexing, wait_with_bars
+from longthread.cli.progress import progress_bar, wait_for_indexing
 from longthread.cli.terminal import show, show_answer, show_json, show_notices
 from longthread.core import open_core, open_database
 from longthread.errors import InvalidInputError, NotFoundError
@@ -111,7 +111,7 @@ def import_user(args: argparse.Namespace) -> int:
     with Longthread(args.data_dir, worker=not args.no_wait) as opened:
         memory = opened.for_tenant(args.tenant)
         show(f"Added {', '.join(f'{name} {count:,}' for name, count in memory.import_user(args.user, archive))}.")
-        return 0 if args.no_wait else int(wait_for_indexing(memory, args.user).failed > 0)
+        return 0 if args.no_wait else int(wait_for_indexing(lambda: memory.status(args.user)).failed > 0)
 
 
 def _existing(args: argparse.Namespace) -> Settings:
@@ -125,7 +125,7 @@ def _finish_indexing(settings: Settings, *, wait: bool) -> int:
         if not wait:
             show(f"Queued {core.status().messages:,} messages for indexing.")
             return 0
-        status = wait_with_bars(core.status)
+        status = wait_for_indexing(core.status)
     show(f"Indexed {status.messages:,} messages with {settings.embedding_model}; {status.failed} jobs failed.")
     return int(status.failed > 0)
 

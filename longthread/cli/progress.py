@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from longthread.cli.terminal import printable
-from longthread.facade.target import Target
 from longthread.records.messages import Status
 from longthread.waiting import wait_until_done
 
@@ -24,11 +23,7 @@ def progress_bar(*, transient: bool = False) -> Iterator[Callable[[str, int, int
         yield lambda doing, done, total: bars.update(task, description=printable(doing), completed=done, total=total)
 
 
-def wait_for_indexing(target: Target, user_id: str) -> Status:
-    return wait_with_bars(lambda: target.status(user_id))
-
-
-def wait_with_bars(ask: Callable[[], Status]) -> Status:
+def wait_for_indexing(ask: Callable[[], Status]) -> Status:
     """Wait until the background work is done. Interrupting it loses nothing."""
     if not (status := ask()).pending:
         return status

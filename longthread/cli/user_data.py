@@ -78,7 +78,7 @@ def status(args: argparse.Namespace) -> None:
     from longthread.cli.progress import wait_for_indexing  # the commands above need not wait for rich to load
 
     with open_target(args, worker=args.wait) as target:
-        found = wait_for_indexing(target, args.user) if args.wait else target.status(args.user)
+        found = wait_for_indexing(lambda: target.status(args.user)) if args.wait else target.status(args.user)
     show_notices([*found.errors, *found.notices])
     counts = f"{found.messages:,} messages; {found.pending:,} jobs pending, {found.failed:,} failed"
     show_answer(args.json, found, [counts])

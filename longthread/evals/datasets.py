@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -38,13 +37,6 @@ def histories(paths: Sequence[Path], settings: Settings, warn: Callable[[str], N
         else:
             chats.append(path)
     return [*cases, *([_imported(chats, settings, warn)] if chats else [])]
-
-
-def sample(case: Case, count: int, seed: int) -> Case:
-    """Keep `count` questions. They are drawn at random, since data sets list their questions by type."""
-    numbers = range(len(case.questions))
-    chosen = random.Random(f"{seed} {case.name}").sample(numbers, min(count, len(numbers)))
-    return replace(case, questions=tuple(case.questions[number] for number in sorted(chosen)))
 
 
 def _imported(paths: Sequence[Path], settings: Settings, warn: Callable[[str], None]) -> Case:

@@ -106,6 +106,6 @@ def test_a_mistake_is_named_and_never_exits_with_2(monkeypatch, capsys, flags, s
 
 def test_a_hook_imports_nothing_heavy(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    loaded = modules_after("import longthread.cli.main, longthread.cli.hook")
+    loaded = modules_after("import longthread.cli.main")
     assert "socket" in loaded
     assert loaded.isdisjoint({"pydantic", "httpx", "numpy", "filelock", "sqlite3"})

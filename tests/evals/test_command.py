@@ -257,8 +257,8 @@ def test_a_run_saved_without_token_breakdowns_gains_them_and_still_pairs(report,
 def test_planting_in_a_chat_file(report):
     chat = [{key: message[key] for key in ("role", "content", "created_at")} for message in messages()]
     Path("chat.json").write_text(json.dumps({"messages": chat}))
-    run = report("--plant", "--language", "both", "--questions", "12", path="chat.json", budgets="8000")
-    assert len(run["questions"]) == 12
+    run = report("--plant", "--language", "both", path="chat.json", budgets="8000")
+    assert len(run["questions"]) >= 12
     assert summary(run, "recent", 8000)["recall"]["mean"] == 1
     assert summary(run, budget=8000)["recall"]["mean"] > 0.3
 
@@ -268,7 +268,7 @@ def test_planting_in_a_history_with_tool_calls_and_a_bad_record(capsys):
     exchange = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": "ok"}]
     write("agent.jsonl", [row for at in range(8) for row in ({"role": "user", "content": f"Step {at}"}, *exchange)])
     Path("agent.jsonl").write_text(Path("agent.jsonl").read_text() + "\n{broken\n")
-    assert main(["eval", "agent.jsonl", "--plant", "--questions", "3", "--in-session", "--budgets", "32000"]) == 0
+    assert main(["eval", "agent.jsonl", "--plant", "--baselines=none", "--in-session", "--budgets", "32000"]) == 0
     assert "agent.jsonl: line 25" in capsys.readouterr().err
 
 

@@ -130,6 +130,7 @@ def test_opencode_waits_for_a_reply_to_be_finished(store):
 def test_opencode_undone_turns_and_subagents(store):
     store.take({**OPENCODE, "info": {"id": "ses_2", "parentID": "ses_1", "revert": {"messageID": "m2"}}})
     assert (store.said, store.messages[0].machine_written) == (SAID[:1], True)
+    assert store.sessions.abandoned == [("opencode-ses_2", ["m2", "m3"])]
 
 
 def test_opencodes_database_is_read_while_it_is_open(store, tmp_path):

@@ -45,6 +45,7 @@ def _drafts(session: Json, messages: Iterable[Entry], file: FileImport) -> Itera
             info, parts = object_in(entry)["info"], entry.value["parts"]
             if undone := undone or (bool(session.get("revert")) and session["revert"]["messageID"] == info.get("id")):
                 file.skip("message on an abandoned branch")
+                file.abandoned.append(str(info.get("id")))
             elif following.line < 0 and _is_being_written(info, parts):
                 file.skip("reply that is still being written")
             else:

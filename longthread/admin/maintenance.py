@@ -18,9 +18,10 @@ from longthread.index.vectors import pages, put
 from longthread.models.embedding import Embedder
 from longthread.settings import Settings
 from longthread.store import erasure
-from longthread.store.database import Database, get_meta, set_meta
+from longthread.store.database import Database, get_meta, insert_new, set_meta
 from longthread.store.folder import DATABASE_FILE, require_data
 from longthread.store.schema import api_keys, meta, metadata, users
+from longthread.store.tombstones import TOMBSTONE_KEY
 from longthread.tempdirs import temporary_folder
 
 _DERIVED = ("chunks", "mentions", "aliases")  # the tables that indexing makes again
@@ -107,14 +108,16 @@ def _copy_without_index(source: Database, target: Database) -> Counts:
 
 
 def _copy_tables(source: Connection, target: Connection, without: Collection[str] = ()) -> Counts:
-    """Copy all but `meta`, which is about one installation. The rows keep their keys."""
+    """The rows keep their keys. `meta` is about one installation, but for the key that the tombstones need."""
+    if key := get_meta(source, TOMBSTONE_KEY):
+        set_meta(target, TOMBSTONE_KEY, key)
     counts = {}
     for table in metadata.sorted_tables:
         if table is meta or table.name in without:
             continue
         counts[table.name] = 0
         for batch in source.execute(select(table).execution_options(yield_per=_ROWS)).mappings().partitions():
-            target.execute(table.insert(), list(map(dict, batch)))
+            insert_new(target, table, list(map(dict, batch)))  # Tombstones outlive users, so some may be there.
             counts[table.name] += len(batch)
         if target.dialect.name != "sqlite" and counts[table.name] and table.autoincrement_column is not None:
             sequence = func.pg_get_serial_sequence(table.name, "pk")

@@ -27,7 +27,7 @@ Tombstone = tuple[str, ...]
 - ("opening", F): F came before the first turn that the model answered, as an app's greeting or examples do.
 """
 
-_KEY = "tombstone_key"
+TOMBSTONE_KEY = "tombstone_key"
 
 
 def bury(connection: Connection, user_pk: int, session_pk: int | None, seqs: Collection[int] | None = None) -> None:
@@ -48,7 +48,7 @@ def bury(connection: Connection, user_pk: int, session_pk: int | None, seqs: Col
 
 
 def put(connection: Connection, tenant: str, user_id: str, erased: Iterable[Tombstone]) -> None:
-    insert_new(connection, meta, [{"key": _KEY, "value": secrets.token_hex(32)}])
+    insert_new(connection, meta, [{"key": TOMBSTONE_KEY, "value": secrets.token_hex(32)}])
     now = datetime.now(UTC)
     for batch in in_batches(list(_by_digest(connection, tenant, user_id, erased))):
         connection.execute(tombstones.delete().where(tombstones.c.digest.in_(batch)))
@@ -63,7 +63,7 @@ def among(connection: Connection, tenant: str, user_id: str, wanted: Iterable[To
 
 
 def _by_digest(connection: Connection, tenant: str, user_id: str, given: Iterable[Tombstone]) -> dict[str, Tombstone]:
-    if (key := get_meta(connection, _KEY)) is None:
+    if (key := get_meta(connection, TOMBSTONE_KEY)) is None:
         return {}
     owner = to_json([tenant, user_id])
     return {

@@ -197,3 +197,17 @@ def test_the_commands(full, embedder, tmp_path, monkeypatch, capsys):
     assert run("purge --data-dir new") == "Purged; 1 points remain.\n"
     assert "messages 6" in run("import ana.json --user ana --data-dir new")
     assert "LONGTHREAD_QDRANT_URL" in run("move --data-dir new", 1)
+
+
+def test_an_erased_message_that_a_client_resends_stays_out_after_a_restore(open_quick, database_of, tmp_path):
+    old = open_quick(worker=False)
+    talk = ["Hello there.", "Hello.", "My address is 41 Heron Quay.", "Noted.", "Name a colour.", "Teal."]
+    history = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(talk)]
+    old.sync("ana", history[:4], session_id="s")
+    old.delete_session("ana", "s")
+    backup(old.settings, tmp_path / "backup.db")
+    fresh = old.settings.model_copy(update={"data_dir": tmp_path / "new", "database_url": database_of("new")})
+    restore(fresh, tmp_path / "backup.db")
+    new = open_quick("new", worker=False)
+    new.sync("ana", history, session_id="s")
+    assert [each.content for each in new.messages("ana", "s").items] == talk[4:]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import platformdirs
-from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from longthread.errors import ConfigurationError
@@ -18,15 +18,26 @@ DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 LlmTask = Literal["rewrite", "summaries", "facts", "profile"]
 
 
+def _http(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
+
+
+Endpoint = Annotated[str, AfterValidator(_http)]
+Folder = Annotated[Path, AfterValidator(lambda folder: folder.expanduser().absolute())]
+_ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
 class Settings(BaseSettings):
-    """docs/settings.md describes each."""
+    """Each setting is described in docs/settings.md."""
 
     model_config = SettingsConfigDict(env_prefix="LONGTHREAD_", env_ignore_empty=True, frozen=True)
 
-    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("longthread", appauthor=False))
-    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("longthread", appauthor=False))
+    data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("longthread", appauthor=False))
+    cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("longthread", appauthor=False))
     database_url: str | None = None
-    qdrant_url: str | None = None
+    qdrant_url: Endpoint | None = None
     qdrant_api_key: SecretStr | None = None
     qdrant_shards: int = Field(1, ge=1)
     qdrant_replicas: int = Field(1, ge=1)
@@ -42,19 +53,19 @@ class Settings(BaseSettings):
     max_body_bytes: ByteSize = Field(ByteSize(64 << 20), gt=0)
     max_archive_bytes: ByteSize = Field(ByteSize(256 << 20), gt=0)
     max_upload_bytes: ByteSize = Field(ByteSize(4 << 30), gt=0)
-    log_format: Literal["json", "text"] | None = None
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Annotated[Literal["json", "text"], _ANY_CASE] | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
 
-    upstream_url: str | None = None
+    upstream_url: Endpoint | None = None
     upstream_api_key: SecretStr | None = None
-    upstream_messages_url: str | None = None
+    upstream_messages_url: Endpoint | None = None
     upstream_messages_api_key: SecretStr | None = None
-    upstream_responses_url: str | None = None
+    upstream_responses_url: Endpoint | None = None
     upstream_responses_api_key: SecretStr | None = None
     proxy_budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
 
     embedding_model: str = DEFAULT_MODEL
-    embedding_base_url: str | None = None
+    embedding_base_url: Endpoint | None = None
     embedding_api_key: SecretStr | None = None
     embedding_query_prefix: str = ""
     embedding_document_prefix: str = ""
@@ -65,7 +76,7 @@ class Settings(BaseSettings):
 
     memory_ttl_seconds: dict[str, Ttl] = {}
 
-    llm_base_url: str | None = None
+    llm_base_url: Endpoint | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     llm_timeout_seconds: float = Field(30.0, gt=0)
@@ -75,20 +86,6 @@ class Settings(BaseSettings):
     @classmethod
     def _comma_separated(cls, tasks: object) -> object:
         return set(tasks.replace(",", " ").split()) - {"none"} if isinstance(tasks, str) else tasks
-
-    @field_validator(
-        "qdrant_url",
-        "llm_base_url",
-        "upstream_url",
-        "upstream_messages_url",
-        "upstream_responses_url",
-        "embedding_base_url",
-    )
-    @classmethod
-    def _http(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("http://", "https://")):
-            raise ValueError("must start with http:// or https://")
-        return url
 
     @field_validator("allowed_hosts", mode="before")
     @classmethod
@@ -107,16 +104,6 @@ class Settings(BaseSettings):
         if not re.fullmatch("[ -~]+", text):
             raise ValueError("must be printable ASCII, since it travels in an HTTP header")
         return SecretStr(text)
-
-    @field_validator("log_format", "log_level", mode="before")
-    @classmethod
-    def _any_case(cls, word: object) -> object:
-        return word.lower() if isinstance(word, str) else word
-
-    @field_validator("data_dir", "cache_dir")
-    @classmethod
-    def _absolute(cls, folder: Path) -> Path:
-        return folder.expanduser().absolute()
 
 
 def below(base_url: str, path: str) -> str:

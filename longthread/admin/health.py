@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Generic, Literal, TypeVar
 
 from longthread.core import Core
@@ -39,19 +39,13 @@ class Readiness(Record):
     backlog: BacklogState
 
 
-@dataclass
-class QueueDepth(Backlog):
-    unswept: int = 0
-    """The number of deletions whose points are still in the index."""
-
-
 class Health:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._queue = _StoreCheck("database", self._read_queue)
         self._index = _StoreCheck("index", self._ask_index)
 
-    def check(self) -> tuple[Readiness, QueueDepth | None]:
+    def check(self) -> tuple[Readiness, Backlog | None]:
         """A store that hangs is given `ANSWER_SECONDS`."""
         queue, settings = self._queue.answer(), self._core.settings
         index: IndexState = self._index.answer() or "down"
@@ -73,10 +67,10 @@ class Health:
             return "repairing" if repair_notices(connection) else "ok"
         return "ok"
 
-    def _read_queue(self) -> QueueDepth:
+    def _read_queue(self) -> Backlog:
         with self._core.database.read() as connection:
             unswept = sum(note.erased for note in erasure.notes(connection).values())
-            return QueueDepth(**vars(backlog(connection, None)), unswept=unswept)
+            return replace(backlog(connection, None), unswept=unswept)
 
 
 def _backlog_state(found: Backlog | None) -> BacklogState:

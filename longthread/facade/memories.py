@@ -10,20 +10,12 @@ from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.secrets import masked_json
 from longthread.memory import corrections, hiding, profiles
-from longthread.records.base import Identifier, Moment, Page, ProjectName, Record, check_id, to_json
+from longthread.records.base import Page, check_id, to_json
 from longthread.records.hidden import Hidden
-from longthread.records.memories import Memory, MemoryWrite, Profile
+from longthread.records.memories import Memory, MemoryView, MemoryWrite, Profile
 from longthread.retrieval.view import masked_memory
 from longthread.store import hidden, memories
 from longthread.store.profiles import set_profile
-
-
-class _View(Record):
-    agent_id: Identifier | None = None
-    project: ProjectName | None = None
-    as_of: Moment | None = None
-    limit: int = 100
-    cursor: str | None = None
 
 
 class Memories(Namespace):
@@ -39,21 +31,21 @@ class Memories(Namespace):
             return corrections.write(connection, user_pk, check_id(key, "key"), write, ttls)
 
     @methods.Memories.recall.implementation
-    def recall(self, user_id: str, key: str, view: _View) -> Memory:
+    def recall(self, user_id: str, key: str, view: MemoryView) -> Memory:
         with self._core.read_user(user_id) as (connection, user_pk):
-            memory = memories.get(connection, user_pk, check_id(key, "key"), view.agent_id, view.as_of, view.project)
+            memory = memories.get(connection, user_pk, check_id(key, "key"), view)
         if memory is None:
             raise _absent(key)
         return self._shown(memory)
 
     @methods.Memories.list.implementation
-    def list(self, user_id: str, view: _View) -> Page[Memory]:
+    def list(self, user_id: str, view: MemoryView) -> Page[Memory]:
         with self._core.read_user(user_id) as (connection, pk):
-            page = memories.listing(connection, pk, view.agent_id, view.as_of, view.limit, view.cursor, view.project)
+            page = memories.listing(connection, pk, view)
         return page.model_copy(update={"items": [self._shown(each) for each in page.items]})
 
     @methods.Memories.history.implementation
-    def history(self, user_id: str, key: str, view: _View) -> builtins.list[Memory]:
+    def history(self, user_id: str, key: str, view: MemoryView) -> builtins.list[Memory]:
         with self._core.read_user(user_id) as (connection, user_pk):
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
         if not found:
@@ -61,7 +53,7 @@ class Memories(Namespace):
         return [self._shown(each.memory) for each in found]
 
     @methods.Memories.forget.implementation
-    def forget(self, user_id: str, key: str, view: _View) -> Memory:
+    def forget(self, user_id: str, key: str, view: MemoryView) -> Memory:
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
             found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
@@ -83,7 +75,7 @@ class Memories(Namespace):
             return hiding.undo(connection, user_pk, check_id(request_id, "request_id"))
 
     @methods.Memories.profile.implementation
-    def profile(self, user_id: str, view: _View) -> Profile:
+    def profile(self, user_id: str, view: MemoryView) -> Profile:
         with self._core.read_user(user_id) as (connection, user_pk):
             found = profiles.current_profile(connection, user_pk, view.project or "", view.agent_id)
         shown = masked_json(found.profile) if self._core.settings.mask_secrets else found.profile

@@ -28,16 +28,14 @@ from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage, argument_spans
 from longthread.store import chunks, graph, history, memories, schema, users
 from longthread.store.chunks import ORDINAL_BITS, Chunk
-from longthread.store.database import Database, get_meta, in_batches, set_meta
+from longthread.store.database import Database, get_meta, in_batches, insert_new, set_meta
 from longthread.store.memories import Stored
-from longthread.store.prepared import Prepared, among
 
 EMBEDDER_KEY = "embedder"
 NOT_BULK = schema.chunks.c.traits.bitwise_and(BULK) == 0
-_NOT_BULK_AMONG = Prepared(select(schema.chunks.c.pk).where(among(schema.chunks.c.pk, "pks"), NOT_BULK))
 _POINTS_AT_ONCE = 32  # so that another user's search or text does not wait long behind them
 _TURN_SECONDS = 0.5  # after which embedding makes room for another user's
-_EDGES_AT_ONCE = 200
+_EDGES_AT_ONCE, _MEMORIES_AT_ONCE = 200, 128
 _EMBEDDED_MEMORY_CHARS = 4000
 _SHORT_RESULT_CHARS = 400
 _MOST_PERIODS = 6
@@ -65,7 +63,7 @@ class Indexer:
             kinds.update("embed_user" if turn.from_user else "embed_rest" for turn, _, _ in batch)
 
         def commit(connection: Connection) -> None:
-            chunks.insert(connection, rows)
+            insert_new(connection, schema.chunks, rows)
             if rows:
                 queue.enqueue_joined(connection, sorted({*kinds, "link"}), work)
 
@@ -101,14 +99,14 @@ class Indexer:
 
     def index_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
-            waiting = memories.unindexed(connection, work.user_pk, 0)
+            waiting = memories.every_value(connection, work.user_pk, _MEMORIES_AT_ONCE, indexed=0)
         vectors = [(each, document_vector(terms(each.searched))) for each in waiting]
         self._add([Point(m.point, vector, work.user_pk, 0, m.search_group, "memory", 0) for m, vector in vectors])
         return _memories_reached(1, waiting, work, "index_memories", "embed_memories")
 
     def embed_memories(self, work: Work) -> Commit:
         with self.database.read() as connection:
-            waiting = memories.unindexed(connection, work.user_pk, 1)
+            waiting = memories.every_value(connection, work.user_pk, _MEMORIES_AT_ONCE, indexed=1)
         self._set_dense(self._embedded({each.point: each.searched[:_EMBEDDED_MEMORY_CHARS] for each in waiting}))
         return _memories_reached(2, waiting, work, "embed_memories", "review")
 
@@ -135,9 +133,7 @@ class Indexer:
 
     def _without_bulk(self, work: Work) -> list[Chunk]:
         with self.database.read() as connection:
-            found = chunks.between(connection, work.session_pk, work.first_seq, work.last_seq)
-            kept = set(_NOT_BULK_AMONG.scalars(connection, pks=[chunk.pk for chunk in found]))
-        return [chunk for chunk in found if chunk.pk in kept]
+            return chunks.between(connection, work.session_pk, work.first_seq, work.last_seq, NOT_BULK)
 
     def _add(self, points: Sequence[Point]) -> None:
         """What the points are of may have been deleted meanwhile. A later deletion sweeps them itself."""
@@ -196,7 +192,7 @@ def drop_orphans(database: Database, index: VectorIndex, points: Sequence[Point]
 
 def _memories_reached(level: int, done: list[Stored], work: Work, *next_jobs: Kind) -> Commit:
     def commit(connection: Connection) -> None:
-        memories.mark_indexed(connection, [each.pk for each in done], level)
+        memories.change(connection, [each.pk for each in done], indexed=level)
         for kind in next_jobs if done else ():
             queue.enqueue_once(connection, kind, work)
 

@@ -20,10 +20,10 @@ from longthread.index.vectors import Point, Scope, VectorIndex
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.language.terms import document_vector, terms
-from longthread.store import history, sessions, users
-from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk, delete_all
+from longthread.store import history, schema, sessions, users
+from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.database import INDEX_VERSION, Database, get_meta, insert_new, set_meta
-from longthread.store.memories import mark_all_unindexed, with_keys
+from longthread.store.memories import with_keys
 from longthread.store.schema import chunks, jobs, memories, messages, meta
 
 VERSION_KEY, LABEL_KEY, REPAIR_KEY = "index_version", "index_label", "index_repair"
@@ -106,12 +106,14 @@ def _start_afresh(connection: Connection, index: VectorIndex, *, rechunk: bool) 
     index.clear()
     set_meta(connection, REPAIR_KEY, QUEUED)
     queue.discard(connection, _INDEX_KINDS)  # a running one would take its cleared points for written
-    if rechunk:
-        delete_all(connection)
+    if rechunk:  # The users come first, as an erasure locks them first.
+        connection.execute(schema.users.update().values(cache_epoch=schema.users.c.cache_epoch + 1))
+        connection.execute(chunks.delete())
     for session in sessions.recallable(connection):
         sizes = history.sizes(connection, session.pk)
         queue.enqueue(connection, [("index", w) for w in queue.portions(session.user_pk, session.pk, sizes, True)])
-    queue.enqueue(connection, [("index_memories", Work(pk)) for pk in mark_all_unindexed(connection)])
+    owners = set(connection.scalars(memories.update().values(indexed=0).returning(memories.c.user_pk)))
+    queue.enqueue(connection, [("index_memories", Work(pk)) for pk in sorted(owners)])
 
 
 def count_points(connection: Connection) -> tuple[int, int]:

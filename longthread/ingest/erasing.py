@@ -19,8 +19,8 @@ from longthread.index.vectors import Scope, VectorIndex
 from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.store import erasure, history, memories, proxied, sessions, tombstones, users
-from longthread.store.chunks import chunk_pk
+from longthread.store import erasure, history, memories, proxied, sessions, states, tombstones, users
+from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
 
@@ -50,8 +50,8 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
 
 
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
-    invalidate(connection, user_pk, erasure.message_pks(connection, session_pk), summaries=False)
-    distilled = erasure.memory_points(connection, session_pk)
+    invalidate(connection, user_pk, pks := erasure.message_pks(connection, session_pk), summaries=False)
+    distilled = [each.point for each in memories.from_messages(connection, user_pk, pks)]
     tombstones.bury(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
@@ -64,11 +64,12 @@ def remove_messages(
     connection: Connection, user_pk: int, session_pk: int, seqs: Collection[int], *, erase: bool = True
 ) -> list[str]:
     """Delete messages with all that derives from them. `erase` is False if the caller stores them again."""
-    invalidate(connection, user_pk, erasure.message_pks(connection, session_pk, seqs))
-    points = erasure.memory_points(connection, session_pk, seqs) + erasure.chunk_points(connection, session_pk, seqs)
-    for seq in erasure.unchunked(connection, session_pk, seqs):  # a job may have written their points and no more
-        (turn,) = history.turns_between(connection, session_pk, seq, seq)
-        points += [chunk_pk(turn.pk, ordinal) for ordinal, _ in enumerate(spans_of(turn))]
+    invalidate(connection, user_pk, pks := erasure.message_pks(connection, session_pk, seqs))
+    points = erasure.chunk_points(connection, session_pk, seqs)
+    for pk in set(pks) - {point >> ORDINAL_BITS for point in points}:  # A job may have written its points and no more.
+        if turn := history.text_by_pk(connection, pk):
+            points += [chunk_pk(pk, ordinal) for ordinal, _ in enumerate(spans_of(turn))]
+    points += [each.point for each in memories.from_messages(connection, user_pk, pks)]
     if erase:
         tombstones.bury(connection, user_pk, session_pk, set(seqs))
     erasure.delete_messages(connection, session_pk, seqs)
@@ -123,6 +124,7 @@ class Sweeper:
             with self.database.write() as connection:
                 if users.lock_user(connection, user_pk, exclusive=True):
                     remove_messages(connection, user_pk, session_pk, seqs)
-                    if erasure.is_bare(connection, session_pk):
+                    session = sessions.session_by_pk(connection, session_pk)
+                    if session and not session.messages and not states.of_all_agents(connection, session_pk):
                         _erase_session(connection, user_pk, session_pk)
         return len(old)

@@ -263,6 +263,8 @@ class Backlog:
     errors: list[str] = field(default_factory=list)
     live_wait_seconds: float = 0
     """How long the oldest job of a live write has been due. An import's jobs may rightly wait for hours."""
+    unswept: int = 0
+    """The number of deletions whose points are still in the index. Only the health check counts them."""
 
     def count(self, *states: str) -> int:
         return sum(number for (_, state), number in self.jobs.items() if state in states)

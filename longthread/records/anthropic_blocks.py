@@ -10,7 +10,7 @@ from longthread.records.native import ANTHROPIC, PART_OF, Body, answer, native_o
 
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
-_NEEDED = {"text": {"text": str}, "tool_use": {"id": str, "name": str}, "tool_result": {"tool_use_id": str}}
+_NEEDED = {"text": ("text",), "tool_use": ("id", "name"), "tool_result": ("tool_use_id",)}
 
 
 def unmarked(value: Any) -> Any:
@@ -72,8 +72,8 @@ def _checked(content: Any, where: str) -> list[Body]:
     for at, block in enumerate(content):
         if not isinstance(block, dict) or not isinstance(block.get("type"), str):
             raise refusal(f"{where}[{at}]", 'must be an object such as {"type": "text", "text": "..."}')
-        for name, kind in _NEEDED.get(block["type"], {}).items():
-            if not isinstance(block.get(name), kind):
+        for name in _NEEDED.get(block["type"], ()):
+            if not isinstance(block.get(name), str):
                 raise refusal(f"{where}[{at}].{name}", f"a {block['type']} block needs this, as text")
     return content
 

@@ -50,6 +50,14 @@ class MemoryWrite(Record):
     """Flat keys and values to filter by."""
 
 
+class MemoryView(Record):
+    agent_id: Identifier | None = None
+    project: ProjectName | None = None
+    as_of: Moment | None = None
+    limit: int = 100
+    cursor: str | None = None
+
+
 class Source(Record):
     session_id: str
     message_id: str

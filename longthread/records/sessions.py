@@ -14,11 +14,8 @@ from longthread.records.state import StateVersion
 from longthread.records.summaries import Summary
 
 MAX_TITLE_CHARS = 1000
+_STORABLE = BeforeValidator(lambda title: storable(title) if isinstance(title, str) else title)
 _READS_ITEMS = BeforeValidator(with_items_read, json_schema_input_type=list[Message | Item])
-
-
-def _storable(title: object) -> object:
-    return storable(title) if isinstance(title, str) else title
 
 
 class Session(Record):
@@ -59,7 +56,7 @@ class Placement(Record):
 class NewSession(Record):
     id: Identifier | None = None
     """Generated when absent."""
-    title: Annotated[str, Field(max_length=MAX_TITLE_CHARS), BeforeValidator(_storable)] | None = None
+    title: Annotated[str, Field(max_length=MAX_TITLE_CHARS), _STORABLE] | None = None
     project: ProjectName | None = None
     """The project that it belongs to. A session that is in another is moved."""
     metadata: Metadata | None = None

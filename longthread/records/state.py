@@ -122,9 +122,7 @@ def fields_of(state: StateFields) -> dict[str, Any]:
 
 
 def patched(state: StateFields, patch: StatePatch) -> dict[str, Any]:
-    fields = fields_of(state) | {
-        name: value for name, value in fields_of(patch).items() if name in patch.model_fields_set
-    }
+    fields = {name: getattr(patch if name in patch.model_fields_set else state, name) for name in fields_of(state)}
     for name in LIST_FIELDS:
         gone = set(map(_identity, patch.remove.get(name, ())))
         kept = [item for item in fields[name] if _identity(item) not in gone]

@@ -1,1 +1,1 @@
-"""SQL, which holds all text, and Qdrant, which holds vectors that can be made again."""
+"""The SQL database, which holds all text, and the queries on it."""

@@ -1,7 +1,7 @@
 """What ranking needs to know of each chunk, kept in memory as numbers. A context ranks twenty times what it quotes.
 
-A chunk never changes, and its key is never used again. So a user's entries hold until something of theirs is erased,
-by whatever process, and so do the places of its secrets. What is hidden, and all text, is read afresh for each request.
+A chunk never changes, and its key is never used again. So a user's entries hold until something of theirs is erased
+or reindexed, by whatever process. What is hidden, and all text, is read afresh for each request.
 """
 
 import re
@@ -26,7 +26,7 @@ from longthread.store.chunks import CHUNK_ENCODING, ORDINAL_BITS, Chunk
 from longthread.store.paging import streamed
 from longthread.store.prepared import Prepared, among
 from longthread.store.schema import chunks as chunk_rows
-from longthread.store.schema import messages, users
+from longthread.store.schema import forget_requests, hidden_spans, messages, users
 
 Keys = NDArray[np.int64]
 Entries = NDArray[np.void]
@@ -68,6 +68,14 @@ _OF_MESSAGES = Prepared(
     _ENTRIES.where(chunk_rows.c.user_pk + 0 == bindparam("user"), among(chunk_rows.c.message_pk, "pks"))
 )
 _COUNT = Prepared(select(func.count()).where(chunk_rows.c.user_pk == bindparam("user")))
+_TEXTS = Prepared(select(chunk_rows.c.pk, chunk_rows.c.text).where(among(chunk_rows.c.pk, "pks")))
+_span, _chunk = hidden_spans.c, chunk_rows.c
+_OVERLAP = (_span.message_pk == _chunk.message_pk) & (_span.start < _chunk.end) & (_span.end > _chunk.start)
+_HIDDEN = Prepared(
+    select(_chunk.pk, _chunk.text, _span.start - _chunk.start, _span.end - _chunk.start)
+    .join_from(hidden_spans, chunk_rows, _OVERLAP)
+    .where(_span.request_pk.in_(select(forget_requests.c.pk).where(forget_requests.c.user_pk == bindparam("user"))))
+)
 _CACHE_EPOCH = Prepared(select(users.c.cache_epoch).where(users.c.pk == bindparam("user")))
 
 
@@ -101,7 +109,7 @@ class Catalogue:
     def __init__(self, most_entries: int = _MOST_ENTRIES) -> None:
         self._lock = threading.Lock()
         self._by_user: LRUCache[int, _Known] = LRUCache(most_entries, lambda known: len(known.pks) + _ENTRIES_PER_USER)
-        self._secrets: FIFOCache[int, Sequence[Span]] = FIFOCache(_MOST_SCANNED)
+        self._secrets: FIFOCache[tuple[int, int, int], Sequence[Span]] = FIFOCache(_MOST_SCANNED)
 
     def known(self, connection: Connection, user_pk: int) -> _Known:
         cache_epoch = _CACHE_EPOCH.scalar(connection, user=user_pk)  # read before any entry, which is then no older
@@ -122,13 +130,13 @@ class Catalogue:
 
     def secrets_in(self, connection: Connection, found: Sequence[Chunk]) -> dict[int, Sequence[Span]]:
         """By chunk key. Each chunk is scanned once, between its neighbours, since its edge may cut a secret."""
-        with self._lock:
-            spans = {chunk.pk: self._secrets[chunk.pk] for chunk in found if chunk.pk in self._secrets}
+        with self._lock:  # A reindex may cut a message anew, so a chunk is known by its key, its start and its end.
+            spans = {chunk.pk: self._secrets[chunk[:3]] for chunk in found if chunk[:3] in self._secrets}
         reach = {
             chunk: _KEY_CHUNKS if _PART_OF_KEY.search(chunk.text) else 1 for chunk in found if chunk.pk not in spans
         }
         near = {chunk.pk + step for chunk, far in reach.items() for step in range(-far, far + 1) if step}
-        texts = chunks.texts(connection, near) if near else {}
+        texts = dict(_TEXTS.tuples(connection, pks=near)) if near else {}
         for chunk, far in reach.items():
             before = "".join(texts.get(chunk.pk + step, "") for step in range(-far, 0))
             after = "".join(texts.get(chunk.pk + step, "") for step in range(1, far + 1))
@@ -136,7 +144,7 @@ class Catalogue:
             moved = ((max(start - len(before), 0), end - len(before)) for start, end in hits)
             spans[chunk.pk] = tuple((start, end) for start, end in moved if end > 0 and start < len(chunk.text))
             with self._lock:
-                self._secrets[chunk.pk] = spans[chunk.pk]
+                self._secrets[chunk[:3]] = spans[chunk.pk]
         return spans
 
     def _keep(self, user_pk: int, known: _Known) -> _Known:
@@ -190,7 +198,11 @@ class ChunkReader:
 
     @cached_property
     def hidden(self) -> dict[int, tuple[str, list[Span]]]:
-        return chunks.hidden_parts(self.connection, self._user_pk)
+        """For each chunk that a request to forget touches: its text, and the hidden spans within that."""
+        found: dict[int, tuple[str, list[Span]]] = {}
+        for pk, text, start, end in _HIDDEN.tuples(self.connection, user=self._user_pk):
+            found.setdefault(pk, (text, []))[1].append((max(start, 0), end))
+        return found
 
     @cached_property
     def _known(self) -> _Known:

@@ -7,13 +7,11 @@ from typing import Any, Final, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Row, bindparam, exists, func, literal, or_, select, type_coerce
 
-from longthread.language.matching import Span
 from longthread.records.context import Period
 from longthread.records.messages import Role
-from longthread.store.database import insert_new
 from longthread.store.prepared import Prepared, among
 from longthread.store.revisions import Later
-from longthread.store.schema import chunks, forget_requests, hidden_spans, messages, sessions, users
+from longthread.store.schema import chunks, messages, sessions
 
 ORDINAL_BITS = 20
 """A chunk's key is its message's key followed by its ordinal, so indexing twice makes the same points."""
@@ -99,23 +97,8 @@ _CHUNKS = select(
     | ((messages.c.role == "assistant") & _FOLLOWS_RESULT),
     exists().where(_next.c.pk == chunks.c.pk + 1),
 ).select_from(chunks.join(messages).join(sessions, messages.c.session_pk == sessions.c.pk))
-_OVERLAP = (
-    (hidden_spans.c.message_pk == chunks.c.message_pk)
-    & (hidden_spans.c.start < chunks.c.end)
-    & (hidden_spans.c.end > chunks.c.start)
-)
-_HIDDEN = Prepared(
-    select(chunks.c.pk, chunks.c.text, hidden_spans.c.start - chunks.c.start, hidden_spans.c.end - chunks.c.start)
-    .join_from(hidden_spans, chunks, _OVERLAP)
-    .where(
-        hidden_spans.c.request_pk.in_(
-            select(forget_requests.c.pk).where(forget_requests.c.user_pk == bindparam("user"))
-        )
-    )
-)
 # "+ 0" keeps the planner on the primary key, away from a scan of all the user's chunks.
 _BY_PK = Prepared(_CHUNKS.where(chunks.c.user_pk + 0 == bindparam("user"), among(chunks.c.pk, "pks")))
-_TEXTS = Prepared(select(chunks.c.pk, chunks.c.text).where(among(chunks.c.pk, "pks")))
 _PERIODS = Prepared(select(chunks.c.pk, chunks.c.periods).where(among(chunks.c.pk, "pks")))
 
 _centre, _near = messages.alias("centre"), messages.alias("near")
@@ -131,25 +114,9 @@ _CLOSING = select(_near.c.pk).where(_near.c.session_pk == _centre.c.session_pk, 
 _CLOSINGS = select(_CLOSING.limit(1).scalar_subquery()).where(among(_centre.c.pk, "pks"))
 
 
-def insert(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
-    insert_new(connection, chunks, rows)
-
-
 def load(connection: Connection, user_pk: int, pks: Collection[int]) -> list[Chunk]:
     """Those of the chunks that exist and are this user's, as they are stored. `ChunkReader` gives them as shown."""
     return list(starmap(Chunk, _BY_PK.tuples(connection, user=user_pk, pks=pks)))
-
-
-def texts(connection: Connection, pks: Collection[int]) -> dict[int, str]:
-    return dict(_TEXTS.tuples(connection, pks=pks))
-
-
-def hidden_parts(connection: Connection, user_pk: int) -> dict[int, tuple[str, list[Span]]]:
-    """For each chunk that a request to forget touches: its text, and the hidden spans within that."""
-    found: dict[int, tuple[str, list[Span]]] = {}
-    for pk, text, start, end in _HIDDEN.tuples(connection, user=user_pk):
-        found.setdefault(pk, (text, []))[1].append((max(start, 0), end))
-    return found
 
 
 def periods(connection: Connection, pks: Collection[int]) -> dict[int, list[list[float]]]:
@@ -174,17 +141,12 @@ def closing_messages(connection: Connection, message_pks: Collection[int]) -> se
     return set(filter(None, connection.scalars(_CLOSINGS, {"pks": message_pks})))
 
 
-def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int) -> list[Chunk]:
+def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int, *where: Any) -> list[Chunk]:
     span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
-    return [Chunk(*row) for row in connection.execute(_CHUNKS.where(*span).order_by(chunks.c.pk))]
+    return [Chunk(*row) for row in connection.execute(_CHUNKS.where(*span, *where).order_by(chunks.c.pk))]
 
 
 def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:
     """For each fingerprint, the key of the user's earliest chunk that has it."""
     query = select(chunks.c.fingerprint, func.min(chunks.c.pk).label("pk")).where(chunks.c.user_pk == user_pk)
     return connection.execute(query.where(chunks.c.fingerprint.in_(fingerprints)).group_by(chunks.c.fingerprint)).all()
-
-
-def delete_all(connection: Connection) -> None:
-    connection.execute(users.update().values(cache_epoch=users.c.cache_epoch + 1))  # first, as an erasure locks them
-    connection.execute(chunks.delete())

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, select
 
 from longthread.records.base import to_json
 from longthread.records.state import StateFields, StateVersion
 from longthread.store import graph
-from longthread.store.chunks import MEMORY_ORDINAL, chunk_pk
 from longthread.store.database import mark_for_rewrite, meta_starting, set_meta
 from longthread.store.prepared import among
-from longthread.store.schema import chunks, memories, messages, meta, sessions, speakers, states, summaries, users
+from longthread.store.schema import chunks, messages, meta, sessions, speakers, states, summaries, users
 
 _NOTE = "erase:"
 
@@ -71,17 +70,6 @@ def seqs_by_session(connection: Connection, pks: Collection[int]) -> dict[int, l
 
 def chunk_points(connection: Connection, session_pk: int, seqs: Collection[int]) -> list[int]:
     return list(connection.scalars(select(chunks.c.pk).join(messages).where(*_of_messages(session_pk, seqs))))
-
-
-def unchunked(connection: Connection, session_pk: int, seqs: Collection[int]) -> list[int]:
-    bare = ~exists().where(chunks.c.message_pk == messages.c.pk)
-    return list(connection.scalars(select(messages.c.seq).where(*_of_messages(session_pk, seqs), bare)))
-
-
-def memory_points(connection: Connection, session_pk: int, seqs: Collection[int] | None = None) -> list[int]:
-    """Of the memories that were distilled from these messages, or from any of the session's."""
-    distilled = select(memories.c.pk).join(messages).where(*_of_messages(session_pk, seqs))
-    return [chunk_pk(pk, MEMORY_ORDINAL) for pk in connection.scalars(distilled)]
 
 
 def delete_user(connection: Connection, user_pk: int) -> None:
@@ -142,11 +130,3 @@ def stored_before(connection: Connection, moment: datetime, most: int) -> list[R
     columns = (sessions.c.user_pk, messages.c.session_pk, messages.c.seq, messages.c.stored_at)
     rows = connection.execute(select(*columns).join(sessions).order_by(messages.c.pk).limit(most))
     return [row for row in rows if row.stored_at < moment]
-
-
-def is_bare(connection: Connection, session_pk: int) -> bool:
-    """The session has neither messages nor state."""
-    rows = (
-        select(func.max(table.c.session_pk)).where(table.c.session_pk == session_pk) for table in (messages, states)
-    )
-    return all(connection.scalar(query) is None for query in rows)

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, or_, select
@@ -220,13 +220,9 @@ def find_turn(connection: Connection, session_pk: int, message_id: str) -> Store
 
 def seqs_of_whole(connection: Connection, turn: StoredMessage) -> list[int]:
     """Return the positions of a turn and of the pieces that were cut from it, which directly follow it."""
-    seqs = [turn.seq]
-    later = select(messages).where(messages.c.session_pk == turn.session_pk).order_by(messages.c.seq).limit(1)
-    while (row := connection.execute(later.where(messages.c.seq > seqs[-1])).first()) is not None:
-        if _turn(row).body.get(PART_OF) != turn.id:
-            break
-        seqs.append(row.seq)
-    return seqs
+    with streamed(connection, _BETWEEN, {"session": turn.session_pk, "first": turn.seq + 1, "last": 2**31 - 1}) as rows:
+        pieces = takewhile(lambda row: json.loads(row.body).get(PART_OF) == turn.id, rows)
+        return [turn.seq, *(row.seq for row in pieces)]
 
 
 def turns_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
@@ -252,8 +248,8 @@ def turns_at(connection: Connection, session_pk: int, seqs: Sequence[int]) -> li
 
 
 def text_by_pk(connection: Connection, pk: int) -> StoredMessage | None:
-    place = connection.execute(select(messages.c.session_pk, messages.c.seq).where(messages.c.pk == pk)).first()
-    return next(iter(texts_between(connection, place.session_pk, place.seq, place.seq)), None) if place else None
+    row = connection.execute(select(messages).where(messages.c.pk == pk)).first()
+    return None if row is None else _turn(row, media=False)
 
 
 def keys_after(connection: Connection, session_pk: int, moment: datetime | None) -> Sequence[int]:
@@ -264,10 +260,7 @@ def keys_after(connection: Connection, session_pk: int, moment: datetime | None)
 
 def user_texts_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:
     """Return the latest turns that the user wrote before `seq`, oldest first, as in `texts_between`."""
-    by_user = (messages.c.session_pk == session_pk, *_BY_USER)
-    latest = select(messages.c.seq).where(*by_user, messages.c.seq < seq).order_by(messages.c.seq.desc()).limit(most)
-    first = min(connection.scalars(latest), default=seq)
-    return user_texts(connection, session_pk, first, seq - 1)
+    return _texts(connection, _NEWEST_FIRST.where(*_BY_USER).limit(most), session_pk, 1, seq - 1)[::-1]
 
 
 def user_turns_before(connection: Connection, session_pk: int, seq: int, most: int) -> list[StoredMessage]:

@@ -9,14 +9,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, literal, or_, select
 
 from longthread.records.base import Page, to_json
-from longthread.records.memories import Memory, Origin, Source, StoredStatus, value_text
+from longthread.records.memories import Memory, MemoryView, Origin, Source, StoredStatus, value_text
 from longthread.records.metadata import Flat
 from longthread.store.chunks import MEMORY_ORDINAL, ORDINAL_BITS, chunk_pk
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared, among
 from longthread.store.schema import Instant, memories, messages, revisions, sessions
-
-_INDEX_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -224,16 +222,9 @@ def add(connection: Connection, user_pk: int, entry: Entry) -> Memory:
     return _stored(connection.execute(_ALL.where(memories.c.pk == pk)).one()).memory
 
 
-def get(
-    connection: Connection,
-    user_pk: int | None,
-    key: str,
-    agent_id: str | None,
-    at: datetime | None,
-    project: str | None,
-) -> Memory | None:
-    found = _read(connection, _first(_seen_in(_valid_at(at), project), key, project), user_pk, agent_id)
-    return found[0].memory if found else None
+def get(connection: Connection, user_pk: int | None, key: str, view: MemoryView) -> Memory | None:
+    query = _first(_seen_in(_valid_at(view.as_of), view.project), key, view.project)
+    return next((each.memory for each in _read(connection, query, user_pk, view.agent_id)), None)
 
 
 def last_value(
@@ -272,17 +263,9 @@ def quotations(connection: Connection, user_pk: int, limit: int) -> list[tuple[s
     return [(key, json.loads(value)) for key, value in connection.execute(query.order_by(*_NEWEST).limit(limit))]
 
 
-def listing(
-    connection: Connection,
-    user_pk: int | None,
-    agent_id: str | None,
-    at: datetime | None,
-    limit: int,
-    cursor: str | None,
-    project: str | None,
-) -> Page[Memory]:
-    query = _seen_in(_valid_at(at), project).params(user=user_pk, agent=agent_id or "")
-    return page(connection, query, memories.c.pk, lambda row: _stored(row).memory, limit, cursor)
+def listing(connection: Connection, user_pk: int | None, view: MemoryView) -> Page[Memory]:
+    query = _seen_in(_valid_at(view.as_of), view.project).params(user=user_pk, agent=view.agent_id or "")
+    return page(connection, query, memories.c.pk, lambda row: _stored(row).memory, view.limit, view.cursor)
 
 
 def latest(
@@ -350,17 +333,9 @@ def delete(connection: Connection, pks: Sequence[int]) -> None:
     connection.execute(memories.delete().where(among(memories.c.pk, "pks")), {"pks": pks})
 
 
-def unindexed(connection: Connection, user_pk: int, level: int) -> list[Stored]:
-    return every_value(connection, user_pk, _INDEX_BATCH, indexed=level)
-
-
 def with_keys(connection: Connection, pks: Collection[int]) -> list[Stored]:
     """Whatever values have these keys: expired, hidden and private ones too."""
     return _read(connection, _ALL.where(among(memories.c.pk, "pks")), None, None, pks=pks)
-
-
-def mark_indexed(connection: Connection, pks: Sequence[int], level: int) -> None:
-    connection.execute(memories.update().where(memories.c.pk.in_(pks), memories.c.indexed < level), {"indexed": level})
 
 
 def change(connection: Connection, pks: Collection[int], **columns: Any) -> None:
@@ -370,9 +345,3 @@ def change(connection: Connection, pks: Collection[int], **columns: Any) -> None
 def from_messages(connection: Connection, user_pk: int, message_pks: Collection[int]) -> list[Stored]:
     query = _ALL.where(_IS_USERS, among(memories.c.message_pk, "pks"))
     return _read(connection, query.order_by(memories.c.pk), user_pk, None, pks=message_pks) if message_pks else []
-
-
-def mark_all_unindexed(connection: Connection) -> list[int]:
-    """Returns the users who have memories."""
-    connection.execute(memories.update(), {"indexed": 0})
-    return list(connection.scalars(select(memories.c.user_pk).distinct()))

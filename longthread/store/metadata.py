@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, select
 
 from longthread.records.metadata import Choices, Flat, matching_keys, spelling, spellings
-from longthread.store.database import in_batches
+from longthread.store.database import in_batches, insert_new
 from longthread.store.prepared import Prepared, among
 from longthread.store.schema import chunks, memories, message_metadata, messages, sessions
 
@@ -30,19 +30,14 @@ _OF_MEMORIES = Prepared(
 def put(connection: Connection, session: Row[Any], by_seq: Mapping[int, Flat]) -> None:
     """Replaces what these messages had."""
     for seqs in in_batches(list(by_seq)):
-        found = select(messages.c.pk, messages.c.seq).where(
-            messages.c.session_pk == session.pk, messages.c.seq.in_(seqs)
-        )
-        connection.execute(
-            message_metadata.delete().where(_entries.message_pk.in_(found.with_only_columns(messages.c.pk)))
-        )
+        found = select(messages.c.pk).where(messages.c.session_pk == session.pk, messages.c.seq.in_(seqs))
+        connection.execute(message_metadata.delete().where(_entries.message_pk.in_(found)))
         rows = [
             {"message_pk": pk, "key": key, "user_pk": session.user_pk, "value": spelling(value)}
-            for pk, seq in connection.execute(found)
+            for pk, seq in connection.execute(found.add_columns(messages.c.seq))
             for key, value in by_seq[seq].items()
         ]
-        if rows:
-            connection.execute(message_metadata.insert(), rows)
+        insert_new(connection, message_metadata, rows)
 
 
 def of_messages(connection: Connection, pks: Collection[int]) -> dict[int, tuple[str | None, Flat]]:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, select
 
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts
 from longthread.store.database import in_batches, insert_new
@@ -18,13 +18,6 @@ from longthread.store.schema import (
     users,
 )
 
-_BY_ID = select(messages.c.id, messages.c.pk).where(
-    messages.c.session_pk == bindparam("session"), messages.c.id.in_(bindparam("ids", expanding=True))
-)
-_BRANCHES = select(sessions).where(
-    sessions.c.user_pk == bindparam("user"), sessions.c.abandoned_from == bindparam("id")
-)
-
 
 def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
     row = connection.execute(select(proxied_messages).where(proxied_messages.c.message_pk == message_pk)).first()
@@ -33,12 +26,13 @@ def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
 
 def abandoned_branches(connection: Connection, user_pk: int, session_id: str) -> list[Row[Any]]:
     """The proxy makes one for a session. A loaded snapshot may bring another."""
-    return list(connection.execute(_BRANCHES, {"user": user_pk, "id": session_id}))
+    return list(connection.execute(select(sessions).filter_by(user_pk=user_pk, abandoned_from=session_id)))
 
 
 def mark_messages(connection: Connection, session_pk: int, facts: Mapping[str, ProxiedMessage]) -> None:
+    query = select(messages.c.id, messages.c.pk).where(messages.c.session_pk == session_pk)
     for ids in in_batches(list(facts)):
-        found = connection.execute(_BY_ID, {"session": session_pk, "ids": ids})
+        found = connection.execute(query.where(messages.c.id.in_(ids)))
         rows = [{"message_pk": row.pk, "session_pk": session_pk, **dict(facts[row.id])} for row in found]
         insert_new(connection, proxied_messages, rows)
 

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from longthread.coding.state import Memory, Place
+from longthread.coding.state import Place
+from longthread.facade.target import Target
 from longthread.language.frames import frame
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
@@ -18,7 +19,7 @@ _TOOLS = (
 )
 
 
-def at_start(memory: Memory, user: str, source: str | None, place: Place, given: list[str]) -> Context:
+def at_start(memory: Target, user: str, source: str | None, place: Place, given: list[str]) -> Context:
     """Give the standing rules and the project's last sessions, or after a compaction the session's own digest."""
     # The agent has the conversation that it resumes or forks.
     own = place.stored_as if source == "compact" else None
@@ -27,7 +28,7 @@ def at_start(memory: Memory, user: str, source: str | None, place: Place, given:
     return _fitted(memory, user, "", briefing=True, **options)
 
 
-def for_prompt(memory: Memory, user: str, prompt: str, place: Place, given: list[str]) -> Context:
+def for_prompt(memory: Target, user: str, prompt: str, place: Place, given: list[str]) -> Context:
     if len(prompt) > 2 * _PROMPT_CHARS:  # People ask before or after what they paste.
         prompt = f"{prompt[:_PROMPT_CHARS]}\n{prompt[-_PROMPT_CHARS:]}"
     since = datetime.fromtimestamp(place.compacted_at, UTC) if place.compacted_at else None
@@ -49,12 +50,10 @@ def text_of(context: Context) -> str:
     return "\n\n".join(message["content"] for message in [*context.messages[:-1], *more])
 
 
-def _fitted(memory: Memory, user: str, prompt: str, **options: Any) -> Context:
+def _fitted(memory: Target, user: str, prompt: str, **options: Any) -> Context:
     """Return a context whose frames are within both limits."""
-    asked, room = (
-        token_counter().messages([{"content": prompt}]),
-        MOST_TOKENS - token_counter().message(frame("memory_tools", _TOOLS)),
-    )
+    asked = token_counter().messages([{"content": prompt}])
+    room = MOST_TOKENS - token_counter().message(frame("memory_tools", _TOOLS))
     while True:
         context = memory.context(user, prompt, budget=asked + room, encoding="o200k_base", **options)
         if (size := len(text_of(context).encode())) <= MOST_BYTES:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from longthread.coding.events import Ending, Event, Mark, endings_of, masks_secrets
-from longthread.coding.state import HookState, Memory, Progress
+from longthread.coding.state import HookState, Progress
+from longthread.facade.target import Target
 from longthread.importer.cleaning import clean_body
 from longthread.importer.entries import Entry, Scratch
 from longthread.importer.formats import claude_code, codex
@@ -35,7 +36,7 @@ _MOST_LIVE, _MOST_FAULTS, _MOST_FILES = 100, 3, 20
 class Capture:
     """One attempt to store the events of one session. After an error, nothing is recorded and it can be made again."""
 
-    def __init__(self, memory: Memory, user: str, events: list[Event], state: HookState) -> None:
+    def __init__(self, memory: Target, user: str, events: list[Event], state: HookState) -> None:
         self._memory, self._user, self._state, self._session = memory, user, state, events[0].session
         self._project, self._stored_as, _ = state.place(self._session, events[0].project)
         self._progress = state.progress(self._session)
@@ -151,7 +152,7 @@ class Capture:
                 yield draft
 
     def _keep_unstored(self, draft: ParsedMessage) -> bool:
-        """Take out of a message the parts that were stored from events. False if nothing is left."""
+        """Take out of a message the parts that were stored from events. Return False if nothing is left."""
         body, endings = draft.body, endings_of(draft.body)
         for ending in list(endings) if self._early else ():
             if mark := next((each for each in self._early if each.fits(ending)), None):

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from longthread.coding.folder import Folder, socket_name
 from longthread.errors import LongthreadError
+from longthread.facade.target import open_target
 
 _IDLE_SECONDS, _RETRY_SECONDS, _HANDOVER_SECONDS = 3600, 30, 10
 
@@ -34,9 +35,10 @@ def serve(folder: Folder, address: Path) -> None:
         listener.bind(address.name)
         listener.listen(128)  # Hooks queue here during the imports.
         listener.settimeout(0.5)
-        from longthread.coding.handler import open_handler
+        from longthread.coding.handler import EventHandler
 
-        with open_handler(folder) as handler:
+        with open_target(folder, timeout=30, retries=0) as memory:  # The inbox is the way to try again.
+            handler = EventHandler(memory, folder)
             Thread(target=handler.warm_up, daemon=True).start()
             name, asked, retried = socket_name(), time.monotonic(), time.monotonic()
             while address.exists() and socket_name() == name and time.monotonic() - asked < _IDLE_SECONDS:

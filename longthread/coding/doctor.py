@@ -9,8 +9,8 @@ from typing import NamedTuple
 from longthread.coding.folder import PING, Folder, log_file
 from longthread.coding.hook import WAIT_SECONDS, ask
 from longthread.coding.setup import AGENTS, installed, transcripts
-from longthread.coding.state import Memory
 from longthread.errors import LongthreadError
+from longthread.facade.target import Target
 from longthread.models.int8_embedder import is_prepared
 from longthread.settings import DEFAULT_MODEL, load_settings
 
@@ -52,7 +52,7 @@ def check_daemon(folder: Folder) -> Iterator[Check]:
         yield Check(problem, "Mend that cause. The turns that wait in the inbox are then stored.")
 
 
-def check_store(folder: Folder, memory: Memory) -> Iterator[Check]:
+def check_store(folder: Folder, memory: Target) -> Iterator[Check]:
     """The agents' own transcripts tell whether there has been a later turn."""
     projects = [each for each in memory.sessions.projects(folder.user) if each.last_message_at]
     remedy = "Start a new session. In Codex, first trust the hooks with /hooks."

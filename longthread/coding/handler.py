@@ -16,8 +16,9 @@ from longthread.coding import briefing
 from longthread.coding.capture import Capture
 from longthread.coding.events import Event, read_events
 from longthread.coding.folder import PING, Folder, log
-from longthread.coding.state import HookState, Memory
+from longthread.coding.state import HookState
 from longthread.errors import LongthreadError
+from longthread.facade.target import Target
 from longthread.importer.redaction import scanner
 from longthread.records.base import check_id
 from longthread.records.context import Context
@@ -27,21 +28,9 @@ _CLOSING = ("Stop", "PostCompact", "SessionEnd")
 _PATIENCE_SECONDS, _GRACE_SECONDS = 5, 0.5
 
 
-@contextmanager
-def open_handler(folder: Folder) -> Iterator["EventHandler"]:
-    check_id(folder.user, "--user")
-    if folder.url:
-        with Client(folder.url, timeout=30, retries=0) as client:  # The inbox is the way to try again.
-            yield EventHandler(client, folder)
-    else:
-        from longthread.facade.longthread import Longthread
-
-        with Longthread(folder.data_dir) as memory:
-            yield EventHandler(memory if folder.tenant is None else memory.for_tenant(folder.tenant), folder)
-
-
 class EventHandler:
-    def __init__(self, memory: Memory, folder: Folder) -> None:
+    def __init__(self, memory: Target, folder: Folder) -> None:
+        check_id(folder.user, "--user")
         self._memory, self._folder = memory, folder
         self._state = HookState(folder.path / "ledger.db")
         self._storing = FileLock(folder.path / "inbox.lock")

@@ -85,9 +85,8 @@ def installed(agent: str) -> dict[str, list[str]]:
 def transcripts(agent: str) -> list[Path]:
     """Return the agent's earlier sessions, oldest first. Subagents' own are left out, as the hooks leave them out."""
     found = _settings_files(agent)[0].parent.glob("sessions/**/*.jsonl" if agent == "codex" else "projects/*/*.jsonl")
-    return sorted(
-        (each for each in found if each.is_file() and not each.name.startswith("agent-")), key=os.path.getmtime
-    )
+    own = (each for each in found if each.is_file() and not each.name.startswith("agent-"))
+    return sorted(own, key=os.path.getmtime)
 
 
 def _settings_files(agent: str) -> tuple[Path, Path]:

@@ -6,15 +6,9 @@ import threading
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from longthread.importer.projects import digest
-
-if TYPE_CHECKING:
-    from longthread.client import Client
-    from longthread.facade.longthread import Longthread
-
-Memory: TypeAlias = "Longthread | Client"
 
 _TABLES = """
 PRAGMA journal_mode = WAL;

@@ -181,7 +181,8 @@ def open_core(
     summariser: Summariser | None = None,
 ) -> Iterator[Core]:
     """No model is loaded and no job is run yet."""
-    with _ProcessStack() as opened:
+    opener = os.getpid()
+    with ExitStack() as opened:
         database = opened.enter_context(open_database(settings))
         index = opened.enter_context(closing(open_index(settings, database)))
         if (llm := connect_llm(settings)) is not None:
@@ -194,18 +195,11 @@ def open_core(
         worker = _worker(settings, sweeper, auditor, embedder, summaries)
         opened.callback(worker.stop)
         probes = ProbeCache(embedder, settings.cache_dir)
-        yield Core(settings, database, index, Catalogue(), embedder, probes, llm, worker, sweeper, auditor)
-
-
-class _ProcessStack(ExitStack):
-    """Closes nothing in a forked child, where that would hand back the parent's jobs."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._pid = os.getpid()
-
-    def __exit__(self, *exception: Any) -> bool:
-        return self._pid == os.getpid() and bool(super().__exit__(*exception))
+        try:
+            yield Core(settings, database, index, Catalogue(), embedder, probes, llm, worker, sweeper, auditor)
+        finally:
+            if os.getpid() != opener:  # In a forked child, closing would hand back the parent's jobs.
+                opened.pop_all()
 
 
 def _worker(settings: Settings, sweeper: Sweeper, auditor: Auditor, embedder: Embedder, jobs: SummaryJobs) -> Worker:

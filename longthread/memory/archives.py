@@ -18,18 +18,16 @@ from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import check_id, to_json
 from longthread.records.hidden import ArchivedRequest, Span, Words
 from longthread.records.memories import Source, value_text
-from longthread.store import archives, erasure, hidden, history, memories, revisions, sessions, summaries
+from longthread.store import hidden, history, memories, revisions, sessions, summaries
 from longthread.store.database import Database
 from longthread.store.hidden import Place, Request
-from longthread.store.memories import Entry
+from longthread.store.memories import Entry, Stored
 from longthread.store.profiles import get_profile, set_profile
 
 
 def export_user(connection: Connection, user_pk: int) -> Archive:
-    snapshots, undistilled, pks = [], [], archives.session_pks(connection, user_pk)
-    for pk in pks:
-        session = sessions.session_by_pk(connection, pk)
-        assert session is not None
+    snapshots, undistilled, by_pk = [], [], {each.pk: each for each in sessions.of_user(connection, user_pk)}
+    for pk, session in by_pk.items():
         snapshots.append(export_session(connection, session))
         waiting = [*queue.waiting(connection, pk, "distil"), *queue.waiting(connection, pk, "hide")]
         unread = {seq for first, last in waiting for seq in range(first, last + 1)}
@@ -38,13 +36,13 @@ def export_user(connection: Connection, user_pk: int) -> Archive:
     summary, profile = summaries.of_user(connection, user_pk), get_profile(connection, user_pk)
     return Archive(
         sessions=snapshots,
-        memories=archives.all_memories(connection, user_pk),
+        memories=_archived(memories.every_value(connection, user_pk)),
         summary=summary.summary() if summary else None,
         profile_schema=json.loads(profile.json_schema) if profile and profile.json_schema else None,
         profile=json.loads(profile.value) if profile and profile.value else None,
         undistilled=undistilled,
         hidden=_archived_requests(connection, user_pk),
-        deleted=[Span.model_validate(row, from_attributes=True) for row in revisions.deletions(connection, pks)],
+        deleted=[Span.model_validate(row, from_attributes=True) for row in revisions.deletions(connection, by_pk)],
     )
 
 
@@ -77,14 +75,14 @@ def import_user(
 
     with long_write(database, tenant, user_id, exclusive=True) as (step, user_pk):
         connection = step()
-        known = len(archives.session_pks(connection, user_pk))
-        untouched = not known and not archives.has_memories(connection, user_pk)
+        known = len(sessions.of_user(connection, user_pk))
+        untouched = not known and not memories.every_value(connection, user_pk, 1)
         added = sum(load.write(step, user_pk, corrections.move) for load in loads)
         remembered = _import_memories(step, user_pk, archive.memories)
         connection = step()
         _import_requests(connection, user_pk, archive.hidden)
         for span in archive.deleted:
-            if pk := archives.message_pk(connection, user_pk, span):
+            if pk := history.message_pk(connection, user_pk, span):
                 revisions.note_deletion(connection, pk, span.start, span.end)
         for load in loads if archive.version == 1 and (added or remembered) else ():
             if (session := sessions.find_session(connection := step(), user_pk, load.session_id)) and session.last_seq:
@@ -92,7 +90,7 @@ def import_user(
         queue.make_due(connection, user_pk, "distil")
         untouched = untouched and sessions.count_messages(connection, user_pk) == added
         _import_overviews(connection, user_pk, archive, untouched, changed=bool(added or remembered))
-        started = len(archives.session_pks(connection, user_pk)) - known
+        started = len(sessions.of_user(connection, user_pk)) - known
     return Restored(sessions=started, messages=added, memories=remembered)
 
 
@@ -102,11 +100,12 @@ def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory])
     added = 0
     for portion in portions(values, lambda each: len(to_json(each.value))):
         connection = step()
-        present = Counter(map(_identity, archives.all_memories(connection, user_pk, {each.key for each in portion})))
+        timelines = (memories.every_value(connection, user_pk, key=key) for key in {each.key for each in portion})
+        present = Counter(_identity(value) for timeline in timelines for value in _archived(timeline))
         before = added
         for each in portion:
             met[identity := _identity(each)] += 1
-            message_pk = archives.message_pk(connection, user_pk, each.source) if each.source else None
+            message_pk = history.message_pk(connection, user_pk, each.source) if each.source else None
             erased_meanwhile = each.source and message_pk is None
             if met[identity] > present[identity] and not erased_meanwhile:
                 fields = {name: value for name, value in each if name != "source"}
@@ -116,6 +115,11 @@ def _import_memories(step: Step, user_pk: int, values: Sequence[ArchivedMemory])
         if added > before:
             queue.enqueue_once(connection, "index_memories", Work(user_pk, background=True))
     return added
+
+
+def _archived(values: Sequence[Stored]) -> list[ArchivedMemory]:
+    rows = ({**vars(each.entry()), "source": each.memory.source} for each in values)
+    return [ArchivedMemory(**{name: row[name] for name in ArchivedMemory.model_fields}) for row in rows]
 
 
 def _identity(value: ArchivedMemory) -> str:
@@ -136,7 +140,6 @@ def _import_overviews(
     elif changed:
         queue.enqueue_once(connection, "profile", work)
     if untouched and archive.summary and archive.summary.scope == "user" and archive.summary.method != "extractive":
-        erasure.delete_user_summary(connection, user_pk)  # It was made of the sessions that came first.
         summaries.add(connection, user_pk, [node_of(archive.summary)])
     elif changed:
         queue.enqueue_once(connection, "summarise_user", work)
@@ -163,7 +166,7 @@ def _archived_requests(connection: Connection, user_pk: int) -> list[ArchivedReq
 
 def _import_requests(connection: Connection, user_pk: int, found: Sequence[ArchivedRequest]) -> None:
     def place(span: Span | None) -> Place | None:
-        pk = span and archives.message_pk(connection, user_pk, span)
+        pk = span and history.message_pk(connection, user_pk, span)
         turn = history.text_by_pk(connection, pk) if pk else None
         return Place(turn.session_pk, turn.pk, span.start, span.end) if span and turn else None
 

@@ -29,7 +29,7 @@ from longthread.records.base import parse
 from longthread.records.inspection import Amendment
 from longthread.records.memories import Memory, MemoryWrite, value_text
 from longthread.records.messages import StoredMessage
-from longthread.store import erasure, hidden, history, memories, projects, proxied, revisions
+from longthread.store import erasure, hidden, history, memories, proxied, revisions, sessions
 from longthread.store.memories import Entry, Stored
 
 _MENDED = 0.85  # Two wordings that are at least this alike differ by a typo.
@@ -173,7 +173,8 @@ def move(connection: Connection, session: Row[Any], project: str) -> None:
         return
     user_pk = session.user_pk
     pks = [each.pk for each in (session, *proxied.abandoned_branches(connection, user_pk, session.id))]
-    projects.move_sessions(connection, pks, project)
+    for pk in pks:
+        sessions.update(connection, pk, project=project)
     if not session.messages:
         return
     # Stored prompts hold what this session recalled where it was, and what its old neighbours recalled of it.

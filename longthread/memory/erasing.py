@@ -14,7 +14,7 @@ from longthread.memory.subjects import Finder, Text, search, subject_of, texts_o
 from longthread.records.base import storable
 from longthread.records.hidden import ForgetRequest, Forgotten, ForgottenMessage
 from longthread.records.state import LIST_FIELDS, StateVersion
-from longthread.store import archives, erasure, history, memories, sessions, users
+from longthread.store import erasure, history, memories, sessions, users
 from longthread.store.database import in_batches
 from longthread.store.states import of_all_agents
 
@@ -79,11 +79,10 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
 
 def _clear_sessions(connection: Connection, user_pk: int, finder: Finder, *, dry_run: bool) -> Iterator[str]:
     """Takes the subject out of titles and out of every version of the task states, and says which had it."""
-    found = (sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk))
-    for session in filter(None, found):
+    for session in sessions.of_user(connection, user_pk):
         if finder.names(texts_of(session.title or "")):
             if not dry_run:
-                erasure.delete_title(connection, session.pk)
+                sessions.update(connection, session.pk, title=None)
             yield f"the title of the session {session.id!r}"
         versions = ((each, _without_subject(each, finder)) for each in of_all_agents(connection, session.pk))
         if changed := [new for old, new in versions if new != old]:

@@ -21,7 +21,7 @@ from longthread.records.base import storable
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage, argument_spans
 from longthread.records.native import ANTHROPIC, RESPONSES, prose
-from longthread.store import archives, history, sessions
+from longthread.store import history, sessions
 from longthread.store.database import Database
 from longthread.store.hidden import Place
 from longthread.store.memories import Stored
@@ -301,9 +301,9 @@ def search(database: Database, user_pk: int, finders: Sequence[Finder], *, with_
 def _whole_history(database: Database, user_pk: int, with_reasoning: bool) -> Iterator[Passage]:
     """The index is not used, since it can lag and lacks the branches that the proxy set aside."""
     with database.read() as connection:
-        found = [sessions.session_by_pk(connection, pk) for pk in archives.session_pks(connection, user_pk)]
+        found = sessions.of_user(connection, user_pk)
     read = history.turns_between if with_reasoning else history.texts_between
-    for session in filter(None, found):
+    for session in found:
         for first in range(1, session.last_seq + 1, _PAGE):
             with database.read() as connection:
                 turns = read(connection, session.pk, first, first + _PAGE - 1)

@@ -60,8 +60,7 @@ class MemoryReader:
     def standing(self) -> list[Line]:
         """Return all pinned memories, and then all instructions, the latest first."""
         owner = self.view.connection, self.view.user_pk or 0, self.view.agent_id
-        rules = sorted(memories.all_instructions(*owner), key=lambda each: each.memory.valid_from, reverse=True)
-        return self._lines(memories.pinned(*owner) + rules)
+        return self._lines(memories.pinned(*owner) + memories.all_instructions(*owner))
 
     def relevant(self, query: Query, notes: list[Line], firm: int, rest: int) -> Section:
         """The caller's memories and the instructions get `firm` tokens, since recall cannot stand in for them.

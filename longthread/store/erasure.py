@@ -114,10 +114,6 @@ def delete_user_summary(connection: Connection, user_pk: int) -> bool:
     return connection.execute(summaries.delete().where(*whole)).rowcount > 0
 
 
-def delete_title(connection: Connection, session_pk: int) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk == session_pk), {"title": None})
-
-
 def overwrite_states(connection: Connection, session_pk: int, versions: Sequence[StateVersion]) -> None:
     for each in versions:
         which = (states.c.session_pk == session_pk, states.c.agent_id == (each.agent_id or ""))

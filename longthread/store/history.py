@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, 
 from longthread.errors import ConflictError, InvalidInputError
 from longthread.records.base import Page, to_json
 from longthread.records.context import Filters
+from longthread.records.memories import Source
 from longthread.records.messages import (
     MAX_MESSAGE_CHARS,
     Message,
@@ -216,6 +217,12 @@ def find_turn(connection: Connection, session_pk: int, message_id: str) -> Store
     query = select(messages).where(messages.c.session_pk == session_pk, messages.c.id == message_id)
     row = connection.execute(query).first()
     return None if row is None else _turn(row)
+
+
+def message_pk(connection: Connection, user_pk: int, source: Source) -> int | None:
+    place = (sessions.c.user_pk == user_pk, sessions.c.id == source.session_id, messages.c.id == source.message_id)
+    pk: int | None = connection.scalar(select(messages.c.pk).join(sessions).where(*place))
+    return pk
 
 
 def seqs_of_whole(connection: Connection, turn: StoredMessage) -> list[int]:

@@ -1,7 +1,5 @@
 """Which project each session and memory belongs to. In a column, no project is the empty text."""
 
-from collections.abc import Collection
-
 from sqlalchemy import Connection, bindparam, func, select
 
 from longthread.records.sessions import Project
@@ -21,10 +19,6 @@ def visible_sessions(connection: Connection, user_pk: int, project: str | None) 
     return frozenset(connection.scalars(_VISIBLE_SESSIONS, values).all())
 
 
-def move_sessions(connection: Connection, pks: Collection[int], project: str) -> None:
-    connection.execute(sessions.update().where(sessions.c.pk.in_(pks)), {"project": project})
-
-
 def listing(connection: Connection, user_pk: int | None) -> list[Project]:
     """The most recently active first, and then those that have only memories."""
     totals = select(
@@ -33,10 +27,7 @@ def listing(connection: Connection, user_pk: int | None) -> list[Project]:
     theirs = (sessions.c.user_pk == user_pk, sessions.c.project != "", sessions.c.abandoned_from.is_(None))
     talk = {name: rest for name, *rest in connection.execute(totals.where(*theirs).group_by(sessions.c.project))}
     keys = select(memories.c.project, func.count(memories.c.key.distinct())).group_by(memories.c.project)
-    held = {
-        row[0]: row[1]
-        for row in connection.execute(keys.where(memories.c.user_pk == user_pk, memories.c.project != ""))
-    }
+    held = dict(connection.execute(keys.where(memories.c.user_pk == user_pk, memories.c.project != "")).all())
     found = []
     for name in sorted(talk.keys() | held.keys()):
         count, messages, last = talk.get(name, (0, 0, None))

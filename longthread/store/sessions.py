@@ -70,6 +70,11 @@ def session_by_pk(connection: Connection, session_pk: int, *, lock: bool = False
     return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
 
 
+def of_user(connection: Connection, user_pk: int) -> list[Row[Any]]:
+    """Return all of a user's sessions, with abandoned branches and stubs, in the order stored."""
+    return list(connection.execute(select(sessions).where(sessions.c.user_pk == user_pk).order_by(sessions.c.pk)))
+
+
 def recallable(connection: Connection) -> list[Row[Any]]:
     """Return the sessions of all users, but for abandoned branches and stubs."""
     query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None), ~sessions.c.stub)

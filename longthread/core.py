@@ -83,7 +83,7 @@ class Core:
 
     @contextmanager
     def read_user(self, user_id: str) -> Iterator[tuple[Connection, int | None]]:
-        """Yields the user's key too, which is None if they have written nothing."""
+        """Yield a connection and the user's key, which is None if they have written nothing."""
         with self.database.read() as connection:
             yield connection, self.find_user(connection, user_id)
 
@@ -180,7 +180,7 @@ def open_core(
     compact_when: SummaryTrigger | None = None,
     summariser: Summariser | None = None,
 ) -> Iterator[Core]:
-    """No model is loaded and no job is run yet."""
+    """Open the stores. No model is loaded and no job is run yet."""
     opener = os.getpid()
     with ExitStack() as opened:
         database = opened.enter_context(open_database(settings))

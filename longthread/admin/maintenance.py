@@ -108,7 +108,7 @@ def _copy_without_index(source: Database, target: Database) -> Counts:
 
 
 def _copy_tables(source: Connection, target: Connection, without: Collection[str] = ()) -> Counts:
-    """The rows keep their keys. `meta` is about one installation, but for the key that the tombstones need."""
+    """Copy the rows with their keys. Of `meta`, which is about one installation, only the tombstones' key goes."""
     if key := get_meta(source, TOMBSTONE_KEY):
         set_meta(target, TOMBSTONE_KEY, key)
     counts = {}
@@ -126,7 +126,7 @@ def _copy_tables(source: Connection, target: Connection, without: Collection[str
 
 
 def _require_empty(target: Database, connection: Connection) -> None:
-    """This also keeps other writers out until the commit."""
+    """Refuse a database that is in use, and keep other writers out of it until the commit."""
     if connection.dialect.name != "sqlite":
         connection.execute(text("LOCK TABLE users, api_keys IN EXCLUSIVE MODE"))
     if any(connection.scalar(select(table.c.pk).limit(1)) is not None for table in (users, api_keys)):

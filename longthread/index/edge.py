@@ -67,7 +67,8 @@ class EdgeIndex:
         for batch in in_batches(list(dense), _BATCH):
             with self._open(writing=True) as shard:
                 if not self._has_dense:
-                    shard.update(dense_vector(len(dense[batch[0]])))
+                    width = len(dense[batch[0]])
+                    shard.update(edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF))
                     self._has_dense = True
                 present = [record.id for record in shard.retrieve(list(batch), False, False)]
                 made = [edge.PointVectors(pk, {DENSE: dense[int(pk)].tolist()}) for pk in present]
@@ -235,10 +236,6 @@ def _config(threads: int = 1) -> edge.EdgeConfig:
         ),
         max_search_threads=threads,
     )
-
-
-def dense_vector(width: int) -> edge.UpdateOperation:
-    return edge.UpdateOperation.create_dense_vector(DENSE, width, edge.Distance.Dot, None, _HALF)
 
 
 def _point(made: Point) -> edge.Point:

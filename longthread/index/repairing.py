@@ -162,7 +162,7 @@ class Auditor:
                 first = compared[1]
 
     def audit(self, stopping: threading.Event) -> None:
-        """Also compare the counts, and all points if anything differs."""
+        """Compare the newest points and the counts, and all points if anything differs."""
         try:
             self.check_newest()
             with self._database.read() as connection:

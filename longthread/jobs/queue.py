@@ -49,7 +49,6 @@ class Work:
 
 @dataclass(frozen=True)
 class Job:
-    pk: int
     kind: Kind
     work: Work
     attempts: int
@@ -161,9 +160,9 @@ def claim(connection: Connection, kinds: Collection[Kind], user_pk: int | None, 
     if row is None:
         return None
     work = Work(row.user_pk, row.session_pk, row.first_seq, row.last_seq, row.background)
-    job = Job(row.pk, row.kind, work, row.attempts + 1, uuid.uuid4().hex)
+    job = Job(row.kind, work, row.attempts + 1, uuid.uuid4().hex)
     leased = {"state": "running", "attempts": job.attempts, "lease": job.lease, "due_at": datetime.now(UTC) + LEASE}
-    connection.execute(_CHANGE, {"job": job.pk, **leased})
+    connection.execute(_CHANGE, {"job": row.pk, **leased})
     return job
 
 
@@ -198,7 +197,7 @@ def fail(connection: Connection, job: Job, error: str) -> None:
 
 
 def hand_back(connection: Connection, job: Job, outage: str | None = None) -> None:
-    """This costs no attempt. With an `outage` the job stalls for a while, so everything catches up after any."""
+    """Put a job back at no cost in attempts. With an `outage` it stalls for a while, and is then tried again."""
     state, delay = ("stalled", _STALL) if outage else ("ready", timedelta())
     _release(connection, job, delay, state=state, error=outage and storable(outage), attempts=job.attempts - 1)
 

@@ -251,7 +251,7 @@ def _as_sent(result: Body) -> Body | None:
 
 
 def _result(message: Body, call: Body | None) -> Body:
-    """Of the kind that its call has in this prompt."""
+    """Write a tool's result as an item of the kind that its call has in this prompt."""
     item = _as_sent(message)
     if item and (call is None or call["type"] not in PLAIN_CALLS or kind_of(item) == f"{call['type']}_output"):
         return item

@@ -104,7 +104,7 @@ class _Known(NamedTuple):
 
 
 class Catalogue:
-    """One for each database and process. The users who have not asked for longest make room for the others."""
+    """Each database has one in each process. The users who have been idle longest make room for the others."""
 
     def __init__(self, most_entries: int = _MOST_ENTRIES) -> None:
         self._lock = threading.Lock()
@@ -129,7 +129,7 @@ class Catalogue:
         return self._keep(user_pk, known.having(_entries(found))) if found else known
 
     def secrets_in(self, connection: Connection, found: Sequence[Chunk]) -> dict[int, Sequence[Span]]:
-        """By chunk key. Each chunk is scanned once, between its neighbours, since its edge may cut a secret."""
+        """Return the spans by chunk key. Each is scanned once, between its neighbours, as an edge may cut a secret."""
         with self._lock:  # A reindex may cut a message anew, so a chunk is known by its key, its start and its end.
             spans = {chunk.pk: self._secrets[chunk[:3]] for chunk in found if chunk[:3] in self._secrets}
         reach = {
@@ -167,7 +167,7 @@ class ChunkReader:
         self._read: dict[int, Chunk] = {}
 
     def entries(self, pks: Set[int]) -> Entries:
-        """In the order of their keys."""
+        """Return the entries of these chunks, in the order of their keys."""
         shown = pks - self._wholly_hidden if self.hidden else pks
         wanted, known = np.sort(np.fromiter(shown, np.int64, len(shown))), self._known
         if unknown := known.unknown_messages(wanted):
@@ -185,7 +185,7 @@ class ChunkReader:
         return [self._read[pk] for pk in pks if pk in self._read]
 
     def load(self, pks: Collection[int]) -> Iterator[Chunk]:
-        """Wholly hidden chunks too, as blanks."""
+        """Yield the chunks as they are shown, and wholly hidden ones as blanks."""
         found = chunks.load(self.connection, self._user_pk, pks)
         masked = self._catalogue.secrets_in(self.connection, found) if self._mask_secrets else {}
         for chunk in found:

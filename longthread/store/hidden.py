@@ -111,7 +111,7 @@ def add_places(
 
 
 def add_memories(connection: Connection, request_id: str, pks: Collection[int]) -> list[int]:
-    """Returns those that were not hidden yet."""
+    """Hide these memories, and return the keys of those that were not hidden yet."""
     change = memories.update().where(among(memories.c.pk, "pks"), memories.c.hidden_by.is_(None))
     return list(connection.scalars(change.values(hidden_by=request_id).returning(memories.c.pk), {"pks": pks}))
 

@@ -28,7 +28,7 @@ def mention_counts(connection: Connection, user_pk: int | None, project: str | N
 
 
 def latest_mentions(connection: Connection, user_pk: int | None, project: str | None, entity: str) -> Sequence[int]:
-    """They are in the order in which they were said, which for an import is not that in which they were stored."""
+    """Return the keys of the chunks that mention an entity, the last said first, whenever they were stored."""
     query = select(chunks.c.pk).select_from(_SAID).where(mentions.c.user_pk == user_pk, mentions.c.entity == entity)
     query = query if project is None else query.where(sessions.c.project.in_(["", project]))
     return connection.scalars(query.order_by(messages.c.created_at.desc(), chunks.c.pk.desc())).all()

@@ -296,7 +296,7 @@ def all_instructions(connection: Connection, user_pk: int, agent_id: str | None)
 def instructions(
     connection: Connection, user_pk: int, agent_id: str | None, points: Collection[int], project: str | None
 ) -> list[Stored]:
-    """Those that have no condition, and those behind these points."""
+    """Return the instructions that have no condition, and those behind these points."""
     found = _read(connection, _INSTRUCTIONS, user_pk, agent_id, pks=[point >> ORDINAL_BITS for point in points])
     return [each for each in found if project is None or each.memory.project in (None, project)]
 

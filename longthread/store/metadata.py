@@ -28,7 +28,7 @@ _OF_MEMORIES = Prepared(
 
 
 def put(connection: Connection, session: Row[Any], by_seq: Mapping[int, Flat]) -> None:
-    """Replaces what these messages had."""
+    """Store the metadata of these messages in place of what they had."""
     for seqs in in_batches(list(by_seq)):
         found = select(messages.c.pk).where(messages.c.session_pk == session.pk, messages.c.seq.in_(seqs))
         connection.execute(message_metadata.delete().where(_entries.message_pk.in_(found)))
@@ -41,7 +41,7 @@ def put(connection: Connection, session: Row[Any], by_seq: Mapping[int, Flat]) -
 
 
 def of_messages(connection: Connection, pks: Collection[int]) -> dict[int, tuple[str | None, Flat]]:
-    """The project and the metadata of each that exists."""
+    """Return the project and the metadata of each of these messages that exists."""
     if not pks:
         return {}
     found = {pk: (project or None, flat) for pk, project, flat in _INHERITED.tuples(connection, pks=pks)}

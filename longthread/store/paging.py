@@ -44,7 +44,7 @@ def page(
 
 
 def leading_rows(connection: Connection, query: Select[Any], values: Mapping[str, Any] | None = None) -> list[Row[Any]]:
-    """As many as make a page."""
+    """Return as many of a query's first rows as make a page."""
     rows, chars = [], 0
     with streamed(connection, query, values) as found:
         for row in found:
@@ -55,5 +55,5 @@ def leading_rows(connection: Connection, query: Select[Any], values: Mapping[str
 
 
 def streamed(connection: Connection, query: Select[Any], values: Mapping[str, Any] | None = None) -> CursorResult[Any]:
-    """For rows that may be too large to hold together. Close it with `with`."""
+    """Run a query whose rows may be too large to hold together. Close the result with `with`."""
     return connection.execute(query, values, execution_options=_A_FEW_AT_A_TIME)

@@ -25,7 +25,7 @@ def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
 
 
 def abandoned_branches(connection: Connection, user_pk: int, session_id: str) -> list[Row[Any]]:
-    """The proxy makes one for a session. A loaded snapshot may bring another."""
+    """Return a session's abandoned branches. The proxy makes one, and a loaded snapshot may bring another."""
     return list(connection.execute(select(sessions).filter_by(user_pk=user_pk, abandoned_from=session_id)))
 
 
@@ -38,7 +38,7 @@ def mark_messages(connection: Connection, session_pk: int, facts: Mapping[str, P
 
 
 def export_facts(connection: Connection, session: Row[Any]) -> ProxyFacts | None:
-    """None for a session that the proxy has not written to."""
+    """Return what the proxy knows of a session, or None if it has not written to it."""
     query = select(messages.c.id, proxied_messages).join(proxied_messages).order_by(messages.c.seq)
     rows = connection.execute(query.where(messages.c.session_pk == session.pk))
     marked = {row.id: ProxiedMessage.model_validate(row, from_attributes=True) for row in rows}

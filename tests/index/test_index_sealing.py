@@ -46,7 +46,8 @@ def make_earlier_shard(folder, entries):
     with closing(edge.EdgeShard.create(str(folder), edge.EdgeConfig(sparse_vectors=sparse))) as shard:
         for field, kind in FIELDS.items():
             shard.update(edge.UpdateOperation.create_field_index(field, getattr(edge.PayloadSchemaType, kind.title())))
-        shard.update(embedded.dense_vector(WIDTH))
+        half = edge.VectorStorageDatatype.Float16
+        shard.update(edge.UpdateOperation.create_dense_vector("dense", WIDTH, edge.Distance.Dot, None, half))
         vectors = [{DENSE: v.tolist(), SPARSE: edge.SparseVector([*p.terms], [*p.terms.values()])} for p, v in entries]
         made = [edge.Point(p.pk, named, p.payload()) for (p, _), named in zip(entries, vectors, strict=True)]
         shard.update(edge.UpdateOperation.upsert_points(made))

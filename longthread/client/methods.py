@@ -68,8 +68,7 @@ def _add(operation: Operation[..., Any], arguments: Arguments) -> Call:
 
 def _create(operation: Operation[..., Any], arguments: Arguments) -> Call:
     """The id is made here, so that a retry cannot start a second session."""
-    session_id = arguments.pop("session_id", uuid.uuid4().hex)
-    return operation.call(arguments | {"id": session_id})
+    return operation.call({"session_id": uuid.uuid4().hex} | arguments)
 
 
 def _load(operation: Operation[..., Any], arguments: Arguments) -> Call:

@@ -1,18 +1,19 @@
-"""The library's entry point. A method with a request body has its signature and docstring in `client.methods`."""
+"""The library's entry point. A decorated method has its signature and docstring in `client.methods`."""
 
 import copy
 import json
 import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 from sqlalchemy import Connection
 
 from longthread.chat.chat import Chat, origins
+from longthread.client import Store
 from longthread.client.methods import Methods
 from longthread.client.tools import dispatch
 from longthread.core import Core, open_core
@@ -30,7 +31,6 @@ from longthread.records.archives import Archive, Restored
 from longthread.records.base import Page, check_id, parse, storable, to_json
 from longthread.records.context import Context, ContextRequest, SearchRequest, SearchResults, ToolCall, ToolResult
 from longthread.records.hidden import ForgetRequest, Forgotten
-from longthread.records.imports import ImportReport
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
 from longthread.records.native import without
 from longthread.records.prompts import History, Prompt, PromptRequest
@@ -42,13 +42,9 @@ from longthread.retrieval.search import search
 from longthread.retrieval.timeline import TimelineRequest, timeline
 from longthread.settings import Settings, load_settings
 from longthread.store import history, sessions, users
-from longthread.waiting import wait_until_done
-
-if TYPE_CHECKING:
-    from longthread.importer.run import Input
 
 
-class Longthread:
+class Longthread(Store):
     """A memory store. It is safe to share between threads, and any number of processes may open the same folder.
 
     `data_dir` overrides the one in `settings`, which by default come from the environment. With `worker=False`
@@ -76,17 +72,11 @@ class Longthread:
         self._attach(core)
 
     def _attach(self, core: Core) -> None:
-        self._core = core
+        self._core, self._mask_secrets = core, core.settings.mask_secrets
         self.sessions = Sessions(core)
         self.summaries = Summaries(core)
         self.memories = Memories(core)
         self.state = TaskState(core)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Stop the worker and release the stores. Unfinished jobs resume at the next opening."""
@@ -124,28 +114,10 @@ class Longthread:
         added = batch.count(fresh)
         return Added(added=added, duplicates=len(batch.ids) - added, ids=batch.ids, notices=batch.notices)
 
-    def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
-        """Import chats from files, folders or archives. docs/importing.md explains the options and the report."""
-        from longthread.importer.run import import_files
-
-        return import_files(self, user_id, paths, mask_secrets=self.settings.mask_secrets, **options)
-
     def users(self, *, limit: int = 100, cursor: str | None = None) -> Page[str]:
         """List the users' ids, in the order in which they were first stored."""
         with self._core.database.read() as connection:
             return users.list_users(connection, self._core.tenant, limit, cursor)
-
-    def delete_message(self, user_id: str, session_id: str, message_id: str) -> bool:
-        """Erase a message and all that derives from it. Returns False if there was none."""
-        return self._erase(user_id, check_id(session_id, "session_id"), check_id(message_id, "message_id"))
-
-    def delete_session(self, user_id: str, session_id: str) -> bool:
-        """Erase a session's messages and state, and all that derives from them. Returns False if there was none."""
-        return self._erase(user_id, check_id(session_id, "session_id"))
-
-    def delete_user(self, user_id: str) -> bool:
-        """Erase everything stored for a user. Returns False if there was nothing."""
-        return self._erase(user_id)
 
     @Methods.forget.implementation
     def forget(self, user_id: str, request: ForgetRequest) -> Forgotten:
@@ -153,8 +125,8 @@ class Longthread:
             user_pk = self._core.find_user(connection, user_id)
         return erase_subject(self._core.sweeper, user_pk, request)
 
+    @Methods.export_user.implementation
     def export_user(self, user_id: str) -> Archive:
-        """Export a user's whole memory, as it was at one moment."""
         with self._core.database.snapshot() as connection:
             if (user_pk := self._core.find_user(connection, user_id)) is None:
                 raise NotFoundError(f"user_id: nothing is stored for {user_id!r}", field="user_id")
@@ -213,13 +185,6 @@ class Longthread:
             user_pk = self._core.find_user(connection, user_id)
         return Status(messages=0, pending=0, failed=0) if user_pk is None else self._core.status(user_pk)
 
-    def wait(self, user_id: str, timeout: float | None = None) -> Status:
-        """Block until the user's background work is done, or `timeout` seconds have passed.
-
-        Raises UnavailableError if the work cannot go on because a model or a store is down.
-        """
-        return wait_until_done(lambda: self.status(user_id), timeout)
-
     @Methods.search.implementation
     def search(self, user_id: str, request: SearchRequest) -> SearchResults:
         if request.cursor and not request.exact:
@@ -229,7 +194,6 @@ class Longthread:
 
     @Methods.call_tool.implementation
     def call_tool(self, user_id: str, call: ToolCall) -> ToolResult:
-        check_id(user_id, "user_id")
         try:
             answer = dispatch(cast(Any, self), user_id, call)
         except (InvalidInputError, NotFoundError, ConflictError) as error:
@@ -245,7 +209,7 @@ class Longthread:
 
     @Methods.prompt.implementation
     def prompt(self, user_id: str, given: PromptRequest) -> Prompt:
-        chat = Chat(self._core, check_id(user_id, "user_id"), given.project, given.memory_tools, given.alternating)
+        chat = Chat(self._core, user_id, given.project, given.memory_tools, given.alternating)
         sent = [each.body() for each in given.messages]
         made = chat.prompt(sent, given.session_id, given.budget, given.tools)
         about: Any = {"session_id": made.position.session_id, "tokens": made.tokens, "notices": made.notices}
@@ -253,7 +217,7 @@ class Longthread:
 
     @Methods.sync.implementation
     def sync(self, user_id: str, given: History) -> str:
-        chat = Chat(self._core, check_id(user_id, "user_id"), given.project, given.memory_tools)
+        chat = Chat(self._core, user_id, given.project, given.memory_tools)
         return chat.sync([each.body() for each in given.messages], given.session_id).session_id
 
     def _erase(self, user_id: str, session_id: str | None = None, message_id: str | None = None) -> bool:
@@ -264,6 +228,10 @@ class Longthread:
         if notes:
             self._core.sweeper.sweep_now(notes)
         return bool(notes)
+
+    delete_message = Methods.delete_message.implementation(_erase)
+    delete_session = Methods.delete_session.implementation(_erase)
+    delete_user = Methods.delete_user.implementation(_erase)
 
 
 def _require_turn(connection: Connection, session_pk: int, message_id: str) -> StoredMessage:

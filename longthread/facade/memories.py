@@ -10,7 +10,7 @@ from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.secrets import masked_json
 from longthread.memory import corrections, hiding, profiles
-from longthread.records.base import Page, check_id, to_json
+from longthread.records.base import Page, to_json
 from longthread.records.hidden import Hidden
 from longthread.records.memories import Memory, MemoryView, MemoryWrite, Profile
 from longthread.retrieval.view import masked_memory
@@ -28,12 +28,12 @@ class Memories(Namespace):
     def remember(self, user_id: str, key: str, write: MemoryWrite) -> Memory:
         with self._core.write() as connection:
             user_pk, ttls = self._core.ensure_user(connection, user_id), self._core.settings.memory_ttl_seconds
-            return corrections.write(connection, user_pk, check_id(key, "key"), write, ttls)
+            return corrections.write(connection, user_pk, key, write, ttls)
 
     @methods.Memories.recall.implementation
     def recall(self, user_id: str, key: str, view: MemoryView) -> Memory:
         with self._core.read_user(user_id) as (connection, user_pk):
-            memory = memories.get(connection, user_pk, check_id(key, "key"), view)
+            memory = memories.get(connection, user_pk, key, view)
         if memory is None:
             raise _absent(key)
         return self._shown(memory)
@@ -47,7 +47,7 @@ class Memories(Namespace):
     @methods.Memories.history.implementation
     def history(self, user_id: str, key: str, view: MemoryView) -> builtins.list[Memory]:
         with self._core.read_user(user_id) as (connection, user_pk):
-            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
+            found = memories.timeline(connection, user_pk, key, view.agent_id, view.project)
         if not found:
             raise _absent(key)
         return [self._shown(each.memory) for each in found]
@@ -56,23 +56,23 @@ class Memories(Namespace):
     def forget(self, user_id: str, key: str, view: MemoryView) -> Memory:
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
-            found = memories.timeline(connection, user_pk, check_id(key, "key"), view.agent_id, view.project)
+            found = memories.timeline(connection, user_pk, key, view.agent_id, view.project)
             if user_pk is None or not found:
                 raise _absent(key)
             notes = corrections.delete(connection, user_pk, found)
         self._core.sweeper.sweep_now(notes)
         return self._shown(found[-1].memory)
 
+    @methods.Memories.hidden.implementation
     def hidden(self, user_id: str) -> builtins.list[Hidden]:
-        """The requests to forget that the user has made in chat, oldest first, with what each hides."""
         with self._core.read_user(user_id) as (connection, user_pk):
             return [hiding.shown(connection, user_pk, each) for each in hidden.requests(connection, user_pk)]
 
+    @methods.Memories.unhide.implementation
     def unhide(self, user_id: str, request_id: str) -> Hidden:
-        """Undo a request to forget, and return what it hid."""
         with self._core.write() as connection:
             user_pk = self._core.find_user(connection, user_id)
-            return hiding.undo(connection, user_pk, check_id(request_id, "request_id"))
+            return hiding.undo(connection, user_pk, request_id)
 
     @methods.Memories.profile.implementation
     def profile(self, user_id: str, view: MemoryView) -> Profile:

@@ -18,7 +18,6 @@ from longthread.memory.corrections import move
 from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
-from longthread.records.metadata import Flat
 from longthread.records.sessions import Abandoned, NewSession, Placement, Project, Session, Snapshot
 from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
@@ -26,17 +25,8 @@ from longthread.store import projects, sessions, summaries
 
 
 class Sessions(Namespace):
-    def create(
-        self,
-        user_id: str,
-        session_id: str | None = None,
-        *,
-        title: str | None = None,
-        project: str | None = None,
-        metadata: Flat | None = None,
-    ) -> Session:
-        """Start a session, or set what is given of one that exists. A first message also starts one."""
-        new = parse(NewSession, {"id": session_id, "title": title, "project": project, "metadata": metadata})
+    @methods.Sessions.create.implementation
+    def create(self, user_id: str, new: NewSession) -> Session:
         with self._core.write() as connection:
             session = self._core.ensure_session(connection, user_id, new.id or uuid.uuid4().hex)
             if new.project is not None:
@@ -52,8 +42,8 @@ class Sessions(Namespace):
             move(connection, session, place.project or "")
         return self.get(user_id, session_id)
 
+    @methods.Sessions.projects.implementation
     def projects(self, user_id: str) -> builtins.list[Project]:
-        """List the projects that have a session or a memory, the most recently active first."""
         with self._core.read_user(user_id) as (connection, user_pk):
             return projects.listing(connection, user_pk)
 
@@ -79,8 +69,8 @@ class Sessions(Namespace):
                 writing.abandon(connection, session, set(given.ids))
         return self.get(user_id, session_id)
 
+    @methods.Sessions.close.implementation
     def close(self, user_id: str, session_id: str) -> Session:
-        """Summarise the session to its end, and refuse new messages and state until it is resumed."""
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             sessions.update(connection, session.pk, closed_at=session.closed_at or datetime.now(UTC))
@@ -97,8 +87,8 @@ class Sessions(Namespace):
             sessions.update(connection, session.pk, closed_at=None)
         return self.get(user_id, session_id)
 
+    @methods.Sessions.export.implementation
     def export(self, user_id: str, session_id: str) -> Snapshot:
-        """Export the session's messages, summaries and state."""
         with self._core.database.snapshot() as connection:
             return export_session(connection, self._core.require_session(connection, user_id, session_id))
 
@@ -113,25 +103,25 @@ class Sessions(Namespace):
 
 
 class Summaries(Namespace):
+    @methods.Summaries.digest.implementation
     def digest(self, user_id: str, session_id: str) -> Digest:
-        """Read what was asked in a session, what came of it, which files changed and what was left open."""
         with self._core.view(user_id) as view:
             return view.digest(self._core.require_session(view.connection, user_id, session_id))
 
+    @methods.Summaries.of_session.implementation
     def of_session(self, user_id: str, session_id: str) -> list[Summary]:
-        """List the session's own summary, then those of its stretches, coarsest first."""
         with self._core.view(user_id) as view:
             session = self._core.require_session(view.connection, user_id, session_id)
             return [_shown(view, node) for node in summaries.of_session(view.connection, session.pk)]
 
+    @methods.Summaries.of_user.implementation
     def of_user(self, user_id: str) -> Summary | None:
-        """Read the summary across sessions, which is None until one of them has been summarised."""
         with self._core.view(user_id) as view:
             node = None if view.user_pk is None else summaries.of_user(view.connection, view.user_pk)
             return None if node is None else _shown(view, node)
 
+    @methods.Summaries.regenerate.implementation
     def regenerate(self, user_id: str, session_id: str) -> None:
-        """Discard a session's summaries and queue new ones of all its messages, by the present summariser."""
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
             summaries.invalidate(connection, session.user_pk, session.pk)

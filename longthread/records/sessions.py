@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AliasChoices, BeforeValidator, Field
 
 from longthread.records.base import Identifier, Moment, ProjectName, Record, storable
 from longthread.records.messages import MAX_BATCH_MESSAGES, Message
@@ -54,7 +54,7 @@ class Placement(Record):
 
 
 class NewSession(Record):
-    id: Identifier | None = None
+    id: Identifier | None = Field(None, validation_alias=AliasChoices("id", "session_id"))
     """Generated when absent."""
     title: Annotated[str, Field(max_length=MAX_TITLE_CHARS), _STORABLE] | None = None
     project: ProjectName | None = None

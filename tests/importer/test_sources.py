@@ -137,7 +137,7 @@ def test_a_line_cut_inside_a_character_costs_only_itself(store):
 
 @pytest.mark.parametrize(
     ("bad", "cause"),
-    [('{"messages": oops}', "at 'oops},' (character 68)"), ("[" * 5000 + "]" * 5000, "nested more")],
+    [('{"messages": oops}', "at 'oops},' (character 68)"), ("[" * 500_000 + "]" * 500_000, "nested more")],
     ids=["malformed", "deep"],
 )
 def test_broken_json_gives_the_conversations_before_the_fault_and_names_its_place(store, bad, cause):

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from longthread.cli.terminal import printable
+from longthread.client import wait_until_done
 from longthread.records.messages import Status
-from longthread.waiting import wait_until_done
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
@@ -11,10 +11,9 @@ import httpx
 
 from longthread.client.calls import DEFAULT_URL, Awaiting, Blocking
 from longthread.client.methods import Methods
-from longthread.errors import ConfigurationError
+from longthread.errors import ConfigurationError, UnavailableError
 from longthread.records.imports import ImportReport
 from longthread.records.messages import Status
-from longthread.waiting import next_pause, wait_until_done
 
 if TYPE_CHECKING:
     from longthread.importer.run import Input
@@ -82,10 +81,31 @@ class AsyncClient(Methods[Awaiting]):
 
     async def wait(self, user_id: str, timeout: float | None = None) -> Status:
         started = time.monotonic()
-        while pause := next_pause(status := await self.status(user_id), started, timeout):
+        while pause := _next_pause(status := await self.status(user_id), started, timeout):
             await asyncio.sleep(pause)
         return status
 
     async def ingest(self, user_id: str, paths: "Input | Iterable[Input]", **options: Any) -> ImportReport:
         with self._blocking() as client:
             return await asyncio.to_thread(client.ingest, user_id, paths, **options)
+
+
+def _next_pause(status: Status, started: float, timeout: float | None) -> float | None:
+    """The seconds until the status is worth asking for again, or None once the wait is over."""
+    waited = time.monotonic() - started
+    if not status.pending or (timeout is not None and waited >= timeout):
+        return None
+    if status.stalled and timeout is None:
+        raise UnavailableError(f"The messages are stored, but indexing waits. {' '.join(status.errors)}")
+    return min(0.005 + waited / 10, 0.25)
+
+
+def wait_until_done(
+    ask: Callable[[], Status], timeout: float | None = None, *, watch: Callable[[Status], object] = lambda status: None
+) -> Status:
+    """`watch` is shown each status in which work is still pending."""
+    started = time.monotonic()
+    while pause := _next_pause(status := ask(), started, timeout):
+        watch(status)
+        time.sleep(pause)
+    return status

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from longthread.client import wait_until_done
 from longthread.errors import UnavailableError
 from longthread.evals.cases import Case, Question
 from longthread.facade.longthread import Longthread
 from longthread.models.embedding import Embedder, Vectors
 from longthread.settings import Settings
 from longthread.store.database import in_batches
-from longthread.waiting import wait_until_done
 
 USER = "eval"
 """This is the one user of each index."""

@@ -19,8 +19,7 @@ from longthread.client.tools import dispatch
 from longthread.core import Core, open_core
 from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.facade.memories import Memories
-from longthread.facade.sessions import Sessions, Summaries
-from longthread.facade.state import TaskState
+from longthread.facade.sessions import Sessions, Summaries, TaskState
 from longthread.ingest import erasing, writing
 from longthread.language.secrets import masked_json
 from longthread.language.tokens import token_counter

@@ -11,7 +11,8 @@ from longthread.chat import queries
 from longthread.chat.masking import Masking
 from longthread.chat.prompt.exchanges import answered, paired
 from longthread.core import Core
-from longthread.errors import NotFoundError
+from longthread.errors import InvalidInputError
+from longthread.proxy.protocols.base import Adapter
 from longthread.proxy.protocols.responses import Responses
 from longthread.records.base import storable, to_json
 from longthread.records.messages import StoredMessage
@@ -23,12 +24,18 @@ _LOOK_BACK = 2000  # more than any prompt holds whole; the turn reads the rest f
 _REFERABLE_REPLIES = 500
 
 
-class UnknownResponseError(NotFoundError):
+class UnknownResponseError(InvalidInputError):
     """It never came through this server for this user, or it was erased."""
 
+    def __init__(self, given: str) -> None:
+        cause = f"{storable(given[:100])!r} is no response that is stored for this user. Send the history as `input`."
+        super().__init__(f"previous_response_id: {cause}", field="previous_response_id")
 
-def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
+
+def fill_in(core: Core, user_id: str, request: Adapter) -> str | None:
     """Give the request what it refers to. Returns the session that it continues, if it names a response."""
+    if not isinstance(request, Responses):
+        return None
     previous = request.body.get("previous_response_id")
     with core.access(user_id) if previous else core.view(user_id) as view:
         connection, user_pk = view.connection, view.user_pk
@@ -38,7 +45,7 @@ def fill_in(core: Core, user_id: str, request: Responses) -> str | None:
             return None
         found = None if user_pk is None else queries.with_response_id(connection, user_pk, storable(previous))
         if user_pk is None or found is None:
-            raise _unknown(previous)
+            raise UnknownResponseError(previous)
         turns = list(islice(_leading_to(connection, user_pk, found, previous), _LOOK_BACK))
         request.earlier = _as_history(list(_masked(connection, user_pk, reversed(turns))))
     return str(found.home)
@@ -52,20 +59,20 @@ def _masked(connection: Connection, user_pk: int, turns: Iterable[StoredMessage]
 def _leading_to(
     connection: Connection, user_pk: int, place: queries.Place, response_id: str
 ) -> Iterator[StoredMessage]:
-    """Newest first. A branch that was left for another is followed back to where it parted from its session."""
+    """Yield the newest first. A branch that was left is followed back to where it parted from its session."""
     branch: list[StoredMessage] = []
     while place.abandoned_from and len(branch) < _LOOK_BACK:
         branch += history.turns_between(connection, place.session_pk, place.seq, place.seq)
         if place.follows is None:
             return iter(branch)
         if (before := queries.in_any_branch(connection, user_pk, place.abandoned_from, place.follows)) is None:
-            raise _unknown(response_id)
+            raise UnknownResponseError(response_id)
         place = before
     return chain(branch, history.turns_backwards(connection, place.session_pk, place.seq))
 
 
 def _as_history(turns: list[StoredMessage]) -> list[Body]:
-    """As a client would send them: with its system messages, and with no call or result whose partner was erased."""
+    """Write turns as a client would: with its system messages, and no call or result whose partner was erased."""
     given = (kept(turn.body, RESPONSES, "prompts") for turn in turns)
     prompts = {to_json(prompt): prompt for each in given if isinstance(each, list) for prompt in each}
     found = [[turn.body for turn in each.turns] for each in paired(turns) if each.role in ("user", "assistant")]
@@ -79,8 +86,3 @@ def _with_referred(connection: Connection, user_pk: int, items: Sequence[Body]) 
     for reply in _masked(connection, user_pk, queries.latest_responses(connection, user_pk, _REFERABLE_REPLIES)):
         found |= {item["id"]: item for item in to_items([reply.body]) if str(item.get("id")) in wanted and "id" in item}
     return [found.get(str(item.get("id")), item) if kind_of(item) == "item_reference" else item for item in items]
-
-
-def _unknown(response_id: str) -> UnknownResponseError:
-    cause = f"{storable(response_id[:100])!r} is no response that is stored for this user. Send the history as `input`."
-    return UnknownResponseError(f"previous_response_id: {cause}", field="previous_response_id")

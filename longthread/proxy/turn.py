@@ -2,28 +2,26 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import JSONResponse, Response
+from starlette.requests import Request
+from starlette.responses import Response
 
 from longthread.chat import queries
 from longthread.chat.chat import Chat, Prompt
 from longthread.core import Core
 from longthread.errors import LongthreadError
-from longthread.language.tokens import token_counter
 from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols import thinking
-from longthread.proxy.protocols.base import Adapter
+from longthread.proxy.protocols.base import MALFORMED, Adapter
 from longthread.proxy.protocols.messages import Messages
-from longthread.proxy.protocols.responses import Responses
 from longthread.proxy.relay import Relay, Upstream, failure, not_set_up
-from longthread.records.base import parse, to_json
-from longthread.records.messages import Message
+from longthread.records.base import to_json
 from longthread.records.native import ANTHROPIC, Body, layout_of
 
 T = TypeVar("T")
@@ -38,17 +36,13 @@ class Call:
     core: Core
     upstream: Upstream
     adapter: Adapter
-    headers: Mapping[str, str]
-    query: bytes
+    request: Request
     turn: Callable[[str], AbstractAsyncContextManager[None]]
     """Waits until a request of this user's may run. The wait for the model is no part of a turn."""
 
     def pass_on(self, content: bytes) -> Response:
-        """Untouched, and not stored."""
-        if self.upstream.url is None:
-            return not_set_up(self.adapter.path)
-        call = self.upstream.call(self.adapter.path, self.headers, self.query, content)
-        return Relay(self.upstream, call, adapter=self.adapter)
+        """Relay a request untouched, and store nothing."""
+        return Relay(self.upstream, self.request, self.adapter.path, content, self.adapter)
 
     async def pass_on_side_request(self, content: bytes) -> Response:
         """It may repeat the conversation, whose thinking Anthropic would refuse if it was made on a prompt of ours."""
@@ -66,43 +60,30 @@ class Call:
         except UnknownResponseError as error:
             return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
 
-        def store(reply: Body) -> None:
+        def store(answer: Callable[[], Body]) -> None:
+            if (reply := adapter.reply_in(answer())) is None:
+                return
             if key := thinking.key_of({"content": layout_of(reply, ANTHROPIC)}):
                 with self.core.database.write() as connection:
                     queries.add_prefix(connection, key, prefix)
             chat.store_reply(prompt, reply)
 
-        async def keep(reply: Body) -> None:
+        async def keep(answer: Callable[[], Body]) -> None:
             try:
-                await self._run(user_id, store, reply)
-            except LongthreadError as error:  # the answer is paid for. It is stored when the client sends it back.
+                await self._run(user_id, store, answer)
+            except (LongthreadError, *MALFORMED) as error:  # It is paid for, and is stored when the client resends it.
                 log.warning("A reply was passed on but not stored (%s).", type(error).__name__)
 
         headers = {"X-Session-Id": quote(prompt.position.session_id, safe=""), "X-Prompt-Tokens": str(prompt.tokens)}
         headers |= {"X-Notices": json.dumps(prompt.notices)} if prompt.notices else {}
-        call = self.upstream.call(adapter.path, self.headers, self.query, content)
-        return Relay(self.upstream, call, headers=headers, adapter=adapter, keep=keep)
+        return Relay(self.upstream, self.request, adapter.path, content, adapter, keep, headers)
 
     async def count_tokens(self, route: str, user_id: str | None) -> Response:
-        """Of the request as it was sent: by the upstream if that can, and else by our own count. Stores nothing."""
-        adapter = self.adapter
-        if user_id is not None and isinstance(adapter, Responses):
-            try:
-                if await self._run(user_id, self._fill_in, user_id):
-                    adapter = Responses(adapter.to_upstream(adapter.to_chat().messages))
-            except UnknownResponseError as error:
-                return failure(adapter.path, 400, str(error), "previous_response_not_found", error.field)
-
-        async def own_count() -> Response:
-            tokens = await self._run(user_id or "", self._count, adapter)
-            kind = {"object": "response.input_tokens"} if isinstance(adapter, Responses) else {}
-            notices = json.dumps(["The upstream counts no tokens, so this is Longthread's own count."])
-            return JSONResponse({**kind, "input_tokens": tokens}, headers={"X-Notices": notices})
-
-        if self.upstream.url is None:
-            return await own_count()
-        call = self.upstream.call(f"{adapter.path}/{route}", self.headers, self.query, to_json(adapter.body).encode())
-        return Relay(self.upstream, call, instead=own_count)
+        """Have the upstream count the request, with the history that it refers to. Nothing is stored."""
+        adapter, body = self.adapter, self.adapter.body
+        if user_id and await self._run(user_id, fill_in, self.core, user_id, adapter):
+            body = adapter.to_upstream(adapter.to_chat().messages)
+        return Relay(self.upstream, self.request, f"{adapter.path}/{route}", to_json(body).encode())
 
     async def _run(self, user_id: str, work: Callable[..., T], *arguments: object) -> T:
         async with self.turn(user_id):
@@ -110,7 +91,7 @@ class Call:
 
     def _prepare(self, chat: Chat, session_id: str | None, budget: int) -> tuple[Prompt, bytes, str]:
         """Store what is new, and write the upstream's request."""
-        continued = self._fill_in(chat.user_id)
+        continued = fill_in(self.core, chat.user_id, self.adapter)
         sent = self.adapter.to_chat()
         prompt = chat.prompt(sent.messages, session_id or continued, budget, sent.definitions())
         request, prefix = self._bound(self.adapter.to_upstream(prompt.messages))
@@ -122,12 +103,3 @@ class Call:
         with self.core.database.read() as connection:
             made_on = queries.prefixes_of(connection, list(filter(None, map(thinking.key_of, request["messages"]))))
         return thinking.still_bound(request, self.adapter.body, made_on)
-
-    def _fill_in(self, user_id: str) -> str | None:
-        return fill_in(self.core, user_id, self.adapter) if isinstance(self.adapter, Responses) else None
-
-    def _count(self, adapter: Adapter) -> int:
-        request, counter = adapter.to_chat(), token_counter(self.core.settings.encoding)
-        bodies = [parse(Message, each, f"messages[{at}]").body() for at, each in enumerate(request.messages)]
-        definitions = request.definitions()
-        return counter.messages(bodies) + (counter.count(to_json(definitions)) if definitions else 0)

@@ -14,7 +14,7 @@ from longthread.proxy.protocols.base import COMPLETIONS, MESSAGES, RESPONSES, Ad
 from longthread.proxy.protocols.completions import Completions
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
 from longthread.proxy.protocols.responses import Responses, ResponsesRequest
-from longthread.proxy.relay import Relay, Upstream, connect, not_set_up
+from longthread.proxy.relay import Relay, Upstream, connect
 from longthread.proxy.side_requests import is_side_request
 from longthread.proxy.turn import Call
 from longthread.records.base import check_id
@@ -77,7 +77,7 @@ class _Caller:
         request = self.request
         upstream, adapter = request.app.state.upstreams[protocol.path], protocol(await request.json())
         turn = partial(request.app.state.turns.turn, self.core.tenant)
-        return Call(self.core, upstream, adapter, request.headers, request.scope["query_string"], turn)
+        return Call(self.core, upstream, adapter, request, turn)
 
     def _user(self, field: str = "", named: str | None = None) -> str | None:
         if given := _header_id(self.x_user_id, "X-User-Id") or _header_id(self.x_openwebui_user_id, _WEBUI_USER):
@@ -124,10 +124,7 @@ async def input_tokens(caller: Caller, body: Annotated[ResponsesRequest, Body(ex
 @router.get("/v1/models")
 async def models(request: Request) -> Response:
     """The upstream's list of models, which many chat apps ask for first."""
-    upstream = request.app.state.upstreams[protocol_spoken(request.scope)]
-    if upstream.url is None:
-        return not_set_up(upstream.protocol)
-    return Relay(upstream, upstream.call("models", request.headers, request.scope["query_string"], None))
+    return Relay(request.app.state.upstreams[protocol_spoken(request.scope)], request, "models")
 
 
 def _openai_user(body: ChatRequest | ResponsesRequest) -> tuple[str, str | None]:
@@ -138,7 +135,7 @@ def _openai_user(body: ChatRequest | ResponsesRequest) -> tuple[str, str | None]
 def _anthropic_user(body: MessagesRequest) -> tuple[str | None, str | None]:
     """The user that the body names, and the fallback. Nobody chose Claude Code's id, so a key's user beats it."""
     named = body.metadata.user_id if body.metadata else None
-    installation = claude_code_user(named)
+    installation = claude_code_user(named or "")
     return (None, installation) if installation else (named, None)
 
 

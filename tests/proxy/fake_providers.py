@@ -176,8 +176,6 @@ def check_completions(request):
 class FakeProviders(FakeUpstream):
     """Speaks all three protocols. An answer in `script` may also be a list of blocks, or of items."""
 
-    counts_tokens = True
-
     def __init__(self):
         super().__init__()
         self.refusals, self.cache_hits = [], []
@@ -198,7 +196,7 @@ class FakeProviders(FakeUpstream):
     def _answer(self, request, path):
         route = path.partition("?")[0].rpartition("/")[2]
         if route in ("count_tokens", "input_tokens"):
-            return (200, {}, [b'{"input_tokens": 77}']) if self.counts_tokens else (404, {}, [b"Not found"])
+            return 200, {}, [b'{"input_tokens": 77}']
         checks = {"messages": self._check_anthropics, "responses": check_responses, "completions": check_completions}
         try:
             checks[route](request)

@@ -133,13 +133,11 @@ def test_claude_codes_sessions_are_one_user_unless_a_key_names_another(memory, p
     assert memory.status("ana").messages == 2
 
 
-@pytest.mark.parametrize("upstream_counts", [True, False])
-def test_counting_tokens_needs_no_user_and_stores_nothing(memory, proxy_url, provider, upstream_counts):
-    provider.counts_tokens = upstream_counts
+def test_counting_tokens_needs_no_user_and_stores_nothing(memory, proxy_url, provider):
     messages = [user([text("word " * 100), IMAGE]), assistant([thinking("Hm."), text("Yes.")]), user("More")]
     with anthropic.Anthropic(base_url=proxy_url, api_key="none", max_retries=0) as client:
         counted = client.messages.count_tokens(model="m", messages=messages, tools=TOOLS).input_tokens
-    assert counted == 77 if upstream_counts else 1445 + 100 < counted < 1445 + 200
+    assert counted == 77
     assert provider.requests == [{"model": "m", "messages": messages, "tools": TOOLS}]
     assert memory.users().items == []
 

@@ -30,7 +30,6 @@ def piece(arguments, call_id=None, name=None, index=0):
         [piece('{"p":"A"}', "g1", "look"), piece('{"p":"B"}', "g2", "look")],
         [piece('{"p":', "g1", "look"), piece('"A"}'), piece("", "g2", "look"), piece('{"p":"B"}')],
         [piece('{"p":', "g1", "look"), piece('{"p":', "g2", "look"), piece('"A"}', "g1", "look"), piece('"B"}', "g2")],
-        [piece('{"p":"A"}', "", "look", None), piece('{"p":"B"}', "", "look", None)],
         [piece("", "g1", "look"), piece("", "g2", "look", 1), piece('{"p":"A"}'), piece('{"p":"B"}', index=1)],
     ],
 )

@@ -161,8 +161,6 @@ def test_counting_tokens_includes_the_previous_response_and_stores_nothing(memor
     previous = ask(gpt, "word " * 100).id
     assert gpt.responses.input_tokens.count(model="m", input="Hi", previous_response_id=previous).input_tokens == 77
     assert [item["role"] for item in provider.requests[-1]["input"]] == ["user", "assistant", "user"]
-    provider.counts_tokens = False
-    assert 100 < gpt.responses.input_tokens.count(input="Hi", previous_response_id=previous).input_tokens < 150
     assert memory.status("ana").messages == 2
 
 

@@ -214,10 +214,10 @@ def choose(
     steps: Sequence[Step], latest: Sequence[Step], shown: str, room: int, counter: TokenCounter
 ) -> dict[str, list[Span]]:
     """Spans of `steps` that fit in about `room`. `latest` follow them, and `shown` is all that is kept whole."""
-    ages = _ages([*steps, *latest], room)
-    names = _name_worths([*steps, *latest], ages)
-    focus = _focus([*steps, *latest], ages)
-    blocks = _blocks(steps, ages, focus, counter)
+    freshness = _freshness([*steps, *latest], room)
+    names = _name_worths([*steps, *latest], freshness)
+    focus = _focus([*steps, *latest], freshness)
+    blocks = _blocks(steps, freshness, focus, counter)
     headings = {block.step: block for block in blocks if block.text is None}
     seen_lines, seen_names = set(map(bare, shown.splitlines())), _names(shown)
     chosen: dict[str, list[Span]] = {}
@@ -261,17 +261,13 @@ def choose(
     return {key: sorted(spans) for key, spans in chosen.items()}
 
 
-def _ages(steps: Sequence[Step], room: int) -> list[float]:
-    """For each step, how much text came after it, in multiples of the room."""
-    ages, chars = [], 0
+def _freshness(steps: Sequence[Step], room: int) -> list[float]:
+    """Rate each step from 1 down. It is a half once as much text as the room holds has come after it."""
+    freshness, chars = [], 0
     for step in reversed(steps):
-        ages.append(chars / _CHARS_A_TOKEN / max(room, 1))
+        freshness.append(1 / (1 + chars / _CHARS_A_TOKEN / max(room, 1)))
         chars += len(step.heading) + sum(len(text.text) for text in step.texts)
-    return ages[::-1]
-
-
-def _fresh(age: float) -> float:
-    return 1 / (1 + age)
+    return freshness[::-1]
 
 
 def _names(text: str) -> set[str]:
@@ -286,25 +282,25 @@ def _own_names(step: Step) -> set[str]:
     return _names("\n".join([step.heading, *(text.text for text in step.texts if text.role in _BY_AUTHOR)]))
 
 
-def _name_worths(steps: Sequence[Step], ages: Sequence[float]) -> dict[str, float]:
+def _name_worths(steps: Sequence[Step], freshness: Sequence[float]) -> dict[str, float]:
     met: dict[str, float] = {}
-    for step, age in zip(steps, ages, strict=True):
+    for step, fresh in zip(steps, freshness, strict=True):
         own = _own_names(step)
         for name in own.union(*(_names(text.text) for text in step.texts)):
-            met[name] = met.get(name, 0) + _fresh(age) * (1 if name in own else _ONLY_SEEN)
+            met[name] = met.get(name, 0) + fresh * (1 if name in own else _ONLY_SEEN)
     return {name: _NAME_WORTH * math.log1p(times) for name, times in met.items()}
 
 
-def _focus(steps: Sequence[Step], ages: Sequence[float]) -> dict[str, float]:
+def _focus(steps: Sequence[Step], freshness: Sequence[float]) -> dict[str, float]:
     """From 0 to 1, how much a name marks the work in hand. One that is in every step marks nothing."""
     own = [_own_names(step) for step in steps]
     spread = Counter(name for names in own for name in names)
-    last = {name: age for names, age in zip(own, ages, strict=True) for name in names}
-    return {name: _fresh(age) ** 2 * (1 - spread[name] / len(steps)) ** 4 for name, age in last.items()}
+    last = {name: fresh for names, fresh in zip(own, freshness, strict=True) for name in names}
+    return {name: fresh**2 * (1 - spread[name] / len(steps)) ** 4 for name, fresh in last.items()}
 
 
 def _blocks(
-    steps: Sequence[Step], ages: Sequence[float], focus: dict[str, float], counter: TokenCounter
+    steps: Sequence[Step], freshness: Sequence[float], focus: dict[str, float], counter: TokenCounter
 ) -> list[_Block]:
     def nearness(names: Iterable[str]) -> float:
         return sum(heapq.nlargest(3, (focus.get(name, 0.0) for name in names))) / 3
@@ -313,7 +309,7 @@ def _blocks(
     for at, step in enumerate(steps):
         heading = written(step, {})
         subject = nearness(_names(step.heading))
-        lines = _line_worths(step.heading, _fresh(ages[at]) * _OUTLINE)
+        lines = _line_worths(step.heading, freshness[at] * _OUTLINE)
         blocks.append(_Block(at, None, (0, 0), counter.count(heading) + 1, lines, _names(heading)))
         for text in step.texts:
             outline = set(outline_of(text.text)) if text.role in ("tool", "call") else set()
@@ -325,7 +321,7 @@ def _blocks(
                 weight = near * (_REPLACED if _OLD.search(text.label) else _BY_AUTHOR.get(text.role, _BY_OTHERS))
                 opens = text.role in ("answer", "user") and start == 0
                 closes = text.role == "user" and end == len(text.text)  # people ask before or after what they paste
-                lines = _line_worths(said, _fresh(ages[at]) * (max(weight, _OUTLINE) if opens or closes else weight))
+                lines = _line_worths(said, freshness[at] * (max(weight, _OUTLINE) if opens or closes else weight))
                 blocks.append(_Block(at, text, (start, end), counter.count(said) + _GAP_TOKENS, lines, names))
     return blocks
 

@@ -121,10 +121,8 @@ def write(connection: Connection, session: Row[Any], change: Change) -> bool:
             recollections.insert().returning(recollections.c.pk), row | {"compaction_pk": compaction_pk}
         )
         shared = {"recollection_pk": pk, "user_pk": session.user_pk}
-        if rows := [
-            {**shared, "kind": kind, "first": first, "last": last} for kind, first, last in set(change.sources)
-        ]:
-            connection.execute(recollection_sources.insert(), rows)
+        rows = [{**shared, "kind": kind, "first": first, "last": last} for kind, first, last in set(change.sources)]
+        connection.execute(recollection_sources.insert(), rows)
     return True
 
 

@@ -1,12 +1,11 @@
 """What a turn asks of a protocol, and each protocol's shape for an error of our own."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from longthread.errors import InvalidInputError
 from longthread.records.base import Record, require_json, to_json
@@ -17,7 +16,6 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 KEPT_UPSTREAM = "the upstream would keep messages that the memory never sees. Leave it out, or send X-Memory: off."
 
-_END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 COMPLETIONS, MESSAGES, RESPONSES = "chat/completions", "messages", "responses"
 
 _ANTHROPIC_TYPES = {
@@ -31,10 +29,8 @@ _ANTHROPIC_TYPES = {
 }
 
 
-class ChatRequest(Record):
+class ChatRequest(Record, extra="allow"):
     """OpenAI's request. Whatever else it holds goes to the upstream as it came."""
-
-    model_config = ConfigDict(extra="allow")
 
     messages: list[dict[str, Any]] = Field(min_length=1)
     user: str | None = None
@@ -46,33 +42,17 @@ class ChatRequest(Record):
 
 
 class StreamedAnswer(ABC):
-    """Cuts a stream into server-sent events, and makes of them the answer that would have come unstreamed."""
+    """Makes of a stream's events the answer that would have come unstreamed."""
 
     ends_with_done = False
-
-    def __init__(self) -> None:
-        self.finished = False
-        self.failed = False
-        """The upstream has reported an error in the stream."""
-        self._pending = bytearray()
-
-    def events(self, piece: bytes) -> list[bytes]:
-        """The events that this piece completes, byte for byte."""
-        search_from, start, found = max(len(self._pending) - 3, 0), 0, []
-        self._pending += piece
-        for end in [match.end() for match in _END_OF_EVENT.finditer(self._pending, search_from)]:
-            found.append(bytes(self._pending[start:end]))
-            start = end
-        del self._pending[:start]
-        return found
-
-    def last_event(self) -> list[bytes]:
-        """At the end of the stream, return an event that lacks only its blank line."""
-        return self.events(b"\n\n") if self._pending.endswith((b"\n", b"[DONE]")) else []
+    finished = False
+    failed = False
+    """The upstream has reported an error in the stream."""
 
     def read(self, event: bytes) -> None:
+        data = b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
         with suppress(*MALFORMED):
-            if (data := _data(event)) == b"[DONE]":
+            if data == b"[DONE]":
                 self.finished |= self.ends_with_done
             else:
                 self._read(json.loads(data))
@@ -85,7 +65,7 @@ class StreamedAnswer(ABC):
     def whole(self) -> Body: ...
 
     def error_event(self, error: Body) -> bytes:
-        """An event that makes the protocol's clients raise."""
+        """Return an event that makes the protocol's clients raise."""
         return f"event: error\ndata: {to_json(error)}\n\n".encode()
 
 
@@ -93,7 +73,7 @@ class Adapter(ABC):
     """One request, in one protocol."""
 
     path: ClassVar[str]
-    """Below `/v1`, here and at the upstream."""
+    """It lies below `/v1`, here and at the upstream."""
     streamed: ClassVar[type[StreamedAnswer]]
 
     def __init__(self, body: Body) -> None:
@@ -104,19 +84,15 @@ class Adapter(ABC):
 
     @abstractmethod
     def to_chat(self) -> ChatRequest:
-        """The messages in the chat shape, with all else that counts against the budget."""
+        """Return the messages in the chat shape, with all else that counts against the budget."""
 
     @abstractmethod
     def to_upstream(self, prompt: list[Body]) -> Body:
-        """The request with `prompt` in place of its messages, which may have been written in any protocol."""
+        """Return the request with `prompt` in place of its messages, which may have been written in any protocol."""
 
     @abstractmethod
     def reply_in(self, answer: Body) -> Body | None:
-        """The assistant's message, unless the answer reports a failure."""
-
-
-def _data(event: bytes) -> bytes:
-    return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+        """Return the assistant's message, unless the answer reports a failure."""
 
 
 def protocol_of(path: str, *, anthropic: bool) -> str | None:

@@ -1,7 +1,5 @@
 """OpenAI's chat completions, whose messages are in the stored shape already."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from longthread.proxy.protocols import markers
@@ -21,7 +19,6 @@ class _Chunks(StreamedAnswer):
     ends_with_done = True
 
     def __init__(self) -> None:
-        super().__init__()
         self._fields: Body = {}
         self._calls: list[tuple[Any, Body]] = []
 
@@ -37,11 +34,11 @@ class _Chunks(StreamedAnswer):
                 self.finished |= bool(choice.get("finish_reason"))
 
     def _call(self, index: Any, piece: Body) -> Body:
-        """The call that a piece belongs to. Some servers give all calls the index 0, or none."""
+        """Find the call that a piece belongs to. Some servers give all calls the index 0, or none."""
         alike: list[Body] = [call for at, call in reversed(self._calls) if index in (None, at)]
         if piece.get("id"):
             alike = [call for call in alike if (call.get("id") or piece["id"]) == piece["id"]]
-        if not alike or _starts_another(alike[0], piece):
+        if not alike:
             self._calls.append((index, {}))
             return self._calls[-1][1]
         return alike[0]
@@ -73,7 +70,7 @@ class Completions(Adapter):
 
 
 def _own(message: Body) -> Body:
-    """Without what another protocol left in it."""
+    """Leave out what another protocol left in a message."""
     own, content = without(message, *NATIVE_KEYS), message.get("content")
     if isinstance(content, list):
         own["content"] = [_own_part(part, message["role"]) for part in content]
@@ -88,15 +85,6 @@ def _own_part(part: Body, role: str) -> Body:
     if role == "user" and image_url(part):
         return without(part, *NATIVE_KEYS)
     return {"type": "text", "text": text_of({"content": [part]})}
-
-
-def _starts_another(call: Body, piece: Body) -> bool:
-    """Where ids do not tell calls apart: a name and arguments come, and the call so far has whole ones."""
-    function = piece.get("function") or {}
-    if function.get("name") and function.get("arguments"):
-        with suppress(ValueError, KeyError):
-            return isinstance(json.loads(call["function"]["arguments"]), dict)
-    return False
 
 
 def _merge(whole: Body, delta: Body) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from longthread.proxy.protocols import deferred, markers
 from longthread.proxy.protocols.base import (
@@ -30,27 +30,21 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _NOT_IN_IDS = re.compile("[^a-zA-Z0-9_-]")
 
 
-class Metadata(Record):
-    model_config = ConfigDict(extra="allow")
-
+class Metadata(Record, extra="allow"):
     user_id: str | None = None
     """Whose memory to use, unless the header X-User-Id says."""
 
 
-class MessagesRequest(Record):
+class MessagesRequest(Record, extra="allow"):
     """Anthropic's request. Whatever else it holds goes to the upstream as it came."""
-
-    model_config = ConfigDict(extra="allow")
 
     messages: list[dict[str, Any]] = Field(min_length=1)
     system: str | list[dict[str, Any]] | None = None
     metadata: Metadata | None = None
 
 
-def claude_code_user(user_id: str | None) -> str | None:
+def claude_code_user(user_id: str) -> str | None:
     """Claude Code names its installation, its account and its session at once. Only the first is always the same."""
-    if user_id is None:
-        return None
     if older := _OLDER_CLAUDE_CODE.fullmatch(user_id):
         return f"claude-code-{older[1]}"
     with suppress(*MALFORMED):
@@ -62,7 +56,6 @@ def claude_code_user(user_id: str | None) -> str | None:
 
 class _Events(StreamedAnswer):
     def __init__(self) -> None:
-        super().__init__()
         self._blocks: dict[int, Body] = {}
 
     def _read(self, data: Body) -> None:

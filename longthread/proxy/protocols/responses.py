@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import ConfigDict
-
 from longthread.proxy.protocols import base, deferred, markers
 from longthread.proxy.protocols.base import KEPT_UPSTREAM, Adapter, ChatRequest, StreamedAnswer
 from longthread.records.anthropic_blocks import unmarked
@@ -12,10 +10,8 @@ from longthread.records.native import RESPONSES, Body, refusal, without
 from longthread.records.response_items import answer_of, from_items, to_items
 
 
-class ResponsesRequest(Record):
+class ResponsesRequest(Record, extra="allow"):
     """OpenAI's Responses request. Whatever else it holds goes to the upstream as it came."""
-
-    model_config = ConfigDict(extra="allow")
 
     input: str | list[dict[str, Any]] | None = None
     instructions: str | None = None
@@ -29,7 +25,6 @@ class ResponsesRequest(Record):
 
 class _Events(StreamedAnswer):
     def __init__(self) -> None:
-        super().__init__()
         self._items: list[Body] = []
         self._response: Body = {}
         self._seen = 0

@@ -8,6 +8,8 @@ from typing import Any
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from longthread.chat.following import HistoryPosition, OvertakenError, add_reply, follow
+from longthread.chat.masking import Masking, emptied
+from longthread.chat.matching import Matcher
 from longthread.chat.prompt import stored
 from longthread.chat.prompt.compaction import size
 from longthread.chat.prompt.exchanges import PROMPT_ROLES, RequestParts
@@ -18,6 +20,8 @@ from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body, without
 from longthread.records.prompts import without_results_of
+from longthread.records.proxied import fingerprint
+from longthread.store import history
 
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
 # Claude Code and Codex hand themselves their summaries in the user's role.
@@ -88,6 +92,20 @@ class Chat:
                 if stored.write(connection, locked, grown.change):
                     return position, grown, list(dict.fromkeys(view.notices))
         raise OvertakenError
+
+    def masked(self, messages: Sequence[Body], session_id: str | None) -> list[Body]:
+        """Return a resent history without the words that were erased or hidden. Nothing is stored."""
+        spoken, shown = self._spoken(messages), list(messages)
+        places = [at for at, body in enumerate(messages) if body["role"] not in PROMPT_ROLES]
+        with self.core.database.snapshot() as connection:
+            match = Matcher(self.core, connection, self.user_id, spoken, self.project).find(session_id)
+            if session := match.session:
+                mask = Masking(connection, session.user_pk, session.pk)
+                stored_turns = history.turns_at(connection, session.pk, [row.seq for row in match.stored])
+                turns = {fingerprint(turn.body): turn for turn in stored_turns}
+                shown = [mask.body(body, [turn]) if (turn := turns.get(fingerprint(body))) else body for body in shown]
+        erased = {places[at] for at in match.erased}
+        return [emptied(body) if at in erased else body for at, body in enumerate(shown)]
 
     def store_reply(self, prompt: Prompt, reply: Mapping[str, Any]) -> None:
         add_reply(self.core, self.user_id, prompt.position, _message({**reply, "role": "assistant"}, "reply"))

@@ -10,6 +10,8 @@ from longthread.records.native import ANTHROPIC, REASONING, RESPONSES, Body, wit
 from longthread.store import hidden
 from longthread.store.schema import messages
 
+_ARGUMENTS = {"function": "arguments", "custom": "input"}
+
 
 class Masking:
     """Blanks hidden spans, and leaves out the reasoning from before the user's latest request and in answer to it.
@@ -27,11 +29,20 @@ class Masking:
     def body(self, body: Body, turns: Sequence[StoredMessage]) -> Body:
         """Mask a message that was made from some of these turns."""
         is_stale = body["role"] == "assistant" and turns[0].seq < self._clean_from
-        return self.spans.body(without_reasoning(body) if is_stale else body, turns)
+        return self.spans.body(_without_reasoning(body) if is_stale else body, turns)
 
 
-def without_reasoning(body: Body) -> Body:
-    """An answer's words and calls alone. Some providers require `reasoning_content` beside calls, so it stays empty."""
+def emptied(body: Body) -> Body:
+    """Make a stand-in for an erased message. Its calls keep their ids and names, since results refer to them."""
+    calls = [
+        call | {kind: call[kind] | {field: "{}"} for kind, field in _ARGUMENTS.items() if call.get(kind)}
+        for call in body.get("tool_calls") or ()
+    ]
+    return _without_reasoning(body) | {"content": "[Erased.]"} | ({"tool_calls": calls} if calls else {})
+
+
+def _without_reasoning(body: Body) -> Body:
+    """Keep the words and calls. Some providers require `reasoning_content` beside calls, so it stays, empty."""
     plain = without(body, "reasoning_details", *REASONING)
     plain |= {"reasoning_content": ""} if "reasoning_content" in body else {}
     plain |= {key: without(body[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(body.get(key), dict)}

@@ -34,12 +34,12 @@ _LATEST = (
 
 
 def latest(connection: Connection, session_pk: int, most: int) -> list[Row[Any]]:
-    """A session's last messages, oldest first. Those that the proxy did not store have no `origin`."""
+    """Return a session's last messages, oldest first. Those that the proxy did not store have no `origin`."""
     return list(connection.execute(_LATEST, {"session": session_pk, "most": most}))[::-1]
 
 
 def unnamed_with(connection: Connection, user_pk: int | None, prints: Collection[str], most: int) -> list[Row[Any]]:
-    """The user's open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
+    """Return the open, unnamed sessions that hold any of these messages: those with most first, then the latest."""
     found = func.count(_FINGERPRINT.distinct())
     query = select(sessions).join(proxied_messages).where(sessions.c.user_pk == user_pk, sessions.c.closed_at.is_(None))
     query = query.where(sessions.c.unnamed, _FINGERPRINT.in_(prints)).group_by(sessions.c.pk)
@@ -55,12 +55,11 @@ def with_fingerprints(
 
 
 def with_response_id(connection: Connection, user_pk: int, response_id: str) -> Place | None:
-    """Where that reply is."""
     return connection.execute(_PLACES.where(proxied_messages.c.response_id == response_id), {"user": user_pk}).first()
 
 
 def in_any_branch(connection: Connection, user_pk: int, session_id: str | None, message_id: str) -> Place | None:
-    """Where a message is: in this session, or in what was abandoned of it. None stands for any session."""
+    """Find a message in this session, or in what was abandoned of it. None stands for any session."""
     either = (sessions.c.id == session_id) | (sessions.c.abandoned_from == session_id) if session_id else true()
     return connection.execute(_PLACES.where(either, messages.c.id == message_id), {"user": user_pk}).first()
 

@@ -20,7 +20,7 @@ class MessageMark:
     role: str
     bytes: int
     text: str = ""
-    """Of a message in the request. A stored one's is read only if it is needed."""
+    """Only a message in the request has it. A stored one's is read only if it is needed."""
     response_id: str | None = None
     created_at: datetime | None = None
 
@@ -39,7 +39,7 @@ class Alignment:
 
 
 def align(sent: Sequence[MessageMark], stored: Sequence[MessageMark], *, is_resent: bool) -> Alignment | None:
-    """Where a request joins a session, or None if nothing shows that it repeats any of it.
+    """Find where a request joins a session. Return None if nothing shows that it repeats any of it.
 
     Where two readings are possible, the one that gives up no stored message wins.
     """
@@ -73,7 +73,7 @@ def align_by_id(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> A
 
 
 def _offsets(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> set[int]:
-    """Shifts worth trying: none, and those that pair one of either side's last messages with its latest equals."""
+    """Try no shift, and those that pair one of either side's last messages with its latest equals."""
     in_sent, in_stored = _places(sent), _places(stored)
     offsets = {0} if sent and stored else set()
     for at in range(max(len(sent) - _PROBES, 0), len(sent)):
@@ -84,7 +84,7 @@ def _offsets(sent: Sequence[MessageMark], stored: Sequence[MessageMark]) -> set[
 
 
 def _anchor(sent: Sequence[MessageMark], stored: Sequence[MessageMark], offset: int) -> tuple[int, int] | None:
-    """At one shift: the last sent message whose match is no accident, and how many match in all."""
+    """Return the last sent message whose match at this shift is no accident, and how many match in all."""
     span = range(max(-offset, 0), min(len(sent), len(stored) - offset))
     equal = [at for at in span if sent[at].fingerprint == stored[at + offset].fingerprint]
     # Neighbours are sure, and so are two matches with only tool results between them, which a client may have blanked.
@@ -130,7 +130,7 @@ def undecorated(
     stored: Sequence[MessageMark],
     stored_text: Callable[[int], str],
 ) -> dict[int, str | None]:
-    """By place in `stored`, what became of the user's last turn: the fingerprint that a message has now, or None.
+    """Map the places in `stored` of the user's last turn to the fingerprints that they have now, or to None.
 
     Some clients add the time or the open files to their last turn, and resend it without. That is no edit.
     None is for a message that was all decoration. Only the last turn is looked at, since a client decorates no other.
@@ -163,7 +163,7 @@ def undecorated(
 
 
 def _is_within(plain: str, decorated: str) -> bool:
-    """Each line, in order. What was added may be tags that touch the words, but may not lengthen a word."""
+    """Each line must be there, in order. What was added may be tags that touch a word, but may not lengthen it."""
     lines = [" ".join(line.split()) for line in plain.splitlines() if line.strip()]
     text, at = " ".join(decorated.split()), 0
     for line in lines:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from starlette.responses import Response
 from longthread.chat import queries
 from longthread.chat.chat import Chat, Prompt
 from longthread.core import Core
-from longthread.errors import LongthreadError
+from longthread.errors import InvalidInputError, LongthreadError
 from longthread.proxy.previous import UnknownResponseError, fill_in
 from longthread.proxy.protocols import thinking
 from longthread.proxy.protocols.base import MALFORMED, Adapter
@@ -44,9 +44,17 @@ class Call:
         """Relay a request untouched, and store nothing."""
         return Relay(self.upstream, self.request, self.adapter.path, content, self.adapter)
 
-    async def pass_on_side_request(self, content: bytes) -> Response:
-        """It may repeat the conversation, whose thinking Anthropic would refuse if it was made on a prompt of ours."""
-        request, _ = await run_in_threadpool(self._bound, self.adapter.body)
+    def pass_on_side_request(self, content: bytes, user_id: str | None, session_id: str | None) -> Response:
+        """It may repeat the conversation to have it summarised, and the client's next turn would store that summary.
+
+        So it loses what was erased or hidden, and the thinking that Anthropic would refuse outside a prompt of ours.
+        """
+        request = self.adapter.body
+        with suppress(InvalidInputError):  # What cannot be read as a conversation is for the upstream to judge.
+            sent = self.adapter.to_chat().messages
+            if user_id and (kept := Chat(self.core, user_id).masked(sent, session_id)) != sent:
+                request = request | self.adapter.to_upstream(kept)
+        request, _ = self._bound(request)
         return self.pass_on(content if request == self.adapter.body else to_json(request).encode())
 
     async def take_turn(self, user_id: str, session_id: str | None, budget: int, project: str | None) -> Response:

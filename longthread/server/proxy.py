@@ -8,6 +8,7 @@ from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from longthread.errors import InvalidInputError
 from longthread.proxy.protocols.base import COMPLETIONS, MESSAGES, RESPONSES, Adapter, ChatRequest
@@ -56,15 +57,17 @@ class _Caller:
     ) -> Response:
         """`named` is what the body has under `field`. `fallback` is the user if nothing else names one."""
         call, grant = await self._call(protocol), grant_of(self.request.scope)
-        project = _header_id(self.x_project, "X-Project")
-        if not (remembers := self._remembers()) or is_side_request(call.adapter.body, self.request.headers):
-            grant.authorise(self._user() or grant.user_id or "", write=True)
+        project, session_id = _header_id(self.x_project, "X-Project"), _header_id(self.x_session_id, "X-Session-Id")
+        user_id = (self._user(field, named) or fallback) if (remembers := self._remembers()) else self._user()
+        if not remembers or is_side_request(call.adapter.body, self.request.headers):
+            grant.authorise(user_id or "", write=True)
             content = await self.request.body()
-            return await call.pass_on_side_request(content) if remembers else call.pass_on(content)
-        if (user_id := self._user(field, named) or fallback) is None:
+            if remembers:
+                return await run_in_threadpool(call.pass_on_side_request, content, user_id, session_id)
+            return call.pass_on(content)
+        if user_id is None:
             raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
         grant.authorise(check_id(user_id, field), write=True)
-        session_id = _header_id(self.x_session_id, "X-Session-Id")
         return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget, project)
 
     async def count(self, protocol: type[Adapter], route: str, field: str, named: str | None) -> Response:

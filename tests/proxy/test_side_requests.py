@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from longthread.records.native import without
 from tests.making import settle
-from tests.proxy.fake_providers import text, tool_result, tool_use
+from tests.proxy.fake_providers import function_call, text, tool_result, tool_use
 from tests.proxy.said import assistant, sessions_of, user
-from tests.proxy.test_every_protocol import ANA, body_for, post
+from tests.proxy.test_erased_history import erase_message
+from tests.proxy.test_every_protocol import ANA, answered, body_for, post
 
 CHAT = [user("I live in Lyon. Where is my spare key?"), assistant("I do not know.")]
 QUOTED = "<chat_history>\nUSER: I live in Lyon. Where is my spare key?\n</chat_history>"
@@ -60,6 +62,29 @@ def test_a_side_request_is_relayed_untouched_and_a_turn_is_not(memory, proxy_url
     for number, (path, said, headers, fields) in enumerate(TURNS):
         assert post(proxy_url, path, said, ANA | headers | {"X-Session-Id": f"s{number}"}, **fields).is_success
         assert len(sessions_of(memory)[f"s{number}"]) == 2
+
+
+@pytest.mark.parametrize("how", ["hide", "erase", "erase the user"])
+@pytest.mark.parametrize("path", ["messages", "responses"])
+def test_a_request_for_a_summary_lacks_what_was_erased_or_hidden(memory, proxy_url, provider, path, how):
+    call, result = assistant([tool_use("a", to="12 Quokkaford Lane")]), user([tool_result("a", "Sent.")])
+    if path == "responses":
+        call = without(function_call("a", to="12 Quokkaford Lane"), "id")
+        result = {"type": "function_call_output", "call_id": "a", "output": "Sent."}
+    history = [user("My address is 12 Quokkaford Lane."), answered(path, "Noted."), user("Send the parcel.")]
+    history += [call, result, answered(path, "It is on its way.")]
+    history += [user("Please forget my address." if how == "hide" else "Thanks.")]
+    assert post(proxy_url, path, history).is_success
+    settle(memory)
+    if how == "erase":
+        erase_message(memory, "Quokkaford")
+    elif how == "erase the user":
+        memory.delete_user("ana")
+    before = sessions_of(memory)
+    assert post(proxy_url, path, [*history, answered(path, "Answer 1."), user(COMPACT["text"])]).is_success
+    sent = json.dumps(provider.requests[-1])
+    assert ("Quokkaford" in sent, "parcel" in sent, "CRITICAL" in sent) == (False, how != "erase the user", True)
+    assert sessions_of(memory) == before
 
 
 def test_an_agents_own_summary_says_nothing_about_the_user(memory, proxy_url):

@@ -43,7 +43,7 @@ def size(messages: Sequence[Body], counter: TokenCounter) -> int:
 
 
 def never_cut(found: Sequence[Exchange]) -> tuple[int, list[Exchange]]:
-    """Where the request's last exchange begins, and the user's last words if they come before it."""
+    """Return where the last exchange begins, and the user's last words if they come before it."""
     start = max(len(found) - 1, 0)
     while start and found[start].role == found[start - 1].role == "user":
         start -= 1
@@ -54,7 +54,7 @@ def never_cut(found: Sequence[Exchange]) -> tuple[int, list[Exchange]]:
 
 
 def result_limit(step: Exchange, excess: int, counter: TokenCounter) -> int:
-    """The most tokens for each result that saves `excess` tokens. Short results stay whole."""
+    """Find the most tokens for each result that saves `excess` tokens. Short results stay whole."""
     sizes = [counter.count(text_of(body)) for body in step.messages if body["role"] in _RESULTS]
     limits = range(_SHORTEST_RESULT, max(sizes, default=0))
     return _SHORTEST_RESULT + bisect_left(limits, True, key=lambda most: sum(max(n - most, 0) for n in sizes) < excess)
@@ -77,7 +77,7 @@ def _is_chat(found: Sequence[Exchange]) -> bool:
 
 
 def share_to_fill(found: Sequence[Exchange], room: int) -> float:
-    """Of the room that is left beside what is never cut."""
+    """Return the share to fill of the room that is left beside what is never cut."""
     if _is_chat(found):
         return _CHAT_FILL
     tokens = sum(len(turn.text) for each in found for turn in each.turns) / _CHARS_A_TOKEN
@@ -107,7 +107,7 @@ def compact(found: Sequence[Exchange], least: Compaction, spare: int, counter: T
 
 
 def _goal(earlier: Sequence[Exchange]) -> list[Exchange]:
-    """What the user said before the work began, up to the first answer to something of substance."""
+    """Return what the user said before the work began, up to the first answer to something of substance."""
     asked: list[Exchange] = []
     for each in earlier:
         if each.role == "user":
@@ -118,7 +118,7 @@ def _goal(earlier: Sequence[Exchange]) -> list[Exchange]:
 
 
 def _instructions(earlier: Sequence[Exchange], spare: int, counter: TokenCounter) -> Iterator[tuple[Exchange, int]]:
-    """The user's messages that stay whole, with their sizes: the short ones, then the long, the latest first."""
+    """Yield the user's messages that stay whole, with their sizes: short before long, and the latest first."""
     said = [(each, size(each.messages, counter)) for each in reversed(earlier) if each.turns[0].from_user]
     left, for_long = spare * _USER_SHARE, spare * _LONG_SHARE
     for each, cost in sorted(said, key=lambda pair: pair[1] > _INSTRUCTION_TOKENS):
@@ -141,7 +141,7 @@ def _with_excerpts(found: Sequence[Exchange], kept: Compaction, spare: int, coun
 
 
 def shortened(earlier: Sequence[Exchange], kept: Compaction, recalled: Mapping[int, list[Body]]) -> list[Body]:
-    """What stands for the exchanges before the tail. Only the user's own words are outside a frame."""
+    """Write what stands for the exchanges before the tail. Only the user's own words are outside a frame."""
     messages: list[Body] = [_BEGINS] if kept.explained else []
     whole, lines = set(kept.whole), list[str]()
     for each in earlier:

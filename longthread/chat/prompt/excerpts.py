@@ -40,14 +40,14 @@ _NAME_LIKE = re.compile(r"[_./\d-]|[a-z][A-Z]")
 _BY_AUTHOR = {"call": 1.0, "user": 1.0, "answer": 0.3, "assistant": 0.3}
 _BY_OTHERS = 0.5
 _NAME_WORTH = 20.0
-"""In tokens of text."""
+"""It is counted in tokens of text."""
 _ONLY_SEEN = 0.15  # of a use, for a name that was merely in a result
 _REPLACED = 0.2
 _OLD = re.compile(r"[(.]old", re.IGNORECASE)  # the argument of an edit that holds what is no longer there
 _FOCUS = 3.0
 """How much more a text is worth for sharing its names with the work in hand."""
 _OUTLINE = 3.0
-"""For what tells how the work stands: which calls were made, and how each answer began."""
+"""This is the weight of what tells how the work stands: which calls were made, and how each answer began."""
 _GAP_TOKENS = 4
 _CHARS_A_TOKEN = 4
 
@@ -62,7 +62,7 @@ class Text:
     role: str
     """A message's, or `call` for an argument, or `answer` for the words with which the assistant ended a turn."""
     always: Sequence[Span] = ()
-    """Come whenever the step does. A call without the two ends of its result would read as if it had worked."""
+    """These come whenever the step does. A call without the two ends of its result would read as if it had worked."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def steps_of(exchange: Exchange) -> Iterator[Step]:
 
 
 def blocks_of(text: str) -> Iterator[Span]:
-    """Runs of whole lines that can be read alone. They end at a blank line where there is one."""
+    """Yield runs of whole lines that can be read alone. They end at a blank line where there is one."""
     start = 0
     for line in _LINE.finditer(text):
         if line.end() - start > _LONGEST_BLOCK and line.start() > start:
@@ -112,7 +112,7 @@ def blocks_of(text: str) -> Iterator[Span]:
 
 
 def outline_of(text: str) -> Iterator[Span]:
-    """The lines that open something at the two outer levels, such as a class and its methods."""
+    """Yield the lines that open something at the two outer levels, such as a class and its methods."""
     lines = [(line.span(), _LINE_NUMBER.sub("", line[0], 1)) for line in _LINE.finditer(text)]
     depths = [(span, len(line) - len(line.lstrip())) for span, line in lines if line.strip()]
     outer = sorted({depth for _, depth in depths})[:2]
@@ -120,7 +120,7 @@ def outline_of(text: str) -> Iterator[Span]:
 
 
 def bare(line: str) -> str:
-    """A line without what a listing or a diff puts before it."""
+    """Return a line without what a listing or a diff puts before it."""
     return _LINE_NUMBER.sub("", line, 1).strip()
 
 
@@ -152,7 +152,7 @@ def _said(turn: StoredMessage) -> str:
 
 
 def _start(text: str) -> Span:
-    """The first line that says something."""
+    """Find the first line that says something."""
     if len(text) <= _START_CHARS:
         return 0, len(text)
     start = text[:_START_CHARS]
@@ -160,14 +160,14 @@ def _start(text: str) -> Span:
 
 
 def _verdict(result: str) -> list[Span]:
-    """The last line, where a test run or a build says how it went. That of a listing says nothing."""
+    """Find the last line, where a test run or a build says how it went. That of a listing says nothing."""
     line = result.rpartition("\n")[2]
     says = len(line) <= _START_CHARS and bare(line) == line and sum(word.isalpha() for word in line.split()) > 1
     return [(len(result) - len(line), len(result))] if says else []
 
 
 def _arguments(arguments: str) -> tuple[list[str], list[tuple[str, str]]]:
-    """The short ones as `name=value`, and the long ones as the text that they hold, without JSON's escapes."""
+    """Return the short ones as `name=value`, and the long ones as the text that they hold, without JSON's escapes."""
     try:
         given = require_json(json.loads(arguments))
     except (ValueError, RecursionError):
@@ -213,7 +213,7 @@ class _Block:
 def choose(
     steps: Sequence[Step], latest: Sequence[Step], shown: str, room: int, counter: TokenCounter
 ) -> dict[str, list[Span]]:
-    """Spans of `steps` that fit in about `room`. `latest` follow them, and `shown` is all that is kept whole."""
+    """Pick spans of `steps` that fit in about `room`. `latest` follow them, and `shown` is all that is kept whole."""
     freshness = _freshness([*steps, *latest], room)
     names = _name_worths([*steps, *latest], freshness)
     focus = _focus([*steps, *latest], freshness)
@@ -271,14 +271,14 @@ def _freshness(steps: Sequence[Step], room: int) -> list[float]:
 
 
 def _names(text: str) -> set[str]:
-    """Paths, identifiers, versions and the like, whole and in their parts."""
+    """Find paths, identifiers, versions and the like, whole and in their parts."""
     words = set(_WORD.findall(text))
     words.update(part for word in list(words) for part in _JOINT.split(word))
     return {word for word in words if len(word) > 3 and _NAME_LIKE.search(word) and not word.isdigit()}
 
 
 def _own_names(step: Step) -> set[str]:
-    """Those that the agent or the user wrote, rather than merely saw."""
+    """Return the names that the agent or the user wrote, rather than merely saw."""
     return _names("\n".join([step.heading, *(text.text for text in step.texts if text.role in _BY_AUTHOR)]))
 
 
@@ -292,7 +292,7 @@ def _name_worths(steps: Sequence[Step], freshness: Sequence[float]) -> dict[str,
 
 
 def _focus(steps: Sequence[Step], freshness: Sequence[float]) -> dict[str, float]:
-    """From 0 to 1, how much a name marks the work in hand. One that is in every step marks nothing."""
+    """Rate from 0 to 1 how much a name marks the work in hand. One that is in every step marks nothing."""
     own = [_own_names(step) for step in steps]
     spread = Counter(name for names in own for name in names)
     last = {name: fresh for names, fresh in zip(own, freshness, strict=True) for name in names}

@@ -12,7 +12,7 @@ from longthread.records.prompts import without_results_of
 from longthread.records.proxied import fingerprint
 
 PROMPT_ROLES = ("system", "developer")
-# Of a message that another route wrote. The rest is its writer's bookkeeping, which a strict upstream refuses.
+# Only these fields go on of a message that another route wrote. A strict upstream refuses its writer's bookkeeping.
 _FOR_A_MODEL = (
     "role", "content", "tool_calls", "tool_call_id", "function_call", "reasoning_content", "reasoning_details",
     ANTHROPIC, RESPONSES,
@@ -31,7 +31,7 @@ class RequestParts:
             self._places[fingerprint(body)].append(at)
 
     def places(self, turns: Sequence[StoredMessage]) -> dict[int, int]:
-        """By seq, where in `history` the request repeats each of these turns, the latest of a session."""
+        """Map each seq to where `history` repeats each of these turns, the latest of a session."""
         sent = {mark: list(places) for mark, places in self._places.items()}
         return {turn.seq: same.pop() for turn in reversed(turns) if (same := sent.get(fingerprint(turn.body)))}
 

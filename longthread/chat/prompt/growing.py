@@ -58,7 +58,7 @@ class PromptParts:
 @dataclass(frozen=True)
 class Grown:
     messages: list[Body]
-    """Over the room only if what is never cut is."""
+    """They overrun the room only if what is never cut is."""
     tokens: int
     change: Change
     recalled: int = 0
@@ -76,7 +76,7 @@ class PromptBuilder:
     counter: TokenCounter
 
     def build(self) -> Grown:
-        """The prompt before with the new turns after it, if that fits."""
+        """Add the new turns to the prompt before, or compact it if they do not fit."""
         room = self.room
         change, kept, recalled = stored.read(self.view.connection, self.session, self.position.last_seq, room)
         turns, complete = self._latest(kept.tail, room * _MOST_CHARS_A_TOKEN)
@@ -97,7 +97,7 @@ class PromptBuilder:
         return compacted(grown.recalled) if grown.recalled > max(room - grown.tokens, 0) else grown
 
     def _finished(self, parts: PromptParts, change: Change, *, may_overflow: bool) -> Grown:
-        """With what the user's last turn recalls, unless the prompt has that already."""
+        """Add what the user's last turn recalls, unless the prompt has that already."""
         change = replace(change, message_pk=max((t.pk for each in parts.tail for t in each.turns), default=None))
         bare, room = self._grown(parts, change), self.room
         asked = next((each for each in reversed(parts.whole) if each.role == "user"), None)
@@ -155,7 +155,7 @@ class PromptBuilder:
         return smallest
 
     def _latest(self, first_seq: int, chars: int) -> tuple[list[StoredMessage], bool]:
-        """The turns from `first_seq` on, and whether that is all of them. Reading stops after about `chars`."""
+        """Return the turns from `first_seq` on, and whether that is all. Reading stops after about `chars`."""
         turns: list[StoredMessage] = []
         answered = False
         for turn in history.turns_backwards(self.view.connection, self.session.pk, self.position.last_seq):
@@ -175,7 +175,7 @@ class PromptBuilder:
         return self._masked(exchanges(turns, proxied, self.request))
 
     def _earlier(self, kept: Compaction) -> list[Exchange]:
-        """Always in the stored version, which stays the same whatever the client does to its old messages."""
+        """These are in the stored version, which stays the same whatever the client does to its old messages."""
         connection, whole = self.view.connection, set(kept.whole)
         found = paired(history.turns_at(connection, self.session.pk, sorted({*whole, *kept.quoted})))
         said = [each for each in found if each.seq in whole]
@@ -215,7 +215,7 @@ class PromptBuilder:
         return alternating(messages) if self.request.joins else messages
 
     def _carried_over(self, parts: PromptParts) -> list[Body]:
-        """What the session cannot supply, the latest that fits: later system messages, and turns before its start."""
+        """Return the latest that fits of what the session lacks: later system messages, and turns before its start."""
         sent, placed = self.request.history, {at for each in parts.tail for at in each.prompts}
         left = [body for at, body in enumerate(sent) if body["role"] in PROMPT_ROLES and at not in placed]
         found = list({to_json(body): body for body in left if body not in self.request.system}.values())

@@ -59,7 +59,7 @@ class Shown:
 def recollect(
     view: View, session: Row[Any], asked: StoredMessage, shown: Shown, room: int, counter: TokenCounter
 ) -> tuple[Recollection, list[Source]]:
-    """At most `room` tokens of frames, and the records that their text may come from."""
+    """Return at most `room` tokens of frames, and the records that their text may come from."""
     view = replace(view, project=session.project or None)
     said = _BOILERPLATE.sub("", asked.text).strip() or asked.text
     request = ContextRequest.model_construct(input=said, session_id=session.id, held=Held())
@@ -96,7 +96,7 @@ class _Thrifty(Builder):
         return self.shown.compacted_to if is_due else 0
 
     def worth_adding(self, plan: Route, found: Recall) -> list[Chunk]:
-        """Whatever is new. From a tool run's own past, only what is clearly meant, and a little of the best."""
+        """Add what is new, but from a tool run's own past only what is clearly meant, and a little of the best."""
         new = [chunk for chunk in super().worth_adding(plan, found) if not self._is_kept(chunk)]
         if not self.shown.is_tool_run or self.session is None:
             return new
@@ -109,7 +109,7 @@ class _Thrifty(Builder):
         return kept
 
     def _clearly_meant(self, chunks: list[Chunk], found: Recall) -> set[int]:
-        """Those far ahead of the rest, and the best one with a word of the turn's that the prompt has nowhere else."""
+        """Pick those far ahead of the rest, and the best one with a word that only this turn has in the prompt."""
         ranking, asked = found.ranking, self.request.text
         shares = zip(ranking.table.pks, ranking.shares() if ranking.table else (), strict=True)
         elsewhere = self.shown.text.replace(asked, "").lower()

@@ -99,7 +99,7 @@ def read(
 
 
 def write(connection: Connection, session: Row[Any], change: Change) -> bool:
-    """False, and nothing is written, if what the change was made from is out of date. Needs the session locked."""
+    """Return False, and write nothing, if the change was made from outdated records. The session must be locked."""
     if _version(connection, session, lock=True) != change.version:
         return False
     owners = {"session_pk": session.pk, "message_pk": change.message_pk}
@@ -134,11 +134,11 @@ def _version(connection: Connection, session: Row[Any], *, lock: bool) -> Versio
 
 
 def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int]:
-    """The seqs of those of these messages that came through the proxy."""
+    """Return the seqs of those messages that came through the proxy."""
     query = select(messages.c.seq).join(proxied_messages)
     return {seq for pks in in_batches(message_pks) for seq in connection.scalars(query.where(messages.c.pk.in_(pks)))}
 
 
 def everything(connection: Connection, kind: Literal["message", "memory"]) -> Source:
-    """For text that may come from any record so far, such as a summary or a profile."""
+    """Name every record so far as the source of a text, such as a summary or a profile."""
     return kind, 0, connection.scalar(select(func.max((messages if kind == "message" else memories).c.pk))) or 0

@@ -160,10 +160,13 @@ def test_the_data_of_each_release_opens(open_lt, tmp_path, released):
     shutil.copytree(released, tmp_path / "data")
     lt = open_lt(worker=False)
     archive = json.loads((released / "archive.json").read_bytes())
-    assert lt.export_user("ana") == Archive(**{"hidden": []} | archive | {"version": 2})
+    # Summaries made of quotations are dropped, and made again as digests.
+    today = {"version": 2, "summary": None, "sessions": [each | {"summaries": []} for each in archive["sessions"]]}
+    assert lt.export_user("ana") == Archive(**archive | today)
     assert lt.import_user("copy", archive).messages == 6
     drain(lt)
     assert lt.status("ana").failed == 0
+    assert lt.export_user("ana").summary.method == "digest"
     assert lt.search("ana", "spare key").results[0].message_id == "m1"
     assert {5433, "I like chess.", "I like rowing."} <= set(remembered(lt))
     assert_index_matches(lt)

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import ConflictError, InvalidInputError, NotFoundError
 from longthread.importer.cleaning import answer_of, clean_body
 from longthread.importer.entries import Spool
 from longthread.importer.projects import project_of
@@ -83,7 +83,8 @@ class SessionWriter:
         self._count()
         abandoned, self._file.abandoned = self._file.abandoned, []
         if not (self._file.options.dry_run or self._file.options.session_id) and abandoned:
-            self._file.target.sessions.abandon(self._file.user_id, self._session_id, abandoned)
+            with suppress(NotFoundError):  # Every message was refused, so the session was never made.
+                self._file.target.sessions.abandon(self._file.user_id, self._session_id, abandoned)
         if name and len(self._tried) > 1:
             self._file.notice(f"the session {own!r} holds another conversation, so this is {self._session_id!r}")
         self._file.count_session(self._session_id)

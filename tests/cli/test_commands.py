@@ -51,7 +51,7 @@ def test_projects_metadata_and_other_users(run, lt):
     lt.add("team", "wiki", [user("The spare key of the office is at the desk.")])
     assert run("projects", "--move", "home", "--to", "house").out.split()[-1] == "house"
     assert [each["id"] for each in json.loads(run("projects", "--json").out)["projects"]] == ["garden", "house"]
-    assert run("sessions", "--project", "garden").out.endswith("messages  shed  [garden]\n")
+    assert run("sessions", "--project", "garden").out.endswith("shed  [garden]  The spare key is in the shed.\n")
     assert "home/key" not in run("search", "spare key", "--project", "garden").out
     found = run("search", "spare key", "--metadata", "year=2024", "--metadata", "year=2025", "--json").out
     assert [each["session_id"] for each in json.loads(found)["results"]] == ["shed"]

@@ -93,6 +93,7 @@ def test_gemini_cli_forgets_a_rewind_but_not_a_compression(store):
     ]
     assert store.take_lines([*GEMINI, *later]).failed == 0
     assert store.said == [*SAID, ("assistant", recap), SAID[0], SAID[3]]
+    assert [ids for _, ids in store.sessions.abandoned] == [["6"]]
 
 
 def opencode(own, role, *parts, **info):

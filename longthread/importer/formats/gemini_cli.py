@@ -56,7 +56,7 @@ class _Chat:
         self._run += "id" not in line
         if "$rewindTo" in line:
             while line["$rewindTo"] in self._messages:
-                self._messages.popitem()
+                self._file.abandoned.append(self._messages.popitem()[0])
                 self._file.skip("message on an abandoned branch")
         elif "id" in line and not _claims(line):
             self._messages[str(line["id"])] = Entry(line, number, self._run)

@@ -49,12 +49,12 @@ def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool
         yield step, user_pk
 
 
-def portions(items: Iterable[T], chars: Callable[[T], int]) -> list[list[T]]:
-    """Divide items into runs that one step can write. There is always at least one run."""
+def portions(items: Iterable[T], chars: Callable[[T], int], most_chars: int = _PORTION_CHARS) -> list[list[T]]:
+    """Divide items into runs that one step can take. There is always at least one run."""
     runs: list[list[T]] = [[]]
     total = 0
     for item in items:
-        if len(runs[-1]) >= _PORTION_ITEMS or total >= _PORTION_CHARS:
+        if len(runs[-1]) >= _PORTION_ITEMS or total >= most_chars:
             runs.append([])
             total = 0
         runs[-1].append(item)

@@ -97,7 +97,13 @@ class SessionLoad:
             reached += len(portion)
             added += self._add(connection, session, portion, reached, derive=not abandoned)
         if added and not abandoned:
-            self._summarise(connection, session)
+            work = Work(session.user_pk, session.pk, background=self._background)
+            if self._nodes:
+                nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
+                summaries.invalidate(connection, session.user_pk, session.pk)
+                summaries.add(connection, session.user_pk, nodes)
+            to_the_end = about.closed_at or (self._snapshot.summaries and not self._nodes)
+            queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)
         return added
 
     def _check_states(self, connection: Connection, session: Row[Any] | None) -> None:
@@ -134,15 +140,6 @@ class SessionLoad:
         marks = self._facts.messages
         proxied.mark_messages(connection, session.pk, {each.id: marks[each.id] for each in portion if each.id in marks})
         return len(fresh)
-
-    def _summarise(self, connection: Connection, session: Row[Any]) -> None:
-        work = Work(session.user_pk, session.pk, background=self._background)
-        if self._nodes:
-            nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
-            summaries.invalidate(connection, session.user_pk, session.pk)
-            summaries.add(connection, session.user_pk, nodes)
-        to_the_end = self._snapshot.session.closed_at or (self._snapshot.summaries and not self._nodes)
-        queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)
 
     def _placed_nodes(self, seqs: dict[str, int], session_pk: int) -> list[Node]:
         placed = {}

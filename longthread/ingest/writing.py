@@ -20,7 +20,7 @@ from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.base import MAX_ID_CHARS, parse
 from longthread.records.messages import Message, MessageEdit, StoredMessage, text_of
 from longthread.records.metadata import Flat, of_body
-from longthread.records.native import ANTHROPIC, RESPONSES, Body, without
+from longthread.records.native import ANTHROPIC, RESPONSES, without
 from longthread.records.proxied import ABANDONED_SUFFIX
 from longthread.store import history, proxied, sessions
 from longthread.store.database import in_batches
@@ -115,7 +115,10 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     if change.content in (None, turn.body.get("content")):
         history.set_body(connection, session, turn, history.draft([parse(Message, fields)])[0])
         return []
-    (draft,) = history.draft([parse(Message, _bare(fields) | {"content": change.content})])
+    # The reasoning and the citations go with the old content.
+    own = {key: without(fields[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(fields.get(key), dict)}
+    bare = without(fields, *_OF_THE_OLD_TEXT, *own) | {key: rest for key, rest in own.items() if rest}
+    (draft,) = history.draft([parse(Message, bare | {"content": change.content})])
     # The first version is still known by its hashes, so that a retry, an import or a chat client cannot bring it back.
     draft, facts = replace(draft, digest=history.digest(connection, turn.pk)), proxied.facts_of(connection, turn.pk)
     notes = erasing.remove_messages(connection, session.user_pk, session.pk, [turn.seq])
@@ -129,14 +132,6 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
         kinds: list[Kind] = ["hide", "index"] if waits else ["hide", "index", "distil"]
         queue.enqueue(connection, [(kind, Work(session.user_pk, session.pk, turn.seq, turn.seq)) for kind in kinds])
     return notes
-
-
-def _bare(fields: Body) -> Body:
-    """The message without the reasoning and the citations that went with the old content."""
-    native = {
-        key: without(fields[key], "layout") for key in (ANTHROPIC, RESPONSES) if isinstance(fields.get(key), dict)
-    }
-    return without(fields, *_OF_THE_OLD_TEXT, *native) | {key: rest for key, rest in native.items() if rest}
 
 
 def abandon(connection: Connection, session: Row[Any], ids: Collection[str]) -> None:

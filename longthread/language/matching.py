@@ -1,12 +1,15 @@
 """Spans of a text, and the marks that take their place."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+
+from longthread.records.base import storable
 
 Span = tuple[int, int]
 LEFT_OUT = "[…]"
 
-_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_ESCAPES = re.compile(r"(\\\\)|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 def replaced(text: str, marks: Mapping[Span, str]) -> str:
@@ -33,10 +36,4 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 def unescaped(text: str) -> str:
     """JSON with the characters beyond ASCII written as themselves."""
-
-    def spelt(match: re.Match[str]) -> str:
-        if match[0] == "\\\\":
-            return match[0]
-        return bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace")
-
-    return _ESCAPES.sub(spelt, text)
+    return _ESCAPES.sub(lambda run: run[1] or storable(json.loads(f'"{run[0]}"')), text)

@@ -99,12 +99,9 @@ def _word(token: str) -> tuple[str, ...]:
     token = _CLITIC.sub("", token).replace("’", "").replace("'", "")
     parts = _PART.findall(token)
     words = [token] if parts == [token] else [token, *parts]
-    return tuple(dict.fromkeys(_stem(word) for word in map(_fold, words) if word not in STOP_WORDS))
-
-
-def _fold(word: str) -> str:
-    """Lower case, without accents."""
-    return "".join(c for c in unicodedata.normalize("NFD", word.casefold()) if not unicodedata.combining(c))
+    decomposed = (unicodedata.normalize("NFD", word.casefold()) for word in words)
+    unaccented = ("".join(c for c in word if not unicodedata.combining(c)) for word in decomposed)
+    return tuple(dict.fromkeys(_stem(word) for word in unaccented if word not in STOP_WORDS))
 
 
 def _stem(word: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from longthread.ingest.long_writes import portions
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
 from longthread.memory.reading import Read
@@ -34,7 +35,9 @@ Answer {"memories": [], "wrong": []} if there is nothing."""
 
 def with_llm(llm: Llm, read: Read, found: Sequence[Entry], known: dict[str, str]) -> Iterator[Entry]:
     """`found` is what the grammar found. `known` has the texts of the memories that a new one may replace, by key."""
-    for said in _calls(read):
+    typed = ((turn, each, " ".join(turn.text[a:b] for a, b, _ in each.own)[:_TURN_CHARS]) for turn, each in read)
+    telling = [(turn, own) for turn, reading, own in typed if reading.statements or len(terms(own)) > 1]
+    for said in filter(None, portions(telling, lambda each: len(each[1]), _CALL_CHARS)):
         pks = {turn.pk for turn, _ in said}
         candidates = [entry for entry in found if entry.message_pk in pks]
         judged, wrong = _ask(llm, said, [entry for entry in candidates if entry.status == "current"], known) or ([], [])
@@ -46,19 +49,6 @@ def with_llm(llm: Llm, read: Read, found: Sequence[Entry], known: dict[str, str]
                 kept.append(entry)
         known.update((entry.key, entry.value) for entry in kept if entry.status == "current")
         yield from kept
-
-
-def _calls(read: Read) -> Iterator[list[_Said]]:
-    group: list[_Said] = []
-    for turn, reading in read:
-        own = " ".join(turn.text[start:end] for start, end, _ in reading.own)[:_TURN_CHARS]
-        if reading.statements or len(terms(own)) > 1:
-            group.append((turn, own))
-        if sum(len(own) for _, own in group) >= _CALL_CHARS:
-            yield group
-            group = []
-    if group:
-        yield group
 
 
 def _ask(

@@ -58,7 +58,21 @@ class Reading:
     @cached_property
     def statements(self) -> list[Statement]:
         """They are read on demand, since a context waits for the search for requests."""
-        return list(_statements(self.text, self))
+        found, words = [], [plain(clause.plain) for clause in self.own]
+        # Rules that come with a persona or a long brief are for that task.
+        is_brief = len(self.text) > _LONGEST_WITH_RULES or any(has("persona", each) for each in words)
+        for at, (start, end, clause) in enumerate(self.own):
+            if any(request.start <= start < request.end for request in self.forgets):
+                continue
+            keep = any(opens("keep_next", each) for each in words[:at][-1:])
+            keep = keep or any(opens("keep_last", each) for each in words[at + 1 : at + 2])
+            kind, quoted = kind_of(clause, told_to_keep=keep), self.text[start:end]
+            if kind == "instruction" and is_brief and not (keep or has("for_good", words[at])):
+                continue
+            if kind or is_news(clause):
+                condition = condition_of(quoted) if kind == "instruction" else None
+                found.append(Statement(kind or "fact", start, end, quoted, condition, sure=kind is not None))
+        return found
 
 
 Read = list[tuple[StoredMessage, Reading]]
@@ -145,20 +159,3 @@ def _request(clause: Clause, text: str) -> ForgetRequest | None:
     if meant and not has("of_the_work", meant[0]):
         return ForgetRequest(min(start, meant.start()), end, "subject", meant.span(meant.lastindex or 0))
     return ForgetRequest(start, end, "last", (first, last)) if found else None
-
-
-def _statements(text: str, reading: Reading) -> Iterator[Statement]:
-    words = [plain(clause.plain) for clause in reading.own]
-    # Rules that come with a persona or a long brief are for that task.
-    is_brief = len(text) > _LONGEST_WITH_RULES or any(has("persona", each) for each in words)
-    for at, (start, end, clause) in enumerate(reading.own):
-        if any(request.start <= start < request.end for request in reading.forgets):
-            continue
-        keep = any(opens("keep_next", each) for each in words[:at][-1:])
-        keep = keep or any(opens("keep_last", each) for each in words[at + 1 : at + 2])
-        kind, quoted = kind_of(clause, told_to_keep=keep), text[start:end]
-        if kind == "instruction" and is_brief and not (keep or has("for_good", words[at])):
-            continue
-        if kind or is_news(clause):
-            condition = condition_of(quoted) if kind == "instruction" else None
-            yield Statement(kind or "fact", start, end, quoted, condition, sure=kind is not None)

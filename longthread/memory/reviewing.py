@@ -65,17 +65,14 @@ class Reviewer:
         with self.database.read() as connection:
             pks = {point >> ORDINAL_BITS for points in near.values() for point in points}
             others = {each.point: each for each in memories.with_keys(connection, pks)}
-        pairs = (sorted((each, others[point]), key=_when) for each in new for point in near[each.pk] & others.keys())
+        alike = ((each, others[point]) for each in new for point in near[each.pk] & others.keys())
+        pairs = (sorted(both, key=lambda e: (e.memory.valid_from, e.message_pk or 0, e.pk)) for both in alike)
         return list({(one.pk, two.pk): (one, two) for one, two in pairs if _may_revise(one, two)}.values())
 
 
 def _is_compared(stored: Stored) -> bool:
     is_statement = isinstance(stored.memory.value, str) and len(stored.searched) <= _LONGEST
     return is_statement and not stored.is_withdrawn and stored.memory.agent_id is None
-
-
-def _when(stored: Stored) -> tuple[object, ...]:
-    return stored.memory.valid_from, stored.message_pk or 0, stored.pk
 
 
 def _may_revise(earlier: Stored, later: Stored) -> bool:

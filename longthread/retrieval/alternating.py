@@ -1,11 +1,10 @@
 """The `alternating` format, for chat templates that refuse two messages of one role in a row."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
-from longthread.records.native import native_of
-
-Body = dict[str, Any]
+from longthread.records.native import Body, native_of, without
 
 OPENER = {"role": "user", "content": "[The conversation so far:]"}
 """Stands first where the assistant would otherwise speak before the user."""
@@ -19,7 +18,8 @@ def alternating(messages: Iterable[Body]) -> list[Body]:
         if message["role"] == "assistant" and all(turn["role"] in ("system", "developer") for turn in turns):
             turns += [dict(OPENER), message]
         elif message["role"] == last["role"] in ("user", "assistant") and _can_join(last, message):
-            turns[-1] = _joined(last, message)
+            first, second = (last, message) if last.get("name") == message.get("name") else map(_named, (last, message))
+            turns[-1] = first | second | {"content": _concatenated(first.get("content"), "\n\n", second.get("content"))}
         else:
             turns.append(message)
     return turns
@@ -31,15 +31,9 @@ def _can_join(first: Body, second: Body) -> bool:
     return not (first.get("tool_calls") or in_blocks)
 
 
-def _joined(first: Body, second: Body) -> Body:
-    if first.get("name") != second.get("name"):
-        first, second = _name_in_text(first), _name_in_text(second)
-    return {**first, **second, "content": _concatenated(first.get("content"), "\n\n", second.get("content"))}
-
-
-def _name_in_text(message: Body) -> Body:
+def _named(message: Body) -> Body:
     """A message has room for one name, so words that share it with another's are labelled."""
-    rest = {key: value for key, value in message.items() if key != "name"}
+    rest = without(message, "name")
     if not message.get("name") or not message.get("content"):
         return rest
     return rest | {"content": _concatenated(f"{message['name']}:", " ", message["content"])}
@@ -50,8 +44,5 @@ def _concatenated(first: Any, gap: str, second: Any) -> Any:
         return first or second
     if isinstance(first, str) and isinstance(second, str):
         return first + gap + second
-    return [*_parts(first), *_parts(second)]
-
-
-def _parts(content: str | list[Body]) -> list[Body]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    parts = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in (first, second))
+    return list(chain(*parts))

@@ -1,6 +1,5 @@
 """The sections of a briefing: the standing rules, and the digests of the last sessions in which something was done."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Row
@@ -30,13 +29,11 @@ def briefing(
 ) -> dict[SectionName, Section]:
     """The rules are sure of most of the room, and also get what the sessions leave."""
     rules = MemoryReader(view, known, counter).standing()
-    left = room - _rules(view, rules, int(room * _RULES_SHARE), counter).tokens
+    left = room - _rules(rules, int(room * _RULES_SHARE), counter).tokens
     found: list[_Shown] = []
     # A digest is of a whole session, so none comes under a filter on messages.
-    whole = (
-        view.scope and view.scope.pks is None and not view.filters.model_dump(exclude={"metadata"}, exclude_none=True)
-    )
-    if whole and "summaries" not in request.without:
+    is_filtered = view.filters.model_dump(exclude={"metadata"}, exclude_none=True)
+    if view.whole_sessions and not is_filtered and "summaries" not in request.without:
         own = view.session(request.session_id)
         found = [(own, view.digest(own), _TOKENS_OWN)] if own else _last_sessions(view)
     state = Section()
@@ -44,12 +41,12 @@ def briefing(
         earlier = request.session_id is None
         state = state_section(view, found[0][0], known, int(left * _STATE_SHARE), counter, earlier=earlier)
     past = framed("summaries", [_line(view, *each, counter) for each in found], left - state.tokens, counter)
-    standing = _rules(view, rules, room - past.tokens - state.tokens, counter)
+    standing = _rules(rules, room - past.tokens - state.tokens, counter)
     view.notices.extend(line.text for line in standing.lines if line.kind == "note")
     return {"memories": standing, "summaries": past, "state": state}
 
 
-def _rules(view: View, rules: list[Line], room: int, counter: TokenCounter) -> Section:
+def _rules(rules: list[Line], room: int, counter: TokenCounter) -> Section:
     """If some do not fit, a last line counts them."""
     section, missing = framed("memories", rules, room, counter), 0
     while missing < (missing := len(rules) - sum(line.kind != "note" for line in section.lines)):
@@ -61,7 +58,12 @@ def _rules(view: View, rules: list[Line], room: int, counter: TokenCounter) -> S
 def _last_sessions(view: View) -> list[_Shown]:
     """The most wanted come first. Quick questions take only the places that work leaves."""
     worked, talked, slight = list[_Shown](), list[_Shown](), list[_Shown]()
-    for session, found in _digests(view):
+    among = view.scope.sessions if view.scope else None
+    for session in sessions.latest(view.connection, view.user_pk or 0, among, _SESSIONS_READ, view.project):
+        # A chat of no project is not this project's work, and a subagent's session has no request of the user's.
+        found = view.digest(session) if view.project in (None, session.project) else Digest()
+        if not any(each.asked for each in found.exchanges):
+            continue
         if found.files or found.to_do or len(found.exchanges) > 2:
             worked.append((session, found, _TOKENS_WORKED if worked else _TOKENS_LATEST))
         else:
@@ -72,15 +74,6 @@ def _last_sessions(view: View) -> list[_Shown]:
     return [*worked, *talked][:_MOST_SHOWN] or slight[:1]
 
 
-def _digests(view: View) -> Iterator[tuple[Row[Any], Digest]]:
-    """A chat of no project is not this project's work, and a subagent's session has no request of the user's."""
-    among = view.scope.sessions if view.scope else None
-    for session in sessions.latest(view.connection, view.user_pk or 0, among, _SESSIONS_READ, view.project):
-        found = view.digest(session) if view.project in (None, session.project) else Digest()
-        if any(each.asked for each in found.exchanges):
-            yield session, found
-
-
 def _says_more(view: View, session: Row[Any], found: Digest) -> bool:
     """True if the task state holds more than the hooks have copied into it from the digest."""
     state = view.state(session.pk, None)
@@ -89,9 +82,8 @@ def _says_more(view: View, session: Row[Any], found: Digest) -> bool:
 
 
 def _line(view: View, session: Row[Any], found: Digest, tokens: int, counter: TokenCounter) -> Line:
+    last = session.last_message_at or session.created_at
     title = f", {to_json(view.scrubbed(session.title)[:80])}" if session.title else ""
-    label = f"[{view.day(session.last_message_at or session.created_at)}, session {to_json(session.id)}{title}]\n"
+    label = f"[{view.day(last)}, session {to_json(session.id)}{title}]\n"
     text = quoted(as_text(found, tokens, counter, session.project))
-    return Line(
-        "summary", digest(text), label, text, (2, session.last_message_at or session.created_at), session_id=session.id
-    )
+    return Line("summary", digest(text), label, text, (2, last), session_id=session.id)

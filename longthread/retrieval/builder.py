@@ -35,7 +35,6 @@ FORGOTTEN = "The user's request to forget something was carried out. What it cov
 _SHARE_WHEN_ASKED, _SHARE_WHEN_CARRYING_ON = 0.4, 0.6
 _FIRM_SHARE, _FIRM_SHARE_WHEN_SPARING = 0.16, 0.5
 _STEP, _LEAST_AFTER_STEP = 8, 0.6
-_NO_WINDOW = 2**31 - 1
 _ENTRIES = TypeAdapter(list[Entry])
 
 
@@ -89,7 +88,7 @@ class Builder:
         """Fill at most `whole` tokens with the sections that stand between the system text and the input."""
         view, request, recent = self.view, self.request, self.window.recent
         followed = [] if "follow_up" in request.without else recent
-        query = understand(view, request.text, followed, view.now)
+        query = understand(view, request.text, followed)
         room = whole
 
         memories = None if "memories" in request.without else MemoryReader(view, self.known, self.counter)
@@ -102,10 +101,8 @@ class Builder:
         share = self.recall_share(plan, room)
         live = self.session.pk if self.session else None
         wanted = Wanted(share, request.effort, request.without, last_exchange, self._shown(assured), live)
-        found = recall(
-            view, query, wanted, self.session, pick_up=plan.plan == "pick_up" and request.effort != "sparing"
-        )
-        if found.ending and not state.tokens and view.scope and view.scope.pks is None:
+        found = recall(view, query, wanted, pick_up=plan.plan == "pick_up" and request.effort != "sparing")
+        if found.ending and not state.tokens and view.whole_sessions:
             room -= (state := self._state(found.ending.session, room // 2)).tokens
 
         with view.stage("allocate"):
@@ -136,7 +133,7 @@ class Builder:
 
     def summarised_to(self, plan: Route, window: list[Block]) -> int:
         """The first turn of the session that the model sees word for word."""
-        return window[0].seq if window else _NO_WINDOW
+        return window[0].seq if window else sys.maxsize
 
     def _state(self, session: Row[Any] | None, room: int) -> Section:
         if session is None or "state" in self.request.without:
@@ -223,15 +220,14 @@ class Builder:
             tokens=sum(section.tokens for section in sections.values()),
             budget=request.budget,
             sections={name: section.tokens for name, section in sections.items()},
-            entries=_ENTRIES.validate_python([*self._entries(built), *map(_passage_entry, runs, quoted)]),
+            entries=_ENTRIES.validate_python([*self._entries(built, runs, quoted)]),
             passages=quoted,
             notices=list(dict.fromkeys([*view.notices, *([NOTHING_RECALLED] if built.found.in_vain else [])])),
             project=view.project,
             trace=trace,
         )
 
-    def _entries(self, built: Built) -> Iterator[dict[str, Any]]:
-        """The entries of the sections before the recalled history."""
+    def _entries(self, built: Built, runs: list[list[Chunk]], quoted: list[Passage]) -> Iterator[dict[str, Any]]:
         for name, section in built.sections.items():
             own = {"section": name, "user_id": self.view.user_id, "session_id": self.request.session_id}
             for block in built.layout.blocks if name == "window" else ():
@@ -242,11 +238,9 @@ class Builder:
                 if memory := line.stored and line.stored.memory:
                     entry.update(memory.source or {}, key=self.view.masked(memory.key), project=memory.project)
                 yield entry | {"user_id": line.shared_by or self.view.user_id}
-
-
-def _passage_entry(run: Sequence[Chunk], passage: Passage) -> dict[str, Any]:
-    source = {name: vars(passage)[name] for name in ("text", "user_id", "session_id", "message_id", "project")}
-    return dict(source, id=passage_id(run), section="recall", kind="passage")
+        for run, passage in zip(runs, quoted, strict=True):
+            source = {name: vars(passage)[name] for name in ("text", "user_id", "session_id", "message_id", "project")}
+            yield dict(source, id=passage_id(run), section="recall", kind="passage")
 
 
 def passage_id(run: Sequence[Chunk]) -> str:

@@ -64,11 +64,9 @@ class Finder:
         keywords = [query.keywords] if query.keywords and "keyword" not in self.without else []
         scopes = self._scopes(query, depth)
         answers = self._search(
-            {
-                "dense": [Search(vector, *scope) for scope in scopes for vector in embedded],
-                "keyword": [Search(vector, *scope) for scope in scopes for vector in keywords],
-                "bulk": [Search(vector, replace(self.scope, author="bulk"), depth // 3) for vector in keywords],
-            }
+            dense=[Search(vector, *scope) for scope in scopes for vector in embedded],
+            keyword=[Search(vector, *scope) for scope in scopes for vector in keywords],
+            bulk=[Search(vector, replace(self.scope, author="bulk"), depth // 3) for vector in keywords],
         )
         dense, keyword = (_best(answers[signal]) for signal in ("dense", "keyword"))
         leaders = _fused(dense, keyword)
@@ -77,16 +75,16 @@ class Finder:
 
         topics, subjects, common = [], [], None
         if vectors and dense:
-            common = self._common(_in_order(dense))
+            middling = _in_order(dense)[min(len(dense) // 5, 60) : 150][::-10]
+            stored = list(self.view.index.get_dense(middling).values())
+            common = np.asarray(np.sum(stored, axis=0) / len(middling), np.float32)
             topics = [] if "topic" in self.without else [unit(vectors.topic - _COMMON_WEIGHT * common)]
             if said := self.view.index.get_dense([chunk_pk(pk, 0) for pk in last_exchange]) if last_exchange else {}:
                 subjects = [unit(np.mean(list(said.values()), axis=0) - _COMMON_WEIGHT * common)]
         share = 1 if query.broad else 3
         answers |= self._search(
-            {
-                "topic": [Search(vector, scope, limit // share) for vector in topics for scope, limit in scopes[:2]],
-                "recent": [Search(vector, scope, _RECENT_HITS) for vector in subjects for scope, _ in scopes[:2]],
-            }
+            topic=[Search(vector, scope, limit // share) for vector in topics for scope, limit in scopes[:2]],
+            recent=[Search(vector, scope, _RECENT_HITS) for vector in subjects for scope, _ in scopes[:2]],
         )
         hits: dict[Signal, Hits] = {"dense": dense, "keyword": keyword}
         for signal in ("topic", "recent"):
@@ -120,17 +118,10 @@ class Finder:
     ) -> dict[Signal, Column]:
         """A search scores only what it found. This adds its scores for what the others found."""
         columns = {signal: table.scores(hits.get(signal, {}), np.nan) for signal in asked if asked[signal]}
-        lacking = {
-            signal: np.isnan(column) for signal, column in columns.items() if signal != "keyword" or not complete
-        }
+        lacking = {signal: np.isnan(columns[signal]) for signal in columns if signal != "keyword" or not complete}
         rest = {signal: table["pk"][mask].tolist() for signal, mask in lacking.items() if mask.any()}
-        user_pk = self.scope.user_pk
-        answers = self._search(
-            {
-                signal: [Search(vector, Scope(user_pk, pks=pks), len(pks)) for vector in asked[signal]]
-                for signal, pks in rest.items()
-            }
-        )
+        among = {signal: (Scope(self.scope.user_pk, pks=pks), len(pks)) for signal, pks in rest.items()}
+        answers = self._search(**{signal: [Search(each, *among[signal]) for each in asked[signal]] for signal in rest})
         for signal, pks in rest.items():
             columns[signal][lacking[signal]] = list(map(_best(answers[signal]).get, pks, repeat(np.nan)))
         return columns
@@ -143,16 +134,11 @@ class Finder:
             scopes += [(replace(scope, periods=spans), 20) for scope, _ in scopes]
         return scopes
 
-    def _search(self, searches: dict[Signal, list[Search]]) -> dict[Signal, list[Hits]]:
+    def _search(self, **searches: list[Search]) -> dict[str, list[Hits]]:
         """In one call, since the index may be in another process."""
         flat = list(chain(*searches.values()))
         answers = iter(self.view.index.search(flat) if flat else ())
         return {signal: list(islice(answers, len(each))) for signal, each in searches.items()}
-
-    def _common(self, by_likeness: list[int]) -> Vectors:
-        middling = by_likeness[min(len(by_likeness) // 5, 60) : 150][::-10]
-        stored = self.view.index.get_dense(middling)
-        return np.asarray(np.sum(list(stored.values()), axis=0) / len(middling), np.float32)
 
     def _around(self, leaders: list[int], depth: int, reach: int) -> set[int]:
         """The turns next to the better hits, and the chunks next to them in their own messages."""
@@ -167,7 +153,7 @@ class Finder:
         long = table["pk"][(table["tokens"] < table["message_tokens"]) & table.from_user] >> ORDINAL_BITS
         if rest := set(((long << ORDINAL_BITS)[:, None] + np.arange(_MESSAGE_CHUNKS)).ravel().tolist()) - pks:
             table = Table.of(self.view.reader, pks | rest)
-        return table if self.scope == Scope(self.scope.user_pk) else table.only(table.within(self.scope))
+        return table if self.scope == Scope(self.scope.user_pk) else table.within(self.scope)
 
 
 def _follow_links(connection: Connection, scope: Scope, query: Query, leaders: Sequence[int]) -> dict[Signal, Hits]:

@@ -57,6 +57,14 @@ ABOUT_ASSISTANT = _cue(
     r"你.{0,6}(?:说|推荐|建议|告诉|提到|给|写)",
 )
 """The assistant is the subject of a verb in the past."""
+LOOKS_BACK = _cue(
+    r"\b(?:did(?:n['’]?t)?|was|were|came|went|we['’]ve|have we|(?:we|(?:what|which)\b.{0,60}) \w+ed|why|how come"
+    r"|ever|so far|earlier|back then|last time)\b|为什么|为啥|[之以]前|上次|当时"
+)
+ABOUT_OUTPUT = _cue(r"\b(?:output|logs?\b|print|report|warning|fail|trace)|error|输出|日志|报错|失败")
+ABOUT_NOW = _cue(
+    r"\b(?:this(?! (?:morning|week|month))|these|those|above|here|now|(?:can|could) (?:you|we))\b|这[个些里]|上面|现在"
+)
 NUMBER_OR_DENIAL = _cue(r"\d|n['’]t\b|\b(?:no|not|never|cannot|without)\b", "[不没别无一二两三四五六七八九十百千万]")
 FILLERS = {"a", "an", "the", "just", "really", "so", "again", "please", "oh", "well", "also", *"啊呢吧呀哦"}
 """Words that can be left out of a sentence without changing what it says."""

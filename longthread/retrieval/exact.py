@@ -32,7 +32,8 @@ class _Matcher:
 
     def __init__(self, query: str) -> None:
         letters = _LETTERS.findall(query)
-        self._plain = re.compile("".join(map(_as_typed, letters)), re.IGNORECASE)
+        as_typed = ("(?:ss|ß)" if letter.casefold() == "ss" else re.escape(letter) for letter in letters)
+        self._plain = re.compile("".join(as_typed), re.IGNORECASE)
         self._escaped = re.compile("".join(map(_in_json, letters)), re.IGNORECASE)
         self.like = "".join(map(_like, letters))
         # Where LIKE cannot tell a script's letters apart, the longest run of them is looked for before parsing.
@@ -42,20 +43,11 @@ class _Matcher:
     def find(self, turn: StoredMessage) -> re.Match[str] | None:
         """Our own frames, which a caller may have stored, only repeat other messages."""
         text = turn.text
-        is_json = "\\" in text and (
-            turn.body.get("tool_calls") or turn.body.get("function_call") or _is_data(turn, text)
-        )
+        is_data = turn.role in ("tool", "function") and _OPENS_JSON.match(text)
+        is_json = "\\" in text and (is_data or turn.body.get("tool_calls") or turn.body.get("function_call"))
         patterns = (self._plain, self._escaped) if is_json else (self._plain,)
         found = (pattern.search(text, *span) for span in spans_outside_frames(text) for pattern in patterns)
         return next(filter(None, found), None)
-
-
-def _is_data(turn: StoredMessage, text: str) -> bool:
-    return turn.role in ("tool", "function") and bool(_OPENS_JSON.match(text))
-
-
-def _as_typed(letter: str) -> str:
-    return "(?:ss|ß)" if letter.casefold() == "ss" else re.escape(letter)
 
 
 def _in_json(letter: str) -> str:
@@ -109,25 +101,20 @@ def _shown(view: View, turn: StoredMessage, matcher: _Matcher) -> re.Match[str] 
     return matcher.find(next(view.texts(turn.session_pk, [turn])))
 
 
-def _excerpt(match: re.Match[str]) -> tuple[int, str]:
-    """Return the start and the text of the whole words around a match."""
+def _passage(view: View, pk: int, matcher: _Matcher) -> Passage | None:
+    """Return None for a message that was deleted a moment ago."""
+    if (turn := history.text_by_pk(view.connection, pk)) is None or (match := _shown(view, turn, matcher)) is None:
+        return None
+    # The passage is the whole words around the match.
     text, start, end = match.string, max(match.start() - _CHARS_BEFORE, 0), match.end() + _CHARS_AFTER
     if start and (space := text.find(" ", start, match.start())) >= 0:
         start = space + 1
     if end < len(text) and (space := text.rfind(" ", match.end(), end)) >= 0:
         end = space
-    return start, text[start:end]
-
-
-def _passage(view: View, pk: int, matcher: _Matcher) -> Passage | None:
-    """Return None for a message that was deleted a moment ago."""
-    if (turn := history.text_by_pk(view.connection, pk)) is None or (match := _shown(view, turn, matcher)) is None:
-        return None
-    start, text = _excerpt(match)
     session = sessions.session_by_pk(view.connection, turn.session_pk)
     project, flat = metadata.of_messages(view.connection, [turn.pk]).get(turn.pk, (None, {}))
     return Passage(
-        text=text,
+        text=text[start:end],
         user_id=view.user_id,
         session_id=session.id if session else "",
         message_id=turn.id,
@@ -135,7 +122,7 @@ def _passage(view: View, pk: int, matcher: _Matcher) -> Passage | None:
         speaker=turn.speaker,
         created_at=turn.created_at,
         start=start,
-        end=start + len(text),
+        end=min(end, len(text)),
         score=1,
         project=project,
         metadata=flat,

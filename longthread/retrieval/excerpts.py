@@ -73,8 +73,8 @@ def with_subjects(wanted: Sequence[Chunk], clear: Collection[int], table: Table,
             continue
         before = [by_place[place] for step in (2, 1) if (place := (chunk.session_pk, chunk.seq - step)) in by_place]
         if not before and chunk.pk in clear:
-            found = table.chunks(table.first_of_turns(chunk.session_pk, [chunk.seq - 2, chunk.seq - 1]))
-            before = [_bearing(each, query) for each in found]
+            turns = ((table["session_pk"] == chunk.session_pk) & (table["seq"] == chunk.seq - step) for step in (2, 1))
+            before = [_bearing(each, query) for each in table.chunks(int(t.argmax()) for t in turns if t.any())]
         yield from [*before, chunk._replace(follows=before[0].pk)] if before else []
 
 

@@ -12,7 +12,6 @@ from longthread.retrieval.candidates import Pool
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import LONG_MESSAGE, Column, Table
 from longthread.store.catalogue import ROLES, speaker_number
-from longthread.store.chunks import ORDINAL_BITS
 
 Feature = tuple[Stage | None, str, Any]
 """The stage that it belongs to, its name, and its value: one for each candidate, or one for all."""
@@ -43,8 +42,7 @@ def describe(pool: Pool, query: Query) -> list[Feature]:
         *_neighbours(table, match, keyword, topic, density),
         *_time(query, table),
         *_speaker(query, table),
-        *_priors(query, table),
-        *_kinds(pool, query, match),
+        *_priors(pool, query, match),
         *_coverage(query, table, match, topic, density),
     ]
 
@@ -136,9 +134,7 @@ def _neighbours(table: Table, match: Column, keyword: Column, topic: Column, den
         yield "neighbours", f"matches_within_{reach}", crowded[at]
     for at, reach in enumerate(_TOPIC_REACHES.tolist()):  # a subject runs over several exchanges, of which few name it
         yield "neighbours", f"topic_within_{reach}", density[at]
-    in_session = np.full(table.session.max() + 1, -np.inf)
-    np.maximum.at(in_session, table.session, match)
-    yield "neighbours", "best_in_session", in_session[table.session]
+    yield "neighbours", "best_in_session", table.best_in_session(match)
 
 
 def _time(query: Query, table: Table) -> Iterator[Feature]:
@@ -170,26 +166,24 @@ def _speaker(query: Query, table: Table) -> Iterator[Feature]:
     yield "speaker", "by_assistant_as_asked", table["role"] == ROLES["assistant"] if about_assistant else 0.0
 
 
-def _priors(query: Query, table: Table) -> Iterator[Feature]:
+def _priors(pool: Pool, query: Query, match: Column) -> Iterator[Feature]:
+    table = pool.table
     traits = dict(zip(_TRAIT_NAMES, table["traits"] & _TRAIT_BITS > 0, strict=True))
     yield "priors", "length", np.log(table["tokens"] / 40) / 2
     yield "priors", "message_length", np.log(np.minimum(table["message_tokens"], LONG_MESSAGE) / 40) / 2
-    yield "priors", "opens_message", table["pk"] & ((1 << ORDINAL_BITS) - 1) == 0
+    yield "priors", "opens_message", table.opens_message
     yield "priors", "early_in_session", 1 / np.sqrt(table["seq"])
     yield "priors", "asking_side", table.lopsided * table.from_user
     yield "priors", "answering_side", table.lopsided * ~table.from_user
     for name, marked in traits.items():
         yield "priors", name, marked
     yield "priors", "number_as_asked", traits["trait_number"] if cues.WANTS_NUMBER.search(query.gist) else 0.0
-
-
-def _kinds(pool: Pool, query: Query, match: Column) -> Iterator[Feature]:
-    """What the probes make of the input and of the chunk. A request calls for lasting statements, not for answers."""
+    # A request for advice calls for lasting statements, not for answers.
     lasting = np.tanh(pool.scores("lasting", 0.0) / 4)
     yield "priors", "lasting", lasting
     yield "priors", "lasting_for_advice", lasting * query.chance_of("advice")
     yield "priors", "lasting_match", lasting * match
-    yield "priors", "lasting_in_message", pool.table.best_by_step(lasting)[0]
+    yield "priors", "lasting_in_message", table.best_by_step(lasting)[0]
     for kind in ("general", "advice", "many", "overview"):
         yield "priors", f"input_{kind}", query.chance_of(kind)
 

@@ -1,11 +1,10 @@
 """Long-term memories in a context: the pinned ones always, instructions when they apply, the rest by relevance."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from io import BytesIO
 from itertools import chain, islice, zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -39,6 +38,7 @@ _CROWD, _LEAD, _PLAIN = 20, 0.75, 4.0
 _MOST_FACTS = 8
 _CONSTRAINT, _MOST_CONSTRAINTS = 5.5, 6
 _MOST_KINDS, _LEAST_LOG_ODDS = 2, 0.8
+_WEIGHTS = dict(np.load(BytesIO((files(__package__) / "constraints.npz").read_bytes())))
 
 
 @dataclass(frozen=True)
@@ -214,15 +214,9 @@ def _constraints_on(request: Vectors, model: str) -> Iterator[tuple[Vectors, flo
     For each such kind this gives a vector to search with, and the least cosine. benchmarks/fit_constraints.py fits them
     to one embedding model.
     """
-    if model == str((weights := _constraint_weights())["model"]):
-        log_odds = request @ weights["requests"][:-1] + weights["requests"][-1]
+    if model == str(_WEIGHTS["model"]):
+        log_odds = request @ _WEIGHTS["requests"][:-1] + _WEIGHTS["requests"][-1]
         for kind in np.argsort(-log_odds)[:_MOST_KINDS]:
             if log_odds[kind] >= _LEAST_LOG_ODDS:
-                layer = weights["constraints"][:, kind] / np.linalg.norm(weights["constraints"][:-1, kind])
+                layer = _WEIGHTS["constraints"][:, kind] / np.linalg.norm(_WEIGHTS["constraints"][:-1, kind])
                 yield layer[:-1], float(-layer[-1])
-
-
-@functools.cache
-def _constraint_weights() -> dict[str, Any]:
-    with (files(__package__) / "constraints.npz").open("rb") as file, np.load(file) as saved:
-        return dict(saved)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, repeat, zip_longest
 from statistics import median
 from typing import Any, NamedTuple
@@ -20,8 +20,7 @@ from longthread.records.context import Candidate, Outcome
 from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
 from longthread.retrieval.excerpts import once, with_replies_cut, with_subjects
-from longthread.retrieval.outline import outline, wants_outline
-from longthread.retrieval.periods import said_in, with_period
+from longthread.retrieval.outline import outline, said_in, wants_outline, with_period
 from longthread.retrieval.quoting import time_of
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
@@ -62,7 +61,7 @@ class Recall:
     ending: Ending | None
     in_vain: bool
     """History was searched, and nothing in it beyond the window bears on the input."""
-    shared: dict[str, "Recall"] = field(default_factory=dict)
+    shared: dict[str, "Recall"]
     """What was found in other users' histories, by their ids."""
 
     def scores(self) -> dict[int, float]:
@@ -97,7 +96,7 @@ class Recall:
         return [described[pk] for pk in dict.fromkeys([*selected, *self.offer.rest, *described]) if pk in described]
 
 
-def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *, pick_up: bool) -> Recall:
+def recall(view: View, query: Query, wanted: Wanted, *, pick_up: bool) -> Recall:
     pool, ranking = Pool(), Ranking()
     # A bare "where were we?" has no subject, so a search could only find passages that share its words.
     own_words = [term for term in terms(query.gist) if len(term) > 1 and not asking_terms()[term]]
@@ -111,9 +110,9 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     is_ranked = offer.wanted and not query.only_a_time
     updates = _updates(view, ranking) if is_ranked and "updates" not in wanted.without else []
     likely = {*said_in(view, query)["session_pk"].tolist()} if pick_up else set()
-    about = _on_subject(ranking) if has_subject and pick_up else []
+    about = _on_subject(ranking) if has_subject and pick_up and ranking.needed else []
     about = [pk for pk in about if not likely or pk in likely] or list(likely)
-    ending = _last_ending(view, session and session.pk, about, wanted.tokens * 2 // 3) if pick_up else None
+    ending = _last_ending(view, wanted.session_pk, about, wanted.tokens * 2 // 3) if pick_up else None
     last = ending.chunks if ending else []
     sources = {"updates": {chunk.pk for chunk in updates}, "last_session": {chunk.pk for chunk in last}}
     if is_ranked and wanted.effort != "sparing" and not ending and wants_outline(query, ranking):
@@ -124,10 +123,13 @@ def recall(view: View, query: Query, wanted: Wanted, session: Row[Any] | None, *
     for chunk in (*last, *found[:1], *updates, *found[1:]):
         chosen.setdefault(chunk.pk, chunk)
     offer = replace(offer, wanted=view.quotable(once(list(chosen.values())), wanted.tokens))
-    own = Recall(replace(pool, found_by=pool.found_by | sources), ranking, offer, ending, in_vain)
     # Each history is searched and appraised alone, because term rarity, and so every score, is relative to one user.
-    shared = {each.user_id: recall(each, query, wanted, None, pick_up=False) for each in view.shared if not ending}
-    return _with_shared(own, shared) if shared else own
+    shared = {each.user_id: recall(each, query, wanted, pick_up=False) for each in view.shared if not ending}
+    if shared:  # The users take turns, if there is not room for all. The ranking stays the user's own.
+        lists = [[chunk._replace(shared_by=name) for chunk in each.offer.wanted] for name, each in shared.items()]
+        offer = replace(offer, wanted=[chunk for turn in zip_longest(offer.wanted, *lists) for chunk in turn if chunk])
+        in_vain = not offer.wanted and (in_vain or any(each.in_vain for each in shared.values()))
+    return Recall(replace(pool, found_by=pool.found_by | sources), ranking, offer, ending, in_vain, shared)
 
 
 def _kinship(view: View, pool: Pool, ranking: Ranking, wanted: Wanted) -> Column:
@@ -182,14 +184,6 @@ def _update_of(source: Chunk, view: View) -> int | None:
     return best if worth(best) >= _ENOUGH else None
 
 
-def _with_shared(own: Recall, shared: dict[str, Recall]) -> Recall:
-    """The users take turns, if there is not room for all. The ranking stays the user's own."""
-    lists = [[chunk._replace(shared_by=name) for chunk in each.offer.wanted] for name, each in shared.items()]
-    wanted = [chunk for turn in zip_longest(own.offer.wanted, *lists) for chunk in turn if chunk]
-    in_vain = not wanted and any(each.in_vain for each in (own, *shared.values()))
-    return replace(own, offer=replace(own.offer, wanted=wanted), in_vain=in_vain, shared=shared)
-
-
 def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) -> Ending | None:
     """The end of the latest session with more than greetings in it; of the latest of those that the input is `about`.
 
@@ -200,7 +194,7 @@ def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) ->
 
     def visible(session_pk: int, first_seq: int, last_seq: int) -> list[Chunk]:
         table = Table.of(view.reader, {c.pk for c in chunks.between(view.connection, session_pk, first_seq, last_seq)})
-        return view.reader.chunks(table.only(table.within(scope)).pks)
+        return view.reader.chunks(table.within(scope).pks)
 
     among = [pk for pk in ({scope.session_pk} - {None} or about) if pk and pk != new_pk]
     room = min(room, _MOST_TOKENS)
@@ -217,8 +211,6 @@ def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) ->
 
 
 def _on_subject(ranking: Ranking) -> list[int]:
-    if not ranking.needed:
-        return []
     shares = np.bincount(ranking.table.session, ranking.shares())[ranking.table.session]
     return list({*ranking.table["session_pk"][shares >= _ON_SUBJECT * shares.max()].tolist()})
 

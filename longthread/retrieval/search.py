@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import partial
 
 import numpy as np
@@ -42,21 +41,17 @@ class Wanted:
 
     def depth(self, query: Query) -> int:
         """How many hits to take from each search."""
-        if self.effort == "thorough":
-            tokens = 2 * max(self.tokens, _MOST_WHEN_FAST)
-        else:
-            tokens = self.tokens if query.broad else min(self.tokens, _MOST_WHEN_FAST)
+        usual = self.tokens if query.broad else min(self.tokens, _MOST_WHEN_FAST)
+        tokens = 2 * max(self.tokens, _MOST_WHEN_FAST) if self.effort == "thorough" else usual
         return min(max(tokens // (_TOKENS_PER_BROAD_HIT if query.broad else _TOKENS_PER_HIT), _SHALLOWEST), _DEEPEST)
 
 
-def understand(
-    view: View, text: str, recent: Sequence[StoredMessage], now: datetime | None, *, literal: bool = False
-) -> Query:
+def understand(view: View, text: str, recent: Sequence[StoredMessage], *, literal: bool = False) -> Query:
     """The rewritten query, with its embeddings. With `literal`, even "thanks" is something to search for."""
     with view.stage("rewrite"):
         user = view.connection, view.user_pk or 0
         speakers, called = history.speaker_names(*user), partial(graph.speakers_called, *user)
-        rewritten = partial(rewrite, text, now=now or view.now, speakers=speakers, called=called)
+        rewritten = partial(rewrite, text, now=view.now, speakers=speakers, called=called)
         query = rewritten(recent)
         query = replace(query, idle=not text.strip()) if literal else query
         if (view.user_pk is None and not view.shared_users) or query.idle:
@@ -97,8 +92,8 @@ def find(view: View, query: Query, wanted: Wanted) -> tuple[Pool, Ranking]:
 
 def search(view: View, request: SearchRequest) -> SearchResults:
     """The best passage of each of the best messages."""
-    view = replace(view, project=request.project, filters=request)
-    query = understand(view, request.query, [], request.now, literal=True)
+    view = replace(view, project=request.project, filters=request, asked_at=request.now)
+    query = understand(view, request.query, [], literal=True)
     # Someone who searches expects to see the words; a context also wants what surrounds them.
     tokens = request.limit * _TOKENS_PER_HIT
     wanted = Wanted(tokens, "thorough" if tokens > _MOST_WHEN_FAST else request.effort, frozenset({"neighbours"}))

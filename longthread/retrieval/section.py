@@ -149,7 +149,7 @@ def state_section(
     """`earlier` marks the state of another session than the one that the context is for."""
     items = list(_state_items(view, session))
     if items and earlier:
-        name = conversation_name(session.title and view.scrubbed(session.title), session.id)
+        name = conversation_name(view.scrubbed(session.title or ""), session.id)
         items.insert(0, ("as it was left in the conversation", name))
     # Only the latest state in the prompt counts: one that has changed back is news.
     if [key := digest(str(items))] == known.keys("state")[:1]:

@@ -37,16 +37,14 @@ class SummaryReader:
 
     def lines(self, plan: Plan, start: int, room: int, overall: bool) -> list[Line]:
         """The most wanted first. `start` is the first turn of the session that the context shows word for word."""
-        own, scope = plan != "pick_up", self.view.scope
-        # A summary cannot leave out single messages, as a filter on their metadata does.
-        whole_sessions = scope if scope and scope.pks is None else None
+        own, whole_sessions = plan != "pick_up", self.view.whole_sessions
         if room < _LEAST_ROOM or not (own or whole_sessions):
             return []
-        lines = list(self._opening(start, room, own=own))
+        lines = list(self._opening(self.session, start, room, own=own)) if self.session else []
         if plan == "sum_up" and overall and whole_sessions:
             lines += [self._line(node) for node in self._overall(whole_sessions) if node.text]
-        elif plan in ("carry_on", "pick_up"):
-            lines += [self._line(node) for node in self._before(start, room) if node.text]
+        elif plan in ("carry_on", "pick_up") and self.session:
+            lines += [self._line(node) for node in self._before(self.session.pk, start, room) if node.text]
         return self._with_later_words(list(dict.fromkeys(lines)))
 
     def _line(self, node: Node) -> Line:
@@ -76,19 +74,16 @@ class SummaryReader:
         latest = sessions.latest(self.view.connection, scope.user_pk, scope.sessions, _SESSIONS_READ)
         return [node for each in latest if (node := summaries.of_whole_session(self.view.connection, each.pk))]
 
-    def _opening(self, window_start: int, room: int, *, own: bool) -> Iterator[Line]:
+    def _opening(self, session: Row[Any], window_start: int, room: int, *, own: bool) -> Iterator[Line]:
         """The first thing of substance that the user said, as a rule the goal. No summariser can lose it."""
-        if self.session is None:
-            return
-        first = history.user_texts(self.view.connection, self.session.pk, 1, min(_OPENING_TURNS, window_start - 1))
-        for turn in self.view.turns(self.session.pk, first) if first else ():
+        first = history.user_texts(self.view.connection, session.pk, 1, min(_OPENING_TURNS, window_start - 1))
+        for turn in self.view.turns(session.pk, first) if first else ():
             text = without_frames(turn.text).strip()
             if not is_pleasantry(text) and len(terms(text[:400])) > 1:
                 short = self._short(text, min(_OPENING_TOKENS, room - 3 * _HEADING_TOKENS))
-                title = self.session.title and self.view.scrubbed(self.session.title)
-                name = "this session" if own else conversation_name(title, self.session.id)
+                name = "this session" if own else conversation_name(self.view.scrubbed(session.title or ""), session.id)
                 label = f"[{self.view.day(turn.created_at)}, how {name} began]\n{turn.speaker}: "
-                line = Line("summary", digest(short), label, quoted(short), (1,), session_id=self.session.id)
+                line = Line("summary", digest(short), label, quoted(short), (1,), session_id=session.id)
                 yield from [replace(line, covers=range(turn.seq, turn.seq + 1))] if short else []
                 return
 
@@ -99,11 +94,9 @@ class SummaryReader:
         ending = self.counter.head("".join(sentences(text[-_ENDING_CHARS:])[-1:]), tokens // 3)
         return f"{self.counter.head(text, tokens - self.counter.count(ending) - 1)}… {ending}"
 
-    def _before(self, window_start: int, room: int) -> list[Node]:
+    def _before(self, session_pk: int, window_start: int, room: int) -> list[Node]:
         """A cover of the session up to the window, newest and finest first."""
-        if self.session is None:
-            return []
-        connection, session_pk = self.view.connection, self.session.pk
+        connection = self.view.connection
         cover = [node for node in summaries.frontier(connection, session_pk) if node.first_seq < window_start]
         # If not all will fit, the session's own summary stands in for the older ones.
         is_cut = len(cover) > 1 and sum(each.tokens + _HEADING_TOKENS for each in cover) > room - _OPENING_TOKENS

@@ -19,7 +19,6 @@ Mask = NDArray[np.bool_]
 
 LONG_MESSAGE = 1200
 """Beyond this many tokens, a message's length says nothing more."""
-_FURTHEST_STEP = 2
 
 
 class Table:
@@ -48,11 +47,6 @@ class Table:
         """With their text. One that was deleted a moment ago is left out."""
         return self._reader.chunks([self.pks[at] for at in positions]) if self._reader else []
 
-    def first_of_turns(self, session_pk: int, seqs: list[int]) -> list[int]:
-        """The position of the first candidate in each of these turns that has one."""
-        found = ((self["session_pk"] == session_pk) & (self["seq"] == seq) for seq in seqs)
-        return [int(mask.argmax()) for mask in found if mask.any()]
-
     @cached_property
     def pks(self) -> list[int]:
         return list(self["pk"].tolist())
@@ -62,8 +56,8 @@ class Table:
         return np.asarray((self["role"] == ROLES["user"]) & ~self["machine_written"])
 
     @property
-    def is_result(self) -> Mask:
-        return np.isin(self["role"], (ROLES["tool"], ROLES["function"]))
+    def opens_message(self) -> Mask:
+        return np.asarray(self["pk"] % (1 << ORDINAL_BITS) == 0)
 
     @property
     def is_bulk(self) -> Mask:
@@ -105,8 +99,8 @@ class Table:
     def scores(self, hits: Mapping[int, float], missing: float) -> Column:
         return np.fromiter(map(hits.get, self.pks, repeat(missing)), float, len(self))
 
-    def within(self, scope: Scope) -> Mask:
-        """The caller's filters, for the chunks that did not come through the index."""
+    def within(self, scope: Scope) -> "Table":
+        """Apply the caller's filters, since not all chunks came through the index."""
         kept = np.ones(len(self), bool)
         for name, allowed in (("session_pk", scope.sessions), ("pk", scope.pks)):
             if allowed is not None:
@@ -119,7 +113,7 @@ class Table:
             kept &= self.said >= scope.since
         if scope.until is not None:
             kept &= self.said < scope.until
-        return kept
+        return self.only(kept)
 
     def beyond(self, shown: Mapping[int, int]) -> Mask:
         """Which chunks go beyond what is shown of their messages. That is given in characters, by message key."""
@@ -132,6 +126,11 @@ class Table:
         np.maximum.at(by_message, self._places[1], values)
         by_message[-1] = missing
         return by_message.take(self._steps)
+
+    def best_in_session(self, values: Column) -> Column:
+        best = np.full(len(self._sessions[0]), -np.inf)
+        np.maximum.at(best, self.session, values)
+        return best[self.session]
 
     def total(self, weights: Column) -> Column:
         """For each chunk, the sum over its message."""
@@ -159,7 +158,7 @@ class Table:
     def _steps(self) -> NDArray[np.intp]:
         """The rows are for steps of 0, 1, 2, -2 and -1, so that a step is its row's index. -1 means no message."""
         places, message = self._places
-        wanted = places + np.array([*range(_FURTHEST_STEP + 1), *range(-_FURTHEST_STEP, 0)])[:, None]
+        wanted = places + np.array([0, 1, 2, -2, -1])[:, None]
         at = places.searchsorted(wanted)
         return np.where(places.take(at, mode="clip") == wanted, at, -1).take(message, axis=1)
 

@@ -5,31 +5,21 @@ around it and its session match. So an error that was met before brings the word
 docs/evaluation.md says how the weights were chosen.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
+from longthread.retrieval import cues
 from longthread.retrieval.candidates import Pool
 from longthread.retrieval.features import likeness
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, best_few
-from longthread.store.chunks import ORDINAL_BITS
+from longthread.store.catalogue import ROLES
 
 _LEAST_TRAFFIC = 0.15  # of the candidates
 _REACH, _BACKGROUND = np.array([15]), 100
 _SAME_WORDS, _RIVAL_WORDS, _CLEAR_LEAD, _MOST_TERMS = 0.9, 0.8, 1.2, 12
-_LOOKS_BACK = re.compile(
-    r"\b(?:did(?:n['’]?t)?|was|were|came|went|we['’]ve|have we|(?:we|(?:what|which)\b.{0,60}) \w+ed|why|how come"
-    r"|ever|so far|earlier|back then|last time)\b|为什么|为啥|[之以]前|上次|当时",
-    re.IGNORECASE,
-)
-_ABOUT_OUTPUT = re.compile(r"\b(?:output|logs?\b|print|report|warning|fail|trace)|error|输出|日志|报错|失败", re.I)
-_ABOUT_NOW = re.compile(
-    r"\b(?:this(?! (?:morning|week|month))|these|those|above|here|now|(?:can|could) (?:you|we))\b|这[个些里]|上面|现在",
-    re.IGNORECASE,
-)
 
 
 def reranked(ranking: Ranking, pool: Pool, query: Query, session_pk: int | None, *, in_context: bool) -> Ranking:
@@ -38,20 +28,19 @@ def reranked(ranking: Ranking, pool: Pool, query: Query, session_pk: int | None,
     earlier = table["session_pk"] != session_pk
     if not table or (table["tool_exchange"] & earlier).mean() < _LEAST_TRAFFIC:
         return ranking
-    traffic = table.is_bulk | table.is_result
+    is_result = np.isin(table["role"], (ROLES["tool"], ROLES["function"]))
+    traffic = table.is_bulk | is_result
     keyword = pool.scores("keyword", 0.0)
     keyword /= max(keyword[~traffic].max(initial=0), keyword.max() / 3, 1e-9)  # Above 1, traffic beats all talk.
     by_meaning = (_scaled(pool.scores("dense")) + _scaled(pool.scores("topic"))) / 2
     match = np.minimum((by_meaning + keyword) / 2, 1.2)
-    odds, in_session = np.exp(4 * match), np.zeros(len(table))
-    np.maximum.at(in_session, table.session, match)
-    around = np.log(table.best_by_step(odds)[0] + table.nearby(odds, _REACH)[0]) / 4 + in_session[table.session]
+    odds, in_session = np.exp(4 * match), table.best_in_session(match).clip(0)
+    around = np.log(table.best_by_step(odds)[0] + table.nearby(odds, _REACH)[0]) / 4 + in_session
     size = np.log(table["tokens"] / np.where(table.from_user, 10, 30))
-    opens = table["pk"] % (1 << ORDINAL_BITS) == 0
     # An earlier asking of the input says where to look, but is no answer.
     askings = table.from_user & (np.nan_to_num(likeness(pool)) > _SAME_WORDS) & in_context
     score = 2.2 * match + (3.0 * around if in_context else 6.0 * match) + 0.3 * size + 2.5 * size.clip(None, 0)
-    score += np.where(traffic, 9.0 * (keyword - 1).clip(0, 1), 2.2 * opens - 0.7 * table["tool_exchange"])
+    score += np.where(traffic, 9.0 * (keyword - 1).clip(0, 1), 2.2 * table.opens_message - 0.7 * table["tool_exchange"])
     score[askings] -= 20
     # Only the best few pieces of traffic count, and none outweighs the best talk, which may hold an error's fix.
     old = np.flatnonzero(traffic & earlier)
@@ -59,8 +48,8 @@ def reranked(ranking: Ranking, pool: Pool, query: Query, session_pk: int | None,
     best_talk = score[talk].max() if (talk := ~traffic & ~askings).any() else score.max()
     score[old] -= max(score[old].max(initial=-np.inf) - best_talk, 0) * in_context
     # The results with the input's words are what is sought if it asks about output, or if no talk has as many.
-    wants_output = bool(_ABOUT_OUTPUT.search(query.gist))
-    results = [at for at in best_few(keyword * table.is_result, 5 if wants_output else 1) if table.is_result[at]]
+    wants_output = bool(cues.ABOUT_OUTPUT.search(query.gist))
+    results = [at for at in best_few(keyword * is_result, 5 if wants_output else 1) if is_result[at]]
     for rank, at in enumerate(results):
         if keyword[at] >= (_RIVAL_WORDS if wants_output else _CLEAR_LEAD):
             score[at] = max(score[at], best_talk + 0.5 - rank)
@@ -86,7 +75,7 @@ def _reaches_back(query: Query) -> float:
     Within one project everything is alike, so the matches cannot tell. A prompt that needs the past asks about it, or
     else names its subject at some length.
     """
-    asks_back = bool(_LOOKS_BACK.search(query.gist)) or bool(query.periods)
+    asks_back = bool(cues.LOOKS_BACK.search(query.gist)) or bool(query.periods)
     named = np.log1p(min(sum(query.keywords.values()), _MOST_TERMS))
-    leans = 4.3 * query.chance_of("follow_up", "resume") + 1.5 * bool(_ABOUT_NOW.search(query.gist))
+    leans = 4.3 * query.chance_of("follow_up", "resume") + 1.5 * bool(cues.ABOUT_NOW.search(query.gist))
     return float(1 / (1 + np.exp(6.2 - 3.7 * named - 4.0 * asks_back + leans)))

@@ -32,6 +32,7 @@ from longthread.records.metadata import matching_keys, spellings
 from longthread.records.sessions import Session
 from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
 from longthread.records.summaries import Digest
+from longthread.retrieval.quoting import time_of
 from longthread.store import hidden, history, memories, metadata, projects, revisions, sessions, states
 from longthread.store.catalogue import Catalogue, ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, Chunk
@@ -80,8 +81,7 @@ class View:
         return str(moment.astimezone(self.now.tzinfo).date())
 
     def _in_zone(self, chunk: Chunk) -> Chunk:
-        said = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=chunk.said)
-        offset = int((said.astimezone(self.now.tzinfo).utcoffset() or timedelta()).total_seconds())
+        offset = int((time_of(chunk).astimezone(self.now.tzinfo).utcoffset() or timedelta()).total_seconds())
         if offset == chunk.utc_offset and not chunk.repeats:
             return chunk
         return chunk._replace(utc_offset=offset, repeats=tuple(map(self._in_zone, chunk.repeats)))
@@ -89,9 +89,8 @@ class View:
     @cached_property
     def shared(self) -> list["View"]:
         """The views of the shared users, whose agents' private memories are never visible."""
-        others = self.shared_users.items()
-        own = replace(self, shared_users={}, agent_id=None, asked_at=self.now) if others else self
-        return [replace(own, user_id=name, user_pk=pk) for name, pk in others]
+        theirs = partial(replace, self, shared_users={}, agent_id=None, asked_at=self.now)
+        return [theirs(user_id=name, user_pk=pk) for name, pk in self.shared_users.items()]
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -128,6 +127,11 @@ class View:
         scope = Scope(self.user_pk, session.pk if session else None, only.role, None, since, until, (), pks, among)
         return None if frozenset() in (among, pks) else scope
 
+    @property
+    def whole_sessions(self) -> Scope | None:
+        """The scope, unless a filter on metadata leaves out single messages, which a summary cannot do."""
+        return self.scope if self.scope and self.scope.pks is None else None
+
     @cached_property
     def reader(self) -> ChunkReader:
         return ChunkReader(self.connection, self.catalogue, self.user_pk or 0, mask_secrets=self.mask_secrets)
@@ -152,7 +156,7 @@ class View:
         admitted = self.memory_keys([each.pk for each in found])
         found = [each for each in found if each.pk in admitted]
         if not found or not (self.agent_id or self.project):
-            return list(found)
+            return found
         keys = {each.memory.key for each in found}
         agents, either = memories.overriding_keys(self.connection, self.user_pk or 0, self.agent_id, self.project, keys)
         return [
@@ -245,13 +249,9 @@ class View:
 
     def texts(self, session_pk: int, found: Iterable[StoredMessage]) -> Iterator[StoredMessage]:
         """As `turns`, but with text and calls alone. Reasoning and documents could repeat what is hidden."""
-
-        def plain(turn: StoredMessage) -> StoredMessage:
-            return replace(
-                turn, body={key: each for key, each in without_media(turn.body).items() if key in _TEXT_KEYS}
-            )
-
-        return self.turns(session_pk, map(plain, found))
+        bodies = ((turn, without_media(turn.body)) for turn in found)
+        plain = (replace(turn, body={key: body[key] for key in body if key in _TEXT_KEYS}) for turn, body in bodies)
+        return self.turns(session_pk, plain)
 
     def is_plain_to_see(self, turn: StoredMessage, text: str, span: tuple[int, int]) -> bool:
         """True if `texts` would surely leave this span of a turn's text as it is. It is far quicker to ask."""
@@ -292,12 +292,12 @@ class View:
         return {pk >> ORDINAL_BITS for pk in self.reader.hidden}
 
 
+def _is_in(revised: Revised, text: str) -> bool:
+    """A chunk may end within a statement. An LLM's wording cannot be traced to one chunk."""
+    return not revised.is_quotation or revised.text[:_ENDS_CHARS] in text or revised.text[-_ENDS_CHARS:] in text
+
+
 def masked_memory(memory: Memory) -> Memory:
     """Read by its key, what the caller wrote comes back as it was. What was distilled loses its secrets."""
     value = memory.value if memory.origin == "written" else secrets.masked_json(memory.value)
     return memory.model_copy(update={"value": value})
-
-
-def _is_in(revised: Revised, text: str) -> bool:
-    """A chunk may end within a statement. An LLM's wording cannot be traced to one chunk."""
-    return not revised.is_quotation or revised.text[:_ENDS_CHARS] in text or revised.text[-_ENDS_CHARS:] in text

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import Any
 
 from longthread.language.frames import frame, without_frames
@@ -56,7 +56,6 @@ class Window:
         self._as_input = {self.recent.pop(0).pk: len(text)} if stored_input else {}
         self._counter = counter
         self._exchanges = _exchanges(chain(self.recent, newest_first), system)
-        self._read: list[tuple[StoredMessage, ...]] = []
         self._blocks: dict[int, Block] = {}
 
     def shown(self, blocks: Iterable[Block]) -> dict[int, int]:
@@ -71,9 +70,10 @@ class Window:
         So is a pasted document anywhere, which would otherwise cut off all the talk before it.
         """
         taken: list[Block] = []
-        uncut = True
-        for turns in self._newest_first():
-            if last_only and _are_several_exchanges(taken):
+        uncut, asked = True, 0
+        self._exchanges, newest_first = tee(self._exchanges)  # Each call starts from the end again.
+        for turns in newest_first:
+            if last_only and len(taken) >= (_FEWEST_BLOCKS if asked >= _LAST_EXCHANGES else _MOST_BLOCKS):
                 break
             if tokens <= 0:
                 return taken[::-1], False
@@ -90,13 +90,8 @@ class Window:
                     return taken[::-1], False
             taken.append(block)
             tokens -= block.tokens
+            asked += turns[0].from_user
         return taken[::-1], uncut
-
-    def _newest_first(self) -> Iterator[tuple[StoredMessage, ...]]:
-        yield from list(self._read)
-        for turns in self._exchanges:
-            self._read.append(turns)
-            yield turns
 
     def _whole(self, turns: tuple[StoredMessage, ...], tokens: int) -> Block | None:
         """None if it is plainly too long, which spares counting megabytes at every request."""
@@ -154,11 +149,6 @@ class Window:
         return {"id": storable(call["id"]), "type": kind, kind: target}, cut
 
 
-def _are_several_exchanges(blocks: Sequence[Block]) -> bool:
-    asked = sum(block.turns[0].from_user for block in blocks)
-    return len(blocks) >= (_FEWEST_BLOCKS if asked >= _LAST_EXCHANGES else _MOST_BLOCKS)
-
-
 def _excerpt_note(turn: StoredMessage) -> str:
     return f"[Excerpt. The whole is message {to_json(turn.id)}, {len(turn.text):,} characters.]"
 
@@ -189,22 +179,15 @@ def _exchanges(newest_first: Iterable[StoredMessage], system: str | None) -> Ite
 def _with_images(turn: StoredMessage) -> list[dict[str, Any]] | None:
     """The content as parts, if it has an image that a model can take. Other media become placeholders."""
     parts: Sequence[Any] = turn.body["content"] if isinstance(turn.body.get("content"), list) else ()
-    if turn.role != "user" or not any(map(_is_image, parts)):
+    if turn.role != "user" or not any(map(_image, parts)):
         return None
-    return [
-        {"type": "image_url", "image_url": _image(part["image_url"])}
-        if _is_image(part)
-        else {"type": "text", "text": text_of({"content": [part]})}
-        for part in parts
-    ]
+    return [_image(part) or {"type": "text", "text": text_of({"content": [part]})} for part in parts]
 
 
-def _is_image(part: dict[str, Any]) -> bool:
+def _image(part: dict[str, Any]) -> dict[str, Any] | None:
+    """Of an image, keep only what a model's API takes, and what the budget has counted."""
     image = part.get("image_url")
-    return part["type"] == "image_url" and isinstance(image, dict) and isinstance(image.get("url"), str)
-
-
-def _image(image: dict[str, Any]) -> dict[str, str]:
-    """Only what a model's API takes, and what the budget has counted."""
+    if part["type"] != "image_url" or not isinstance(image, dict) or not isinstance(image.get("url"), str):
+        return None
     detail = {"detail": image["detail"]} if image.get("detail") in ("low", "high", "auto") else {}
-    return {"url": storable(image["url"]), **detail}
+    return {"type": "image_url", "image_url": {"url": storable(image["url"]), **detail}}

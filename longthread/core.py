@@ -37,7 +37,7 @@ from longthread.retrieval.view import View
 from longthread.settings import Settings
 from longthread.store import sessions, users
 from longthread.store.catalogue import Catalogue
-from longthread.store.database import Database, get_meta, insert_new, is_writing, meta_starting
+from longthread.store.database import Database, get_meta, insert_new, meta_starting
 from longthread.store.folder import DATABASE_FILE, check_folder
 from longthread.store.schema import meta
 
@@ -141,15 +141,10 @@ class Core:
 
     def find_user(self, connection: Connection, user_id: str, *, exclusive: bool = False) -> int | None:
         """In a write, the user is then locked until the commit: against deletions, or if `exclusive` all writes."""
-        user_pk = sessions.find_user(connection, self.tenant, check_id(user_id, "user_id"))
-        if user_pk is not None and is_writing(connection):
-            return user_pk if users.lock_user(connection, user_pk, exclusive=exclusive) else None
-        return user_pk
+        return users.find_user(connection, self.tenant, user_id, exclusive=exclusive)
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:
-        while (user_pk := self.find_user(connection, user_id)) is None:
-            sessions.ensure_user(connection, self.tenant, user_id)
-        return user_pk
+        return users.ensure_user(connection, self.tenant, user_id)
 
     def find_session(
         self, connection: Connection, user_id: str, session_id: str, *, lock: bool = False

@@ -22,7 +22,7 @@ from longthread.records.sessions import Abandoned, NewSession, Placement, Projec
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion, differences, fields_of, patched
 from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
-from longthread.store import history, projects, sessions, states, summaries
+from longthread.store import erasure, history, sessions, states, summaries
 
 
 class Sessions(Namespace):
@@ -46,7 +46,7 @@ class Sessions(Namespace):
     @methods.Sessions.projects.implementation
     def projects(self, user_id: str) -> builtins.list[Project]:
         with self._core.read_user(user_id) as (connection, user_pk):
-            return projects.listing(connection, user_pk)
+            return sessions.list_projects(connection, user_pk)
 
     def list(
         self, user_id: str, *, project: str | None = None, limit: int = 100, cursor: str | None = None
@@ -125,7 +125,8 @@ class Summaries(Namespace):
     def regenerate(self, user_id: str, session_id: str) -> None:
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id, lock=True)
-            summaries.invalidate(connection, session.user_pk, session.pk)
+            erasure.delete_summaries(connection, session.pk, 0)
+            erasure.delete_user_summary(connection, session.user_pk)
             queue.enqueue_once(connection, "wrap_up", Work(session.user_pk, session.pk, background=True))
 
 

@@ -8,8 +8,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from longthread.errors import ConflictError
-from longthread.records.base import check_id
-from longthread.store import sessions, users
+from longthread.store import users
 from longthread.store.database import Database
 
 TRANSACTION_SECONDS = 0.004
@@ -23,17 +22,13 @@ Step = Callable[[], Connection]
 @contextmanager
 def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool = False) -> Iterator[tuple[Step, int]]:
     """Yields the step and the user's key. Each transaction locks the user."""
-    check_id(user_id, "user_id")
     with ExitStack() as transaction:
 
         def begin() -> tuple[Connection, float]:
             return transaction.enter_context(database.write()), time.monotonic() + TRANSACTION_SECONDS
 
         connection, ends = begin()
-        while not users.lock_user(
-            connection, user_pk := sessions.ensure_user(connection, tenant, user_id), exclusive=exclusive
-        ):
-            pass  # The user was deleted just now.
+        user_pk = users.ensure_user(connection, tenant, user_id, exclusive=exclusive)
 
         def step() -> Connection:
             nonlocal connection, ends
@@ -41,8 +36,7 @@ def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool
                 transaction.close()
                 time.sleep(TRANSACTION_SECONDS / 2)  # Another process only polls for the lock, and needs a gap.
                 connection, ends = begin()
-                held = users.lock_user(connection, user_pk, exclusive=exclusive)
-                if not held or sessions.find_user(connection, tenant, user_id) != user_pk:
+                if users.find_user(connection, tenant, user_id, exclusive=exclusive) != user_pk:
                     raise ConflictError("user_id: this user was deleted meanwhile. Send this again.", field="user_id")
             return connection
 

@@ -19,7 +19,7 @@ from longthread.records.proxied import facts_in_old_ids
 from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
 from longthread.records.state import check_size, fields_of
 from longthread.records.summaries import Summary
-from longthread.store import history, proxied, sessions, states, summaries
+from longthread.store import erasure, history, proxied, sessions, states, summaries
 from longthread.store.history import NewMessage
 from longthread.store.summaries import Node
 
@@ -100,7 +100,8 @@ class SessionLoad:
             work = Work(session.user_pk, session.pk, background=self._background)
             if self._nodes:
                 nodes = self._placed_nodes(history.positions(connection, session.pk), session.pk)
-                summaries.invalidate(connection, session.user_pk, session.pk)
+                erasure.delete_summaries(connection, session.pk, 0)
+                erasure.delete_user_summary(connection, session.user_pk)
                 summaries.add(connection, session.user_pk, nodes)
             to_the_end = about.closed_at or (self._snapshot.summaries and not self._nodes)
             queue.enqueue_once(connection, "wrap_up" if to_the_end else "summarise", work)

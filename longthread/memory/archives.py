@@ -15,10 +15,10 @@ from longthread.memory import corrections, profiles
 from longthread.memory.hiding import shown
 from longthread.memory.statements import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
-from longthread.records.base import check_id, to_json
+from longthread.records.base import to_json
 from longthread.records.hidden import ArchivedRequest, Span, Words
 from longthread.records.memories import Source, value_text
-from longthread.store import hidden, history, memories, revisions, sessions, summaries
+from longthread.store import hidden, history, memories, revisions, sessions, summaries, users
 from longthread.store.database import Database
 from longthread.store.hidden import Place, Request
 from longthread.store.memories import Entry, Stored
@@ -66,7 +66,7 @@ def import_user(
     if twice := [name for name, count in Counter(load.session_id for load in loads).items() if count > 1]:
         raise InvalidInputError(f"sessions: {twice[0]!r} is in the archive twice", field="sessions")
     with database.read() as connection:
-        found = sessions.find_user(connection, tenant, check_id(user_id, "user_id"))
+        found = users.find_user(connection, tenant, user_id)
         message_ids = {load.session_id: set(load.check(connection, found)) for load in loads}
     for at, each in enumerate(archive.memories):
         if each.source and each.source.message_id not in message_ids.get(each.source.session_id, ()):

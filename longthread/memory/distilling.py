@@ -17,7 +17,7 @@ from longthread.memory.reading import Read, Statement, read_turns
 from longthread.memory.statements import key_of, profile_fields, wording
 from longthread.models.llm import Llm
 from longthread.records.messages import StoredMessage
-from longthread.store import groups, memories, revisions, sessions
+from longthread.store import memories, revisions, sessions
 from longthread.store.database import Database
 from longthread.store.memories import Entry, Stored
 
@@ -49,7 +49,7 @@ class Distiller:
         def commit(connection: Connection) -> None:
             assert work.session_pk is not None
             self._store(connection, work, read, entries)
-            if others := groups.others(connection, work.session_pk):
+            if others := sessions.other_speakers(connection, work.session_pk):
                 # The first of them looked like the user until a second one spoke.
                 held = memories.every_value(connection, work.user_pk, session_pk=work.session_pk)
                 _withdraw(connection, work.user_pk, held, [each for each in held if each.speaker in others])

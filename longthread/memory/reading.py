@@ -15,7 +15,7 @@ from longthread.memory.clauses import Clause, clauses
 from longthread.memory.grammar import has, opens, pattern, plain
 from longthread.memory.statements import Kind, condition_of, is_news, kind_of
 from longthread.records.messages import StoredMessage
-from longthread.store import groups, history
+from longthread.store import history, sessions
 
 _About = Literal["subject", "last", "everything"]
 
@@ -87,7 +87,7 @@ def read_turns(
     """
     assert work.session_pk is not None
     turns = history.user_texts(connection, work.session_pk, work.first_seq, work.last_seq)
-    others = groups.others(connection, work.session_pk) if turns else set()
+    others = sessions.other_speakers(connection, work.session_pk) if turns else set()
     turns = [turn for turn in turns if turn.speaker not in others]
     read = list(readings([turn.text for turn in turns]))
     if any(map(matters, read)):

@@ -33,7 +33,7 @@ from longthread.records.sessions import Session
 from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
 from longthread.records.summaries import Digest
 from longthread.retrieval.quoting import time_of
-from longthread.store import hidden, history, memories, metadata, projects, revisions, sessions, states
+from longthread.store import hidden, history, memories, metadata, revisions, sessions, states
 from longthread.store.catalogue import Catalogue, ChunkReader
 from longthread.store.chunks import ORDINAL_BITS, Chunk
 from longthread.store.memories import Stored
@@ -117,7 +117,7 @@ class View:
         only, session = self.filters, self.session(self.filters.session_id)
         if self.user_pk is None or (only.session_id and not session):
             return None
-        of_project = projects.visible_sessions(self.connection, self.user_pk, self.project)
+        of_project = sessions.visible(self.connection, self.user_pk, self.project)
         matched, pks = None, None
         if only.metadata:
             matched, pks = metadata.matching(self.connection, self.user_pk, only.metadata)

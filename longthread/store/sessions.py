@@ -1,22 +1,21 @@
-"""Users and their sessions. Every other table is reached through the keys found here."""
+"""A user's sessions, their projects, and who speaks in them. In a column, no project is the empty text."""
 
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, exists, func, select
 
 from longthread.records.base import Page
-from longthread.records.sessions import Session
+from longthread.records.sessions import Project, Session
 from longthread.store.database import insert_new
 from longthread.store.paging import page
 from longthread.store.prepared import Prepared, among
-from longthread.store.schema import messages, sessions, users
+from longthread.store.schema import memories, messages, sessions, speakers, users
 
 AsRecord = Callable[[Row[Any]], Session]
 
 # Building a statement costs several times more than running it, so those of every request are built once.
-_USER = Prepared(select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id")))
 _NAMED = select(sessions).where(sessions.c.user_pk == bindparam("user"), sessions.c.id == bindparam("id"))
 _SESSION, _LOCKED_SESSION = Prepared(_NAMED), Prepared(_NAMED.with_for_update(key_share=True))
 _BYTES = Prepared(
@@ -29,22 +28,29 @@ _OFFSET = Prepared(
     .order_by(sessions.c.pk.desc())
     .limit(1)
 )
+_SESSIONS = select(sessions.c.pk).where(sessions.c.user_pk == bindparam("user"))
+_IS_VISIBLE = sessions.c.project.in_(["", bindparam("project")])
+_VISIBLE_SESSIONS = _SESSIONS.where(_IS_VISIBLE)
+_ONE_INVISIBLE = _SESSIONS.where(~_IS_VISIBLE).limit(1)
+_AS_USER = (messages.c.session_pk == speakers.c.session_pk, messages.c.role == "user", ~messages.c.machine_written)
+_NAMED_SPEAKERS = (
+    select(speakers.c.name, users.c.id)
+    .join_from(speakers, users, users.c.pk == speakers.c.user_pk)
+    .where(speakers.c.session_pk == bindparam("session"))
+    .where(exists().where(*_AS_USER, messages.c.speaker == speakers.c.name))
+    .where(exists().where(*_AS_USER, messages.c.speaker != speakers.c.name))
+)
+_OPENER = (
+    select(messages.c.speaker)
+    .where(messages.c.session_pk == bindparam("session"), *_AS_USER[1:])
+    .order_by(messages.c.seq)
+    .limit(1)
+)
 
 
 def latest_offset(connection: Connection, user_pk: int | None) -> int:
     """Return the seconds east of UTC at which the last message of the newest session was written."""
     return _OFFSET.scalar(connection, user=user_pk) or 0
-
-
-def find_user(connection: Connection, tenant: str, user_id: str) -> int | None:
-    pk: int | None = _USER.scalar(connection, tenant=tenant, id=user_id)
-    return pk
-
-
-def ensure_user(connection: Connection, tenant: str, user_id: str) -> int:
-    while (pk := find_user(connection, tenant, user_id)) is None:
-        insert_new(connection, users, [{"tenant": tenant, "id": user_id}])
-    return pk
 
 
 def find_session(connection: Connection, user_pk: int, session_id: str, *, lock: bool = False) -> Row[Any] | None:
@@ -120,3 +126,39 @@ def count_messages(connection: Connection, user_pk: int | None) -> int:
 
 def session_record(row: Row[Any]) -> Session:
     return Session(**{field: getattr(row, field) for field in Session.model_fields} | {"project": row.project or None})
+
+
+def visible(connection: Connection, user_pk: int, project: str | None) -> frozenset[int] | None:
+    """Return the sessions of this project and of none, or None if that is all of them."""
+    values = {"user": user_pk, "project": project}
+    if project is None or connection.scalar(_ONE_INVISIBLE, values) is None:
+        return None
+    return frozenset(connection.scalars(_VISIBLE_SESSIONS, values).all())
+
+
+def list_projects(connection: Connection, user_pk: int | None) -> list[Project]:
+    """Return the most recently active projects first, and then those that have only memories."""
+    totals = select(
+        sessions.c.project, func.count(), func.sum(sessions.c.messages), func.max(sessions.c.last_message_at)
+    )
+    theirs = (sessions.c.user_pk == user_pk, sessions.c.project != "", sessions.c.abandoned_from.is_(None))
+    talk = {name: rest for name, *rest in connection.execute(totals.where(*theirs).group_by(sessions.c.project))}
+    keys = select(memories.c.project, func.count(memories.c.key.distinct())).group_by(memories.c.project)
+    held = dict(connection.execute(keys.where(memories.c.user_pk == user_pk, memories.c.project != "")).all())
+    found = []
+    for name in sorted(talk.keys() | held.keys()):
+        count, said, last = talk.get(name, (0, 0, None))
+        found.append(Project(id=name, sessions=count, messages=said, memories=held.get(name, 0), last_message_at=last))
+    return sorted(found, key=lambda each: -each.last_message_at.timestamp() if each.last_message_at else float("inf"))
+
+
+def other_speakers(connection: Connection, session_pk: int) -> set[str]:
+    """Where several speak in the user's role, those who have a name that is not the user's id.
+
+    A single name that opened the session is the user's, even if some later messages have none.
+    """
+    found = connection.execute(_NAMED_SPEAKERS, {"session": session_pk}).all()
+    names = {name for name, user_id in found if name.casefold() not in ("user", user_id.casefold())}
+    if len(found) == len(names) == 1 and connection.scalar(_OPENER, {"session": session_pk}) in names:
+        return set()
+    return names

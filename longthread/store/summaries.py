@@ -89,9 +89,3 @@ def across_sessions(connection: Connection, user_pk: int, most: int) -> dict[str
     older, latest = rows[: -(most // 2)], rows[-(most // 2) :]
     chosen = [*older[:: max(-(-len(older) // (most // 2)), 1)], *latest]
     return {row.id: node for row in chosen for node in _nodes(connection, _NODES.where(summaries.c.pk == row.pk))}
-
-
-def invalidate(connection: Connection, user_pk: int, session_pk: int) -> None:
-    """Drop a session's summaries, and the user's, which was made from them."""
-    connection.execute(summaries.delete().where(summaries.c.session_pk == session_pk))
-    connection.execute(summaries.delete().where(summaries.c.user_pk == user_pk, summaries.c.scope == "user"))

@@ -17,7 +17,7 @@ from longthread.chat.prompt.growing import MOST_MARGIN, Grown, PromptBuilder
 from longthread.core import Core
 from longthread.language.tokens import REPLY_TOKENS, token_counter
 from longthread.records.base import parse, to_json
-from longthread.records.messages import Message, text_of
+from longthread.records.messages import Message, digest_of, text_of
 from longthread.records.native import Body, without
 from longthread.records.prompts import without_results_of
 from longthread.records.proxied import fingerprint
@@ -94,16 +94,19 @@ class Chat:
         raise OvertakenError
 
     def masked(self, messages: Sequence[Body], session_id: str | None) -> list[Body]:
-        """Return a resent history without the words that were erased or hidden. Nothing is stored."""
+        """Return a resent history without the words that were erased, hidden or edited away. Nothing is stored."""
         spoken, shown = self._spoken(messages), list(messages)
         places = [at for at, body in enumerate(messages) if body["role"] not in PROMPT_ROLES]
         with self.core.database.snapshot() as connection:
             match = Matcher(self.core, connection, self.user_id, spoken, self.project).find(session_id)
             if session := match.session:
                 mask = Masking(connection, session.user_pk, session.pk)
-                stored_turns = history.turns_at(connection, session.pk, [row.seq for row in match.stored])
-                turns = {fingerprint(turn.body): turn for turn in stored_turns}
-                shown = [mask.body(body, [turn]) if (turn := turns.get(fingerprint(body))) else body for body in shown]
+                turns = history.turns_at(connection, session.pk, [row.seq for row in match.stored])
+                now = {row.fingerprint or fingerprint(t.body): t for row, t in zip(match.stored, turns, strict=True)}
+                for at in places:
+                    if turn := now.get(fingerprint(messages[at])):
+                        is_edited = history.digest(connection, turn.pk) != digest_of(turn.body)
+                        shown[at] = mask.body(turn.body if is_edited else messages[at], [turn])
         erased = {places[at] for at in match.erased}
         return [emptied(body) if at in erased else body for at, body in enumerate(shown)]
 

@@ -112,11 +112,10 @@ class Relay(Response):
         """Return None if the answer was a stream, which has then been sent."""
         if self.upstream.url is None:
             return not_set_up(self.upstream.protocol)
+        call = self.upstream.call(self.path, self.request, self.content)
         answer = None
         try:
-            answer = await self.upstream.client.send(
-                self.upstream.call(self.path, self.request, self.content), stream=True
-            )
+            answer = await self.upstream.client.send(call, stream=True)
             headers = _chosen(answer.headers, _PASSED_BACK)
             if self.adapter and answer.is_success and headers.get("content-type", "").startswith("text/event-stream"):
                 await self._stream(answer, self.adapter.streamed(), headers | _UNBUFFERED, send)

@@ -64,7 +64,7 @@ def test_a_side_request_is_relayed_untouched_and_a_turn_is_not(memory, proxy_url
         assert len(sessions_of(memory)[f"s{number}"]) == 2
 
 
-@pytest.mark.parametrize("how", ["hide", "erase", "erase the user"])
+@pytest.mark.parametrize("how", ["hide", "edit", "erase", "erase the user"])
 @pytest.mark.parametrize("path", ["messages", "responses"])
 def test_a_request_for_a_summary_lacks_what_was_erased_or_hidden(memory, proxy_url, provider, path, how):
     call, result = assistant([tool_use("a", to="12 Quokkaford Lane")]), user([tool_result("a", "Sent.")])
@@ -76,7 +76,10 @@ def test_a_request_for_a_summary_lacks_what_was_erased_or_hidden(memory, proxy_u
     history += [user("Please forget my address." if how == "hide" else "Thanks.")]
     assert post(proxy_url, path, history).is_success
     settle(memory)
-    if how == "erase":
+    if how == "edit":
+        (session,) = sessions_of(memory)
+        memory.edit_message("ana", session, memory.messages("ana", session).items[0].id, "My address is private.")
+    if how in ("edit", "erase"):
         erase_message(memory, "Quokkaford")
     elif how == "erase the user":
         memory.delete_user("ana")

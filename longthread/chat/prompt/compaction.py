@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from longthread.chat.prompt.excerpts import GAP, choose, steps_of, written
+from longthread.chat.prompt.excerpts import CHARS_A_TOKEN, GAP, choose, steps_of, written
 from longthread.chat.prompt.exchanges import Exchange
 from longthread.chat.prompt.stored import Compaction
 from longthread.language.frames import frame
@@ -20,7 +20,6 @@ _STEPS_AHEAD, _LEAST_FREE, _MOST_FREE = 14, 0.22, 0.29
 _FEWEST_STEPS, _UTMOST_FREE = 3, 0.8  # However large its steps are, a run is not to be compacted at each of them.
 # A plain chat keeps less, and more of that whole: each of its turns can recall what it needs, as a tool loop cannot.
 _CHAT_FILL, _CHAT_TAIL_SHARE = 0.5, 0.5
-_CHARS_A_TOKEN = 4
 _TAIL_SHARE, _USER_SHARE = 0.2, 0.6
 _OPENING_TURNS = 4
 _INSTRUCTION_TOKENS = 400  # a longer message is mostly something pasted
@@ -80,7 +79,7 @@ def share_to_fill(found: Sequence[Exchange], room: int) -> float:
     """Return the share to fill of the room that is left beside what is never cut."""
     if _is_chat(found):
         return _CHAT_FILL
-    tokens = sum(len(turn.text) for each in found for turn in each.turns) / _CHARS_A_TOKEN
+    tokens = sum(len(turn.text) for each in found for turn in each.turns) / CHARS_A_TOKEN
     step = tokens / max(sum(each.role == "assistant" for each in found), 1)
     share = step / max(room, 1)
     return 1 - max(min(max(_STEPS_AHEAD * share, _LEAST_FREE), _MOST_FREE), min(_FEWEST_STEPS * share, _UTMOST_FREE))

@@ -49,7 +49,7 @@ _FOCUS = 3.0
 _OUTLINE = 3.0
 """This is the weight of what tells how the work stands: which calls were made, and how each answer began."""
 _GAP_TOKENS = 4
-_CHARS_A_TOKEN = 4
+CHARS_A_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -265,7 +265,7 @@ def _freshness(steps: Sequence[Step], room: int) -> list[float]:
     """Rate each step from 1 down. It is a half once as much text as the room holds has come after it."""
     freshness, chars = [], 0
     for step in reversed(steps):
-        freshness.append(1 / (1 + chars / _CHARS_A_TOKEN / max(room, 1)))
+        freshness.append(1 / (1 + chars / CHARS_A_TOKEN / max(room, 1)))
         chars += len(step.heading) + sum(len(text.text) for text in step.texts)
     return freshness[::-1]
 
@@ -327,4 +327,4 @@ def _blocks(
 
 
 def _line_worths(text: str, each_token: float) -> dict[str, float]:
-    return {line: each_token * len(line.encode()) / _CHARS_A_TOKEN for line in map(bare, text.splitlines()) if line}
+    return {line: each_token * len(line.encode()) / CHARS_A_TOKEN for line in map(bare, text.splitlines()) if line}

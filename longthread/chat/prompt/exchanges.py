@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from longthread.language.frames import frame, without_frames
 from longthread.records.messages import StoredMessage, text_of
-from longthread.records.native import ANTHROPIC, RESPONSES, Body, native_of, without
+from longthread.records.native import ANTHROPIC, RESPONSES, Body, image_url, native_of, without
 from longthread.records.prompts import without_results_of
 from longthread.records.proxied import fingerprint
 
@@ -114,8 +114,7 @@ def as_stored(turn: StoredMessage, proxied: bool) -> Body:
 
 
 def _is_media(part: Body) -> bool:
-    image = part.get("image_url")
-    return part["type"] != "text" and (native_of(part) is not None or (isinstance(image, dict) and "url" in image))
+    return part["type"] != "text" and (native_of(part) is not None or image_url(part) is not None)
 
 
 def answered(bodies: list[Body]) -> list[Body]:

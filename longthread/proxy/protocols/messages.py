@@ -65,19 +65,16 @@ class _Events(StreamedAnswer):
             case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
                 self._blocks[index] = block
             case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
-                self._add(index, delta)
+                block = self._blocks[index]
+                for key, value in without(delta, "type").items():
+                    if key == "citation":
+                        block["citations"] = [*(block.get("citations") or ()), value]
+                    elif isinstance(value, str):
+                        block[key] = (block.get(key) or "") + value
             case {"type": "message_stop"}:
                 self.finished = True
             case {"type": "error"} | {"error": dict()}:
                 self.failed = True
-
-    def _add(self, index: int, delta: Body) -> None:
-        block = self._blocks[index]
-        for key, value in without(delta, "type").items():
-            if key == "citation":
-                block["citations"] = [*(block.get("citations") or ()), value]
-            elif isinstance(value, str):
-                block[key] = (block.get(key) or "") + value
 
     def whole(self) -> Body:
         for block in self._blocks.values():

@@ -2,10 +2,10 @@
 
     python -m benchmarks.proxy_growth BEAM_CHAT_DIR... [--turns 2000] [--only-new]
 
-The client resends its whole history, unless it sends `--only-new` turns. The upstream is a fake that replays the data
-set's answers, cut to 400 characters. Each turn is timed from the request to the answer, as elapsed time and as the
-CPU time of the whole process. Background work ends between turns, and is not timed. The embedder is a fake too, so
-the real model's time for each input comes on top.
+In the turns that are timed the client resends its whole history, unless it sends `--only-new` turns. To save time it
+sends only the new one in all others. The upstream is a fake that replays the data set's answers, cut to 400 characters.
+A turn is timed from the request to the answer, as elapsed time and as the CPU time of the whole process, once
+background work has ended. The embedder is a fake too, so the real model's time for each input comes on top.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import time
 from contextlib import closing
 from itertools import islice, pairwise
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 import httpx
 
@@ -28,7 +28,7 @@ from tests.fakes import FakeEmbedder
 from tests.proxy.upstream import FakeUpstream
 from tests.serving import serving
 
-CHARS, TIMED = 400, 100
+CHARS, TIMED, ROW = 400, 10, 500
 PROXY_TABLES = ("proxied_messages", "compactions", "recollections", "recollection_sources")
 
 
@@ -48,7 +48,7 @@ def main() -> None:
     args = parser.parse_args()
     lines = [line for path in args.paths for case in load_cases(path) for line in case.lines]
     pairs = ((a.text[:CHARS], b.text[:CHARS]) for a, b in pairwise(lines) if (a.role, b.role) == ("user", "assistant"))
-    headers = {"X-User-Id": "ana", **({"X-Session-Id": "s"} if args.only_new else {})}
+    headers = {"X-User-Id": "ana", "X-Session-Id": "s"}
     history, elapsed, used = [], [], []
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -58,20 +58,22 @@ def main() -> None:
         httpx.Client(base_url=url, headers=headers, timeout=600) as client,
     ):
         print(f"Of the last {TIMED} turns, in ms; in all, in MB")
-        print("turn   median      p95  CPU median    text  database  the proxy's tables")
+        print("turn   median  slowest  CPU median    text  database  the proxy's tables")
         for turn, (asked, answer) in enumerate(islice(pairs, args.turns), 1):
             upstream.script, upstream.requests = [answer], []
             history.append({"role": "user", "content": asked})
-            body = to_json({"model": "replay", "messages": history[-1:] if args.only_new else history})
+            if is_timed := -turn % ROW < TIMED:
+                memory.wait("ana")
+            body = to_json({"model": "replay", "messages": history if is_timed and not args.only_new else history[-1:]})
             started, cpu = time.perf_counter(), time.process_time()
             client.post("/v1/chat/completions", content=body).raise_for_status()
             elapsed.append((time.perf_counter() - started) * 1000)
             used.append((time.process_time() - cpu) * 1000)
             history.append({"role": "assistant", "content": answer})
-            memory.wait("ana")
-            if turn == TIMED or turn % 500 == 0:
+            if turn % ROW == 0:
+                memory.wait("ana")
                 text = sum(len(each["content"].encode()) for each in history) / 1e6
-                times = median(elapsed[-TIMED:]), quantiles(elapsed[-TIMED:], n=20)[-1], median(used[-TIMED:])
+                times = median(elapsed[-TIMED:]), max(elapsed[-TIMED:]), median(used[-TIMED:])
                 sizes = megabytes(Path(folder) / DATABASE_FILE)
                 print(
                     "{:4} {:8.0f} {:8.0f} {:11.0f} {:7.1f} {:9.1f} {:9.2f}".format(turn, *times, text, *sizes),

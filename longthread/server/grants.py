@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from longthread.client.operation import Access
 from longthread.core import DEFAULT_TENANT
 from longthread.errors import ForbiddenError
 
@@ -22,18 +23,16 @@ class Grant:
     also_reads: frozenset[str] = frozenset()
     """The users whom its contexts may draw on."""
 
-    def authorise(self, user_id: str, *, write: bool, shared: bool = False) -> None:
-        """`shared` says that the answer holds no more than a context that draws on this user could."""
-        if self.user_id not in (None, user_id) and not (shared and user_id in self.also_reads):
+    def authorise(self, user_id: str, access: Access, also_from: Iterable[str] = ()) -> None:
+        """Refuse a request about this user, which also draws on those in `also_from`, unless the key allows it."""
+        if self.user_id not in (None, user_id) and not (access == "shared" and user_id in self.also_reads):
             but = ". It may only search this one, or name it in `also_from`." if user_id in self.also_reads else ""
             raise ForbiddenError(f"user_id: this key is for another user{but}", field="user_id")
-        if write and self.read_only:
+        if access == "write" and self.read_only:
             raise ForbiddenError("Authorization: this key may only read", field="Authorization")
-
-    def authorise_shared(self, user_ids: Iterable[str]) -> None:
-        for user_id in user_ids:
-            if self.user_id not in (None, user_id) and user_id not in self.also_reads:
-                raise ForbiddenError(f"also_from: this key may not read {user_id!r}", field="also_from")
+        for other in also_from:
+            if self.user_id not in (None, other) and other not in self.also_reads:
+                raise ForbiddenError(f"also_from: this key may not read {other!r}", field="also_from")
 
 
 def grant_of(scope: Mapping[str, Any]) -> Grant:

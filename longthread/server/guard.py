@@ -17,7 +17,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from longthread.admin.keys import KEY_SHAPE, ApiKey, Keys
 from longthread.client.methods import OPERATIONS
-from longthread.client.operation import Access
 from longthread.core import DEFAULT_TENANT
 from longthread.errors import ForbiddenError, LongthreadError, UnavailableError
 from longthread.server.grants import GRANT, Grant
@@ -69,25 +68,22 @@ class Keyring:
         """Raises a 401 unless the token is a valid key, or the server has none."""
         ours = KEY_SHAPE.fullmatch(token)
         # Stored keys first: one left in the server's environment must not gain rights or outlive its revocation.
-        if ours and (key := await self._find(token)):
-            if key.revoked_at:
-                raise _unauthorised("this key has been revoked")
+        key = await self._find(token) if ours else None
+        if key and not key.revoked_at:
             return Grant(key.tenant, key.user_id, key.read_only, key.id, frozenset(key.also_reads))
-        if self._configured and hmac.compare_digest(token.encode(), self._configured):
+        if key is None and self._configured and hmac.compare_digest(token.encode(), self._configured):
             return Grant(key_id="environment")
         # OpenAI's client always sends some token. But another server's key must not land in the default tenant.
         if not ours and not await self.locked():
             return Grant()
-        raise _unauthorised("this key is not known here" if token else "send the API key as a bearer token")
+        unknown = "this key is not known here" if token else "send the API key as a bearer token"
+        cause = "this key has been revoked" if key else unknown
+        raise RefusalError(401, "Authorization", cause, {"WWW-Authenticate": "Bearer"})
 
     async def _find(self, token: str) -> ApiKey | None:
         if (key := self._known.get(token)) is None and (key := await asyncio.to_thread(self._keys.find, token)):
             self._locked, self._known[token] = True, key
         return key
-
-
-def _unauthorised(cause: str) -> RefusalError:
-    return RefusalError(401, "Authorization", cause, {"WWW-Authenticate": "Bearer"})
 
 
 class Guard:
@@ -153,19 +149,14 @@ def _token(headers: Headers) -> str:
     return (token.strip() if scheme.lower() == "bearer" else "") or headers.get("x-api-key", "").strip()
 
 
-def _access(method: str, path: str) -> Access:
-    """A route that the table of operations does not declare is never shared, and writes unless it is a GET."""
-    reads = method in _READS or (method == "POST" and _INSPECTING.fullmatch(path))
-    declared = (access for verb, pattern, access in _DECLARED if verb == method and pattern.match(path))
-    return next(declared, "read" if reads else "write")
-
-
 def _authorise(grant: Grant, method: str, path: str) -> None:
+    """A route that the table of operations does not declare is never shared, and writes unless it is a GET."""
     if _SELF_AUTHORISING.fullmatch(path):
         return
     if below := split_user(path):
-        access = _access(method, path)
-        grant.authorise(below[0], write=access == "write", shared=access == "shared")
+        reads = method in _READS or (method == "POST" and _INSPECTING.fullmatch(path))
+        declared = (access for verb, pattern, access in _DECLARED if verb == method and pattern.match(path))
+        grant.authorise(below[0], next(declared, "read" if reads else "write"))
     # Anything else is about the whole server, and so the operator's.
     elif grant.tenant != DEFAULT_TENANT or grant.user_id is not None or (grant.read_only and method not in _READS):
         raise ForbiddenError(

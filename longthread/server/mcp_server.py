@@ -132,6 +132,5 @@ def _authorised_user(caller: Caller, named: object, tool: Tool) -> str:
         raise InvalidInputError("user_id: name the user, since this connection is not set up for one")
     if caller.user_id not in (None, user_id):
         raise ForbiddenError("user_id: this connection is for another user. Leave user_id out.")
-    caller.grant.authorise(user_id, write=tool.access == "write", shared=tool.access == "shared")
-    caller.grant.authorise_shared(caller.also_from)
+    caller.grant.authorise(user_id, tool.access, caller.also_from)
     return user_id

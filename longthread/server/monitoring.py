@@ -34,7 +34,7 @@ from longthread.errors import ConfigurationError
 from longthread.jobs.queue import Kind
 from longthread.server.grants import GRANT
 from longthread.server.logs import request_id
-from longthread.server.replies import Json, Problem, problem_reply
+from longthread.server.replies import Json, RefusalError, error_reply
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _STATES = ("ready", "running", "stalled", "failed")
@@ -173,8 +173,9 @@ class Observe:
                 await self._app(scope, receive, sending)
         except Exception:
             if status == _HUNG_UP:
-                problem = Problem(message=f"Longthread has a bug. Its log has the place, under request id {own_id}.")
-                await problem_reply(scope, 500, problem, {"Connection": "close"})(scope, receive, sending)
+                cause = f"Longthread has a bug. Its log has the place, under request id {own_id}."
+                reply = error_reply(scope, RefusalError(500, None, cause, {"Connection": "close"}))
+                await reply(scope, receive, sending)
             raise
         finally:
             self._record(scope, status, time.perf_counter() - started)

@@ -60,20 +60,20 @@ class _Caller:
         project, session_id = _header_id(self.x_project, "X-Project"), _header_id(self.x_session_id, "X-Session-Id")
         user_id = (self._user(field, named) or fallback) if (remembers := self._remembers()) else self._user()
         if not remembers or is_side_request(call.adapter.body, self.request.headers):
-            grant.authorise(user_id or "", write=True)
+            grant.authorise(user_id or "", "write")
             content = await self.request.body()
             if remembers:
                 return await run_in_threadpool(call.pass_on_side_request, content, user_id, session_id)
             return call.pass_on(content)
         if user_id is None:
             raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
-        grant.authorise(check_id(user_id, field), write=True)
+        grant.authorise(check_id(user_id, field), "write")
         return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget, project)
 
     async def count(self, protocol: type[Adapter], route: str, field: str, named: str | None) -> Response:
         call = await self._call(protocol)
         if (user_id := self._user(field, named)) is not None:
-            grant_of(self.request.scope).authorise(user_id, write=False)
+            grant_of(self.request.scope).authorise(user_id, "read")
         return await call.count_tokens(route, user_id if self._remembers() else None)
 
     async def _call(self, protocol: type[Adapter]) -> Call:

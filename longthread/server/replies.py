@@ -12,7 +12,7 @@ from pydantic import AfterValidator
 from pydantic_core import PydanticSerializationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
 from longthread.core import Core
 from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
@@ -27,10 +27,10 @@ _BELOW_USER = re.compile("/v1/users/([^/]+)(.*)", re.DOTALL)
 
 
 class RefusalError(LongthreadError):
-    """A refusal that only HTTP knows: no key, too large, too often."""
+    """An error that only HTTP knows, such as a missing key, a body that is too large, or an unknown route."""
 
-    def __init__(self, status: int, field: str, cause: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(f"{field}: {cause}", field=field)
+    def __init__(self, status: int, field: str | None, cause: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(f"{field}: {cause}" if field else cause, field=field)
         self.status = status
         self.headers = headers
 
@@ -81,20 +81,15 @@ def protocol_spoken(scope: Scope) -> str | None:
     return protocol_of(scope["path"], anthropic="anthropic-version" in Headers(scope=scope))
 
 
-def problem_reply(scope: Scope, status: int, problem: Problem, headers: Mapping[str, str] | None = None) -> Json:
+def error_reply(scope: Scope, error: LongthreadError) -> Json:
     """Put an error into the shape that the route's clients read."""
+    problem = Problem(message=str(error), field=error.field, ids=getattr(error, "ids", []))
+    usual = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    status, headers = (error.status, error.headers) if isinstance(error, RefusalError) else (usual, None)
     if (protocol := protocol_spoken(scope)) is None:
         return Json(ErrorBody(error=problem), status, headers)
     status = 400 if status == 422 and protocol != COMPLETIONS else status
     return Json(error_body(protocol, status, problem.message, field=problem.field), status, headers)
-
-
-def error_reply(scope: Scope, error: LongthreadError) -> Json:
-    problem = Problem(message=str(error), field=error.field, ids=getattr(error, "ids", []))
-    if isinstance(error, RefusalError):
-        return problem_reply(scope, error.status, problem, error.headers)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    return problem_reply(scope, status, problem)
 
 
 def explain_errors(app: FastAPI) -> None:
@@ -115,23 +110,10 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Json:
-        advice = {400: ": it must be JSON in UTF-8, with numbers of ordinary length", 404: ": /docs lists the routes"}
-        problem = Problem(
-            message=error.detail + advice.get(error.status_code, ""), field="body" if error.status_code == 400 else None
-        )
-        return problem_reply(request.scope, error.status_code, problem, error.headers)
-
-
-class RouteOnRawPath:
-    """Routers decode a path before they split it, which would cut "a%2Fb" in two. `PathId` decodes afterwards."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope.get("raw_path"):
-            scope = {**scope, "path": scope["raw_path"].partition(b"?")[0].decode(errors="replace")}
-        await self._app(scope, receive, send)
+        if error.status_code == 400:
+            return await ours(request, RefusalError(400, "body", "must be JSON in UTF-8, with numbers of usual length"))
+        advice = ": /docs lists the routes" if error.status_code == 404 else ""
+        return await ours(request, RefusalError(error.status_code, None, error.detail + advice, error.headers))
 
 
 def split_user(path: str) -> tuple[str, str] | None:

@@ -77,7 +77,7 @@ def _forward(method: str, operation: Operation[..., Any]) -> None:
         elif declared.body:
             checked = parse(declared.body, body)
             arguments |= {name: getattr(checked, name) for name in checked.model_fields_set}
-        grant_of(request.scope).authorise_shared(arguments.get("also_from", ()))
+        grant_of(request.scope).authorise(arguments["user_id"], operation.access, arguments.get("also_from", ()))
         result = find(memory)(**arguments)
         if operation.is_paged:
             return Json({key: result.items, "next_cursor": result.next_cursor})
@@ -127,9 +127,8 @@ def list_tools(names: Annotated[list[str] | None, Query()] = None) -> Json:
 
 @_route("call_tool", ToolResult)
 def call_tool(memory: Library, request: Request, user_id: PathId, body: ToolCall) -> Json:
-    grant, access = grant_of(request.scope), TOOLS[body.name].access if body.name in TOOLS else "read"
-    grant.authorise(user_id, write=access == "write", shared=access == "shared")
-    grant.authorise_shared(body.also_from)
+    access = TOOLS[body.name].access if body.name in TOOLS else "read"
+    grant_of(request.scope).authorise(user_id, access, body.also_from)
     return Json(memory.call_tool(user_id, **dict(body)))
 
 

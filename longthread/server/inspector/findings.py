@@ -29,7 +29,7 @@ _BARRED = ("other_project", "other_agent", "filtered", "hidden", "expired")
 @router.post(f"{USER}/explanation", response_model=Explanation)
 def explain_context(memory: Library, core: TenantCore, request: Request, user_id: PathId, body: ContextRequest) -> Json:
     """Build a context with its trace, and mark the input's words in each of its entries."""
-    grant_of(request.scope).authorise_shared(body.also_from)
+    grant_of(request.scope).authorise(user_id, "read", body.also_from)
     fates = Fates(memory, user_id, body)
     with core.read_user(user_id) as (connection, user_pk):
         size = inspection.history_tokens(connection, user_pk)
@@ -41,7 +41,7 @@ def explain_context(memory: Library, core: TenantCore, request: Request, user_id
 @router.post(f"{USER}/tracing", response_model=Findings)
 def trace_words(memory: Library, core: TenantCore, request: Request, user_id: PathId, body: Tracing) -> Json:
     """Find the passages and memories that have the expected words, each with its fate in a context."""
-    grant_of(request.scope).authorise_shared(body.request.also_from)
+    grant_of(request.scope).authorise(user_id, "read", body.request.also_from)
     fates = Fates(memory, user_id, body.request)
     with core.access(user_id, body.request.also_from) as view:
         found = _find(view, wanted := SearchRequest(query=body.expected, now=body.request.now), fates)

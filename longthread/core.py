@@ -88,11 +88,6 @@ class Core:
             yield connection, self.find_user(connection, user_id)
 
     @contextmanager
-    def read_session(self, user_id: str, session_id: str) -> Iterator[tuple[Connection, Row[Any]]]:
-        with self.database.read() as connection:
-            yield connection, self.require_session(connection, user_id, session_id)
-
-    @contextmanager
     def view(self, user_id: str) -> Iterator[View]:
         """What may be seen of a user's data, for a read that searches nothing."""
         with self.read_user(user_id) as (connection, user_pk):

@@ -147,11 +147,13 @@ class TaskState(Namespace):
         self, user_id: str, session_id: str, *, agent_id: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[StateVersion]:
         """List the versions, oldest first."""
-        with self._core.read_session(user_id, session_id) as (connection, session):
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
             return states.versions(connection, session.pk, _agent(agent_id), limit, cursor)
 
     def version(self, user_id: str, session_id: str, version: int, *, agent_id: str | None = None) -> StateVersion:
-        with self._core.read_session(user_id, session_id) as (connection, session):
+        with self._core.database.read() as connection:
+            session = self._core.require_session(connection, user_id, session_id)
             return states.at_version(connection, session.pk, _agent(agent_id), version)
 
     def compare(

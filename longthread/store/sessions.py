@@ -28,6 +28,7 @@ _OFFSET = Prepared(
     .order_by(sessions.c.pk.desc())
     .limit(1)
 )
+_RECALLABLE = (sessions.c.abandoned_from.is_(None), ~sessions.c.stub)
 _SESSIONS = select(sessions.c.pk).where(sessions.c.user_pk == bindparam("user"))
 _IS_VISIBLE = sessions.c.project.in_(["", bindparam("project")])
 _VISIBLE_SESSIONS = _SESSIONS.where(_IS_VISIBLE)
@@ -83,7 +84,7 @@ def of_user(connection: Connection, user_pk: int) -> list[Row[Any]]:
 
 def recallable(connection: Connection) -> list[Row[Any]]:
     """Return the sessions of all users, but for abandoned branches and stubs."""
-    query = select(sessions.c.pk, sessions.c.user_pk).where(sessions.c.abandoned_from.is_(None), ~sessions.c.stub)
+    query = select(sessions.c.pk, sessions.c.user_pk).where(*_RECALLABLE)
     return list(connection.execute(query.order_by(sessions.c.pk)))
 
 
@@ -103,7 +104,7 @@ def latest(
 ) -> list[Row[Any]]:
     """Return the most recently active of `pks`, or of all sessions. Those of `project` go first."""
     query = select(sessions).where(sessions.c.user_pk == user_pk, sessions.c.last_message_at.is_not(None))
-    query = query.where(sessions.c.abandoned_from.is_(None), ~sessions.c.stub)
+    query = query.where(*_RECALLABLE)
     query = query if pks is None else query.where(among(sessions.c.pk, "pks"))
     query = query.order_by(sessions.c.project != project) if project else query
     query = query.order_by(sessions.c.last_message_at.desc(), sessions.c.pk.desc()).limit(most)
@@ -141,7 +142,7 @@ def list_projects(connection: Connection, user_pk: int | None) -> list[Project]:
     totals = select(
         sessions.c.project, func.count(), func.sum(sessions.c.messages), func.max(sessions.c.last_message_at)
     )
-    theirs = (sessions.c.user_pk == user_pk, sessions.c.project != "", sessions.c.abandoned_from.is_(None))
+    theirs = (sessions.c.user_pk == user_pk, sessions.c.project != "", *_RECALLABLE)
     talk = {name: rest for name, *rest in connection.execute(totals.where(*theirs).group_by(sessions.c.project))}
     keys = select(memories.c.project, func.count(memories.c.key.distinct())).group_by(memories.c.project)
     held = dict(connection.execute(keys.where(memories.c.user_pk == user_pk, memories.c.project != "")).all())

@@ -143,7 +143,9 @@ def test_new_messages_move_a_session_and_repeated_ones_do_not(lt):
 
 def test_projects_are_listed_and_travel_in_archives(lt):
     lt.add("ana", "old", [user(POETRY, created_at=day(1, 1))], project="/srv/旧")
-    lt.add("ana", "new", [user("Hi", created_at=day(2, 1)), assistant("Hi", created_at=day(2, 2))], project="web")
+    talk = [user("Why is the build red?", created_at=day(2, 1)), assistant("A test fails.", created_at=day(2, 2))]
+    lt.add("ana", "new", talk, project="web")
+    lt.add("ana", "stub", [user("Hi", created_at=day(2, 3)), assistant("Hi", created_at=day(2, 3))], project="web")
     lt.add("ana", "loose", [user("Hi")])
     lt.memories.remember("ana", "owner", "Bo", project="docs")
     settle(lt)
@@ -156,6 +158,7 @@ def test_projects_are_listed_and_travel_in_archives(lt):
     assert [[each.id for each in lt.sessions.list("ana", project=p).items] for p in ("web", "")] == [["new"], ["loose"]]
     assert lt.sessions.projects("nobody") == []
 
+    lt.delete_session("ana", "stub")
     archive = lt.export_user("ana")
     lt.import_user("bo", archive)
     assert lt.sessions.projects("bo") == listed

@@ -143,7 +143,7 @@ def closing_messages(connection: Connection, message_pks: Collection[int]) -> se
 
 def between(connection: Connection, session_pk: int | None, first_seq: int, last_seq: int, *where: Any) -> list[Chunk]:
     span = (messages.c.session_pk == session_pk, messages.c.seq.between(first_seq, last_seq))
-    return [Chunk(*row) for row in connection.execute(_CHUNKS.where(*span, *where).order_by(chunks.c.pk))]
+    return list(starmap(Chunk, connection.execute(_CHUNKS.where(*span, *where).order_by(chunks.c.pk))))
 
 
 def first_twins(connection: Connection, user_pk: int, fingerprints: Collection[int]) -> Sequence[Row[int, int]]:

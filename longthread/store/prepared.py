@@ -24,7 +24,7 @@ class Prepared:
 
     def __init__(self, query: Select[*tuple[Any, ...]]) -> None:
         self._query = query
-        self._row = namedtuple("Row", query.selected_columns.keys(), rename=True)  # type: ignore[misc]
+        self._row: Any = namedtuple("Row", query.selected_columns.keys(), rename=True)  # type: ignore[misc]
 
     def rows(self, connection: Connection, **values: Any) -> Sequence[Any]:
         return list(map(self._row._make, self.tuples(connection, **values)))

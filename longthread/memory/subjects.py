@@ -20,7 +20,7 @@ from longthread.memory.statements import is_personal, kind_of
 from longthread.records.base import storable
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage, argument_spans
-from longthread.records.native import ANTHROPIC, RESPONSES, prose
+from longthread.records.native import ANTHROPIC, RESPONSES
 from longthread.store import history, sessions
 from longthread.store.database import Database
 from longthread.store.hidden import Place
@@ -302,12 +302,9 @@ def _whole_history(database: Database, user_pk: int, with_reasoning: bool) -> It
     """The index is not used, since it can lag and lacks the branches that the proxy set aside."""
     with database.read() as connection:
         found = sessions.of_user(connection, user_pk)
-    read = history.turns_between if with_reasoning else history.texts_between
+    fields = _REASONING if with_reasoning else ()
     for session in found:
         for first in range(1, session.last_seq + 1, _PAGE):
             with database.read() as connection:
-                turns = read(connection, session.pk, first, first + _PAGE - 1)
-            for turn in turns:
-                keys = _REASONING if with_reasoning and turn.role == "assistant" else ()
-                reasoning = prose([turn.body.get(key) for key in keys])
-                yield Passage(turn, session.project, storable("\n".join(filter(None, reasoning))))
+                turns = list(history.texts_with_fields(connection, session.pk, first, first + _PAGE - 1, fields))
+            yield from (Passage(turn, session.project, storable(reasoning)) for turn, reasoning in turns)

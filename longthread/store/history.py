@@ -26,7 +26,7 @@ from longthread.records.messages import (
     without_media,
 )
 from longthread.records.metadata import Flat, of_body
-from longthread.records.native import PART_OF
+from longthread.records.native import PART_OF, prose
 from longthread.records.state import PendingCall
 from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
@@ -240,6 +240,16 @@ def turns_between(connection: Connection, session_pk: int, first_seq: int, last_
 def texts_between(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:
     """Return turns for a reader of their text. They may lack their media, so they must not be stored again."""
     return _texts(connection, _BETWEEN, session_pk, first_seq, last_seq)
+
+
+def texts_with_fields(
+    connection: Connection, session_pk: int, first_seq: int, last_seq: int, fields: Sequence[str]
+) -> Iterator[tuple[StoredMessage, str]]:
+    """Yield the turns of `texts_between`, each with the text in these fields of an assistant's message."""
+    with streamed(connection, _BETWEEN, {"session": session_pk, "first": first_seq, "last": last_seq}) as rows:
+        for row in rows:
+            body = json.loads(row.body) if fields and row.role == "assistant" else {}
+            yield _turn(row, media=False), "\n".join(filter(None, prose([body.get(key) for key in fields])))
 
 
 def user_texts(connection: Connection, session_pk: int, first_seq: int, last_seq: int) -> list[StoredMessage]:

@@ -13,9 +13,9 @@ x-longthread: &longthread
   security_opt: ["no-new-privileges:true"]
   env_file: .env
   environment:
-    LONGTHREAD_DATABASE_URL: ${LONGTHREAD_DATABASE_URL:-postgresql://longthread:${POSTGRES_PASSWORD}@postgres:5432/longthread}
+    LONGTHREAD_DATABASE_URL: ${LONGTHREAD_DATABASE_URL:-postgresql://longthread:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/longthread}
     LONGTHREAD_QDRANT_URL: ${LONGTHREAD_QDRANT_URL:-http://qdrant:6333}
-    LONGTHREAD_QDRANT_API_KEY: ${LONGTHREAD_QDRANT_API_KEY:-${QDRANT_API_KEY}}
+    LONGTHREAD_QDRANT_API_KEY: ${LONGTHREAD_QDRANT_API_KEY:-${QDRANT_API_KEY:?set it in .env}}
     LONGTHREAD_API_KEY: ${LONGTHREAD_API_KEY:?set it in .env}
   volumes:
     - models:/cache

@@ -40,13 +40,19 @@ def test_compose_gives_the_api_and_the_workers_every_setting_in_the_env_file():
         assert all(value.startswith(f"${{{name}:") for name, value in service["environment"].items())
 
 
+def interpolated(text):
+    """Fill in a value as Compose does when .env holds only the secrets."""
+    text = re.sub(r"\$\{(\w+):\?.*?}", lambda found: SECRETS[found[1]], text)
+    return re.sub(r"\$\{\w+:-(.*?)}", r"\1", text)
+
+
 def start(running, service, log, **settings):
     """Returns the process and its URL."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     command = [{"0.0.0.0": "127.0.0.1", "8765": port, "9765": port}.get(w, w) for w in SERVICES[service]["command"]]
     written = SERVICES[service]["environment"]
-    filled = {name: re.sub(r"\$\{(\w+).*?}", lambda m: SECRETS.get(m[1], ""), text) for name, text in written.items()}
+    filled = {name: interpolated(text) for name, text in written.items()}
     environment = os.environ | filled | {f"LONGTHREAD_{name.upper()}": value for name, value in settings.items()}
     output = running.enter_context(log.open("a"))
     process = subprocess.Popen([sys.executable, "-m", "longthread", *command], env=environment, stderr=output)

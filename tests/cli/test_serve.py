@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
@@ -114,7 +115,10 @@ def test_a_model_that_cannot_be_loaded(refusal, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", str(tmp_path_factory.mktemp("no-model")))
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    assert re.search("Cannot load the model.*LONGTHREAD_EMBEDDING_MODEL", refusal())
+    if find_spec("sentence_transformers"):
+        assert re.search("Cannot load the model.*LONGTHREAD_EMBEDDING_MODEL", refusal())
+    else:
+        assert re.search("no-model.*needs sentence-transformers.*pip install", refusal())
 
 
 def test_a_bad_setting(refusal, monkeypatch):

@@ -92,7 +92,7 @@ def test_a_daemon_that_does_not_answer_is_not_waited_for(begin, monkeypatch, cap
         (["--user", "ana"], b"[" * 100_000, "not JSON"),
         (["--user", "ana"], b"[]", "hook_event_name"),
         (["--user", "ana"], b'{"hook_event_name": "Stop", "session_id": 3}', "session_id"),
-        (["--user", "ana"], b'{"hook_event_name": "Stop", "session_id": "s", "cwd": "\\u0000"}', "null byte"),
+        (["--user", "ana"], b'{"hook_event_name": "Stop", "session_id": "s", "cwd": "\\u0000"}', "embedded null"),
     ],
     ids=range(10),
 )

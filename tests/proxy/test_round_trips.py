@@ -91,8 +91,10 @@ def check_as_completions(bodies):
 )
 def test_anthropics_messages(messages, system):
     adapter = Messages({"messages": messages, "max_tokens": 9, **system})
-    bodies = stored(adapter)
-    assert adapter.to_upstream(bodies) == adapter.body
+    bodies, last = stored(adapter), messages[-1]["content"]
+    marked = isinstance(last, list) and "cache_control" in last[-1]
+    added = {} if marked else {"cache_control": {"type": "ephemeral"}}  # Only a request without a marker gets one.
+    assert adapter.to_upstream(bodies) == adapter.body | added
     fake.check_responses(Responses({}).to_upstream(bodies))
     check_as_completions(bodies)
 

@@ -36,6 +36,7 @@ from longthread import Longthread, Settings
 from longthread.admin.maintenance import purge, reset_index
 from longthread.index.vectors import pages
 from longthread.jobs import queue
+from longthread.language.prose import BULK
 from longthread.language.terms import document_vector, terms
 from longthread.memory.reading import readings
 from longthread.records.archives import Archive
@@ -288,13 +289,14 @@ class Round:
             self.found[f"{table}_off"] += sum(map(abs, made.values()))
         sources = {each.pk: (each.user_pk, each.text) for each in tables["chunks"]}
         sources |= {chunk_pk(m.pk, MEMORY_ORDINAL): (m.user_pk, json.loads(m.value)) for m in tables["memories"]}
+        bulk = {each.pk for each in tables["chunks"] if each.traits & BULK}  # These are found by keywords alone.
         points = {point.pk: (point, dense) for page in pages(memory._core.index) for point, dense in page}
         self.found.update(
             points=len(points), points_missing=len(sources.keys() - points), points_extra=len(points.keys() - sources)
         )
         for pk in points.keys() & sources.keys():
             (point, dense), (user_pk, text) = points[pk], sources[pk]
-            right = point.user_pk == user_pk and dense is not None
+            right = point.user_pk == user_pk and (dense is None) == (pk in bulk)
             if right and user_pk not in ana:
                 right = point.terms.keys() == document_vector(terms(text)).keys()
                 right &= np.allclose(dense, FakeEmbedder().embed([text])[0], atol=1e-2)

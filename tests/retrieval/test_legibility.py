@@ -40,7 +40,7 @@ def test_a_recalled_result_comes_with_the_call_that_made_it(lt):
     history += [result("a", "3 kettles left"), legacy, {"role": "function", "name": "orders", "content": "9 kettles"}]
     lt.add("ana", "s", [*history, result("lost", "5 kettles left")])
     settle(lt)
-    context = lt.context("ana", "How many kettles are left?")
+    context = lt.context("ana", "How many kettles are left?", effort="thorough")
     lines = framed(context, "recalled_history").splitlines()
     assert 'tool result of stock({"shop": "Leith"}): 3 kettles left' in lines
     (cut,) = [line for line in lines if line.endswith("…): 7 kettles left")]

@@ -25,7 +25,7 @@ _PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.2e-5, 1.3e-5, 2.4e-5, 
 _SESSION_BYTES = np.log([20_000, 150_000])  # From a short session to a long one.
 _CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 3.2
 _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
-_ASSURED_SHARE = 0.3
+_ASSURED_SHARE, _DOUBTFUL_NEED = 0.3, 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
 _RIVAL, _MOST_RIVALS = 0.25, 3
 _DOUBTFUL, _SPARING_PRICE, _SPARING_ROOM = (0.7, 0.95), 1.4e-4, (500, 1300)
@@ -63,7 +63,7 @@ def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort:
     if effort == "sparing":
         return _sparingly(ranking) if ranking.reaches_back is None else _for_agent(ranking, ranking.reaches_back)
     tokens = table["tokens"] + _LINE_TOKENS
-    shares = _calibrated(ranking.shares()) * np.exp(_KINSHIP_WEIGHT * kinship) if kinship.any() else ranking.shares()
+    shares = _calibrated(ranking) * np.exp(_KINSHIP_WEIGHT * kinship) if kinship.any() else ranking.shares()
     worth = ranking.need**2 * shares  # Need counts twice: where it is in doubt, so is the ranking.
     allowance = room * _ASSURED_SHARE
     for at in ranking.assured:
@@ -79,9 +79,11 @@ def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort:
     return replace(offer, clear=set(clear.tolist()), is_much_more=is_much_more)
 
 
-def _calibrated(shares: Column) -> Column:
+def _calibrated(ranking: Ranking) -> Column:
     """A logistic regression's correction. After a clear leader the shares are too high, and in a flat field too low."""
+    shares = ranking.shares()
     ranks, entropy = (-shares).argsort().argsort() + 1, -shares @ np.log(shares + 1e-12)
+    entropy *= min(ranking.need / _DOUBTFUL_NEED, 1)  # A field is also flat when little in it bears on the input.
     return np.asarray(0.25 * shares**0.55 * ranks**-0.68 * np.exp(0.38 * entropy))
 
 

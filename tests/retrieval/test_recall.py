@@ -79,6 +79,11 @@ def test_the_demos_old_facts_lead_its_contexts(memory, question, answer_id):
     assert max(context.passages, key=lambda passage: passage.score).message_id == answer_id
 
 
+def test_the_demos_narrow_question_gets_its_answer_and_little_else(memory):
+    found = recalled(memory, QUESTION, session_id=LAST_SESSION, budget=32_000)
+    assert "dentist-3" in found and len(found) <= 9
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

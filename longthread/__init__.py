@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from longthread.records.context import Context, Passage
     from longthread.records.memories import Memory
     from longthread.records.messages import Message
-    from longthread.records.sessions import Snapshot
+    from longthread.records.sessions import Excerpt, Snapshot, Stretch
     from longthread.records.state import State
-    from longthread.records.summaries import Excerpt, Stretch
     from longthread.settings import Settings
 
 __all__ = [
@@ -49,7 +48,7 @@ __all__ = [
 
 # These are imported on first use, so that `longthread --help` does not wait for SQLAlchemy and NumPy.
 _RECORDS = ("records.context", "records.memories", "records.messages", "records.sessions", "records.state")
-_HOMES = (*_RECORDS, "records.summaries", "settings", "models.embedding", "facade.longthread")
+_HOMES = (*_RECORDS, "settings", "models.embedding", "facade.longthread")
 
 if not TYPE_CHECKING:
 

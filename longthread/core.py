@@ -21,18 +21,17 @@ from longthread.ingest.summarising import SummaryJobs
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind
 from longthread.jobs.worker import FALLBACK_PREFIX, Chore, Handler, Worker
-from longthread.memory.changes import changes_among
+from longthread.memory.changes import Reviewer, changes_among
 from longthread.memory.distilling import Distiller
 from longthread.memory.hiding import Hider
 from longthread.memory.profiles import Profiler
-from longthread.memory.reviewing import Reviewer
 from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder
 from longthread.models.llm import Llm, connect_llm
 from longthread.models.probes import ProbeCache
 from longthread.records.base import check_id
 from longthread.records.messages import Status
-from longthread.records.summaries import Summariser, SummaryTrigger
+from longthread.records.sessions import Summariser, SummaryTrigger
 from longthread.retrieval.view import View
 from longthread.settings import Settings
 from longthread.store import sessions, users

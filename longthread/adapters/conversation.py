@@ -10,7 +10,7 @@ from longthread.client.tools import definitions
 from longthread.errors import LongthreadError, UnavailableError
 from longthread.records.context import DEFAULT_BUDGET
 from longthread.records.native import Body
-from longthread.records.prompts import Prompt
+from longthread.records.proxied import Prompt
 
 if TYPE_CHECKING:
     from longthread import Longthread
@@ -40,7 +40,7 @@ class Conversation:
 
     def prompt(self, messages: list[Body], tools: Sequence[Body], budget: int = DEFAULT_BUDGET) -> Prompt | None:
         """Store what is new in the history, and return what the model should see. It is None if the server is down."""
-        options = self._options() | {"tools": tools, "budget": budget}
+        options: dict[str, Any] = self._options() | {"tools": tools, "budget": budget}
         return self.attempt(lambda: self.memory.prompt(self.user_id, messages, **options))
 
     def sync(self, messages: list[Body]) -> None:
@@ -53,7 +53,8 @@ class Conversation:
     def write(self, method: Literal["sync", "add"], messages: list[Body]) -> None:
         self._unsent.setdefault(self, []).append((method, messages))
         self.attempt(lambda: None)
-        if len(self._unsent) > _MOST_WAITING and self._unsent.pop(next(iter(self._unsent)), None):
+        if len(self._unsent) > _MOST_WAITING:
+            self._unsent.pop(next(iter(self._unsent)), [])
             log.error("More than %d conversations wait for the server, so the oldest was dropped.", _MOST_WAITING)
 
     def call_tool(self, name: str, arguments: Body | str) -> str:

@@ -15,8 +15,7 @@ from longthread.records.base import every_item
 from longthread.records.context import DEFAULT_BUDGET
 from longthread.records.messages import Message
 from longthread.records.native import Body
-from longthread.records.prompts import without_results_of
-from longthread.records.proxied import fingerprint
+from longthread.records.proxied import fingerprint, without_results_of
 from longthread.records.response_items import from_items, to_items
 
 

@@ -20,8 +20,8 @@ from longthread.settings import Settings
 from longthread.store import erasure
 from longthread.store.database import Database, get_meta, insert_new, set_meta
 from longthread.store.folder import DATABASE_FILE, require_data
+from longthread.store.proxied import TOMBSTONE_KEY
 from longthread.store.schema import api_keys, meta, metadata, users
-from longthread.store.tombstones import TOMBSTONE_KEY
 from longthread.tempdirs import temporary_folder
 
 _DERIVED = ("chunks", "mentions", "aliases")  # the tables that indexing makes again

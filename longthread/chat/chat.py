@@ -8,19 +8,18 @@ from typing import Any
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from longthread.chat.following import HistoryPosition, OvertakenError, add_reply, follow
-from longthread.chat.masking import Masking, emptied
 from longthread.chat.matching import Matcher
 from longthread.chat.prompt import stored
 from longthread.chat.prompt.compaction import size
 from longthread.chat.prompt.exchanges import PROMPT_ROLES, RequestParts
 from longthread.chat.prompt.growing import MOST_MARGIN, Grown, PromptBuilder
+from longthread.chat.resent import Masking, emptied
 from longthread.core import Core
 from longthread.language.tokens import REPLY_TOKENS, token_counter
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message, digest_of, text_of
 from longthread.records.native import Body, without
-from longthread.records.prompts import without_results_of
-from longthread.records.proxied import fingerprint
+from longthread.records.proxied import fingerprint, without_results_of
 from longthread.store import history
 
 _OURS = ("id", "created_at", "time_inferred", "machine_written")

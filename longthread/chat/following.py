@@ -14,14 +14,13 @@ from longthread.chat.matching import Match, Matcher, response_id_of
 from longthread.core import Core
 from longthread.errors import ConflictError
 from longthread.ingest import erasing, writing
-from longthread.ingest.long_writes import long_write, portions
-from longthread.ingest.writing import abandoned_branch
+from longthread.ingest.writing import abandoned_branch, long_write, portions
 from longthread.memory import corrections
 from longthread.records.base import to_json
 from longthread.records.messages import Message, text_of
 from longthread.records.native import Body
 from longthread.records.proxied import MessageOrigin, ProxiedMessage, fingerprint
-from longthread.store import erasure, history, proxied, sessions, tombstones
+from longthread.store import erasure, history, proxied, sessions
 from longthread.store.database import in_batches
 from longthread.store.history import NewMessage
 
@@ -113,7 +112,7 @@ def add_reply(core: Core, user_id: str, position: HistoryPosition, reply: Messag
             asked = queries.in_any_branch(connection, session.user_pk, None, position.last_id or "")
             session = sessions.ensure_session(connection, session.user_pk, asked.home) if asked else session
         if position.ending or not session or (position.last_id and not asked):  # It may repeat what was erased.
-            tombstones.put(connection, core.tenant, user_id, [("is", facts.fingerprint)])
+            proxied.put_tombstones(connection, core.tenant, user_id, [("is", facts.fingerprint)])
         elif not text_of(body):
             if asked and facts.response_id:  # A request that names an empty answer carries on from what it answered.
                 queries.set_facts(connection, asked.pk, response_id=facts.response_id)

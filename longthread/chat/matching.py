@@ -15,7 +15,7 @@ from longthread.records.base import check_id
 from longthread.records.messages import Message, text_of
 from longthread.records.native import RESPONSES, kept
 from longthread.records.proxied import fingerprint
-from longthread.store import history, tombstones
+from longthread.store import history, proxied
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
 _CANDIDATES, _PROBES = 16, 8
@@ -55,7 +55,7 @@ class Matcher:
         self._sent = [_mark(message.body()) for message in sent]
         prints = [mark.fingerprint for mark in self._sent]
         self._probes, self._candidates = {*prints[:1], *prints[-_PROBES:]}, list[Row[Any]]()
-        buried = partial(tombstones.among, connection, core.tenant, user_id)
+        buried = partial(proxied.buried_among, connection, core.tenant, user_id)
         self._buried = buried((kind, each) for each in set(prints) for kind in ("is", "before"))
         self._buried |= buried(
             ("after", before, each)

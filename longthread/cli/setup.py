@@ -8,7 +8,7 @@ from pathlib import Path
 from longthread.cli import ingest
 from longthread.cli.arguments import CHECK_FAILED, build_parser
 from longthread.cli.terminal import show, show_notices
-from longthread.coding import briefing, doctor
+from longthread.coding import handler, setup
 from longthread.coding.folder import Folder, data_folder
 from longthread.coding.setup import AGENTS, changes_for, installed, transcripts
 from longthread.coding.state import Place
@@ -66,20 +66,20 @@ def brief(args: argparse.Namespace) -> None:
     if is_left_out:
         return show_notices(["A .longthread-ignore file leaves this folder out, so an agent is told nothing."])
     with open_target(args, worker=False) as memory:
-        text = briefing.text_of(briefing.at_start(memory, folder.user, None, Place(project, None, None), []))
+        text = handler.text_of(handler.at_start(memory, folder.user, None, Place(project, None, None), []))
     return show(text) if text else show_notices([f"The user {folder.user!r} has nothing stored on {project}."])
 
 
 def check(args: argparse.Namespace) -> int:
     folder = _as_installed(args)
     folder.check()
-    checks = [*doctor.check_hooks(), *doctor.check_log(folder), *doctor.check_daemon(folder)]
+    checks = [*setup.check_hooks(), *setup.check_log(folder), *setup.check_daemon(folder)]
     try:
         with open_target(args, worker=False) as memory:
-            checks += doctor.check_store(folder, memory)
+            checks += setup.check_store(folder, memory)
     except LongthreadError as error:
         remedy = "Start the server, and set LONGTHREAD_API_KEY if it asks for keys." if args.url else "Mend that cause."
-        checks.append(doctor.Check(str(error), remedy))
+        checks.append(setup.Check(str(error), remedy))
     for each in checks:
         show(f"FAULT  {each.found}\n       {each.remedy}" if each.remedy else f"ok     {each.found}")
     return CHECK_FAILED if any(each.remedy for each in checks) else 0

@@ -34,19 +34,20 @@ from longthread.records.hidden import ForgetRequest, Forgotten, Hidden
 from longthread.records.memories import Memory, MemoryWrite, Profile
 from longthread.records.messages import Added, Message, MessageEdit, Role, Status
 from longthread.records.metadata import Choices, Flat
-from longthread.records.prompts import History, Prompt, PromptRequest
+from longthread.records.proxied import History, Prompt, PromptRequest
 from longthread.records.sessions import (
     Abandoned,
+    Digest,
     NewMessages,
     NewSession,
     Placement,
     Project,
     Session,
     Snapshot,
+    Summary,
     TimelineEntry,
 )
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion
-from longthread.records.summaries import Digest, Summary
 
 _MESSAGE, _MEMORY, _STATE = SESSION + "/messages/{message_id}", USER + "/memories/{key}", SESSION + "/state"
 _HISTORY = {"messages": [{"role": "user", "content": "Where is the spare key?"}]}

@@ -61,7 +61,7 @@ class Caller:
 
     def time(self, moment: datetime | None) -> str | None:
         zone = self.now.tzinfo if self.now else UTC
-        return moment and moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z")
+        return moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z") if moment else None
 
     def period(self, since: str | None, until: str | None) -> dict[str, Any]:
         """A day or a time without an offset is in the zone of `now`, as the dates that the model is shown are."""

@@ -1,4 +1,4 @@
-"""What the daemon does for each event."""
+"""Handles the hooks' events: stores what they bring, and makes the text that they add, all of it in frames."""
 
 import json
 import socket
@@ -7,20 +7,22 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from filelock import FileLock
 
 from longthread.client import Client
-from longthread.coding import briefing
 from longthread.coding.capture import Capture
 from longthread.coding.events import Event, read_events
 from longthread.coding.folder import PING, Folder, log
-from longthread.coding.state import HookState
+from longthread.coding.state import HookState, Place
 from longthread.errors import LongthreadError
 from longthread.facade.target import Target
 from longthread.importer.redaction import scanner
-from longthread.records.base import check_id
+from longthread.language.frames import frame
+from longthread.language.tokens import token_counter
+from longthread.records.base import check_id, storable
 from longthread.records.context import Context
 
 _CLOSING = ("Stop", "PostCompact", "SessionEnd")
@@ -60,7 +62,7 @@ class EventHandler:
             problems = [] if name == "UserPromptSubmit" else self.catch_up(open_turns_too=name == "SessionStart")
             with self._noting(problems):
                 context = None if name == PING else self._context_for(name, event["session_id"], event)
-            line.sendall(json.dumps({"text": context and briefing.text_of(context), "problems": problems}).encode())
+            line.sendall(json.dumps({"text": context and text_of(context), "problems": problems}).encode())
             self._state.note_given(event["session_id"], (entry.id for entry in context.entries) if context else ())
 
     def _context_for(self, name: str, session: str, event: dict[str, Any]) -> Context | None:
@@ -70,9 +72,9 @@ class EventHandler:
         if name == "SessionStart":
             if source != "resume":
                 self._state.clear_given(session)
-            return briefing.at_start(self._memory, self._folder.user, source, place, self._state.given(session))
+            return at_start(self._memory, self._folder.user, source, place, self._state.given(session))
         if name == "UserPromptSubmit" and (prompt := event.get("prompt", "").strip()):
-            return briefing.for_prompt(self._memory, self._folder.user, prompt, place, self._state.given(session))
+            return for_prompt(self._memory, self._folder.user, prompt, place, self._state.given(session))
         return None
 
     def catch_up(self, open_turns_too: bool = False) -> list[str]:
@@ -117,3 +119,54 @@ class EventHandler:
             self._logged.append(problem)
             with suppress(OSError):
                 log(self._folder.data_dir, problem)
+
+
+# Claude Code takes 10,000 characters, and Codex about 2,500 tokens, which it may reckon as 4 bytes each.
+MOST_BYTES, MOST_TOKENS = 9500, 2300
+_PROMPT_CHARS = 2000
+_TOOLS = (
+    "To learn more, use its tools: search_history (by meaning), search_exact (every mention of a name or an error), "
+    "get_timeline (sessions by date) and read_around (a session's messages). Keep a rule or a decision with remember."
+)
+
+
+def at_start(memory: Target, user: str, source: str | None, place: Place, given: list[str]) -> Context:
+    """Give the standing rules and the project's last sessions, or after a compaction the session's own digest."""
+    # The agent has the conversation that it resumes or forks.
+    own = place.stored_as if source == "compact" else None
+    without = ["summaries"] if source in ("resume", "fork") or (source == "compact" and not own) else []
+    options = {"session_id": own, "project": place.project, "without": without, "held": {"entries": given}}
+    return _fitted(memory, user, "", briefing=True, **options)
+
+
+def for_prompt(memory: Target, user: str, prompt: str, place: Place, given: list[str]) -> Context:
+    if len(prompt) > 2 * _PROMPT_CHARS:  # People ask before or after what they paste.
+        prompt = f"{prompt[:_PROMPT_CHARS]}\n{prompt[-_PROMPT_CHARS:]}"
+    since = datetime.fromtimestamp(place.compacted_at, UTC) if place.compacted_at else None
+    return _fitted(
+        memory,
+        user,
+        storable(prompt),
+        session_id=place.stored_as,
+        project=place.project,
+        effort="sparing",
+        without=["follow_up", "summaries", "state"],
+        held={"entries": given, "since": since},
+    )
+
+
+def text_of(context: Context) -> str:
+    """Past sessions come with a line on how to learn more of them."""
+    more = [frame("memory_tools", _TOOLS)] if context.sections.get("summaries") else []
+    return "\n\n".join(message["content"] for message in [*context.messages[:-1], *more])
+
+
+def _fitted(memory: Target, user: str, prompt: str, **options: Any) -> Context:
+    """Return a context whose frames are within both limits."""
+    asked = token_counter().messages([{"content": prompt}])
+    room = MOST_TOKENS - token_counter().message(frame("memory_tools", _TOOLS))
+    while True:
+        context = memory.context(user, prompt, budget=asked + room, encoding="o200k_base", **options)
+        if (size := len(text_of(context).encode())) <= MOST_BYTES:
+            return context
+        room = (context.tokens - asked) * (MOST_BYTES - 500) // size

@@ -32,13 +32,12 @@ from longthread.records.context import Context, ContextRequest, SearchRequest, S
 from longthread.records.hidden import ForgetRequest, Forgotten
 from longthread.records.messages import Added, Message, MessageEdit, Status, StoredMessage
 from longthread.records.native import without
-from longthread.records.prompts import History, Prompt, PromptRequest
-from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages, TimelineEntry
-from longthread.records.summaries import Summariser, SummaryTrigger
+from longthread.records.proxied import History, Prompt, PromptRequest
+from longthread.records.sessions import MAX_TITLE_CHARS, NewMessages, Summariser, SummaryTrigger, TimelineEntry
+from longthread.retrieval.briefing import TimelineRequest, timeline
 from longthread.retrieval.builder import build_context
 from longthread.retrieval.exact import search_exact
 from longthread.retrieval.search import search
-from longthread.retrieval.timeline import TimelineRequest, timeline
 from longthread.settings import Settings, load_settings
 from longthread.store import history, sessions, users
 

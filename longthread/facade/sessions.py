@@ -18,9 +18,8 @@ from longthread.memory.corrections import move
 from longthread.records.archives import Archive
 from longthread.records.base import Page, check_id, parse
 from longthread.records.messages import Added
-from longthread.records.sessions import Abandoned, NewSession, Placement, Project, Session, Snapshot
+from longthread.records.sessions import Abandoned, Digest, NewSession, Placement, Project, Session, Snapshot, Summary
 from longthread.records.state import Change, Restore, State, StatePatch, StateVersion, differences, fields_of, patched
-from longthread.records.summaries import Digest, Summary
 from longthread.retrieval.view import View
 from longthread.store import erasure, history, sessions, states, summaries
 

@@ -16,7 +16,7 @@ from longthread.language.sentences import sentences
 from longthread.language.terms import terms
 from longthread.records.base import storable
 from longthread.records.messages import StoredMessage, text_of
-from longthread.records.summaries import Digest, Exchange
+from longthread.records.sessions import Digest, Exchange
 from longthread.store import hidden, history
 
 FindChanges = Callable[[Sequence[str]], Iterable[tuple[int, int]]]

@@ -19,7 +19,7 @@ from longthread.index.vectors import Scope, VectorIndex
 from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
-from longthread.store import erasure, history, memories, proxied, sessions, states, tombstones, users
+from longthread.store import erasure, history, memories, proxied, sessions, states, users
 from longthread.store.chunks import ORDINAL_BITS, chunk_pk
 from longthread.store.database import Database, in_batches
 from longthread.store.erasure import PendingSweep
@@ -37,7 +37,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
     Like those below, this needs the user locked exclusively, and returns the keys of its notes.
     """
     if session_id is None:
-        tombstones.bury(connection, user_pk, None)
+        proxied.bury(connection, user_pk, None)
         erasure.delete_user(connection, user_pk)
         return [erasure.put_note(connection, PendingSweep(user_pk))]
     session = sessions.find_session(connection, user_pk, session_id)
@@ -52,7 +52,7 @@ def erase(connection: Connection, user_pk: int, session_id: str | None, message_
 def _erase_session(connection: Connection, user_pk: int, session_pk: int) -> list[str]:
     invalidate(connection, user_pk, pks := erasure.message_pks(connection, session_pk), summaries=False)
     distilled = [each.point for each in memories.from_messages(connection, user_pk, pks)]
-    tombstones.bury(connection, user_pk, session_pk)
+    proxied.bury(connection, user_pk, session_pk)
     erasure.delete_session(connection, session_pk)
     if erasure.delete_user_summary(connection, user_pk):
         queue.enqueue_once(connection, "summarise_user", Work(user_pk))
@@ -71,7 +71,7 @@ def remove_messages(
             points += [chunk_pk(pk, ordinal) for ordinal, _ in enumerate(spans_of(turn))]
     points += [each.point for each in memories.from_messages(connection, user_pk, pks)]
     if erase:
-        tombstones.bury(connection, user_pk, session_pk, set(seqs))
+        proxied.bury(connection, user_pk, session_pk, set(seqs))
     erasure.delete_messages(connection, session_pk, seqs)
     return [erasure.put_note(connection, PendingSweep(user_pk, points=points, erased=erase))]
 

@@ -10,15 +10,14 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import ConflictError, InvalidInputError
-from longthread.ingest.long_writes import Step, portions
+from longthread.ingest.writing import Step, portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.language.tokens import token_counter
 from longthread.records.base import storable
 from longthread.records.proxied import facts_in_old_ids
-from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot
+from longthread.records.sessions import MAX_TITLE_CHARS, Snapshot, Summary
 from longthread.records.state import check_size, fields_of
-from longthread.records.summaries import Summary
 from longthread.store import erasure, history, proxied, sessions, states, summaries
 from longthread.store.history import NewMessage
 from longthread.store.summaries import Node

@@ -24,7 +24,7 @@ from longthread.language.tokens import TokenCounter, token_counter
 from longthread.models.llm import Llm
 from longthread.records.base import storable
 from longthread.records.messages import StoredMessage, text_of
-from longthread.records.summaries import Excerpt, Stretch, Summariser, SummaryTrigger
+from longthread.records.sessions import Excerpt, Stretch, Summariser, SummaryTrigger
 from longthread.store import hidden, history, sessions, summaries
 from longthread.store.database import Database
 from longthread.store.summaries import Node

@@ -1,12 +1,14 @@
-"""Adds, edits and abandons messages, and commits with them the jobs that they cause."""
+"""Adds, edits and abandons messages, and divides a write that is too long for one transaction."""
 
 import json
 import re
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row
 
@@ -15,15 +17,15 @@ from longthread.ingest import erasing
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
 from longthread.language.digests import is_formula, is_warm_up
-from longthread.language.small_talk import is_courtesy
+from longthread.language.prose import is_courtesy
 from longthread.records.anthropic_blocks import in_chat_shape
 from longthread.records.base import MAX_ID_CHARS, parse
 from longthread.records.messages import Message, MessageEdit, StoredMessage, text_of
 from longthread.records.metadata import Flat, of_body
 from longthread.records.native import ANTHROPIC, RESPONSES, without
 from longthread.records.proxied import ABANDONED_SUFFIX
-from longthread.store import history, proxied, sessions
-from longthread.store.database import in_batches
+from longthread.store import history, proxied, sessions, users
+from longthread.store.database import Database, in_batches
 from longthread.store.history import NewMessage
 
 _STUB_MESSAGES, _STUB_CHARS = 40, 20_000
@@ -157,3 +159,48 @@ def abandoned_branch(connection: Connection, session: Row[Any]) -> Row[Any]:
     title = f"Edited and regenerated turns of {session.id}"
     columns = {"abandoned_from": session.id, "title": title, "closed_at": datetime.now(UTC), "project": session.project}
     return sessions.ensure_session(connection, session.user_pk, free, **columns)
+
+
+TRANSACTION_SECONDS = 0.004
+_PORTION_ITEMS, _PORTION_CHARS = 50, 500_000
+
+T = TypeVar("T")
+Step = Callable[[], Connection]
+"""Gives the connection for the next step. What was written before may be committed by then."""
+
+
+@contextmanager
+def long_write(database: Database, tenant: str, user_id: str, *, exclusive: bool = False) -> Iterator[tuple[Step, int]]:
+    """Yields the step and the user's key. Each transaction locks the user."""
+    with ExitStack() as transaction:
+
+        def begin() -> tuple[Connection, float]:
+            return transaction.enter_context(database.write()), time.monotonic() + TRANSACTION_SECONDS
+
+        connection, ends = begin()
+        user_pk = users.ensure_user(connection, tenant, user_id, exclusive=exclusive)
+
+        def step() -> Connection:
+            nonlocal connection, ends
+            if time.monotonic() >= ends:
+                transaction.close()
+                time.sleep(TRANSACTION_SECONDS / 2)  # Another process only polls for the lock, and needs a gap.
+                connection, ends = begin()
+                if users.find_user(connection, tenant, user_id, exclusive=exclusive) != user_pk:
+                    raise ConflictError("user_id: this user was deleted meanwhile. Send this again.", field="user_id")
+            return connection
+
+        yield step, user_pk
+
+
+def portions(items: Iterable[T], chars: Callable[[T], int], most_chars: int = _PORTION_CHARS) -> list[list[T]]:
+    """Divide items into runs that one step can take. There is always at least one run."""
+    runs: list[list[T]] = [[]]
+    total = 0
+    for item in items:
+        if len(runs[-1]) >= _PORTION_ITEMS or total >= most_chars:
+            runs.append([])
+            total = 0
+        runs[-1].append(item)
+        total += chars(item)
+    return runs

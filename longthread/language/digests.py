@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from longthread.language.frames import without_frames
 from longthread.language.matching import LEFT_OUT
-from longthread.language.prose import prose
+from longthread.language.prose import is_pleasantry, prose
 from longthread.language.sentences import sentences
-from longthread.language.small_talk import is_pleasantry
 from longthread.language.tokens import TokenCounter
-from longthread.records.summaries import Digest, Exchange
+from longthread.records.sessions import Digest, Exchange
 
 ASKED_CHARS, OUTCOME_CHARS = 240, 400
 _MOST_FILES, _MOST_OPEN, _LEAST_SHARE = 6, 5, 0.35

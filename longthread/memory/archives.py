@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from longthread.errors import InvalidInputError
-from longthread.ingest.long_writes import Step, long_write, portions
 from longthread.ingest.snapshots import SessionLoad, export_session, node_of
+from longthread.ingest.writing import Step, long_write, portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.memory import corrections, profiles
 from longthread.memory.hiding import shown
-from longthread.memory.statements import profile_fields
+from longthread.memory.reading import profile_fields
 from longthread.records.archives import Archive, ArchivedMemory, Restored
 from longthread.records.base import to_json
 from longthread.records.hidden import ArchivedRequest, Span, Words

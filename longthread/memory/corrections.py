@@ -24,7 +24,7 @@ from longthread.language.secrets import masked_json
 from longthread.memory import hiding
 from longthread.memory.clauses import clauses
 from longthread.memory.grammar import has
-from longthread.memory.statements import condition_of, is_personal
+from longthread.memory.reading import condition_of, is_personal
 from longthread.records.base import parse
 from longthread.records.inspection import Amendment
 from longthread.records.memories import Memory, MemoryWrite, value_text

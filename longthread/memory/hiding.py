@@ -13,8 +13,7 @@ from longthread.ingest.invalidating import invalidate
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit
-from longthread.memory.reading import Reading, read_turns
-from longthread.memory.statements import is_personal
+from longthread.memory.reading import Reading, is_personal, read_turns
 from longthread.memory.subjects import REPLY_REACH, Finder, Found, Passage, Text, search, subject_of, texts_of
 from longthread.records.hidden import Hidden, Subject, Words
 from longthread.records.messages import StoredMessage

@@ -15,7 +15,7 @@ from longthread.jobs.worker import Commit, note_fallback
 from longthread.language.entities import is_ordinary
 from longthread.language.terms import terms
 from longthread.memory import json_schemas
-from longthread.memory.statements import profile_fields
+from longthread.memory.reading import profile_fields
 from longthread.models.llm import Llm, json_object
 from longthread.records.base import to_json
 from longthread.records.memories import Profile, bounded_json, value_text

@@ -16,7 +16,7 @@ from longthread.language.terms import CJK, content_words, term_id, term_spans, t
 from longthread.memory.changes import topic_named, topics
 from longthread.memory.clauses import clauses
 from longthread.memory.grammar import is_chinese
-from longthread.memory.statements import is_personal, kind_of
+from longthread.memory.reading import is_personal, kind_of
 from longthread.records.base import storable
 from longthread.records.hidden import Subject
 from longthread.records.messages import StoredMessage, argument_spans

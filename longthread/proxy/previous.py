@@ -8,8 +8,8 @@ from itertools import chain, islice
 from sqlalchemy import Connection
 
 from longthread.chat import queries
-from longthread.chat.masking import Masking
 from longthread.chat.prompt.exchanges import answered, paired
+from longthread.chat.resent import Masking
 from longthread.core import Core
 from longthread.errors import InvalidInputError
 from longthread.proxy.protocols.base import Adapter

@@ -9,8 +9,7 @@ from longthread.records.base import Identifier, Moment, Record, require_json, st
 from longthread.records.hidden import ArchivedRequest, Span
 from longthread.records.memories import Origin, Source, StoredStatus, bounded_json
 from longthread.records.metadata import Metadata
-from longthread.records.sessions import Snapshot
-from longthread.records.summaries import Summary
+from longthread.records.sessions import Snapshot, Summary
 
 
 class ArchivedMemory(Record):

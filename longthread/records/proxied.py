@@ -1,16 +1,17 @@
-"""What the proxy knows of the sessions and messages that it stored."""
+"""A history that a client keeps itself: the prompt that is made of it, and what is known of its stored messages."""
 
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from longthread.records.base import Identifier, Record, to_json
-from longthread.records.messages import call_arguments, calls_of
-from longthread.records.native import native_of, without
+from longthread.records.base import Identifier, ProjectName, Record, require_json, to_json
+from longthread.records.context import DEFAULT_BUDGET, MAX_BUDGET
+from longthread.records.messages import ChatMessage, Message, call_arguments, calls_of
+from longthread.records.native import Body, native_of, without
 
 ABANDONED_SUFFIX = "~abandoned"
 
@@ -79,3 +80,43 @@ def facts_in_old_ids(session_id: str, title: str | None, closed: bool, message_i
             parent = session_id.removesuffix(ABANDONED_SUFFIX) or None
     unnamed = bool(messages and _OLD_UNNAMED_ID.fullmatch(session_id))
     return ProxyFacts(abandoned_from=parent, unnamed=unnamed, messages=messages)
+
+
+class History(Record):
+    messages: list[Message] = Field(min_length=1)
+    """The whole conversation or its latest part. Messages are known by their content. System text is not stored."""
+    session_id: Identifier | None = None
+    """Without one, the session is recognised from the messages."""
+    project: ProjectName | None = None
+    memory_tools: list[str] = []
+    """The names of the tools that read or write this memory. Their results are shown to the model, but not stored."""
+
+
+class PromptRequest(History):
+    tools: Annotated[list[dict[str, Any]], AfterValidator(require_json)] = []
+    """The definitions of the model's tools, which count against the budget."""
+    budget: int = Field(DEFAULT_BUDGET, ge=1, le=MAX_BUDGET)
+    alternating: bool = True
+    """Join neighbouring messages of one role, as some chat templates require."""
+
+
+class Prompt(Record):
+    session_id: str
+    messages: list[ChatMessage]
+    origins: list[int | None]
+    """For each message, its place in the request if it stands there unchanged."""
+    tokens: int
+    notices: list[str]
+
+
+def without_results_of(tools: Collection[str], messages: Sequence[Body]) -> list[Body]:
+    """Put a stand-in for each result of these tools. What the memory gave must not come back into it."""
+    if not tools:
+        return list(messages)
+    names: dict[str | None, str | None] = {}
+    kept = []
+    for body in messages:
+        names |= {call["id"]: (call.get("function") or {}).get("name") for call in body.get("tool_calls") or ()}
+        is_own = body["role"] == "tool" and names.get(body.get("tool_call_id")) in tools
+        kept.append(body | {"content": "[The memory answered.]"} if is_own else body)
+    return kept

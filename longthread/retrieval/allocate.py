@@ -11,7 +11,7 @@ from longthread.language.frames import frame
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
-from longthread.retrieval.excerpts import TINY
+from longthread.retrieval.quoting import TINY
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.section import Section

@@ -1,5 +1,6 @@
-"""The sections of a briefing: the standing rules, and the digests of the last sessions in which something was done."""
+"""Sessions by their digests: the timeline of a period, and a briefing with the standing rules and the last sessions."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Row
@@ -7,14 +8,15 @@ from sqlalchemy import Row
 from longthread.language.digests import as_text
 from longthread.language.frames import quoted
 from longthread.language.terms import terms
-from longthread.language.tokens import TokenCounter
-from longthread.records.base import to_json
-from longthread.records.context import ContextRequest, SectionName
-from longthread.records.summaries import Digest
+from longthread.language.tokens import TokenCounter, token_counter
+from longthread.records.base import Page, ProjectName, to_json
+from longthread.records.context import ContextRequest, Filters, SectionName
+from longthread.records.sessions import Digest, TimelineEntry
 from longthread.retrieval.memories import MemoryReader
 from longthread.retrieval.section import Known, Line, Section, digest, framed, state_section
 from longthread.retrieval.view import View
-from longthread.store import sessions
+from longthread.store import history, sessions
+from longthread.store.paging import check_page
 
 _Shown = tuple[Row[Any], Digest, int]
 """A session, its digest, and the tokens that this may take."""
@@ -87,3 +89,31 @@ def _line(view: View, session: Row[Any], found: Digest, tokens: int, counter: To
     label = f"[{view.day(last)}, session {to_json(session.id)}{title}]\n"
     text = quoted(as_text(found, tokens, counter, session.project))
     return Line("summary", digest(text), label, text, (2, last), session_id=session.id)
+
+
+_SUMMARY_TOKENS = 250
+
+
+class TimelineRequest(Filters):
+    project: ProjectName | None = None
+    newest_first: bool = False
+    limit: int = 100
+    cursor: str | None = None
+
+
+def timeline(view: View, request: TimelineRequest) -> Page[TimelineEntry]:
+    check_page(request.limit, request.cursor)
+    view = replace(view, project=request.project, filters=request)
+    if (scope := view.scope) is None:
+        return Page(items=[])
+    found = history.sessions_in(view.connection, scope.user_pk, request)
+    found = [each for each in found if scope.sessions is None or each.pk in scope.sessions]
+    if request.newest_first:
+        found.sort(key=lambda each: (each.last, each.pk), reverse=True)
+    end = (start := int(request.cursor or 0)) + request.limit
+    entries = []
+    for each in found[start:end]:
+        within = {"first_message_at": each.first, "last_message_at": each.last, "messages": each.size}
+        summary = as_text(view.digest(each, each.from_seq, each.to_seq), _SUMMARY_TOKENS, token_counter(), each.project)
+        entries.append(TimelineEntry(**dict(view.titled(each)) | within, summary=summary))
+    return Page(items=entries, next_cursor=str(end) if end < len(found) else None)

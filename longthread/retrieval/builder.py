@@ -14,14 +14,23 @@ from longthread.records.context import Context, ContextRequest, Entry, Passage, 
 from longthread.records.messages import StoredMessage, text_of
 from longthread.retrieval import allocate, quoting
 from longthread.retrieval.allocate import Selection
-from longthread.retrieval.alternating import OPENER, alternating
 from longthread.retrieval.briefing import briefing
 from longthread.retrieval.memories import MemoryReader, without_quoted
 from longthread.retrieval.recall import Recall, recall
-from longthread.retrieval.rewrite import Query
-from longthread.retrieval.route import is_live, route
+from longthread.retrieval.rewrite import Query, is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
-from longthread.retrieval.section import TODAY_TOKENS, Known, Line, Section, framed, in_order, state_section, with_today
+from longthread.retrieval.section import (
+    OPENER,
+    TODAY_TOKENS,
+    Known,
+    Line,
+    Section,
+    alternating,
+    framed,
+    in_order,
+    state_section,
+    with_today,
+)
 from longthread.retrieval.summaries import SummaryReader, telling
 from longthread.retrieval.view import View
 from longthread.retrieval.window import MEDIA_CHARS, Block, Window, tokens_of

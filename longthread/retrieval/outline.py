@@ -11,7 +11,7 @@ import numpy as np
 from longthread.language.terms import term_id, terms
 from longthread.retrieval import cues
 from longthread.retrieval.allocate import Offer
-from longthread.retrieval.excerpts import excerpt
+from longthread.retrieval.quoting import excerpt
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.table import Column, Table, best_few

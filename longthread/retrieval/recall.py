@@ -13,15 +13,14 @@ from sqlalchemy import Row
 
 from longthread.index.vectors import Scope, Search
 from longthread.language.examples import asking_terms
-from longthread.language.small_talk import is_pleasantry
+from longthread.language.prose import is_pleasantry
 from longthread.language.terms import query_vector, terms
 from longthread.models.embedding import unit
 from longthread.records.context import Candidate, Outcome
 from longthread.retrieval.allocate import Offer, appraise
 from longthread.retrieval.candidates import Pool, Signal
-from longthread.retrieval.excerpts import once, with_replies_cut, with_subjects
 from longthread.retrieval.outline import outline, said_in, wants_outline, with_period
-from longthread.retrieval.quoting import time_of
+from longthread.retrieval.quoting import once, time_of, with_replies_cut, with_subjects
 from longthread.retrieval.rank import Ranking
 from longthread.retrieval.rewrite import Query
 from longthread.retrieval.search import Wanted, find

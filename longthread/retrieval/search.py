@@ -12,9 +12,8 @@ from longthread.records.context import Effort, Passage, SearchRequest, SearchRes
 from longthread.records.messages import StoredMessage
 from longthread.retrieval import quoting
 from longthread.retrieval.candidates import Finder, Pool
-from longthread.retrieval.rank import Ranking, rank
+from longthread.retrieval.rank import Ranking, rank, reranked
 from longthread.retrieval.rewrite import Query, QueryVectors, expand, rewrite, stands_alone
-from longthread.retrieval.traffic import reranked
 from longthread.retrieval.view import View
 from longthread.store import graph, history, metadata
 from longthread.store.chunks import ORDINAL_BITS, Chunk

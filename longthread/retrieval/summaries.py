@@ -10,8 +10,8 @@ from sqlalchemy import Row
 
 from longthread.index.vectors import Scope
 from longthread.language.frames import quoted, without_frames
+from longthread.language.prose import is_pleasantry
 from longthread.language.sentences import sentences
-from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import terms
 from longthread.language.tokens import TokenCounter
 from longthread.records.context import Plan

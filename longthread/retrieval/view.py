@@ -29,9 +29,8 @@ from longthread.records.context import Filters
 from longthread.records.memories import Memory
 from longthread.records.messages import StoredMessage, without_media
 from longthread.records.metadata import matching_keys, spellings
-from longthread.records.sessions import Session
+from longthread.records.sessions import Digest, Session
 from longthread.records.state import Observation, PendingCall, StateFields, StateVersion
-from longthread.records.summaries import Digest
 from longthread.retrieval.quoting import time_of
 from longthread.store import hidden, history, memories, metadata, revisions, sessions, states
 from longthread.store.catalogue import Catalogue, ChunkReader

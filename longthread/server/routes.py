@@ -17,8 +17,7 @@ from longthread.records.base import Record, parse
 from longthread.records.context import ToolCall, ToolResult
 from longthread.records.memories import Profile
 from longthread.records.messages import Status
-from longthread.records.sessions import NewSession, Session
-from longthread.records.summaries import Summary
+from longthread.records.sessions import NewSession, Session, Summary
 from longthread.server.grants import grant_of
 from longthread.server.replies import Json, Library, PathId, TenantCore
 from longthread.store.paging import check_page

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from longthread.records.base import to_json
-from longthread.records.summaries import Summary
+from longthread.records.sessions import Summary
 from longthread.store.schema import sessions, summaries
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from longthread import ConflictError, InvalidInputError
 from longthread.chat.chat import Chat
-from longthread.ingest import long_writes
+from longthread.ingest import writing
 from tests.looking import drain, rows, said
 from tests.store.make_released_data import fill
 
@@ -28,8 +28,8 @@ def between(lt, monkeypatch):
             if lt.status(user).messages >= count:
                 actions.pop((user, count), lambda: None)()
 
-    monkeypatch.setattr(long_writes, "TRANSACTION_SECONDS", 0)
-    monkeypatch.setattr(long_writes, "time", SimpleNamespace(monotonic=time.monotonic, sleep=gap))
+    monkeypatch.setattr(writing, "TRANSACTION_SECONDS", 0)
+    monkeypatch.setattr(writing, "time", SimpleNamespace(monotonic=time.monotonic, sleep=gap))
     return actions
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from longthread.client import Client
-from longthread.memory.statements import key_of
+from longthread.memory.reading import key_of
 from tests.making import day, framed, settle, user
 from tests.memory.talk import current
 from tests.server.test_mcp import call, connect

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longthread.memory.reading import readings
-from longthread.memory.statements import is_personal, profile_fields
+from longthread.memory.reading import is_personal, profile_fields, readings
 
 FACTS = [
     "My name is Ana.",

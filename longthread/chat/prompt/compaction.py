@@ -9,7 +9,7 @@ from longthread.chat.prompt.excerpts import CHARS_A_TOKEN, GAP, choose, steps_of
 from longthread.chat.prompt.exchanges import Exchange
 from longthread.chat.prompt.stored import Compaction
 from longthread.language.frames import frame
-from longthread.language.small_talk import is_pleasantry
+from longthread.language.prose import is_pleasantry
 from longthread.language.tokens import TokenCounter
 from longthread.records.messages import text_of
 from longthread.records.native import Body

@@ -8,8 +8,7 @@ from itertools import takewhile
 from longthread.language.frames import frame, without_frames
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, image_url, native_of, without
-from longthread.records.prompts import without_results_of
-from longthread.records.proxied import fingerprint
+from longthread.records.proxied import fingerprint, without_results_of
 
 PROMPT_ROLES = ("system", "developer")
 # Only these fields go on of a message that another route wrote. A strict upstream refuses its writer's bookkeeping.

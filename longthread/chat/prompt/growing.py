@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import Row
 
 from longthread.chat.following import HistoryPosition, OvertakenError
-from longthread.chat.masking import Masking
 from longthread.chat.prompt import stored
 from longthread.chat.prompt.compaction import (
     compact,
@@ -21,11 +20,12 @@ from longthread.chat.prompt.compaction import (
 from longthread.chat.prompt.exchanges import PROMPT_ROLES, Exchange, RequestParts, as_stored, exchanges, paired
 from longthread.chat.prompt.recalling import Shown, recollect
 from longthread.chat.prompt.stored import Change, Compaction, Recollection
+from longthread.chat.resent import Masking
 from longthread.language.tokens import TokenCounter
 from longthread.records.base import to_json
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import Body
-from longthread.retrieval.alternating import alternating
+from longthread.retrieval.section import alternating
 from longthread.retrieval.view import View
 from longthread.store import history
 

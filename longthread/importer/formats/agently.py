@@ -71,7 +71,7 @@ def store_memo(memo: Any, session_id: str | None, file: FileImport) -> None:
 def _as_state(memo: Any) -> dict[str, Any]:
     """Keys that name a field of the state fill it. Everything else is listed under `facts`."""
     named = memo if isinstance(memo, dict) else {}
-    fields = {key: value for key, value in named.items() if isinstance(value, _STATE_FIELDS.get(key, ()))}
+    fields: dict[str, Any] = {key: it for key, it in named.items() if isinstance(it, _STATE_FIELDS.get(key, ()))}
     notes = [f"{key}: {as_text(value)}" for key, value in named.items() if key not in fields]
     texts = map(as_text, notes if named else blocks_of(memo))
     facts = [line for text in texts for line in textwrap.wrap(storable(text), MAX_ITEM_CHARS)]

@@ -8,7 +8,7 @@ from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import parse, to_json
 from longthread.records.messages import text_of
 from longthread.records.native import NATIVE_KEYS, Body, image_url, native_of, without
-from longthread.retrieval.alternating import alternating
+from longthread.retrieval.section import alternating
 
 _SENT_WHOLE = ("role", "id", "type", "format")  # some servers repeat these in every chunk
 

@@ -12,8 +12,8 @@ from longthread.client.operation import USER
 from longthread.facade.longthread import Longthread
 from longthread.index.vectors import Search
 from longthread.language.matching import unescaped
+from longthread.language.prose import is_pleasantry
 from longthread.language.sentences import sentence_spans
-from longthread.language.small_talk import is_pleasantry
 from longthread.language.terms import Wording, query_vector, terms
 from longthread.records.context import MAX_BUDGET, Candidate, Context, ContextRequest, Passage, SearchRequest
 from longthread.records.inspection import Excerpt, Explanation, Fate, Findings, FoundMemory, FoundPassage, Tracing
@@ -144,7 +144,7 @@ def _find(view: View, request: SearchRequest, fates: Fates | None = None, *, sha
     Of a `shared` user, it is not listed at all, and nothing tells that it exists.
     """
     view = replace(view, project=request.project, filters=request)
-    wording, ranked, hidden = Wording(request.query), search(view, request).results, []
+    wording, ranked, hidden = Wording(request.query), search(view, request).results, list[Passage]()
     present = set(wording.terms)
     with view.optional("Whether each word occurs could not be checked."):
         literal, hidden, present = _by_keyword(view, request.query, wording)

@@ -1,13 +1,16 @@
-"""A memory has a status, a request to forget keeps its subject, and all that was inferred is judged again."""
+"""Release 0.3.0: memories have a status, summaries are digests, and the proxy knows what was erased.
+
+All that was inferred is judged again. What proxied prompts recalled before may hold secrets, and is dropped.
+"""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0009"
-down_revision = "0008"
+revision = "0008"
+down_revision = "0007"
 
 KEY = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-HIDE, REREAD, REVIEW = -1, 112, 113  # the priorities of these jobs
+HIDE, WRAP_UP, REREAD, REVIEW = -1, 108, 111, 112  # These are the priorities of the jobs.
 
 
 def upgrade() -> None:
@@ -48,6 +51,9 @@ def upgrade() -> None:
         "WHERE chunks.pk = aliases.chunk_pk AND speakers.name = aliases.other)"
     )
 
+    # A session with a job that was to fill gaps in its summaries gets them all again, since that job is no more.
+    gaps = "SELECT session_pk FROM jobs WHERE kind = 'resummarise'"
+    stale = f"SELECT session_pk FROM summaries WHERE method = 'extractive' UNION {gaps}"
     op.execute("DELETE FROM jobs WHERE kind IN ('reread', 'review')")
     for kind, background, priority, rows in (
         # Requests used to be read by the job that distils, so those messages may hold one.
@@ -55,8 +61,27 @@ def upgrade() -> None:
         ("hide", "FALSE", HIDE, "DISTINCT user_pk, CAST(NULL AS BIGINT), 0, 0 FROM forget_requests"),
         ("reread", "TRUE", REREAD, "user_pk, pk, 1, last_seq FROM sessions WHERE last_seq > 0"),
         ("review", "TRUE", REVIEW, "DISTINCT user_pk, CAST(NULL AS BIGINT), 0, 0 FROM memories"),
+        ("wrap_up", "TRUE", WRAP_UP, f"user_pk, pk, 0, 0 FROM sessions WHERE pk IN ({stale})"),
     ):
         op.execute(
             "INSERT INTO jobs (user_pk, session_pk, first_seq, last_seq, kind, background, priority, state, attempts, "
             f"due_at) SELECT work.*, '{kind}', {background}, {priority}, 'ready', 0, 0 FROM (SELECT {rows}) AS work"
         )
+    op.execute(f"DELETE FROM summaries WHERE method = 'extractive' OR session_pk IN ({stale})")
+    op.execute("DELETE FROM jobs WHERE kind = 'resummarise'")
+
+    op.add_column("sessions", sa.Column("stub", sa.Boolean(), nullable=False, server_default=sa.false()))
+    asked = "SELECT 1 FROM messages WHERE session_pk = sessions.pk AND role = 'user'"
+    op.execute(
+        f"UPDATE sessions SET stub = TRUE WHERE EXISTS ({asked}) "
+        f"AND NOT EXISTS ({asked} AND (bytes != 6 OR body NOT LIKE '%Warmup%'))"
+    )
+
+    op.execute("DELETE FROM recollection_sources")
+    op.execute("DELETE FROM recollections")
+    op.alter_column("recollections", "memories", new_column_name="entries")
+    digest = sa.Column("digest", sa.Text(), primary_key=True)
+    op.create_table("tombstones", digest, sa.Column("erased_at", sa.BigInteger(), nullable=False))
+    op.create_table(
+        "thinking_prefixes", *(sa.Column(name, sa.Text(), primary_key=True) for name in ("block", "prefix"))
+    )

@@ -1,42 +1,34 @@
 """Puts every question to the production pipeline, its ablations and the baselines, which are plain retrieval."""
 
+import bisect
+import functools
 import hashlib
 import itertools
+import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from statistics import fmean
-from typing import Any, get_args
-
-from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
-from longthread.evals.cases import Case, EvidenceJudge, Question, cause_of_miss, context_text, forbidden_shown
-from longthread.evals.indexes import USER, CachedEmbedder, Progress, played
-from longthread.evals.results import PRODUCT, Asked, Miss, Report, Setup, Trial, summarised
-from longthread.facade.longthread import Longthread
-from longthread.language.tokens import token_counter
-from longthread.models.embedders import open_embedder
-from longthread.models.embedding import Embedder
-from longthread.models.llm import Llm, connect_llm
-from longthread.records.base import storable, to_json
-from longthread.records.context import Context, Stage, Trace
-from longthread.settings import Settings
-import bisect
-import functools
-import math
-from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longthread.evals.cases import Case
-from longthread.evals.results import Baseline
+from longthread.errors import BudgetTooSmallError, ConfigurationError, InvalidInputError, UnavailableError
+from longthread.evals.cases import Case, EvidenceJudge, Question, cause_of_miss, context_text, forbidden_shown
+from longthread.evals.indexes import USER, CachedEmbedder, Progress, played
+from longthread.evals.results import PRODUCT, Asked, Baseline, Miss, Report, Setup, Trial, summarised
+from longthread.facade.longthread import Longthread
 from longthread.language.sentences import chunk_spans
 from longthread.language.terms import terms
-from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter
+from longthread.language.tokens import MESSAGE_TOKENS, TokenCounter, token_counter
+from longthread.models.embedders import open_embedder
 from longthread.models.embedding import Embedder, Vectors
-from longthread.records.base import storable
+from longthread.models.llm import Llm, connect_llm
+from longthread.records.base import storable, to_json
+from longthread.records.context import Context, Stage, Trace
+from longthread.settings import Settings
 
 _Messages = Sequence[Mapping[str, Any]]
 _SHOWN = 0.5

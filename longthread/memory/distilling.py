@@ -1,34 +1,37 @@
 """The jobs that turn what the user said into long-term memories, which an LLM may add to or veto."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import Connection
 
 from longthread.ingest.invalidating import invalidate, memories_changed
+from longthread.ingest.writing import portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
 from longthread.jobs.worker import Commit, note_fallback
+from longthread.language.sentences import sentence_spans
+from longthread.language.terms import terms
 from longthread.memory import corrections
 from longthread.memory.hiding import hider_of
-from longthread.memory.reading import Read, Statement, key_of, profile_fields, read_turns, wording
-from longthread.models.llm import Llm
+from longthread.memory.reading import (
+    Read,
+    Statement,
+    condition_of,
+    is_asserted,
+    key_of,
+    profile_fields,
+    read_turns,
+    wording,
+)
+from longthread.models.llm import Llm, json_object
+from longthread.records.base import storable
 from longthread.records.messages import StoredMessage
 from longthread.store import memories, revisions, sessions
 from longthread.store.database import Database
 from longthread.store.memories import Entry, Stored
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-from longthread.ingest.writing import portions
-from longthread.language.sentences import sentence_spans
-from longthread.language.terms import terms
-from longthread.memory.reading import Read, condition_of, is_asserted, key_of
-from longthread.models.llm import Llm, json_object
-from longthread.records.base import storable
-from longthread.records.messages import StoredMessage
-from longthread.store.memories import Entry
 
 _KNOWN_READ, _REREAD_AT_ONCE = 1000, 200
 

@@ -137,7 +137,9 @@ def put_tombstones(connection: Connection, tenant: str, user_id: str, erased: It
         insert_new(connection, tombstones, [{"digest": digest, "erased_at": now} for digest in batch])
 
 
-def buried_among(connection: Connection, tenant: str, user_id: str, wanted: Iterable[Tombstone]) -> dict[Tombstone, datetime]:
+def buried_among(
+    connection: Connection, tenant: str, user_id: str, wanted: Iterable[Tombstone]
+) -> dict[Tombstone, datetime]:
     """Return those that exist, each with the time of its erasure."""
     known = _by_digest(connection, tenant, user_id, wanted)
     queries = (select(tombstones).where(tombstones.c.digest.in_(batch)) for batch in in_batches(list(known)))

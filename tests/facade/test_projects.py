@@ -45,7 +45,7 @@ def test_every_part_of_a_context_keeps_to_the_project(two):
 
 
 def test_an_overview_has_the_summaries_of_the_project_in_place_of_the_one_across_sessions(two, monkeypatch):
-    monkeypatch.setattr("longthread.retrieval.route._plan", lambda *_: ("sum_up", "the test says so"))
+    monkeypatch.setattr("longthread.retrieval.rewrite._plan", lambda *_: ("sum_up", "the test says so"))
     only = {"role": "user"}  # No summary comes for a session that is quoted whole.
     assert "across sessions" in framed(two.context("ana", "The deploy target", filters=only), "summaries")
     in_project = framed(two.context("ana", "The deploy target", project="api", filters=only), "summaries")

@@ -1,10 +1,7 @@
 """Spans of a text, and the marks that take their place."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
-
-from longthread.records.base import storable
 
 Span = tuple[int, int]
 LEFT_OUT = "[…]"
@@ -35,5 +32,11 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def unescaped(text: str) -> str:
-    """JSON with the characters beyond ASCII written as themselves."""
-    return _ESCAPES.sub(lambda run: run[1] or storable(json.loads(f'"{run[0]}"')), text)
+    """Return JSON with the characters beyond ASCII written as themselves."""
+
+    def spelt(match: re.Match[str]) -> str:
+        if match[0] == "\\\\":
+            return match[0]
+        return bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace")
+
+    return _ESCAPES.sub(spelt, text)

@@ -140,7 +140,9 @@ class Worker:
                 raise RuntimeError("the process ended each time this job ran")
             commit = self._handlers[job.kind](job.work)
             with self._database.write(durable=False) as connection:
-                if not (users.lock_user(connection, job.work.user_pk) and queue.finish(connection, job)):
+                # Hiding commits alone, or it and a job that distils the same words would each miss the other.
+                is_there = users.lock_user(connection, job.work.user_pk, exclusive=job.kind == "hide")
+                if not (is_there and queue.finish(connection, job)):
                     return "superseded"
                 commit(connection)
         except Exception as error:

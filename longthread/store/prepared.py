@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Text, TypeDecorator, bindparam, cast, exc, literal_column
+from sqlalchemy import ColumnElement, Connection, Select, TypeDecorator, bindparam, cast, exc, literal_column, types
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -66,7 +66,7 @@ class Prepared:
 
 
 class _Keys(TypeDecorator[Collection[Any]]):
-    impl = Text
+    impl = types.Text
     cache_ok = True
 
     def process_bind_param(self, value: Collection[Any] | None, dialect: object) -> str:
@@ -87,4 +87,5 @@ def _from_json(rows: _Rows, compiler: Any, **options: Any) -> str:
 
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     """Make `column IN (keys)` with one parameter, where SQLAlchemy would compile a placeholder for each key."""
-    return column.bool_op("IN")(_Rows(cast(literal_column("value"), column.type), bindparam(parameter, type_=_Keys)))
+    kind = types.BigInteger() if isinstance(column.type, types.Integer) else column.type
+    return column.bool_op("IN")(_Rows(cast(literal_column("value"), kind), bindparam(parameter, type_=_Keys)))

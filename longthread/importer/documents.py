@@ -108,7 +108,7 @@ def _read_json(text: TextIO, file: FileImport) -> Iterator[Entry]:
     for number, line in enumerate(_lines(text, limits.MAX_RECORD_CHARS + 1), 1):
         try:
             if len(line) > limits.MAX_RECORD_CHARS:
-                raise UnreadableError(limits.RECORD_TOO_LARGE)
+                raise UnreadableError(limits.record_too_large())
             yield from list(_Scanner(io.StringIO(line.rstrip("\n")), file, number).values())
         except UnreadableError as error:
             yield Entry(None, number, fault=str(error))
@@ -218,7 +218,7 @@ class _Scanner:
     def _widen(self) -> bool:
         """Drop what is behind and at least double what is ahead, so that parsing again stays linear."""
         if (ahead := len(self._text) - self._at) >= limits.MAX_RECORD_CHARS:
-            raise _TooLongError(limits.RECORD_TOO_LARGE, self._line)
+            raise _TooLongError(limits.record_too_large(), self._line)
         if more := self._stream.read(min(max(_WINDOW, ahead), limits.MAX_RECORD_CHARS - ahead)):
             self._passed += self._at
             self._text, self._at = self._text[self._at :] + more, 0

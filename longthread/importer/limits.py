@@ -17,8 +17,6 @@ MAX_RELAXED_CHARS = 4_000_000
 MAX_LISTED = 1_000
 """Entries in each list of the report."""
 
-RECORD_TOO_LARGE = f"this record is longer than the limit of {MAX_RECORD_CHARS:,} characters; shorten or remove it"
-
 
 class UnreadableError(InvalidInputError):
     """The rest of this file cannot be read. `line` says where it stops, if that is known."""
@@ -30,3 +28,7 @@ class UnreadableError(InvalidInputError):
 
 class UnknownShapeError(UnreadableError):
     """The file is in no format that has a reader."""
+
+
+def record_too_large() -> str:
+    return f"this record is longer than the limit of {MAX_RECORD_CHARS:,} characters; shorten or remove it"

@@ -162,7 +162,7 @@ def test_a_list_may_be_longer_than_the_record_limit(store, small_limits, wrap):
 def test_a_line_over_the_record_limit_costs_only_itself(store, small_limits):
     report = store.take_lines(chat("x" * 2000, "one", "x" * 2000, "two"))
     assert [text for _, text in store.said] == ["one", "two"]
-    assert [(each.line, "longer than the limit" in each.reason) for each in report.failures] == [(1, True), (3, True)]
+    assert [(each.line, "limit of 1,000" in each.reason) for each in report.failures] == [(1, True), (3, True)]
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"a.json": data})])

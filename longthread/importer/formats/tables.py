@@ -133,7 +133,7 @@ def _rows(text: TextIO, layout: _Layout) -> Iterator[Entry]:
         size = 0
         while line := returned.popleft() if returned else text.readline(limits.MAX_RECORD_CHARS + 1):
             if (size := size + len(line)) > limits.MAX_RECORD_CHARS:
-                raise UnreadableError(f"{limits.RECORD_TOO_LARGE}, or close its quotes", number)
+                raise UnreadableError(f"{limits.record_too_large()}, or close its quotes", number)
             taken.append(line)
             yield line
 

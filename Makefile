@@ -52,7 +52,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-# Compiling all of PyTorch and the other tools would take longer than installing them.
+# Compiling all of PyTorch and the other tools would take longer than installing them. So Python must be free to keep
+# what it compiles on first use, or each process that a test starts would do that again.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@touch $@ $(VENV)/.installed

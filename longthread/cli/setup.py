@@ -8,7 +8,7 @@ from pathlib import Path
 from longthread.cli import ingest
 from longthread.cli.arguments import CHECK_FAILED, build_parser
 from longthread.cli.terminal import show, show_notices
-from longthread.coding import handler, setup
+from longthread.coding import doctor, handler
 from longthread.coding.folder import Folder, data_folder
 from longthread.coding.setup import AGENTS, changes_for, installed, transcripts
 from longthread.coding.state import Place
@@ -73,13 +73,13 @@ def brief(args: argparse.Namespace) -> None:
 def check(args: argparse.Namespace) -> int:
     folder = _as_installed(args)
     folder.check()
-    checks = [*setup.check_hooks(), *setup.check_log(folder), *setup.check_daemon(folder)]
+    checks = [*doctor.check_hooks(), *doctor.check_log(folder), *doctor.check_daemon(folder)]
     try:
         with open_target(args, worker=False) as memory:
-            checks += setup.check_store(folder, memory)
+            checks += doctor.check_store(folder, memory)
     except LongthreadError as error:
         remedy = "Start the server, and set LONGTHREAD_API_KEY if it asks for keys." if args.url else "Mend that cause."
-        checks.append(setup.Check(str(error), remedy))
+        checks.append(doctor.Check(str(error), remedy))
     for each in checks:
         show(f"FAULT  {each.found}\n       {each.remedy}" if each.remedy else f"ok     {each.found}")
     return CHECK_FAILED if any(each.remedy for each in checks) else 0

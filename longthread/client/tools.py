@@ -3,23 +3,21 @@
 `definitions` describes them, and `call_tool` of a `Longthread` or of a client runs one. MCP serves the same table.
 """
 
-import inspect
-import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, partial
-from typing import Annotated, Any, Literal, TypeAlias
+from functools import partial
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import Field
 
 from longthread.client.calls import Blocking
 from longthread.client.methods import Methods
 from longthread.client.operation import Access
-from longthread.errors import InvalidInputError, NotFoundError
-from longthread.records.base import MAX_ID_CHARS, every_item, parse
-from longthread.records.context import Filters, Passage, ToolCall
+from longthread.client.tool_calls import Answer, Caller, Tool
+from longthread.errors import NotFoundError
+from longthread.records.base import MAX_ID_CHARS, every_item
+from longthread.records.context import ToolCall
 from longthread.records.memories import value_text
 from longthread.records.messages import speaker_of, text_of
 from longthread.records.native import refusal
@@ -32,7 +30,6 @@ DEFAULT_TOOLS = (
 
 _PAGE_CHARS, _NEIGHBOUR_CHARS, _MOST_NAMED = 20_000, 1000, 5
 
-Answer: TypeAlias = dict[str, Any]
 Key = Annotated[str, Field(description='A short, stable name, such as "diet" or "project/deploy-target".')]
 Value = Annotated[str, Field(description="The fact, in words that will make sense without this conversation.")]
 Task = Annotated[str, Field(description="The session that the task belongs to. Use one name for one task throughout.")]
@@ -47,60 +44,6 @@ Having = Annotated[
     Field(description='Only what has this metadata, as {"topic": ["tax", "rent"]}. A list matches any of its values.'),
 ]
 Notes = dict[ListField, list[str] | None] | None
-
-
-@dataclass(frozen=True)
-class Caller:
-    """What a call reaches. The model has no say in any of it."""
-
-    memory: Methods[Blocking]
-    user: str
-    project: str | None
-    also_from: list[str]
-    now: datetime | None
-
-    def time(self, moment: datetime | None) -> str | None:
-        zone = self.now.tzinfo if self.now else UTC
-        return moment.astimezone(zone).isoformat(timespec="seconds").replace("+00:00", "Z") if moment else None
-
-    def period(self, since: str | None, until: str | None) -> dict[str, Any]:
-        """A day or a time without an offset is in the zone of `now`, as the dates that the model is shown are."""
-        given = {name: text for name, text in {"since": since, "until": until}.items() if text}
-        moments = parse(Filters, given).model_dump(include=set(given))
-        for name, text in given.items() if self.now else ():
-            with suppress(ValueError):
-                if datetime.fromisoformat(text).tzinfo is None:
-                    moments[name] = moments[name].replace(tzinfo=self.now and self.now.tzinfo)
-        return moments
-
-    def passage(self, found: Passage) -> Answer:
-        shown = {"text", "speaker", "session_id", "message_id", "project", "metadata", "later"}
-        return {"created_at": self.time(found.created_at), **found.model_dump(include=shown, exclude_defaults=True)}
-
-
-@dataclass(frozen=True)
-class Tool:
-    run: Callable[..., Answer]
-    """It is given the caller, and then the model's arguments."""
-    access: Access
-    by_project: bool
-    """It reads or writes one project's things, rather than what an id names."""
-    erases: bool
-    """Earlier values of a memory and versions of the state are kept, so most writes destroy nothing."""
-
-    @cached_property
-    def arguments(self) -> type[BaseModel]:
-        own = list(inspect.signature(self.run).parameters.values())[1:]
-        fields: Any = {it.name: (it.annotation, ... if it.default is it.empty else it.default) for it in own}
-        return create_model(self.run.__name__, __config__={"coerce_numbers_to_str": True}, **fields)
-
-    def definition(self) -> Answer:
-        schema = self.arguments.model_json_schema()
-        properties = {name: _plain(each) for name, each in schema["properties"].items()}
-        parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
-        description = " ".join(str(self.run.__doc__).split())
-        return {"name": self.run.__name__, "description": description, "parameters": parameters}
-
 
 TOOLS: dict[str, Tool] = {}
 
@@ -119,7 +62,7 @@ def find_tool(name: str, offered: Iterable[str]) -> Tool:
 def dispatch(memory: Methods[Blocking], user_id: str, call: ToolCall) -> Answer:
     """Run a tool. A model writes arguments from memory as often as from the schema, so an unknown one is refused."""
     tool = find_tool(call.name, call.offered or DEFAULT_TOOLS)
-    arguments = dict(parse(tool.arguments, _given(tool, call)))
+    arguments = tool.read(call)
     if call.project is not None and not tool.by_project and (session_id := arguments.get("session_id")):
         project = None
         with suppress(NotFoundError):
@@ -127,33 +70,6 @@ def dispatch(memory: Methods[Blocking], user_id: str, call: ToolCall) -> Answer:
         if project not in (None, call.project):
             raise NotFoundError(f"session_id: this user has no session {session_id!r}", field="session_id")
     return tool.run(Caller(memory, user_id, call.project, call.also_from, call.now), **arguments)
-
-
-def _given(tool: Tool, call: ToolCall) -> Answer:
-    """An argument that is null, or optional and empty, counts as absent. An object may come as JSON text."""
-    sent, known = _decoded(call.arguments or {}), tool.arguments.model_fields
-    if not isinstance(sent, dict):
-        raise refusal("arguments", "must be a JSON object")
-    if unknown := [name[:MAX_ID_CHARS] for name in sent if name not in known][:_MOST_NAMED]:
-        cause = f"{call.name} has no such argument, so nothing was done. It takes {', '.join(known) or 'none'}."
-        raise InvalidInputError(f"{', '.join(unknown)}: {cause}")
-    texts = {name for name in sent if known[name].annotation in (str, str | None)}
-    given = {
-        name: each for name, each in sent.items() if each is not None and (each != "" or known[name].is_required())
-    }
-    return {name: each if name in texts else _decoded(each) for name, each in given.items()}
-
-
-def _decoded(value: Any) -> Any:
-    with suppress(ValueError, TypeError, RecursionError):
-        return json.loads(value)
-    return value
-
-
-def _plain(schema: Answer) -> Answer:
-    """Leave out titles, empty defaults and the choice of null, which cost tokens and which some providers refuse."""
-    schema = schema.get("anyOf", [{}])[0] | schema
-    return {key: each for key, each in schema.items() if key not in ("title", "anyOf") and each not in (None, "")}
 
 
 def _tool(access: Access, *, by_project: bool = True, erases: bool = False) -> Callable[[Callable[..., Answer]], Tool]:

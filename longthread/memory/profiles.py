@@ -10,8 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from longthread.errors import InvalidInputError
+from longthread.jobs.fallbacks import note_fallback
 from longthread.jobs.queue import Work
-from longthread.jobs.worker import Commit, note_fallback
+from longthread.jobs.worker import Commit
 from longthread.language.entities import is_ordinary
 from longthread.language.terms import terms
 from longthread.memory import json_schemas

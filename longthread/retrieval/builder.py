@@ -17,7 +17,8 @@ from longthread.retrieval.allocate import Selection
 from longthread.retrieval.briefing import briefing
 from longthread.retrieval.memories import MemoryReader, without_quoted
 from longthread.retrieval.recall import Recall, recall
-from longthread.retrieval.rewrite import Query, is_live, route
+from longthread.retrieval.rewrite import Query
+from longthread.retrieval.route import is_live, route
 from longthread.retrieval.search import Wanted, passages, understand
 from longthread.retrieval.section import (
     OPENER,

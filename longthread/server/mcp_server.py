@@ -17,7 +17,8 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
 from longthread.client import Client
-from longthread.client.tools import TOOLS, Tool, find_tool
+from longthread.client.tool_calls import Tool
+from longthread.client.tools import TOOLS, find_tool
 from longthread.errors import ForbiddenError, InvalidInputError, LongthreadError
 from longthread.facade.longthread import Longthread
 from longthread.records.base import storable

@@ -135,7 +135,7 @@ def test_doctor_names_each_fault_with_its_remedy(home, tmp_path, monkeypatch, ca
     def no_daemon(*_):
         raise UnavailableError("The daemon could not start")
 
-    monkeypatch.setattr("longthread.coding.setup.ask", no_daemon)
+    monkeypatch.setattr("longthread.coding.doctor.ask", no_daemon)
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path / "empty"))
     assert "`longthread setup claude-code`" in faults()
     with monkeypatch.context() as patch:

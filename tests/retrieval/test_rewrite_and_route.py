@@ -5,7 +5,8 @@ import pytest
 
 from longthread.language.terms import term_id
 from longthread.records.messages import StoredMessage
-from longthread.retrieval.rewrite import rewrite, route, stands_alone
+from longthread.retrieval.rewrite import rewrite, stands_alone
+from longthread.retrieval.route import route
 
 NOW = datetime(2025, 6, 13, 12, tzinfo=UTC)
 DAY = timedelta(days=1)

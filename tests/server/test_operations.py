@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from longthread import InvalidInputError, UnavailableError
 from longthread.index.shared import SharedIndex
-from longthread.server import monitoring
+from longthread.server import health
 from longthread.server.app import create_app
 from longthread.server.logs import Lines
 from longthread.store.database import Database
@@ -23,9 +23,9 @@ HELLO = {"messages": [{"role": "user", "content": "The spare key is under the bl
 
 @pytest.fixture(autouse=True)
 def _fresh_checks(monkeypatch):
-    monkeypatch.setattr(monitoring, "FRESH_SECONDS", 0)
-    monkeypatch.setattr(monitoring, "ANSWER_SECONDS", 60)
-    monkeypatch.setattr(monitoring, "_LOW_DISK_BYTES", 1)
+    monkeypatch.setattr(health, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(health, "ANSWER_SECONDS", 60)
+    monkeypatch.setattr(health, "_LOW_DISK_BYTES", 1)
 
 
 def down(*_):
@@ -61,7 +61,7 @@ def test_without_its_database_a_server_is_alive_but_not_ready(open_client, monke
 def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt, monkeypatch):
     lt, over, asked = open_lt(worker=False), threading.Event(), []
     monkeypatch.setattr(SharedIndex, "scan", lambda *_: asked.append(1) or over.wait())
-    monkeypatch.setattr(monitoring, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(health, "ANSWER_SECONDS", 1)
     try:
         with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:
             assert readiness(client) == (200, 503, "degraded", "ok", "down", "ok")
@@ -72,7 +72,7 @@ def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt,
 
 @pytest.mark.sqlite
 def test_a_full_disk_shows(client, monkeypatch):
-    monkeypatch.setattr(monitoring, "_LOW_DISK_BYTES", float("inf"))
+    monkeypatch.setattr(health, "_LOW_DISK_BYTES", float("inf"))
     assert readiness(client) == (200, 503, "degraded", "disk_full", "ok", "ok")
 
 

@@ -91,7 +91,7 @@ class EdgeIndex:
 
     def delete(self, scope: Scope) -> None:
         with self._open(writing=True) as shard:
-            shard.update(edge.UpdateOperation.delete_points_by_filter(as_filter(scope.conditions())))
+            shard.update(edge.UpdateOperation.delete_points_by_filter(_filter(scope)))
         self._seal()
 
     def scan(self, first: int, limit: int) -> list[IndexedPoint]:
@@ -253,15 +253,17 @@ def _request(search: Search) -> edge.QueryRequest:
 
 @functools.lru_cache(maxsize=1024)
 def _rarity_among(user_pk: int) -> edge.SearchParams:
-    return edge.SearchParams(idf=edge.IdfParams(as_filter(Scope(user_pk).conditions())))
+    return edge.SearchParams(idf=edge.IdfParams(_filter(Scope(user_pk))))
 
 
 def _filter(scope: Scope) -> edge.Filter:
-    conditions = scope.conditions()["must"]
-    if scope.author:
-        rest = (each for each in conditions if each.get("key") not in ("user", "author"))
-        conditions = [{"key": _VOICE, "match": {"value": f"{scope.user_pk}/{scope.author}"}}, *rest]
-    return edge.Filter(must=list(map(as_filter, conditions)))
+    return edge.Filter(must=[_owned_by(scope.user_pk, scope.author), *map(as_filter, scope.limits())])
+
+
+@functools.lru_cache(maxsize=4096)
+def _owned_by(user_pk: int, author: str | None) -> edge.FieldCondition:
+    key, value = (_VOICE, f"{user_pk}/{author}") if author else ("user", str(user_pk))
+    return edge.FieldCondition(key, match=edge.MatchValue(value))
 
 
 def _sparse(vector: Sparse) -> edge.SparseVector:

@@ -34,6 +34,12 @@ _REST_SECONDS = 5
 _SOCKET_CHECK_SECONDS = 1
 _SOCKET = "longthread.socket"
 _BROKEN = (OSError, EOFError, ValueError, AuthenticationError)
+_WHILE_HANDED_OVER = Retrying(
+    retry=retry_if_exception(lambda error: isinstance(error, _BROKEN) and not isinstance(error, TimeoutError)),
+    stop=stop_after_delay(_HANDOVER_SECONDS),
+    wait=wait_fixed(0.05),
+    reraise=True,
+)
 
 
 class _Owner:
@@ -110,10 +116,6 @@ def _remove_socket(address_file: Path) -> None:
     address_file.unlink(missing_ok=True)
 
 
-def _is_handover(error: BaseException) -> bool:
-    return isinstance(error, _BROKEN) and not isinstance(error, TimeoutError)
-
-
 class SharedIndex:
     def __init__(self, data_dir: Path) -> None:
         self._folder = data_dir / "index"
@@ -145,18 +147,15 @@ class SharedIndex:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         """Every call is idempotent, so one that was cut off is simply made again."""
-        retrying = Retrying(
-            retry=retry_if_exception(_is_handover),
-            stop=stop_after_delay(_HANDOVER_SECONDS),
-            wait=wait_fixed(0.05),
-            reraise=True,
-        )
         with self._lock:
             if self._closed:
                 raise UnavailableError("This Longthread has been closed.")
+            with suppress(OSError):
+                if self._owner is not None:  # The usual case is spared the cost of setting up retries.
+                    return self._owner.call(method, arguments)
             if time.monotonic() >= self._silent_until:  # so that each of a request's searches does not wait anew
                 with suppress(*_BROKEN):
-                    return retrying(self._try, method, arguments)
+                    return _WHILE_HANDED_OVER(self._try, method, arguments)
                 self._silent_until = time.monotonic() + _REST_SECONDS
         raise UnavailableError(
             f"Another process holds the index in {self._folder} and does not answer. "

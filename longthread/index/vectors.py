@@ -72,10 +72,11 @@ class Scope:
 
     def conditions(self) -> dict[str, Any]:
         """The scope as a filter in Qdrant's JSON."""
-        equal = {"user": self.user_pk, "session": self.session_pk, "role": self.role, "author": self.author}
-        must: list[dict[str, Any]] = [
-            {"key": key, "match": {"value": str(value)}} for key, value in equal.items() if value is not None
-        ]
+        return {"must": [*_equal(user=self.user_pk, author=self.author), *self.limits()]}
+
+    def limits(self) -> list[dict[str, Any]]:
+        """Its conditions on all but the user and the author."""
+        must = _equal(session=self.session_pk, role=self.role)
         if self.since is not None or self.until is not None:
             must.append({"key": "said", "range": {"gte": self.since, "lt": self.until}})
         if self.periods:  # an empty "should" would match everything
@@ -85,7 +86,11 @@ class Scope:
             must.append({"key": "session", "match": {"any": list(map(str, self.sessions))}})
         if self.pks is not None:
             must.append({"has_id": list(self.pks)})
-        return {"must": must}
+        return must
+
+
+def _equal(**fields: object) -> list[dict[str, Any]]:
+    return [{"key": key, "match": {"value": str(value)}} for key, value in fields.items() if value is not None]
 
 
 @dataclass(frozen=True)

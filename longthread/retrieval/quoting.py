@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, timezone
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from longthread.language.frames import frame, quoted
 from longthread.language.sentences import SENTENCE_END
@@ -32,10 +32,16 @@ def time_of(chunk: Chunk) -> datetime:
 
 
 def heading(chunk: Chunk) -> str:
+    days = (chunk.said // 1_000_000 + chunk.utc_offset) // 86_400
+    return _heading(days, chunk.session_title, chunk.session_id, chunk.shared_by)
+
+
+@functools.lru_cache(maxsize=4096)
+def _heading(days: int, title: str | None, session_id: str, shared_by: str | None) -> str:
     """A session's id is shown only if it is made of words, since a number or a hash tells a reader nothing."""
-    day, is_named = time_of(chunk).date(), chunk.session_title or not re.search(r"\d", chunk.session_id)
-    name = f" {conversation_name(chunk.session_title, chunk.session_id)}" if is_named else ""
-    return f"[{day} {WEEKDAYS[day.weekday()]}{name}{whose(chunk.shared_by)}]"
+    day = _EPOCH.date() + timedelta(days)
+    name = f" {conversation_name(title, session_id)}" if title or not re.search(r"\d", session_id) else ""
+    return f"[{day} {WEEKDAYS[day.weekday()]}{name}{whose(shared_by)}]"
 
 
 def dates(chunk: Chunk) -> str:
@@ -49,7 +55,6 @@ def whose(shared_by: str | None) -> str:
     return "" if shared_by is None else f", shared by {to_json(' '.join(shared_by.split()))}"
 
 
-@functools.lru_cache(maxsize=4096)
 def conversation_name(title: str | None, session_id: str) -> str:
     """On one line, and in quotation marks unless it is a plain id, so that no title can pass for anything else."""
     name = " ".join((title or "").split()) or session_id
@@ -133,7 +138,7 @@ _MOST_DIFFERENT = 0.2
 _CLAUSE_END = re.compile(rf"{SENTENCE_END.pattern} | [,;:]\s+ | [，：]", re.VERBOSE)
 _WHOLE_WORD = re.compile(r"(?<!\S)(\S+?)[,;:]?\s")
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_WORD = re.compile(rf"[{CJK}]|[^\s{CJK},.!?;:\"“”*，。！？；：、]+(?:[.,:]\d+)*")
+_WORD = re.compile(rf"[^\s,.!?;:\"“”*，。！？；：、{CJK}]++(?:[.,:]\d+)*+|[{CJK}]")
 
 
 def excerpt(chunk: Chunk, weight: Callable[[str], float], most_bytes: int) -> Chunk:
@@ -199,7 +204,7 @@ def once(wanted: Sequence[Chunk]) -> list[Chunk]:
     groups: dict[object, list[Chunk]] = {}
     replies: dict[object, set[str]] = {}
     for chunk in wanted:
-        words = tuple(word for word in _WORD.findall(chunk.text.lower()) if word not in cues.FILLERS)
+        words = tuple(filterfalse(cues.FILLERS.__contains__, _WORD.findall(chunk.text.lower())))
         key: object = chunk.pk if chunk.tokens <= TINY or chunk.role == "tool" else (chunk.speaker, words)
         if chunk.speaker == "assistant" and chunk.tokens > _LONG_REPLY and not chunk.near_tool:
             own = set(words)

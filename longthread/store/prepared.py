@@ -17,6 +17,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 _DIALECT = sqlite.dialect(paramstyle="named")
+_ENCODER = json.JSONEncoder(default=int)
 
 
 class Prepared:
@@ -70,7 +71,7 @@ class _Keys(TypeDecorator[Collection[Any]]):
     cache_ok = True
 
     def process_bind_param(self, value: Collection[Any] | None, dialect: object) -> str:
-        return json.dumps(sorted(value or ()), default=int)
+        return _ENCODER.encode(sorted(value or ()))
 
 
 class _Rows(FunctionElement[Any]):

@@ -8,13 +8,25 @@ RECALL := $(BIN)/longthread eval longthread/cli/demo_history.jsonl --plant --lan
 TS := clients/typescript
 HOSTS := .venv-hosts
 
-.PHONY: demo test test-hosts lint recall accept-recall typescript typescript-types
+# Most tests make a data folder, which takes half the time in memory. A container's /dev/shm is too small for that.
+MEMORY := $(shell df -k /dev/shm 2>/dev/null | awk '$$4 + 0 > 4000000 { print "TMPDIR=/dev/shm" }')
+
+# PostgreSQL takes about a second a test, so by default it gets the canary and the tests of storage, jobs and locks.
+ON_POSTGRES ?= tests/admin tests/canary tests/jobs tests/store tests/memory/test_upgrading.py \
+	tests/ingest/test_long_writes.py
+
+.PHONY: demo test test-postgres test-hosts lint recall accept-recall typescript typescript-types
 
 demo: $(VENV)/.installed
 	$(BIN)/longthread demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadfile
+
+test-postgres: $(VENV)/.installed-dev
+	export $(MEMORY) LONGTHREAD_TEST_DATABASE_URL && trap '.ci/postgres stop' EXIT \
+		&& LONGTHREAD_TEST_DATABASE_URL=$$(.ci/postgres start) \
+		&& $(BIN)/pytest -m '(storage or postgres) and not model' -p no:cacheprovider $(ON_POSTGRES)
 
 # Hermes and OpenClaw run in a network that has only loopback, with an empty environment. It needs Linux and micromamba.
 test-hosts: $(VENV)/.installed-dev $(HOSTS)/.installed .venv-examples/.installed typescript

@@ -92,7 +92,7 @@ class Worker:
         It is the most urgent one of the user whose turn it is, or with `live_for` of that user's live writes.
         """
         with self._database.read() as connection:
-            if not self._may_embed(connection):
+            if not (set(kinds).isdisjoint(queue.EMBEDDING_KINDS) or self._may_embed(connection)):
                 kinds = set(kinds).difference(queue.EMBEDDING_KINDS)
             lane = frozenset(kinds)
             if (user_pk := queue.next_user(connection, kinds, self._last_served.get(lane, 0), live_for)) is None:

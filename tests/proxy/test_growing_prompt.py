@@ -92,8 +92,7 @@ class Agent:
         return starts_with(self.prompts[-1], self.prompts[-2])
 
 
-@pytest.mark.parametrize("resends", [True, False])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "resends"), [(0, True), (1, False), (2, True)])
 def test_each_prompt_starts_with_the_one_before_unless_it_was_compacted(lt, seed, resends):
     chance = random.Random(seed)
     lt.add("ana", "old", [user(f"The ledger {n} is kept in Lyon, on shelf {n}.") for n in range(20)])

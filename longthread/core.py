@@ -19,9 +19,8 @@ from longthread.index.vectors import VectorIndex
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.summarising import SummaryJobs
 from longthread.jobs import queue
-from longthread.jobs.fallbacks import FALLBACK_PREFIX
 from longthread.jobs.queue import Kind
-from longthread.jobs.worker import Chore, Handler, Worker
+from longthread.jobs.worker import FALLBACK_PREFIX, Chore, Handler, Worker
 from longthread.memory.changes import Reviewer, changes_among
 from longthread.memory.distilling import Distiller
 from longthread.memory.hiding import Hider

@@ -41,3 +41,7 @@ class UnavailableError(LongthreadError):
 
 class ConfigurationError(LongthreadError):
     """The settings or the data folder do not allow Longthread to start."""
+
+
+def refusal(field: str, cause: str) -> InvalidInputError:
+    return InvalidInputError(f"{field}: {cause}", field=field)

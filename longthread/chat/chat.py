@@ -21,6 +21,7 @@ from longthread.records.messages import Message, digest_of, text_of
 from longthread.records.native import Body, without
 from longthread.records.proxied import fingerprint, without_results_of
 from longthread.store import history
+from longthread.store.fairness import paced
 
 _OURS = ("id", "created_at", "time_inferred", "machine_written")
 # Claude Code and Codex hand themselves their summaries in the user's role.
@@ -114,7 +115,7 @@ class Chat:
 
     def _spoken(self, messages: Sequence[Body]) -> list[Message]:
         kept = without_results_of(self.memory_tools, messages)
-        sent = [_message(body, f"messages[{at}]") for at, body in enumerate(kept)]
+        sent = [_message(body, f"messages[{at}]") for at, body in enumerate(paced(kept))]
         return [message for message in sent if message.role not in PROMPT_ROLES]
 
 

@@ -16,6 +16,7 @@ from longthread.records.messages import Message, text_of
 from longthread.records.native import RESPONSES, kept
 from longthread.records.proxied import fingerprint
 from longthread.store import history, proxied
+from longthread.store.fairness import paced
 
 _LOOK_BACK = 2000  # messages by which a session may have outgrown the request, and still be recognised in it
 _CANDIDATES, _PROBES = 16, 8
@@ -52,7 +53,7 @@ class Matcher:
         self, core: Core, connection: Connection, user_id: str, sent: Sequence[Message], project: str | None
     ) -> None:
         self._core, self._connection, self._user_id, self._project = core, connection, user_id, project
-        self._sent = [_mark(message.body()) for message in sent]
+        self._sent = [_mark(message.body()) for message in paced(sent)]
         prints = [mark.fingerprint for mark in self._sent]
         self._probes, self._candidates = {*prints[:1], *prints[-_PROBES:]}, list[Row[Any]]()
         buried = partial(proxied.buried_among, connection, core.tenant, user_id)

@@ -14,10 +14,9 @@ from pydantic import BaseModel, create_model
 from longthread.client.calls import Blocking
 from longthread.client.methods import Methods
 from longthread.client.operation import Access
-from longthread.errors import InvalidInputError
+from longthread.errors import InvalidInputError, refusal
 from longthread.records.base import MAX_ID_CHARS, parse
 from longthread.records.context import Filters, Passage, ToolCall
-from longthread.records.native import refusal
 
 _MOST_NAMED = 5
 

@@ -15,12 +15,11 @@ from longthread.client.calls import Blocking
 from longthread.client.methods import Methods
 from longthread.client.operation import Access
 from longthread.client.tool_calls import Answer, Caller, Tool
-from longthread.errors import NotFoundError
+from longthread.errors import NotFoundError, refusal
 from longthread.records.base import MAX_ID_CHARS, every_item
 from longthread.records.context import ToolCall
 from longthread.records.memories import value_text
 from longthread.records.messages import speaker_of, text_of
-from longthread.records.native import refusal
 from longthread.records.state import ListField
 
 DEFAULT_TOOLS = (

@@ -17,7 +17,7 @@ from longthread.client import Store
 from longthread.client.methods import Methods
 from longthread.client.tools import dispatch
 from longthread.core import Core, open_core
-from longthread.errors import ConflictError, InvalidInputError, NotFoundError
+from longthread.errors import ConflictError, InvalidInputError, NotFoundError, refusal
 from longthread.facade.memories import Memories
 from longthread.facade.sessions import Sessions, Summaries, TaskState
 from longthread.ingest import erasing, writing
@@ -40,6 +40,7 @@ from longthread.retrieval.exact import search_exact
 from longthread.retrieval.search import search
 from longthread.settings import Settings, load_settings
 from longthread.store import history, sessions, users
+from longthread.store.fairness import paced
 
 
 class Longthread(Store):
@@ -132,6 +133,8 @@ class Longthread(Store):
 
     def import_user(self, user_id: str, archive: Archive | Mapping[str, Any]) -> Restored:
         """Store an archive as this user's. Importing it again adds only what is missing."""
+        if isinstance(archive, dict) and isinstance(archive.get("sessions"), list):
+            archive = archive | {"sessions": paced(archive["sessions"])}  # Checking them all takes long.
         restored = archives.import_user(self._core.database, self._core.tenant, user_id, parse(Archive, archive))
         self._core.worker.wake()
         return restored
@@ -186,7 +189,7 @@ class Longthread(Store):
     @Methods.search.implementation
     def search(self, user_id: str, request: SearchRequest) -> SearchResults:
         if request.cursor and not request.exact:
-            raise InvalidInputError("cursor: only an exact search has pages", field="cursor")
+            raise refusal("cursor", "only an exact search has pages")
         with self._core.access(user_id) as view:
             return search_exact(view, request) if request.exact else search(view, request)
 

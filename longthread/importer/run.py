@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from longthread.errors import InvalidInputError, UnavailableError
+from longthread.errors import InvalidInputError, UnavailableError, refusal
 from longthread.importer import sources
 from longthread.importer.documents import as_text, detect_encoding, read_entries
 from longthread.importer.entries import Scratch
@@ -50,11 +50,11 @@ def import_files(
     try:
         b" ".decode(chosen.encoding or "utf-8", "replace")
     except (LookupError, ValueError):
-        raise InvalidInputError(f"encoding: {chosen.encoding!r} is not a known name", field="encoding") from None
+        raise refusal("encoding", f"{chosen.encoding!r} is not a known name") from None
     is_stream = isinstance(inputs, tuple) and len(inputs) == 2 and hasattr(inputs[1], "read")
     listed: list[Any] = [inputs] if is_stream or isinstance(inputs, str | os.PathLike) else list(inputs)
     if not listed:
-        raise InvalidInputError("paths: name at least one file or folder", field="paths")
+        raise refusal("paths", "name at least one file or folder")
     try:
         with ExitStack() as copies:
             given = [sources.given(item, copies) for item in listed]

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from longthread.errors import InvalidInputError
+from longthread.errors import InvalidInputError, refusal
 from longthread.importer.limits import UnreadableError
 from longthread.records.imports import DateOrder
 
@@ -36,7 +36,7 @@ def zone_named(name: str) -> tzinfo:
             offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
             return timezone(-offset if match[1] == "-" else offset)
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    raise InvalidInputError(f"timezone: {name!r} is unknown; write it as Asia/Shanghai or +08:00", field="timezone")
+    raise refusal("timezone", f"{name!r} is unknown; write it as Asia/Shanghai or +08:00")
 
 
 class TimeParser:

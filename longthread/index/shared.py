@@ -25,6 +25,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from longthread.errors import UnavailableError
 from longthread.index.edge import EdgeIndex
+from longthread.store.fairness import give_way
 from longthread.store.forking import release_at_fork
 
 _HANDOVER_SECONDS = 15
@@ -147,6 +148,7 @@ class SharedIndex:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         """Every call is idempotent, so one that was cut off is simply made again."""
+        give_way()
         with self._lock:
             if self._closed:
                 raise UnavailableError("This Longthread has been closed.")

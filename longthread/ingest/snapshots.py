@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import ConflictError, refusal
 from longthread.ingest.writing import Step, portions
 from longthread.jobs import queue
 from longthread.jobs.queue import Work
@@ -113,7 +113,7 @@ class SessionLoad:
         for state in self._states:
             check_size(fields := fields_of(state))
             if state.version != 1 and (state.agent_id, state.version - 1) not in stored:
-                raise InvalidInputError("states: each agent's versions must count up from 1", field="states")
+                raise refusal("states", "each agent's versions must count up from 1")
             if stored.setdefault((state.agent_id, state.version), fields) != fields:
                 raise self._conflict(f"holds another task state. {_REMEDY}")
 
@@ -146,8 +146,7 @@ class SessionLoad:
         for node in self._nodes:
             first, last = (seqs.get(node.sources[at]) for at in (0, -1))
             if first is None or last is None or first > last:
-                cause = f"summaries: one of {self.session_id!r} names no run of its messages"
-                raise InvalidInputError(cause, field="summaries")
+                raise refusal("summaries", f"one of {self.session_id!r} names no run of its messages")
             placed[node.scope, node.level, first] = replace(node, first_seq=first, last_seq=last, session_pk=session_pk)
         return list(placed.values())
 

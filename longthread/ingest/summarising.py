@@ -12,9 +12,8 @@ from sqlalchemy import Connection
 
 from longthread.ingest.digests import Digester, FindChanges
 from longthread.jobs import queue
-from longthread.jobs.fallbacks import note_fallback
 from longthread.jobs.queue import Work
-from longthread.jobs.worker import Commit
+from longthread.jobs.worker import Commit, note_fallback
 from longthread.language import secrets
 from longthread.language.digests import as_text
 from longthread.language.frames import without_frames

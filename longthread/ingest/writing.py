@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import ConflictError, refusal
 from longthread.ingest import erasing
 from longthread.jobs import queue
 from longthread.jobs.queue import Kind, Work
@@ -55,7 +55,7 @@ class Batch:
 
 def _with(metadata: Flat, message: Message, field: str) -> Message:
     if not isinstance(own := (message.model_extra or {}).get("metadata") or {}, dict):
-        raise InvalidInputError(f"{field}: must be an object, to be joined with the call's metadata", field=field)
+        raise refusal(field, "must be an object, to be joined with the call's metadata")
     return message.model_copy(update={"metadata": metadata | own})
 
 
@@ -108,7 +108,7 @@ def edit(connection: Connection, session: Row[Any], turn: StoredMessage, change:
     New content is stored under a new key at the old position, so no late sweep of the old text can take its points.
     """
     if change.content is None and change.metadata is None:
-        raise InvalidInputError("content: give the new content, or new metadata", field="content")
+        raise refusal("content", "give the new content, or new metadata")
     fields = turn.message().model_dump()
     if change.if_content is not None and (fields.get("content") or "") not in (change.if_content, change.content):
         raise ConflictError("if_content: the message has other content now. Nothing was changed.", field="if_content")

@@ -13,8 +13,11 @@ from sqlalchemy import Connection
 from longthread.errors import UnavailableError
 from longthread.jobs import queue
 from longthread.jobs.queue import Job, Kind, Work
+from longthread.models.llm import Llm
+from longthread.settings import LlmTask
 from longthread.store import users
-from longthread.store.database import Database
+from longthread.store.database import Database, get_meta, set_meta
+from longthread.store.fairness import working_for
 
 Commit = Callable[[Connection], None]
 Handler = Callable[[Work], Commit]
@@ -25,6 +28,7 @@ Outcome = Literal["done", "superseded", "stalled", "retried", "failed", "handed_
 JobObserver = Callable[[Kind, Outcome, float], None]
 """Is told the kind, outcome and seconds of each run of a job."""
 
+FALLBACK_PREFIX = "llm_fallback:"
 # One thread each, so that neither a long embedding nor a slow LLM delays keyword indexing.
 _LANES: tuple[tuple[Kind, ...], ...] = (
     queue.BEFORE_READING,
@@ -102,12 +106,14 @@ class Worker:
             job = queue.claim(connection, kinds, user_pk, live=live_for is not None)
             if job is None and live_for is None:  # another worker was first
                 job = queue.claim(connection, kinds, None)
-        if job is None:
-            return None
+            if job is None:
+                return None
+            owner = users.tenant_and_id(connection, job.work.user_pk)
         self._held[job.lease] = job
         started = time.perf_counter()
         try:
-            outcome = self._run(job)
+            with working_for(*owner):
+                outcome = self._run(job)
         finally:
             del self._held[job.lease]
             self.wake()
@@ -192,3 +198,10 @@ class Worker:
 
         self._threads.append(thread := threading.Thread(target=loop, name="longthread-worker", daemon=True))
         thread.start()
+
+
+def note_fallback(connection: Connection, llm: Llm | None, task: LlmTask) -> None:
+    """Note whether a task last fell back from the LLM. It is kept in SQL, because the worker may be another process."""
+    notice = llm.notice(task) if llm else None
+    if get_meta(connection, FALLBACK_PREFIX + task) != notice:
+        set_meta(connection, FALLBACK_PREFIX + task, notice)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from longthread.errors import InvalidInputError
+from longthread.errors import refusal
 from longthread.ingest.snapshots import SessionLoad, export_session, node_of
 from longthread.ingest.writing import Step, long_write, portions
 from longthread.jobs import queue
@@ -20,6 +20,7 @@ from longthread.records.hidden import ArchivedRequest, Span, Words
 from longthread.records.memories import Source, value_text
 from longthread.store import hidden, history, memories, revisions, sessions, summaries, users
 from longthread.store.database import Database
+from longthread.store.fairness import paced
 from longthread.store.hidden import Place, Request
 from longthread.store.memories import Entry, Stored
 from longthread.store.profiles import get_profile, set_profile
@@ -64,14 +65,13 @@ def import_user(
         for each in archive.sessions
     ]
     if twice := [name for name, count in Counter(load.session_id for load in loads).items() if count > 1]:
-        raise InvalidInputError(f"sessions: {twice[0]!r} is in the archive twice", field="sessions")
+        raise refusal("sessions", f"{twice[0]!r} is in the archive twice")
     with database.read() as connection:
         found = users.find_user(connection, tenant, user_id)
-        message_ids = {load.session_id: set(load.check(connection, found)) for load in loads}
+        message_ids = {load.session_id: set(load.check(connection, found)) for load in paced(loads)}
     for at, each in enumerate(archive.memories):
         if each.source and each.source.message_id not in message_ids.get(each.source.session_id, ()):
-            field = f"memories[{at}].source"
-            raise InvalidInputError(f"{field}: names no message of this archive", field=field)
+            raise refusal(f"memories[{at}].source", "names no message of this archive")
 
     with long_write(database, tenant, user_id, exclusive=True) as (step, user_pk):
         connection = step()

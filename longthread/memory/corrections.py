@@ -15,7 +15,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import ConflictError, InvalidInputError, NotFoundError
+from longthread.errors import ConflictError, NotFoundError, refusal
 from longthread.ingest import erasing
 from longthread.ingest.invalidating import invalidate, memories_changed
 from longthread.jobs import queue
@@ -40,7 +40,7 @@ def write(connection: Connection, user_pk: int, key: str, given: MemoryWrite, tt
     """A write to a distilled memory's key amends what was said, and is no new statement."""
     now = datetime.now(UTC)
     if given.valid_from is not None and given.valid_from > now:
-        raise InvalidInputError("valid_from: must not lie in the future", field="valid_from")
+        raise refusal("valid_from", "must not lie in the future")
     last = memories.last_value(connection, user_pk, key, given.agent_id, given.project)
     said = last if last and last.message_pk else None
     project = (said.memory.project if said else given.project) or ""

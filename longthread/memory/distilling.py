@@ -10,9 +10,8 @@ from sqlalchemy import Connection
 from longthread.ingest.invalidating import invalidate, memories_changed
 from longthread.ingest.writing import portions
 from longthread.jobs import queue
-from longthread.jobs.fallbacks import note_fallback
 from longthread.jobs.queue import Work
-from longthread.jobs.worker import Commit
+from longthread.jobs.worker import Commit, note_fallback
 from longthread.language.sentences import sentence_spans
 from longthread.language.terms import terms
 from longthread.memory import corrections

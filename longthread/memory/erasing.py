@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import ConflictError, refusal
 from longthread.ingest import erasing
 from longthread.ingest.erasing import Sweeper
 from longthread.ingest.invalidating import invalidate
@@ -25,7 +25,7 @@ def erase_subject(sweeper: Sweeper, user_pk: int | None, request: ForgetRequest)
     about, database = storable(request.about), sweeper.database
     finder = Finder(subject_of(about), erasing=about)
     if not finder.subject.words:
-        raise InvalidInputError('about: must name a subject, such as "my address" or a person', field="about")
+        raise refusal("about", 'must name a subject, such as "my address" or a person')
     if user_pk is None:
         return Forgotten(dry_run=request.dry_run)
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from longthread.errors import InvalidInputError
-from longthread.jobs.fallbacks import note_fallback
+from longthread.errors import refusal
 from longthread.jobs.queue import Work
-from longthread.jobs.worker import Commit
+from longthread.jobs.worker import Commit, note_fallback
 from longthread.language.entities import is_ordinary
 from longthread.language.terms import terms
 from longthread.memory import json_schemas
@@ -54,7 +53,7 @@ def check_schema(schema: Any) -> None:
         if fault := json_schemas.fault(schema):
             raise ValueError(fault)
     except ValueError as error:
-        raise InvalidInputError(f"json_schema: {error}", field="json_schema") from None
+        raise refusal("json_schema", f"{error}") from None
 
 
 def current_profile(connection: Connection, user_pk: int | None, project: str, agent_id: str | None) -> Profile:

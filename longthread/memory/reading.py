@@ -19,6 +19,7 @@ from longthread.memory.clauses import Clause, clauses
 from longthread.memory.grammar import captured, has, matches, opens, pattern, plain
 from longthread.records.messages import StoredMessage
 from longthread.store import history, sessions
+from longthread.store.fairness import paced
 
 Kind = Literal["fact", "preference", "instruction"]
 
@@ -182,7 +183,7 @@ def read_turns(
 
 def readings(turns: Sequence[str], acting: int = 0) -> Iterator[Reading]:
     """One reading for each of a user's successive turns. For `acting` turns more, a role-play goes on."""
-    for text in turns:
+    for text in paced(turns):
         own, acting = _in_earnest(text, acting)
         reading = Reading(text, own)
         for clause in own:

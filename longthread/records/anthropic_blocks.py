@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from longthread.errors import refusal
 from longthread.records.base import parse, to_json
 from longthread.records.messages import Message
-from longthread.records.native import ANTHROPIC, PART_OF, Body, answer, native_of, refusal, without
+from longthread.records.native import ANTHROPIC, PART_OF, Body, answer, native_of, without
 
 CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, WithJsonSchema
 
-from longthread.errors import InvalidInputError
+from longthread.errors import InvalidInputError, refusal
 
 MAX_ID_CHARS = 256
 MAX_NESTING = 64
@@ -106,11 +106,11 @@ def _past_its_day(value: object) -> object:
 def check_id(value: str, field: str) -> str:
     """Validate an id that arrives as a plain argument."""
     if not isinstance(value, str):
-        raise InvalidInputError(f"{field}: must be text, not {type(value).__name__}", field=field)
+        raise refusal(field, f"must be text, not {type(value).__name__}")
     try:
         return _identifier(value)
     except ValueError as error:
-        raise InvalidInputError(f"{field}: {error}", field=field) from None
+        raise refusal(field, f"{error}") from None
 
 
 Identifier = Annotated[str, BeforeValidator(_integer_as_text), AfterValidator(_identifier)]

@@ -8,7 +8,6 @@ in their order, less the text and the calls, which are in `content` and `tool_ca
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from longthread.errors import InvalidInputError
 from longthread.records.base import to_json
 
 Body = dict[str, Any]
@@ -61,10 +60,6 @@ def image_url(part: Body) -> str | None:
 def answer(texts: list[str], calls: list[Body]) -> Body:
     content = [{"type": "text", "text": text} for text in texts] if texts[1:] else next(iter(texts), None)
     return {"role": "assistant", "content": content, **({"tool_calls": calls} if calls else {})}
-
-
-def refusal(field: str, cause: str) -> InvalidInputError:
-    return InvalidInputError(f"{field}: {cause}", field=field)
 
 
 def prose(value: Any) -> Iterator[str | None]:

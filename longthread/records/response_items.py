@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from longthread.errors import refusal
 from longthread.records.base import Record, to_json
 from longthread.records.messages import call_arguments, text_of
 from longthread.records.native import (
@@ -16,7 +17,6 @@ from longthread.records.native import (
     image_url,
     layout_of,
     parts_of,
-    refusal,
     without,
 )
 

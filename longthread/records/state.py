@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from longthread.errors import InvalidInputError
+from longthread.errors import InvalidInputError, refusal
 from longthread.records.base import Identifier, Moment, Record, to_json
 
 MAX_ITEM_CHARS, MAX_GOAL_CHARS, MAX_LINES = 500, 2000, 8
@@ -138,9 +138,7 @@ def patched(state: StateFields, patch: StatePatch) -> dict[str, Any]:
 def check_size(fields: dict[str, Any]) -> None:
     if len(to_json(fields)) > MAX_STATE_CHARS:
         largest = max(fields, key=lambda name: len(to_json(fields[name])))
-        raise InvalidInputError(
-            f"{largest}: the state would be over {MAX_STATE_CHARS:,} characters. Remove or merge items.", field=largest
-        )
+        raise refusal(largest, f"the state would be over {MAX_STATE_CHARS:,} characters. Remove or merge items.")
 
 
 def differences(old: StateFields, new: StateFields) -> dict[str, Change]:

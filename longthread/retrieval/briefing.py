@@ -33,9 +33,7 @@ def briefing(
     rules = MemoryReader(view, known, counter).standing()
     left = room - _rules(rules, int(room * _RULES_SHARE), counter).tokens
     found: list[_Shown] = []
-    # A digest is of a whole session, so none comes under a filter on messages.
-    is_filtered = view.filters.model_dump(exclude={"metadata"}, exclude_none=True)
-    if view.whole_sessions and not is_filtered and "summaries" not in request.without:
+    if view.whole_sessions and "summaries" not in request.without:
         own = view.session(request.session_id)
         found = [(own, view.digest(own), _TOKENS_OWN)] if own else _last_sessions(view)
     state = Section()

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from longthread.errors import InvalidInputError
+from longthread.errors import refusal
 from longthread.language.frames import spans_outside_frames
 from longthread.records.context import Passage, SearchRequest, SearchResults
 from longthread.records.messages import StoredMessage
@@ -66,10 +66,9 @@ def _like(letter: str) -> str:
 
 def search_exact(view: View, request: SearchRequest) -> SearchResults:
     if not request.query.strip() or len(request.query) > _MOST_QUERY_CHARS:
-        cause = f"query: an exact search takes 1 to {_MOST_QUERY_CHARS:,} characters, and not only white space"
-        raise InvalidInputError(cause, field="query")
+        raise refusal("query", f"an exact search takes 1 to {_MOST_QUERY_CHARS:,} characters, and not only white space")
     if request.cursor and not _CURSOR.fullmatch(request.cursor):
-        raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
+        raise refusal("cursor", "must be the next_cursor of an earlier page")
     view, matcher = replace(view, project=request.project, filters=request), _Matcher(request.query)
     after = tuple(map(int, request.cursor.split("_"))) if request.cursor else ()
     months: Counter[str] = Counter()

@@ -128,8 +128,9 @@ class View:
 
     @property
     def whole_sessions(self) -> Scope | None:
-        """The scope, unless a filter on metadata leaves out single messages, which a summary cannot do."""
-        return self.scope if self.scope and self.scope.pks is None else None
+        """The scope, unless a filter leaves out what a summary might hold."""
+        is_filtered = self.filters.model_dump(exclude={"metadata"}, exclude_none=True)
+        return self.scope if self.scope and self.scope.pks is None and not is_filtered else None
 
     @cached_property
     def reader(self) -> ChunkReader:

@@ -5,8 +5,8 @@ import math
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from longthread.records.base import MAX_ID_CHARS
 from longthread.server.grants import grant_of
 from longthread.server.replies import RefusalError, split_user
 from longthread.settings import Settings
+from longthread.store.fairness import working_for
 
 KEY_REQUESTS_PER_MINUTE = 30_000
 MAX_BODY_NESTING = 100
@@ -68,8 +69,11 @@ class UserLimiter:
         self._at_once = at_once
         self._in_use = weakref.WeakValueDictionary[tuple[str, str], asyncio.Semaphore]()
 
-    def turn(self, tenant: str, user_id: str) -> asyncio.Semaphore:
-        return self._in_use.setdefault((tenant, user_id[:MAX_ID_CHARS]), asyncio.Semaphore(self._at_once))
+    @asynccontextmanager
+    async def turn(self, tenant: str, user_id: str) -> AsyncIterator[None]:
+        async with self._in_use.setdefault(user := (tenant, user_id[:MAX_ID_CHARS]), asyncio.Semaphore(self._at_once)):
+            with working_for(*user, is_request=True):
+                yield
 
 
 class Limits:

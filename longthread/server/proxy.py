@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from longthread.errors import InvalidInputError
+from longthread.errors import InvalidInputError, refusal
 from longthread.proxy.protocols.base import COMPLETIONS, MESSAGES, RESPONSES, Adapter, ChatRequest
 from longthread.proxy.protocols.completions import Completions
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
@@ -66,7 +66,7 @@ class _Caller:
                 return await run_in_threadpool(call.pass_on_side_request, content, user_id, session_id)
             return call.pass_on(content)
         if user_id is None:
-            raise InvalidInputError(f"{field}: name whose memory to use, here or in the header X-User-Id", field=field)
+            raise refusal(field, "name whose memory to use, here or in the header X-User-Id")
         grant.authorise(check_id(user_id, field), "write")
         return await call.take_turn(user_id, session_id, self.x_budget or self.core.settings.proxy_budget, project)
 

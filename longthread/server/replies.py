@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
 from longthread.core import Core
-from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError
+from longthread.errors import ConflictError, ForbiddenError, InvalidInputError, LongthreadError, NotFoundError, refusal
 from longthread.facade.longthread import Longthread
 from longthread.proxy.protocols.base import COMPLETIONS, error_body, protocol_of
 from longthread.records.base import Record, invalid, to_json
@@ -101,11 +101,11 @@ def explain_errors(app: FastAPI) -> None:
     async def malformed(request: Request, error: RequestValidationError) -> Json:
         problems = error.errors()
         if problems[0]["type"] == "json_invalid":
-            cause = f"body: is not valid JSON ({problems[0]['ctx']['error']} at character {problems[0]['loc'][-1]})"
-            return await ours(request, InvalidInputError(cause, field="body"))
+            cause = f"is not valid JSON ({problems[0]['ctx']['error']} at character {problems[0]['loc'][-1]})"
+            return await ours(request, refusal("body", cause))
         if tuple(problems[0]["loc"]) == ("body",) and problems[0]["type"] != "value_error":
-            cause = "body: must be a JSON object, sent with Content-Type: application/json"
-            return await ours(request, InvalidInputError(cause, field="body"))
+            cause = "must be a JSON object, sent with Content-Type: application/json"
+            return await ours(request, refusal("body", cause))
         return await ours(request, invalid({**each, "loc": each["loc"][1:]} for each in problems))
 
     @app.exception_handler(HTTPException)

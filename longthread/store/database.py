@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from longthread.errors import ConfigurationError, UnavailableError
+from longthread.store.fairness import give_way, working_for
 from longthread.store.forking import release_at_fork
 from longthread.store.prepared import Prepared
 from longthread.store.schema import meta, metadata
@@ -93,6 +94,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         self._check_process()
+        give_way()
         with self._idle:
             self._in_use += 1
         try:
@@ -112,12 +114,14 @@ class Database:
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
         """One transaction. What can be derived again need not be `durable` against a power cut."""
         self._check_process()  # before the writers' lock, which a thread of the parent may have held
-        with self._writer, self.read() as connection:
+        give_way()
+        with self._writer, working_for(), self.read() as connection:
             if self._sqlite:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection.execution_options(writing=True)
             connection.commit()
+        give_way()
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -133,7 +137,7 @@ class Database:
         """Empty SQLite's log, which still holds what was deleted. False while a long read needs it."""
         if not self._sqlite:
             return True
-        with self._writer, self.read() as connection:
+        with self._writer, working_for(), self.read() as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_SECONDS * 1000}")
             try:
                 return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
@@ -160,7 +164,7 @@ class Database:
                 connection.execute(meta.delete().where(meta.c.key == _REWRITE_KEY, meta.c.value == due))
 
     def vacuum(self) -> None:
-        with self._writer, self.read() as connection:
+        with self._writer, working_for(), self.read() as connection:
             started = time.monotonic()
             try:
                 if not self._sqlite:

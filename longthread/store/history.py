@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, or_, select
 
-from longthread.errors import ConflictError, InvalidInputError
+from longthread.errors import ConflictError, refusal
 from longthread.records.base import Page, to_json
 from longthread.records.context import Filters
 from longthread.records.memories import Source
@@ -30,6 +30,7 @@ from longthread.records.native import PART_OF, prose
 from longthread.records.state import PendingCall
 from longthread.store import metadata
 from longthread.store.database import in_batches, insert_new
+from longthread.store.fairness import paced
 from longthread.store.paging import PAGE_CHARS, check_page, leading_rows, page, streamed
 from longthread.store.prepared import Prepared
 from longthread.store.schema import messages, sessions, speakers
@@ -76,13 +77,12 @@ class NewMessage:
 
 
 def draft(sent: Iterable[Message]) -> list[NewMessage]:
-    now = datetime.now(UTC)
-    drafts = []
-    for number, message in enumerate(sent):
+    """New ids count up from a random one, since a system call for each would keep other threads from running."""
+    now, first_id, drafts = datetime.now(UTC), uuid.uuid4().int, []
+    for number, message in enumerate(paced(sent)):
         body = message.body()
         if len(encoded := to_json(body)) > MAX_MESSAGE_CHARS:
-            field = f"messages[{number}]"
-            raise InvalidInputError(f"{field}: is over {MAX_MESSAGE_CHARS:,} characters; split it", field=field)
+            raise refusal(f"messages[{number}]", f"is over {MAX_MESSAGE_CHARS:,} characters; split it")
         said = message.created_at or now
         columns = {
             "role": message.role,
@@ -96,7 +96,7 @@ def draft(sent: Iterable[Message]) -> list[NewMessage]:
             "bytes": len(text_of(body).encode()),
             "body": encoded,
         }
-        drafts.append(NewMessage(message.id or uuid.uuid4().hex, digest_of(body), columns, of_body(body)[0]))
+        drafts.append(NewMessage(message.id or f"{first_id + number:032x}", digest_of(body), columns, of_body(body)[0]))
     return drafts
 
 

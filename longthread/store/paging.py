@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import BigInteger, Column, Connection, CursorResult, Row, Select, literal
 
-from longthread.errors import InvalidInputError
+from longthread.errors import refusal
 from longthread.records.base import Page
 
 MAX_PAGE = 10_000
@@ -20,9 +20,9 @@ T = TypeVar("T")
 
 def check_page(limit: int, cursor: str | None) -> None:
     if not 1 <= limit <= MAX_PAGE:
-        raise InvalidInputError(f"limit: must be between 1 and {MAX_PAGE}", field="limit")
+        raise refusal("limit", f"must be between 1 and {MAX_PAGE}")
     if cursor and not re.fullmatch("[0-9]{1,18}", cursor):
-        raise InvalidInputError("cursor: must be the next_cursor of an earlier page", field="cursor")
+        raise refusal("cursor", "must be the next_cursor of an earlier page")
 
 
 def page(

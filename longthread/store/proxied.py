@@ -29,6 +29,7 @@ from longthread.store.schema import (
     tombstones,
     users,
 )
+from longthread.store.users import tenant_and_id
 
 
 def facts_of(connection: Connection, message_pk: int) -> ProxiedMessage | None:
@@ -125,8 +126,8 @@ def bury(connection: Connection, user_pk: int, session_pk: int | None, seqs: Col
             if seqs is None or row.seq in seqs:
                 found += [("is", mark), ("after", before, mark), *([("before", after)] if row.role == "user" else [])]
                 found += [("opening", mark)] if row.seq < opening else []
-        user = connection.execute(select(users).where(users.c.pk == user_pk)).one()
-        put_tombstones(connection, user.tenant, user.id, found)
+        tenant, user_id = tenant_and_id(connection, user_pk)
+        put_tombstones(connection, tenant, user_id, found)
 
 
 def put_tombstones(connection: Connection, tenant: str, user_id: str, erased: Iterable[Tombstone]) -> None:

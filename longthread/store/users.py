@@ -12,12 +12,17 @@ from longthread.store.prepared import Prepared
 from longthread.store.schema import users
 
 _USER = Prepared(select(users.c.pk).where(users.c.tenant == bindparam("tenant"), users.c.id == bindparam("id")))
+_BY_PK = Prepared(select(users.c.tenant, users.c.id).where(users.c.pk == bindparam("user")))
 
 
 def find_user(connection: Connection, tenant: str, user_id: str, *, exclusive: bool = False) -> int | None:
     """In a write, the user is then locked until the commit, as by `lock_user`."""
     pk: int | None = _USER.scalar(connection, tenant=tenant, id=check_id(user_id, "user_id"))
     return pk if pk is None or not is_writing(connection) or lock_user(connection, pk, exclusive=exclusive) else None
+
+
+def tenant_and_id(connection: Connection, user_pk: int) -> tuple[str, ...]:
+    return tuple(_BY_PK.first(connection, user=user_pk) or ("", ""))
 
 
 def ensure_user(connection: Connection, tenant: str, user_id: str, *, exclusive: bool = False) -> int:

@@ -9,6 +9,7 @@ from longthread.language.frames import frame, without_frames
 from longthread.records.messages import StoredMessage, text_of
 from longthread.records.native import ANTHROPIC, RESPONSES, Body, image_url, native_of, without
 from longthread.records.proxied import fingerprint, without_results_of
+from longthread.store.fairness import paced
 
 PROMPT_ROLES = ("system", "developer")
 # Only these fields go on of a message that another route wrote. A strict upstream refuses its writer's bookkeeping.
@@ -26,7 +27,7 @@ class RequestParts:
         self.system = list(takewhile(lambda body: body["role"] in PROMPT_ROLES, messages))
         self.history = messages[len(self.system) :]
         self._places = defaultdict(list)
-        for at, body in enumerate(without_results_of(memory_tools, self.history)):
+        for at, body in enumerate(paced(without_results_of(memory_tools, self.history))):
             self._places[fingerprint(body)].append(at)
 
     def places(self, turns: Sequence[StoredMessage]) -> dict[int, int]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from longthread.errors import InvalidInputError
+from longthread.errors import refusal
 from longthread.records.base import Record, require_json, to_json
 from longthread.records.native import Body
 
@@ -80,7 +80,7 @@ class Adapter(ABC):
         try:
             self.body = require_json(body)
         except ValueError as error:
-            raise InvalidInputError(f"body: {error}", field="body") from None
+            raise refusal("body", f"{error}") from None
 
     @abstractmethod
     def to_chat(self) -> ChatRequest:

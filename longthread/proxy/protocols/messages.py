@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from longthread.errors import refusal
 from longthread.proxy.protocols import deferred, markers
 from longthread.proxy.protocols.base import (
     KEPT_UPSTREAM,
@@ -21,7 +22,7 @@ from longthread.proxy.protocols.base import (
 from longthread.records.anthropic_blocks import from_anthropic, unmarked
 from longthread.records.base import Record, parse
 from longthread.records.messages import call_arguments, text_of
-from longthread.records.native import ANTHROPIC, Body, fields_of, image_url, layout_of, parts_of, refusal, without
+from longthread.records.native import ANTHROPIC, Body, fields_of, image_url, layout_of, parts_of, without
 
 _MOST_MARKERS = 4
 _OLDER_CLAUDE_CODE = re.compile("user_([0-9a-f]+)_account_[0-9a-f-]*_session_[0-9a-f-]+")

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from longthread.errors import refusal
 from longthread.proxy.protocols import base, deferred, markers
 from longthread.proxy.protocols.base import KEPT_UPSTREAM, Adapter, ChatRequest, StreamedAnswer
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import Record, check_id, parse
-from longthread.records.native import RESPONSES, Body, refusal, without
+from longthread.records.native import RESPONSES, Body, without
 from longthread.records.response_items import answer_of, from_items, to_items
 
 

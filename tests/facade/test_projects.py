@@ -44,12 +44,22 @@ def test_every_part_of_a_context_keeps_to_the_project(two):
     assert {(each.session_id, each.project) for each in found} == {("web", "web"), ("loose", None)}
 
 
-def test_an_overview_has_the_summaries_of_the_project_in_place_of_the_one_across_sessions(two, monkeypatch):
-    monkeypatch.setattr("longthread.retrieval.rewrite._plan", lambda *_: ("sum_up", "the test says so"))
-    only = {"role": "user"}  # No summary comes for a session that is quoted whole.
-    assert "across sessions" in framed(two.context("ana", "The deploy target", filters=only), "summaries")
-    in_project = framed(two.context("ana", "The deploy target", project="api", filters=only), "summaries")
-    assert words_in(in_project) - {"poetry"} == {"walrus", "heron"}
+@pytest.fixture
+def overview(two, monkeypatch):
+    """Gives the summaries for a question that is taken to ask for them, even where their sessions are quoted."""
+    monkeypatch.setattr("longthread.retrieval.route._plan", lambda *_: ("sum_up", "the test says so"))
+    monkeypatch.setattr("longthread.retrieval.builder.telling", lambda lines, quoted: lines)
+    return lambda **scope: framed(two.context("ana", "The deploy target", **scope), "summaries")
+
+
+def test_an_overview_has_the_summaries_of_the_project_in_place_of_the_one_across_sessions(overview):
+    assert "across sessions" in overview()
+    assert words_in(overview(project="api")) - {"poetry"} == {"walrus", "heron"}
+
+
+@pytest.mark.parametrize("filters", [{"session_id": "web"}, {"since": "2000-01-01"}, {"role": "user"}])
+def test_no_overview_comes_under_a_filter_whose_limits_it_could_not_keep(overview, filters):
+    assert overview(filters=filters) == ""
 
 
 def test_the_live_session_gives_the_default_and_a_new_one_picks_up_its_own_projects_last(two):

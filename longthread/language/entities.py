@@ -10,40 +10,10 @@ from longthread.language.chinese_names import HAN, chinese_names
 from longthread.language.terms import STOP_WORDS, word_set
 from longthread.language.tokens import vocabulary
 
-# Capitalised or upper-case by custom, and no name of anything worth linking.
-_NEVER_NAMES = word_set("""
-january february march april may june july august september october november december jan feb mar apr jun jul aug sep
-sept oct nov dec monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur thurs fri sat sun
-mondays tuesdays wednesdays thursdays fridays saturdays sundays i im ive id ill ok okay am pm utc gmt tv lol lmao
-lmfao omg btw fyi asap tbh imo idk ikr ngl brb diy faq todo ps hi hey heya hiya hello howdy bye goodbye goodnight wow
-woah whoa woo woohoo yay yeah yea yep yup nope nah oh ooh ah aha aw aww ugh um uh hmm oof oops ouch phew yikes yum
-gosh geez jeez dang damn bummer congrats kudos cheers thanks thank thx alright gotcha gotta gonna wanna lemme yo bro
-dude god dear ha haha hehe anyways mr mrs ms dr prof sir madam miss uncle aunt auntie mom mum dad grandma grandpa true
-false none null let isn aren wasn weren doesn didn haven hasn won wouldn couldn shouldn yes hm mm ohh ahh umm theyre
-theyll youre youll thats whats lets heres theres hes shes meanwhile furthermore moreover additionally nevertheless
-nonetheless alternatively conversely luckily fortunately unfortunately thankfully hopefully lastly firstly secondly
-interestingly sadly please sorry welcome congratulations greetings doctype
-""")
-
-# Ordinary words that are likely a person or a pet when they open a sentence.
-_ALSO_NAMES = word_set("""
-amber autumn basil bill bob brook buddy carol chase cliff crystal daisy dawn dean drew faith frank ginger grace grant
-hazel heather holly hunter iris ivy jack jade jasmine joy lily luna mark mason max miles nick olive pat pearl penny
-pepper poppy ray rob robin rocky rose ruby sandy sue violet willow
-""")
-
-# Ordinary words that open a sentence as a name would.
-_NOT_ACTORS = word_set("""
-cousin sister brother mother father niece nephew son daughter wife husband partner girlfriend boyfriend friend roommate
-neighbor neighbour colleague coworker boss manager teacher coach dentist doctor landlord dog puppy cat kitten
-never even still already almost well life work people today
-""")
-
-_FILE_ENDINGS = word_set("""
-py js ts tsx jsx json jsonl yaml yml toml ini cfg conf env md txt csv tsv sql db sh rs go java kt rb php cpp c h cs
-swift html css scss vue xml pdf doc docx xls xlsx ppt pptx png jpg jpeg svg zip gz lock log ipynb com org net io dev
-ai cn
-""")
+_NEVER_NAMES = word_set("never_names")
+_ALSO_NAMES = word_set("also_names")
+_NOT_ACTORS = word_set("not_actors")
+_FILE_ENDINGS = word_set("file_endings")
 
 _LONGEST_KEY = 80
 _HAS_HAN = re.compile(f"[{HAN}]")

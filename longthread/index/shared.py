@@ -12,9 +12,9 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partialmethod
+from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener, answer_challenge, deliver_challenge
 from pathlib import Path
@@ -164,18 +164,9 @@ class SharedIndex:
             "Stop or resume it, or go through its HTTP API with --url."
         )
 
-    # These take the arguments of `VectorIndex`, and only travel to the owner.
-    add = partialmethod(_call, "add")
-    set_dense = partialmethod(_call, "set_dense")
-    get_dense = partialmethod(_call, "get_dense")
-    search = partialmethod(_call, "search")
-    delete = partialmethod(_call, "delete")
-    scan = partialmethod(_call, "scan")
-    purge_deleted = partialmethod(_call, "purge_deleted")
-    counts = partialmethod(_call, "counts")
-    label = partialmethod(_call, "label")
-    set_label = partialmethod(_call, "set_label")
-    clear = partialmethod(_call, "clear")
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        """The other methods of `VectorIndex` only travel to the owner."""
+        return partial(self._call, getattr(EdgeIndex, method).__name__)
 
     def _try(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if self._owner is None and self._line is None:

@@ -22,7 +22,7 @@ from longthread.index.vectors import Point
 OWNER = """
 import pathlib, sys
 from longthread.index.shared import SharedIndex
-SharedIndex.counts(index := SharedIndex(pathlib.Path(sys.argv[1])))
+(index := SharedIndex(pathlib.Path(sys.argv[1]))).counts()
 print("open", flush=True)
 sys.stdin.read()
 """

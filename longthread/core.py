@@ -134,7 +134,6 @@ class Core:
             )
 
     def find_user(self, connection: Connection, user_id: str, *, exclusive: bool = False) -> int | None:
-        """In a write, the user is then locked until the commit: against deletions, or if `exclusive` all writes."""
         return users.find_user(connection, self.tenant, user_id, exclusive=exclusive)
 
     def ensure_user(self, connection: Connection, user_id: str) -> int:

@@ -81,9 +81,8 @@ class Sessions(Namespace):
         with self._core.write() as connection:
             session = self._core.require_session(connection, user_id, session_id)
             if session.abandoned_from is not None:
-                raise ConflictError(
-                    f"session_id: {session_id!r} is an abandoned branch, which takes no messages.", field="session_id"
-                )
+                cause = f"session_id: {session_id!r} is an abandoned branch, which takes no messages."
+                raise ConflictError(cause, field="session_id")
             sessions.update(connection, session.pk, closed_at=None)
         return self.get(user_id, session_id)
 

@@ -195,7 +195,7 @@ def _last_ending(view: View, new_pk: int | None, about: list[int], room: int) ->
         table = Table.of(view.reader, {c.pk for c in chunks.between(view.connection, session_pk, first_seq, last_seq)})
         return view.reader.chunks(table.within(scope).pks)
 
-    among = [pk for pk in ({scope.session_pk} - {None} or about) if pk and pk != new_pk]
+    among = [pk for pk in about if pk != new_pk]
     room = min(room, _MOST_TOKENS)
     latest = sessions.latest(view.connection, scope.user_pk, among or scope.sessions, _SESSIONS_TRIED, view.project)
     for session in latest:

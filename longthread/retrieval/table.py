@@ -105,8 +105,6 @@ class Table:
         for name, allowed in (("session_pk", scope.sessions), ("pk", scope.pks)):
             if allowed is not None:
                 kept &= np.fromiter(map(allowed.__contains__, self[name].tolist()), bool, len(self))
-        if scope.session_pk is not None:
-            kept &= self["session_pk"] == scope.session_pk
         if scope.role is not None:
             kept &= self["role"] == ROLES[scope.role]
         if scope.since is not None:

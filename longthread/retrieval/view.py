@@ -120,16 +120,16 @@ class View:
         matched, pks = None, None
         if only.metadata:
             matched, pks = metadata.matching(self.connection, self.user_pk, only.metadata)
-        limits = [each for each in (of_project, matched) if each is not None]
+        limits = [each for each in (of_project, matched, session and frozenset([session.pk])) if each is not None]
         among = frozenset.intersection(*limits) if limits else None
         since, until = (moment.timestamp() if moment else None for moment in (only.since, only.until))
-        scope = Scope(self.user_pk, session.pk if session else None, only.role, None, since, until, (), pks, among)
+        scope = Scope(self.user_pk, role=only.role, since=since, until=until, pks=pks, sessions=among)
         return None if frozenset() in (among, pks) else scope
 
     @property
     def whole_sessions(self) -> Scope | None:
         """The scope, unless a filter leaves out what a summary might hold."""
-        is_filtered = self.filters.model_dump(exclude={"metadata"}, exclude_none=True)
+        is_filtered = self.filters.role or self.filters.since or self.filters.until
         return self.scope if self.scope and self.scope.pks is None and not is_filtered else None
 
     @cached_property

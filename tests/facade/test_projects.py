@@ -57,9 +57,9 @@ def test_an_overview_has_the_summaries_of_the_project_in_place_of_the_one_across
     assert words_in(overview(project="api")) - {"poetry"} == {"walrus", "heron"}
 
 
-@pytest.mark.parametrize("filters", [{"session_id": "web"}, {"since": "2000-01-01"}, {"role": "user"}])
-def test_no_overview_comes_under_a_filter_whose_limits_it_could_not_keep(overview, filters):
-    assert overview(filters=filters) == ""
+def test_an_overview_keeps_to_a_filter_or_does_not_come(overview):
+    assert words_in(overview(filters={"session_id": "web"})) - {"npm"} == {"ocelot"}
+    assert overview(filters={"since": "2000-01-01"}) == overview(filters={"role": "user"}) == ""
 
 
 def test_the_live_session_gives_the_default_and_a_new_one_picks_up_its_own_projects_last(two):

@@ -60,7 +60,7 @@ def test_without_its_database_a_server_is_alive_but_not_ready(open_client, monke
 
 def test_an_index_that_hangs_degrades_the_server_and_is_asked_only_once(open_lt, monkeypatch):
     lt, over, asked = open_lt(worker=False), threading.Event(), []
-    monkeypatch.setattr(SharedIndex, "scan", lambda *_: asked.append(1) or over.wait())
+    monkeypatch.setattr(SharedIndex, "scan", lambda *_: asked.append(1) or over.wait(), raising=False)
     monkeypatch.setattr(health, "ANSWER_SECONDS", 1)
     try:
         with TestClient(create_app(lt), base_url="http://127.0.0.1") as client:

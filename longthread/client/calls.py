@@ -8,14 +8,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import httpx
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    Retrying,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_random_exponential,
-)
+import tenacity
 
 from longthread import errors
 from longthread.records.base import to_json
@@ -24,7 +17,7 @@ DEFAULT_URL = "http://127.0.0.1:8765"
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-_BACKOFF = wait_random_exponential(0.25, max=8, min=0.125)
+_BACKOFF = tenacity.wait_random_exponential(0.25, max=8, min=0.125)
 _LONGEST_RETRY_AFTER = 60
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _PASSING = (None, 408, 502, 503, 504)
@@ -60,7 +53,7 @@ class Connection(Generic[Http]):
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         limits = httpx.Timeout(timeout, connect=min(timeout, 10))
         self.http: Http = http(base_url=address, headers=headers, timeout=limits)
-        self._shown, self._tries = str(address.copy_with(userinfo=b"")).rstrip("/"), stop_after_attempt(1 + retries)
+        self._shown, self._tries = str(address.copy_with(userinfo=b"")).rstrip("/"), 1 + retries
 
     def _request(self, call: Call) -> httpx.Request:
         params = {name: each.isoformat() if isinstance(each, datetime) else each for name, each in call.query.items()}
@@ -76,7 +69,8 @@ class Connection(Generic[Http]):
             safe = _untouched(error) or (call.idempotent and may_pass)
             return safe and _retry_after(error) <= _LONGEST_RETRY_AFTER
 
-        return {"retry": retry_if_exception(is_worth_repeating), "stop": self._tries, "wait": _pause, "reraise": True}
+        retry, stop = tenacity.retry_if_exception(is_worth_repeating), tenacity.stop_after_attempt(self._tries)
+        return {"retry": retry, "stop": stop, "wait": _pause, "reraise": True}
 
     @contextmanager
     def _explaining(self, call: Call) -> Iterator[None]:
@@ -121,7 +115,7 @@ class Blocking(Connection[httpx.Client]):
         def run(*args: Any, **kwargs: Any) -> Any:
             request = self._request(call := prepare(*args, **kwargs))
             with self._explaining(call):
-                response = Retrying(**self._retries(call))(lambda: self.http.send(request).raise_for_status())
+                response = tenacity.Retrying(**self._retries(call))(lambda: self.http.send(request).raise_for_status())
                 return call.read(response.json())
 
         return run
@@ -132,7 +126,7 @@ class Awaiting(Connection[httpx.AsyncClient]):
         async def run(*args: Any, **kwargs: Any) -> Any:
             request = self._request(call := prepare(*args, **kwargs))
             with self._explaining(call):
-                async for attempt in AsyncRetrying(**self._retries(call)):
+                async for attempt in tenacity.AsyncRetrying(**self._retries(call)):
                     with attempt:
                         response = (await self.http.send(request)).raise_for_status()
                 return call.read(response.json())
@@ -140,7 +134,7 @@ class Awaiting(Connection[httpx.AsyncClient]):
         return run
 
 
-def _pause(state: RetryCallState) -> float:
+def _pause(state: tenacity.RetryCallState) -> float:
     return max(_retry_after(state.outcome.exception() if state.outcome else None), _BACKOFF(state))
 
 

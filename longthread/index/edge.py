@@ -146,9 +146,7 @@ class EdgeIndex:
             with closing(edge.EdgeShard.create(str(self._draft), _config())) as shard:
                 for field, kind in FIELDS.items():
                     params = (edge.KeywordIndexParams if kind == "keyword" else edge.FloatIndexParams)(memory=_COLD)
-                    shard.update(
-                        edge.UpdateOperation.create_field_index(_VOICE if field == "author" else field, params)
-                    )
+                    shard.update(edge.UpdateOperation.create_field_index(field.replace("author", _VOICE), params))
             (self._draft / _LAYOUT_FILE).touch()
             with closing(EdgeIndex(self._draft)) as copy:
                 for page in vectors.pages(self):

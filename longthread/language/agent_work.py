@@ -8,7 +8,7 @@ from typing import Any
 
 import pyjson5
 
-from longthread.records.messages import call_arguments, text_of
+from longthread.records.messages import call_arguments, calls_of, text_of
 
 TO_DO_WORDS = ("TodoWrite", "todowrite", "update_plan", "TaskCreate", "TaskUpdate", "Task #")
 """A call or a result that bears on the to-do list has one of these."""
@@ -67,6 +67,4 @@ def to_do_list(bodies: Iterable[Body]) -> list[tuple[str, str]]:
 
 
 def _calls(body: Body) -> Iterator[tuple[str, str, str]]:
-    for call in body.get("tool_calls") or ():
-        target = call.get("function") or call["custom"]
-        yield call["id"], target["name"], call_arguments(target)
+    return ((call_id or "", str(target.get("name")), call_arguments(target)) for call_id, target in calls_of(body))

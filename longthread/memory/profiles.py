@@ -83,9 +83,7 @@ def profile_values(
         values = {name: value for name, value in json.loads(row.value).items() if value not in (None, [], "")}
         found = [each for each in found if each.memory.project or each.memory.agent_id]
     # An agent's or a project's value of a key hides the others. Then the later overrules the earlier.
-    by_key = {
-        each.memory.key: each for each in sorted(found, key=lambda e: (bool(e.memory.agent_id), bool(e.memory.project)))
-    }
+    by_key = {e.memory.key: e for e in sorted(found, key=lambda e: (bool(e.memory.agent_id), bool(e.memory.project)))}
     for each in sorted(by_key.values(), key=lambda e: (e.is_callers, e.memory.valid_from, e.message_pk or 0, e.pk)):
         for name, value in _fields(connection, user_pk or 0, each).items():
             fitting = (one for one in (value, [value]) if name in properties and _has_type(one, properties[name]))

@@ -13,7 +13,6 @@ import numpy as np
 
 from longthread.language.examples import InputKind, examples
 from longthread.models.embedding import Embedder, Vectors
-from longthread.tempdirs import temporary_folder
 
 # Both were chosen for the least log loss on benchmarks/labels/inputs_held_out.toml.
 _SHRINKAGE, _TEMPERATURE = 0.5, 2.5
@@ -64,9 +63,8 @@ class ProbeCache:
         probes = _learn(self._embedder)
         with suppress(OSError):  # without a writable cache, each process learns them anew
             self._folder.mkdir(parents=True, exist_ok=True)
-            with temporary_folder(self._folder) as aside:
-                np.savez(aside / "probes.npz", **vars(probes))
-                (aside / "probes.npz").replace(self._folder / name)
+            with (self._folder / name).open("wb") as file:
+                np.savez(file, **vars(probes))
         return probes
 
 

@@ -33,11 +33,8 @@ class ArchivedMemory(Record):
     @classmethod
     def _read_version_1(cls, given: Any) -> Any:
         """Version 1 kept two statuses as kinds."""
-        if (
-            isinstance(given, dict)
-            and given.get("kind") in ("unsure", "withdrawn")
-            and given.get("origin") != "written"
-        ):
+        is_inferred = isinstance(given, dict) and given.get("origin") != "written"
+        if is_inferred and given.get("kind") in ("unsure", "withdrawn"):
             return given | {"status": given["kind"], "kind": "fact", "expires_at": None}
         return given
 

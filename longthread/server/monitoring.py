@@ -12,17 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
-from prometheus_client import (
-    CONTENT_TYPE_PLAIN_0_0_4,
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-    start_http_server,
-)
+from prometheus_client import Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.datastructures import Headers
@@ -57,7 +49,7 @@ class Metrics:
 
     def __init__(self, core: Core, shared: Path | None = None) -> None:
         self.health = Health(core)
-        self.registry = CollectorRegistry()
+        self.registry = prometheus.CollectorRegistry()
         self._own = None if shared else self.registry
         self.in_flight = Gauge(
             "longthread_requests_in_flight", "Requests being served.", registry=self._own, multiprocess_mode="livesum"
@@ -75,7 +67,7 @@ class Metrics:
     def listen(self, host: str, port: int) -> None:
         """Serve the metrics alone, with no key, from a process that has no API."""
         try:
-            start_http_server(port, host, self.registry)
+            prometheus.start_http_server(port, host, self.registry)
         except (OSError, OverflowError) as error:
             cause = getattr(error, "strerror", None) or error
             raise ConfigurationError(f"Cannot serve metrics on {host}:{port}: {cause}. Choose another port.") from None
@@ -151,6 +143,7 @@ class Observe:
             return
         started, status = time.perf_counter(), _HUNG_UP
         asked = Headers(scope=scope)
+        has_body = "transfer-encoding" in asked or asked.get("content-length", "0") != "0"
         given = asked.get("x-request-id", "")
         own_id = given if _CALLERS_ID.fullmatch(given) else secrets.token_hex(8)
         request_id.set(own_id)  # not reset: the server logs an uncaught error later, in this request's task
@@ -161,9 +154,7 @@ class Observe:
                 status = message["status"]
                 headers = [header for header in message.get("headers", ()) if header[0] != b"x-request-id"]
                 headers += [header for header in _DEFAULT_HEADERS if header[0] not in dict(headers)]
-                if scope["method"] == "GET" and (
-                    "transfer-encoding" in asked or asked.get("content-length", "0") != "0"
-                ):
+                if scope["method"] == "GET" and has_body:
                     headers.append((b"connection", b"close"))  # or the server would have to read the body, in vain
                 message = {**message, "headers": [*headers, (b"x-request-id", own_id.encode())]}
             await send(message)
@@ -209,5 +200,5 @@ async def readiness(request: Request, strict: bool = False) -> Json:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
     """The format is Prometheus's. It needs a key of the default tenant that is not narrowed to a user."""
-    text = await asyncio.to_thread(generate_latest, request.app.state.metrics.registry)
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    text = await asyncio.to_thread(prometheus.generate_latest, request.app.state.metrics.registry)
+    return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)

@@ -20,6 +20,7 @@ from longthread.records.messages import (
     Message,
     StoredMessage,
     call_arguments,
+    calls_of,
     digest_of,
     speaker_of,
     text_of,
@@ -321,12 +322,9 @@ def pending_calls(connection: Connection, session: Row[Any], hidden: Collection[
     pending: dict[str, PendingCall] = {}
     for turn in _texts(connection, _TOOL_TURNS, session.pk, session.last_seq - PENDING_REACH + 1, session.last_seq):
         pending.pop(turn.body.get("tool_call_id") or "", None)
-        for call in turn.body.get("tool_calls") or ():
-            target = call.get("function") or call["custom"]
+        for call_id, target in ((call_id, target) for call_id, target in calls_of(turn.body) if call_id is not None):
             arguments = "…" if turn.pk in hidden else call_arguments(target)
-            pending[call["id"]] = PendingCall(
-                id=call["id"], name=target["name"], arguments=arguments, message_id=turn.id
-            )
+            pending[call_id] = PendingCall(id=call_id, name=target["name"], arguments=arguments, message_id=turn.id)
     return list(pending.values())
 
 

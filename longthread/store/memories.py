@@ -280,9 +280,7 @@ def for_profile(
     connection: Connection, user_pk: int | None, agent_id: str | None, project: str, keys: list[str]
 ) -> list[Stored]:
     """The current values that may state a field, and those that have one of these keys."""
-    return [
-        e for query in _FOR_PROFILE for e in _read(connection, query, user_pk, agent_id, project=project, keys=keys)
-    ]
+    return [e for each in _FOR_PROFILE for e in _read(connection, each, user_pk, agent_id, project=project, keys=keys)]
 
 
 def pinned(connection: Connection, user_pk: int, agent_id: str | None) -> list[Stored]:

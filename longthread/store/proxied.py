@@ -16,19 +16,9 @@ from sqlalchemy import Connection, Row, select
 
 from longthread.records.base import to_json
 from longthread.records.proxied import ABANDONED_SUFFIX, ProxiedMessage, ProxyFacts, fingerprint
-from longthread.store import history
+from longthread.store import history, schema
 from longthread.store.database import get_meta, in_batches, insert_new
-from longthread.store.schema import (
-    compactions,
-    messages,
-    meta,
-    proxied_messages,
-    recollection_sources,
-    recollections,
-    sessions,
-    tombstones,
-    users,
-)
+from longthread.store.schema import messages, meta, proxied_messages, recollections, sessions, tombstones, users
 from longthread.store.users import tenant_and_id
 
 
@@ -73,7 +63,7 @@ def load_facts(connection: Connection, session: Row[Any], exported_as: str, fact
 
 
 def drop_compactions(connection: Connection, session_pk: int) -> None:
-    connection.execute(compactions.delete().where(compactions.c.session_pk == session_pk))
+    connection.execute(schema.compactions.delete().where(schema.compactions.c.session_pk == session_pk))
 
 
 def drop_recollections(connection: Connection, user_pk: int, keys: Mapping[str, Collection[int]] | None) -> None:
@@ -83,12 +73,12 @@ def drop_recollections(connection: Connection, user_pk: int, keys: Mapping[str, 
     """
     # This comes first, so that a prompt that is being built from these records is either refused or seen below.
     connection.execute(users.update().where(users.c.pk == user_pk).values(cache_epoch=users.c.cache_epoch + 1))
-    sources, own = recollection_sources.c, recollections.c
+    sources, own = schema.recollection_sources.c, recollections.c
     if keys is None:
         theirs = select(sessions.c.pk).where(sessions.c.user_pk == user_pk)
         connection.execute(recollections.delete().where(own.session_pk.in_(theirs)))
     near = select(own.session_pk, own.compaction_pk, own.pk, sources.first, sources.last)
-    near = near.join_from(recollection_sources, recollections).where(sources.user_pk == user_pk).order_by(own.pk)
+    near = near.join_from(schema.recollection_sources, recollections).where(sources.user_pk == user_pk).order_by(own.pk)
     for kind, gone in ((kind, sorted(pks)) for kind, pks in (keys or {}).items() if pks):
         earliest: dict[tuple[int, int | None], int] = {}
         for row in connection.execute(

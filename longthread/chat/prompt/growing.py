@@ -7,16 +7,8 @@ from typing import Any
 from sqlalchemy import Row
 
 from longthread.chat.following import HistoryPosition, OvertakenError
-from longthread.chat.prompt import stored
-from longthread.chat.prompt.compaction import (
-    compact,
-    cut_result,
-    never_cut,
-    result_limit,
-    share_to_fill,
-    shortened,
-    size,
-)
+from longthread.chat.prompt import compaction, stored
+from longthread.chat.prompt.compaction import cut_result, size
 from longthread.chat.prompt.exchanges import PROMPT_ROLES, Exchange, RequestParts, as_stored, exchanges, paired
 from longthread.chat.prompt.recalling import Shown, recollect
 from longthread.chat.prompt.stored import Change, Compaction, Recollection
@@ -126,7 +118,7 @@ class PromptBuilder:
             raise OvertakenError
         before = history.user_turns_before(self.view.connection, self.session.pk, turns[0].seq, _USER_TURNS)
         found = self._exchanges(before + turns)
-        start, asked = never_cut(found)
+        start, asked = compaction.never_cut(found)
         least = Compaction(room, 0, found[start].seq, [each.seq for each in asked])
 
         def laid_out(kept: Compaction) -> tuple[PromptParts, int]:
@@ -137,7 +129,7 @@ class PromptBuilder:
         if needed > room and sum(size(each.messages, self.counter) for each in asked) > room // 2:
             smallest, needed = laid_out(least := replace(least, whole=[]))
         if needed > room and len((step := found[start]).turns) > 1:
-            most = result_limit(step, needed - int(room * _LARGE_STEP_SHARE), self.counter)
+            most = compaction.result_limit(step, needed - int(room * _LARGE_STEP_SHARE), self.counter)
             smallest, needed = laid_out(least := replace(least, cut=[step.seq, most]))
         if needed > room and start < len(found) - 1:
             smallest, needed = laid_out(least := replace(least, tail=found[-1].seq, cut=[]))
@@ -145,10 +137,10 @@ class PromptBuilder:
             room = needed + room // 3
         with_carried, needed = laid_out(least := replace(least, carried=max(min(room // 4, (room - needed) // 2), 0)))
         smallest = with_carried if needed <= room else smallest
-        spare = int((room - needed) * share_to_fill(found, room))
+        spare = int((room - needed) * compaction.share_to_fill(found, room))
         spare -= min(held_back, spare // 2)
         while spare > 0:
-            parts, tokens = laid_out(compact(found, least, spare, self.counter))
+            parts, tokens = laid_out(compaction.compact(found, least, spare, self.counter))
             if tokens <= room:
                 return parts
             spare = spare * 2 // 3
@@ -205,7 +197,7 @@ class PromptBuilder:
             ]
             for each in parts.recalled
         }
-        messages = self._carried_over(parts) + shortened(parts.earlier, parts.kept, recalled)
+        messages = self._carried_over(parts) + compaction.shortened(parts.earlier, parts.kept, recalled)
         for each in parts.tail:
             bodies, cut = each.messages, parts.kept.cut
             bodies = [cut_result(body, cut[1], self.counter) for body in bodies] if cut[:1] == [each.seq] else bodies

@@ -13,16 +13,9 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, func, select
 
 from longthread.records.base import to_json
+from longthread.store import schema
 from longthread.store.database import in_batches
-from longthread.store.schema import (
-    compactions,
-    memories,
-    messages,
-    proxied_messages,
-    recollection_sources,
-    recollections,
-    users,
-)
+from longthread.store.schema import compactions, memories, messages, recollection_sources, recollections, users
 
 Source = tuple[Literal["message", "memory"], int, int]
 """Records whose text a recollection may hold: those with a key from the first number to the second."""
@@ -135,7 +128,7 @@ def _version(connection: Connection, session: Row[Any], *, lock: bool) -> Versio
 
 def proxied_among(connection: Connection, message_pks: Sequence[int]) -> set[int]:
     """Return the seqs of those messages that came through the proxy."""
-    query = select(messages.c.seq).join(proxied_messages)
+    query = select(messages.c.seq).join(schema.proxied_messages)
     return {seq for pks in in_batches(message_pks) for seq in connection.scalars(query.where(messages.c.pk.in_(pks)))}
 
 

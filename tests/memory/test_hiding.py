@@ -186,6 +186,16 @@ def test_a_request_in_a_project_stays_there_but_for_facts_about_the_person(lt, s
     assert "Heron" not in shown(lt, "What is my address?", project="south")
 
 
+def test_a_request_moves_with_its_session(lt, say):
+    say("The Falcon budget is 80,000.", project="north")
+    say("The Falcon budget is 15,000.", project="south")
+    asking = say("Please remove the Falcon budget from your memory.", project="north")
+    lt.sessions.move("ana", asking, project="south")
+    settle(lt, "ana")
+    assert "80,000" in shown(lt, "The Falcon budget?", project="north")
+    assert "15,000" not in shown(lt, "The Falcon budget?", project="south")
+
+
 def test_a_callers_memory_is_hidden_only_if_it_is_plainly_named(lt, say):
     say("I make 48k a year.")
     (said,) = lt.memories.list("ana").items

@@ -44,3 +44,15 @@ def test_wrong_inferences_go_and_what_people_decided_stays(open_lt, tmp_path, fo
     junk = next(each["key"] for each in archive["memories"] if each["value"] == "im FINE")
     assert [each.status for each in lt.memories.history("bo", junk)] == ["withdrawn"]
     assert lt.import_user("bo", archive).memories == 0
+
+
+def test_a_long_session_is_judged_to_its_end(open_lt):
+    archive = json.loads((RELEASED / "0.2.0" / "inferred.json").read_bytes())
+    session = next(each for each in archive["sessions"] if each["messages"][0]["content"] == "im FINE")
+    before = [session["messages"][0] | {"id": f"m{n}", "content": f"Step {n} is next."} for n in range(450)]
+    session["messages"][:0] = before
+    lt = open_lt(worker=False)
+    lt.import_user("bo", archive)
+    drain(lt)
+    junk = next(each["key"] for each in archive["memories"] if each["value"] == "im FINE")
+    assert [each.status for each in lt.memories.history("bo", junk)] == ["withdrawn"]

@@ -4,6 +4,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+import pytest
+from sqlalchemy import text
+
 from longthread.jobs import queue, worker
 from longthread.store import schema
 from tests.looking import assert_index_matches, drain, rows, said, settled, until
@@ -164,3 +167,31 @@ def test_writers_deleters_and_workers_at_once_leave_a_consistent_store(open_quic
     names = {each.id for each in stored["messages"]}
     assert sum(each.messages for each in stored["sessions"]) == len(stored["chunks"]) == len(names)
     assert set(re.findall(r"c\ds\d+", str([tuple(row) for table in stored.values() for row in table]))) == names
+
+
+@pytest.mark.postgres
+def test_hiding_finds_a_memory_that_is_committed_while_it_runs(open_quick):
+    lt = open_quick(worker=False)
+    jobs = lt._core.worker
+    lt.add("ana", "s1", [said("m1", "My address is 41 Heron Quay, Leith. I play the oboe.")])
+    while jobs.run_one(["index", "hide"]):
+        pass
+    lt.add("ana", "s2", [said("m2", "Please forget my address.")])
+    distil = jobs._handlers["distil"]
+
+    def is_waiting():
+        with lt._core.database.read() as connection:
+            return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+    def distil_and_linger(work):
+        def commit(connection):
+            distil(work)(connection)
+            hiding = pool.submit(jobs.run_one, ["hide"])
+            until(lambda: hiding.done() or is_waiting())
+
+        return commit
+
+    with ThreadPoolExecutor() as pool:
+        jobs._handlers["distil"] = distil_and_linger
+        assert jobs.run_one(["distil"]) == "done"
+    assert [each.value for each in lt.memories.list("ana").items] == ["I play the oboe."]

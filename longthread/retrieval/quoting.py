@@ -170,9 +170,9 @@ def _end(text: str, start: int, most_bytes: int) -> int:
     return start + (clauses or words or [len(piece)])[-1]
 
 
-def with_replies_cut(wanted: Sequence[Chunk], clear: Collection[int], query: Query) -> list[Chunk]:
-    """A reply stays whole if it is `clear`ly needed, or if the input follows up on one or asks what was said."""
-    if query.leans_back or cues.ABOUT_ASSISTANT.search(query.gist):
+def with_replies_cut(wanted: Sequence[Chunk], clear: Collection[int], query: Query, is_live: bool) -> list[Chunk]:
+    """A reply stays whole if it is `clear`ly needed, or if the input may follow up on one or asks what was said."""
+    if is_live or query.leans_back or cues.ABOUT_ASSISTANT.search(query.gist):
         return list(wanted)
     return [_bearing(c, query) if c.speaker == "assistant" and c.pk not in clear else c for c in wanted]
 
@@ -202,13 +202,17 @@ def once(wanted: Sequence[Chunk]) -> list[Chunk]:
     Only a long reply may differ in more than fillers, since in anything else one word can be a correction.
     """
     groups: dict[object, list[Chunk]] = {}
-    replies: dict[object, set[str]] = {}
+    replies: list[tuple[object, set[str], int]] = []
     for chunk in wanted:
         words = tuple(filterfalse(cues.FILLERS.__contains__, _WORD.findall(chunk.text.lower())))
         key: object = chunk.pk if chunk.tokens <= TINY or chunk.role == "tool" else (chunk.speaker, words)
         if chunk.speaker == "assistant" and chunk.tokens > _LONG_REPLY and not chunk.near_tool:
-            own = set(words)
-            replies.setdefault(key := next((other for other in replies if _are_alike(own, replies[other])), key), own)
+            # No more bits differ than words do, so the bits rule out most pairs quickly.
+            own, bits = set(words), sum({1 << hash(word) % 1024 for word in words})
+            most = len(own) * _MOST_DIFFERENT / (1 - _MOST_DIFFERENT) + 1
+            near = (each for each in replies if (bits ^ each[2]).bit_count() <= most)
+            if (key := next((name for name, other, _ in near if _are_alike(own, other)), key)) not in groups:
+                replies.append((key, own, bits))
         groups.setdefault(key, []).append(chunk)
     ordered = (sorted(group, key=lambda chunk: chunk.place) for group in groups.values())
     return [latest._replace(repeats=tuple(earlier)) if earlier else latest for *earlier, latest in ordered]

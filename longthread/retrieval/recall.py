@@ -116,7 +116,7 @@ def recall(view: View, query: Query, wanted: Wanted, *, pick_up: bool) -> Recall
     sources = {"updates": {chunk.pk for chunk in updates}, "last_session": {chunk.pk for chunk in last}}
     if is_ranked and wanted.effort != "sparing" and not ending and wants_outline(query, ranking):
         offer = outline(query, ranking, offer, wanted.tokens, thorough=wanted.effort == "thorough")
-    found = with_replies_cut(offer.wanted, offer.clear, query)
+    found = with_replies_cut(offer.wanted, offer.clear, query, bool(wanted.last_exchange) and not offer.is_outline)
     found = found if offer.is_outline else list(with_subjects(found, offer.clear, ranking.table, query))
     chosen: dict[int, Chunk] = {}
     for chunk in (*last, *found[:1], *updates, *found[1:]):

@@ -118,12 +118,19 @@ def test_a_broad_question_gets_a_dated_line_for_each_exchange_in_order(house):
 
 @pytest.mark.model
 def test_a_reply_of_little_promise_is_cut_unless_the_input_asks_what_was_said(house):
-    def replies(text):
-        return [each.text for each in house.context("ana", text).passages if each.role == "assistant"]
+    def replies(text, **options):
+        return [each.text for each in house.context("ana", text, **options).passages if each.role == "assistant"]
 
+    for number, step in enumerate(STEPS * 3):
+        reply = f"{FILLING * 3}Room {number} of the house needs its {step} inspected. {FILLING * 3}"
+        house.add("ana", f"room{number}", [assistant(reply, created_at=day(11, number + 1))])
+    settle(house)
     cut = [each for each in replies("What should be inspected in the house?") if len(each) < 330]
-    assert all("inspected" in each for each in cut)
+    assert cut and all("inspected" in each for each in cut)
     assert all(len(each) > 500 for each in replies("What did you say should be inspected in the house?"))
+    house.add("ana", "live", [user("I am at the house."), assistant("How does it look?")])
+    live = replies("What should be inspected in the house?", session_id="live")
+    assert live and all(len(each) > 500 for each in live)
 
 
 def test_no_summary_comes_for_a_chat_that_is_quoted_anyway(lt):

@@ -14,19 +14,25 @@ MEMORY := $(shell df -k /dev/shm 2>/dev/null | awk '$$4 + 0 > 4000000 { print "T
 # PostgreSQL takes about a second a test, so by default it gets the canary and the tests of storage, jobs and locks.
 ON_POSTGRES ?= tests/admin tests/canary tests/jobs tests/store tests/memory/test_upgrading.py \
 	tests/ingest/test_long_writes.py
+SPEED ?= not slow
 
-.PHONY: demo test test-postgres test-hosts lint recall accept-recall typescript typescript-types
+.PHONY: demo test test-slow test-postgres test-hosts lint recall accept-recall typescript typescript-types
 
 demo: $(VENV)/.installed
 	$(BIN)/longthread demo
 
 test: $(VENV)/.installed-dev
-	$(MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow'
+
+# These kill processes, fuzz the routes and fill disks. They would take CI past a quarter of an hour on two slow cores.
+test-slow: $(VENV)/.installed-dev
+	$(MEMORY) $(BIN)/pytest --numprocesses 2 -m slow
+	$(MAKE) test-postgres ON_POSTGRES=tests/store/test_scaled_out.py SPEED=slow
 
 test-postgres: $(VENV)/.installed-dev
 	export $(MEMORY) LONGTHREAD_TEST_DATABASE_URL && trap '.ci/postgres stop' EXIT \
 		&& LONGTHREAD_TEST_DATABASE_URL=$$(.ci/postgres start) \
-		&& $(BIN)/pytest -m '(storage or postgres) and not model' -p no:cacheprovider $(ON_POSTGRES)
+		&& $(BIN)/pytest -m '(storage or postgres) and not model and $(SPEED)' -p no:cacheprovider $(ON_POSTGRES)
 
 # Hermes and OpenClaw run in a network that has only loopback, with an empty environment. It needs Linux and micromamba.
 test-hosts: $(VENV)/.installed-dev $(HOSTS)/.installed .venv-examples/.installed typescript

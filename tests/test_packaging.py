@@ -42,15 +42,22 @@ def test_every_public_name_resolves():
     assert all(getattr(longthread, name).__name__ == name for name in longthread.__all__)
 
 
-@pytest.mark.model
-def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+@pytest.fixture
+def packed(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        packed = set(wheel.namelist())
+        return set(wheel.namelist())
+
+
+def test_the_wheel_holds_every_file_of_the_package(packed):
     sources = (file for file in (ROOT / "longthread").rglob("*") if file.is_file() and "__pycache__" not in file.parts)
     assert {file.relative_to(ROOT).as_posix() for file in sources} <= packed
 
+
+@pytest.mark.model
+@pytest.mark.slow
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(packed, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     command = [sys.executable, "-m", "longthread", "demo"]
     demo = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8", check=True)

@@ -111,6 +111,7 @@ def test_an_unwritable_folder(refusal, tmp_path):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_a_model_that_cannot_be_loaded(refusal, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LONGTHREAD_EMBEDDING_MODEL", str(tmp_path_factory.mktemp("no-model")))
     monkeypatch.setenv("LONGTHREAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))

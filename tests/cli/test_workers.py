@@ -59,6 +59,7 @@ def begin_write(url, key, text):
     return finish
 
 
+@pytest.mark.slow
 def test_two_processes_count_as_one_server_through_deaths_and_sigterm(tmp_path):
     def write(text):
         http.post(WRITE, json={"messages": [{"role": "user", "content": text}]}).raise_for_status()

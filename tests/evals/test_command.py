@@ -217,6 +217,7 @@ def test_an_input_sees_only_the_messages_above_it_and_a_question_sees_all(report
     assert summary(run, budget=8000)["recall"]["mean"] == 1
 
 
+@pytest.mark.slow
 def test_a_remote_embedder_is_used_and_shares_no_cache(report, embedder, monkeypatch, capsys):
     def endpoint(width):
         def reply(request):

@@ -151,6 +151,7 @@ def test_only_what_the_user_asserts_becomes_a_memory(lt):
 
 
 @pytest.mark.parametrize("flatten", [False, True])
+@pytest.mark.slow
 def test_writing_the_context_back_fifty_times_adds_no_memory(lt, flatten):
     system = "You are a helpful assistant. Always answer politely. I am your operator."
     lt.add("ana", "old", [user("I live in Lisbon."), user("Always answer in bullet points."), *chatter(2)])

@@ -334,6 +334,7 @@ def test_a_long_paste_yields_only_the_line_that_introduces_it():
 @pytest.mark.parametrize(
     "unit", [" ", "\n", "a", "<a ", "<a>", "</a>", " <a> ", "```", '"', " 'a", "i really ", "我也", "."]
 )
+@pytest.mark.slow
 def test_a_2_mb_message_is_handled(unit):
     filler = unit * (2_000_000 // len(unit))
     assert found(filler) == []

@@ -92,7 +92,7 @@ class Agent:
         return starts_with(self.prompts[-1], self.prompts[-2])
 
 
-@pytest.mark.parametrize(("seed", "resends"), [(0, True), (1, False), (2, True)])
+@pytest.mark.parametrize(("seed", "resends"), [(0, True), (1, False), pytest.param(2, True, marks=pytest.mark.slow)])
 def test_each_prompt_starts_with_the_one_before_unless_it_was_compacted(lt, seed, resends):
     chance = random.Random(seed)
     lt.add("ana", "old", [user(f"The ledger {n} is kept in Lyon, on shelf {n}.") for n in range(20)])
@@ -271,7 +271,7 @@ def test_erasing_something_else_costs_no_prefix(lt):
 
 
 @pytest.mark.parametrize("resends", [True, False])
-@pytest.mark.parametrize("steps", [0, 1, 8])
+@pytest.mark.parametrize("steps", [0, pytest.param(1, marks=pytest.mark.slow), 8])
 @pytest.mark.parametrize("secret", ["goal_secret", "call_secret", "result_secret", "answer_secret", "rule_secret"])
 def test_a_message_erased_from_the_session_leaves_whether_whole_or_quoted(lt, secret, steps, resends):
     agent = Agent(lt, resends=resends)

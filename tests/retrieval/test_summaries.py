@@ -1,6 +1,8 @@
 import re
 from datetime import timedelta
 
+import pytest
+
 from tests.making import assistant, chatter, day, framed, settle, user
 
 GOAL = "The goal is to move the warehouse ledger to Kestrel before the June audit."
@@ -82,6 +84,7 @@ def test_in_a_small_budget_the_sessions_summary_stands_in_for_the_oldest(open_lt
     )
 
 
+@pytest.mark.slow
 def test_the_first_turns_goal_is_there_two_thousand_turns_later(lt):
     history = [user(GOAL), *chatter(2000)]
     lt.add("ana", "s", [{**each, "created_at": day(1, 1) + timedelta(hours=at)} for at, each in enumerate(history)])

@@ -7,6 +7,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from longthread.server.app import create_app
 from tests.fakes import FakeLlm
 from tests.serving import serving
@@ -27,6 +29,7 @@ known.values = ["ana"]
 """
 
 
+@pytest.mark.slow
 def test_no_request_gets_a_server_error(open_lt, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     with FakeLlm(lambda _: "Noted.") as upstream:

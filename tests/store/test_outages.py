@@ -136,6 +136,7 @@ def test_sqlite_locked_by_another_program(open_quick, tmp_path, monkeypatch):
         assert http.post(MESSAGES, json={"messages": [said("m2", "two")]}).json()["added"] == 1
 
 
+@pytest.mark.slow
 def test_disk_full(tmp_path):
     """On a real, small file system, mounted where only the child process sees it."""
     mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=160m tmpfs "$0" && exec "$@"', tmp_path]
@@ -146,6 +147,7 @@ def test_disk_full(tmp_path):
     assert (done.returncode, done.stdout) == (0, "caught up\n"), done.stderr[-3000:]
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing_bring_nothing_back_and_leave_the_index_whole():
     command = [sys.executable, "-m", "benchmarks.kills", "--kills", "6"]  # at least one of each kind
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)

@@ -68,6 +68,7 @@ def answers(http, url):
 
 @pytest.mark.postgres
 @pytest.mark.filterwarnings("ignore:Api key is used")
+@pytest.mark.slow
 def test_two_apis_and_two_workers_with_one_killed_mid_job(open_lt, database_of, qdrant, tmp_path):
     qdrant.api_key, log = SECRETS["QDRANT_API_KEY"], tmp_path / "log"
     caught, released = threading.Event(), threading.Event()

@@ -1,7 +1,8 @@
 """What every adapter does for one conversation, in a way that lets the agent go on while the server is down."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
@@ -25,6 +26,7 @@ _MOST_WAITING = 1000
 _Write = tuple[str, list[Body]]
 """The name of the method that stores these messages, and the messages."""
 _unsent: "WeakKeyDictionary[object, dict[Conversation, list[_Write]]]" = WeakKeyDictionary()
+_prompts: deque[int] = deque(maxlen=10_000)
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,16 @@ class Conversation:
                 raise
             except LongthreadError as error:  # Sending it again would not help, and the reply is paid for.
                 log.error("A turn was not stored. %s", error)
+
+
+def still_bound(prompt: Sequence[T], without: Callable[[T], list[T]], content: Callable[[T], object]) -> Iterator[T]:
+    """Anthropic refuses thinking once anything before it has changed, so such a turn goes `without` its thinking."""
+    prefix = 0
+    for turn in prompt:
+        for kept in [turn] if (bare := without(turn)) == [turn] or prefix in _prompts else bare:
+            prefix = hash((prefix, repr(content(kept))))
+            yield kept
+    _prompts.append(prefix)
 
 
 def tool_functions(names: Sequence[str] | None) -> dict[str, Body]:

@@ -1,8 +1,7 @@
 """Middleware for the agents of LangChain and LangGraph."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
@@ -13,10 +12,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
-from longthread.adapters.conversation import Conversation, Memory, tool_functions
+from longthread.adapters.conversation import Conversation, Memory, still_bound, tool_functions
 from longthread.errors import ConfigurationError
 from longthread.records.context import DEFAULT_BUDGET
-from longthread.records.native import Body
+from longthread.records.native import Body, is_thinking
 
 
 class LongthreadMiddleware(AgentMiddleware):
@@ -36,7 +35,6 @@ class LongthreadMiddleware(AgentMiddleware):
         tools: Sequence[str] | None = None,
     ) -> None:
         self._memory, self._user_id, self._project, self._budget = memory, user_id, project, budget
-        self._sent: deque[int] = deque(maxlen=10_000)
         self.tools = [self._tool(function) for function in tool_functions(tools).values()]
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
@@ -64,17 +62,7 @@ class LongthreadMiddleware(AgentMiddleware):
         if prompt := self._conversation().prompt(bodies, tools, self._budget):
             pairs = list(zip(prompt.origins, prompt.messages, strict=True))[len(system) :]
             messages = [originals.get(origin) or convert_to_messages([body])[0] for origin, body in pairs]
-        return request.override(messages=list(self._still_bound(messages)))
-
-    def _still_bound(self, messages: list[Any]) -> Iterator[Any]:
-        """Anthropic refuses a thinking block once anything before it has changed, so such a block is left out."""
-        prefix = 0
-        for message in messages:
-            if message.type == "ai" and any(map(_is_thinking, message.content)) and prefix not in self._sent:
-                message = message.model_copy(update={"content": list(filterfalse(_is_thinking, message.content))})
-            prefix = hash((prefix, repr(message.content)))
-            yield message
-        self._sent.append(prefix)
+        return request.override(messages=list(still_bound(messages, _without_thinking, lambda each: each.content)))
 
     def _conversation(self) -> Conversation:
         if (user_id := _of_this_call("user_id") or self._user_id) is None:
@@ -99,8 +87,9 @@ def _of_this_call(name: str) -> str | None:
     return None if value is None else str(value)
 
 
-def _is_thinking(block: object) -> bool:
-    return isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking")
+def _without_thinking(message: Any) -> list[Any]:
+    said = list(filterfalse(is_thinking, message.content))
+    return [message if len(said) == len(message.content) else message.model_copy(update={"content": said})]
 
 
 def _as_chat(message: BaseMessage) -> list[Body]:

@@ -9,9 +9,9 @@ from typing import Any
 from agents import FunctionTool, SessionSettings
 from agents.run import CallModelData, ModelInputData
 
-from longthread.adapters.conversation import Conversation, Memory, tool_functions
+from longthread.adapters.conversation import Conversation, Memory, still_bound, tool_functions
 from longthread.errors import NotFoundError
-from longthread.records.base import every_item
+from longthread.records.base import every_item, to_json
 from longthread.records.context import DEFAULT_BUDGET
 from longthread.records.messages import Message
 from longthread.records.native import Body
@@ -85,11 +85,10 @@ class LongthreadSession:
         functions = (tool for tool in call.agent.tools if isinstance(tool, FunctionTool))
         tools = [{"name": t.name, "description": t.description, "parameters": t.params_json_schema} for t in functions]
         messages = system + from_items(given.input)
-        if (prompt := await asyncio.to_thread(self._conversation.prompt, messages, tools, self._budget)) is None:
-            return call.model_data
-        self._prompted = messages
-        items: list[Any] = to_items(prompt.messages[len(system) :])
-        return ModelInputData(items, given.instructions)
+        items, as_text = given.input, partial(to_json, sort_keys=True)
+        if prompt := await asyncio.to_thread(self._conversation.prompt, messages, tools, self._budget):
+            self._prompted, items = messages, to_items(prompt.messages[len(system) :])
+        return ModelInputData(list(still_bound(items, _without_thinking, as_text)), given.instructions)
 
     async def _call(self, name: str, context: object, arguments: str) -> str:
         return await asyncio.to_thread(self._conversation.call_tool, name, arguments)
@@ -99,3 +98,7 @@ class LongthreadSession:
             return list(every_item(partial(self._memory.messages, self._user_id, self.session_id)))
         except NotFoundError:
             return []
+
+
+def _without_thinking(item: Any) -> list[Any]:
+    return [] if "thinking_blocks" in (item.get("provider_data") or ()) else [item]

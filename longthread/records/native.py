@@ -28,6 +28,10 @@ def native_of(holder: Mapping[str, Any]) -> Body | None:
     return next((holder[key] for key in (ANTHROPIC, RESPONSES) if isinstance(holder.get(key), dict)), None)
 
 
+def is_thinking(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking")
+
+
 def kept(holder: Mapping[str, Any], protocol: str, name: str) -> Any:
     """Return one entry of what is kept. A caller of `add` can have put anything there."""
     return native.get(name) if isinstance(native := holder.get(protocol), dict) else None

@@ -94,6 +94,36 @@ def test_langchain_keeps_signed_thinking_only_behind_the_prompt_that_it_was_made
     assert "Hm." not in lt.export_user("ana").model_dump_json()
 
 
+def test_the_agents_session_keeps_signed_thinking_only_behind_the_prompt_that_it_was_made_on(lt):
+    from agents import Agent, Model, ModelResponse, RunConfig, Runner, Usage
+    from agents.models.chatcmpl_converter import Converter
+    from openai.types.chat import ChatCompletionMessage
+
+    from longthread.adapters.openai_agents import LongthreadSession
+
+    seen = []
+
+    class FakeClaude(Model):
+        """It converts as the SDK does for LiteLLM."""
+
+        stream_response = None
+
+        async def get_response(self, system_instructions, input, *arguments, **options):
+            sent = Converter.items_to_messages(input, model="claude", preserve_thinking_blocks=True)
+            seen.append(["thinking_blocks" in message for message in sent if message["role"] == "assistant"])
+            thinking = [{"type": "thinking", "thinking": "Hm.", "signature": f"QUJD{len(seen)}"}]
+            reply = ChatCompletionMessage(role="assistant", content=f"Reply {len(seen)}.", thinking_blocks=thinking)
+            return ModelResponse(Converter.message_to_output_items(reply, {"model": "claude"}), Usage(), None)
+
+    for text in ("Where is my key?", "Two.", "Three.", "Four."):
+        if text == "Three.":
+            lt.edit_message("ana", "today", lt.messages("ana", "today").items[0].id, content="Where is my bicycle?")
+        session = LongthreadSession(lt, "ana", "today")
+        config = RunConfig(call_model_input_filter=session.recall, tracing_disabled=True)
+        asyncio.run(Runner.run(Agent("helper", model=FakeClaude()), text, session=session, run_config=config))
+    assert seen == [[], [True], [False, False], [False, False, True]]
+
+
 def test_a_turn_that_was_missed_is_stored_by_a_call_for_somebody_else(server, start, outage):
     host = start(LangChain)
     outage.on = True

@@ -6,17 +6,15 @@ from typing import Any
 
 from longthread.records.anthropic_blocks import unmarked
 from longthread.records.base import to_json
-from longthread.records.native import Body, parts_of
+from longthread.records.native import Body, is_thinking, parts_of
 
 BILLING = "x-anthropic-billing-header:"
 """Opens a block of Claude Code's system text that is no part of the prompt, and may change with each request."""
 
-_KINDS = ("thinking", "redacted_thinking")
-
 
 def key_of(message: Body) -> str | None:
     """Return a hash of the message's first thinking block, if it has one."""
-    block = next(filter(_is_thinking, parts_of(message.get("content"))), None)
+    block = next(filter(is_thinking, parts_of(message.get("content"))), None)
     return None if block is None else _digest("", block.get("signature") or block.get("data"))
 
 
@@ -34,15 +32,11 @@ def still_bound(request: Body, sent: Body, made_on: Collection[tuple[str, str]])
     for message in request["messages"]:
         kept = message
         if (key := key_of(message)) and (key, prefix) not in allowed:
-            kept = message | {"content": [block for block in message["content"] if not _is_thinking(block)]}
+            kept = message | {"content": [block for block in message["content"] if not is_thinking(block)]}
         if kept is message or kept["content"]:
             messages.append(kept)
             prefix = _extended(prefix, kept)
     return request | {"messages": messages}, prefix
-
-
-def _is_thinking(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in _KINDS
 
 
 def _opening(request: Body) -> str:

@@ -73,7 +73,7 @@ def appraise(query: Query, ranking: Ranking, kinship: Column, room: int, effort:
     order = np.argsort(-worth / tokens, kind="stable")
     wanted = worth[order] >= (price := _price(query, ranking)) * tokens[order]
     is_much_more = bool(tokens[order][wanted].sum() > 2 * room)
-    wanted[(order == order[0]) | (order == ranking.relevance.argmax()) | (effort == "thorough")] = True
+    wanted |= np.isin(order, np.r_[order[0], ranking.relevance.argmax(), ranking.assured]) | (effort == "thorough")
     clear = table["pk"][(worth >= _CLEAR_TIMES * price * tokens) | (effort == "thorough")]
     offer = _offer(table, order[wanted].tolist(), order[~wanted].tolist())
     return replace(offer, clear=set(clear.tolist()), is_much_more=is_much_more)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from longthread.memory.reading import is_personal, profile_fields, readings
 
 FACTS = [
+    *("I am forty-two.", "I only have one daughter.", "我还有三十万房贷。", "我有对象。", "我今年大三。"),
     "My name is Ana.",
     "I'm Ana Silva.",
     "i live in porto",
@@ -98,6 +99,8 @@ INSTRUCTIONS = [
     ("Always annotate the axes whenever you draw a chart.", "whenever you draw a chart"),
     ("If I paste a log, never truncate the stack trace.", "If I paste a log"),
     ("以后都用 PostgreSQL", None),
+    ("以后日期用年月日的格式", None),
+    ("以后写文档，记得加目录。", None),
     ("以后请用中文回答。", None),
     ("从现在开始，回答都要简洁。", None),
     ("永远不要用表情符号。", None),
@@ -212,6 +215,13 @@ NOT_LASTING = [
     "默认用的是8080端口。",
     "每次用这个软件都会崩溃。",
     "以后有机会一起吃饭。",
+    *("以后我们会用新的接口", "以后再也不敢用这个库了", "以后试试加个缓存", "以后就要带着电脑出门了"),
+    *("每次打开的时候都提示错误", "运行的时候都用不了", "每次开会他都说没时间", "我装它之前都没用过"),
+    *("我还有两个问题", "我还要再改一下", "我买了一套", "我换了浏览器还是不行", "我有一个JSON对象"),
+    *("我有一个对象，里面有三个字段", "我大学的时候去过一次", "我住过两次", "我住在12楼", "我儿子很喜欢"),
+    *("我在整理手头的工作", "我了解抑郁症", "我主要用来剪视频"),
+    *("I'm thirsty", "I am guilty", "I only have 10 minutes", "I work at 9am", "Being a pilot would be fun"),
+    *("We'll never be done with this one", "Stop talking to me"),
     "请用中文回答这个问题。",
     "他说，我住在北京。",
     "他说：“你好。我住在北京。”",

@@ -12,8 +12,7 @@ HOSTS := .venv-hosts
 MEMORY := $(shell df -k /dev/shm 2>/dev/null | awk '$$4 + 0 > 4000000 { print "TMPDIR=/dev/shm" }')
 
 # PostgreSQL takes about a second a test, so by default it gets the canary and the tests of storage, jobs and locks.
-ON_POSTGRES ?= tests/admin tests/canary tests/jobs tests/store tests/memory/test_upgrading.py \
-	tests/ingest/test_long_writes.py
+ON_POSTGRES ?= tests/canary tests/jobs tests/store tests/memory/test_upgrading.py
 SPEED ?= not slow
 
 .PHONY: demo test test-slow test-postgres test-hosts lint recall accept-recall typescript typescript-types
@@ -27,7 +26,8 @@ test: $(VENV)/.installed-dev
 # These kill processes, fuzz the routes and fill disks. They would take CI past a quarter of an hour on two slow cores.
 test-slow: $(VENV)/.installed-dev
 	$(MEMORY) $(BIN)/pytest --numprocesses 2 -m slow
-	$(MAKE) test-postgres ON_POSTGRES=tests/store/test_scaled_out.py SPEED=slow
+	$(MAKE) test-postgres SPEED='(slow or not slow)' \
+		ON_POSTGRES='tests/admin tests/ingest/test_long_writes.py tests/store/test_scaled_out.py'
 
 test-postgres: $(VENV)/.installed-dev
 	export $(MEMORY) LONGTHREAD_TEST_DATABASE_URL && trap '.ci/postgres stop' EXIT \

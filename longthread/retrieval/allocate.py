@@ -9,6 +9,7 @@ import numpy as np
 
 from longthread.language.frames import frame
 from longthread.language.tokens import TokenCounter
+from longthread.memory.grammar import is_chinese
 from longthread.records.context import Effort, Outcome
 from longthread.retrieval import quoting
 from longthread.retrieval.quoting import TINY
@@ -21,9 +22,9 @@ from longthread.store.catalogue import ROLES
 from longthread.store.chunks import CHUNK_ENCODING, Chunk
 
 # A price is the share of an input's evidence that a token must be expected to bring.
-_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _MORE_FOR_ADVICE = 3.2e-5, 1.3e-5, 2.4e-5, 0.85
+_PRICE, _LEAST_PRICE, _AGENTS_PRICE, _ADVICE_PRICE = 3.2e-5, 1.3e-5, 2.4e-5, 5.9e-5
 _SESSION_BYTES = np.log([20_000, 150_000])  # From a short session to a long one.
-_CLEAR_TIMES, _KINSHIP_WEIGHT = 3, 3.2
+_CLEAR_TIMES, _KINSHIP_WEIGHT, _LESS_IN_CHINESE = 3, 3.2, 0.8
 _LINE_TOKENS = 8  # a speaker's label, and a share of a heading
 _ASSURED_SHARE, _DOUBTFUL_NEED = 0.3, 0.3
 _CLEAR_CHANCE, _CLEAR_CLOSENESS = 0.1, 0.3  # chosen with benchmarks/hooks.py
@@ -88,10 +89,11 @@ def _calibrated(ranking: Ranking) -> Column:
 
 
 def _price(query: Query, ranking: Ranking) -> float:
-    """The ranking is less sure for a follow-up, and within long sessions, where many turns are on each subject."""
+    """The ranking is less sure in Chinese, for a follow-up, and in long sessions with many turns on each subject."""
     if ranking.reaches_back is not None:
         return _AGENTS_PRICE
-    usual = _PRICE * (1 + _MORE_FOR_ADVICE * query.chance_of("advice"))  # Advice needs one preference, not all.
+    usual = _ADVICE_PRICE if query.chance_of("advice") > 0.5 else _PRICE  # Advice needs one preference, not all.
+    usual *= _LESS_IN_CHINESE if is_chinese(query.gist) else 1
     size = ranking.shares() @ np.log1p(ranking.table.session_bytes.sum(axis=0))
     return _LEAST_PRICE if query.leans_back else float(np.interp(size, _SESSION_BYTES, [usual, _LEAST_PRICE]))
 

@@ -72,6 +72,6 @@ def log(data_dir: Path, text: str) -> None:
 
 
 def socket_name() -> str:
-    """Other settings, or another installation, get a daemon of their own."""
+    """Other settings, or another installation, get a daemon of their own. An upgrade by uv keeps a file's mtime."""
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("LONGTHREAD_"))
-    return f"{digest(settings, sys.prefix, __file__, Path(__file__).stat().st_mtime)}.socket"
+    return f"{digest(settings, sys.prefix, __file__, Path(__file__).stat().st_ctime)}.socket"

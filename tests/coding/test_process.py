@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import chdir
 from pathlib import Path
 
@@ -109,3 +110,15 @@ def test_a_hook_imports_nothing_heavy(monkeypatch):
     loaded = modules_after("import longthread.cli.main")
     assert "socket" in loaded
     assert loaded.isdisjoint({"pydantic", "httpx", "numpy", "filelock", "sqlite3"})
+
+
+def test_an_upgrade_that_links_an_unchanged_file_again_gets_a_new_daemon(tmp_path, monkeypatch):
+    (cached := tmp_path / "cached.py").touch()
+    (installed := tmp_path / "folder.py").hardlink_to(cached)
+    monkeypatch.setattr("longthread.coding.folder.__file__", str(installed))
+    before = socket_name()
+    time.sleep(0.05)  # A file's times are coarse.
+    assert socket_name() == before
+    installed.unlink()
+    installed.hardlink_to(cached)
+    assert socket_name() != before

@@ -48,22 +48,22 @@ _PRIVATE_KEY = re.compile(
         (?:.{0,80}?-----END[A-Z0-9 ]{0,50}-----)?""",
     re.VERBOSE | re.DOTALL,
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/@\"'<>]{0,100}+:([^\s/\"'<>]{1,200})@[\w\[]")
+_URL_PASSWORD = re.compile(r"://(?:[^\s:/@\"'<>]{0,100}+:|(?=[A-Za-z0-9]{24,}+@))([^\s/\"'<>]{1,200})@[\w\[]")
 _RANDOM_AFTER = re.compile(r"(?:[Bb]earer |Basic |(?:Account|SharedAccess)Key=)([\w+/.~-]{16,}+=*+)", re.ASCII)
 
 _VALUE = r"""(?P<value>"[^"\n]{1,500}+"|'[^'\n]{1,500}+'|`[^`\n]{1,500}+`|[!#-&(-;=?-_a-~]{1,200}+)"""
 _REST_OF_VALUE = re.compile(r"[!#-&(-;=?-_a-~]*")
-_PASSWORD = r"pass(?:word|wd|phrase|code)|pwd|(?<=[_.-])p(?:ass|w)|密[码碼]|口令"
+_PASSWORD = r"pass(?:word|wd|phrase|code)|pwd|psk|(?<=[_.-])p(?:ass|w)|密[码碼]|口令"
 _SURE = rf"{_PASSWORD}|secret|(?:api|access|private|master|signing|encryption|app)[ _-]?key|[密秘私]钥|令牌"
 _VAGUE = r"token|key|pass|auth(?:orization)?|credentials?|session|sessid|sig(?:nature)?|salt"
-_HINTS = re.compile(r"pass|pw|secret|api|access|private|master|sig|encr|app|token|key|auth|cred|sess|salt|[密秘私口令]")
+_HINTS = re.compile(r"pass|pw|psk|secret|ap[ip]|access|priv|master|sig|encr|token|key|auth|cred|sess|salt|[密秘私口令]")
 _NAMED = re.compile(
     rf"""(?:(?P<sure>{_SURE})|{_VAGUE})
         (?P<suffix>(?:[_-]?key)?(?:[_-][a-z0-9]{{1,12}}+){{0,2}}+\d?)
         (?P<sign>
             ["'`]?\]?\**(?::\ ?(?:str|string))?[ \t]{{0,40}}+(?::=|=>|:-|[:=：])(?![=:])\**[ \t]{{0,40}}+
           | >(?=[^<>]{{1,200}}+</) | ["']\s{{1,40}}+value= | ["']?\n\s{{1,40}}+value:[ ]
-          | (?-i:(?<=[A-Z]))["'],\ ?(?=["'][^"'\n]{{1,200}}+["']\)) | \((?=["']) | \ ++\|\ ++ | [ \t]
+          | (?-i:(?<=[A-Z]))["'],\ ?(?=["'][^"'\n]{{1,200}}+["']\)) | \((?=["']) | \ ++\|\ ++ | [ \t]{{1,40}}+
         )(?={_VALUE})""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -68,6 +68,7 @@ NAMED = [
     "deploy --password {} --now",
     "deploy --api-key={}",
     "sshpass -p '{}' ssh host",
+    'psk="{}"',
     "docker login -u bo -p {} registry.example",
     "echo {} | sudo -S ls",
     "redis-cli -h cache -a {} ping",
@@ -188,3 +189,13 @@ def test_masking_any_mixture_removes_every_secret_keeps_json_valid_and_is_stable
         once = masked(as_json("\n".join(lines)), credentials=True)
         assert [value for _, value in chosen if value in json.loads(once)["command"]] == []
         assert masked(once, credentials=True) == once
+
+
+def test_a_token_in_place_of_a_urls_user_is_masked():
+    remotes = "https://{}@git.example/a.git ssh://git@git.example/a.git"
+    assert masked(remotes.format("q7Vd2LxT9mKc4RbZ8wNh3JfYs6Ge")) == remotes.format("[secret]")
+
+
+def test_a_credential_in_a_table_of_columns_is_masked():
+    table = "SecretAccessKey    {}\npassword           changed"
+    assert masked(table.format("q7Vd2LxT9mKc4RbZ8wNh"), credentials=True) == table.format("[secret]")

@@ -23,8 +23,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadfile -m 'not slow'
 
-# These kill processes, fuzz the routes and fill disks. They would take CI past a quarter of an hour on two slow cores.
+# These kill processes, fuzz the routes, fill disks and need PyTorch. They would take CI past a quarter of an hour.
 test-slow: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[sentence-transformers]'
 	$(MEMORY) $(BIN)/pytest --numprocesses 2 -m slow
 	$(MAKE) test-postgres SPEED='(slow or not slow)' \
 		ON_POSTGRES='tests/admin tests/ingest/test_long_writes.py tests/store/test_scaled_out.py'
@@ -70,7 +71,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-# Compiling all of PyTorch and the other tools would take longer than installing them. So Python must be free to keep
+# Compiling all the tools would take longer than installing them. So Python must be free to keep
 # what it compiles on first use, or each process that a test starts would do that again.
 unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

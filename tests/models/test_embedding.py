@@ -57,12 +57,14 @@ def without_the_extra(monkeypatch):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_the_default_models_vectors_are_those_of_sentence_transformers(new_cache, published):
     cosines = (LocalEmbedder(DEFAULT_MODEL, new_cache).embed(SAMPLE) * published.embed(SAMPLE)).sum(axis=1)
     assert cosines.mean() > 0.99 and cosines.min() > 0.985
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_the_default_models_tokens_are_those_of_sentence_transformers(new_cache, published):
     ours, source = ModelTokenizer(int8_copy(DEFAULT_MODEL, new_cache).folder), random.Random(0)
     for length in range(60):
@@ -89,6 +91,7 @@ def test_text_beyond_the_models_length_limit_still_counts(real_embedder):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_another_model_is_served_by_sentence_transformers(tmp_path):
     pytest.importorskip("sentence_transformers")
     vectors = LocalEmbedder(tiny_model(tmp_path), tmp_path / "cache").embed(["key", "dog " * 2000])

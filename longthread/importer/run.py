@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from longthread.errors import InvalidInputError, UnavailableError, refusal
+from longthread.errors import UnavailableError, refusal
 from longthread.importer import sources
 from longthread.importer.documents import as_text, detect_encoding, read_entries
 from longthread.importer.entries import Scratch
@@ -85,7 +85,7 @@ def _check_speakers(trial: "_Import", inputs: list[InputFile]) -> None:
     missing = [name for name in trial.options.human if name.strip().casefold() not in found]
     if missing and found:
         names = speakers.listed(missing), speakers.listed(found.values())
-        raise InvalidInputError("human: no speaker is called {}; found {}".format(*names), field="human")
+        raise refusal("human", "no speaker is called {}; found {}".format(*names))
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from longthread.errors import InvalidInputError, refusal
+from longthread.errors import refusal
 from longthread.records.base import Identifier, Moment, Record, to_json
 
 MAX_ITEM_CHARS, MAX_GOAL_CHARS, MAX_LINES = 500, 2000, 8
@@ -130,7 +130,7 @@ def patched(state: StateFields, patch: StatePatch) -> dict[str, Any]:
         kept = kept if name == "plan" else _added([], kept)
         fields[name] = _added(kept, patch.add.get(name, ()))
         if len(fields[name]) > MAX_ITEMS:
-            raise InvalidInputError(f"{name}: holds at most {MAX_ITEMS} items. Remove or merge some.", field=name)
+            raise refusal(name, f"holds at most {MAX_ITEMS} items. Remove or merge some.")
     check_size(fields)
     return fields
 

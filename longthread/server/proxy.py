@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from longthread.errors import InvalidInputError, refusal
+from longthread.errors import refusal
 from longthread.proxy.protocols.base import COMPLETIONS, MESSAGES, RESPONSES, Adapter, ChatRequest
 from longthread.proxy.protocols.completions import Completions
 from longthread.proxy.protocols.messages import Messages, MessagesRequest, claude_code_user
@@ -146,4 +146,4 @@ def _header_id(header: str | None, name: str) -> str | None:
     try:
         return check_id(unquote_to_bytes(header.encode("latin-1")).decode(), name) if header else None
     except UnicodeError:
-        raise InvalidInputError(f"{name}: must be percent-encoded UTF-8", field=name) from None
+        raise refusal(name, "must be percent-encoded UTF-8") from None

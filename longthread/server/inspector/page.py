@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.staticfiles import StaticFiles
 
 from longthread.client.operation import USER
-from longthread.errors import InvalidInputError, UnavailableError
+from longthread.errors import UnavailableError, refusal
 from longthread.records.base import Identifier, check_id
 from longthread.records.imports import ImportOptions, ImportReport
 from longthread.server.replies import Json, Library, PathId
@@ -49,7 +49,7 @@ async def import_file(memory: Library, user_id: PathId, upload: Annotated[Upload
     check_id(user_id, "user_id")
     # Another site's page can post a form or plain text to this server unasked, but not this type.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != _BINARY:
-        raise InvalidInputError(f"Content-Type: send the file itself as the body, as {_BINARY}", field="Content-Type")
+        raise refusal("Content-Type", f"send the file itself as the body, as {_BINARY}")
     options = upload.model_dump(exclude={"name"})
     try:
         with tempfile.TemporaryFile() as file:
